@@ -1,0 +1,41 @@
+"""The errors that the runtime raises on purpose. Each message is fit to show to a user."""
+
+
+class PlaybookError(Exception):
+    """The base of every error below."""
+
+
+class BundleError(PlaybookError):
+    """A bundle is unreadable, damaged or of a newer format."""
+
+
+class InputError(PlaybookError, ValueError):
+    """A case's input is missing or invalid. `field` names it."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(field, problem)
+        self.field = field
+
+    def __str__(self) -> str:
+        return "input `{}` {}".format(*self.args)
+
+
+class EvidenceError(PlaybookError):
+    """A query failed, or an evidence store could not be opened."""
+
+
+def shorten(value: object, width: int = 60) -> str:
+    """Quote a user's value for a message: one line, bounded, with nothing invisible."""
+    if isinstance(value, int) and value.bit_length() > 1000:
+        return "a very large number"
+    text = str(value)
+    if len(text) > width:
+        text = text[: width - 1] + "…"
+    return f"`{visible(text)}`"
+
+
+def visible(text: str) -> str:
+    """Spell out control and direction characters, so that text cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -1,0 +1,138 @@
+"""The typed expression tree: the checker's output, and all that any back end accepts.
+
+Row binding is explicit here. A `column` of a many-row query only occurs under the `pick`,
+quantifier or aggregate that ranges over it, and those never read an outer row. So each can be
+evaluated once, in one pass. Everything under a `test` is total and two-valued.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, Final, Literal
+
+from playbook_runtime.values import Type
+
+Op = Literal[
+    # Leaves. `value` is the constant, the (query, column) pair, or the name.
+    "const", "column", "input", "now", "variable",
+    # Values. All but `coalesce` and `if` pass null on. `midnight` makes a date a datetime.
+    "neg", "add", "sub", "mul", "div", "abs", "lower", "length", "least", "greatest", "clamp",
+    "midnight", "coalesce", "if",
+    # Predicates: false on null, except `is_null`. The pattern of `matches` is its `value`.
+    "eq", "lt", "le", "gt", "ge", "in", "contains", "starts_with", "ends_with", "matches",
+    "is_true", "is_null",
+    # A `test` is false when a query whose bare columns it mentions has no row.
+    "test", "and", "or", "not",
+    # `value` is a query. `pick` binds its bare columns: to some row, or to none if it is empty.
+    "pick", "any", "all",
+    # Aggregates of (value, filter) over the query in `value`. `values` is the right of `in`.
+    "count", "count_distinct", "sum", "min", "max", "avg", "values",
+]  # fmt: skip
+
+AGGREGATES: Final = frozenset({"count", "count_distinct", "sum", "min", "max", "avg", "values"})
+OVER_ROWS: Final = AGGREGATES | {"pick", "any", "all"}
+FORMULA_VARIABLES: Final = (
+    "c_ground", "alpha", "u_llm",
+    "evidence_completeness", "signal_strength", "signal_agreement", "data_quality",
+)  # fmt: skip
+MAX_HEIGHT: Final = 1000
+MAX_NODES: Final = 1_000_000
+
+_NOTHING: frozenset[str] = frozenset()
+
+
+class Expr:
+    """An immutable node. Equal subtrees are equal, so back ends can share their work."""
+
+    __slots__ = ("_hash", "args", "bare", "height", "op", "reads", "size", "type", "value")
+
+    def __init__(self, op: Op, type: Type, args: tuple["Expr", ...] = (), value: Any = None):
+        bare = reads = frozenset((value[0],)) if op == "column" else _NOTHING
+        height, size = 0, 1
+        for arg in args:
+            if not arg.bare <= bare:
+                bare = bare | arg.bare if bare else arg.bare
+            if not arg.reads <= reads:
+                reads = reads | arg.reads if reads else arg.reads
+            height = max(height, arg.height)
+            size += arg.size
+        if op in OVER_ROWS:
+            bare, reads = bare - {value}, reads | {value}
+        self.op: Final = op
+        self.type: Final = type
+        self.args: Final = args
+        self.value: Final = value
+        self.bare: Final[frozenset[str]] = bare  # queries whose current row it reads
+        self.reads: Final[frozenset[str]] = reads  # all queries that it reads
+        self.height: Final[int] = height + 1
+        self.size: Final[int] = size
+        self._hash: Final = hash((op, type, args, value))
+        if height == 60:
+            # Every pass recurses, by a few frames a level, over trees up to MAX_HEIGHT.
+            sys.setrecursionlimit(max(sys.getrecursionlimit(), 8 * MAX_HEIGHT))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Expr)
+            and self._hash == other._hash
+            and (self.op, self.type, self.value) == (other.op, other.type, other.value)
+            and self.args == other.args
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.op, self.type, self.args, self.value)
+
+    def __repr__(self) -> str:
+        parts = ([] if self.value is None else [self.value]) + list(self.args)
+        return f"{self.op}({', '.join(map(repr, parts))})"
+
+
+TRUE: Final = Expr("const", "boolean", value=True)
+FALSE: Final = Expr("const", "boolean", value=False)
+NULL: Final = Expr("const", "null")
+
+
+def join(op: Literal["and", "or"], parts: Iterable[Expr]) -> Expr:
+    """Join conditions, flattening chains and dropping constants."""
+    neutral, decisive = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
+    flat: dict[Expr, None] = {}
+    for part in parts:
+        if part.op == op:
+            flat.update(dict.fromkeys(part.args))
+        elif part.op != "const":
+            flat[part] = None
+        elif part == decisive:
+            return decisive
+    return Expr(op, "boolean", tuple(flat)) if len(flat) > 1 else next(iter(flat), neutral)
+
+
+def negate(condition: Expr) -> Expr:
+    """Return the opposite condition."""
+    if condition.op == "const":
+        return FALSE if condition.value else TRUE
+    return condition.args[0] if condition.op == "not" else Expr("not", "boolean", (condition,))
+
+
+def without_row(condition: Expr, query: str) -> Expr:
+    """Return what is left of a `pick`'s condition when `query` has no rows."""
+    if query not in condition.bare:
+        return condition
+    if condition.op == "and" or condition.op == "or":
+        return join(condition.op, [without_row(arg, query) for arg in condition.args])
+    return FALSE
+
+
+def walk(*roots: Expr) -> Iterator[Expr]:
+    """Yield each distinct node once, after its arguments, from left to right."""
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend([(arg, False) for arg in reversed(node.args)])

@@ -1,0 +1,167 @@
+"""A checked playbook as plain data: what the compiler writes and the runtime follows.
+
+These records are the bundle format. A new field needs a default, so that older bundles open.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.values import Type
+
+
+class InputField(NamedTuple):
+    """One input of a case. `parameter` is its name in SQL, and `default` is in JSON form."""
+
+    name: str
+    type: Type
+    parameter: str
+    required: bool = True
+    default: Any = None
+    pattern: str | None = None
+    description: str = ""
+
+
+class Column(NamedTuple):
+    """A column that a query must return."""
+
+    name: str
+    type: Type
+
+
+class Slot(NamedTuple):
+    """A bound value in a query: an input's parameter, or the run's clock, its date or its time."""
+
+    source: Literal["parameter", "now", "today", "time"]
+    name: str
+    type: Type
+
+
+class Sql(NamedTuple):
+    """A statement as written, cut at each slot: there is one more fragment than slots."""
+
+    fragments: tuple[str, ...]
+    slots: tuple[Slot, ...]
+    dialect: str | None = None  # named by the author, and so enforced
+    read_as: str = ""  # the dialect that parsed it
+
+
+class Query(NamedTuple):
+    """A catalog query. With no `sql`, only a custom evidence store can serve it."""
+
+    id: str
+    version: str
+    sql: Sql | None = None
+    columns: tuple[Column, ...] = ()
+    all_columns_known: bool = True
+    one_row: bool = False
+    baseline: bool = True
+    description: str = ""
+
+
+class Label(NamedTuple):
+    """An outcome of the playbook."""
+
+    id: str
+    review: bool = False
+    severity: str | None = None
+    display_name: str = ""
+    description: str = ""
+
+
+class Rule(NamedTuple):
+    """A hard rule. `source` is its condition as the author wrote it."""
+
+    id: str
+    condition: Expr
+    label: str
+    source: str
+    bypass_model: bool = True
+    description: str = ""
+
+
+class DeepDive(NamedTuple):
+    """Queries that run in order once an entry condition holds, until an exit condition does."""
+
+    id: str
+    queries: tuple[str, ...]
+    entries: tuple[Expr, ...]
+    exits: tuple[Expr, ...]
+
+
+class EvidenceSource(NamedTuple):
+    """A query that supplies a type of evidence, and the columns that say how good a row is."""
+
+    query: str
+    observed_at: str | None = None
+    confidence: str | None = None
+
+
+class EvidenceType(NamedTuple):
+    """Evidence that must be present, fresh and sure enough for an automatic verdict."""
+
+    id: str
+    sources: tuple[EvidenceSource, ...]
+    max_age_ms: int | None = None
+    min_confidence: float | None = None
+    min_sources: int = 1
+
+
+class Policy(NamedTuple):
+    """When to gather more evidence, and what a run may spend."""
+
+    max_rounds: int
+    target_confidence: float
+    max_additional_queries: int
+    stop_if_no_new_evidence: bool
+    dive_if: Expr | None = None
+    stop_if: Expr | None = None
+    max_queries: int | None = None
+    max_model_calls: int | None = None
+    max_duration_ms: int | None = None
+
+
+class Factor(NamedTuple):
+    """One of the four parts of grounded confidence. A formula replaces the built-in measure."""
+
+    name: Literal["evidence_completeness", "signal_strength", "signal_agreement", "data_quality"]
+    weight: float
+    formula: Expr | None = None
+
+
+class Scoring(NamedTuple):
+    """The settings of the confidence arithmetic."""
+
+    factors: tuple[Factor, ...]
+    alpha: float
+    base_coverage_weight: float
+    additional_coverage_weight: float
+    missing_evidence_penalty: float
+    additional_query_bonus: float
+    require_citations: bool = False
+    formula: Expr | None = None
+
+
+class Contract(NamedTuple):
+    """What a model's verdict must hold."""
+
+    required_fields: tuple[str, ...] = ()
+    schema: Any = None
+
+
+class Plan(NamedTuple):
+    """A whole playbook."""
+
+    id: str
+    version: str
+    inputs: tuple[InputField, ...]
+    queries: tuple[Query, ...]
+    labels: tuple[Label, ...]
+    default_label: str
+    rules: tuple[Rule, ...]
+    policy: Policy
+    scoring: Scoring
+    contract: Contract
+    deep_dives: tuple[DeepDive, ...] = ()
+    evidence_types: tuple[EvidenceType, ...] = ()
+    display_name: str = ""
+    description: str = ""

@@ -1,0 +1,1 @@
+"""Evidence stores. Each imports its driver only when it is used."""

@@ -1,0 +1,181 @@
+"""The types of the language, and conversion of outside values to them and back to JSON."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any, Literal
+
+from playbook_runtime.errors import shorten
+
+# `number` holds integers or floats; `any` is a column that nothing gave a type.
+Type = Literal[
+    "boolean", "integer", "float", "number", "string", "date", "datetime", "duration",
+    "null", "any", "set",
+]  # fmt: skip
+Row = Mapping[str, Any]
+
+NUMERIC: frozenset[Type] = frozenset({"integer", "float", "number"})
+TYPE_WORDS: dict[Type, str] = {
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "float": "a number",
+    "number": "a number",
+    "string": "text",
+    "date": "a date",
+    "datetime": "a date and time",
+    "duration": "a duration",
+    "null": "null",
+    "any": "of no known type",
+    "set": "a list",
+}
+# Wider than any SQL integer or DECIMAL, and narrow enough that conversion stays cheap.
+LARGEST_INTEGER = 10**77
+
+_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+def convert(value: object, to: Type) -> Any:
+    """Return `value` as type `to`, or raise ValueError saying why it is not one."""
+    if value is None or _is_nan(value):
+        return None
+    try:
+        return _CONVERTERS[to](value)
+    except (ValueError, TypeError, ArithmeticError):
+        example = {"date": " like 2026-01-31", "datetime": " like 2026-01-31T09:30:00Z"}
+        wanted = TYPE_WORDS[to] + example.get(to, "")
+        raise ValueError(f"should be {wanted}, but is {shorten(value)}") from None
+
+
+def to_json(value: Any) -> Any:
+    """Return a value that strict JSON can hold, for anything a database may return."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {str(key): to_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return value.hex()
+    if _is_decimal(value) and value.is_finite() and abs(value) < LARGEST_INTEGER:
+        return _number(value)
+    return str(value)
+
+
+def _is_decimal(value: object) -> bool:
+    # By duck type, because importing `decimal` would slow every start.
+    return hasattr(value, "as_tuple")
+
+
+def _is_nan(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)
+    return _is_decimal(value) and bool(value.is_nan())
+
+
+def _number(value: Any) -> int | float | None:
+    if isinstance(value, str):
+        from decimal import Decimal
+
+        text = value.strip()
+        if text.lower() == "nan":
+            return None
+        if not re.fullmatch(_NUMBER, text):
+            raise ValueError
+        value = Decimal(text)
+    if isinstance(value, bool):
+        raise TypeError
+    if isinstance(value, int):
+        if abs(value) > LARGEST_INTEGER:
+            raise ValueError
+        return int(value)
+    if isinstance(value, float) or _is_decimal(value):
+        if _is_decimal(value) and abs(value) <= LARGEST_INTEGER and value == int(value):
+            return int(value)
+        if math.isfinite(number := float(value)):
+            return number
+    raise TypeError
+
+
+def _integer(value: object) -> int | None:
+    number = _number(value)
+    if isinstance(number, float):
+        if not number.is_integer() or abs(number) > LARGEST_INTEGER:
+            raise ValueError
+        return int(number)
+    return number
+
+
+def _float(value: object) -> float | None:
+    number = _number(value)
+    return None if number is None else float(number)
+
+
+def _boolean(value: object) -> bool:
+    if isinstance(value, str):
+        value = _BOOLEANS.get(value.strip().lower())
+    if value not in (0, 1):
+        raise ValueError
+    return bool(value)
+
+
+def _string(value: object) -> str:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    # Ids and addresses have one spelling as text. Floats and booleans have several.
+    if type(value) is int or type(value).__module__ in ("uuid", "ipaddress"):
+        return str(value)
+    if _is_decimal(value):
+        return str(_integer(value))
+    raise TypeError
+
+
+def _datetime(value: object) -> datetime:
+    if isinstance(value, str):
+        text = value.strip().upper().removesuffix(" UTC")
+        # Without this check, an id such as 20260131 would pass for a date.
+        if text[4:5] != "-":
+            raise ValueError
+        value = datetime.fromisoformat(text)
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=UTC) if value.tzinfo is None else value.astimezone(UTC)
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day, tzinfo=UTC)
+    raise TypeError
+
+
+def _date(value: object) -> date:
+    moment = _datetime(value)
+    if moment.time() != time():
+        raise ValueError
+    return moment.date()
+
+
+def _duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if (seconds := _number(value)) is None:
+        raise ValueError
+    return timedelta(seconds=seconds)
+
+
+_CONVERTERS: dict[Type, Callable[[Any], Any]] = {
+    "boolean": _boolean,
+    "integer": _integer,
+    "float": _float,
+    "number": _number,
+    "string": _string,
+    "date": _date,
+    "datetime": _datetime,
+    "duration": _duration,
+    "any": lambda value: value,
+}
