@@ -1,0 +1,42 @@
+"""Runs compiled playbooks. Names are imported on first use, which keeps start-up short."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from playbook_runtime.bundle import Bundle as Bundle
+    from playbook_runtime.errors import BundleError as BundleError
+    from playbook_runtime.errors import EvidenceError as EvidenceError
+    from playbook_runtime.errors import InputError as InputError
+    from playbook_runtime.errors import PlaybookError as PlaybookError
+    from playbook_runtime.evidence import EvidenceRequest as EvidenceRequest
+    from playbook_runtime.evidence import EvidenceStore as EvidenceStore
+    from playbook_runtime.models.scripted import ScriptedModel as ScriptedModel
+    from playbook_runtime.run.result import Result as Result
+    from playbook_runtime.run.runner import Runner as Runner
+    from playbook_runtime.stores.opening import open_evidence as open_evidence
+    from playbook_runtime.stores.recorded import RecordedEvidence as RecordedEvidence
+
+_HOMES = {
+    "Bundle": "bundle",
+    "BundleError": "errors",
+    "EvidenceError": "errors",
+    "EvidenceRequest": "evidence",
+    "EvidenceStore": "evidence",
+    "InputError": "errors",
+    "PlaybookError": "errors",
+    "RecordedEvidence": "stores.recorded",
+    "Result": "run.result",
+    "Runner": "run.runner",
+    "ScriptedModel": "models.scripted",
+    "open_evidence": "stores.opening",
+}
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value

@@ -24,6 +24,10 @@ class EvidenceError(PlaybookError):
     """A query failed, or an evidence store could not be opened."""
 
 
+class ModelError(PlaybookError):
+    """A model could not be set up, or gave no reply."""
+
+
 def shorten(value: object, width: int = 60) -> str:
     """Quote a user's value for a message: one line, bounded, with nothing invisible."""
     if isinstance(value, int) and value.bit_length() > 1000:
@@ -39,3 +43,11 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def describe_exception(error: BaseException) -> str:
+    """Say in one line what an organisation's own part raised, without any password in it."""
+    from playbook_runtime.secrets import redact
+
+    text = str(error) if isinstance(error, PlaybookError) else f"{type(error).__name__}: {error}"
+    return " ".join(redact(text).split())[:1000]

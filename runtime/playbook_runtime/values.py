@@ -10,9 +10,8 @@ from playbook_runtime.errors import shorten
 
 # `number` holds integers or floats; `any` is a column that nothing gave a type.
 Type = Literal[
-    "boolean", "integer", "float", "number", "string", "date", "datetime", "duration",
-    "null", "any", "set",
-]  # fmt: skip
+    "boolean", "integer", "float", "number", "string", "date", "datetime", "duration", "null", "any"
+]
 Row = Mapping[str, Any]
 
 NUMERIC: frozenset[Type] = frozenset({"integer", "float", "number"})
@@ -27,7 +26,6 @@ TYPE_WORDS: dict[Type, str] = {
     "duration": "a duration",
     "null": "null",
     "any": "of no known type",
-    "set": "a list",
 }
 # Wider than any SQL integer or DECIMAL, and narrow enough that conversion stays cheap.
 LARGEST_INTEGER = 10**77

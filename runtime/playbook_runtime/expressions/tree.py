@@ -14,6 +14,8 @@ from playbook_runtime.values import Type
 Op = Literal[
     # Leaves. `value` is the constant, the (query, column) pair, or the name.
     "const", "column", "input", "now", "variable",
+    # A frozenset of constants. It and `values` stand only right of `in`, typed as their items.
+    "list",
     # Values. All but `coalesce` and `if` pass null on. `midnight` makes a date a datetime.
     "neg", "add", "sub", "mul", "div", "abs", "lower", "length", "least", "greatest", "clamp",
     "midnight", "coalesce", "if",
@@ -24,7 +26,7 @@ Op = Literal[
     "test", "and", "or", "not",
     # `value` is a query. `pick` binds its bare columns: to some row, or to none if it is empty.
     "pick", "any", "all",
-    # Aggregates of (value, filter) over the query in `value`. `values` is the right of `in`.
+    # Aggregates of (value, filter) over the query in `value`.
     "count", "count_distinct", "sum", "min", "max", "avg", "values",
 ]  # fmt: skip
 

@@ -1,0 +1,161 @@
+"""The syntax tree. Nodes are frozen, and compare equal whatever their place in the source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """A range of characters in the parsed text; `end` is exclusive."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """What all nodes share."""
+
+    span: Span = field(default=Span(0, 0), compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Literal(Node):
+    """A number, duration, text, boolean or null. `spelling` keeps `1e3` and `90m` as written."""
+
+    value: int | float | str | bool | timedelta | None
+    spelling: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Name(Node):
+    """A lone word: a definition, `now`, a formula's variable, or the query in `count(query)`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Field(Node):
+    """`query.column` or `input.field`."""
+
+    owner: str
+    name: str
+
+    @property
+    def owner_span(self) -> Span:
+        return Span(self.span.start, self.span.start + len(self.owner))
+
+    @property
+    def name_span(self) -> Span:
+        return Span(self.span.end - len(self.name), self.span.end)
+
+
+@dataclass(frozen=True, slots=True)
+class ListOf(Node):
+    """`[a, b]`"""
+
+    items: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Group(Node):
+    """`(inner)`"""
+
+    inner: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Where(Node):
+    """`value where condition`, inside an aggregate or brackets."""
+
+    value: Node
+    condition: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Node):
+    """`function(arguments)`"""
+
+    function: str
+    arguments: tuple[Node, ...]
+
+    @property
+    def name_span(self) -> Span:
+        return Span(self.span.start, self.span.start + len(self.function))
+
+
+@dataclass(frozen=True, slots=True)
+class Minus(Node):
+    """`-operand`"""
+
+    operand: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Arithmetic(Node):
+    """`left op right`, for `+`, `-`, `*` and `/`."""
+
+    op: str
+    left: Node
+    right: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison(Node):
+    """`left op right`, for symbols such as `==`, words such as `in`, and `is` before null."""
+
+    op: str
+    left: Node
+    right: Node
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Not(Node):
+    """`not operand`"""
+
+    operand: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Logic(Node):
+    """A flat chain of `and`, or of `or`."""
+
+    op: str
+    operands: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reference(Node):
+    """`catalog_id@version`"""
+
+    catalog_id: str
+    version: str
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    """Return the nodes directly inside `node`, in source order."""
+    match node:
+        case Comparison(_, left, right) | Arithmetic(_, left, right) | Where(left, right):
+            return left, right
+        case Logic(_, items) | Call(_, items) | ListOf(items):
+            return items
+        case Group(inner) | Not(inner) | Minus(inner):
+            return (inner,)
+    return ()
+
+
+def descendants(node: Node) -> Iterator[Node]:
+    """Yield `node` and all that it holds, in source order."""
+    stack = [node]
+    while stack:
+        yield (node := stack.pop())
+        stack.extend(reversed(children(node)))
+
+
+def ungroup(node: Node) -> Node:
+    """Strip the brackets around a node."""
+    while isinstance(node, Group):
+        node = node.inner
+    return node

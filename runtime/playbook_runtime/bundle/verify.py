@@ -1,0 +1,112 @@
+"""Checks that a loaded plan keeps every invariant that the evaluators rely on.
+
+The digest catches accidents. This catches a file that was edited and given a new digest.
+"""
+
+from playbook_runtime.expressions.operations import matcher
+from playbook_runtime.expressions.signatures import result_type
+from playbook_runtime.expressions.tree import (
+    AGGREGATES,
+    FORMULA_VARIABLES,
+    OVER_ROWS,
+    Expr,
+    walk,
+)
+from playbook_runtime.plan import Plan
+from playbook_runtime.values import NUMERIC, convert
+
+_CONDITIONS = {"const", "test", "and", "or", "not", "pick", "any", "all"}
+_PREDICATES = {
+    "eq", "lt", "le", "gt", "ge", "in", "contains", "starts_with", "ends_with", "matches",
+    "is_true", "is_null",
+}  # fmt: skip
+
+
+def verify(plan: Plan) -> None:
+    """Raise ValueError, naming the first thing in `plan` that the compiler would not write."""
+    _verify_references(plan)
+    conditions = [rule.condition for rule in plan.rules]
+    conditions += [c for dive in plan.deep_dives for c in dive.entries + dive.exits]
+    conditions += [c for c in (plan.policy.dive_if, plan.policy.stop_if) if c is not None]
+    factors = [f.formula for f in plan.scoring.factors if f.formula is not None]
+    formulas = factors + ([] if plan.scoring.formula is None else [plan.scoring.formula])
+    _require(all(c.op in _CONDITIONS and c.type == "boolean" for c in conditions), "a condition")
+    _require(all(f.type in NUMERIC and f.op not in ("list", "values") for f in formulas), "formula")
+    _require(all(n.op != "variable" for n in walk(*conditions, *factors)), "the use of a variable")
+
+    queries = {query.id for query in plan.queries}
+    many = {query.id for query in plan.queries if not query.one_row}
+    leaves = {Expr("now", "datetime"), *(Expr("variable", "float", (), v) for v in FORMULA_VARIABLES)}
+    leaves |= {Expr("input", field.type, (), field.name) for field in plan.inputs}
+    leaves |= {
+        Expr("column", column.type, (), (query.id, column.name))
+        for query in plan.queries
+        for column in query.columns
+    }
+    for node in walk(*conditions, *formulas):
+        _verify_node(node, leaves, queries, many)
+    _require(not any(root.bare & many for root in conditions + formulas), "row binding")
+
+
+def _verify_node(node: Expr, leaves: set[Expr], queries: set[str], many: set[str]) -> None:
+    if node.op in ("const", "list") or node in leaves:
+        _require(not node.args, f"a `{node.op}` node")
+        return
+    fits = result_type(node.op, [arg.type for arg in node.args]) == node.type
+    for position, arg in enumerate(node.args):
+        fits &= (arg.op in ("list", "values")) == (node.op == "in" and position == 1)
+        if (node.op, position) == ("if", 0) or (node.op in AGGREGATES and position == 1):
+            fits &= arg.op in _CONDITIONS
+        elif node.op in _CONDITIONS:
+            fits &= arg.op in _CONDITIONS | _PREDICATES
+        else:
+            fits &= arg.op not in _PREDICATES
+    if node.op in OVER_ROWS:
+        fits &= node.value in queries and not node.bare & many
+    _require(fits, f"a `{node.op}` node")
+    if node.op == "matches":
+        _require(isinstance(node.value, str), "a pattern")
+        matcher(node.value)
+
+
+def _verify_references(plan: Plan) -> None:
+    for records in (plan.queries, plan.labels, plan.rules):
+        _require(len({record.id for record in records}) == len(records), "a repeated id")
+    labels = {label.id for label in plan.labels}
+    _require({plan.default_label, *(rule.label for rule in plan.rules)} <= labels, "a label")
+    columns = {q.id: {column.name: column.type for column in q.columns} for q in plan.queries}
+    _require(all(q in columns for dive in plan.deep_dives for q in dive.queries), "a deep dive")
+    for source in (source for kind in plan.evidence_types for source in kind.sources):
+        types = columns.get(source.query)
+        _require(
+            types is not None
+            and (source.observed_at is None or types.get(source.observed_at) in ("date", "datetime"))
+            and (source.confidence is None or types.get(source.confidence) in NUMERIC),
+            "an evidence source",
+        )
+    parameters = {field.parameter for field in plan.inputs}
+    for query in plan.queries:
+        _require("null" not in columns[query.id].values(), f"a column of `{query.id}`")
+        if query.sql is not None:
+            named = {slot.name for slot in query.sql.slots if slot.source == "parameter"}
+            fits = len(query.sql.fragments) == len(query.sql.slots) + 1 and named <= parameters
+            _require(fits, f"the SQL of `{query.id}`")
+    for field in plan.inputs:
+        _require(field.type != "null", f"input `{field.name}`")
+        convert(field.default, field.type)
+    scoring = plan.scoring
+    shares = [factor.weight for factor in scoring.factors] + [
+        scoring.alpha,
+        scoring.base_coverage_weight,
+        scoring.additional_coverage_weight,
+        scoring.missing_evidence_penalty,
+        scoring.additional_query_bonus,
+        plan.policy.target_confidence,
+    ]
+    _require(all(0 <= share <= 1 for share in shares), "a confidence setting")
+    _require(len({factor.name for factor in scoring.factors}) == 4, "the list of factors")
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} is not valid")

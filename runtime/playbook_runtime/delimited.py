@@ -1,0 +1,172 @@
+"""Reading CSV, TSV and line-based files as people and spreadsheets save them."""
+
+import codecs
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, Literal, NamedTuple, TextIO
+
+from playbook_runtime.errors import shorten
+from playbook_runtime.files import StrPath, detect_encoding
+
+Format = Literal["csv", "jsonl", "parquet"]
+
+FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+}
+ENDINGS = ", ".join(FORMATS)
+
+_DELIMITERS = ",;\t|"
+_NOT_TEXT = "is not UTF-8 text; save the file as UTF-8"
+# Valid text never decodes to this, so one bad row can be reported and the rest read.
+_UNDECODABLE = "\udcff"
+codecs.register_error(
+    "playbook_mark",
+    lambda error: (_UNDECODABLE, error.end),  # type: ignore[attr-defined]  # only used to decode
+)
+
+
+class Header(NamedTuple):
+    """A file's column names, unpadded. `plain` is a UTF-8 file that starts with a tidy header."""
+
+    names: list[str]
+    delimiter: str
+    plain: bool
+
+
+class Record(NamedTuple):
+    """A row and the line it starts on. It has a cell for each name, or else a problem."""
+
+    line: int
+    cells: list[Any]
+    problem: str | None = None
+
+
+def format_of(path: StrPath) -> Format | None:
+    """Return the format that a file's ending names, in any letter case."""
+    return FORMATS.get(os.path.splitext(path)[1].lower())
+
+
+def open_text(path: StrPath) -> TextIO:
+    """Open UTF-8, UTF-16 or UTF-32 text past its byte-order mark, with line ends as they are."""
+    file = open(path, "rb")  # noqa: SIM115 - the wrapper closes it
+    mark, encoding = detect_encoding(file.peek(4)[:4])
+    file.read(len(mark))
+    return io.TextIOWrapper(file, encoding, "playbook_mark", newline="")
+
+
+def read_csv(file: TextIO) -> tuple[Header, Iterator[Record]]:
+    """Return the header and the rows that are not blank. ValueError says why there is no header."""
+    if csv.field_size_limit() < 2**31 - 1:
+        csv.field_size_limit(2**31 - 1)
+    delimiter = None
+    for skipped, first in enumerate(file):  # noqa: B007 - both are used after the loop
+        if hint := re.fullmatch(r'"?sep=([^"\r\n])"?[,;\t ]*\s*', first, re.IGNORECASE):
+            delimiter = hint[1]
+        elif first.strip(_DELIMITERS + ' "\r\n'):
+            break
+    else:
+        raise ValueError("has no header; its first line should name the columns")
+    if "\0" in first:
+        raise ValueError(f"line {skipped + 1} {_NOT_TEXT}")
+    unquoted = re.sub(r'"[^"]*"', "", first)
+    usual = "\t" if str(file.name).lower().endswith(".tsv") else ","
+    delimiter = delimiter or max(usual + _DELIMITERS, key=unquoted.count)
+    # A padded header shows that the padding in the rows is layout too, and not data.
+    padded = f"{delimiter} " in unquoted
+    records = _records(chain([first], file), delimiter, skipped, padded)
+    line, cells, problem = next(records, Record(skipped + 1, [], "names no columns"))
+    if problem:
+        raise ValueError(f"line {line} {problem}")
+    names = [cell.strip() for cell in cells]
+    if len(names) > 2 and not any(names[1:]):
+        raise ValueError(f"line {line} looks like a title; the first line should name the columns")
+    check_distinct(names)
+    padded = padded or names != cells
+    plain = not skipped and not padded and file.encoding == "utf-8"
+    return Header(names, delimiter, plain), _fitted(records, names, padded)
+
+
+def read_jsonl(file: TextIO) -> Iterator[tuple[int, dict[str, Any], str | None]]:
+    """Yield the number, the object and any problem of each line that is not blank."""
+    decode = json.JSONDecoder(object_pairs_hook=_object).decode
+    for line, text in enumerate(file, 1):
+        if not (text := text.lstrip("\ufeff").strip()):
+            continue
+        value, problem = {}, None
+        try:
+            if _UNDECODABLE in text:
+                problem = _NOT_TEXT
+            elif not text.startswith("{"):
+                problem = "is not a JSON object; write one {...} on each line"
+            else:
+                value = decode(text)
+        except json.JSONDecodeError as error:
+            problem = f"is not valid JSON: {error.msg.lower()} (column {error.colno})"
+        except KeyError as error:
+            problem = f"has the key {shorten(error.args[0])} twice"
+        except (ValueError, RecursionError):
+            problem = "holds a value that is too long or too deeply nested"
+        yield line, value, problem
+
+
+def check_distinct(names: Iterable[str]) -> None:
+    """Raise ValueError if two columns have one name, in any letter case or padding."""
+    seen = set()
+    for name in names:
+        if (key := name.strip().lower()) and key in seen:
+            raise ValueError(f"has the column {shorten(name)} twice")
+        seen.add(key)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        raise KeyError(next(key for key, _ in pairs if result.pop(key, pairs) is pairs))
+    return result
+
+
+def _records(lines: Iterable[str], delimiter: str, skipped: int, padded: bool) -> Iterator[Record]:
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=padded)
+    while True:
+        line = skipped + reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            end = skipped + reader.line_num
+            reach = f", which takes in the lines up to {end}" if end > line else ""
+            yield Record(line, [], f"has a stray or unclosed quote{reach}")
+            continue
+        text = "".join(cells)
+        if _UNDECODABLE in text:
+            yield Record(line, [], _NOT_TEXT)
+        elif text.strip() not in ("", "\x1a"):  # DOS tools end a file with Ctrl-Z
+            yield Record(line, cells)
+
+
+def _fitted(records: Iterable[Record], names: list[str], padded: bool) -> Iterator[Record]:
+    width = len(names)
+    least = max(index for index, name in enumerate(names, 1) if name)
+    for record in records:
+        line, cells, problem = record
+        if padded:
+            cells[:] = [cell.strip() for cell in cells]
+        if problem is None and len(cells) != width:
+            if len(cells) < least or "".join(cells[width:]).strip():
+                count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+                record = Record(line, [], f"has {count}, but the header has {width}")
+            else:
+                cells[:] = (cells + [""] * width)[:width]
+        elif width > 1 and cells[1:] == names[1:] and cells[0].lstrip("\ufeff") == names[0]:
+            record = Record(line, [], "repeats the header")
+        yield record

@@ -1,0 +1,270 @@
+"""Builds one Python function, as an `ast`, that finds the first condition to hold.
+
+Authors' text only ever becomes a constant, and no source string is executed. Whatever does not
+depend on the current row is computed before the loop over rows, so loops never nest.
+"""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, cast
+
+from playbook_runtime.expressions import pyast as py
+from playbook_runtime.expressions.operations import AGGREGATIONS, FUNCTIONS, hashable, matcher
+from playbook_runtime.expressions.tree import (
+    AGGREGATES,
+    FALSE,
+    OVER_ROWS,
+    TRUE,
+    Expr,
+    walk,
+    without_row,
+)
+from playbook_runtime.values import Row
+
+Evaluator = Callable[[Mapping[str, Sequence[Row]], Mapping[str, Any], datetime | None], Any]
+
+_ORDERINGS = {"lt": ast.Lt(), "le": ast.LtE(), "gt": ast.Gt(), "ge": ast.GtE()}
+_TEXT_METHODS = {"starts_with": "startswith", "ends_with": "endswith"}
+_CONDITIONS = {"test", "and", "or", "not", "pick", "any", "all"}
+_NEVER_NULL = _CONDITIONS | {"now", "count", "count_distinct", "list", "values"}
+_ROW = "row"
+_UNSET = ...
+
+
+class _NoRow(dict[str, None]):
+    def __missing__(self, column: str) -> None:
+        return None
+
+
+def compile_first_match(conditions: Sequence[tuple[Expr, str | int]]) -> Evaluator:
+    """Return a function of (rows, inputs, now) giving the first true condition's tag, or None.
+
+    It needs every query that the conditions read, and raises KeyError if a row lacks a column.
+    """
+    builder = _Builder([condition for condition, _ in conditions])
+    body: list[ast.stmt] = []
+    for condition, tag in conditions:
+        builder.temporaries = 0
+        body += builder.branch(condition, py.give(py.const(tag)))
+    body = [*builder.prologue, *body, py.give(py.const(None))]
+    return cast(Evaluator, py.function(["rows", "inputs", "now"], body, builder.names))
+
+
+class _Builder:
+    """Each method returns an expression, and appends to `block` what must run before it."""
+
+    def __init__(self, conditions: list[Expr]) -> None:
+        self.names: dict[str, Any] = {}
+        self.prologue: list[ast.stmt] = []
+        self.temporaries = 0
+        self._variables: dict[object, str] = {}
+        uses = Counter(conditions)
+        uses.update(arg for node in walk(*conditions) for arg in node.args)
+        self._shared = {node for node, n in uses.items() if n > 1 and node.op in OVER_ROWS}
+        self._shared.update(node for node in walk(*conditions) if node.op in AGGREGATES)
+
+    def branch(self, node: Expr, then: ast.stmt) -> list[ast.stmt]:
+        """Return statements that run `then`, which leaves the function, if `node` holds."""
+        block: list[ast.stmt] = []
+        if node.op == "or":
+            for arg in node.args:
+                block += self.branch(arg, then)
+        elif node.op == "and":
+            *first, last = _cheapest_first(node.args)
+            test = self._chain("and", first, block)
+            block.append(py.when(test, self.branch(last, then)))
+        elif node.op in ("pick", "any") and node not in self._shared:
+            test = self._condition(node.args[0], block, node.value)
+            block.append(py.loop(_ROW, self._rows(node.value), py.when(test, [then])))
+            if (rest := _if_empty(node)) != FALSE:
+                block += self.branch(rest, then)
+        else:
+            block.append(py.when(self._condition(node, block, None), [then]))
+        return block
+
+    def _condition(self, node: Expr, block: list[ast.stmt], looping: str | None) -> ast.expr:
+        """Build something truthy or falsy. `looping` is the query of the enclosing loop."""
+        if looping is not None and looping not in node.bare and node.op != "const":
+            return self._save(self._condition(node, block, None), block)
+        match node.op:
+            case "test":
+                guards = [self._rows(query) for query in sorted(node.bare) if query != looping]
+                return py.all_of([*guards, self._condition(node.args[0], block, looping)])
+            case "not":
+                return py.negated(self._condition(node.args[0], block, looping))
+            case "and" | "or" if looping is None:
+                return self._chain(node.op, _cheapest_first(node.args), block)
+            case "and" | "or":
+                parts = [self._condition(arg, block, looping) for arg in node.args]
+                return py.all_of(parts) if node.op == "and" else py.any_of(parts)
+            case "const" | "pick" | "any" | "all":
+                return self._value(node, block, looping)
+        return self._predicate(node, [self._value(arg, block, looping) for arg in node.args])
+
+    def _chain(self, op: str, args: Sequence[Expr], block: list[ast.stmt]) -> ast.expr:
+        """Build a short-circuiting `and` or `or` whose parts may each need statements."""
+        join = py.all_of if op == "and" else py.any_of
+        steps: list[tuple[list[ast.stmt], list[ast.expr]]] = []
+        for arg in args:
+            before: list[ast.stmt] = []
+            test = self._condition(arg, before, None)
+            if before or not steps:
+                steps.append((before, []))
+            steps[-1][1].append(test)
+        block += steps[0][0]
+        if len(steps) == 1:
+            return join(steps[0][1])
+        name = self._temporary()
+        block.append(py.assign(name, join(steps[0][1])))
+        still_open = py.load(name) if op == "and" else py.negated(py.load(name))
+        for before, tests in steps[1:]:
+            block.append(py.when(still_open, [*before, py.assign(name, join(tests))]))
+        return py.load(name)
+
+    def _predicate(self, node: Expr, values: list[ast.expr]) -> ast.expr:
+        match node.op:
+            case "is_true":
+                return values[0]
+            case "is_null":
+                return py.compare(self._maybe_none(values[0]), ast.Is(), py.const(None))
+            case "in":
+                return py.compare(values[0], ast.In(), values[1])
+            case "eq" if not all(map(_nullable, node.args)):
+                return py.compare(values[0], ast.Eq(), values[1])
+        guards = []
+        for index, arg in enumerate(node.args):
+            if _nullable(arg):
+                name = self._temporary()
+                guards.append(py.not_none(py.walrus(name, values[index])))
+                values[index] = py.load(name)
+        match node.op:
+            case "matches":
+                test = py.call(self._global(matcher(node.value)), values[0])
+            case "contains":
+                test = py.compare(values[1], ast.In(), values[0])
+            case "starts_with" | "ends_with":
+                test = py.method(values[0], _TEXT_METHODS[node.op], values[1])
+            case _:
+                test = py.compare(values[0], _ORDERINGS.get(node.op, ast.Eq()), values[1])
+        return py.all_of([*guards, test])
+
+    def _value(self, node: Expr, block: list[ast.stmt], looping: str | None) -> ast.expr:
+        op = node.op
+        if op == "const" and isinstance(node.value, str | int | float | None):
+            return py.const(node.value)
+        if op in ("const", "list"):
+            return self._global(node.value)
+        if op == "now":
+            return py.load("now")
+        if looping is not None and looping not in node.bare:
+            return self._save(self._value(node, block, None), block)
+        if op == "input":
+            return py.item(py.load("inputs"), node.value)
+        if op == "column":
+            query, column = node.value
+            cell = py.item(py.load(_ROW) if query == looping else self._only_row(query), column)
+            return py.call(self._global(hashable), cell) if node.type == "any" else cell
+        if op in OVER_ROWS:
+            return self._over_rows(node, block)
+        if op in _CONDITIONS:
+            test = self._condition(node, block, looping)
+            return py.choose(test, py.const(True), py.const(False))
+        if op == "if":
+            test = self._condition(node.args[0], block, looping)
+            return py.choose(test, *[self._value(arg, block, looping) for arg in node.args[1:]])
+        values = [self._value(arg, block, looping) for arg in node.args]
+        return py.call(self._global(FUNCTIONS[op]), *values)
+
+    def _over_rows(self, node: Expr, block: list[ast.stmt]) -> ast.expr:
+        if node not in self._shared:
+            name = self._temporary()
+            block += self._pass_over_rows(node, name)
+        else:
+            name = self._variable(node, lambda: py.const(_UNSET))
+            unset = py.compare(py.load(name), ast.Is(), py.const(_UNSET))
+            block.append(py.when(unset, self._pass_over_rows(node, name)))
+        return py.load(name)
+
+    def _pass_over_rows(self, node: Expr, name: str) -> list[ast.stmt]:
+        """Return statements that leave the result of a quantifier or aggregate in `name`."""
+        query, rows = node.value, self._rows(node.value)
+        block: list[ast.stmt] = []
+        if node.op in AGGREGATES:
+            item, where = node.args
+            if node.op == "count" and item == where == TRUE:
+                return [py.assign(name, py.call(self._global(len), rows))]
+            tests = [self._condition(where, block, query)]
+            value = self._value(item, block, query)
+            if _nullable(item):
+                held = self._temporary()
+                tests.append(py.not_none(py.walrus(held, value)))
+                value = py.load(held)
+            keep = ast.Expr(py.method(py.load(name), "append", value), **py.AT)
+            block.append(py.assign(name, ast.List([], ast.Load(), **py.AT)))
+            block.append(py.loop(_ROW, rows, py.when(py.all_of(tests), [keep])))
+            result = py.call(self._global(AGGREGATIONS[node.op]), py.load(name))
+            return [*block, py.assign(name, result)]
+        test = self._condition(node.args[0], block, query)
+        if node.op == "all":
+            test, found = py.negated(test), False
+            otherwise = py.choose(rows, py.const(True), py.const(False))
+        else:
+            found, otherwise = True, self._value(_if_empty(node), block, None)
+        stop = [py.assign(name, py.const(found)), ast.Break(**py.AT)]
+        return [*block, py.loop(_ROW, rows, py.when(test, stop), py.assign(name, otherwise))]
+
+    def _maybe_none(self, value: ast.expr) -> ast.expr:
+        # Python warns about `is` beside a literal.
+        return py.walrus(self._temporary(), value) if isinstance(value, ast.Constant) else value
+
+    def _rows(self, query: str) -> ast.expr:
+        def fetch() -> ast.expr:
+            return py.method(py.load("rows"), "get", py.const(query), py.const(()))
+
+        return py.load(self._variable(("rows", query), fetch))
+
+    def _only_row(self, query: str) -> ast.expr:
+        rows = self._rows(query)
+
+        def first() -> ast.expr:
+            return py.choose(rows, py.item(rows, 0), self._global(_NoRow()))
+
+        return py.load(self._variable(("row", query), first))
+
+    def _variable(self, key: object, initial: Callable[[], ast.expr]) -> str:
+        if key not in self._variables:
+            self._variables[key] = f"v{len(self._variables)}"
+            self.prologue.append(py.assign(self._variables[key], initial()))
+        return self._variables[key]
+
+    def _global(self, value: object) -> ast.expr:
+        name = f"g{id(value)}"
+        self.names[name] = value
+        return py.load(name)
+
+    def _temporary(self) -> str:
+        self.temporaries += 1
+        return f"t{self.temporaries}"
+
+    def _save(self, value: ast.expr, block: list[ast.stmt]) -> ast.expr:
+        if isinstance(value, ast.Name):
+            return value
+        name = self._temporary()
+        block.append(py.assign(name, value))
+        return py.load(name)
+
+
+def _nullable(node: Expr) -> bool:
+    return node.value is None if node.op == "const" else node.op not in _NEVER_NULL
+
+
+def _cheapest_first(args: Sequence[Expr]) -> list[Expr]:
+    """Put what needs no pass over rows first. Evaluation is total, so the order is free."""
+    return sorted(args, key=lambda arg: arg.reads != arg.bare)
+
+
+def _if_empty(node: Expr) -> Expr:
+    """What makes a `pick` hold with no row. Where that holds, so does the pick on any row."""
+    return without_row(node.args[0], node.value) if node.op == "pick" else FALSE

@@ -1,0 +1,92 @@
+"""Spells a typed expression in the playbook language, for explanations."""
+
+from datetime import date, timedelta
+from typing import Any
+
+from playbook_runtime.expressions.tree import AGGREGATES, TRUE, Expr
+
+_INFIX = {
+    "or": ("or", 1), "and": ("and", 2),
+    "eq": ("==", 4), "lt": ("<", 4), "le": ("<=", 4), "gt": (">", 4), "ge": (">=", 4),
+    "in": ("in", 4), "contains": ("contains", 4),
+    "starts_with": ("starts_with", 4), "ends_with": ("ends_with", 4),
+    "add": ("+", 5), "sub": ("-", 5), "mul": ("*", 6), "div": ("/", 6),
+}  # fmt: skip
+_NEGATED = {
+    "eq": "!=", "in": "not in", "contains": "not contains", "matches": "not matches",
+    "starts_with": "not starts_with", "ends_with": "not ends_with", "is_null": "is not null",
+}  # fmt: skip
+_FUNCTION_NAMES = {"least": "min", "greatest": "max"}
+_LIST_ITEMS_SHOWN = 6
+
+
+def describe(node: Expr, binding: int = 0) -> str:
+    """Return source text for `node`, bracketed if it binds more loosely than `binding`."""
+    if node.op == "test" and node.args[0].op == "not" and node.args[0].args[0].op in _NEGATED:
+        inner = node.args[0].args[0]
+        text, strength = _spell(inner, _NEGATED[inner.op])
+    elif node.op in ("test", "pick", "is_true", "midnight"):
+        return describe(node.args[0], binding)
+    else:
+        text, strength = _spell(node)
+    return f"({text})" if strength < binding else text
+
+
+def literal(value: Any) -> str:
+    """Return a value as it would be written in a condition."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+        for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+            if seconds % size == 0:
+                return f"{int(seconds // size)}{unit}"
+        return f"{seconds}s"
+    if isinstance(value, date):
+        value = value.isoformat()
+    if isinstance(value, str):
+        return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    return str(value)
+
+
+def _spell(node: Expr, word: str | None = None) -> tuple[str, int]:
+    op, args = node.op, node.args
+    if op in _INFIX:
+        symbol, strength = _INFIX[op]
+        parts = [describe(args[0], strength + (strength == 4))]
+        parts += [describe(arg, strength + 1) for arg in args[1:]]
+        return f" {word or symbol} ".join(parts), strength
+    match op:
+        case "not":
+            return f"not {describe(args[0], 5)}", 3
+        case "is_null":
+            return f"{describe(args[0], 5)} {word or 'is null'}", 4
+        case "matches":
+            return f"{describe(args[0], 5)} {word or 'matches'} {literal(node.value)}", 4
+        case "neg":
+            return f"-{describe(args[0], 7)}", 7
+    return _atom(node), 8
+
+
+def _atom(node: Expr) -> str:
+    match node.op:
+        case "const":
+            return literal(node.value)
+        case "list":
+            items = [literal(item) for item in sorted(node.value)[:_LIST_ITEMS_SHOWN]]
+            more = ", …" if len(node.value) > _LIST_ITEMS_SHOWN else ""
+            return f"[{', '.join(items)}{more}]"
+        case "column":
+            return ".".join(node.value)
+        case "input":
+            return f"input.{node.value}"
+        case "now" | "variable":
+            return node.value or "now"
+        case op if op in AGGREGATES:
+            item, where = node.args
+            inside = node.value if item == TRUE else describe(item)
+            inside += "" if where == TRUE else f" where {describe(where)}"
+            if op == "values":
+                return inside if where == TRUE else f"({inside})"
+            return f"{op}({inside})"
+    return f"{_FUNCTION_NAMES.get(node.op, node.op)}({', '.join(map(describe, node.args))})"

@@ -1,0 +1,155 @@
+"""The plain interpreter: the definition of the language, and the oracle for the compiled path.
+
+It alone knows about evidence that is unavailable.
+"""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from enum import Enum
+from typing import Any
+
+from playbook_runtime.expressions.operations import AGGREGATIONS, FUNCTIONS, hashable, matcher
+from playbook_runtime.expressions.tree import AGGREGATES, OVER_ROWS, Expr
+from playbook_runtime.values import Row
+
+
+class Truth(Enum):
+    """Three-valued logic, in which the unknown value remembers why it is unknown."""
+
+    FALSE = "false"
+    TRUE = "true"
+    WAITING = "waiting"  # only for queries that were not called for
+    UNDECIDED = "undecided"  # for a query that failed
+
+
+# The row picked from each query; None if it has no rows. One-row queries need no entry.
+Picked = Mapping[str, Row | None]
+
+_PREDICATES: dict[str, Callable[[Any, Any], bool]] = {
+    "eq": operator.eq,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+    "contains": operator.contains,
+    "starts_with": str.startswith,
+    "ends_with": str.endswith,
+}
+
+
+class Interpreter:
+    """Evaluates expressions over one state of one case's evidence."""
+
+    def __init__(
+        self,
+        rows: Mapping[str, Sequence[Row]],
+        inputs: Mapping[str, Any],
+        now: datetime,
+        unavailable: Mapping[str, Truth] | None = None,
+        variables: Mapping[str, float] | None = None,
+    ) -> None:
+        self.rows = rows
+        self._inputs = inputs
+        self._now = now
+        self._unavailable = unavailable or {}
+        self._variables = variables or {}
+        self._over_rows: dict[Expr, Any] = {}
+
+    def truth(self, node: Expr, picked: Picked | None = None) -> Truth:
+        """Decide a condition."""
+        picked = picked or {}
+        blocked = self.blocked(node)
+        if blocked is None:
+            return Truth.TRUE if self.value(node, picked) else Truth.FALSE
+        if node.op == "not":
+            inner = self.truth(node.args[0], picked)
+            return {Truth.TRUE: Truth.FALSE, Truth.FALSE: Truth.TRUE}.get(inner, inner)
+        if node.op == "and" or node.op == "or":
+            return combine(node.op, [self.truth(arg, picked) for arg in node.args])
+        if node.op == "pick":
+            choices = self.choices(node.value)
+            return combine("or", [self.truth(node.args[0], {node.value: row}) for row in choices])
+        return blocked
+
+    def blocked(self, node: Expr) -> Truth | None:
+        """Say why some query that `node` reads is unavailable, or None if none is."""
+        causes = [self._unavailable[query] for query in node.reads if query in self._unavailable]
+        return combine("and", causes) if causes else None
+
+    def choices(self, query: str) -> Sequence[Row | None]:
+        """Return the rows that a `pick` may choose from."""
+        return (query not in self._unavailable and self.rows.get(query)) or [None]
+
+    def value(self, node: Expr, picked: Picked) -> Any:
+        """Evaluate an expression whose queries are all available."""
+        op = node.op
+        if op in OVER_ROWS:
+            if node not in self._over_rows:
+                self._over_rows[node] = self._range(node)
+            return self._over_rows[node]
+        match op:
+            case "const" | "list":
+                return node.value
+            case "column":
+                query, column = node.value
+                row = self._row(query, picked)
+                value = None if row is None else row.get(column)
+                return hashable(value) if node.type == "any" else value
+            case "input":
+                return self._inputs.get(node.value)
+            case "now":
+                return self._now
+            case "variable":
+                return self._variables[node.value]
+            case "test":
+                has_rows = all(self._row(query, picked) is not None for query in node.bare)
+                return has_rows and self.value(node.args[0], picked)
+            case "and":
+                return all(self.value(arg, picked) for arg in node.args)
+            case "or":
+                return any(self.value(arg, picked) for arg in node.args)
+        return self._apply(node, [self.value(arg, picked) for arg in node.args])
+
+    def _apply(self, node: Expr, args: list[Any]) -> Any:
+        match node.op:
+            case "not":
+                return not args[0]
+            case "if":
+                return args[1] if args[0] else args[2]
+            case "is_null":
+                return args[0] is None
+            case "is_true":
+                return bool(args[0])
+            case "in":
+                return args[0] in args[1]
+            case "matches":
+                return args[0] is not None and matcher(node.value)(args[0])
+            case op if op in _PREDICATES:
+                return None not in args and _PREDICATES[op](*args)
+        return FUNCTIONS[node.op](*args)
+
+    def _range(self, node: Expr) -> Any:
+        query = node.value
+        if node.op == "pick":
+            return any(self.value(node.args[0], {query: row}) for row in self.choices(query))
+        rows = self.rows.get(query, ())
+        if node.op in AGGREGATES:
+            item, where = node.args
+            kept = [{query: row} for row in rows if self.value(where, {query: row})]
+            values = [self.value(item, picked) for picked in kept]
+            return AGGREGATIONS[node.op]([value for value in values if value is not None])
+        holds = [self.value(node.args[0], {query: row}) for row in rows]
+        return any(holds) if node.op == "any" else bool(holds) and all(holds)
+
+    def _row(self, query: str, picked: Picked) -> Row | None:
+        return picked[query] if query in picked else self.choices(query)[0]
+
+
+def combine(op: str, parts: Sequence[Truth]) -> Truth:
+    """Apply `and` or `or`. Where the answer stays open, a failure outranks a wait."""
+    decisive, neutral = (Truth.FALSE, Truth.TRUE) if op == "and" else (Truth.TRUE, Truth.FALSE)
+    for truth in (decisive, Truth.UNDECIDED, Truth.WAITING):
+        if truth in parts:
+            return truth
+    return neutral

@@ -1,0 +1,1 @@
+"""Model adapters. Each imports its client only when it is used."""

@@ -1,0 +1,1 @@
+"""One run, step by step: inputs, evidence, rules, the model, confidence and the route."""

@@ -1,0 +1,63 @@
+"""What is known about one case so far, and what is left of its budget."""
+
+import math
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from playbook_runtime.errors import EvidenceError
+from playbook_runtime.expressions.interpreter import Interpreter, Truth
+from playbook_runtime.plan import Plan
+from playbook_runtime.run.fetching import Fetcher
+
+
+class Case:
+    """The run's own log of evidence. Confidence is counted from here, never from a model's word."""
+
+    def __init__(self, plan: Plan, fetcher: Fetcher, inputs: dict[str, Any], now: datetime):
+        self.plan = plan
+        self.fetcher = fetcher
+        self.inputs = inputs
+        self.now = now
+        self.started = time.monotonic()
+        limit = plan.policy.max_duration_ms
+        self.deadline = math.inf if limit is None else self.started + limit / 1000
+        self.executed: list[str] = []
+        self.rows: dict[str, list[dict[str, Any]]] = {}
+        self.errors: dict[str, str] = {}
+        self.unavailable = {query.id: Truth.WAITING for query in plan.queries}
+        self._parameters = {field.parameter: inputs[field.name] for field in plan.inputs}
+
+    def run_queries(self, ids: Sequence[str]) -> None:
+        """Run queries and log how each went."""
+        outcomes = self.fetcher.fetch(ids, self._parameters, self.now, self.deadline)
+        for query_id, outcome in zip(ids, outcomes, strict=True):
+            self.executed.append(query_id)
+            if isinstance(outcome, EvidenceError):
+                self.errors[query_id] = str(outcome)
+                self.unavailable[query_id] = Truth.UNDECIDED
+            else:
+                self.rows[query_id] = outcome
+                del self.unavailable[query_id]
+
+    def give_up_on(self, ids: Sequence[str]) -> None:
+        """Count queries that were called for, but cannot run, as failed."""
+        for query_id in ids:
+            if query_id in self.unavailable:
+                self.unavailable[query_id] = Truth.UNDECIDED
+
+    def queries_left(self) -> float:
+        """Return how many more queries `phase_budget` allows."""
+        if self.seconds_left() <= 0:
+            return 0
+        limit = self.plan.policy.max_queries
+        return math.inf if limit is None else max(0, limit - len(self.executed))
+
+    def seconds_left(self) -> float:
+        """Return the time until `max_duration_ms` is used up."""
+        return self.deadline - time.monotonic()
+
+    def interpreter(self, variables: dict[str, float] | None = None) -> Interpreter:
+        """Return an interpreter that is good until the next query runs."""
+        return Interpreter(self.rows, self.inputs, self.now, self.unavailable, variables)

@@ -1,0 +1,70 @@
+"""Runs queries on a store within their limits, so that a fault fails that query alone."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from playbook_runtime.errors import EvidenceError, describe_exception
+from playbook_runtime.evidence import EvidenceRequest, EvidenceStore
+from playbook_runtime.plan import Query
+from playbook_runtime.run.rows import RowConverter
+
+Outcome = list[dict[str, Any]] | EvidenceError
+
+
+class Fetcher:
+    """A store, with the limits and conversions of one playbook's queries."""
+
+    def __init__(
+        self, queries: Sequence[Query], store: EvidenceStore, timeout: float, max_rows: int
+    ) -> None:
+        self._store = store
+        self._timeout = timeout
+        self._max_rows = max_rows
+        self._inline = getattr(store, "inline", False)
+        omits_nulls = getattr(store, "omits_nulls", False)
+        self._queries = {query.id: query for query in queries}
+        self._converters = {query.id: RowConverter(query, omits_nulls) for query in queries}
+
+    def can_serve(self, query: Query) -> bool:
+        """Say whether the store knows how to run `query`."""
+        can_serve = getattr(self._store, "can_serve", None)
+        return can_serve is None or bool(can_serve(query))
+
+    def fetch(
+        self, ids: Sequence[str], parameters: Mapping[str, Any], now: datetime, deadline: float
+    ) -> list[Outcome]:
+        """Run queries, side by side if the store gains by it, ending by a monotonic deadline."""
+
+        def request(query_id: str) -> EvidenceRequest:
+            timeout = min(self._timeout, deadline - time.monotonic())
+            return EvidenceRequest(self._queries[query_id], parameters, now, timeout, self._max_rows)
+
+        if self._inline:
+            return [self._run(request(query_id)) for query_id in ids]
+
+        from playbook_runtime import workers
+
+        started = time.monotonic()
+        running = [(r, workers.start(partial(self._run, r))) for r in map(request, ids)]
+        outcomes: list[Outcome] = []
+        for each, future in running:
+            try:
+                outcomes.append(future.result(max(0, started + each.timeout - time.monotonic())))
+            except TimeoutError:
+                outcomes.append(EvidenceError(f"timed out after {max(0, each.timeout):.3g} s"))
+        return outcomes
+
+    def _run(self, request: EvidenceRequest) -> Outcome:
+        if request.timeout <= 0:
+            return EvidenceError("timed out: the run's `max_duration_ms` was used up")
+        try:
+            rows = list(islice(self._store.fetch(request), request.max_rows + 1))
+            if len(rows) > request.max_rows:
+                return EvidenceError(f"returned more than the limit of {request.max_rows:,} rows")
+            return self._converters[request.query.id](rows)
+        except Exception as error:
+            return EvidenceError(describe_exception(error))

@@ -1,0 +1,43 @@
+"""Converts and validates a case's inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from playbook_runtime.errors import InputError, shorten
+from playbook_runtime.expressions.operations import matcher
+from playbook_runtime.plan import InputField
+from playbook_runtime.values import convert
+
+
+def validate_inputs(fields: Sequence[InputField], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a typed value, perhaps null, for each declared input. Other keys are dropped."""
+    return {field.name: validate_input(field, given.get(field.name)) for field in fields}
+
+
+def validate_input(field: InputField, given: object) -> Any:
+    """Return one input's typed value, or raise InputError."""
+    try:
+        value = convert(given, field.type)
+        if value is None:
+            value = convert(field.default, field.type)
+    except ValueError as error:
+        raise InputError(field.name, str(error)) from None
+    if value is None:
+        if field.required:
+            raise InputError(field.name, "is required")
+        return None
+    if isinstance(value, str) and not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise InputError(field.name, "is not valid Unicode text") from None
+    if field.pattern is not None:
+        text = str(value).lower() if isinstance(value, bool) else _as_text(value)
+        if not matcher(field.pattern, whole=True)(text):
+            problem = f"should match the pattern {shorten(field.pattern)}, but is {shorten(text)}"
+            raise InputError(field.name, problem)
+    return value
+
+
+def _as_text(value: Any) -> str:
+    return str(value.isoformat() if hasattr(value, "isoformat") else value)

@@ -1,0 +1,43 @@
+"""What a run returns."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from playbook_runtime.run.confidence import Confidence
+from playbook_runtime.values import to_json
+
+
+@dataclass(frozen=True)
+class Result:
+    """One decision. docs/runtime.md describes each field."""
+
+    playbook_id: str
+    playbook_version: str
+    bundle_digest: str
+    session_id: str
+    ran_at: datetime
+    duration_ms: float
+    inputs: dict[str, Any]
+    label: str
+    decided_by: Literal["rule", "model", "default"]
+    route: Literal["auto", "review"]
+    review_reasons: list[str]
+    hard_rule_triggered: str | None
+    undecided_rules: list[str]
+    waiting_rules: list[str]
+    confidence: Confidence
+    queries_executed: list[str]
+    evidence: dict[str, Any]
+    unmet_evidence_types: list[str]
+    explanation: dict[str, Any] | None
+    verdict: dict[str, Any] | None = None
+    model_calls: int = 0
+    taints: list[str] = field(default_factory=list)
+    repairs: list[str] = field(default_factory=list)
+    knowledge: list[dict[str, Any]] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return a copy of the result as JSON data."""
+        data: dict[str, Any] = to_json({**vars(self), "confidence": self.confidence._asdict()})
+        return data

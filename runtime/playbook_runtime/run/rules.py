@@ -1,0 +1,55 @@
+"""Applies the hard rules to a case whose evidence may be incomplete."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from playbook_runtime.expressions.codegen import Evaluator, compile_first_match
+from playbook_runtime.expressions.interpreter import Truth
+from playbook_runtime.plan import Rule
+from playbook_runtime.run.case import Case
+
+
+class Ruling(NamedTuple):
+    """The first rule that matches, and the rules before it that stay open."""
+
+    rule: Rule | None
+    undecided: list[str]
+    waiting: list[str]
+
+
+class RuleBook:
+    """Rules with all their evidence run compiled; the interpreter takes the rest."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._read = frozenset().union(*[rule.condition.reads for rule in rules])
+        self._split = lru_cache(maxsize=32)(self._compile)
+
+    def apply(self, case: Case) -> Ruling:
+        """Find the first rule that matches on the evidence so far."""
+        evaluate, interpreted = self._split(self._read.intersection(case.unavailable))
+        first = evaluate(case.rows, case.inputs, case.now)
+        undecided, waiting = [], []
+        interpreter = case.interpreter()
+        for position in interpreted:
+            if first is not None and position > first:
+                break
+            rule = self._rules[position]
+            truth = interpreter.truth(rule.condition)
+            if truth is Truth.TRUE:
+                first = position
+            elif truth is Truth.UNDECIDED:
+                undecided.append(rule.id)
+            elif truth is Truth.WAITING:
+                waiting.append(rule.id)
+        return Ruling(None if first is None else self._rules[first], undecided, waiting)
+
+    def _compile(self, unavailable: frozenset[str]) -> tuple[Evaluator, list[int]]:
+        compiled, interpreted = [], []
+        for position, rule in enumerate(self._rules):
+            if rule.condition.reads & unavailable:
+                interpreted.append(position)
+            else:
+                compiled.append((rule.condition, position))
+        return compile_first_match(compiled), interpreted
