@@ -1,0 +1,148 @@
+"""What the SQL evidence stores share: a pool, binding, and the checks on a result."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol, Self
+
+from playbook_runtime.errors import EvidenceError, shorten, visible
+from playbook_runtime.evidence import EvidenceRequest
+from playbook_runtime.plan import Query
+from playbook_runtime.stores.binding import Binder, binder
+
+Result = tuple[Sequence[str], Sequence[Sequence[Any]]]  # column names, and rows
+
+_MOST_IDLE = 16
+_MOST_REMEMBERED = 4096
+
+
+class Session(Protocol):
+    """One connection, used by one thread at a time."""
+
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+        """Return at most `limit` rows, or raise EvidenceError."""
+
+    @property
+    def usable(self) -> bool:
+        """Whether it can run another query after a failed one."""
+
+    def close(self) -> None:
+        """Release the connection."""
+
+
+class _Prepared:
+    """What is known about a query from its earlier runs."""
+
+    def __init__(self, query: Query, bind: Binder) -> None:
+        self.query = query  # held, so that no other query can take its id()
+        self.bind = bind
+        self.checked: Sequence[str] | None = None
+
+
+class SqlStore(ABC):
+    """A read-only database that serves evidence to any number of threads."""
+
+    dialect: ClassVar[str]
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._idle: list[Session] = []
+        self._prepared: dict[int, _Prepared] = {}
+        self._closed = False
+
+    def can_serve(self, query: Query) -> bool:
+        """Say whether the query has SQL that is meant for this engine."""
+        return query.sql is not None and query.sql.dialect in (None, self.dialect)
+
+    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
+        """Return up to `max_rows + 1` rows, so that the caller can tell an overflow."""
+        query, parameters, now, timeout, max_rows = request
+        prepared = self._prepared.get(id(query)) or self._prepare(query)
+        text, values = prepared.bind(parameters, now)
+        names, rows = self._run(text, values, timeout, max_rows + 1)
+        if names != prepared.checked:
+            _check_columns(query, names)
+            prepared.checked = names
+        return [dict(zip(names, row)) for row in rows]  # noqa: B905 - a keyword slows each row
+
+    def close(self) -> None:
+        """Close the idle connections now, and each busy one when its query ends."""
+        self._closed = True
+        self._close_idle()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @abstractmethod
+    def _connect(self) -> Session:
+        """Open a connection, or raise EvidenceError."""
+
+    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+        if self._closed:
+            raise EvidenceError("the evidence store is closed")
+        # list.pop and list.append are atomic, so the pool needs no lock.
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = self._connect()
+        keep = True
+        try:
+            return session.run(text, values, timeout, limit)
+        except BaseException:
+            keep = session.usable
+            raise
+        finally:
+            if keep and len(self._idle) < _MOST_IDLE:
+                self._idle.append(session)
+            else:
+                session.close()
+            if self._closed:
+                self._close_idle()
+
+    def _close_idle(self) -> None:
+        while True:
+            try:
+                session = self._idle.pop()
+            except IndexError:
+                return
+            session.close()
+
+    def _prepare(self, query: Query) -> _Prepared:
+        if query.sql is None:
+            raise EvidenceError("the query has no SQL, so only a custom store can serve it")
+        if not self.can_serve(query):
+            raise EvidenceError(
+                f"the SQL is written for {query.sql.dialect}, but the database is {self.dialect}; "
+                "translate it with `--transpile`"
+            )
+        if len(self._prepared) >= _MOST_REMEMBERED:
+            self._prepared.clear()
+        prepared = self._prepared[id(query)] = _Prepared(query, binder(query.sql, self.dialect))
+        return prepared
+
+
+def timed_out(timeout: float) -> EvidenceError:
+    """Return the error for a query that ran out of time."""
+    return EvidenceError(f"timed out after {round(timeout, 3):g} s")
+
+
+def one_line(error: object) -> str:
+    """Return a driver's message without its excerpt of the statement, bounded and printable."""
+    text = " ".join(str(error).split("\n\n")[0].split("\nLINE ")[0].split())
+    return visible(text if len(text) <= 400 else text[:399] + "…") or type(error).__name__
+
+
+def _check_columns(query: Query, names: Sequence[str]) -> None:
+    folded = [name.lower() for name in names]
+    for column in query.columns:
+        count = folded.count(column.name.lower())
+        if count > 1:
+            raise EvidenceError(f"the result has the column `{column.name}` twice")
+        if not count:
+            found = ", ".join(shorten(name) for name in names[:20]) or "none"
+            raise EvidenceError(f"the result has no column `{column.name}`; it has {found}")
