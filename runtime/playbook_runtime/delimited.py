@@ -30,7 +30,7 @@ _NOT_TEXT = "is not UTF-8 text; save the file as UTF-8"
 _UNDECODABLE = "\udcff"
 codecs.register_error(
     "playbook_mark",
-    lambda error: (_UNDECODABLE, error.end),  # type: ignore[attr-defined]  # only used to decode
+    lambda error: (_UNDECODABLE, error.end),
 )
 
 

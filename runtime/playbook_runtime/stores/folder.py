@@ -1,0 +1,206 @@
+"""Loading CSV, JSONL and Parquet files into DuckDB as tables.
+
+DuckDB reads a tidy file directly. Any other goes through Python's reader first, which either
+makes a tidy copy or names the line at fault.
+"""
+
+import csv
+import glob
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from playbook_runtime import delimited
+from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.files import StrPath
+from playbook_runtime.stores.inference import Written, typed
+from playbook_runtime.stores.lexing import quote_name, quote_text
+from playbook_runtime.stores.sql import one_line
+
+_CELLS = "temp.main.playbook_cells"
+_OBJECTS = "temp.main.playbook_objects"
+_USUAL_LINE = 2**21  # bytes; DuckDB sizes its buffers by the longest line it may meet
+_JSON_NUMBERS = {"BIGINT", "UBIGINT", "DOUBLE"}
+
+
+def load_folder(connection: DuckDBPyConnection, folder: StrPath) -> None:
+    """Make a table of each data file directly in `folder`, named by the file's stem."""
+    try:
+        paths = sorted(Path(folder).iterdir())
+    except OSError as error:
+        raise EvidenceError(f"cannot open `{folder}`: {str(error.strerror).lower()}") from None
+    tables: dict[str, Path] = {}
+    for path in paths:
+        if delimited.format_of(path) and not path.name.startswith((".", "~$")):
+            other = tables.setdefault(path.stem.lower(), path)
+            if other is not path:
+                raise EvidenceError(
+                    f"`{other}` and `{path}` would both be the table `{path.stem}`; rename one"
+                )
+    if not tables:
+        raise EvidenceError(f"`{folder}` has no data files; they end in {delimited.ENDINGS}")
+    for path in tables.values():
+        load_table(connection, path, path.stem)
+
+
+def load_table(connection: DuckDBPyConnection, path: StrPath, table: str) -> None:
+    """Create `table` from one file, in the file's order, or raise EvidenceError naming the file."""
+    kind = delimited.format_of(path)
+    try:
+        if kind is None:
+            raise ValueError(f"is not a data file; they end in {delimited.ENDINGS}")
+        if kind == "parquet":
+            select = f"FROM {parquet_source(path)}"
+        else:
+            select = (_stage_csv if kind == "csv" else _stage_jsonl)(connection, path)
+        connection.execute(f"CREATE TABLE {quote_name(table)} AS {select}")
+    except OSError as error:
+        raise EvidenceError(f"`{path}`: {str(error.strerror).lower()}") from None
+    except (ValueError, duckdb.Error) as error:
+        lead = "cannot be read as Parquet: " if kind == "parquet" else ""
+        raise EvidenceError(f"`{path}`: {lead}{one_line(error)}") from None
+    finally:
+        with suppress(duckdb.Error):
+            connection.execute(f"DROP TABLE IF EXISTS {_CELLS}; DROP TABLE IF EXISTS {_OBJECTS}")
+
+
+def parquet_source(path: StrPath) -> str:
+    """Return the SQL that reads exactly this Parquet file."""
+    return f"read_parquet({_file(path)})"
+
+
+def _file(path: StrPath) -> str:
+    # DuckDB expands patterns, and makes columns of folders named like `year=2026`.
+    return f"{quote_text(glob.escape(os.path.abspath(path)))}, hive_partitioning = false"
+
+
+@contextmanager
+def _scratch() -> Iterator[TextIO]:
+    with (
+        tempfile.TemporaryDirectory(prefix="playbook-") as folder,
+        open(os.path.join(folder, "tidy"), "w", encoding="utf-8", newline="") as file,
+    ):
+        yield file
+
+
+def _stage_csv(connection: DuckDBPyConnection, path: StrPath) -> str:
+    with delimited.open_text(path) as file:
+        header, records = delimited.read_csv(file)
+        if not (header.plain and _read_plain_csv(connection, path, header)):
+            with _scratch() as tidy:
+                writer, longest = csv.writer(tidy, quoting=csv.QUOTE_ALL), 0
+                writer.writerow(range(len(header.names)))
+                for line, cells, problem in records:
+                    if problem:
+                        raise ValueError(f"line {line} {problem}")
+                    longest = max(longest, writer.writerow(cells))
+                tidy.flush()
+                _read_csv(connection, tidy.name, len(header.names), ",", 4 * longest)
+    columns = []
+    for index, name in enumerate(header.names):
+        if name:
+            value = typed(connection, _CELLS, f"c{index}", name, "unknown")
+            columns.append(f"{value} AS {quote_name(name)}")
+        elif columns:  # before the named columns, it is a data frame's index
+            filled = f"FROM {_CELLS} WHERE trim(c{index}) <> '' LIMIT 1"
+            if connection.execute(filled).fetchall():
+                raise ValueError(f"column {index + 1} has values, but no name in the header")
+    return f"SELECT {', '.join(columns)} FROM {_CELLS}"
+
+
+def _read_plain_csv(
+    connection: DuckDBPyConnection, path: StrPath, header: delimited.Header
+) -> bool:
+    try:
+        _read_csv(connection, path, len(header.names), header.delimiter, 0)
+    except duckdb.Error:
+        return False
+    # Python's reader deals with a repeated header, and with a DOS end-of-file mark.
+    last = len(header.names) - 1
+    odd = f"FROM {_CELLS} WHERE (c{last} = $1 AND ends_with(c0, $2)) OR c0 = chr(26) LIMIT 1"
+    return not connection.execute(odd, [header.names[last], header.names[0]]).fetchall()
+
+
+def _read_csv(
+    connection: DuckDBPyConnection, path: StrPath, width: int, delimiter: str, longest: int
+) -> None:
+    columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
+    filled = " OR ".join(f"trim(c{index}) <> ''" for index in range(width))
+    connection.execute(
+        f"CREATE OR REPLACE TEMP TABLE {_CELLS} AS FROM read_csv({_file(path)}, "
+        f"columns = {{{columns}}}, delim = {quote_text(delimiter)}, quote = '\"', escape = '\"', "
+        "header = true, auto_detect = false, strict_mode = true, compression = 'none', "
+        f"max_line_size = {max(longest, _USUAL_LINE)}) WHERE {filled}"
+    )
+
+
+def _stage_jsonl(connection: DuckDBPyConnection, path: StrPath) -> str:
+    try:
+        _read_jsonl(connection, path, 0)
+    except (duckdb.Error, ValueError):
+        with delimited.open_text(path) as file, _scratch() as tidy:
+            longest = 0
+            for line, row, problem in delimited.read_jsonl(file):
+                if problem:
+                    raise ValueError(f"line {line} {problem}") from None
+                longest = max(longest, tidy.write(json.dumps(row) + "\n"))
+            tidy.flush()
+            _read_jsonl(connection, tidy.name, longest)
+    layouts = connection.execute(
+        f"SELECT json_keys(json) AS keys FROM {_OBJECTS} GROUP BY keys ORDER BY min(rowid)"
+    ).fetchall()
+    spellings: dict[str, dict[str, None]] = {}
+    for (keys,) in layouts:
+        delimited.check_distinct(keys)
+        for key in filter(str.strip, keys):
+            spellings.setdefault(key.strip().lower(), {})[key] = None
+    if not spellings:
+        raise ValueError("has no rows, so its columns are unknown; use a CSV file with a header")
+    cells = ", ".join(
+        f"coalesce({', '.join(map(_member, keys))}) AS c{index}"
+        for index, keys in enumerate(spellings.values())
+    )
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE {_CELLS} AS SELECT {cells} FROM {_OBJECTS}")
+    names = [next(iter(keys)).strip() for keys in spellings.values()]
+    columns = ", ".join(
+        f"{_json_column(connection, f'c{index}', name)} AS {quote_name(name)}"
+        for index, name in enumerate(names)
+    )
+    return f"SELECT {columns} FROM {_CELLS}"
+
+
+def _read_jsonl(connection: DuckDBPyConnection, path: StrPath, longest: int) -> None:
+    connection.execute(
+        f"CREATE OR REPLACE TEMP TABLE {_OBJECTS} AS FROM read_ndjson_objects({_file(path)}, "
+        f"compression = 'uncompressed', maximum_object_size = {max(longest, 8 * _USUAL_LINE)})"
+    )
+    other = f"FROM {_OBJECTS} WHERE json IS NULL OR NOT starts_with(json, '{{') LIMIT 1"
+    if found := connection.execute(other).fetchall():
+        raise ValueError(f"{shorten(found[0][0])} is not a JSON object")
+
+
+def _member(key: str) -> str:
+    pointer = "/" + key.replace("~", "~0").replace("/", "~1")
+    return f"json_extract(json, {quote_text(pointer)})"
+
+
+def _json_column(connection: DuckDBPyConnection, cell: str, name: str) -> str:
+    rows = connection.execute(f"SELECT DISTINCT json_type({cell}) FROM {_CELLS}").fetchall()
+    kinds = {kind for (kind,) in rows} - {None, "NULL"}
+    if kinds in ({"OBJECT"}, {"ARRAY"}):
+        query = f"SELECT json_group_structure({cell}) FROM {_CELLS}"
+        structure = connection.execute(query).fetchall()[0][0]
+        return cell if "{}" in structure else f"from_json_strict({cell}, {quote_text(structure)})"
+    written: Written = "unknown"
+    if kinds == {"VARCHAR"}:
+        written = "strings"
+    elif kinds <= _JSON_NUMBERS:
+        written = "numbers"
+    return typed(connection, _CELLS, f"({cell} ->> '$')", name, written)
