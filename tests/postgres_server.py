@@ -1,0 +1,83 @@
+"""A throwaway PostgreSQL server on loopback, for tests."""
+
+import glob
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+PASSWORD = "throwaway-Secret7"
+
+
+def find_binaries() -> Path | None:
+    """Return the folder that holds `initdb` and `pg_ctl`, if PostgreSQL is installed."""
+    found = [shutil.which("initdb"), *sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"))[::-1]]
+    return next((Path(path).resolve().parent for path in found if path), None)
+
+
+class PostgresServer:
+    """A new cluster on a free port. Its time zone is not UTC, so that tests notice a leak."""
+
+    def __init__(self, binaries: Path) -> None:
+        self._binaries = binaries
+        # PostgreSQL refuses to run as root, and its user cannot enter pytest's own folders.
+        self._user = "postgres" if os.name == "posix" and os.geteuid() == 0 else None
+        self._folder = Path(tempfile.mkdtemp(prefix="playbookc-postgres-"))
+        self._numbers = itertools.count(1)
+        (self._folder / "password").write_text(PASSWORD)
+        if self._user:
+            for path in (self._folder, self._folder / "password"):
+                shutil.chown(path, self._user)
+        self._run(
+            "initdb", "-D", "data", "-U", "tester", "--pwfile=password", "--auth=scram-sha-256",
+            "--encoding=UTF8", "--locale=C", "--no-sync",
+        )  # fmt: skip
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        with open(self._folder / "data" / "postgresql.conf", "a") as settings:
+            settings.write(
+                f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
+                "unix_socket_directories = ''\nfsync = off\ntimezone = 'Asia/Tokyo'\n"
+            )
+        self.url = self._url("postgres")
+
+    def start(self) -> None:
+        self._run("pg_ctl", "start", "-D", "data", "-w", "-l", "log")
+
+    def stop(self) -> None:
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self._run("pg_ctl", "stop", "-D", "data", "-w", "-m", "fast")
+
+    def create_database(self, script: str = "") -> str:
+        """Make an empty database, run `script` in it, and return its URL."""
+        import psycopg
+
+        name = f"test_{next(self._numbers)}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        if script:
+            with psycopg.connect(self._url(name)) as connection:
+                connection.execute(script)
+        return self._url(name)
+
+    def destroy(self) -> None:
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def _url(self, database: str) -> str:
+        return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def _run(self, program: str, *arguments: str) -> None:
+        done = subprocess.run(
+            [self._binaries / program, *arguments],
+            cwd=self._folder,
+            user=self._user,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise RuntimeError(f"{program} failed: {done.stdout}{done.stderr}")
