@@ -1,0 +1,107 @@
+from datetime import UTC, datetime
+
+import duckdb
+import pytest
+
+from playbook_runtime.plan import InputField
+from playbookc.cases import Case, CasesError, count_cases, read_cases
+
+INPUTS = [
+    InputField("account_id", "string", "account_id"),
+    InputField("days", "integer", "days", required=False, default=7),
+]
+NOW = datetime(2026, 1, 31, 9, tzinfo=UTC)
+CLEAN = "account_id,days,now,expected_label\n007,3,2026-01-31T10:00:00+01:00,spam\nb,,,\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="cases.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ", ").replace("account_id", "Account_ID"),
+        "\n" + CLEAN + ",,,\n\n",
+    ],
+)
+def test_csv_as_people_save_it(write, content):
+    path = write(content, "cases.CSV")
+    assert [(c.inputs, c.now, c.expected_label, c.problem) for c in read_cases(path, INPUTS)] == [
+        ({"account_id": "007", "days": "3"}, NOW, "spam", None),
+        ({"account_id": "b"}, None, None, None),
+    ]
+    assert count_cases(path) == 2
+
+
+def test_a_bad_csv_row_does_not_stop_the_rest(write):
+    long = "x" * 200_000
+    path = write(b'account_id,now\n"a\nb",\nc\nd,01/02/2026\n\xe9,\n"e"f,\n' + f"{long},".encode())
+    first, *bad, last = read_cases(path, INPUTS)
+    assert (first, last) == (Case(2, {"account_id": "a\nb"}), Case(8, {"account_id": long}))
+    assert [case.line for case in bad] == [4, 5, 6, 7]
+    for case, cause in zip(bad, ["1 cell", "`now` should be", "UTF-8", "quote"], strict=True):
+        assert cause in case.problem
+
+
+def test_jsonl(write):
+    lines = '{"days": null}\n\n{oops\n[1]\n{"days": 1, "DAYS": 2}\n{"Account_Id": 5, "note": 1}'
+    ignored = []
+    first, *bad, last = read_cases(write(lines, "c.jsonl"), INPUTS, on_ignored=ignored.append)
+    assert (first, last) == (Case(1), Case(6, {"account_id": 5}))
+    assert [case.line for case in bad if case.problem] == [3, 4, 5]
+    assert ignored == [["note"]]
+
+
+def test_parquet(tmp_path):
+    path = tmp_path / "cases[1].parquet"
+    rows = "SELECT 'a' AS ACCOUNT_ID, nullif(range, 0) AS days, TIMESTAMP '2026-01-31 09:00' AS now"
+    duckdb.connect().execute(f"COPY ({rows} FROM range(3000)) TO '{path}'")
+    cases = list(read_cases(path, INPUTS))
+    assert cases[0] == Case(1, {"account_id": "a"}, NOW)
+    assert cases[-1] == Case(3000, {"account_id": "a", "days": 2999}, NOW)
+    assert count_cases(path) == 3000
+
+
+def test_other_columns_are_reported_once(write):
+    ignored = []
+    path = write("row,account_id,account_ip,label\n1,a,,x\n2,b,,y\n")
+    assert len(list(read_cases(path, INPUTS, on_ignored=ignored.append))) == 2
+    assert ignored == [["row", "account_ip", "label"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        ("", "c.csv", "no header"),
+        ("", "c.jsonl", "is empty"),
+        ("account_id\n", "c.xlsx", "unknown ending"),
+        ("account_id, Account_ID\n", "c.csv", "twice"),
+        ("days\n1\n", "c.csv", "no column for the required input `account_id`"),
+        ("Account Id\n", "c.csv", "did you mean `account_id`"),
+        ("account_id,day\n", "c.csv", "did you mean `days`"),
+        ("account_id,nwo\n", "c.csv", "did you mean `now`"),
+        ('{"account_id": 1}\n{"expected_lable": 1}', "c.jsonl", "did you mean `expected_label`"),
+        ('[{"account_id": 1}]', "c.jsonl", "line 1 is not a JSON object"),
+        ("account_id\n", "c.parquet", "cannot be read as Parquet"),
+    ],
+)
+def test_faults_of_the_file_come_before_any_case(write, content, name, cause):
+    with pytest.raises(CasesError, match=f"{name}`: .*{cause}"):
+        read_cases(write(content, name), INPUTS)
+
+
+def test_a_missing_file(tmp_path):
+    assert count_cases(tmp_path / "c.csv") is None
+    with pytest.raises(CasesError, match="no such file"):
+        read_cases(tmp_path / "c.csv", INPUTS)
