@@ -56,7 +56,9 @@ def _check_depth(tree: Node) -> None:
     stack = [(tree, 0, 0)]
     while stack:
         node, brackets, operators = stack.pop()
-        brackets += isinstance(node, nodes.Group | nodes.Call | nodes.ListOf | nodes.Not | nodes.Minus)
+        brackets += isinstance(
+            node, nodes.Group | nodes.Call | nodes.ListOf | nodes.Not | nodes.Minus
+        )
         if isinstance(node, nodes.Not | nodes.Minus) and isinstance(node.operand, nodes.Group):
             brackets -= 1
         operators += not isinstance(node, nodes.Group)

@@ -42,7 +42,9 @@ def explain_syntax_error(text: str, position: int) -> ParseError:
     """Return the error for `text`, which stopped making sense at `position`."""
     pieces = list(_PIECE.finditer(text))
     if not pieces:
-        return ParseError("this expression is empty", (0, 0), "write a test, like `logins.failed > 3`")
+        return ParseError(
+            "this expression is empty", (0, 0), "write a test, like `logins.failed > 3`"
+        )
     before = [piece for piece in pieces if piece.end() <= position]
     opened = []
     for piece in before:
@@ -63,7 +65,9 @@ def _ended_early(text: str, last: re.Match[str], opened: list[re.Match[str]]) ->
         return ParseError(f"this `{bracket[0]}` is never closed", bracket.span(), help)
     if last[0].lower() == "is" or re.search(r"\bis\s+not\s*$", text, re.I):
         return ParseError("`is` must be followed by `null` or `not null`", last.span())
-    return ParseError(f"something is missing after `{last[0]}`", last.span(), "finish it or remove it")
+    return ParseError(
+        f"something is missing after `{last[0]}`", last.span(), "finish it or remove it"
+    )
 
 
 def _bad_quote(text: str, here: re.Match[str]) -> ParseError | None:
@@ -111,7 +115,9 @@ def _misplaced(
         help = "a column is `query.column`, a number is like `0.5`, and other text needs quotes"
         return ParseError(f"`{found}` is neither a column nor a number", span, help)
     if not (found[0].isalnum() or found[0] in "_.'\"()[],+-*/=!<>&|"):
-        return ParseError(f"`{found}` cannot be used here", span, "if it is part of a text, add quotes")
+        return ParseError(
+            f"`{found}` cannot be used here", span, "if it is part of a text, add quotes"
+        )
     if not before or previous in _NEEDS_OPERAND:
         return _missing_operand(here, previous)
     return _missing_operator(text, here, previous, opened)
@@ -120,9 +126,13 @@ def _misplaced(
 def _missing_operand(here: re.Match[str], previous: str) -> ParseError:
     found = here[0]
     if (previous, found) == ("(", "*"):
-        return ParseError("`*` cannot be counted", here.span(), "name the query, like `count(logins)`")
+        return ParseError(
+            "`*` cannot be counted", here.span(), "name the query, like `count(logins)`"
+        )
     if previous == "not" and (found in _COMPARISONS or found.lower() == "null"):
-        return ParseError(f"`not` cannot go before `{found}`", here.span(), "use `!=` or `is not null`")
+        return ParseError(
+            f"`not` cannot go before `{found}`", here.span(), "use `!=` or `is not null`"
+        )
     if previous in ("and", "or"):
         help = "each test names its own column, like `logins.failed > 1 and logins.failed < 5`"
         return ParseError(f"a value is missing before `{found}`", here.span(), help)

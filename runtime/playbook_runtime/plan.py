@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.values import Type
 
+FactorName = Literal["evidence_completeness", "signal_strength", "signal_agreement", "data_quality"]
+
 
 class InputField(NamedTuple):
     """One input of a case. `parameter` is its name in SQL, and `default` is in JSON form."""
@@ -42,7 +44,6 @@ class Sql(NamedTuple):
     fragments: tuple[str, ...]
     slots: tuple[Slot, ...]
     dialect: str | None = None  # named by the author, and so enforced
-    read_as: str = ""  # the dialect that parsed it
 
 
 class Query(NamedTuple):
@@ -123,7 +124,7 @@ class Policy(NamedTuple):
 class Factor(NamedTuple):
     """One of the four parts of grounded confidence. A formula replaces the built-in measure."""
 
-    name: Literal["evidence_completeness", "signal_strength", "signal_agreement", "data_quality"]
+    name: FactorName
     weight: float
     formula: Expr | None = None
 

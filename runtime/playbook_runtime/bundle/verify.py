@@ -36,7 +36,10 @@ def verify(plan: Plan) -> None:
 
     queries = {query.id for query in plan.queries}
     many = {query.id for query in plan.queries if not query.one_row}
-    leaves = {Expr("now", "datetime"), *(Expr("variable", "float", (), v) for v in FORMULA_VARIABLES)}
+    leaves = {
+        Expr("now", "datetime"),
+        *(Expr("variable", "float", (), v) for v in FORMULA_VARIABLES),
+    }
     leaves |= {Expr("input", field.type, (), field.name) for field in plan.inputs}
     leaves |= {
         Expr("column", column.type, (), (query.id, column.name))
@@ -80,7 +83,9 @@ def _verify_references(plan: Plan) -> None:
         types = columns.get(source.query)
         _require(
             types is not None
-            and (source.observed_at is None or types.get(source.observed_at) in ("date", "datetime"))
+            and (
+                source.observed_at is None or types.get(source.observed_at) in ("date", "datetime")
+            )
             and (source.confidence is None or types.get(source.confidence) in NUMERIC),
             "an evidence source",
         )

@@ -96,7 +96,9 @@ def give(value: ast.expr) -> ast.stmt:
 def function(parameters: list[str], body: list[ast.stmt], names: dict[str, Any]) -> Any:
     """Compile a function that can see `names` and nothing else, not even Python's builtins."""
     arguments = ast.arguments([], [ast.arg(p, **AT) for p in parameters], None, [], [], None, [])
-    definition = ast.FunctionDef(name="evaluate", args=arguments, body=body, decorator_list=[], **AT)
+    definition = ast.FunctionDef(
+        name="evaluate", args=arguments, body=body, decorator_list=[], **AT
+    )
     scope = {**names, "__builtins__": {}}
     exec(compile(ast.Module([definition], []), "<playbook>", "exec"), scope)
     return scope["evaluate"]

@@ -57,7 +57,9 @@ def measure_confidence(case: Case, opinion: Opinion) -> Confidence:
     if opinion.evidence_missing or unmet_evidence_types(case):
         completeness *= 1 - scoring.missing_evidence_penalty
     strength = min(1.0, min(1.0, sum(sizes) / 10) + additional * scoring.additional_query_bonus)
-    quality = max(0.0, 1 - 0.2 * failed) * (1 - min(0.3, 0.3 * _share(sizes.count(0), len(baseline))))
+    quality = max(0.0, 1 - 0.2 * failed) * (
+        1 - min(0.3, 0.3 * _share(sizes.count(0), len(baseline)))
+    )
     factors = {
         "evidence_completeness": completeness,
         "signal_strength": strength,

@@ -41,7 +41,9 @@ class Fetcher:
 
         def request(query_id: str) -> EvidenceRequest:
             timeout = min(self._timeout, deadline - time.monotonic())
-            return EvidenceRequest(self._queries[query_id], parameters, now, timeout, self._max_rows)
+            return EvidenceRequest(
+                self._queries[query_id], parameters, now, timeout, self._max_rows
+            )
 
         if self._inline:
             return [self._run(request(query_id)) for query_id in ids]

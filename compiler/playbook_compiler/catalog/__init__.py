@@ -1,0 +1,1 @@
+"""The catalog: pre-approved SQL queries, their headers, parameters, columns and lock file."""

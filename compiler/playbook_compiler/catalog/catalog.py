@@ -1,0 +1,146 @@
+"""The queries that one playbook can see."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from playbook_compiler.catalog.columns import outputs_of, returns_one_row
+from playbook_compiler.catalog.headers import Entry, read_entries
+from playbook_compiler.catalog.lock import digest_of, read_lock
+from playbook_compiler.catalog.schema import NO_SCHEMA, parse_schema, unknown_columns
+from playbook_compiler.catalog.statement import Statement, StatementError, parse_statement, span_of
+from playbook_compiler.diagnostics import Report
+from playbook_compiler.project import Project
+from playbook_compiler.source import Files, Place
+from playbook_runtime.errors import shorten
+from playbook_runtime.values import Type
+
+
+@dataclass
+class ColumnInfo:
+    """A column. While its type is `any`, the playbook's use of it may still give it one."""
+
+    name: str
+    type: Type = "any"
+    place: Place | None = None
+    may_be_boolean: bool = False
+    typed_by_use: bool = False
+
+
+@dataclass
+class CatalogQuery:
+    """A query whose SQL is sound."""
+
+    statement: Statement
+    dialect: str | None
+    columns: dict[str, ColumnInfo]  # by name in small letters
+    all_columns_known: bool
+    one_row: bool
+
+
+class Catalog:
+    """Reads every header at once, and a query's SQL only when it is asked for."""
+
+    def __init__(self, project: Project, files: Files, dialect: str | None, report: Report) -> None:
+        self._project = project
+        self._report = report
+        self._dialect = dialect
+        self._schema = NO_SCHEMA
+        self._locked = read_lock(project.lock, files, report)
+        self.entries: dict[str, dict[str, Entry]] = {}  # by id, then version
+        self.digests: dict[str, str] = {}  # of the entries that have been checked
+        self._unnamed: set[str] = set()
+        folder = project.nearest("catalog")
+        paths = files.under(folder, ".sql") if folder else []
+        paths += [project.own_catalog] if files.exists(project.own_catalog) else []
+        self.is_empty = True
+        for path in paths:
+            if path.parent == folder and path.name.lower() == "schema.sql":
+                self._read_schema(path, files)
+            else:
+                self.is_empty = False
+                self._read_entries(path, files)
+
+    def may_hide(self, catalog_id: str) -> bool:
+        """Say whether a fault already reported may be why this query cannot be found."""
+        own = self._project.own_catalog.stem
+        versions = self.entries.get(catalog_id, {}).values()
+        return bool({catalog_id, own} & self._unnamed) or any(entry.broken for entry in versions)
+
+    def check_lock(self, entry: Entry) -> None:
+        """Report an entry that was edited after its version was built."""
+        key, path = f"{entry.id}@{entry.version}", entry.place.source.path
+        home = path if path == self._project.own_catalog else self._project.nearest("catalog")
+        # One lock may serve several catalogs, so a key says where its query lives.
+        assert home is not None
+        where = Path(os.path.relpath(home, self._project.lock.parent)).as_posix()
+        key = key if where == "catalog" else f"{where}:{key}"
+        self.digests[key] = digest_of(entry)
+        if self._locked.get(key, self.digests[key]) != self.digests[key]:
+            help = (
+                "give the changed query a new version, or undo the change; if this version was "
+                "never released, delete its line from playbookc.lock"
+            )
+            message = f"`{entry.id}@{entry.version}` has changed since it was built"
+            self._report.add("version-reused", entry.place, message, help)
+
+    def analyse(self, entry: Entry) -> CatalogQuery | None:
+        """Check an entry's SQL. None means that a fault has been reported."""
+        dialect = entry.dialect or self._dialect
+        try:
+            statement = parse_statement(entry.sql.text, dialect)
+        except StatementError as error:
+            self._report.add(error.code, within(entry.sql, error.span), str(error), error.help)
+            return None
+        for column, choices in unknown_columns(statement.tree, self._schema):
+            place = within(entry.sql, span_of(column.this))
+            message = f"schema.sql has no column {shorten(column.name)} in this query's tables"
+            self._report.unknown("unknown-column", place, message, column.name, choices, "columns")
+        outputs, all_known = outputs_of(statement, self._schema)
+        columns: dict[str, ColumnInfo] = {}
+        for output in outputs:
+            place = within(entry.sql, output.span)
+            if output.name.lower() in columns:
+                message = f"this query returns two columns called {shorten(output.name)}"
+                self._report.add("duplicate-id", place, message, "rename one with `AS`")
+            info = ColumnInfo(output.name, output.type, place, output.may_be_boolean)
+            columns[output.name.lower()] = info
+        for place, kind in entry.columns:
+            selected = columns.get(place.text.lower())
+            if selected is None and all_known:
+                message = f"the query selects no column called {shorten(place.text)}"
+                names = [output.name for output in outputs]
+                self._report.unknown("catalog-header", place, message, place.text, names, "columns")
+            name = selected.name if selected else place.text
+            columns[name.lower()] = ColumnInfo(name, kind, selected.place if selected else place)
+        one_row = returns_one_row(statement.tree) if entry.one_row is None else entry.one_row
+        return CatalogQuery(statement, dialect, columns, all_known or bool(entry.columns), one_row)
+
+    def _read_schema(self, path: Path, files: Files) -> None:
+        if (source := self._report.read(files, path)) is not None:
+            try:
+                self._schema = parse_schema(source.text, self._dialect)
+            except StatementError as error:
+                self._report.add(error.code, Place(source, *error.span), str(error), error.help)
+
+    def _read_entries(self, path: Path, files: Files) -> None:
+        source = self._report.read(files, path)
+        if source is None:
+            self._unnamed.add(path.stem)
+            return
+        for entry in read_entries(source, self._report):
+            if entry.broken:
+                self._unnamed.update((path.stem, entry.id.lower()))
+            if not entry.id:
+                continue
+            first = self.entries.setdefault(entry.id, {}).setdefault(entry.version, entry)
+            if first is not entry:
+                help = f"it is also in {first.place.source.path}; change the id or version of one"
+                message = f"the catalog has `{entry.id}@{entry.version}` twice"
+                self._report.add("duplicate-id", entry.place, message, help)
+
+
+def within(sql: Place, span: tuple[int, int] | None) -> Place:
+    """Return the place in its file of a range of a query's SQL, or else of the SQL's start."""
+    start, end = span or (0, 1)
+    return Place(sql.source, sql.start + start, sql.start + end)

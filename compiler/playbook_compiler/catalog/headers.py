@@ -1,0 +1,197 @@
+"""Splits a catalog file into entries, and reads the headers above each one's SQL."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from playbook_compiler.catalog.dialects import DIALECTS, dialect_named
+from playbook_compiler.diagnostics import Fix, Report, closest
+from playbook_compiler.documents.fields import FLOATING, version_problem
+from playbook_compiler.source import Place, Source
+from playbook_runtime.errors import shorten
+from playbook_runtime.values import Type
+
+_KEYS = ("catalog_id", "version", "description", "dialect", "columns", "rows", "bundle")
+_TYPES: dict[str, Type] = {
+    "string": "string", "integer": "integer", "float": "float", "boolean": "boolean",
+    "date": "date", "datetime": "datetime",
+}  # fmt: skip
+_SQL_TYPES = {
+    "text": "string", "varchar": "string", "str": "string", "int": "integer", "bigint": "integer",
+    "double": "float", "real": "float", "number": "float", "numeric": "float", "decimal": "float",
+    "bool": "boolean", "timestamp": "datetime", "timestamptz": "datetime",
+}  # fmt: skip
+_COMMENT = re.compile(r"\s*+(?:--(?P<line>[^\r\n]*)|/\*.*?\*/)", re.DOTALL)
+_HEADER = re.compile(r"\s*([A-Za-z][\w-]*)\s*:\s*(.*)")
+# A further entry starts with its own `catalog_id`, after the semicolon that ends the one before.
+_LEXEME = re.compile(
+    r"""--[^\r\n]*|/\*.*?(?:\*/|\Z)|'[^']*'?|"[^"]*"?|(\$\w*\$).*?(?:\1|\Z)|;""", re.DOTALL
+)
+
+
+@dataclass
+class Entry:
+    """A query, or a bundle of queries, as its file has it."""
+
+    id: str
+    version: str
+    place: Place  # of the id
+    sql: Place
+    description: str = ""
+    dialect: str | None = None
+    one_row: bool | None = None
+    columns: list[tuple[Place, Type]] = field(default_factory=list)
+    members: list[Place] | None = None
+    broken: bool = False  # a fault in its headers has been reported
+
+
+def id_problem(catalog_id: str) -> tuple[str, str, str] | None:
+    """Return the code, message and help for text that cannot be a query's id."""
+    if catalog_id.lower() in FLOATING:
+        help = "name a query and its exact version, like `logins@1.0.0`"
+        return "floating-version", f"`{catalog_id}` cannot be a query's id", help
+    if catalog_id == "input":
+        return "invalid-value", "`input` cannot be a query's id", "rules use it for a case's inputs"
+    if not re.fullmatch(r"[a-z0-9_]+", catalog_id):
+        help = "use small letters, digits and `_`, like `recent_logins`"
+        return "invalid-value", f"{shorten(catalog_id)} cannot be a query's id", help
+    return None
+
+
+def read_entries(source: Source, report: Report) -> Iterator[Entry]:
+    """Yield the entries of a file. One whose id or version is missing has it empty."""
+    start = 0
+    while start < len(source.text):
+        headers, sql_start, sound = _read_headers(source, start, report)
+        ends_at_header = source.text.startswith("--", sql_start)
+        start = sql_start if ends_at_header else _end_of_sql(source.text, sql_start)
+        sql = Place(source, sql_start, sql_start + len(source.text[sql_start:start].rstrip()))
+        if headers or sql.text:
+            entry = _entry(headers, sql, report)
+            entry.broken |= not sound
+            yield entry
+
+
+def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str, Place], int, bool]:
+    """Return the place of each header's value, where the SQL starts, and whether all was well."""
+    headers: dict[str, Place] = {}
+    sound, last = True, ""
+    while comment := _COMMENT.match(source.text, start):
+        line, offset = (comment["line"] or "").rstrip(), comment.start("line")
+        header = _HEADER.fullmatch(line)
+        key = header[1].lower() if header else ""
+        if key == "catalog_id" and key in headers and "bundle" in headers:
+            return headers, offset - 2, sound
+        start = comment.end()
+        if header is None:
+            if line and last in ("columns", "bundle") and headers[last].text.endswith(","):
+                headers[last] = Place(source, headers[last].start, offset + len(line))
+            continue
+        place, last = Place(source, offset + header.start(1), offset + header.end(1)), ""
+        if key in headers:
+            help = f"it is also on line {headers[key].line}; keep one of the two"
+            report.add("catalog-header", place, f"the header `{key}` is repeated", help)
+            sound = False
+            continue
+        if key not in _KEYS:
+            # Other `name: text` comments are the author's own notes.
+            if closest(key, _KEYS, 0.8) is None:
+                continue
+            message = f"`{header[1]}` is not a header"
+            key = (
+                report.unknown("catalog-header", place, message, header[1], _KEYS, "headers") or ""
+            )
+            sound = False
+        headers[key], last = Place(source, offset + header.start(2), offset + header.end(2)), key
+    rest = source.text[start:]
+    return headers, start + len(rest) - len(rest.lstrip()), sound
+
+
+def _end_of_sql(text: str, start: int) -> int:
+    for lexeme in _LEXEME.finditer(text, start):
+        if lexeme[0] == ";":
+            after = lexeme.end()
+            while comment := _COMMENT.match(text, after):
+                if re.match(r"(?i)\s*catalog_id\s*:", comment["line"] or ""):
+                    return lexeme.end()
+                after = comment.end()
+    return len(text)
+
+
+def _entry(headers: dict[str, Place], sql: Place, report: Report) -> Entry:
+    values = {key: place.text for key, place in headers.items()}
+    first_word = Place(
+        sql.source, sql.start, sql.start + len(re.split(r"\s", sql.text, maxsplit=1)[0])
+    )
+    place = headers.get("catalog_id") or next(iter(headers.values()), first_word)
+    entry = Entry(values.get("catalog_id", ""), values.get("version", ""), place, sql)
+    entry.description = values.get("description", "")
+
+    def fault(code: str, where: Place, message: str, help: str | None = None) -> None:
+        report.add(code, where, message, help)
+        entry.broken = True
+
+    if missing := [key for key in ("catalog_id", "version") if not values.get(key)]:
+        example = {"catalog_id": "`-- catalog_id: logins`", "version": "`-- version: 1.0.0`"}
+        help = f"add {' and '.join(example[key] for key in missing)} above the SQL"
+        fault("catalog-header", place, f"this query has no `{'` or `'.join(missing)}`", help)
+    for key, check in (("catalog_id", id_problem), ("version", version_problem)):
+        if values.get(key) and (found := check(values[key])):
+            code = "catalog-header" if found[0] == "invalid-value" else found[0]
+            fault(code, headers[key], *found[1:])
+    if "dialect" in headers:
+        entry.dialect = dialect_named(name := values["dialect"])
+        if entry.dialect is None:
+            message = f"{shorten(name)} is not an SQL dialect"
+            report.unknown(
+                "catalog-header", headers["dialect"], message, name, DIALECTS, "dialects"
+            )
+            entry.broken = True
+    if "rows" in headers:
+        entry.one_row = values["rows"].lower() == "one"
+        if values["rows"].lower() not in ("one", "many"):
+            fault("catalog-header", headers["rows"], "`rows` should be `one` or `many`")
+    if "columns" in headers:
+        entry.broken |= not _read_columns(headers["columns"], entry, report)
+    if "bundle" in headers:
+        entry.members = _items(headers["bundle"])
+        if sql.text or not entry.members:
+            help = "write `-- bundle: a@1.0.0, b@1.0.0`, and keep each query in a file of its own"
+            fault(
+                "catalog-header", headers["bundle"], "a bundle lists queries, and has no SQL", help
+            )
+    elif not sql.text and not missing:
+        fault("sql-syntax", place, "there is no SQL below these headers", "add a SELECT statement")
+    return entry
+
+
+def _items(header: Place) -> list[Place]:
+    """Split a header at its commas, leaving out the `--` of any further lines."""
+    found = re.finditer(r"[^,\s-](?:[^,\r\n]*[^,\s])?", header.text)
+    return [Place(header.source, header.start + m.start(), header.start + m.end()) for m in found]
+
+
+def _read_columns(header: Place, entry: Entry, report: Report) -> bool:
+    items, seen = _items(header), set()
+    for item in items:
+        name, *rest = item.text.split()
+        name_place = Place(item.source, item.start, item.start + len(name))
+        if len(rest) != 1:
+            help = "write `name type` with commas between, like `country string, failed integer`"
+            report.add(
+                "catalog-header", item, f"{shorten(item.text)} is not a name and a type", help
+            )
+        elif name.lower() in seen:
+            report.add("catalog-header", name_place, f"the column {shorten(name)} is listed twice")
+        elif (word := rest[0].lower()) not in _TYPES:
+            place = Place(item.source, item.end - len(rest[0]), item.end)
+            message = f"{shorten(rest[0])} is not a column type"
+            if word in _SQL_TYPES:
+                meant = _SQL_TYPES[word]
+                report.add("catalog-header", place, message, f"write `{meant}`", Fix(meant, True))
+            else:
+                report.unknown("catalog-header", place, message, rest[0], _TYPES, "types")
+        else:
+            entry.columns.append((name_place, _TYPES[word]))
+        seen.add(name.lower())
+    return len(entry.columns) == len(items)

@@ -1,0 +1,46 @@
+"""The lock file: a digest of each query version, so that a version never changes its meaning."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from playbook_compiler.catalog.headers import Entry
+from playbook_compiler.diagnostics import Report
+from playbook_compiler.source import Files, Place
+
+_FORMAT_VERSION = 1
+
+
+def digest_of(entry: Entry) -> str:
+    """Digest all that decides a query's rows. Its description and its line ends do not."""
+    meaning = [
+        [line.rstrip() for line in entry.sql.text.replace("\r\n", "\n").split("\n")],
+        entry.dialect,
+        entry.one_row,
+        [(place.text, kind) for place, kind in entry.columns],
+        [member.text for member in entry.members or []],
+    ]
+    return "sha256:" + hashlib.sha256(json.dumps(meaning).encode()).hexdigest()
+
+
+def read_lock(path: Path, files: Files, report: Report) -> dict[str, str]:
+    """Return the digests by `id@version`; none if there is no lock file yet."""
+    if not files.exists(path) or (source := report.read(files, path)) is None:
+        return {}
+    try:
+        content = json.loads(source.text)
+        if content["format_version"] > _FORMAT_VERSION:
+            message = "this lock file was written by a newer release"
+            report.add("invalid-value", Place(source), message, "upgrade playbookc")
+            return {}
+        return {key: str(digest) for key, digest in content["queries"].items()}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        help = "restore it from version control; in a merge conflict, keep the lines of both sides"
+        report.add("invalid-value", Place(source), "this lock file is damaged", help)
+        return {}
+
+
+def format_lock(digests: dict[str, str]) -> bytes:
+    """Return a lock file, with a line for each query version."""
+    content = {"format_version": _FORMAT_VERSION, "queries": digests}
+    return json.dumps(content, indent=2, sort_keys=True).encode() + b"\n"

@@ -1,0 +1,57 @@
+"""Translates a bundle's SQL to another dialect. This can change answers, so only on request."""
+
+import re
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, SqlglotError
+
+from playbook_compiler.catalog.dialects import GUESSES
+from playbook_runtime import Bundle
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.plan import Query, Sql
+
+_MARK = "playbookc_slot_"
+
+
+def transpile(bundle: Bundle, dialect: str) -> Bundle:
+    """Return a bundle whose queries are in `dialect`, or raise PlaybookError."""
+    queries = tuple(_transpile_query(query, dialect) for query in bundle.plan.queries)
+    return Bundle(bundle.plan._replace(queries=queries))
+
+
+def parse_with_marks(sql: Sql) -> tuple[exp.Expr, str]:
+    """Return the tree of `sql`, with a marked column for each slot, and the dialect that read it."""
+    marks = [f"{_MARK}{index}_" for index in range(len(sql.slots))]
+    text = "".join(
+        piece for pair in zip(sql.fragments, [*marks, ""], strict=True) for piece in pair
+    )
+    readings = []
+    for guess in (sql.dialect,) if sql.dialect else GUESSES:
+        try:
+            readings.append((sqlglot.parse_one(text, read=guess), guess))
+        except SqlglotError:
+            continue
+    if not readings:
+        raise SqlglotError("it cannot be read")
+    # With no dialect named, the one that knows most of the functions is the author's.
+    return min(readings, key=lambda reading: len(list(reading[0].find_all(exp.Anonymous))))
+
+
+def _transpile_query(query: Query, dialect: str) -> Query:
+    if query.sql is None or query.sql.dialect == dialect:
+        return query
+    try:
+        tree, _ = parse_with_marks(query.sql)
+        for column in list(tree.find_all(exp.Column)):
+            # Told nothing, translators take the clock for a date and drop its time.
+            index = re.fullmatch(rf"{_MARK}(\d+)_", column.name)
+            if index and query.sql.slots[int(index[1])].type == "datetime":
+                column.replace(exp.cast(column.copy(), "timestamp"))
+        text = tree.sql(dialect, pretty=True, unsupported_level=ErrorLevel.RAISE)
+    except SqlglotError as error:
+        reason = str(error).splitlines()[0]
+        raise PlaybookError(f"`{query.id}` cannot be translated to {dialect}: {reason}") from None
+    pieces = re.split(rf"(?i){_MARK}(\d+)_", text)
+    slots = tuple(query.sql.slots[int(index)] for index in pieces[1::2])
+    return query._replace(sql=Sql(tuple(pieces[::2]), slots, dialect))

@@ -1,0 +1,1 @@
+"""The checker: cross-references, types and row binding. Its output is a typed Plan."""

@@ -1,0 +1,154 @@
+"""Checks tests: comparisons, text tests, null tests and `in`."""
+
+from functools import lru_cache
+
+from playbook_compiler.checker.context import Context, build, failed
+from playbook_compiler.checker.declarations import REGEX_HELP
+from playbook_compiler.checker.inference import is_bare_word
+from playbook_compiler.checker.names import check_bare_word
+from playbook_compiler.checker.scope import ERROR, Items
+from playbook_grammar import nodes
+from playbook_runtime.expressions.operations import matcher
+from playbook_runtime.expressions.signatures import ORDERED, common_type
+from playbook_runtime.expressions.tree import NULL, TRUE, Expr, Op, join, negate
+from playbook_runtime.values import TYPE_WORDS, convert
+
+_ORDERINGS: dict[str, Op] = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_TEXT_TESTS: dict[str, Op] = {
+    "contains": "contains", "starts_with": "starts_with", "ends_with": "ends_with"
+}  # fmt: skip
+
+
+def check_comparison(context: Context, node: nodes.Comparison) -> Expr:
+    """Return a `test` node."""
+    left = context.value(node.left)
+    if node.op == "in":
+        predicate = _membership(context, node, left)
+    else:
+        if isinstance(node.right, nodes.Name) and is_bare_word(node, context.scope):
+            right = check_bare_word(context, left, node.right)
+        else:
+            right = context.value(node.right)
+        if failed(left, right):
+            return ERROR
+        if node.op in ("==", "!=", "is"):
+            predicate = _equality(context, node, left, right)
+        elif node.op in _ORDERINGS:
+            predicate = _ordering(context, node, left, right)
+        else:
+            predicate = _text_test(context, node, left, right)
+    if predicate is ERROR:
+        return ERROR
+    return context.test(node, negate(predicate) if node.negated or node.op == "!=" else predicate)
+
+
+def _equality(context: Context, node: nodes.Comparison, left: Expr, right: Expr) -> Expr:
+    if left.type == right.type != "null":
+        return Expr("eq", "boolean", (left, right))
+    if NULL in (left, right):
+        return build("is_null", right if left == NULL else left)
+    sides = context.alike(node, (node.left, node.right), (left, right))
+    return ERROR if sides is None else build("eq", *sides)
+
+
+def _ordering(context: Context, node: nodes.Comparison, left: Expr, right: Expr) -> Expr:
+    if left.type == right.type and left.type in ORDERED:
+        return Expr(_ORDERINGS[node.op], "boolean", (left, right))
+    if NULL in (left, right):
+        message = f"`{node.op}` is never true beside `null`"
+        return context.error("type-mismatch", node, message, "use `is null` or `is not null`")
+    sides = context.alike(node, (node.left, node.right), (left, right))
+    if sides is None:
+        return ERROR
+    if sides[0].type not in ORDERED:
+        message = (
+            f"`{node.op}` compares numbers and times, "
+            f"but {context.quoted(node.left)} is {TYPE_WORDS[sides[0].type]}"
+        )
+        help = context.typing_help(left, right) or "use `==`, `!=` or `in`"
+        return context.error("type-mismatch", node, message, help)
+    return build(_ORDERINGS[node.op], *sides)
+
+
+def _text_test(context: Context, node: nodes.Comparison, left: Expr, right: Expr) -> Expr:
+    for side, value in ((node.left, left), (node.right, right)):
+        if value.type != "string":
+            said = f"{context.quoted(side)} is {TYPE_WORDS[value.type]}"
+            message = f"`{node.op}` works on text, but {said}"
+            return context.error("type-mismatch", side, message, context.typing_help(value))
+    if node.op in _TEXT_TESTS:
+        return build(_TEXT_TESTS[node.op], left, right)
+    if right.op != "const":
+        message = "a pattern must be text in quotes, so that it can be checked before any run"
+        return context.error(
+            "invalid-regex", node.right, message, "to find a value, use `contains`"
+        )
+    try:
+        matcher(right.value)
+    except ValueError as error:
+        message = f"this pattern is not valid: {error}"
+        return context.error("invalid-regex", node.right, message, REGEX_HELP)
+    return build("matches", left, value=right.value)
+
+
+def check_list(context: Context, node: nodes.ListOf) -> Items | Expr:
+    """Sort a list's items into constants, which are looked up at once, and others."""
+    values = context.alike(node, node.items, [context.value(item) for item in node.items])
+    if values is None:
+        return ERROR
+    constants = [value for value in values if value.op == "const" and value != NULL]
+    others = tuple(value for value in values if value.op != "const" or value == NULL)
+    kind = common_type(value.type for value in constants)
+    assert kind is not None
+    return Items(kind, frozenset(value.value for value in constants), others)
+
+
+def _membership(context: Context, node: nodes.Comparison, left: Expr) -> Expr:
+    right = context.anything(node.right)
+    if failed(left, right):
+        return ERROR
+    if isinstance(right, Items):
+        return _in_list(context, node, left, right)
+    column = right.args[0] if right.op == "midnight" else right
+    if column.op == "column":
+        right = build("values", right, TRUE, value=column.value[0])
+        context.scope.has_memberships = True
+    if right.op != "values":
+        help = "to look inside text, use `contains`; to compare with one value, use `==`"
+        message = (
+            f"`in` needs a list or a query's column, but {context.quoted(node.right)} is one value"
+        )
+        return context.error("type-mismatch", node.right, message, help)
+    sides = context.alike(node, (node.left, node.right), (left, right))
+    return ERROR if sides is None else build("in", *sides)
+
+
+def _in_list(context: Context, node: nodes.Comparison, left: Expr, items: Items) -> Expr:
+    kind, constants = items.type, items.constants
+    if left.type == "datetime" and kind == "string":
+        try:
+            kind, constants = "datetime", _as_times(constants)
+        except ValueError as error:
+            return context.error("type-mismatch", node.right, f"each item here {error}")
+    left = context.as_boolean(left) if kind == "boolean" else left
+    if common_type((left.type, kind)) is None:
+        message = (
+            f"{context.quoted(node.left)} is {TYPE_WORDS[left.type]}, "
+            f"but each item of {context.quoted(node.right)} is {TYPE_WORDS[kind]}"
+        )
+        help = context.typing_help(left) or "text goes in quotes, and numbers do not"
+        return context.error("type-mismatch", node, message, help)
+    if kind == "number":
+        # 1 and 1.0 are one member, and the bundle must not depend on which came first.
+        constants = frozenset(
+            int(c) if isinstance(c, float) and c.is_integer() else c for c in constants
+        )
+    tests = [_equality(context, node, left, item) for item in items.others]
+    if constants or not tests:
+        tests.insert(0, build("in", left, Expr("list", kind, value=constants)))
+    return ERROR if failed(*tests) else join("or", tests)
+
+
+@lru_cache(maxsize=8)
+def _as_times(texts: frozenset[object]) -> frozenset[object]:
+    return frozenset(convert(text, "datetime") for text in sorted(map(str, texts)))

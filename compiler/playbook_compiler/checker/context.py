@@ -1,0 +1,170 @@
+"""The state of checking one expression, and the type rules that all its parts share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from playbook_compiler.checker.scope import ERROR, Items, Scope, Site
+from playbook_compiler.diagnostics import Fix
+from playbook_grammar.nodes import Node
+from playbook_runtime.errors import shorten
+from playbook_runtime.expressions.signatures import common_type, result_type
+from playbook_runtime.expressions.tree import NULL, Expr, Op, negate, walk
+from playbook_runtime.values import NUMERIC, TYPE_WORDS, convert
+
+_CONDITIONS = {"test", "and", "or", "not", "any", "all", "const"}
+_ZERO = Expr("const", "integer", value=0)
+
+
+class Context:
+    """Each method that finds a fault reports it and returns ERROR."""
+
+    def __init__(self, scope: Scope, site: Site, check: Callable[["Context", Node], Expr | Items]):
+        self.scope = scope
+        self.site = site
+        self._check = check
+
+    def anything(self, node: Node) -> Expr | Items:
+        """Check a node that may also be a list, or a query's column of values."""
+        return self._check(self, node)
+
+    def value(self, node: Node) -> Expr:
+        """Check a node that must be one value."""
+        checked = self._check(self, node)
+        if isinstance(checked, Items) or checked.op == "values":
+            message = f"{self.quoted(node)} is a list, which can only stand after `in`"
+            help = "to ask whether a value is one of several, write `value in [...]`"
+            return self.error("type-mismatch", node, message, help)
+        return checked
+
+    def condition(self, node: Node) -> Expr:
+        """Check a node that must be true or false."""
+        checked = self.as_boolean(self.value(node))
+        if checked is ERROR or (checked.type == "boolean" and checked.op in _CONDITIONS):
+            return checked
+        if checked.type != "boolean":
+            example = {"string": "== 'text'", "datetime": "> now - 24h", "duration": "< 24h"}
+            text = f"{self.site.text(node)} {example.get(checked.type, '> 0')}"
+            message = f"{self.quoted(node)} is {TYPE_WORDS[checked.type]}, not a test"
+            return self.error("type-mismatch", node, message, f"compare it, like {shorten(text)}")
+        return self.test(node, build("is_true", checked))
+
+    def test(self, node: Node, predicate: Expr) -> Expr:
+        """Make a test of a predicate, which may speak of one row of one many-row query."""
+        if len(predicate.bare) > 1 and len(many := self.scope.many_rows(predicate)) > 1:
+            first, second = (column_of(predicate, query) for query in many[:2])
+            help = (
+                f"say which rows: look for a shared value with `{first} in {second}`, "
+                f"or reduce one side to a single value, like `max({second})`"
+            )
+            message = f"this test pairs rows of `{many[0]}` and `{many[1]}`, which each have many"
+            return self.error("ambiguous-row", node, message, help)
+        return Expr("test", "boolean", (predicate,))
+
+    def as_boolean(self, value: Expr) -> Expr:
+        """Read an inferred integer column, which other rules use as a number, as a boolean."""
+        if value.op == "column" and value.type in NUMERIC:
+            query, name = value.value
+            if self.scope.queries[query].columns[name.lower()].may_be_boolean:
+                missing = Expr("test", "boolean", (build("is_null", value),))
+                nonzero = Expr("test", "boolean", (negate(build("eq", value, _ZERO)),))
+                return build("if", missing, NULL, nonzero)
+        return value
+
+    def as_time(self, node: Node, value: Expr) -> Expr:
+        """Read a text literal as the time that it spells."""
+        if value.op != "const" or value.type != "string":
+            return value
+        try:
+            return Expr("const", "datetime", value=convert(value.value, "datetime"))
+        except ValueError:
+            help = "write a date like `'2026-01-31'`, or a time like `'2026-01-31T09:30:00Z'`"
+            return self.error("type-mismatch", node, f"{shorten(value.value)} is not a date", help)
+
+    def alike(
+        self, whole: Node, parts: Sequence[Node], values: Sequence[Expr]
+    ) -> list[Expr] | None:
+        """Bring values to one type, or report why they do not mix."""
+        types = {value.type for value in values}
+        if len(types) > 1 and "datetime" in types:
+            values = [self.as_time(part, value) for part, value in zip(parts, values, strict=True)]
+        elif len(types) > 1 and "boolean" in types:
+            values = [self.as_boolean(value) for value in values]
+        if failed(*values):
+            return None
+        typed = [(p, v) for p, v in zip(parts, values, strict=True) if v.type != "null"]
+        for part, value in typed[1:]:
+            if common_type((typed[0][1].type, value.type)) is None:
+                self.mismatch(whole, typed[0], (part, value))
+                return None
+        return list(values)
+
+    def mismatch(self, whole: Node, left: tuple[Node, Expr], right: tuple[Node, Expr]) -> Expr:
+        """Report two values that do not mix."""
+        said = [f"{self.quoted(node)} is {TYPE_WORDS[value.type]}" for node, value in (left, right)]
+        message = f"{said[0]}, but {said[1]}"
+        for (node, value), (_, other) in ((right, left), (left, right)):
+            if value.op == "const" and (fixed := _respelt(self.site.text(node), value, other)):
+                fix = Fix(self.site.scalar.escape(fixed))
+                return self.error("type-mismatch", node, message, f"write {shorten(fixed)}", fix)
+        return self.error("type-mismatch", whole, message, self.typing_help(left[1], right[1]))
+
+    def typing_help(self, *values: Expr) -> str | None:
+        """Say how to declare a column's type, if one of these has none or only a guessed one."""
+        for node in walk(*values):
+            if node.op == "column":
+                query, name = node.value
+                column = self.scope.queries[query].columns[name.lower()]
+                if column.type == "any" or column.typed_by_use:
+                    why = (
+                        "has no declared type"
+                        if column.type == "any"
+                        else "takes its type from its first use"
+                    )
+                    return f"`{query}.{name}` {why}; declare it above the SQL, like `-- columns: {name} integer`"
+        if any(value.type == "datetime" for value in values):
+            return "compare a time with a time, like `now - 24h`; durations need a unit"
+        return None
+
+    def error(
+        self, code: str, node: Node, message: str, help: str | None = None, fix: Fix | None = None
+    ) -> Expr:
+        """Report a fault at a node."""
+        self.scope.report.add(code, self.site.place(node.span), message, help, fix)
+        return ERROR
+
+    def quoted(self, node: Node) -> str:
+        """Return a node's text, for a message."""
+        return shorten(self.site.text(node))
+
+
+def build(op: Op, *args: Expr, value: Any = None) -> Expr:
+    """Build a node whose arguments are known to fit."""
+    kind = result_type(op, [arg.type for arg in args])
+    assert kind is not None, (op, args)
+    return Expr(op, kind, args, value)
+
+
+def failed(*values: object) -> bool:
+    """Say whether any of these has had a fault reported."""
+    return any(value is ERROR for value in values)
+
+
+def column_of(node: Expr, query: str) -> str:
+    """Return some `query.column` that `node` mentions, for an example."""
+    names = (each.value[1] for each in walk(node) if each.op == "column" and each.value[0] == query)
+    return f"{query}.{next(names, 'column')}"
+
+
+def _respelt(text: str, literal: Expr, other: Expr) -> str | None:
+    """Return the literal as the other side's type, if it is only written the wrong way."""
+    if other.type == "string" and literal.type in NUMERIC and text[:1] in "-.0123456789":
+        return f"'{text}'"
+    try:
+        if other.type == "boolean":
+            return "true" if convert(literal.value, "boolean") else "false"
+        if other.type in NUMERIC and literal.type == "string":
+            number = convert(literal.value, "number")
+            return None if number is None else str(number)
+    except ValueError:
+        pass
+    return None

@@ -1,0 +1,154 @@
+"""Checks what a playbook declares: ids, inputs, labels and the output contract."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from playbook_compiler.checker.scope import Scope
+from playbook_compiler.diagnostics import Report
+from playbook_compiler.documents.tree import Unquoted, resolve
+from playbook_compiler.documents.validation import BROKEN, KeyPath, Validated
+from playbook_compiler.playbook import Input, Playbook
+from playbook_runtime.errors import InputError, shorten
+from playbook_runtime.expressions.operations import matcher
+from playbook_runtime.plan import Contract, InputField
+from playbook_runtime.run.inputs import validate_input
+from playbook_runtime.values import to_json
+
+REGEX_HELP = "patterns are RE2, which has no lookaround and no backreferences"
+
+
+def check_ids(document: Validated[Playbook], report: Report) -> None:
+    """Report ids that occur twice in one list."""
+    playbook = document.value
+    logic, ontology = playbook.decision_logic, playbook.evidence_ontology
+    lists: list[tuple[KeyPath, str, Iterable[object]]] = [
+        (("input_context",), "field_name", playbook.input_context),
+        (("labels",), "label_id", playbook.labels),
+        (("decision_logic", "hard_rules"), "rule_id", logic.hard_rules),
+        (("decision_logic", "scoring_guidance"), "guidance_id", logic.scoring_guidance),
+        (("evidence_ontology", "evidence_types"), "evidence_id", ontology.evidence_types),
+        (("deep_dive_modules",), "module_id", playbook.deep_dive_modules),
+        (("guarantees",), "guarantee_id", playbook.guarantees),
+    ]
+    for index, dive in enumerate(playbook.deep_dive_modules):
+        for key in ("entry_conditions", "exit_conditions"):
+            lists.append((("deep_dive_modules", index, key), "condition_id", getattr(dive, key)))
+    for path, key, items in lists:
+        first: dict[str, int] = {}
+        for index, item in enumerate(items):
+            name = getattr(item, key)
+            if name in (None, BROKEN):
+                continue
+            # Replies and column headers are read in any letter case.
+            earlier = first.setdefault(name.lower() if len(path) == 1 else name, index)
+            if earlier != index:
+                line = document.root.at(*path, earlier, key).place.line
+                place = document.root.at(*path, index, key).place
+                help = f"it is also on line {line}; rename or remove one"
+                report.add(
+                    "duplicate-id", place, f"the `{key}` {shorten(name)} is used twice", help
+                )
+
+
+def check_label(document: Validated[Playbook], path: KeyPath, name: str, report: Report) -> None:
+    """Report a label that the playbook does not declare."""
+    labels = [label.label_id for label in document.value.labels]
+    if labels and name != BROKEN and name not in labels and BROKEN not in labels:
+        place, message = document.root.at(*path).place, f"there is no label {shorten(name)}"
+        report.unknown("unknown-label", place, message, name, labels, "labels")
+
+
+def declare_inputs(document: Validated[Playbook], scope: Scope) -> None:
+    """Fill the scope's inputs."""
+    inputs = document.value.input_context
+    scope.knows_all_inputs = all(each.field_name != BROKEN for each in inputs) and (
+        bool(inputs) or document.is_sound("input_context")
+    )
+    parameters: dict[str, str] = {}
+    for index, given in enumerate(inputs):
+        name, parameter = given.field_name, given.catalog_parameter_name or given.field_name
+        key = "catalog_parameter_name" if given.catalog_parameter_name else "field_name"
+        place = document.root.at("input_context", index, key).place
+        if "now" in (name.lower(), parameter):
+            message = "`now` cannot name an input: it is the run's clock"
+            scope.report.add("invalid-value", place, message, "choose another name")
+        elif parameters.setdefault(parameter, name) != name:
+            message = f"the input `{parameters[parameter]}` is already `:{parameter}` in SQL"
+            scope.report.add("duplicate-id", place, message, "give each its own name")
+        if name != BROKEN and name not in scope.inputs:
+            sound = document.is_sound("input_context", index)
+            scope.inputs[name] = (
+                _input_field(document, index, given, scope.report) if sound else None
+            )
+            scope.knows_all_inputs &= sound
+
+
+def _input_field(
+    document: Validated[Playbook], index: int, given: Input, report: Report
+) -> InputField:
+    node = document.root.at("input_context", index)
+    field = InputField(
+        name=given.field_name,
+        type=given.field_type,
+        parameter=given.catalog_parameter_name or given.field_name,
+        required=given.default is None if given.required is None else given.required,
+        pattern=given.validation_pattern,
+        description=given.description,
+    )
+    try:
+        if field.pattern is not None:
+            matcher(field.pattern, whole=True)
+    except ValueError as error:
+        place = node.at("validation_pattern").place
+        report.add("invalid-regex", place, f"this pattern is not valid: {error}", REGEX_HELP)
+        return field
+    default: Any = given.default
+    if default is None:
+        return field
+    if isinstance(default, Unquoted):
+        default = str(default) if field.type == "string" else resolve(default)
+    if field.type == "boolean" and isinstance(default, str):
+        default = {"yes": True, "on": True, "no": False, "off": False}.get(default.lower(), default)
+    try:
+        return field._replace(default=to_json(validate_input(field, default)))
+    except InputError as error:
+        report.add("invalid-value", node.at("default").place, f"the default of {error}")
+        return field
+
+
+def check_contract(document: Validated[Playbook], report: Report) -> Contract:
+    """Check that the contract's schema is a JSON Schema that needs nothing from outside."""
+    contract = document.value.output_contract
+    if contract.json_schema is not None:
+        for path, message in _schema_problems(contract.json_schema):
+            place = document.root.at("output_contract", "schema", *path).place
+            report.add("invalid-value", place, f"this is not a usable JSON Schema: {message}")
+    return Contract(tuple(contract.required_fields), contract.json_schema)
+
+
+def _schema_problems(schema: dict[str, Any]) -> Iterator[tuple[KeyPath, str]]:
+    import jsonschema
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        checker = jsonschema.Draft202012Validator
+        if isinstance(schema.get("$schema"), str):
+            checker = jsonschema.validators.validator_for(schema, checker)
+        checker.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        yield tuple(error.absolute_path), error.message[:200]
+        return
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    stack: list[tuple[KeyPath, Any]] = [((), schema)]
+    while stack:
+        path, value = stack.pop()
+        if path[-1:] == ("$ref",) and isinstance(value, str):
+            try:
+                resolver.lookup(value)
+            except (Unresolvable, ValueError):
+                yield path, f"{shorten(value)} does not lead to a part of this schema"
+        elif isinstance(value, dict | list):
+            steps = value.items() if isinstance(value, dict) else enumerate(value)
+            stack += [((*path, step), item) for step, item in steps]

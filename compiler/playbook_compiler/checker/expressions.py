@@ -1,0 +1,146 @@
+"""Turns a syntax tree into a typed expression."""
+
+from datetime import timedelta
+
+from playbook_compiler.checker.calls import check_aggregate, check_call
+from playbook_compiler.checker.comparisons import check_comparison, check_list
+from playbook_compiler.checker.context import Context, build, failed
+from playbook_compiler.checker.names import check_field, check_name
+from playbook_compiler.checker.rows import bind_rows, check_conjunction
+from playbook_compiler.checker.scope import ERROR, Items, Scope, Site
+from playbook_grammar import nodes
+from playbook_grammar.nodes import Node
+from playbook_runtime.expressions.signatures import result_type
+from playbook_runtime.expressions.tree import MAX_HEIGHT, NULL, Expr, Op, join, walk
+from playbook_runtime.values import NUMERIC, TYPE_WORDS, Type
+
+_LITERALS: dict[type, Type] = {
+    bool: "boolean", int: "integer", float: "float", str: "string", timedelta: "duration"
+}  # fmt: skip
+_ARITHMETIC: dict[str, Op] = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+_MAX_HEIGHT = MAX_HEIGHT - 200  # binding rows adds levels
+
+
+def check_definitions(scope: Scope) -> None:
+    """Check each definition once. Its rows are bound wherever it is used."""
+    for definition in scope.definitions.values():
+        if isinstance(site := definition.body, Site):
+            context = Context(scope, site, _check)
+            value = context.anything(site.tree)
+            definition.value = value if isinstance(value, Items) else _bounded(context, value)
+
+
+def check_condition(scope: Scope, site: Site) -> Expr:
+    """Return a condition with its rows bound, or ERROR."""
+    context = Context(scope, site, _check)
+    condition = _without_variables(context, _bounded(context, context.condition(site.tree)))
+    return ERROR if condition is ERROR else bind_rows(context, condition)
+
+
+def check_number(scope: Scope, site: Site, is_factor: bool) -> Expr:
+    """Return a confidence formula or factor, or ERROR."""
+    context = Context(scope, site, _check)
+    value = _bounded(context, context.value(site.tree))
+    if is_factor:
+        value = _without_variables(context, value)
+    if value is ERROR:
+        return ERROR
+    if value.type not in NUMERIC:
+        message = f"this should give a number from 0 to 1, but is {TYPE_WORDS[value.type]}"
+        help = "to score a test, write `if(test, 1, 0)`" if value.type == "boolean" else None
+        return context.error("type-mismatch", site.tree, message, help)
+    if many := scope.many_rows(value):
+        message = f"`{many[0]}` has many rows, and this does not say which to use"
+        help = "use `max(...)`, `avg(...)`, `count(...)` or `any(...)` around its columns"
+        return context.error("ambiguous-row", site.tree, message, help)
+    return value
+
+
+def _bounded(context: Context, value: Expr) -> Expr:
+    if value.height <= _MAX_HEIGHT:
+        return value
+    message = "with its definitions written out, this is nested past the limit"
+    return context.error("limit-exceeded", context.site.tree, message, "simplify it")
+
+
+def _without_variables(context: Context, value: Expr) -> Expr:
+    for node in walk(value) if context.scope.has_variables else ():
+        if node.op == "variable":
+            tree = context.site.tree
+            typed = next((n for n in nodes.descendants(tree) if n == nodes.Name(node.value)), tree)
+            message = f"`{node.value}` can only be used in `confidence_computation.formula`"
+            return context.error("unknown-name", typed, message, "use evidence and inputs here")
+    return value
+
+
+def _check(context: Context, node: Node) -> Expr | Items:
+    match node:
+        case nodes.Field():
+            return check_field(context, node)
+        case nodes.Literal(value):
+            return NULL if value is None else Expr("const", _LITERALS[type(value)], value=value)
+        case nodes.Comparison():
+            return check_comparison(context, node)
+        case nodes.Logic():
+            return _logic(context, node)
+        case nodes.Group(inner):
+            return _check(context, inner)
+        case nodes.ListOf():
+            return check_list(context, node)
+        case nodes.Name():
+            return check_name(context, node)
+        case nodes.Call():
+            return check_call(context, node)
+        case nodes.Arithmetic():
+            return _arithmetic(context, node)
+        case nodes.Not():
+            return _not(context, node)
+        case nodes.Minus(operand):
+            return _minus(context, operand)
+    assert isinstance(node, nodes.Where)
+    return check_aggregate(context, node, "values", node)
+
+
+def _logic(context: Context, node: nodes.Logic) -> Expr:
+    parts = [context.condition(operand) for operand in node.operands]
+    if failed(*parts) or (node.op == "and" and not check_conjunction(context, node, parts)):
+        return ERROR
+    return join("and" if node.op == "and" else "or", parts)
+
+
+def _not(context: Context, node: nodes.Not) -> Expr:
+    operand = context.condition(node.operand)
+    if operand is ERROR:
+        return ERROR
+    negation = build("not", operand)
+    if negation.bare:
+        context.scope.negations[id(negation)] = negation, context.site, node
+    return negation
+
+
+def _minus(context: Context, operand: Node) -> Expr:
+    value = context.value(operand)
+    if value is ERROR:
+        return ERROR
+    if result_type("neg", [value.type]) is None:
+        message = f"`-` needs a number, but {context.quoted(operand)} is {TYPE_WORDS[value.type]}"
+        return context.error("type-mismatch", operand, message, context.typing_help(value))
+    if value.op == "const" and value.type in NUMERIC:
+        return Expr("const", value.type, value=-value.value)
+    return build("neg", value)
+
+
+def _arithmetic(context: Context, node: nodes.Arithmetic) -> Expr:
+    left, right = context.value(node.left), context.value(node.right)
+    if {left.type, right.type} & {"datetime", "duration"}:
+        left, right = context.as_time(node.left, left), context.as_time(node.right, right)
+    if failed(left, right):
+        return ERROR
+    if result_type(_ARITHMETIC[node.op], [left.type, right.type]) is None:
+        said = [
+            f"{context.quoted(side)} is {TYPE_WORDS[value.type]}"
+            for side, value in ((node.left, left), (node.right, right))
+        ]
+        message = f"`{node.op}` does not work here: {said[0]} and {said[1]}"
+        return context.error("type-mismatch", node, message, context.typing_help(left, right))
+    return build(_ARITHMETIC[node.op], left, right)

@@ -1,0 +1,280 @@
+"""Proves that a formula stays in 0..1, and that more doubt never raises it.
+
+Arithmetic is kept as a polynomial. Every other operation becomes one of its variables, with a
+range and a trend. Null needs no range: it spreads to the result, which then counts as 0.
+"""
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import cache
+from typing import Literal, NamedTuple
+
+from playbook_compiler.checker import polynomials as poly
+from playbook_compiler.checker.polynomials import EVERYTHING, Polynomial, Range, hull
+from playbook_runtime.expressions.tree import TRUE, Expr, walk
+from playbook_runtime.values import NUMERIC
+
+# How a value moves as `u_llm` rises; None if that is not known.
+Trend = Literal[-1, 0, 1] | None
+
+_ZERO, _ONE = Fraction(0), Fraction(1)
+_DOUBT = Expr("variable", "float", value="u_llm")
+_MAX_CORNERS = 512  # the cost of bounding a polynomial
+
+
+class Proof(NamedTuple):
+    """What could be shown about a formula."""
+
+    low: float
+    high: float
+    never_rises: bool
+
+
+def prove_formula(formula: Expr, alpha: float) -> Proof:
+    """Bound a formula over all evidence, inputs and values of its variables."""
+    prover = _Prover(Fraction(str(alpha)), {})
+    low, high = prover.range(formula)
+    # Far outside 0..1 the exact bound no longer matters, and may not fit a float.
+    shown = [
+        math.inf if x > 10**15 else -math.inf if x < -(10**15) else float(x) for x in (low, high)
+    ]
+    return Proof(shown[0], shown[1], prover.trend(formula) in (0, -1))
+
+
+def _agree(trends: Iterable[Trend]) -> Trend:
+    moving = set(trends) - {0}
+    return 0 if not moving else moving.pop() if len(moving) == 1 else None
+
+
+def _scale(trend: Trend, by: Range) -> Trend:
+    """Return the trend of a value times a factor from this range."""
+    if trend == 0 or by == (0, 0):
+        return 0
+    if trend is None or by[0] < 0 < by[1]:
+        return None
+    return trend if by[0] >= 0 else -1 if trend == 1 else 1
+
+
+def _flip(trend: Trend) -> Trend:
+    return _scale(trend, (-_ONE, -_ONE))
+
+
+class _Prover:
+    def __init__(self, alpha: Fraction, assumed: dict[Expr, Range]) -> None:
+        self._alpha = alpha
+        self._assumed = assumed
+        self._box: dict[int, Range] = {}
+        self._trends: dict[int, Trend] = {}
+        self.polynomial = cache(self._polynomial)
+        self._has_doubt = cache(self._mentions_doubt)
+
+    def range(self, node: Expr) -> Range:
+        return poly.bounds(self.polynomial(node), self._box)
+
+    def trend(self, node: Expr) -> Trend:
+        if not self._has_doubt(node):
+            return 0
+        return self._trend_of(self.polynomial(node)) if node.type in NUMERIC else None
+
+    def _mentions_doubt(self, node: Expr) -> bool:
+        return node == _DOUBT or any([self._has_doubt(arg) for arg in node.args])  # noqa: C419  (keeps recursion off the C stack)
+
+    def _trend_of(self, polynomial: Polynomial) -> Trend:
+        return _agree(
+            _scale(self._trends[each], poly.bounds(poly.derivative(polynomial, each), self._box))
+            for each in poly.variables(polynomial)
+            if self._trends[each] != 0
+        )
+
+    def _variable(self, range: Range, trend: Trend) -> Polynomial:
+        index = len(self._box)
+        self._box[index], self._trends[index] = range, trend
+        return {(index,): _ONE}
+
+    def _opaque(self, polynomial: Polynomial) -> Polynomial:
+        return self._variable(poly.bounds(polynomial, self._box), self._trend_of(polynomial))
+
+    def _polynomial(self, node: Expr) -> Polynomial:
+        polynomial = self._expand(node)
+        if node not in self._assumed:
+            return polynomial
+        (low, high), (least, most) = poly.bounds(polynomial, self._box), self._assumed[node]
+        narrowed = (max(low, least), min(high, most))
+        # A branch that cannot be taken may have any range, so its own will do.
+        kept = narrowed if narrowed[0] <= narrowed[1] else (low, high)
+        return self._variable(kept, self._trend_of(polynomial))
+
+    def _expand(self, node: Expr) -> Polynomial:
+        op, args = node.op, node.args
+        if op == "const":
+            return poly.collect([((), Fraction(str(node.value or 0)))])
+        if op == "variable" and node.value == "alpha":
+            return poly.collect([((), self._alpha)])
+        if op == "variable":
+            return self._variable((_ZERO, _ONE), 1 if node == _DOUBT else 0)
+        if op == "neg":
+            return poly.add({}, self.polynomial(args[0]), -1)
+        if op == "div" and args[1].type in NUMERIC and list(self.polynomial(args[1])) == [()]:
+            return poly.add({}, self.polynomial(args[0]), 1 / self.polynomial(args[1])[()])
+        if op in ("add", "sub", "mul"):
+            return self._combine(op, self.polynomial(args[0]), self.polynomial(args[1]))
+        range, trend = self._describe(node)
+        return self._variable(range, trend if self._has_doubt(node) else 0)
+
+    def _combine(self, op: str, left: Polynomial, right: Polynomial) -> Polynomial:
+        result = (
+            poly.multiply(left, right)
+            if op == "mul"
+            else poly.add(left, right, 1 if op == "add" else -1)
+        )
+        degrees = [max(term.count(each) for term in result) for each in poly.variables(result)]
+        if (
+            math.prod(degree + 1 for degree in degrees) > _MAX_CORNERS
+            or max(degrees, default=0) > 8
+        ):
+            return self._combine(op, self._opaque(left), self._opaque(right))
+        if any(
+            c.numerator.bit_length() + c.denominator.bit_length() > 4096 for c in result.values()
+        ):
+            return self._variable(EVERYTHING, None)
+        return result
+
+    def _describe(self, node: Expr) -> tuple[Range, Trend]:
+        op, args = node.op, node.args
+        if op in ("count", "count_distinct", "length"):
+            return (_ZERO, math.inf), None
+        if op in ("column", "input"):
+            return EVERYTHING, None
+        if op == "if":
+            return self._choice(*args)
+        if op == "div":
+            return self._quotient(*args)
+        if op in ("sum", "min", "max", "avg"):
+            low, high = self.range(args[0])
+            if op == "sum":
+                low, high = _ZERO if low >= 0 else -math.inf, _ZERO if high <= 0 else math.inf
+            return (low, high), None
+        lows, highs = zip(*[self.range(arg) for arg in args], strict=True)
+        trend = _agree([self.trend(arg) for arg in args])
+        match op:
+            case "least":
+                return (min(lows), min(highs)), trend
+            case "greatest":
+                return (max(lows), max(highs)), trend
+            case "clamp":
+                return (min(max(lows[:2]), lows[2]), min(max(highs[:2]), highs[2])), trend
+            case "abs":
+                size = (max(_ZERO, lows[0], -highs[0]), max(-lows[0], highs[0]))
+                return size, _scale(trend, (lows[0], highs[0]))
+        return (min(lows), max(highs)), trend  # coalesce
+
+    def _quotient(self, top: Expr, bottom: Expr) -> tuple[Range, Trend]:
+        if bottom.type not in NUMERIC:
+            return EVERYTHING, None
+        above, (low, high) = self.range(top), self.range(bottom)
+        if bottom.type == "integer" and low == 0 < high:
+            low = _ONE  # zero gives null
+        if low < 0 < high or low == high == 0:
+            return EVERYTHING, None
+        sign = 1 if low >= 0 else -1
+        near, far = sorted((abs(low), abs(high)))
+        ends = [
+            sign * (1 / far if far != math.inf else _ZERO),
+            sign * (1 / near if near else math.inf),
+        ]
+        product = poly.multiply(self._variable(above, 0), self._variable((min(ends), max(ends)), 0))
+        range = poly.bounds(product, self._box)
+        if above[0] >= 0 and sign == 1 and self._at_most(top, bottom):
+            range = (range[0], min(range[1], _ONE))
+        # A divisor that doubt can bring to zero makes the result jump to null.
+        can_be_zero = self.range(bottom)[0] <= 0 <= self.range(bottom)[1]
+        falling = None if can_be_zero and self._has_doubt(bottom) else _flip(self.trend(bottom))
+        return range, _agree([_scale(self.trend(top), (low, high)), _scale(falling, above)])
+
+    def _at_most(self, part: Expr, whole: Expr) -> bool:
+        """Say whether `part <= whole` always holds, as for the rows that pass a filter."""
+        counts = part.op in ("count", "count_distinct") and part.value == whole.value
+        if counts and whole.op == "count":
+            return all(
+                theirs in (TRUE, ours) for ours, theirs in zip(part.args, whole.args, strict=True)
+            )
+        if whole.op == "greatest" and any(self._at_most(part, arg) for arg in whole.args):
+            return True
+        if whole.op == "add":
+            for one, other in (whole.args, whole.args[::-1]):
+                if self.range(other)[0] >= 0 and self._at_most(part, one):
+                    return True
+        return self._difference(whole, part)[0] >= 0
+
+    def _difference(self, left: Expr, right: Expr) -> Range:
+        return poly.bounds(
+            self._combine("sub", self.polynomial(left), self.polynomial(right)), self._box
+        )
+
+    def _choice(self, test: Expr, then: Expr, otherwise: Expr) -> tuple[Range, Trend]:
+        ranges = []
+        for branch, holds in ((then, True), (otherwise, False)):
+            known = _implied(test, holds)
+            prover = _Prover(self._alpha, self._assumed | known) if known else self
+            ranges.append(prover.range(branch))
+        if not any(map(self._has_doubt, (test, then, otherwise))):
+            return hull(ranges), 0
+        jump = self._trend_of_test(test)
+        if jump != 0:
+            nullable = any(map(_may_be_null, walk(then, otherwise)))
+            jump = None if nullable else _scale(jump, self._difference(then, otherwise))
+        return hull(ranges), _agree([jump, self.trend(then), self.trend(otherwise)])
+
+    def _trend_of_test(self, test: Expr) -> Trend:
+        if not self._has_doubt(test):
+            return 0
+        match test.op:
+            case "test" | "and" | "or":
+                return _agree([self._trend_of_test(arg) for arg in test.args])
+            case "not":
+                return _flip(self._trend_of_test(test.args[0]))
+            case "gt" | "ge" | "lt" | "le":
+                rising = _agree([self.trend(test.args[0]), _flip(self.trend(test.args[1]))])
+                return rising if test.op[0] == "g" else _flip(rising)
+        return None
+
+
+def _implied(test: Expr, holds: bool) -> dict[Expr, Range]:
+    """Return the ranges that values must be in, unless null, when a test holds or fails."""
+    if test.op == "test":
+        return _implied(test.args[0], holds)
+    if test.op == "not":
+        return _implied(test.args[0], not holds) if not test.bare else {}
+    if test.op == ("and" if holds else "or"):
+        known: dict[Expr, Range] = {}
+        for arg in test.args:
+            for value, (low, high) in _implied(arg, holds).items():
+                least, most = known.get(value, EVERYTHING)
+                known[value] = max(low, least), min(high, most)
+        return known
+    if test.op not in ("lt", "le", "gt", "ge"):
+        return {}
+    value, limit = test.args
+    above = (test.op[0] == "g") == holds
+    if value.op == "const":
+        value, limit, above = limit, value, not above
+    # A test also fails for want of a row, which says nothing about `coalesce(column, 5)`.
+    if (
+        limit.op != "const"
+        or limit.type not in NUMERIC
+        or (value.bare and value.args and not holds)
+    ):
+        return {}
+    bound = Fraction(str(limit.value))
+    return {value: (bound, math.inf) if above else (-math.inf, bound)}
+
+
+def _may_be_null(node: Expr) -> bool:
+    if node.op == "div":
+        return node.args[1].op != "const" or not node.args[1].value
+    return (
+        node.op in ("input", "min", "max", "avg")
+        or node.type == "null"
+        or bool(node.bare and node.op == "column")
+    )

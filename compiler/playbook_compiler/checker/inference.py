@@ -1,0 +1,226 @@
+"""Gives a type to each column that has none, from how the playbook uses it.
+
+This pass only gathers hints. The first hint wins, and the checker then reports any use that
+disagrees.
+"""
+
+from datetime import timedelta
+
+from playbook_compiler.catalog.catalog import ColumnInfo
+from playbook_compiler.checker.scope import Items, Scope, Site
+from playbook_grammar import nodes
+from playbook_grammar.nodes import Node, ungroup
+from playbook_runtime.expressions.signatures import result_type
+from playbook_runtime.expressions.tree import FORMULA_VARIABLES
+from playbook_runtime.values import NUMERIC, Type, convert
+
+_LITERALS: dict[type, Type] = {
+    bool: "boolean", int: "number", float: "number", str: "string", timedelta: "duration"
+}  # fmt: skip
+_SAME_AS_ARGUMENTS = {"min", "max", "clamp", "coalesce", "abs"}
+_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+# A pass can carry a type across one more `a.x == b.y`; real playbooks need two or three.
+_MAX_PASSES = 25
+
+
+def infer_column_types(scope: Scope, roots: list[tuple[Site, Type]]) -> None:
+    """Type what columns can be typed. Each root comes with the type that it must have."""
+    if all(
+        query.all_columns_known and column.type != "any" and not column.may_be_boolean
+        for query in scope.queries.values()
+        for column in query.columns.values() or [ColumnInfo("")]
+    ):
+        return
+    inference = _Inference(scope)
+    for _ in range(_MAX_PASSES):
+        inference.changed = False
+        for name, definition in scope.definitions.items():
+            if isinstance(definition.body, Site):
+                inference.definitions[name] = inference.visit(definition.body.tree)
+            elif isinstance(definition.value, Items) and definition.value.type != "null":
+                inference.definitions[name] = _widen(definition.value.type)
+        for site, wanted in roots:
+            inference.expect(site.tree, wanted)
+        if not (inference.changed and inference.has_unknowns()):
+            break
+    for column, uses in inference.integer_uses.values():
+        if all(uses.values()):
+            column.type = "boolean"
+
+
+def _widen(kind: Type) -> Type:
+    return "number" if kind in NUMERIC else "datetime" if kind == "date" else kind
+
+
+class _Inference:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._pushed: set[tuple[str, Type]] = set()
+        self.changed = False
+        self.definitions: dict[str, Type | None] = {}
+        # For integers that may be booleans: whether each use, by node, is as a boolean.
+        self.integer_uses: dict[int, tuple[ColumnInfo, dict[int, bool]]] = {}
+
+    def has_unknowns(self) -> bool:
+        queries = self._scope.queries.values()
+        return any(c.type == "any" for query in queries for c in query.columns.values())
+
+    def expect(self, node: Node, wanted: Type) -> None:
+        self.visit(node)
+        self._push(node, wanted)
+
+    def visit(self, node: Node) -> Type | None:
+        """Gather the hints inside `node`, and return its type if that is known yet."""
+        match node:
+            case nodes.Literal(value):
+                return _LITERALS.get(type(value))
+            case nodes.Field("input", name):
+                field = self._scope.inputs.get(name)
+                return field and _widen(field.type)
+            case nodes.Field():
+                column = self._column(node)
+                return None if column is None or column.type == "any" else _widen(column.type)
+            case nodes.Name(name):
+                known: dict[str, Type] = {"now": "datetime"}
+                return (
+                    "number"
+                    if name in FORMULA_VARIABLES
+                    else known.get(name.lower(), self.definitions.get(name))
+                )
+            case nodes.Group(inner) | nodes.Minus(inner):
+                return self.visit(inner)
+            case nodes.Where(value, condition):
+                self.expect(condition, "boolean")
+                return self.visit(value)
+            case nodes.ListOf(items):
+                return self._unify(items)
+            case nodes.Arithmetic():
+                return self._arithmetic(node)
+            case nodes.Call():
+                return self._call(node)
+            case nodes.Comparison():
+                self._comparison(node)
+            case _:
+                for operand in nodes.children(node):
+                    self.expect(operand, "boolean")
+        return "boolean"
+
+    def _push(self, node: Node, wanted: Type) -> None:
+        """Pass a hint down to the columns whose values `node` may take."""
+        match node:
+            case nodes.Field() if column := self._column(node):
+                if column.type == "any":
+                    column.type, column.typed_by_use, self.changed = wanted, True, True
+                elif column.may_be_boolean and wanted == "boolean":
+                    self.integer_uses[id(column)][1][id(node)] = True
+            case nodes.Name(name) if name in self._scope.definitions:
+                body = self._scope.definitions[name].body
+                if isinstance(body, Site) and (name, wanted) not in self._pushed:
+                    self._pushed.add((name, wanted))
+                    self._push(body.tree, wanted)
+            case nodes.Group(inner) | nodes.Minus(inner) | nodes.Where(inner):
+                self._push(inner, wanted)
+            case nodes.ListOf(items) | nodes.Call("if", [_, *items]):
+                for item in items:
+                    self._push(item, wanted)
+            case nodes.Call(function, items) if function in _SAME_AS_ARGUMENTS:
+                for item in items:
+                    self._push(item, wanted)
+            case nodes.Arithmetic("+" | "-", left, right) if wanted == "number":
+                self._push(left, wanted)
+                self._push(right, wanted)
+            case nodes.Arithmetic("-", left, right) if wanted == "duration":
+                self._push(left, "datetime")
+                self._push(right, "datetime")
+
+    def _column(self, node: nodes.Field) -> ColumnInfo | None:
+        query = self._scope.queries.get(node.owner)
+        column = query.column(node.name) if query else None
+        if column is not None and column.may_be_boolean:
+            self.integer_uses.setdefault(id(column), (column, {}))[1].setdefault(id(node), False)
+        return column
+
+    def _unify(self, parts: tuple[Node, ...], ordered: bool = False) -> Type | None:
+        types = [self.visit(part) for part in parts]
+        shared: Type | None = next(filter(None, types), None)
+        if "boolean" in types:
+            shared = "boolean"
+        elif "datetime" in types or (ordered and any(map(self._is_time_text, parts))):
+            shared = "datetime"
+        for part, own in zip(parts, types, strict=True):
+            if shared is not None and own != shared:
+                self._push(part, shared)
+        return shared
+
+    def _is_time_text(self, node: Node) -> bool:
+        node = ungroup(node)
+        if isinstance(node, nodes.Name) and node.name in self._scope.definitions:
+            body = self._scope.definitions[node.name].body
+            return isinstance(body, Site) and self._is_time_text(body.tree)
+        try:
+            return isinstance(node, nodes.Literal) and bool(convert(node.value, "datetime"))
+        except ValueError:
+            return False
+
+    def _comparison(self, node: nodes.Comparison) -> None:
+        if node.op in ("contains", "starts_with", "ends_with", "matches"):
+            self.expect(node.left, "string")
+            self.expect(node.right, "string")
+        elif is_bare_word(node, self._scope):
+            self.expect(node.left, "string")
+        elif ungroup(node.right) == nodes.Literal(None) and isinstance(node.left, nodes.Field):
+            return  # any type can be null, so this says nothing
+        else:
+            self._unify((node.left, node.right), ordered=node.op[0] in "<>")
+
+    def _arithmetic(self, node: nodes.Arithmetic) -> Type | None:
+        left, right = self.visit(node.left), self.visit(node.right)
+        if left is None or right is None:
+            other: Type | None = left or right
+            if node.op in "*/":
+                other = "number"
+            elif other == "duration":
+                other = "datetime" if left is None or node.op == "+" else "duration"
+            elif other == "datetime" and node.op == "+":
+                other = "duration"
+            if other is None:
+                return None
+            for side, own in ((node.left, left), (node.right, right)):
+                if own is None:
+                    self._push(side, other)
+            left, right = left or other, right or other
+        # Text beside a time is a time, and is an error anywhere else.
+        types: list[Type] = ["datetime" if each == "string" else each for each in (left, right)]
+        result = result_type(_OPS[node.op], types)
+        return result and _widen(result)
+
+    def _call(self, node: nodes.Call) -> Type | None:
+        function, arguments = node.function, node.arguments
+        if function == "if" and arguments:
+            self.expect(arguments[0], "boolean")
+            return self._unify(arguments[1:])
+        if function in _SAME_AS_ARGUMENTS:
+            return self._unify(arguments, ordered=function != "coalesce")
+        signatures: dict[str, tuple[Type, Type]] = {
+            **dict.fromkeys(("any", "all", "none"), ("boolean", "boolean")),
+            **dict.fromkeys(("sum", "avg"), ("number", "number")),
+            "lower": ("string", "string"),
+            "length": ("string", "number"),
+        }
+        for argument in arguments:
+            self.visit(argument)
+            if function in signatures:
+                self._push(argument, signatures[function][0])
+        return signatures[function][1] if function in signatures else "number"
+
+
+def is_bare_word(node: nodes.Comparison, scope: Scope) -> bool:
+    """Say whether `node` has the one form, `query.column == WORD`, in which Coop reads text."""
+    return (
+        node.op in ("==", "!=")
+        and isinstance(node.left, nodes.Field)
+        and node.left.owner != "input"
+        and isinstance(node.right, nodes.Name)
+        and node.right.name not in scope.definitions
+        and node.right.name.lower() != "now"
+    )

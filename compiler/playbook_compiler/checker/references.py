@@ -1,0 +1,231 @@
+"""Resolves a playbook's catalog references to queries."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from playbook_compiler.catalog.catalog import Catalog, within
+from playbook_compiler.catalog.headers import Entry, id_problem
+from playbook_compiler.checker.scope import QueryInfo, Scope
+from playbook_compiler.diagnostics import Fix, closest, listed
+from playbook_compiler.documents.fields import version_problem
+from playbook_compiler.documents.tree import Node, Scalar, Sequence
+from playbook_compiler.documents.validation import KeyPath, Validated
+from playbook_compiler.playbook import Playbook
+from playbook_compiler.source import Place
+from playbook_grammar import ParseError, parse_reference
+from playbook_runtime.errors import shorten
+
+
+class _Reference(NamedTuple):
+    id: str
+    version: str
+    id_place: Place
+    version_place: Place
+    kind: Node | None = None
+    broken: bool = False
+
+
+class References:
+    """Fills a scope's queries from the baseline and allowed lists."""
+
+    def __init__(self, document: Validated[Playbook], catalog: Catalog, scope: Scope) -> None:
+        self._document = document
+        self._catalog = catalog
+        self._scope = scope
+        self._report = scope.report
+        for reference in self._read(("baseline_catalog_refs",)):
+            self._declare(reference, baseline=True)
+        if document.value.allowed_catalog_refs is not None:
+            self._read_allowed()
+        scope.knows_all_queries &= document.is_sound("baseline_catalog_refs")
+        scope.knows_all_queries &= document.is_sound("allowed_catalog_refs")
+        scope.unlisted = {
+            name: list(versions)
+            for name, versions in catalog.entries.items()
+            if name not in scope.queries
+        }
+
+    def of_deep_dive(self, index: int) -> tuple[str, ...]:
+        """Return the ids of a deep dive's queries, which must be allowed."""
+        ids = []
+        for reference in self._read(("deep_dive_modules", index, "query_refs")):
+            query = self._scope.queries.get(reference.id)
+            if query is not None and (query.version == reference.version or query.broken):
+                ids.append(query.id)
+            elif self._scope.knows_all_queries and not reference.broken:
+                name = f"{reference.id}@{reference.version}"
+                message = f"`{name}` is not among the allowed queries"
+                help = f"add `{name}` to `allowed_catalog_refs`"
+                if near := closest(reference.id, self._scope.queries, 0.8):
+                    help = f"did you mean `{near}@{self._scope.queries[near].version}`? Else {help}"
+                self._report.add("query-not-allowed", reference.id_place, message, help)
+        return tuple(dict.fromkeys(ids))
+
+    def report_missing(self, read: frozenset[str]) -> None:
+        """Report optional queries that have no SQL. `read` are those that expressions read."""
+        queries = self._scope.queries.values()
+        if self._catalog.is_empty and queries:
+            self._report.add(
+                "no-catalog",
+                self._document.root.key_place("baseline_catalog_refs"),
+                "there is no SQL for this playbook, so its column names cannot be checked",
+                "put its queries in a `catalog` folder beside it, unless your own evidence "
+                "store serves them",
+            )
+            return
+        for query in queries:
+            if query.entry is not None or query.broken:
+                continue
+            if query.id in read:
+                self._unknown(query)
+            else:
+                near = closest(query.id, self._catalog.entries)
+                help = f"did you mean `{near}`?" if near else "add it there, or remove it here"
+                message = f"`{query.id}` is not in the catalog, so it cannot run on a database"
+                self._report.add("query-not-in-catalog", query.place, message, help)
+
+    def _read_allowed(self) -> None:
+        allowed = list(self._read(("allowed_catalog_refs",)))
+        names = {reference.id for reference in allowed}
+        for reference in allowed:
+            self._declare(reference, baseline=False)
+        if not self._document.is_sound("allowed_catalog_refs") or not self._scope.knows_all_queries:
+            return
+        for query in self._scope.queries.values():
+            if query.id not in names and not query.broken:
+                message = f"`{query.id}` is in the baseline, but not among the allowed queries"
+                help = f"add `{query.id}@{query.version}` to `allowed_catalog_refs`"
+                self._report.add("query-not-allowed", query.place, message, help)
+
+    def _read(self, path: KeyPath) -> Iterator[_Reference]:
+        """Yield a list's references, with each bundle replaced by its members."""
+        items, seen = self._document.root.at(*path), set()
+        parent = self._document.root.at(*path[:-1])
+        if not isinstance(items, Sequence) or items is parent:
+            return
+        for index, item in enumerate(items.items):
+            reference = self._parse_item(item) if self._document.is_sound(*path, index) else None
+            if reference is None:
+                continue
+            if (reference.id, reference.version) in seen:
+                message = f"`{reference.id}` is listed twice"
+                self._report.add("duplicate-id", reference.id_place, message, "remove one")
+            seen.add((reference.id, reference.version))
+            yield from self._expand(reference)
+
+    def _parse_item(self, item: Node) -> _Reference | None:
+        if isinstance(item, Scalar):
+            place = item.place_of(0, len(item.text))
+            return self._parse_text(item.text, place)
+        name, version = item.at("catalog_id"), item.at("version")
+        assert isinstance(name, Scalar) and isinstance(version, Scalar)
+        kind = item.child("catalog_type")
+        return self._validate(_Reference(name.text, version.text, name.place, version.place, kind))
+
+    def _parse_text(self, text: str, place: Place) -> _Reference | None:
+        try:
+            parsed = parse_reference(text)
+        except ParseError as error:
+            name = text.rstrip("@")
+            if id_problem(name):
+                self._report.add("syntax", place, error.message, error.help)
+                self._scope.knows_all_queries = False
+                return None
+            versions = list(self._catalog.entries.get(name, ["1.0.0"]))
+            help, fix = f"write `{name}@{versions[-1]}`", Fix(f"{name}@{versions[-1]}")
+            self._report.add("floating-version", place, f"`{name}` has no version", help, fix)
+            return _Reference(name, "", place, place, broken=True)
+        name, version = parsed.catalog_id, parsed.version
+        id_place = Place(place.source, place.start, min(place.end, place.start + len(name)))
+        version_place = Place(place.source, max(place.start, place.end - len(version)), place.end)
+        return self._validate(_Reference(name, version, id_place, version_place))
+
+    def _validate(self, reference: _Reference) -> _Reference | None:
+        if found := id_problem(reference.id):
+            self._report.add(found[0], reference.id_place, *found[1:])
+            self._scope.knows_all_queries = False
+            return None
+        if found := version_problem(reference.version):
+            self._report.add(found[0], reference.version_place, *found[1:])
+            return reference._replace(broken=True)
+        return reference
+
+    def _entry(self, reference: _Reference) -> Entry | None:
+        return self._catalog.entries.get(reference.id, {}).get(reference.version)
+
+    def _expand(self, first: _Reference) -> Iterator[_Reference]:
+        stack: list[tuple[_Reference, tuple[str, ...]]] = [(first, ())]
+        expanded = set()
+        while stack:
+            reference, inside = stack.pop()
+            entry = self._entry(reference)
+            kind = "query_bundle" if entry and entry.members is not None else "query"
+            typed = reference.kind
+            if entry and isinstance(typed, Scalar) and typed.data() not in (kind, None):
+                message = f"`{entry.id}` is a `{kind}` in the catalog"
+                self._report.add("invalid-value", typed.place, message, f"write `{kind}`")
+            if entry is None or entry.members is None:
+                yield reference
+            elif entry.id in inside:
+                message = f"the bundle `{entry.id}` includes itself"
+                self._report.add("catalog-header", reference.id_place, message, "remove it here")
+            elif id(entry) not in expanded:
+                expanded.add(id(entry))
+                self._catalog.check_lock(entry)
+                members = [self._parse_text(place.text, place) for place in entry.members]
+                stack += [(member, (*inside, entry.id)) for member in reversed(members) if member]
+
+    def _declare(self, reference: _Reference, baseline: bool) -> None:
+        if known := self._scope.queries.get(reference.id):
+            if known.version != reference.version and not (known.broken or reference.broken):
+                message = f"`{known.id}` is already listed, with version {known.version}"
+                help = "a playbook uses one version of each query"
+                self._report.add("duplicate-id", reference.version_place, message, help)
+            return
+        entry = self._entry(reference)
+        query = QueryInfo(reference.id, reference.version, reference.id_place, baseline, entry)
+        self._scope.queries[query.id] = query
+        versions = self._catalog.entries.get(query.id)
+        if reference.broken or (entry.broken if entry else self._catalog.may_hide(query.id)):
+            query.broken = True
+        elif entry is not None:
+            self._catalog.check_lock(entry)
+            query.checked = self._catalog.analyse(entry)
+            query.broken = query.checked is None
+            if query.checked is not None:
+                query.columns = query.checked.columns
+                self._check_parameters(entry, query)
+        elif versions:
+            message = f"the catalog has no version {query.version} of `{query.id}`"
+            help, fix = f"it has {listed(versions)}", Fix(list(versions)[-1])
+            self._report.add("unknown-version", reference.version_place, message, help, fix)
+            query.broken = True
+        elif baseline and not self._catalog.is_empty:
+            self._unknown(query)
+        if query.broken and any(each.members for each in (versions or {}).values()):
+            self._scope.knows_all_queries = False
+
+    def _unknown(self, query: QueryInfo) -> None:
+        message, known = f"the catalog has no query `{query.id}`", self._catalog.entries
+        meant = self._report.unknown(
+            "unknown-query", query.place, message, query.id, known, "queries"
+        )
+        query.broken = True
+        self._scope.knows_all_queries &= meant is None
+
+    def _check_parameters(self, entry: Entry, query: QueryInfo) -> None:
+        assert query.checked is not None
+        inputs = self._document.value.input_context
+        given = [each.catalog_parameter_name or each.field_name for each in inputs]
+        for slot in query.checked.statement.slots:
+            if (
+                slot.source == "parameter"
+                and slot.name not in given
+                and self._scope.knows_all_inputs
+            ):
+                place = within(entry.sql, (slot.start, slot.end))
+                playbook = self._document.root.source.path.name
+                message = f"no input of {playbook} gives a value to {shorten(':' + slot.name)}"
+                self._report.unknown(
+                    "unbound-parameter", place, message, slot.name, given, "inputs"
+                )

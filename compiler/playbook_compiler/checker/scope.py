@@ -1,0 +1,102 @@
+"""What the names in a playbook's expressions can refer to."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from playbook_compiler.catalog.catalog import CatalogQuery, ColumnInfo
+from playbook_compiler.catalog.headers import Entry
+from playbook_compiler.diagnostics import Report
+from playbook_compiler.documents.tree import Scalar, Sequence
+from playbook_compiler.source import Place
+from playbook_grammar.nodes import Node
+from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.plan import InputField
+from playbook_runtime.values import Type
+
+# The result of an expression whose fault has been reported. Nothing built on it is reported again.
+ERROR = Expr("const", "any")
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """An expression, and the scalar that it was typed in."""
+
+    scalar: Scalar
+    tree: Node
+
+    def place(self, span: tuple[int, int]) -> Place:
+        return self.scalar.place_of(*span)
+
+    def text(self, node: Node) -> str:
+        """Return a node as it was typed, on one line."""
+        return " ".join(self.scalar.text[node.span.start : node.span.end].split())
+
+
+class Items(NamedTuple):
+    """A checked list: its constants, all of one type, and any other items."""
+
+    type: Type
+    constants: frozenset[object]
+    others: tuple[Expr, ...] = ()
+
+
+@dataclass
+class QueryInfo:
+    """A query that the playbook lists."""
+
+    id: str
+    version: str
+    place: Place  # of the reference
+    baseline: bool
+    entry: Entry | None = None
+    checked: CatalogQuery | None = None
+    broken: bool = False
+    columns: dict[str, ColumnInfo] = field(default_factory=dict)  # by name in small letters
+
+    @property
+    def one_row(self) -> bool:
+        return self.checked is not None and self.checked.one_row
+
+    @property
+    def all_columns_known(self) -> bool:
+        return self.checked is not None and self.checked.all_columns_known
+
+    def column(self, name: str) -> ColumnInfo | None:
+        """Find a column. Where the columns are not all known, to use one is to declare it."""
+        if not self.all_columns_known and name.lower() not in self.columns:
+            self.columns[name.lower()] = ColumnInfo(name)
+        return self.columns.get(name.lower())
+
+
+@dataclass
+class Definition:
+    """A name for an expression or a list."""
+
+    place: Place  # of the name
+    body: Site | Sequence | None
+    value: Expr | Items = ERROR
+    size: int = 1  # in syntax nodes, with the definitions that it uses written out
+
+
+@dataclass
+class Scope:
+    """The queries, inputs and definitions of one playbook."""
+
+    report: Report
+    queries: dict[str, QueryInfo] = field(default_factory=dict)
+    unlisted: dict[str, list[str]] = field(default_factory=dict)  # catalog ids, with versions
+    inputs: dict[str, InputField | None] = field(default_factory=dict)  # None if it has a fault
+    definitions: dict[str, Definition] = field(default_factory=dict)  # each after those it uses
+    # False where a fault may have hidden a name, so that "unknown" would only be noise.
+    knows_all_queries: bool = True
+    knows_all_inputs: bool = True
+    knows_all_definitions: bool = True
+    sites: list[Site] = field(default_factory=list)
+    # Where each `not` over bare columns was typed. Whether it is ambiguous depends on its use.
+    negations: dict[int, tuple[Expr, Site, Node]] = field(default_factory=dict)
+    has_memberships: bool = False
+    has_variables: bool = False
+
+    def many_rows(self, node: Expr) -> list[str]:
+        """Return the many-row queries whose bare columns `node` mentions."""
+        return sorted([query for query in node.bare if not self.queries[query].one_row])

@@ -1,0 +1,25 @@
+"""Every diagnostic code, with its severity. A code keeps its meaning from release to release."""
+
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+
+_ERRORS = """
+    unreadable-file yaml-syntax duplicate-key unknown-field missing-field invalid-value
+    invalid-version floating-version duplicate-id unknown-label query-not-allowed unknown-query
+    unknown-version syntax unknown-column unknown-input unknown-name unknown-function
+    type-mismatch ambiguous-row invalid-regex definition-cycle weights-sum formula-range
+    formula-inflates catalog-header sql-syntax sql-not-read-only unbound-parameter version-reused
+    limit-exceeded
+"""
+_WARNINGS = """
+    bare-word no-catalog query-not-in-catalog rule-needs-optional-query unchecked-column
+    budget-too-small unenforced-quality
+"""
+_NOTES = "prose-condition"
+
+SEVERITIES: dict[str, Severity] = {
+    **dict.fromkeys(_ERRORS.split(), "error"),
+    **dict.fromkeys(_WARNINGS.split(), "warning"),
+    **dict.fromkeys(_NOTES.split(), "note"),
+}

@@ -1,0 +1,1 @@
+"""YAML and JSON documents, with a position for every key and value."""

@@ -1,0 +1,91 @@
+"""The compiler's stages, in order:
+
+file -> document with positions -> Playbook model -> syntax trees -> typed Plan -> Bundle
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from playbook_compiler.catalog.catalog import Catalog
+from playbook_compiler.checker.checker import MAX_RULES, RULES, Checker
+from playbook_compiler.checker.scope import Scope
+from playbook_compiler.diagnostics import CompileError, Diagnostic, Report
+from playbook_compiler.documents import tree
+from playbook_compiler.documents.reader import read_document
+from playbook_compiler.documents.validation import Validated
+from playbook_compiler.playbook import Playbook
+from playbook_compiler.project import Project
+from playbook_compiler.source import Files, Place
+from playbook_runtime import Bundle
+from playbook_runtime.files import StrPath
+
+
+@dataclass
+class Analysis:
+    """The result of each stage. A stage is None if a fault stopped the one before it."""
+
+    project: Project
+    report: Report
+    document: Validated[Playbook] | None = None
+    catalog: Catalog | None = None
+    scope: Scope | None = None
+    checker: Checker | None = None
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return self.report.sorted()
+
+    def bundle(self) -> Bundle:
+        """Return the compiled playbook, or raise CompileError."""
+        if self.checker is None or self.report.has_errors:
+            raise CompileError(self.diagnostics)
+        return Bundle(self.checker.plan)
+
+
+def analyse(
+    path: StrPath, *, unsaved: Mapping[Path, str] | None = None, dialect: str | None = None
+) -> Analysis:
+    """Run every stage that can run. `dialect` overrides the one in `playbookc.toml`."""
+    files, report = Files(unsaved), Report()
+    analysis = Analysis(Project.around(Path(path)), report)
+    source = report.read(files, Path(path))
+    root = source and read_document(source, report)
+    if root is None or not _is_playbook_shaped(root, report):
+        return analysis
+    analysis.document = Validated(Playbook, root, report)
+    dialect = dialect or analysis.project.dialect(files, report)
+    analysis.catalog = Catalog(analysis.project, files, dialect, report)
+    analysis.scope = Scope(report)
+    analysis.checker = Checker(analysis.document, analysis.catalog, analysis.scope)
+    return analysis
+
+
+def check_playbook(path: StrPath, *, unsaved: Mapping[Path, str] | None = None) -> list[Diagnostic]:
+    """Return every diagnostic of a playbook. Text in `unsaved` stands in for those files."""
+    return analyse(path, unsaved=unsaved).diagnostics
+
+
+def compile_playbook(path: StrPath) -> Bundle:
+    """Compile a playbook, or raise CompileError."""
+    return analyse(path).bundle()
+
+
+def _is_playbook_shaped(root: tree.Node, report: Report) -> bool:
+    if not isinstance(root, tree.Mapping):
+        empty = root.start == root.end
+        report.add(
+            "missing-field" if empty else "invalid-value",
+            Place(root.source, root.start, root.start + (not empty)),
+            "this file is empty" if empty else "this file does not hold keys and values",
+            "a playbook needs `use_case_id`, `version`, `baseline_catalog_refs`, `labels` and "
+            "`decision_logic`",
+        )
+        return False
+    rules = root.at(*RULES)
+    if isinstance(rules, tree.Sequence) and len(rules.items) > MAX_RULES:
+        message = f"there are {len(rules.items):,} rules, past the limit of {MAX_RULES:,}"
+        help = "join rules that differ only in a value, with `in` and a list"
+        report.add("limit-exceeded", root.key_place(*RULES), message, help)
+        return False
+    return True

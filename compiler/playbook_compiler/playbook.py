@@ -1,0 +1,293 @@
+"""The playbook format. Each description here is also the editor's help for that key."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag
+
+from playbook_compiler.documents.fields import (
+    Boolean,
+    Count,
+    Id,
+    Positive,
+    Section,
+    Share,
+    Version,
+    shaped,
+)
+from playbook_compiler.documents.tree import resolve
+
+_FILE_NAME = shaped(
+    r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}",
+    "a playbook's id",
+    "it names the bundle's file, so use letters, digits, `_` and `-`, like `comment_spam`",
+)
+_WORD = shaped(
+    r"[A-Za-z_][A-Za-z0-9_]*", "an input's name", "use letters, digits and `_`, like `account_id`"
+)
+Word = Annotated[str, *_WORD]
+Description = Annotated[str, Field(description="An explanation for people and for the model.")]
+DisplayName = Annotated[str, Field(description="A name to show to people.")]
+
+
+def _by_shape(value: Any) -> str:
+    return "<many>" if isinstance(value, list) else "<one>"
+
+
+TextOrList = Annotated[
+    Annotated[str, Tag("<one>")] | Annotated[list[str | None], Tag("<many>")],
+    Discriminator(_by_shape),
+]
+
+
+class Input(Section):
+    """One value that each case supplies."""
+
+    field_name: Word = Field(description="The input's name, read in rules as `input.NAME`.")
+    field_type: Literal["string", "integer", "float", "boolean", "date", "datetime"] = Field(
+        "string", description="The type that the value is converted to."
+    )
+    required: Boolean | None = Field(
+        None, description="Whether a case must give it. True unless it has a default."
+    )
+    default: Any = Field(None, description="The value when a case gives none.")
+    validation_pattern: str | None = Field(
+        None, description="An RE2 pattern that the whole value must match."
+    )
+    catalog_parameter_name: Word | None = Field(
+        None, description="Its name in SQL, if that is not `field_name`."
+    )
+    description: Description = ""
+
+
+class LongReference(Section):
+    """A catalog reference, spelt out."""
+
+    catalog_id: str = Field(description="The id of a catalog query, like `logins`.")
+    version: str = Field(description="Its exact version, like `1.0.0`.")
+    catalog_type: Literal["query", "query_bundle"] | None = Field(
+        None, description="Whether it is one query or a bundle of them."
+    )
+
+
+Reference = Annotated[
+    Annotated[str, Tag("<short>")] | Annotated[LongReference, Tag("<long>")],
+    Discriminator(lambda value: "<long>" if isinstance(value, dict) else "<short>"),
+]
+
+
+class Quality(Section):
+    """What evidence must be like to count. It is enforced once there are `sources`."""
+
+    freshness_max_age_ms: Count | None = Field(None, description="The oldest that a row may be.")
+    minimum_confidence: Share | None = Field(None, description="The least sure that a row may be.")
+    minimum_num_required_sources: Count = Field(
+        1, description="How many sources must each have a row that is good enough."
+    )
+
+
+class EvidenceSource(Section):
+    """A query that supplies a type of evidence."""
+
+    query: str = Field(description="The query's id, like `logins`.")
+    observed_at: str | None = Field(None, description="The column that holds a row's time.")
+    confidence: str | None = Field(None, description="The column that says how sure a row is.")
+
+
+class EvidenceType(Section):
+    """A kind of evidence that the decision rests on."""
+
+    evidence_id: Id = Field(description="A name for this kind of evidence.")
+    display_name: DisplayName = ""
+    description: Description = ""
+    quality: Quality = Field(default_factory=Quality, description=Quality.__doc__)
+    sources: list[EvidenceSource] = Field([], description="The queries that supply it.")
+
+
+class EvidenceOntology(Section):
+    """The kinds of evidence."""
+
+    version: Version | None = Field(None, description="The version of this list.")
+    evidence_types: list[EvidenceType] = Field([], description="The kinds of evidence.")
+
+
+class RequestPolicy(Section):
+    """When and how far a run may look beyond the baseline."""
+
+    query_selection_mode: Literal["query_id"] = Field(
+        "query_id", description="The model asks for queries by id, and never writes SQL."
+    )
+    max_rounds: Positive = Field(1, description="How many replies the model may give.")
+    target_confidence: Share = Field(0.75, description="A verdict below this goes to a person.")
+    max_additional_queries: Count = Field(0, description="How many queries the model may ask for.")
+    stop_if_no_new_evidence: Boolean = Field(
+        True, description="Stop gathering after a round that brings no rows."
+    )
+    trigger_deep_dive_if: str | None = Field(
+        None, description="A condition without which no deep dive starts, or prose for the model."
+    )
+    stop_investigation_if: str | None = Field(
+        None, description="A condition on which the model gets no more queries, or prose for it."
+    )
+    guidance: str = Field("", description="Advice for the model on what to look for.")
+
+
+class DiveCondition(Section):
+    """A condition that starts or ends a deep dive."""
+
+    condition_id: Id | None = Field(None, description="A name for this condition.")
+    description: Description = ""
+    expression: str = Field(description="A condition, or prose for the model.")
+
+
+class DeepDive(Section):
+    """Queries that run only when the evidence so far calls for them."""
+
+    module_id: Id = Field(description="A name for this deep dive.")
+    display_name: DisplayName = ""
+    description: Description = ""
+    entry_conditions: list[DiveCondition] = Field([], description="Any one of these starts it.")
+    exit_conditions: list[DiveCondition] = Field([], description="Any one of these ends it.")
+    query_refs: list[Reference] = Field([], description="The queries to run, in order.")
+
+
+class Label(Section):
+    """An outcome that a rule or the model may choose."""
+
+    label_id: Id = Field(description="The label, like `REMOVE`.")
+    display_name: DisplayName = ""
+    description: Description = ""
+    severity: Literal["CRITICAL", "HIGH", "MEDIUM", "LOW", "INFO"] | None = Field(
+        None, description="How serious the label is."
+    )
+    review: Boolean = Field(False, description="Whether this label always goes to a person.")
+
+
+class HardRule(Section):
+    """A condition that settles the label. No model can overrule it."""
+
+    rule_id: Id = Field(description="A name for this rule, shown in each result that it decides.")
+    description: Description = ""
+    condition: str = Field(description="When the rule matches, like `logins.failed >= 10`.")
+    outcome: str = Field(description="The label that the rule gives.")
+    bypass_llm: Boolean = Field(
+        True, description="Whether a match keeps the case's evidence from the model."
+    )
+
+
+class ScoringGuidance(Section):
+    """Advice for the model on weighing evidence."""
+
+    guidance_id: Id | None = Field(None, description="A name for this advice.")
+    description: Description = ""
+
+
+class DecisionLogic(Section):
+    """How a label is chosen."""
+
+    hard_rules: list[HardRule] = Field([], description="Tried in order; the first match decides.")
+    scoring_guidance: list[ScoringGuidance] = Field([], description=ScoringGuidance.__doc__)
+    default_label: str = Field(description="The label when neither a rule nor the model decides.")
+
+
+class Factors(Section):
+    """Formulas that replace built-in factors. Each must stay between 0 and 1."""
+
+    evidence_completeness: str | None = Field(None, description="How much evidence is there.")
+    signal_strength: str | None = Field(None, description="How strong the evidence is.")
+    signal_agreement: str | None = Field(None, description="How well the evidence agrees.")
+    data_quality: str | None = Field(None, description="How sound the evidence is.")
+
+
+_WEIGHT = "This factor's share of `c_ground`. The four shares add up to 1."
+
+
+class ConfidenceComputation(Section):
+    """How confidence is computed."""
+
+    evidence_completeness_weight: Share = Field(0.35, description=_WEIGHT)
+    signal_strength_weight: Share = Field(0.25, description=_WEIGHT)
+    signal_agreement_weight: Share = Field(0.25, description=_WEIGHT)
+    data_quality_weight: Share = Field(0.15, description=_WEIGHT)
+    llm_uncertainty_alpha: Share = Field(
+        0.4, description="The most that the model's doubt can take off the score: `alpha`."
+    )
+    base_coverage_weight: Share = Field(0.7, description="What baseline queries count for.")
+    additional_coverage_weight: Share = Field(0.3, description="What other queries count for.")
+    critical_evidence_missing_penalty: Share = Field(
+        0.3, description="The share of completeness lost when critical evidence is missing."
+    )
+    additional_query_bonus_max: Share = Field(
+        0.2, description="The most that other queries add to signal strength."
+    )
+    formula: str | None = Field(
+        None, description="The score. The default is `c_ground * (1 - alpha * u_llm)`."
+    )
+    factors: Factors = Field(default_factory=Factors, description=Factors.__doc__)
+    require_citations: Boolean = Field(
+        False, description="Count supporting evidence only if it names a query that has rows."
+    )
+
+
+class PhaseBudget(Section):
+    """What one run may spend."""
+
+    max_queries: Count | None = Field(None, description="Queries in all, the baseline included.")
+    max_llm_calls: Count | None = Field(None, description="Model calls, the retry included.")
+    max_duration_ms: Positive | None = Field(None, description="The deadline of a whole run.")
+
+
+class OutputContract(Section):
+    """What the model's verdict must hold."""
+
+    version: Version | None = Field(None, description="The version of this contract.")
+    required_fields: list[Id] = Field(
+        ["verdict", "rationale", "confidence_score"], description="Fields that it must have."
+    )
+    json_schema: Annotated[dict[str, Any] | None, BeforeValidator(resolve)] = Field(
+        None, alias="schema", description="A JSON Schema that it must satisfy."
+    )
+
+
+class Guarantee(Section):
+    """A claim about the playbook that the compiler must prove."""
+
+    guarantee_id: Id = Field(description="A name for this guarantee.")
+    description: Description = ""
+    when: str = Field(description="The condition under which it applies.")
+    label: TextOrList = Field(description="The label, or labels, that such a case must get.")
+
+
+class Playbook(Section):
+    """A playbook: queries, hard rules, labels and a confidence formula."""
+
+    use_case_id: Annotated[str, *_FILE_NAME] = Field(description="The playbook's id.")
+    version: Version = Field(description="The playbook's version, like `1.0.0`.")
+    display_name: DisplayName = ""
+    description: Description = ""
+    input_context: list[Input] = Field([], description="The values that each case supplies.")
+    baseline_catalog_refs: list[Reference] = Field(
+        description="The queries that always run, like `logins@1.0.0`."
+    )
+    allowed_catalog_refs: list[Reference] | None = Field(
+        None, description="All queries that may run, the baseline included."
+    )
+    evidence_ontology: EvidenceOntology = Field(
+        default_factory=EvidenceOntology, description=EvidenceOntology.__doc__
+    )
+    evidence_request_policy: RequestPolicy = Field(
+        default_factory=RequestPolicy, description=RequestPolicy.__doc__
+    )
+    deep_dive_modules: list[DeepDive] = Field([], description=DeepDive.__doc__)
+    labels: list[Label] = Field(min_length=1, description="The outcomes, each with a `label_id`.")
+    definitions: dict[str, TextOrList] = Field(
+        {}, description="Names for expressions and lists, to use in conditions."
+    )
+    decision_logic: DecisionLogic = Field(description="The hard rules and the `default_label`.")
+    confidence_computation: ConfidenceComputation = Field(
+        default_factory=ConfidenceComputation, description=ConfidenceComputation.__doc__
+    )
+    phase_budget: PhaseBudget = Field(default_factory=PhaseBudget, description=PhaseBudget.__doc__)
+    output_contract: OutputContract = Field(
+        default_factory=OutputContract, description=OutputContract.__doc__
+    )
+    guarantees: list[Guarantee] = Field([], description="Claims that the compiler must prove.")
