@@ -81,7 +81,7 @@ class Report:
     def unknown(
         self, code: str, place: Place, message: str, name: str, choices: Collection[str], noun: str
     ) -> str | None:
-        """Record an unknown name, with the nearest choice or else all of them. Return the former."""
+        """Record an unknown name, with the nearest choice (returned) or else all of them."""
         self._suggestion_budget -= len(choices)
         nearest = closest(name, choices) if self._suggestion_budget > 0 else None
         if nearest is not None:

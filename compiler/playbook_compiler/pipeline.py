@@ -50,7 +50,7 @@ def analyse(
     files, report = Files(unsaved), Report()
     analysis = Analysis(Project.around(Path(path)), report)
     source = report.read(files, Path(path))
-    root = source and read_document(source, report)
+    root = None if source is None else read_document(source, report)
     if root is None or not _is_playbook_shaped(root, report):
         return analysis
     analysis.document = Validated(Playbook, root, report)

@@ -44,17 +44,17 @@ class Input(Section):
 
     field_name: Word = Field(description="The input's name, read in rules as `input.NAME`.")
     field_type: Literal["string", "integer", "float", "boolean", "date", "datetime"] = Field(
-        "string", description="The type that the value is converted to."
+        default="string", description="The type that the value is converted to."
     )
     required: Boolean | None = Field(
-        None, description="Whether a case must give it. True unless it has a default."
+        default=None, description="Whether a case must give it. True unless it has a default."
     )
-    default: Any = Field(None, description="The value when a case gives none.")
+    default: Any = Field(default=None, description="The value when a case gives none.")
     validation_pattern: str | None = Field(
-        None, description="An RE2 pattern that the whole value must match."
+        default=None, description="An RE2 pattern that the whole value must match."
     )
     catalog_parameter_name: Word | None = Field(
-        None, description="Its name in SQL, if that is not `field_name`."
+        default=None, description="Its name in SQL, if that is not `field_name`."
     )
     description: Description = ""
 
@@ -65,7 +65,7 @@ class LongReference(Section):
     catalog_id: str = Field(description="The id of a catalog query, like `logins`.")
     version: str = Field(description="Its exact version, like `1.0.0`.")
     catalog_type: Literal["query", "query_bundle"] | None = Field(
-        None, description="Whether it is one query or a bundle of them."
+        default=None, description="Whether it is one query or a bundle of them."
     )
 
 
@@ -78,10 +78,14 @@ Reference = Annotated[
 class Quality(Section):
     """What evidence must be like to count. It is enforced once there are `sources`."""
 
-    freshness_max_age_ms: Count | None = Field(None, description="The oldest that a row may be.")
-    minimum_confidence: Share | None = Field(None, description="The least sure that a row may be.")
+    freshness_max_age_ms: Count | None = Field(
+        default=None, description="The oldest that a row may be."
+    )
+    minimum_confidence: Share | None = Field(
+        default=None, description="The least sure that a row may be."
+    )
     minimum_num_required_sources: Count = Field(
-        1, description="How many sources must each have a row that is good enough."
+        default=1, description="How many sources must each have a row that is good enough."
     )
 
 
@@ -89,8 +93,10 @@ class EvidenceSource(Section):
     """A query that supplies a type of evidence."""
 
     query: str = Field(description="The query's id, like `logins`.")
-    observed_at: str | None = Field(None, description="The column that holds a row's time.")
-    confidence: str | None = Field(None, description="The column that says how sure a row is.")
+    observed_at: str | None = Field(default=None, description="The column that holds a row's time.")
+    confidence: str | None = Field(
+        default=None, description="The column that says how sure a row is."
+    )
 
 
 class EvidenceType(Section):
@@ -100,41 +106,47 @@ class EvidenceType(Section):
     display_name: DisplayName = ""
     description: Description = ""
     quality: Quality = Field(default_factory=Quality, description=Quality.__doc__)
-    sources: list[EvidenceSource] = Field([], description="The queries that supply it.")
+    sources: list[EvidenceSource] = Field(default=[], description="The queries that supply it.")
 
 
 class EvidenceOntology(Section):
     """The kinds of evidence."""
 
-    version: Version | None = Field(None, description="The version of this list.")
-    evidence_types: list[EvidenceType] = Field([], description="The kinds of evidence.")
+    version: Version | None = Field(default=None, description="The version of this list.")
+    evidence_types: list[EvidenceType] = Field(default=[], description="The kinds of evidence.")
 
 
 class RequestPolicy(Section):
     """When and how far a run may look beyond the baseline."""
 
     query_selection_mode: Literal["query_id"] = Field(
-        "query_id", description="The model asks for queries by id, and never writes SQL."
+        default="query_id", description="The model asks for queries by id, and never writes SQL."
     )
-    max_rounds: Positive = Field(1, description="How many replies the model may give.")
-    target_confidence: Share = Field(0.75, description="A verdict below this goes to a person.")
-    max_additional_queries: Count = Field(0, description="How many queries the model may ask for.")
+    max_rounds: Positive = Field(default=1, description="How many replies the model may give.")
+    target_confidence: Share = Field(
+        default=0.75, description="A verdict below this goes to a person."
+    )
+    max_additional_queries: Count = Field(
+        default=0, description="How many queries the model may ask for."
+    )
     stop_if_no_new_evidence: Boolean = Field(
-        True, description="Stop gathering after a round that brings no rows."
+        default=True, description="Stop gathering after a round that brings no rows."
     )
     trigger_deep_dive_if: str | None = Field(
-        None, description="A condition without which no deep dive starts, or prose for the model."
+        default=None,
+        description="A condition without which no deep dive starts, or prose for the model.",
     )
     stop_investigation_if: str | None = Field(
-        None, description="A condition on which the model gets no more queries, or prose for it."
+        default=None,
+        description="A condition on which the model gets no more queries, or prose for it.",
     )
-    guidance: str = Field("", description="Advice for the model on what to look for.")
+    guidance: str = Field(default="", description="Advice for the model on what to look for.")
 
 
 class DiveCondition(Section):
     """A condition that starts or ends a deep dive."""
 
-    condition_id: Id | None = Field(None, description="A name for this condition.")
+    condition_id: Id | None = Field(default=None, description="A name for this condition.")
     description: Description = ""
     expression: str = Field(description="A condition, or prose for the model.")
 
@@ -145,9 +157,13 @@ class DeepDive(Section):
     module_id: Id = Field(description="A name for this deep dive.")
     display_name: DisplayName = ""
     description: Description = ""
-    entry_conditions: list[DiveCondition] = Field([], description="Any one of these starts it.")
-    exit_conditions: list[DiveCondition] = Field([], description="Any one of these ends it.")
-    query_refs: list[Reference] = Field([], description="The queries to run, in order.")
+    entry_conditions: list[DiveCondition] = Field(
+        default=[], description="Any one of these starts it."
+    )
+    exit_conditions: list[DiveCondition] = Field(
+        default=[], description="Any one of these ends it."
+    )
+    query_refs: list[Reference] = Field(default=[], description="The queries to run, in order.")
 
 
 class Label(Section):
@@ -157,9 +173,11 @@ class Label(Section):
     display_name: DisplayName = ""
     description: Description = ""
     severity: Literal["CRITICAL", "HIGH", "MEDIUM", "LOW", "INFO"] | None = Field(
-        None, description="How serious the label is."
+        default=None, description="How serious the label is."
     )
-    review: Boolean = Field(False, description="Whether this label always goes to a person.")
+    review: Boolean = Field(
+        default=False, description="Whether this label always goes to a person."
+    )
 
 
 class HardRule(Section):
@@ -170,32 +188,36 @@ class HardRule(Section):
     condition: str = Field(description="When the rule matches, like `logins.failed >= 10`.")
     outcome: str = Field(description="The label that the rule gives.")
     bypass_llm: Boolean = Field(
-        True, description="Whether a match keeps the case's evidence from the model."
+        default=True, description="Whether a match keeps the case's evidence from the model."
     )
 
 
 class ScoringGuidance(Section):
     """Advice for the model on weighing evidence."""
 
-    guidance_id: Id | None = Field(None, description="A name for this advice.")
+    guidance_id: Id | None = Field(default=None, description="A name for this advice.")
     description: Description = ""
 
 
 class DecisionLogic(Section):
     """How a label is chosen."""
 
-    hard_rules: list[HardRule] = Field([], description="Tried in order; the first match decides.")
-    scoring_guidance: list[ScoringGuidance] = Field([], description=ScoringGuidance.__doc__)
+    hard_rules: list[HardRule] = Field(
+        default=[], description="Tried in order; the first match decides."
+    )
+    scoring_guidance: list[ScoringGuidance] = Field(default=[], description=ScoringGuidance.__doc__)
     default_label: str = Field(description="The label when neither a rule nor the model decides.")
 
 
 class Factors(Section):
     """Formulas that replace built-in factors. Each must stay between 0 and 1."""
 
-    evidence_completeness: str | None = Field(None, description="How much evidence is there.")
-    signal_strength: str | None = Field(None, description="How strong the evidence is.")
-    signal_agreement: str | None = Field(None, description="How well the evidence agrees.")
-    data_quality: str | None = Field(None, description="How sound the evidence is.")
+    evidence_completeness: str | None = Field(
+        default=None, description="How much evidence is there."
+    )
+    signal_strength: str | None = Field(default=None, description="How strong the evidence is.")
+    signal_agreement: str | None = Field(default=None, description="How well the evidence agrees.")
+    data_quality: str | None = Field(default=None, description="How sound the evidence is.")
 
 
 _WEIGHT = "This factor's share of `c_ground`. The four shares add up to 1."
@@ -204,47 +226,57 @@ _WEIGHT = "This factor's share of `c_ground`. The four shares add up to 1."
 class ConfidenceComputation(Section):
     """How confidence is computed."""
 
-    evidence_completeness_weight: Share = Field(0.35, description=_WEIGHT)
-    signal_strength_weight: Share = Field(0.25, description=_WEIGHT)
-    signal_agreement_weight: Share = Field(0.25, description=_WEIGHT)
-    data_quality_weight: Share = Field(0.15, description=_WEIGHT)
+    evidence_completeness_weight: Share = Field(default=0.35, description=_WEIGHT)
+    signal_strength_weight: Share = Field(default=0.25, description=_WEIGHT)
+    signal_agreement_weight: Share = Field(default=0.25, description=_WEIGHT)
+    data_quality_weight: Share = Field(default=0.15, description=_WEIGHT)
     llm_uncertainty_alpha: Share = Field(
-        0.4, description="The most that the model's doubt can take off the score: `alpha`."
+        default=0.4, description="The most that the model's doubt can take off the score: `alpha`."
     )
-    base_coverage_weight: Share = Field(0.7, description="What baseline queries count for.")
-    additional_coverage_weight: Share = Field(0.3, description="What other queries count for.")
+    base_coverage_weight: Share = Field(default=0.7, description="What baseline queries count for.")
+    additional_coverage_weight: Share = Field(
+        default=0.3, description="What other queries count for."
+    )
     critical_evidence_missing_penalty: Share = Field(
-        0.3, description="The share of completeness lost when critical evidence is missing."
+        default=0.3, description="The share of completeness lost when critical evidence is missing."
     )
     additional_query_bonus_max: Share = Field(
-        0.2, description="The most that other queries add to signal strength."
+        default=0.2, description="The most that other queries add to signal strength."
     )
     formula: str | None = Field(
-        None, description="The score. The default is `c_ground * (1 - alpha * u_llm)`."
+        default=None, description="The score. The default is `c_ground * (1 - alpha * u_llm)`."
     )
     factors: Factors = Field(default_factory=Factors, description=Factors.__doc__)
     require_citations: Boolean = Field(
-        False, description="Count supporting evidence only if it names a query that has rows."
+        default=False,
+        description="Count supporting evidence only if it names a query that has rows.",
     )
 
 
 class PhaseBudget(Section):
     """What one run may spend."""
 
-    max_queries: Count | None = Field(None, description="Queries in all, the baseline included.")
-    max_llm_calls: Count | None = Field(None, description="Model calls, the retry included.")
-    max_duration_ms: Positive | None = Field(None, description="The deadline of a whole run.")
+    max_queries: Count | None = Field(
+        default=None, description="Queries in all, the baseline included."
+    )
+    max_llm_calls: Count | None = Field(
+        default=None, description="Model calls, the retry included."
+    )
+    max_duration_ms: Positive | None = Field(
+        default=None, description="The deadline of a whole run."
+    )
 
 
 class OutputContract(Section):
     """What the model's verdict must hold."""
 
-    version: Version | None = Field(None, description="The version of this contract.")
+    version: Version | None = Field(default=None, description="The version of this contract.")
     required_fields: list[Id] = Field(
-        ["verdict", "rationale", "confidence_score"], description="Fields that it must have."
+        default=["verdict", "rationale", "confidence_score"],
+        description="Fields that it must have.",
     )
     json_schema: Annotated[dict[str, Any] | None, BeforeValidator(resolve)] = Field(
-        None, alias="schema", description="A JSON Schema that it must satisfy."
+        default=None, alias="schema", description="A JSON Schema that it must satisfy."
     )
 
 
@@ -264,12 +296,14 @@ class Playbook(Section):
     version: Version = Field(description="The playbook's version, like `1.0.0`.")
     display_name: DisplayName = ""
     description: Description = ""
-    input_context: list[Input] = Field([], description="The values that each case supplies.")
+    input_context: list[Input] = Field(
+        default=[], description="The values that each case supplies."
+    )
     baseline_catalog_refs: list[Reference] = Field(
         description="The queries that always run, like `logins@1.0.0`."
     )
     allowed_catalog_refs: list[Reference] | None = Field(
-        None, description="All queries that may run, the baseline included."
+        default=None, description="All queries that may run, the baseline included."
     )
     evidence_ontology: EvidenceOntology = Field(
         default_factory=EvidenceOntology, description=EvidenceOntology.__doc__
@@ -277,10 +311,10 @@ class Playbook(Section):
     evidence_request_policy: RequestPolicy = Field(
         default_factory=RequestPolicy, description=RequestPolicy.__doc__
     )
-    deep_dive_modules: list[DeepDive] = Field([], description=DeepDive.__doc__)
+    deep_dive_modules: list[DeepDive] = Field(default=[], description=DeepDive.__doc__)
     labels: list[Label] = Field(min_length=1, description="The outcomes, each with a `label_id`.")
     definitions: dict[str, TextOrList] = Field(
-        {}, description="Names for expressions and lists, to use in conditions."
+        default={}, description="Names for expressions and lists, to use in conditions."
     )
     decision_logic: DecisionLogic = Field(description="The hard rules and the `default_label`.")
     confidence_computation: ConfidenceComputation = Field(
@@ -290,4 +324,6 @@ class Playbook(Section):
     output_contract: OutputContract = Field(
         default_factory=OutputContract, description=OutputContract.__doc__
     )
-    guarantees: list[Guarantee] = Field([], description="Claims that the compiler must prove.")
+    guarantees: list[Guarantee] = Field(
+        default=[], description="Claims that the compiler must prove."
+    )

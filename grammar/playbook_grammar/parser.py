@@ -66,7 +66,7 @@ def _check_depth(tree: Node) -> None:
             raise ParseError(
                 f"this expression is nested past the limit of {MAX_NESTING} levels"
                 if brackets > MAX_NESTING
-                else f"this expression chains more than the limit of {_MAX_OPERATOR_DEPTH} operators",
+                else f"this expression chains past the limit of {_MAX_OPERATOR_DEPTH} operators",
                 (node.span.start, node.span.start + 1),
                 "split it into several rules, or remove brackets that are not needed",
                 code="limit-exceeded",
@@ -88,10 +88,9 @@ def _parser() -> Lark:
 
 
 def _span(first: Any, last: Any) -> Span:
-    return Span(
-        first.start_pos if type(first) is Token else first.span.start,
-        last.end_pos if type(last) is Token else last.span.end,
-    )
+    start: Any = first.start_pos if type(first) is Token else first.span.start
+    end: Any = last.end_pos if type(last) is Token else last.span.end
+    return Span(start, end)
 
 
 def _number(token: Token, digits: str) -> int | float:

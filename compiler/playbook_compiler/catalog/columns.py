@@ -47,7 +47,7 @@ def returns_one_row(tree: exp.Query) -> bool:
     count = limit and (limit.args.get("expression") or limit.args.get("count"))
     options = limit and limit.args.get("limit_options")
     inexact = options and (options.args.get("percent") or options.args.get("with_ties"))
-    if isinstance(count, exp.Literal) and count.name == "1" and not inexact:
+    if limit and isinstance(count, exp.Literal) and count.name == "1" and not inexact:
         return not limit.expressions  # ClickHouse's LIMIT 1 BY
     if not isinstance(tree, exp.Select) or tree.args.get("group"):
         return False

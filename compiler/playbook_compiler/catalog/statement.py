@@ -90,9 +90,8 @@ def _parse(sql: str, name: str) -> Statement:
         at = next(t.start for t in tokens if sql[t.start : t.end + 1] == ";")
         message = "a second statement follows this `;`"
         raise StatementError("sql-not-read-only", (at, at + 1), message, _READ_ONLY)
-    if not trees or (not isinstance(trees[0], exp.Query) and not _WRITING_WORD.match(sql)):
-        if not (trees and trees[0].find(*_WRITES)):
-            raise ParseError("it does not start with SELECT or WITH")
+    if not trees or not (trees[0].find(*_WRITES) or _is_statement(sql, trees[0])):
+        raise ParseError("it does not start with SELECT or WITH")
     tree = trees[0]
     if not isinstance(tree, exp.Query):
         raise _not_read_only(sql, "this statement is not a SELECT")
@@ -106,6 +105,10 @@ def _parse(sql: str, name: str) -> Statement:
         raise StatementError("unbound-parameter", (stray.start, stray.end + 1), message, help)
     last = next(token for token in reversed(tokens) if sql[token.start : token.end + 1] != ";")
     return Statement(tree, slots, name, last.end + 1)
+
+
+def _is_statement(sql: str, tree: exp.Expr) -> bool:
+    return isinstance(tree, exp.Query) or _WRITING_WORD.match(sql) is not None
 
 
 def _require_read_only(sql: str, tree: exp.Query) -> None:

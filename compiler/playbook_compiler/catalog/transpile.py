@@ -21,7 +21,7 @@ def transpile(bundle: Bundle, dialect: str) -> Bundle:
 
 
 def parse_with_marks(sql: Sql) -> tuple[exp.Expr, str]:
-    """Return the tree of `sql`, with a marked column for each slot, and the dialect that read it."""
+    """Return the tree of `sql`, with a marked column for each slot, and its dialect."""
     marks = [f"{_MARK}{index}_" for index in range(len(sql.slots))]
     text = "".join(
         piece for pair in zip(sql.fragments, [*marks, ""], strict=True) for piece in pair

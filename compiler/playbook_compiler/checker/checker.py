@@ -21,7 +21,7 @@ POLICY = "evidence_request_policy"
 
 
 class Checker:
-    """The passes over one playbook. If the report has errors, the plan is only fit for an editor."""
+    """The passes over one playbook. After an error, the plan is only fit for an editor."""
 
     def __init__(self, document: Validated[Playbook], catalog: Catalog, scope: Scope) -> None:
         self._document = document
@@ -131,7 +131,8 @@ class Checker:
                     "rule-needs-optional-query",
                     self.sites[path].place(self.sites[path].tree.span),
                     f"this rule reads `{query}`, which runs only if the model asks for it",
-                    f"add `{query}` to `baseline_catalog_refs`, or to a deep dive with an entry condition",
+                    f"add `{query}` to `baseline_catalog_refs`, "
+                    "or to a deep dive with an entry condition",
                 )
             source = rule.condition.strip()
             rules.append(

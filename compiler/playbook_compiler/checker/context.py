@@ -120,7 +120,8 @@ class Context:
                         if column.type == "any"
                         else "takes its type from its first use"
                     )
-                    return f"`{query}.{name}` {why}; declare it above the SQL, like `-- columns: {name} integer`"
+                    header = f"`-- columns: {name} integer`"
+                    return f"`{query}.{name}` {why}; declare it above the SQL, like {header}"
         if any(value.type == "datetime" for value in values):
             return "compare a time with a time, like `now - 24h`; durations need a unit"
         return None

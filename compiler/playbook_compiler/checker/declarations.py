@@ -133,7 +133,7 @@ def _schema_problems(schema: dict[str, Any]) -> Iterator[tuple[KeyPath, str]]:
     from referencing.jsonschema import DRAFT202012
 
     try:
-        checker = jsonschema.Draft202012Validator
+        checker: Any = jsonschema.Draft202012Validator
         if isinstance(schema.get("$schema"), str):
             checker = jsonschema.validators.validator_for(schema, checker)
         checker.check_schema(schema)

@@ -178,7 +178,7 @@ class _Prover:
         if low < 0 < high or low == high == 0:
             return EVERYTHING, None
         sign = 1 if low >= 0 else -1
-        near, far = sorted((abs(low), abs(high)))
+        near, far = (low, high) if sign == 1 else (-high, -low)
         ends = [
             sign * (1 / far if far != math.inf else _ZERO),
             sign * (1 / near if near else math.inf),

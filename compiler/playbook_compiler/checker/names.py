@@ -106,7 +106,7 @@ def unknown_name(context: Context, node: nodes.Name) -> Expr:
 
 
 def check_bare_word(context: Context, column: Expr, node: nodes.Name) -> Expr:
-    """Read the word in `query.column == WORD` as text, as Coop does, unless it looks like a slip."""
+    """Read the word in `query.column == WORD` as text, as Coop does, unless it may be a slip."""
     scope, word = context.scope, node.name
     if column is ERROR:
         return ERROR

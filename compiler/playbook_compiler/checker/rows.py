@@ -134,7 +134,7 @@ class _Binder:
         return groups
 
     def _split(self, node: Expr) -> Expr:
-        """Distribute `and` over an `or` that spans queries: a and (b or c) is a and b or a and c."""
+        """Where an `or` spans queries, turn `a and (b or c)` into `a and b or a and c`."""
         self._splits += 1
         if self._splits > _MAX_SPLITS:
             raise _TooTangledError

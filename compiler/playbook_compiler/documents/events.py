@@ -62,7 +62,8 @@ def yaml_events(text: str) -> Iterator[Event]:
     """Yield the events of a YAML document."""
     documents = 0
     try:
-        for event in yaml.parse(text, _LOADER):
+        events: Iterator[Any] = yaml.parse(text, _LOADER)
+        for event in events:
             kind, start = type(event), event.start_mark.index
             if getattr(event, "tag", None) is not None:
                 help = f"for a negation write `not`; to keep the `!`, {_QUOTE_IT}"

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from playbook_runtime.bundle.codec import decode, encode
 from playbook_runtime.bundle.verify import verify
@@ -100,12 +100,11 @@ class Bundle:
         inputs = defaults if inputs is None else {**defaults, **inputs}
         if reads_clock:
             now = datetime.now(UTC) if now is None else convert(now, "datetime")
-        rule_id: str | None
         try:
             rule_id = evaluate(rows_by_query, inputs, now)
         except KeyError:
             rule_id = evaluate(self._with_every_column(rows_by_query), inputs, now)
-        return rule_id
+        return cast("str | None", rule_id)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bundle.from_bytes, (self.to_bytes(),)
