@@ -28,7 +28,7 @@ class RowConverter:
         """Return typed copies of the rows, or raise EvidenceError."""
         if self._query.one_row and len(rows) > 1:
             raise EvidenceError(f"returned {len(rows)} rows, but is declared to return one")
-        converted = []
+        converted: list[dict[str, Any]] = []
         for given in rows:
             if type(given) is dict and given.keys() == self._names:
                 row = given.copy()

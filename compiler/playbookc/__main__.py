@@ -1,0 +1,5 @@
+"""`python -m playbookc`"""
+
+from playbookc.cli import main
+
+main()

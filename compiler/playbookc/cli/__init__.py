@@ -1,0 +1,65 @@
+"""The `playbookc` command. Each subcommand is a module, imported only when it is needed."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from playbook_runtime.errors import PlaybookError, visible
+
+_COMMANDS = ("check", "build", "run", "sql")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # The reader, such as `head`, has gone. Python would complain again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(141)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(130)
+        except PlaybookError as error:
+            if diagnostics := getattr(error, "diagnostics", None):
+                from playbookc.cli.output import show_diagnostics
+
+                show_diagnostics(diagnostics, err=True)
+                ctx.exit(1)
+            problem = str(error)
+        except OSError as error:
+            problem = f"{error.filename or 'output'}: {error.strerror or error}"
+        click.echo(f"{click.style('error', fg='red', bold=True)}: {visible(problem)}", err=True)
+        raise SystemExit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="playbookc", prog_name="playbookc")
+def cli() -> None:
+    """Check, compile and run trust-and-safety playbooks.
+
+    Exit status 0 is fine, 1 is a finding, and 2 means that the job could not be done.
+    """
+
+
+def main() -> None:
+    """Run the command line."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
+    cli(prog_name="playbookc")

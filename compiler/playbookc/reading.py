@@ -1,0 +1,37 @@
+"""Reads users' small files, with errors that name the file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.files import decode
+
+
+def read_text(path: Path) -> str:
+    """Return a file's text, whatever Unicode encoding it was saved in."""
+    try:
+        return decode(path.read_bytes())
+    except OSError as error:
+        raise PlaybookError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise PlaybookError(f"{path}: {error}") from None
+
+
+def parse_json(text: str, where: object) -> Any:
+    """Parse JSON in which no key is repeated. `where` names the text in an error."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except ValueError as error:
+        raise PlaybookError(f"{where}: not valid JSON: {error}") from None
+    except RecursionError:
+        raise PlaybookError(f"{where}: nested too deeply") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {shorten(key)} is repeated")
+        found[key] = value
+    return found

@@ -1,0 +1,78 @@
+"""Checks recorded evidence and inputs against a playbook, lest a slip be read as no rows."""
+
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from playbook_compiler.diagnostics import closest, listed
+from playbook_runtime import RecordedEvidence
+from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.plan import Plan, Query
+from playbookc.reading import parse_json, read_text
+
+
+class Slip(NamedTuple):
+    """A fault at a path in recorded data. An unknown name comes with the known ones."""
+
+    code: str
+    path: tuple[str | int, ...]
+    message: str
+    choices: Collection[str] | None = None
+
+    def __str__(self) -> str:
+        if self.choices is None:
+            return self.message
+        near = closest(str(self.path[-1]), self.choices)
+        known = f"it has {listed(self.choices)}" if self.choices else "it has none"
+        return f"{self.message}; {f'did you mean `{near}`?' if near else known}"
+
+
+def load_evidence_file(path: Path, plan: Plan) -> RecordedEvidence:
+    """Read `{query: rows}`, or the `query` and `result` that Coop records."""
+    recorded = parse_json(read_text(path), path)
+    match recorded:
+        case {"query": {"catalog_id": str(query)}, "result": {"success": success} as result}:
+            failure = {"error": result.get("error", "the query failed")}
+            recorded = {query: result.get("data", []) if success else failure}
+    for slip in evidence_slips(recorded, plan):
+        raise PlaybookError(f"{path}: {slip}")
+    return RecordedEvidence(recorded)
+
+
+def input_slips(names: Iterable[str], plan: Plan) -> Iterator[Slip]:
+    """Yield each name that is not one of the playbook's inputs."""
+    known = [field.name for field in plan.inputs]
+    for name in names:
+        if name not in known:
+            yield Slip(
+                "unknown-input", (name,), f"the playbook has no input {shorten(name)}", known
+            )
+
+
+def evidence_slips(recorded: Any, plan: Plan) -> Iterator[Slip]:
+    """Yield each unknown query or column, and each part that has the wrong shape."""
+    if not isinstance(recorded, dict):
+        yield Slip("invalid-value", (), "evidence should map each query's id to its rows")
+        return
+    queries = {query.id: query for query in plan.queries}
+    for name, rows in recorded.items():
+        if name not in queries:
+            yield Slip(
+                "unknown-query", (name,), f"the playbook has no query {shorten(name)}", queries
+            )
+        elif isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+            yield from _column_slips(queries[name], rows)
+        elif not (isinstance(rows, dict) and list(rows) == ["error"]):
+            message = f"`{name}` should be a list of rows, or just an `error`"
+            yield Slip("invalid-value", (name,), message)
+
+
+def _column_slips(query: Query, rows: list[dict[str, Any]]) -> Iterator[Slip]:
+    known = {column.name.lower(): column.name for column in query.columns}
+    for index, row in enumerate(rows):
+        absent = known.keys() - {key.lower() for key in row}
+        for key in row:
+            # Where the columns are not all known, only a near miss of an absent one is suspect.
+            if key.lower() not in known and (query.all_columns_known or closest(key, absent, 0.8)):
+                message = f"`{query.id}` has no column {shorten(key)}"
+                yield Slip("unknown-column", (query.id, index, key), message, list(known.values()))

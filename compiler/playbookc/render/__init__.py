@@ -1,0 +1,1 @@
+"""Turns diagnostics and results into text."""

@@ -1,0 +1,79 @@
+"""Shows a decision in a terminal. Evidence is hostile text, so it is always made visible."""
+
+from typing import Any
+
+from click import style
+
+from playbook_runtime.errors import visible
+from playbook_runtime.expressions.describe import literal
+from playbookc.render.diagnostics import counted
+
+REASONS = {
+    "undecided_rule": "a rule could not be decided",
+    "label_needs_review": "this label always goes to a person",
+    "no_model": "no rule matched, and there is no model",
+    "no_verdict": "the model gave no usable verdict",
+    "model_error": "the model could not be reached, or failed",
+    "budget_exhausted": "the budget ran out before a verdict",
+    "missing_evidence": "evidence is missing",
+    "low_confidence": "confidence is below the target",
+    "conflicting_verdicts": "the model gave verdicts that disagree",
+    "tainted_reply": "the reply shows signs of a broken agent run",
+}
+_ROWS_SHOWN = 3
+_VALUE_WIDTH = 80
+
+
+def render_result(result: dict[str, Any]) -> str:
+    """Return the text for `Result.to_dict()`."""
+    confidence, automatic = result["confidence"], result["route"] == "auto"
+    route = style(result["route"], fg="green" if automatic else "yellow", bold=True)
+    heading = (
+        f"{style(visible(result['label']), bold=True)}  route {route}  "
+        f"confidence {confidence['score']:.2f} ({confidence['level']} of 5)"
+    )
+    facts = [("case", pairs(result["inputs"])), *_decision(result)]
+    facts += [("review", f"{REASONS[reason]} ({reason})") for reason in result["review_reasons"]]
+    for name, key in (
+        ("undecided", "undecided_rules"),
+        ("waiting", "waiting_rules"),
+        ("too weak", "unmet_evidence_types"),
+    ):
+        facts.append((name, ", ".join(result[key])))
+    evidence = result["evidence"].items()
+    sizes = [
+        f"{name} ({counted(len(rows), 'row')})" for name, rows in evidence if isinstance(rows, list)
+    ]
+    facts.append(("evidence", ", ".join(sizes)))
+    facts += [
+        ("failed", f"{name}: {rows['error']}") for name, rows in evidence if isinstance(rows, dict)
+    ]
+    lines = [f"  {style(f'{name:<10}', dim=True)} {visible(text)}" for name, text in facts if text]
+    return "\n".join([heading, *lines]) + "\n"
+
+
+def pairs(values: dict[str, Any]) -> str:
+    """Return, for example, "failed=12, country='FR'"."""
+    return ", ".join(f"{name}={_brief(value)}" for name, value in values.items())
+
+
+def _decision(result: dict[str, Any]) -> list[tuple[str, str]]:
+    explanation = result["explanation"]
+    if explanation is None:
+        return [("decided by", "the model" if result["decided_by"] == "model" else "default")]
+    rows = explanation["rows"]
+    facts = [
+        ("rule", explanation["rule_id"]),
+        ("when", " ".join(explanation["condition"].split())),
+        *[("value", f"{name} is {_brief(value)}") for name, value in explanation["values"].items()],
+        *[
+            ("row", f"{each['query']} #{each['index'] + 1}: {pairs(each['row'])}")
+            for each in rows[:_ROWS_SHOWN]
+        ],
+    ]
+    return [*facts, ("", "and more rows" if len(rows) > _ROWS_SHOWN else "")]
+
+
+def _brief(value: Any) -> str:
+    text = literal(value) if not isinstance(value, list | dict) else str(value)
+    return text if len(text) <= _VALUE_WIDTH else text[: _VALUE_WIDTH - 1] + "…"

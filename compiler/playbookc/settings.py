@@ -1,0 +1,83 @@
+"""`playbookc.toml`, with `PLAYBOOKC_*` overrides."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from playbook_compiler.catalog.dialects import DIALECTS, dialect_named
+from playbook_compiler.diagnostics import closest, listed
+from playbook_compiler.project import Project
+from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.evidence import DEFAULT_MAX_ROWS, DEFAULT_TIMEOUT
+from playbook_runtime.secrets import redact
+from playbookc.reading import read_text
+
+_PREFIX = "PLAYBOOKC_"
+_LOCATIONS = ("database",)
+
+
+class SettingsError(PlaybookError):
+    """A setting is unknown or has a bad value."""
+
+
+def _dialect(name: str) -> str:
+    if (dialect := dialect_named(name)) is None:
+        raise ValueError(f"it should be one of {', '.join(DIALECTS)}")
+    return dialect
+
+
+class Settings(BaseModel):
+    """Every setting. docs/command-line.md describes them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    dialect: Annotated[str, AfterValidator(_dialect)] | None = None
+    database: str | None = Field(default=None, min_length=1, repr=False)
+    query_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
+    max_rows: int = Field(default=DEFAULT_MAX_ROWS, ge=1, le=10**9)
+
+
+def load_settings(near: Path, environment: Mapping[str, str] = os.environ) -> Settings:
+    """Read the settings that apply to a file or folder, or raise SettingsError."""
+    file = Project.around(near / "_" if os.path.isdir(near) else near).settings
+    written: dict[str, Any] = {}
+    if file is not None:
+        try:
+            written = tomllib.loads(read_text(file))
+        except (ValueError, RecursionError) as error:
+            raise SettingsError(f"{file}: not valid TOML: {error}") from None
+        _validate(written, f"{file}: the setting `{{}}`", strict=True)
+        for name in _LOCATIONS:
+            if name in written and "://" not in written[name] and "=" not in written[name]:
+                written[name] = str(file.parent / os.path.expanduser(written[name]))
+    overrides = {}
+    for variable, value in environment.items():
+        name = variable.removeprefix(_PREFIX).lower()
+        # Other programs may share the prefix, so only a near miss counts as a mistake.
+        if variable.startswith(_PREFIX) and value and closest(name, Settings.model_fields, 0.85):
+            overrides[name] = value
+    return _validate(written | overrides, f"the variable `{_PREFIX}{{}}`", strict=False)
+
+
+def _validate(values: dict[str, Any], subject: str, strict: bool) -> Settings:
+    try:
+        return Settings.model_validate(values, strict=strict)
+    except ValidationError as error:
+        first = error.errors()[0]
+    spell = str if strict else str.upper
+    name = ".".join(map(str, first["loc"]))
+    subject = spell(name).join(subject.rsplit("{}", 1))
+    if first["type"] == "extra_forbidden":
+        near = closest(name, Settings.model_fields)
+        help = (
+            f"did you mean `{spell(near)}`?"
+            if near
+            else f"use {listed(Settings.model_fields, 'or')}"
+        )
+        raise SettingsError(f"{subject} is unknown; {help}")
+    problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    raise SettingsError(f"{subject} is {shorten(redact(str(first['input'])))}, but {problem}")

@@ -1,0 +1,104 @@
+"""Finds playbooks on disk, and checks or loads them with the settings that apply."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from playbook_compiler import Diagnostic
+from playbook_compiler.catalog.catalog import Catalog
+from playbook_compiler.diagnostics import Report, in_order
+from playbook_compiler.pipeline import Analysis, analyse
+from playbook_compiler.project import PLAYBOOK_ENDINGS, Project
+from playbook_compiler.source import Files
+from playbook_runtime import Bundle
+from playbook_runtime.errors import PlaybookError
+from playbookc.settings import load_settings
+
+_NOT_OURS = {"node_modules", "site-packages", "__pycache__"}
+
+
+def find_files(paths: Iterable[Path], endings: tuple[str, ...]) -> list[Path]:
+    """Return the files named, and those with these endings in or below the folders named."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        if not os.path.exists(path):
+            raise PlaybookError(f"{path}: no such file or folder")
+        files = [] if path.is_dir() else [path]
+        for parent, folders, names in os.walk(path):
+            folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_OURS)
+            wanted = [name for name in names if name.lower().endswith(endings) and name[0] != "."]
+            files += [Path(parent, name) for name in sorted(wanted)]
+        for file in files:
+            found.setdefault(os.path.abspath(file), file)
+    return list(found.values())
+
+
+def find_playbooks(paths: Iterable[Path]) -> list[Path]:
+    """Return the playbooks at these paths. Finding none is an error, lest CI pass on nothing."""
+    paths = list(paths)
+    if not (found := find_files(paths, PLAYBOOK_ENDINGS)):
+        where = ", ".join(map(str, paths))
+        raise PlaybookError(f"no playbooks in {where}; their names end in `.playbook.yaml`")
+    return found
+
+
+def analyse_playbook(path: Path, unsaved: Mapping[Path, str] | None = None) -> Analysis:
+    """Check a playbook with its settings."""
+    return analyse(path, unsaved=unsaved, dialect=load_settings(path).dialect)
+
+
+def check_queries(path: Path, unsaved: Mapping[Path, str] | None = None) -> list[Diagnostic]:
+    """Check every query in the catalog that an SQL file belongs to, used or not."""
+    home = next((p for p in path.parents if p.name == "catalog"), None)
+    project = Project.around(path if home is None else home.parent / path.name)
+    report = Report()
+    catalog = Catalog(project, Files(unsaved), load_settings(path).dialect, report)
+    for versions in catalog.entries.values():
+        for entry in versions.values():
+            if not entry.broken:
+                catalog.check_lock(entry)
+                if entry.members is None:
+                    catalog.analyse(entry)
+    return report.sorted()
+
+
+def is_catalog_file(path: Path) -> bool:
+    """Say whether a file holds catalog queries, going by its name and folder."""
+    name = path.name.lower()
+    in_catalog = "catalog" in Path(os.path.abspath(path)).parent.parts
+    return name.endswith(".catalog.sql") or (name.endswith(".sql") and in_catalog)
+
+
+def check_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
+    """Check playbooks and catalogs. Return the diagnostics and the number of playbooks."""
+    files = find_files(paths, (*PLAYBOOK_ENDINGS, ".sql"))
+    queries = [file for file in files if is_catalog_file(file)]
+    playbooks = [file for file in files if file.suffix.lower() != ".sql"]
+    if not (queries or playbooks):
+        find_playbooks(path for path in paths if path.is_dir())
+    found = [d for file in playbooks for d in analyse_playbook(file).diagnostics]
+    catalogs = {file if ".catalog." in file.name.lower() else file.parent: file for file in queries}
+    found += [d for file in catalogs.values() for d in check_queries(file)]
+    return in_order(found), len(playbooks)
+
+
+def load_playbook(path: Path) -> Bundle:
+    """Open a bundle, or compile a source file. Raises CompileError or another PlaybookError."""
+    if os.path.isdir(path):
+        found = find_playbooks([path])
+        if len(found) > 1:
+            raise PlaybookError(f"{path} holds {len(found)} playbooks; name one, like {found[0]}")
+        path = found[0]
+    return Bundle.load(path) if is_bundle(path) else analyse_playbook(path).bundle()
+
+
+def is_bundle(path: Path) -> bool:
+    """Tell a bundle from a source file, by its name or else by how it starts."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(100)
+    except OSError as error:
+        raise PlaybookError(f"{path}: {error.strerror}") from None
+    named = path.name.lower().endswith("bundle.json")
+    return named or bool(re.match(rb'\W*"(digest|expressions|format)"\s*:', start))

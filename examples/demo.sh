@@ -1,0 +1,27 @@
+#!/bin/sh
+# A tour of playbookc on the sample data. Run it with `make demo`; it needs no key and no network.
+set -eu
+
+say() { printf '\n== %s\n\n' "$1"; }
+show() { printf '$ %s\n' "$*"; "$@"; }
+decide() {
+  playbook=$1
+  shift
+  show playbookc run "playbooks/$playbook.playbook.yaml" --db examples/data \
+    --now 2026-06-01T12:00:00Z "$@"
+}
+
+say "The playbooks are checked against their SQL"
+show playbookc check playbooks
+
+say "A slip in a rule is an error, not a rule that never fires"
+show playbookc check examples/mistakes || [ $? = 1 ]
+
+say "A rule decides a case from real SQL, and shows the row that matched"
+decide known_hash_match --input upload_id=up_critical
+
+say "A new device starts a deep dive, which finds a payout"
+decide account_takeover --input account_id=acct_cashout
+
+say "No rule matches and there is no model, so a person decides"
+decide comment_spam --input comment_id=c_disguised

@@ -1,0 +1,127 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from commands import DATA, NOW, ROOT, as_json, copy_playbooks, edit, json_lines, playbookc
+
+HASHES = ROOT / "playbooks" / "known_hash_match.playbook.yaml"
+CRITICAL = ("--input", "upload_id=up_critical", "--now", NOW)
+
+
+def test_a_bundle_decides_as_its_source_does(tmp_path):
+    playbookc("build", copy_playbooks(tmp_path), "-o", tmp_path)
+    bundle = tmp_path / "known_hash_match.bundle.json"
+    results = [as_json("run", each, "--db", DATA, *CRITICAL) for each in (HASHES, bundle)]
+    for result in results:
+        del result["session_id"], result["duration_ms"]
+    assert results[0] == results[1]
+    assert results[0]["explanation"]["rows"][0]["row"]["severity"] == "critical"
+    edit(bundle, "REMOVE_AND_REPORT", "NO_ACTION")
+    assert "damaged" in playbookc("run", bundle, "--db", DATA, *CRITICAL, status=2).stderr
+
+
+def test_one_bad_case_is_reported_and_the_rest_go_on(tmp_path):
+    cases = tmp_path / "cases.csv"
+    cases.write_text(
+        "\ufeffUpload_ID;now\r\nup_critical;\r\nup_clean;soon\r\n\r\n;2026-01-01\r\nup_near;\r\n"
+    )
+    lines = json_lines("run", HASHES, "--db", DATA, "--cases", cases, "--now", NOW, status=1)
+    assert [line.get("label") or line["line"] for line in lines] == [
+        "REMOVE_AND_REPORT",
+        3,
+        5,
+        "NEEDS_REVIEW",
+    ]
+    assert lines[2]["error"] == "input `upload_id` is required"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("--db", DATA, "--input", "uplod_id=x"), "did you mean `upload_id`"),
+        (("--db", DATA, "--input", "upload_id"), "KEY=VALUE"),
+        (("--db", DATA), "`upload_id` is required"),
+        (("--db", DATA, "--now", "noon"), "noon"),
+        (("--db", "absent", *CRITICAL), "no such file or folder"),
+        (("--db", "mysql://me:hunter2@localhost/db", *CRITICAL), "not supported"),
+        (("--db", DATA, "--cases", "absent.csv"), "absent.csv"),
+        (CRITICAL, "--db or --evidence"),
+    ],
+)
+def test_bad_arguments_name_their_cause(arguments, said):
+    message = playbookc("run", HASHES, *arguments, status=2).stderr
+    assert said in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"upload_matchs": []}', "did you mean `upload_matches`"),
+        ('{"upload_matches": [{"severty": "critical"}]}', "did you mean `severity`"),
+        ('{"upload_matches": {"severity": "critical"}}', "list of rows"),
+        ('{"upload_scan": [], "upload_scan": []}', "repeated"),
+        ("[", "not valid JSON"),
+    ],
+)
+def test_a_slip_in_recorded_evidence_is_refused(tmp_path, text, said):
+    (file := tmp_path / "evidence.json").write_text(text)
+    assert said in playbookc("run", HASHES, "--evidence", file, *CRITICAL, status=2).stderr
+
+
+def test_evidence_cannot_steer_the_terminal(tmp_path):
+    row = {"severity": "critical", "distance": 0, "list_name": "\x1b[2J\u202e\nroute auto"}
+    (file := tmp_path / "evidence.json").write_text(json.dumps({"upload_matches": [row]}))
+    output = playbookc("run", HASHES, "--evidence", file, *CRITICAL).stdout
+    assert r"list_name='\x1b[2J\u202e\nroute auto'" in output
+
+
+def test_settings_come_from_the_file_then_the_environment(tmp_path):
+    project = copy_playbooks(tmp_path)
+    (tmp_path / "rows").symlink_to(DATA)
+    (project / "playbookc.toml").write_text('database = "../rows"\nmax_rows = 1\n')
+    arguments = ("run", project / HASHES.name, *CRITICAL)
+    assert "limit of 1 rows" in as_json(*arguments)["evidence"]["upload_matches"]["error"]
+    assert as_json(*arguments, env={"PLAYBOOKC_MAX_ROWS": "5"})["route"] == "auto"
+
+
+@pytest.mark.parametrize(
+    ("text", "env", "said"),
+    [
+        ("max_rows = -3", {}, "the setting `max_rows` is `-3`"),
+        ("databse = 'x'", {}, "did you mean `database`"),
+        ("dialect = 'excel'", {}, "`excel`"),
+        ("max_rows = ", {}, "not valid TOML"),
+        ("", {"PLAYBOOKC_QUERY_TIMEOUT": "soon"}, "`PLAYBOOKC_QUERY_TIMEOUT` is `soon`"),
+        ("", {"PLAYBOOKC_DATABSE": "x"}, "`PLAYBOOKC_DATABSE` is unknown"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_value(tmp_path, text, env, said):
+    project = copy_playbooks(tmp_path)
+    (project / "playbookc.toml").write_text(text)
+    assert said in playbookc("check", project, env=env, status=2).stderr
+
+
+def test_another_dialect_runs_only_with_transpile():
+    arguments = ("run", HASHES, "--db", DATA, *CRITICAL)
+    env = {"PLAYBOOKC_DIALECT": "postgres"}
+    assert "--transpile" in playbookc(*arguments, env=env, status=2).stderr
+    result = as_json(*arguments, "--transpile", env=env)
+    assert result["evidence"] == as_json(*arguments)["evidence"]
+
+
+def test_sql_shows_inputs_only_as_bindings():
+    shown = as_json("sql", HASHES, *CRITICAL, "--dialect", "postgres")["queries"][0]
+    assert "$1" in shown["sql"] and "up_critical" not in shown["sql"]
+    assert {"value": "up_critical"} in shown["bindings"]
+    assert "= the input upload_id" in playbookc("sql", HASHES).stdout
+
+
+def test_the_runtime_loads_none_of_the_compilers_libraries():
+    code = "import sys; from playbook_runtime import *; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True
+    ).stdout.split()
+    heavy = {"lark", "pydantic", "yaml", "jinja2", "sqlglot", "z3", "duckdb", "psycopg", "httpx"}
+    assert "playbook_runtime.run.runner" in loaded and not heavy & set(loaded)

@@ -1,0 +1,39 @@
+"""Runs the command line in this process."""
+
+import json
+import shutil
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from playbookc.cli import cli
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "examples" / "data"
+NOW = "2026-06-01T12:00:00Z"
+
+
+def playbookc(*arguments, status=0, env=None):
+    """Return click's result. Any exception that would be a traceback fails the test."""
+    result = CliRunner().invoke(cli, list(map(str, arguments)), env=env, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def as_json(*arguments, **options):
+    return json.loads(playbookc(*arguments, "--format", "json", **options).stdout)
+
+
+def json_lines(*arguments, **options):
+    output = playbookc(*arguments, "--format", "json", **options).stdout
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def copy_playbooks(folder):
+    return Path(shutil.copytree(ROOT / "playbooks", folder / "playbooks"))
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, 1))
