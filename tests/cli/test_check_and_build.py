@@ -66,7 +66,7 @@ def test_build_check_finds_missing_and_stale_outputs(project, tmp_path):
 def test_editing_a_built_query_needs_a_new_version(project, tmp_path):
     playbookc("build", project, "-o", tmp_path / "out")
     query = project / "catalog" / "failed_logins.sql"
-    edit(query, "24 hours", "48 hours")
+    edit(query, "'24 hours'", "'48 hours'")
     assert "version-reused" in playbookc("check", project, status=1).stdout
     edit(query, "version: 1.0.0", "version: 1.1.0")
     for _ in range(2):
