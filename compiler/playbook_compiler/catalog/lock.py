@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
 from playbook_compiler.catalog.headers import Entry
@@ -14,7 +15,7 @@ _FORMAT_VERSION = 1
 def digest_of(entry: Entry) -> str:
     """Digest all that decides a query's rows. Its description and its line ends do not."""
     meaning = [
-        [line.rstrip() for line in entry.sql.text.replace("\r\n", "\n").split("\n")],
+        [line.rstrip() for line in re.split(r"\r\n?|\n", entry.sql.text)],
         entry.dialect,
         entry.one_row,
         [(place.text, kind) for place, kind in entry.columns],

@@ -35,6 +35,7 @@ class Found(NamedTuple):
     end: int
     source: _Source
     name: str
+    prefix: str = ""  # SQL to add before it
 
 
 def find_slots(sql: str, tokens: list[Token]) -> Iterator[Found]:
@@ -50,6 +51,8 @@ def find_slots(sql: str, tokens: list[Token]) -> Iterator[Found]:
             if before in _TIME_FUNCTIONS - {"strftime"} and (word, words[at + 1]) == ("(", ")"):
                 yield Found(token.end + 1, token.end + 1, "now", "now")
         elif word in (")", "]", "}"):
+            if openers[-1:] == ["strftime"] and words[at - 3 : at - 1] == ["strftime", "("]:
+                yield Found(token.start, token.start, "now", "now", ", ")
             del openers[-1:]
         elif word == ":" and token.token_type is TokenType.COLON:
             name = _word_at(sql, token.end + 1)

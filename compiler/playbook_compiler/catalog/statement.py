@@ -51,7 +51,9 @@ class Statement:
 def parse_statement(sql: str, dialect: str | None) -> Statement:
     """Parse `sql` in its dialect, or in any common one if it has none. Raises StatementError."""
     failures = []
-    for guess in GUESSES if dialect is None else (dialect,):
+    # The first guess reads `$$text$$` and `$1` as names.
+    guesses = GUESSES[1:] if re.search(r"(?<!\w)\$(\w*\$|[0-9])", sql) else GUESSES
+    for guess in guesses if dialect is None else (dialect,):
         try:
             return _parse(sql, guess)
         except SqlglotError as error:
@@ -98,7 +100,8 @@ def _parse(sql: str, name: str) -> Statement:
     _require_read_only(sql, tree)
     if any(not select.expressions for select in tree.find_all(exp.Select)):
         raise ParseError("a SELECT has no columns")
-    if len(list(tree.find_all(exp.Placeholder, exp.Parameter))) > len(parameters):
+    placeholders = tree.find_all(exp.Placeholder, exp.Parameter)
+    if sum(not _is_slice(each) for each in placeholders) > len(parameters):
         stray = next((t for t in tokens if sql[t.start] in "?$@%{"), tokens[0])
         help = "write a parameter as `:name`, where `name` is one of the playbook's inputs"
         message = "this kind of placeholder is never given a value"
@@ -109,6 +112,11 @@ def _parse(sql: str, name: str) -> Statement:
 
 def _is_statement(sql: str, tree: exp.Expr) -> bool:
     return isinstance(tree, exp.Query) or _WRITING_WORD.match(sql) is not None
+
+
+def _is_slice(placeholder: exp.Expr) -> bool:
+    """Say whether this is the `:n` of `items[:n]`, which sqlglot takes for a parameter."""
+    return isinstance(placeholder.parent, exp.Bracket) and placeholder.name.isidentifier()
 
 
 def _require_read_only(sql: str, tree: exp.Query) -> None:

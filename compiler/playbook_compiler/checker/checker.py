@@ -37,7 +37,7 @@ class Checker:
         declare_definitions(document, scope)
         self._evidence_types = check_evidence_types(document, scope)
         conditions, self._formulas = self._parse_conditions(), self._parse_formulas()
-        if not within_expansion_limit(scope):
+        if not within_expansion_limit(scope, self.sites.values()):
             conditions, self._formulas = [], {}
         roots: list[tuple[Site, Type]] = [(self.sites[path], "boolean") for path in conditions]
         roots += [(site, "number") for site in self._formulas.values() if site]
@@ -204,7 +204,7 @@ class Checker:
         clock: dict[str, Type] = {"now": "datetime", "today": "date", "time": "string"}
         fragments, slots, start = [], [], 0
         for found in statement.slots:
-            fragments.append(text[start : found.start])
+            fragments.append(text[start : found.start] + found.prefix)
             kind = clock.get(found.source) or types.get(found.name, "any")
             slots.append(plan.Slot(found.source, found.name, kind))
             start = found.end

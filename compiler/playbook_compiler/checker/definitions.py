@@ -1,6 +1,7 @@
 """Parses definitions, orders them, and bounds how far they expand."""
 
 import re
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
 from playbook_compiler.checker.scope import ERROR, Definition, Items, Scope, Site
@@ -71,12 +72,11 @@ def declare_definitions(document: Validated[Playbook], scope: Scope) -> None:
             definition.body, definition.size = None, 1
 
 
-def within_expansion_limit(scope: Scope) -> bool:
+def within_expansion_limit(scope: Scope, sites: Iterable[Site]) -> bool:
     """Report a playbook whose rules, all together, use too much of its definitions."""
-    own = {each.body for each in scope.definitions.values() if isinstance(each.body, Site)}
     total = 0
-    for site in scope.sites if own else ():
-        for node in nodes.descendants(site.tree) if site not in own else ():
+    for site in sites if scope.definitions else ():
+        for node in nodes.descendants(site.tree):
             if isinstance(node, nodes.Name) and node.name in scope.definitions:
                 definition = scope.definitions[node.name]
                 total += definition.size if definition.body else 0

@@ -1,6 +1,7 @@
 """Turns a syntax tree into a typed expression."""
 
 from datetime import timedelta
+from typing import Literal
 
 from playbook_compiler.checker.calls import check_aggregate, check_call
 from playbook_compiler.checker.comparisons import check_comparison, check_list
@@ -105,7 +106,12 @@ def _logic(context: Context, node: nodes.Logic) -> Expr:
     parts = [context.condition(operand) for operand in node.operands]
     if failed(*parts) or (node.op == "and" and not check_conjunction(context, node, parts)):
         return ERROR
-    return join("and" if node.op == "and" else "or", parts)
+    op: Literal["and", "or"] = "and" if node.op == "and" else "or"
+    joined = join(op, parts)
+    if joined.op == "const" and any(part.bare for part in parts):
+        # `any(false and logins.vpn)` must still say whose rows it goes over.
+        return build(op, *parts)
+    return joined
 
 
 def _not(context: Context, node: nodes.Not) -> Expr:

@@ -39,7 +39,7 @@ def prove_formula(formula: Expr, alpha: float) -> Proof:
     shown = [
         math.inf if x > 10**15 else -math.inf if x < -(10**15) else float(x) for x in (low, high)
     ]
-    return Proof(shown[0], shown[1], prover.trend(formula) in (0, -1))
+    return Proof(shown[0], shown[1], prover.never_rises(formula))
 
 
 def _agree(trends: Iterable[Trend]) -> Trend:
@@ -61,6 +61,8 @@ def _flip(trend: Trend) -> Trend:
 
 
 class _Prover:
+    """One that has assumptions only finds ranges: trends would double the work at each `if`."""
+
     def __init__(self, alpha: Fraction, assumed: dict[Expr, Range]) -> None:
         self._alpha = alpha
         self._assumed = assumed
@@ -76,6 +78,19 @@ class _Prover:
         if not self._has_doubt(node):
             return 0
         return self._trend_of(self.polynomial(node)) if node.type in NUMERIC else None
+
+    def never_rises(self, formula: Expr) -> bool:
+        # A term that cancels out has no trend, but can still make the whole result null.
+        return self.trend(formula) in (0, -1) and not any(map(self._doubt_nulls, walk(formula)))
+
+    def _doubt_nulls(self, node: Expr) -> bool:
+        """Say whether doubt may decide if `node` is null."""
+        if node.op == "div" and self._has_doubt(node.args[1]):
+            low, high = self.range(node.args[1]) if node.args[1].type in NUMERIC else EVERYTHING
+            return low <= 0 <= high
+        if node.op == "if" and self._has_doubt(node.args[0]):
+            return any(map(_may_be_null, node.args[1:]))
+        return node.op in ("min", "max", "avg") and self._has_doubt(node)
 
     def _mentions_doubt(self, node: Expr) -> bool:
         return node == _DOUBT or any([self._has_doubt(arg) for arg in node.args])  # noqa: C419  (keeps recursion off the C stack)
@@ -151,7 +166,10 @@ class _Prover:
         if op == "div":
             return self._quotient(*args)
         if op in ("sum", "min", "max", "avg"):
-            low, high = self.range(args[0])
+            # What is assumed of the current row says nothing about the others.
+            kept = {each: r for each, r in self._assumed.items() if node.value not in each.bare}
+            prover = self if kept == self._assumed else _Prover(self._alpha, kept)
+            low, high = prover.range(args[0])
             if op == "sum":
                 low, high = _ZERO if low >= 0 else -math.inf, _ZERO if high <= 0 else math.inf
             return (low, high), None
@@ -187,9 +205,7 @@ class _Prover:
         range = poly.bounds(product, self._box)
         if above[0] >= 0 and sign == 1 and self._at_most(top, bottom):
             range = (range[0], min(range[1], _ONE))
-        # A divisor that doubt can bring to zero makes the result jump to null.
-        can_be_zero = self.range(bottom)[0] <= 0 <= self.range(bottom)[1]
-        falling = None if can_be_zero and self._has_doubt(bottom) else _flip(self.trend(bottom))
+        falling = _flip(self.trend(bottom))
         return range, _agree([_scale(self.trend(top), (low, high)), _scale(falling, above)])
 
     def _at_most(self, part: Expr, whole: Expr) -> bool:
@@ -218,12 +234,13 @@ class _Prover:
             known = _implied(test, holds)
             prover = _Prover(self._alpha, self._assumed | known) if known else self
             ranges.append(prover.range(branch))
+        if self._assumed:
+            return hull(ranges), None
         if not any(map(self._has_doubt, (test, then, otherwise))):
             return hull(ranges), 0
         jump = self._trend_of_test(test)
         if jump != 0:
-            nullable = any(map(_may_be_null, walk(then, otherwise)))
-            jump = None if nullable else _scale(jump, self._difference(then, otherwise))
+            jump = _scale(jump, self._difference(then, otherwise))
         return hull(ranges), _agree([jump, self.trend(then), self.trend(otherwise)])
 
     def _trend_of_test(self, test: Expr) -> Trend:
@@ -271,10 +288,11 @@ def _implied(test: Expr, holds: bool) -> dict[Expr, Range]:
 
 
 def _may_be_null(node: Expr) -> bool:
-    if node.op == "div":
-        return node.args[1].op != "const" or not node.args[1].value
-    return (
-        node.op in ("input", "min", "max", "avg")
-        or node.type == "null"
-        or bool(node.bare and node.op == "column")
-    )
+    if node.op in ("column", "input", "min", "max", "avg") or node.type == "null":
+        return True
+    if node.op in ("count", "count_distinct"):
+        return False
+    if node.op == "div" and (node.args[1].op != "const" or not node.args[1].value):
+        return True
+    parts = [_may_be_null(arg) for arg in node.args[node.op == "if" :]]
+    return all(parts) if node.op == "coalesce" else any(parts)

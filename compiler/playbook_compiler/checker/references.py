@@ -164,7 +164,7 @@ class References:
             if entry and isinstance(typed, Scalar) and typed.data() not in (kind, None):
                 message = f"`{entry.id}` is a `{kind}` in the catalog"
                 self._report.add("invalid-value", typed.place, message, f"write `{kind}`")
-            if entry is None or entry.members is None:
+            if entry is None or entry.members is None or entry.broken:
                 yield reference
             elif entry.id in inside:
                 message = f"the bundle `{entry.id}` includes itself"

@@ -7,6 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
+MAX_DEPTH = 100
+TOO_DEEP = f"this file is nested past the limit of {MAX_DEPTH} levels"
+
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _KINDS: dict[type, Any] = {
     yaml.MappingStartEvent: "mapping",
@@ -100,9 +103,7 @@ def json_events(text: str) -> Iterator[Event]:
         help = "JSON needs double quotes, and allows no comments and no comma before `}` or `]`"
         raise DocumentError(f"this is not valid JSON: {problem}", error.pos, help) from None
     except RecursionError:
-        raise DocumentError(
-            "this file is nested past the limit", 0, code="limit-exceeded"
-        ) from None
+        raise DocumentError(TOO_DEEP, 0, code="limit-exceeded") from None
     for token in _JSON_TOKEN.finditer(text):
         word = token[0]
         if word[0] == '"':
@@ -125,12 +126,20 @@ def _reword(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     at = error.problem_mark.index if error.problem_mark else 0
     if ("end of stream" in problem or "expected ':'" in problem) and error.context_mark:
         at = error.context_mark.index
+    if "nesting depth" in problem:
+        return DocumentError(TOO_DEEP, at, code="limit-exceeded")
     line_start = text.rfind("\n", 0, at) + 1
     indent = re.compile(r"[^\S\r\n]*").match(text, line_start)
     if odd := re.search("[^ ]", indent[0] if indent else ""):
         what = "a tab" if odd[0] == "\t" else "a no-break space"
         message = f"this line is indented with {what}"
         return DocumentError(message, line_start + odd.start(), "indent with plain spaces only")
+    if text.startswith("```", at):
+        return DocumentError("this is a Markdown code fence", at, "delete both lines of ```")
+    # The key runs on into the next line, so the parser may only stop there.
+    nearby = text.rfind("\n", 0, max(0, line_start - 1)) + 1
+    if odd := re.compile(r"(?m)^[ -]*\w+:([^\S \t\r\n])").search(text, nearby, at + 200):
+        return DocumentError("a no-break space follows this `:`", odd.start(1), "use a plain space")
     for phrase, message, help in _YAML_PROBLEMS:
         if phrase in problem:
             return DocumentError(message, at, help)

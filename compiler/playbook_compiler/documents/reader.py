@@ -4,12 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from playbook_compiler.diagnostics import Report
-from playbook_compiler.documents.events import DocumentError, Event, json_events, yaml_events
+from playbook_compiler.documents.events import (
+    MAX_DEPTH,
+    TOO_DEEP,
+    DocumentError,
+    Event,
+    json_events,
+    yaml_events,
+)
 from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
 from playbook_compiler.source import Place, Source
 from playbook_runtime.errors import shorten
 
-_MAX_DEPTH = 100
 _MAX_ALIASED_NODES = 1_000_000
 _MAX_ALIASED_CHARACTERS = 64 * 2**20
 
@@ -44,6 +50,9 @@ def _build(source: Source, events: Iterable[Event], report: Report) -> Node:
     aliased_nodes = aliased_characters = 0
     for kind, start, end, text, style, anchor in events:
         if kind == "scalar":
+            # Databases refuse it, and validation uses it to mark a fault already reported.
+            if "\0" in text:
+                raise DocumentError("this text holds the character U+0000", start, "delete it")
             built = _Built(Scalar(source, start, end, text, style), anchor, 1, len(text))
         elif kind == "end":
             built = stack.pop()
@@ -60,9 +69,8 @@ def _build(source: Source, events: Iterable[Event], report: Report) -> Node:
                 raise DocumentError(message, start, code="limit-exceeded")
         else:
             built = _Built((Mapping if kind == "mapping" else Sequence)(source, start, end), anchor)
-        if len(stack) + built.depth > _MAX_DEPTH + 1:
-            message = f"this file is nested past the limit of {_MAX_DEPTH} levels"
-            raise DocumentError(message, start, code="limit-exceeded")
+        if len(stack) + built.depth > MAX_DEPTH + 1:
+            raise DocumentError(TOO_DEEP, start, code="limit-exceeded")
         if kind == "mapping" or kind == "sequence":
             stack.append(built)
             continue

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 from typing import Any
 
-from playbook_runtime.expressions.tree import AGGREGATES, TRUE, Expr
+from playbook_runtime.expressions.tree import AGGREGATES, NULL, TRUE, Expr
 
 _INFIX = {
     "or": ("or", 1), "and": ("and", 2),
@@ -22,8 +22,11 @@ _LIST_ITEMS_SHOWN = 6
 
 def describe(node: Expr, binding: int = 0) -> str:
     """Return source text for `node`, bracketed if it binds more loosely than `binding`."""
-    if node.op == "test" and node.args[0].op == "not" and node.args[0].args[0].op in _NEGATED:
-        inner = node.args[0].args[0]
+    negated = node.op == "test" and node.args[0].op == "not"
+    inner = node.args[0].args[0] if negated else node.args[0] if node.op == "test" else node
+    if node.op == "test" and inner.op == "or":
+        text, strength = _spell_alternatives(inner.args, "not in" if negated else "in"), 4
+    elif negated and inner.op in _NEGATED:
         text, strength = _spell(inner, _NEGATED[inner.op])
     elif node.op in ("test", "pick", "is_true", "midnight"):
         return describe(node.args[0], binding)
@@ -66,6 +69,19 @@ def _spell(node: Expr, word: str | None = None) -> tuple[str, int]:
         case "neg":
             return f"-{describe(args[0], 7)}", 7
     return _atom(node), 8
+
+
+def _spell_alternatives(tests: tuple[Expr, ...], word: str) -> str:
+    """Put back together an `in` whose list holds more than constants."""
+    subject = next((test.args[0] for test in tests if test.op != "is_null"), NULL)
+    items = []
+    for test in tests:
+        if test.op == "in":
+            items.append(_atom(test.args[1])[1:-1])
+        else:
+            is_null = test.op == "is_null" and test.args[0] == subject
+            items.append("null" if is_null else describe(test.args[-1]))
+    return f"{describe(subject, 5)} {word} [{', '.join(items)}]"
 
 
 def _atom(node: Expr) -> str:

@@ -57,7 +57,13 @@ def _divide(left: Any, right: Any) -> Any:
     return _true_divide(_as_float(left), _as_float(right))
 
 
-_multiply = _arithmetic(operator.mul)
+_product = _arithmetic(operator.mul)
+
+
+def _multiply(left: Any, right: Any) -> Any:
+    result = _product(left, right)
+    # Left exact, an integer that is squared again and again would take all memory.
+    return _as_float(result) if type(result) is int and result.bit_length() > 1024 else result
 
 
 def _strict(apply: Callable[..., Any]) -> Callable[..., Any]:
