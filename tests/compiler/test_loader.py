@@ -56,6 +56,7 @@ def test_a_label_is_the_text_that_was_typed(label, tmp_path):
         ("condition:", "conditon:", "unknown-field", "`condition`"),
         ("logins.failed >= 10", "", "missing-field", "no value"),
         ("logins.failed >= 10", "logins.ip == 'a #b'", "syntax", "comment"),
+        ("default: 10", "default: NaN", "invalid-value", "`NaN`"),
         ("default: 10", "default: ten", "invalid-value", "whole number"),
     ],
 )
@@ -77,6 +78,12 @@ def test_unsaved_text_stands_in_for_the_file(tmp_path):
     path = write_project(tmp_path)
     [found] = check_playbook(path, unsaved={path: BASE.replace(".failed", ".faild")})
     assert found.fix.replacement == "failed"
+
+
+def test_endings_take_any_letter_case(tmp_path):
+    name = "catalog/logins.sql"
+    files = {name: None, "catalog/LOGINS.SQL": fixture_files()[name]}
+    assert check_project(tmp_path, files=files) == []
 
 
 def test_a_missing_file(tmp_path):

@@ -12,7 +12,7 @@ from playbook_runtime.errors import InputError, shorten
 from playbook_runtime.expressions.operations import matcher
 from playbook_runtime.plan import Contract, InputField
 from playbook_runtime.run.inputs import validate_input
-from playbook_runtime.values import to_json
+from playbook_runtime.values import NUMERIC, to_json
 
 REGEX_HELP = "patterns are RE2, which has no lookaround and no backreferences"
 
@@ -110,7 +110,10 @@ def _input_field(
     if field.type == "boolean" and isinstance(default, str):
         default = {"yes": True, "on": True, "no": False, "off": False}.get(default.lower(), default)
     try:
-        return field._replace(default=to_json(validate_input(field, default)))
+        value = validate_input(field, default)
+        if value is None and field.type in NUMERIC:
+            raise InputError(field.name, f"should be a number, but is {shorten(default)}")
+        return field._replace(default=to_json(value))
     except InputError as error:
         report.add("invalid-value", node.at("default").place, f"the default of {error}")
         return field
