@@ -1,0 +1,61 @@
+"""Anthropic's Messages format."""
+
+from typing import Any
+
+from playbook_runtime.model import ModelReply, ModelRequest
+from playbook_runtime.models import http
+from playbook_runtime.models.keys import ANTHROPIC_KEY
+
+_API_VERSION = "2026-10-21"
+_INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_FAULTS = {
+    "end_turn": None,
+    "max_tokens": http.CUT_OFF,
+    "refusal": http.REFUSED,
+    "tool_use": http.WANTS_TOOL,
+    "model_context_window_exceeded": "the reply was cut off at the end of the context window",
+    "stop_sequence": "the reply was cut off at a stop sequence",
+    "pause_turn": "the model paused before finishing",
+    "schema_enforcement_failed": "the provider could not hold the reply to the schema",
+}
+
+
+class AnthropicModel(http.HttpModel):
+    """A model at Anthropic, or behind a compatible gateway."""
+
+    official_host = "api.anthropic.com"
+    route = "/messages"
+    key_variable = ANTHROPIC_KEY
+
+    def _headers(self, key: str | None) -> dict[str, str]:
+        return {"anthropic-version": _API_VERSION} | ({"x-api-key": key} if key else {})
+
+    def _body(self, request: ModelRequest) -> dict[str, Any]:
+        body: dict[str, Any] = {
+            "model": self._settings.name,
+            "max_tokens": self._settings.max_tokens,
+            # A blank turn, such as an earlier empty reply, would get the request rejected.
+            "messages": [
+                {"role": role, "content": content if content.strip() else "(empty)"}
+                for role, content in request.messages
+            ],
+        }
+        if request.system:
+            body["system"] = request.system
+        if self._settings.temperature is not None:
+            body["temperature"] = self._settings.temperature
+        if request.schema is not None:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+        return body
+
+    def _read(self, document: dict[str, Any]) -> ModelReply | None:
+        blocks = document.get("content")
+        text = http.text_of(blocks) if isinstance(blocks, list) else None
+        if text is None:
+            return None
+        return ModelReply(
+            text,
+            http.count_tokens(document, *_INPUT_FIELDS),
+            http.count_tokens(document, "output_tokens"),
+            http.stop_fault(document.get("stop_reason"), _FAULTS),
+        )

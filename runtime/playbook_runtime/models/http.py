@@ -1,0 +1,168 @@
+"""A call to a model over HTTP, whatever the provider's format."""
+
+import json
+import re
+import time
+from abc import abstractmethod
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from playbook_runtime.errors import ModelError
+from playbook_runtime.model import ModelReply, ModelRequest
+from playbook_runtime.models.adapter import Adapter
+from playbook_runtime.models.endpoint import find_endpoint
+from playbook_runtime.models.keys import KeyMask, read_key
+from playbook_runtime.models.retries import pause_before_retry
+from playbook_runtime.models.transport import TIMED_OUT, Failure, Response, Transport
+
+CUT_OFF = "the reply was cut off at the token limit"
+REFUSED = "the model refused to answer"
+FILTERED = "the provider's content filter stopped the reply"
+WANTS_TOOL = "the model asked for a tool"
+
+_ABOUT_SCHEMA = re.compile(
+    rb"response.format|output.(?:config|format)|json.schema|structured.output", re.IGNORECASE
+)
+
+
+class Settings(NamedTuple):
+    """What to ask of a model. `open_model` documents the fields."""
+
+    name: str
+    max_tokens: int
+    token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None
+    structured_output: bool
+    temperature: float | None
+
+
+class HttpModel(Adapter):
+    """Retries, deadlines and errors. A subclass supplies the request and response formats."""
+
+    official_host: ClassVar[str]
+    route: ClassVar[str]
+    key_variable: ClassVar[str]
+
+    def __init__(self, settings: Settings, base_url: str | None) -> None:
+        self._settings = settings
+        self._endpoint = find_endpoint(base_url, self.official_host, self.route)
+        key = read_key(self.key_variable)
+        if key is None and self._endpoint.official:
+            raise ModelError(
+                f"{self.key_variable} is not set; set it, or give the base URL of your own server"
+            )
+        self._mask = KeyMask()
+        self._transport = Transport(self._endpoint, self._headers(key))
+        self._rejected_schema: dict[str, Any] | None = None
+
+    @abstractmethod
+    def _headers(self, key: str | None) -> dict[str, str]:
+        """The provider's own headers."""
+
+    @abstractmethod
+    def _body(self, request: ModelRequest) -> dict[str, Any]:
+        """The request in the provider's format."""
+
+    @abstractmethod
+    def _read(self, document: dict[str, Any]) -> ModelReply | None:
+        """The reply in a response, or None if the response has the wrong shape."""
+
+    def complete(self, request: ModelRequest) -> ModelReply:
+        deadline = time.monotonic() + request.timeout
+        plain = request._replace(schema=None)
+        if not self._settings.structured_output or request.schema == self._rejected_schema:
+            request = plain
+        outcome = self._send(request, deadline)
+        if request.schema is not None and _rejects_schema(outcome):
+            outcome = self._send(plain, deadline)
+            # Only success shows that the schema was at fault.
+            if isinstance(outcome, Response) and outcome.status == 200:
+                self._rejected_schema = request.schema
+        if outcome is TIMED_OUT:
+            raise self._error(f"timed out after {request.timeout:.3g} s")
+        if isinstance(outcome, Failure):
+            raise self._error(outcome.problem)
+        reply = self._interpret(outcome)
+        fault = reply.fault or (None if reply.text.strip() else "the reply is empty")
+        text = self._mask.hide(reply.text.encode(errors="replace").decode())  # lone surrogates
+        return reply._replace(text=text, fault=fault and self._mask.quote(fault))
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __repr__(self) -> str:
+        return self._mask.hide(f"<{type(self).__name__} {self._settings.name} at {self._endpoint}>")
+
+    def _send(self, request: ModelRequest, deadline: float) -> Response | Failure:
+        body = json.dumps(self._body(request)).encode()
+        retries = 0
+        while True:
+            outcome = self._transport.post(body, deadline)
+            pause = pause_before_retry(outcome, retries)
+            if pause is None or time.monotonic() + pause >= deadline:
+                return outcome
+            time.sleep(pause)
+            retries += 1
+
+    def _interpret(self, response: Response) -> ModelReply:
+        status, document = response.status, _parse(response.body)
+        if 300 <= status < 400:
+            raise self._error(f"answered HTTP {status}, a redirect, which is never followed")
+        match document:
+            case {"error": {"code": "content_filter"}} if status == 400:  # Azure, on a prompt
+                return ModelReply("", fault=FILTERED)
+        if status != 200:
+            raise self._error(f"answered HTTP {status}", _complaint(document, response.body))
+        if document.get("error"):
+            raise self._error("answered with an error", _complaint(document, response.body))
+        reply = self._read(document)
+        if reply is None:  # not quoted, since it may hold reasoning or the content under review
+            raise self._error(f"sent a malformed response to `{self.route}`")
+        return reply
+
+    def _error(self, problem: str, detail: str = "") -> ModelError:
+        message = f"the model server at {self._endpoint} {problem}"
+        return ModelError(self._mask.quote(f"{message}: {detail}" if detail else message))
+
+
+def stop_fault(reason: object, faults: dict[str, str | None]) -> str | None:
+    """Look up a stop reason. One that is not listed is a fault too."""
+    if not isinstance(reason, str):
+        return "the reply has no stop reason"
+    return faults.get(reason, f"the reply stopped for an unknown reason, `{reason}`")
+
+
+def text_of(blocks: list[Any]) -> str | None:
+    """Join the text blocks, leaving out thinking and tool use. None if a block is malformed."""
+    if not all(isinstance(block, dict) for block in blocks):
+        return None
+    texts = [block.get("text") for block in blocks if block.get("type") == "text"]
+    return "".join(texts) if all(isinstance(text, str) for text in texts) else None
+
+
+def count_tokens(document: dict[str, Any], *fields: str) -> int:
+    """Add up fields of `usage`. Some servers leave it out, or fill it with nulls."""
+    usage = document.get("usage")
+    counts = map(usage.get, fields) if isinstance(usage, dict) else ()
+    return sum(count for count in counts if type(count) is int and 0 < count < 2**32)
+
+
+def _rejects_schema(outcome: Response | Failure) -> bool:
+    return (
+        isinstance(outcome, Response)
+        and outcome.status in (400, 422, 500, 501)
+        and _ABOUT_SCHEMA.search(outcome.body) is not None
+    )
+
+
+def _parse(body: bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(body.decode("utf-8-sig", errors="replace"))
+    except (ValueError, RecursionError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def _complaint(document: dict[str, Any], body: bytes) -> str:
+    match document:
+        case {"error": {"message": str(text)}} | {"error": str(text)} | {"message": str(text)}:
+            return text
+    return body.decode(errors="replace")

@@ -1,0 +1,74 @@
+"""OpenAI's Chat Completions format, which vLLM, Ollama and llama.cpp also speak."""
+
+from typing import Any
+
+from playbook_runtime.model import ModelReply, ModelRequest
+from playbook_runtime.models import http
+from playbook_runtime.models.keys import OPENAI_KEY
+
+_FAULTS = {
+    "stop": None,
+    "length": http.CUT_OFF,
+    "content_filter": http.FILTERED,
+    "tool_calls": http.WANTS_TOOL,
+    "function_call": http.WANTS_TOOL,
+}
+
+
+class OpenAIModel(http.HttpModel):
+    """A model at OpenAI, or on a compatible server."""
+
+    official_host = "api.openai.com"
+    route = "/chat/completions"
+    key_variable = OPENAI_KEY
+
+    def _headers(self, key: str | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def _body(self, request: ModelRequest) -> dict[str, Any]:
+        settings, official = self._settings, self._endpoint.official
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        # OpenAI's reasoning models reject the older field, and Ollama ignores the newer one.
+        usual_field = "max_completion_tokens" if official else "max_tokens"
+        body: dict[str, Any] = {
+            "model": settings.name,
+            "messages": system + [message._asdict() for message in request.messages],
+            settings.token_limit_field or usual_field: settings.max_tokens,
+        }
+        if official:
+            body["store"] = False
+        if settings.temperature is not None:
+            body["temperature"] = settings.temperature
+        if request.schema is not None:
+            body["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "verdict", "strict": True, "schema": request.schema},
+            }
+        return body
+
+    def _read(self, document: dict[str, Any]) -> ModelReply | None:
+        match document:
+            case {"choices": [{"message": dict(message)} as choice, *_]}:
+                content = message.get("content")
+            case {"choices": [{"finish_reason": "content_filter"} as choice, *_]}:
+                message, content = {}, None
+            case _:
+                return None
+        text = http.text_of(content) if isinstance(content, list) else content or ""
+        if not isinstance(text, str):
+            return None
+        fault = http.stop_fault(choice.get("finish_reason"), _FAULTS)
+        if message.get("refusal") or _has_refusal_part(content):
+            fault = http.REFUSED
+        elif message.get("tool_calls"):  # some servers still say `stop`
+            fault = fault or http.WANTS_TOOL
+        return ModelReply(
+            text,
+            http.count_tokens(document, "prompt_tokens"),
+            http.count_tokens(document, "completion_tokens"),
+            fault,
+        )
+
+
+def _has_refusal_part(content: object) -> bool:
+    return isinstance(content, list) and any(part.get("type") == "refusal" for part in content)

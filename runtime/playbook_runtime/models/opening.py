@@ -1,0 +1,57 @@
+"""Opening a model from its spec."""
+
+import math
+from typing import Literal
+
+from playbook_runtime.errors import ModelError, shorten
+from playbook_runtime.models.adapter import Adapter
+from playbook_runtime.models.keys import KeyMask
+
+
+def open_model(
+    spec: str,
+    *,
+    base_url: str | None = None,
+    max_tokens: int = 2048,
+    token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None,
+    structured_output: bool = True,
+    temperature: float | None = None,
+) -> Adapter:
+    """Open `openai:NAME`, `anthropic:NAME` or `command:PROGRAM ARGS`, or raise `ModelError`.
+
+    Nothing is sent yet. `token_limit_field` names the field that carries `max_tokens` to an
+    `openai:` server, and is chosen by host if None. A `temperature` of None is left out.
+    """
+    provider, _, name = (part.strip() for part in spec.partition(":"))
+    if provider not in ("openai", "anthropic", "command") or not name:
+        raise ModelError(
+            f"{shorten(KeyMask().hide(spec))} is not a model; "
+            "write `openai:NAME`, `anthropic:NAME` or `command:PROGRAM ARGS`"
+        )
+    if provider == "command":
+        from playbook_runtime.models.command import CommandModel
+
+        if base_url is not None:
+            raise ModelError("a `command:` model takes no base URL")
+        return CommandModel(name)
+
+    _check_settings(max_tokens, token_limit_field, temperature)
+    try:
+        from playbook_runtime.models.anthropic import AnthropicModel
+        from playbook_runtime.models.http import Settings
+        from playbook_runtime.models.openai import OpenAIModel
+    except ModuleNotFoundError as error:
+        raise ModelError(f"`{provider}:` models need httpx; run `pip install httpx`") from error
+    settings = Settings(name, max_tokens, token_limit_field, structured_output, temperature)
+    return (OpenAIModel if provider == "openai" else AnthropicModel)(settings, base_url)
+
+
+def _check_settings(max_tokens: object, token_limit_field: object, temperature: object) -> None:
+    if type(max_tokens) is not int or max_tokens < 1:
+        raise ModelError("`max_tokens` should be a whole number above 0")
+    if token_limit_field not in (None, "max_tokens", "max_completion_tokens"):
+        raise ModelError("`token_limit_field` should be `max_tokens` or `max_completion_tokens`")
+    if temperature is not None and not (
+        isinstance(temperature, int | float) and 0 <= temperature < math.inf
+    ):
+        raise ModelError("`temperature` should be a number, 0 or above")
