@@ -11,6 +11,11 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto -q
 
+.PHONY: test-llama
+test-llama: $(VENV)/.installed-dev
+	PYTHON="$(PYTHON)" sh tests/llama/setup.sh .cache/llama
+	PLAYBOOKC_LLAMA=.cache/llama $(BIN)/pytest -q tests/llama
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
