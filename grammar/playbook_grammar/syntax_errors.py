@@ -28,6 +28,7 @@ _ADVICE = {
     **dict.fromkeys(["seconds", "minutes", "hours", "hour", "days", "day", "weeks"], _UNITS),
     **dict.fromkeys(["s", "m", "h", "d"], _UNITS),
     **dict.fromkeys(["{", "}"], "lists go in square brackets, like `['US', 'CA']`"),
+    **dict.fromkeys("$€£¥", "write an amount as a plain number, like `100`"),
     "between": "write two tests, like `x >= 1 and x <= 5`",
     "where": "`where` goes inside an aggregate, like `count(logins where logins.vpn) > 0`",
     "%": "write a percentage as a fraction: `0.5` for 50%",

@@ -281,3 +281,25 @@ def test_postgres_survives_a_changed_table_and_a_restart(postgres_server):
         finally:
             postgres_server.start()
         assert value(store, "SELECT a FROM t") == 1
+
+
+@pytest.mark.parametrize("test", ["at <= :now", "e.at > datetime(:now, '-1 day')", ":now >= e.at"])
+def test_sqlite_refuses_to_compare_times_of_two_forms(tmp_path, test):
+    with closing(sqlite3.connect(tmp_path / "t.db")) as connection:
+        connection.executescript(
+            "CREATE TABLE events (at); INSERT INTO events VALUES ('2020-06-01T09:00:00Z')"
+        )
+    with open_evidence(tmp_path / "t.db") as store:
+        with pytest.raises(EvidenceError, match=r"write `datetime\(at\)`"):
+            fetch(store, f"SELECT at FROM events e WHERE {test}")
+        assert value(store, "SELECT count(*) FROM events WHERE datetime(at) <= :now") == 1
+
+
+@pytest.mark.parametrize("text", ["007", "6.6", " 7", "+7"])
+def test_duckdb_does_not_take_other_text_for_a_number(tmp_path, text):
+    (tmp_path / "t.csv").write_text(f"id,code\n7,{text}\n8,x\n")
+    with open_evidence(tmp_path) as store:
+        assert value(store, "SELECT id FROM t WHERE id = :p", p="7") == 7
+        assert value(store, "SELECT id FROM t WHERE code = :p", p=text) == 7
+        with pytest.raises(EvidenceError, match="rows of another value"):
+            fetch(store, "SELECT id FROM t WHERE id = :p", p=text)

@@ -1,6 +1,7 @@
 """The queries that one playbook can see."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -131,6 +132,9 @@ class Catalog:
         for entry in read_entries(source, self._report):
             if entry.broken:
                 self._unnamed.update((path.stem, entry.id.lower()))
+            inner = re.findall(r"(?im)^--\s*catalog_id\s*:\s*(\w+)", entry.sql.text)
+            if inner and self.analyse(entry) is None:  # two queries with no `;` between them
+                self._unnamed.update(inner)
             if not entry.id:
                 continue
             first = self.entries.setdefault(entry.id, {}).setdefault(entry.version, entry)

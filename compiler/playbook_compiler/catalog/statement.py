@@ -46,6 +46,10 @@ class Statement:
     dialect: str
     end: int  # of the statement, before any semicolon and closing comments
 
+    def texts(self) -> list[tuple[str, tuple[int, int] | None]]:
+        """Return each string literal, with its range."""
+        return [(each.name, span_of(each)) for each in self.tree.find_all(exp.Literal)]
+
 
 @lru_cache(maxsize=1024)
 def parse_statement(sql: str, dialect: str | None) -> Statement:
@@ -135,10 +139,11 @@ def _not_read_only(sql: str, message: str) -> StatementError:
 
 
 def _syntax_error(sql: str, error: SqlglotError, dialect: str | None) -> StatementError:
-    help = (
-        f"it was read as {dialect} SQL"
-        if dialect
-        else "if it is right for your database, name that in a header, like `-- dialect: snowflake`"
+    if header := re.search(r"(?im)^--\s*catalog_id\s*:", sql):
+        message = "another query starts here, but the one above has not ended"
+        return StatementError("sql-syntax", header.span(), message, "end each query with `;`")
+    help = "look for a slip here or just before; " + (
+        f"it was read as {dialect} SQL" if dialect else "unusual SQL needs a `-- dialect:` header"
     )
     if not isinstance(error, ParseError):
         return StatementError("sql-syntax", (0, 1), "a quote or comment is never closed", help)

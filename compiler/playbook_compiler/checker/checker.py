@@ -30,6 +30,7 @@ class Checker:
         self._report = scope.report
         self.sites: dict[KeyPath, Site] = {}
         self.conditions: dict[KeyPath, Expr] = {}
+        self.dive_queries: list[tuple[str, ...]] = []  # of every module, prose ones too
 
         declarations.check_ids(document, scope.report)
         declarations.declare_inputs(document, scope)
@@ -146,21 +147,14 @@ class Checker:
         dives = []
         for index, dive in enumerate(self._playbook.deep_dive_modules):
             queries = self._references.of_deep_dive(index)
-            entries, exits = (
-                tuple(
-                    condition
-                    for at in range(len(getattr(dive, key)))
-                    if (
-                        condition := self.conditions.get(
-                            ("deep_dive_modules", index, key, at, "expression")
-                        )
-                    )
-                )
-                for key in ("entry_conditions", "exit_conditions")
-            )
-            if entries:
+            self.dive_queries.append(queries)
+            if entries := self._conditions_under("deep_dive_modules", index, "entry_conditions"):
+                exits = self._conditions_under("deep_dive_modules", index, "exit_conditions")
                 dives.append(plan.DeepDive(dive.module_id, queries, entries, exits))
         return tuple(dives)
+
+    def _conditions_under(self, *path: str | int) -> tuple[Expr, ...]:
+        return tuple(each for at, each in self.conditions.items() if at[: len(path)] == path)
 
     def _policy(self) -> plan.Policy:
         policy, budget = self._playbook.evidence_request_policy, self._playbook.phase_budget

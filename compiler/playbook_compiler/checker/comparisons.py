@@ -1,5 +1,6 @@
 """Checks tests: comparisons, text tests, null tests and `in`."""
 
+import re
 from functools import lru_cache
 
 from playbook_compiler.checker.context import Context, build, failed
@@ -61,6 +62,9 @@ def _ordering(context: Context, node: nodes.Comparison, left: Expr, right: Expr)
     if sides is None:
         return ERROR
     if sides[0].type not in ORDERED:
+        like_a_date = right.op == "const" and re.match(r"\d+[-/.]\d+[-/.]\d", str(right.value))
+        if like_a_date and context.as_time(node.right, right) is ERROR:
+            return ERROR
         message = (
             f"`{node.op}` compares numbers and times, "
             f"but {context.quoted(node.left)} is {TYPE_WORDS[sides[0].type]}"

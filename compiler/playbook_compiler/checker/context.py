@@ -45,7 +45,12 @@ class Context:
             example = {"string": "== 'text'", "datetime": "> now - 24h", "duration": "< 24h"}
             text = f"{self.site.text(node)} {example.get(checked.type, '> 0')}"
             message = f"{self.quoted(node)} is {TYPE_WORDS[checked.type]}, not a test"
-            return self.error("type-mismatch", node, message, f"compare it, like {shorten(text)}")
+            help = f"compare it, like {shorten(text)}"
+            if checked.op == "const":
+                help = (
+                    f"to allow several values, write `column in [..., {self.site.text(node)[:40]}]`"
+                )
+            return self.error("type-mismatch", node, message, help)
         return self.test(node, build("is_true", checked))
 
     def test(self, node: Node, predicate: Expr) -> Expr:

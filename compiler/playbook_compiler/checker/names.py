@@ -93,6 +93,7 @@ def unknown_name(context: Context, node: nodes.Name) -> Expr:
         help = "durations are written like `90s`, `15m`, `24h` or `7d`; text needs quotes"
         return context.error("syntax", node, f"{shorten(name)} is not a number or a duration", help)
     spellings = {word: word for word in ("now", "true", "false", "null", *FORMULA_VARIABLES)}
+    spellings |= {"yes": "true", "no": "false", "none": "null", "empty": "null", "today": "now"}
     for query in reversed(scope.queries.values()):
         spellings |= {each.name: f"{query.id}.{each.name}" for each in query.columns.values()}
     spellings |= {each: f"input.{each}" for each in scope.inputs}

@@ -1,5 +1,6 @@
 """Resolves a playbook's catalog references to queries."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -217,6 +218,12 @@ class References:
         assert query.checked is not None
         inputs = self._document.value.input_context
         given = [each.catalog_parameter_name or each.field_name for each in inputs]
+        for text, span in query.checked.statement.texts():
+            for found in re.finditer(r"(?<![\w:]):(\w+)|\{\s*(\w+)\s*\}", text):
+                if (name := found[1] or found[2]) in given:
+                    message = f"this is in quotes, so it is plain text and not the input `{name}`"
+                    help = f"write `:{name}` outside the quotes; the database adds its own"
+                    self._report.add("quoted-parameter", within(entry.sql, span), message, help)
         for slot in query.checked.statement.slots:
             if (
                 slot.source == "parameter"

@@ -80,6 +80,11 @@ class Validated(Generic[_Model]):
         if ":" in key and key.split(":")[0] in known:
             self._report.add("unknown-field", place, message, "put a space after the `:`")
             return (*path[:-1], key.split(":")[0])
+        value = parent.at(key)
+        if value.start == value.end and parent.place.text[:1] == "{" and not closest(key, known):
+            help = "inside `{ }` a comma ends a value, so put text that holds one in quotes"
+            self._report.add("unknown-field", place, message, help)
+            return path
         if closest(key, known) is None and (home := _home_of(key, self._model)):
             help = f"it belongs {home}; check its indentation"
             self._report.add("unknown-field", place, message, help)

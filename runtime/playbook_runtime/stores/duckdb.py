@@ -1,6 +1,7 @@
 """Evidence from a DuckDB file, or from a folder of data files."""
 
 import os
+import re
 import tempfile
 import threading
 from contextlib import suppress
@@ -9,7 +10,8 @@ from typing import Any
 
 import duckdb
 
-from playbook_runtime.errors import EvidenceError
+from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.evidence import EvidenceRequest
 from playbook_runtime.files import StrPath
 from playbook_runtime.stores.folder import load_folder
 from playbook_runtime.stores.lexing import quote_name, quote_text
@@ -17,6 +19,11 @@ from playbook_runtime.stores.sql import Result, SqlStore, one_line, timed_out
 from playbook_runtime.stores.watchdog import Watchdog
 
 _WATCHDOG = Watchdog()
+# Text that may be cast to a whole number, but is not how that number is written.
+_ODD_NUMBER = re.compile(
+    r"(?!(?:0|-?[1-9][0-9]*)\Z)\s*[+-]?(?:[0-9._]+(?:[eE][+-]?[0-9]+)?|0[xXbB]\w+)\s*"
+)
+_WORD = "not a number"
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -60,6 +67,25 @@ class DuckDbStore(SqlStore):
             if isinstance(error, duckdb.Error):
                 raise EvidenceError(f"cannot open `{self.name}`: {one_line(error)}") from None
             raise
+
+    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
+        """As `SqlStore.fetch`, but text such as `007` never finds the rows of the number 7."""
+        rows = super().fetch(request)
+        for name, value in request.parameters.items() if rows else ():
+            if isinstance(value, str) and _ODD_NUMBER.fullmatch(value):
+                self._require_text(request, name)
+        return rows
+
+    def _require_text(self, request: EvidenceRequest, name: str) -> None:
+        # DuckDB casts text to the type beside it, rounding if need be. Only a word reveals that.
+        try:
+            super().fetch(request._replace(parameters={**request.parameters, name: _WORD}))
+        except EvidenceError as error:
+            if re.search(f"'{_WORD}' to U?(HUGE)?INT", str(error)):
+                raise EvidenceError(
+                    f"`:{name}` is the text {shorten(request.parameters[name])}, but is compared "
+                    "with whole numbers, so it would find the rows of another value"
+                ) from None
 
     def close(self) -> None:
         super().close()
@@ -110,7 +136,10 @@ class _Session:
             if isinstance(error.__cause__, KeyboardInterrupt):
                 self._interrupt()
                 raise KeyboardInterrupt from None
-            raise timed_out(timeout) if self._late else EvidenceError(one_line(error)) from None
+            cause = re.sub(
+                r' Did you mean "(pg_|sqlite_|duckdb_|information_).*', "", one_line(error)
+            )
+            raise timed_out(timeout) if self._late else EvidenceError(cause) from None
         finally:
             _WATCHDOG.release(self._interrupt)
 

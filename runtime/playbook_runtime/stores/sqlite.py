@@ -1,6 +1,7 @@
 """Evidence from a SQLite file."""
 
 import os
+import re
 import sqlite3
 from pathlib import Path
 from time import monotonic
@@ -8,7 +9,7 @@ from typing import Any
 
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
-from playbook_runtime.stores.lexing import with_backticks
+from playbook_runtime.stores.lexing import quote_name, with_backticks
 from playbook_runtime.stores.sql import Result, SqlStore, one_line, timed_out
 
 _READS = {
@@ -25,6 +26,8 @@ _INTERNAL = {
 _STEPS_BETWEEN_CHECKS = 2000
 _LOCK_WAIT = 0.05  # seconds; repeated until the query's time is up
 _OPENING_TIMEOUT = 5.0
+_BOUND_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:")
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:")
 
 
 class SqliteStore(SqlStore):
@@ -90,7 +93,8 @@ class _Session:
                     raise timed_out(timeout) if late else KeyboardInterrupt from None
                 if code == sqlite3.SQLITE_AUTH:
                     raise EvidenceError("the database is read-only; write one SELECT") from None
-                raise EvidenceError(one_line(error)) from None
+                hint = "; if the SQL is for another engine, try `--transpile`"
+                raise EvidenceError(one_line(error) + hint * ("syntax" in str(error))) from None
 
     def close(self) -> None:
         self._connection.close()
@@ -99,7 +103,38 @@ class _Session:
         # SQLite reads a "name" that it cannot find as a string, which would hide a typo.
         if (strict := with_backticks(text)) != text:
             self._connection.execute(f"EXPLAIN {strict}", values).close()
+        if any(isinstance(value, str) and _BOUND_TIME.match(value) for value in values):
+            self._refuse_other_time_form(text, values)
         self._vetted.add(text)
+
+    def _refuse_other_time_form(self, text: str, values: list[Any]) -> None:
+        """Times compare as text, and `T` sorts after a space, which would shift every window."""
+        read: set[tuple[str, str]] = set()
+
+        def note(action: int, table: str | None, column: str | None, *_: str | None) -> int:
+            if action == sqlite3.SQLITE_READ and table and column:
+                read.add((table, column))
+            return _authorize(action, table)
+
+        self._connection.set_authorizer(note)
+        try:
+            self._connection.execute(f"EXPLAIN {text}", values).close()
+        finally:
+            self._connection.set_authorizer(_authorize)
+        for table, column in sorted(read):
+            name = rf'(?<!\w)"?{re.escape(column)}\b"?'
+            clock = r"\s*(?:\?|datetime\b)"
+            compared = (
+                rf"{name}\s*(?:[<>=]+|between){clock}|\?[^?<>=]{{0,40}}[<>]=?\s*[\w.]*?{name}"
+            )
+            if re.search(compared, text, re.IGNORECASE):
+                sample = f"SELECT {quote_name(column)} FROM {quote_name(table)} LIMIT 20"
+                cells = self._connection.execute(sample).fetchall()
+                if any(_ISO_TIME.match(str(cell)) for [cell] in cells):
+                    raise EvidenceError(
+                        f"`{table}.{column}` holds times with a `T`, which SQLite would compare "
+                        f"wrongly; write `datetime({column})` in the comparison"
+                    )
 
 
 def _authorize(action: int, subject: str | None, *_: str | None) -> int:
