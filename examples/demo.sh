@@ -25,3 +25,11 @@ decide account_takeover --input account_id=acct_cashout
 
 say "No rule matches and there is no model, so a person decides"
 decide comment_spam --input comment_id=c_disguised
+
+say "The model asks for more evidence, then advises. Its replies here are RECORDED: no model is called"
+decide account_takeover --input account_id=acct_traveller \
+  --reply examples/replies/request.json --reply examples/replies/verdict.md
+
+say "A RECORDED reply that was cut off is never completed, so a person decides"
+decide comment_spam --input comment_id=c_disguised \
+  --reply examples/replies/cut_off.txt --reply examples/replies/cut_off.txt

@@ -10,11 +10,11 @@ _ERRORS = """
     unknown-version syntax unknown-column unknown-input unknown-name unknown-function
     type-mismatch ambiguous-row invalid-regex definition-cycle weights-sum formula-range
     formula-inflates catalog-header sql-syntax sql-not-read-only unbound-parameter version-reused
-    limit-exceeded
+    limit-exceeded invalid-template
 """
 _WARNINGS = """
     bare-word no-catalog query-not-in-catalog rule-needs-optional-query unchecked-column
-    budget-too-small unenforced-quality
+    budget-too-small unenforced-quality quoted-parameter unusable-knowledge
 """
 _NOTES = "prose-condition"
 

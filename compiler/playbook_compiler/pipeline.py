@@ -4,7 +4,7 @@ file -> document with positions -> Playbook model -> syntax trees -> typed Plan 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from playbook_compiler.catalog.catalog import Catalog
@@ -16,9 +16,11 @@ from playbook_compiler.documents.reader import read_document
 from playbook_compiler.documents.validation import Validated
 from playbook_compiler.playbook import Playbook
 from playbook_compiler.project import Project
+from playbook_compiler.prompts.knowledge import load_knowledge
 from playbook_compiler.source import Files, Place
 from playbook_runtime import Bundle
 from playbook_runtime.files import StrPath
+from playbook_runtime.plan import Knowledge, Prompt
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Analysis:
     catalog: Catalog | None = None
     scope: Scope | None = None
     checker: Checker | None = None
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    prompt: Prompt | None = None  # rendered during the check only if the playbook has a template
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -38,9 +42,12 @@ class Analysis:
 
     def bundle(self) -> Bundle:
         """Return the compiled playbook, or raise CompileError."""
-        if self.checker is None or self.report.has_errors:
+        if self.document is None or self.checker is None or self.report.has_errors:
             raise CompileError(self.diagnostics)
-        return Bundle(self.checker.plan)
+        from playbook_compiler.prompts.system import render_prompt
+
+        prompt = self.prompt or render_prompt(self.document.value, self.checker, None)
+        return Bundle(self.checker.plan._replace(prompt=prompt, knowledge=self.knowledge))
 
 
 def analyse(
@@ -58,6 +65,13 @@ def analyse(
     analysis.catalog = Catalog(analysis.project, files, dialect, report)
     analysis.scope = Scope(report)
     analysis.checker = Checker(analysis.document, analysis.catalog, analysis.scope)
+    analysis.knowledge = load_knowledge(analysis.document, analysis.project, report)
+    if analysis.document.value.prompt_template is not None:
+        from playbook_compiler.prompts.system import check_template
+
+        analysis.prompt = check_template(
+            analysis.document, analysis.checker, analysis.project, files, report
+        )
     return analysis
 
 

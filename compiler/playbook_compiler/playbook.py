@@ -280,6 +280,18 @@ class OutputContract(Section):
     )
 
 
+class KnowledgeSettings(Section):
+    """Which policy notes and precedents the model may be shown."""
+
+    paths: list[str] | None = Field(
+        default=None, description="Files and folders of notes, in place of the nearest `knowledge`."
+    )
+    ignore_types: list[str] = Field(
+        default=["discovery", "question"], description="Types of note that are left out."
+    )
+    common_words: list[str] = Field(default=[], description="Words too common to select a note.")
+
+
 class Guarantee(Section):
     """A claim about the playbook that the compiler must prove."""
 
@@ -323,6 +335,12 @@ class Playbook(Section):
     phase_budget: PhaseBudget = Field(default_factory=PhaseBudget, description=PhaseBudget.__doc__)
     output_contract: OutputContract = Field(
         default_factory=OutputContract, description=OutputContract.__doc__
+    )
+    prompt_template: str | None = Field(
+        default=None, description="A Jinja2 file that replaces the brief given to the model."
+    )
+    knowledge: KnowledgeSettings = Field(
+        default_factory=KnowledgeSettings, description=KnowledgeSettings.__doc__
     )
     guarantees: list[Guarantee] = Field(
         default=[], description="Claims that the compiler must prove."

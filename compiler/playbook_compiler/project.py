@@ -40,6 +40,14 @@ class Project:
         """Return the nearest folder of this name, beside the playbook or above it."""
         return next((f / name for f in self.folders if os.path.isdir(f / name)), None)
 
+    def resolve(self, name: str) -> Path | None:
+        """Return a path relative to the playbook, unless it leads out of the project."""
+        top = self.folders[-1]
+        if self.settings is None and not os.path.exists(top / ".git"):
+            top = self.playbook.parent
+        path = self.playbook.parent / name
+        return path if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(top)) else None
+
     @property
     def stem(self) -> str:
         """The name that the playbook's own files share: `spam` for `spam.playbook.yaml`."""

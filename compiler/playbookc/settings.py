@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,6 +13,7 @@ from playbook_compiler.diagnostics import closest, listed
 from playbook_compiler.project import Project
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.evidence import DEFAULT_MAX_ROWS, DEFAULT_TIMEOUT
+from playbook_runtime.model import DEFAULT_EVIDENCE_BUDGET, DEFAULT_MODEL_TIMEOUT
 from playbook_runtime.secrets import redact
 from playbookc.reading import read_text
 
@@ -39,6 +40,14 @@ class Settings(BaseModel):
     database: str | None = Field(default=None, min_length=1, repr=False)
     query_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     max_rows: int = Field(default=DEFAULT_MAX_ROWS, ge=1, le=10**9)
+    model: str | None = Field(default=None, min_length=1)
+    base_url: str | None = Field(default=None, min_length=1, repr=False)
+    model_timeout: float = Field(default=DEFAULT_MODEL_TIMEOUT, gt=0, le=86_400)
+    evidence_budget: int = Field(default=DEFAULT_EVIDENCE_BUDGET, ge=100)
+    max_tokens: int = Field(default=2048, ge=1)
+    token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    structured_output: bool = True
+    temperature: float | None = Field(default=None, ge=0, le=2)
 
 
 def load_settings(near: Path, environment: Mapping[str, str] = os.environ) -> Settings:

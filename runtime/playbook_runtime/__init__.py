@@ -8,9 +8,14 @@ if TYPE_CHECKING:
     from playbook_runtime.errors import BundleError as BundleError
     from playbook_runtime.errors import EvidenceError as EvidenceError
     from playbook_runtime.errors import InputError as InputError
+    from playbook_runtime.errors import ModelError as ModelError
     from playbook_runtime.errors import PlaybookError as PlaybookError
     from playbook_runtime.evidence import EvidenceRequest as EvidenceRequest
     from playbook_runtime.evidence import EvidenceStore as EvidenceStore
+    from playbook_runtime.model import Model as Model
+    from playbook_runtime.model import ModelReply as ModelReply
+    from playbook_runtime.model import ModelRequest as ModelRequest
+    from playbook_runtime.models.opening import open_model as open_model
     from playbook_runtime.models.scripted import ScriptedModel as ScriptedModel
     from playbook_runtime.run.result import Result as Result
     from playbook_runtime.run.runner import Runner as Runner
@@ -24,12 +29,17 @@ _HOMES = {
     "EvidenceRequest": "evidence",
     "EvidenceStore": "evidence",
     "InputError": "errors",
+    "Model": "model",
+    "ModelError": "errors",
+    "ModelReply": "model",
+    "ModelRequest": "model",
     "PlaybookError": "errors",
     "RecordedEvidence": "stores.recorded",
     "Result": "run.result",
     "Runner": "run.runner",
     "ScriptedModel": "models.scripted",
     "open_evidence": "stores.opening",
+    "open_model": "models.opening",
 }
 __all__ = list(_HOMES)
 

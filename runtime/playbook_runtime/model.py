@@ -2,6 +2,9 @@
 
 from typing import Any, Literal, NamedTuple, Protocol
 
+DEFAULT_MODEL_TIMEOUT = 120.0  # seconds for one call, retries included
+DEFAULT_EVIDENCE_BUDGET = 32_000  # characters of inputs and rows in one prompt
+
 
 class Message(NamedTuple):
     """One turn of a conversation."""
@@ -16,7 +19,7 @@ class ModelRequest(NamedTuple):
     system: str
     messages: tuple[Message, ...]
     schema: dict[str, Any] | None = None  # for providers that can enforce a reply's shape
-    timeout: float = 120.0  # seconds, retries included
+    timeout: float = DEFAULT_MODEL_TIMEOUT
 
 
 class ModelReply(NamedTuple):

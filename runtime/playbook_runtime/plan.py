@@ -149,6 +149,39 @@ class Contract(NamedTuple):
     schema: Any = None
 
 
+class Offer(NamedTuple):
+    """How an optional query is described to the model."""
+
+    query: str
+    text: str
+
+
+class Prompt(NamedTuple):
+    """The parts of a prompt that are the same for every case."""
+
+    system: str = ""
+    offers: tuple[Offer, ...] = ()
+    example_rationale: str = ""  # a reply that repeats it is an echo, not a verdict
+
+
+class Note(NamedTuple):
+    """A policy note or precedent. `path` is for the reviewer."""
+
+    slug: str
+    type: str
+    claim: str
+    tags: tuple[str, ...] = ()
+    body: str = ""
+    path: str = ""
+
+
+class Knowledge(NamedTuple):
+    """Background for the model. A match on one of `common_words` does not select a note."""
+
+    notes: tuple[Note, ...] = ()
+    common_words: tuple[str, ...] = ()
+
+
 class Plan(NamedTuple):
     """A whole playbook."""
 
@@ -166,3 +199,5 @@ class Plan(NamedTuple):
     evidence_types: tuple[EvidenceType, ...] = ()
     display_name: str = ""
     description: str = ""
+    prompt: Prompt = Prompt()
+    knowledge: Knowledge = Knowledge()

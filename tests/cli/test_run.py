@@ -125,3 +125,56 @@ def test_the_runtime_loads_none_of_the_compilers_libraries():
     ).stdout.split()
     heavy = {"lark", "pydantic", "yaml", "jinja2", "sqlglot", "z3", "duckdb", "psycopg", "httpx"}
     assert "playbook_runtime.run.runner" in loaded and not heavy & set(loaded)
+
+
+def test_several_inputs_may_follow_one_option():
+    assert (
+        "has no input `b`"
+        in playbookc("sql", HASHES, "--input", "upload_id=1", "b=2", status=2).stderr
+    )
+
+
+def test_a_recorded_reply_is_marked_and_cannot_overrule(tmp_path):
+    (reply := tmp_path / "reply.txt").write_text(
+        '{"verdict": "NO_ACTION", "rationale": "Harmless.", "confidence_score": 2, "u_llm": 0.2}',
+        "utf-16",
+    )
+    arguments = ("run", HASHES, "--db", DATA, *CRITICAL, "--reply", reply, "--always-ask")
+    text = playbookc(*arguments).stdout
+    assert "the replies are recorded" in text and "NO_ACTION (the rule stands)" in text
+    coop = json.loads(playbookc(*arguments, "--format", "coop").stdout)
+    assert (coop["verdict"]["verdict"], coop["verdict"]["uLlm"]) == ("REMOVE_AND_REPORT", 0.2)
+    assert (coop["ranAt"], coop["evidence"][0]["_catalogId"]) == (
+        "2026-06-01T12:00:00.000Z",
+        "upload_matches",
+    )
+    assert "reviewReasons" not in coop
+
+
+def test_show_prompt_sends_nothing():
+    arguments = (
+        "run",
+        HASHES,
+        "--db",
+        DATA,
+        *CRITICAL,
+        "--show-prompt",
+        "--model",
+        "command:false",
+    )
+    assert "bypasses the model" in playbookc(*arguments).stdout
+    assert '"severity": "critical"' in playbookc(*arguments, "--always-ask").stdout
+
+
+def test_jobs_keep_the_order():
+    arguments = (
+        "run",
+        HASHES,
+        "--db",
+        DATA,
+        "--cases",
+        ROOT / "examples/cases/known_hash_match.csv",
+    )
+    one, many = (json_lines(*arguments, "--jobs", jobs) for jobs in (1, 4))
+    assert [each["evidence"] for each in one] == [each["evidence"] for each in many]
+    assert [each["inputs"] for each in one] == [each["inputs"] for each in many]

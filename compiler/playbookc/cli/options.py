@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import click
 
-from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import convert
@@ -34,9 +33,6 @@ def _time(context: click.Context, parameter: click.Parameter, value: str | None)
 now_option = click.option(
     "--now", metavar="TIME", callback=_time, help="The run's clock, like 2026-06-01T12:00:00Z."
 )
-input_option = click.option(
-    "--input", "-i", "pairs", metavar="KEY=VALUE", multiple=True, help="One input of the case."
-)
 database_option = click.option(
     "--db",
     "database",
@@ -46,6 +42,41 @@ database_option = click.option(
 transpile_option = click.option(
     "--transpile", is_flag=True, help="Translate the SQL to the database's dialect."
 )
+jobs_option = click.option(
+    "--jobs", "-j", type=click.IntRange(1, 1024), default=1, metavar="N", help="Cases at a time."
+)
+
+
+def input_option(command: _Command) -> _Command:
+    """`--input`, repeated or followed by several pairs. Apply it below the other arguments."""
+
+    def join(context: click.Context, parameter: click.Parameter, more: tuple[str, ...]) -> None:
+        if more and not context.params.get("pairs"):
+            raise click.UsageError(f"unexpected argument {shorten(more[0])}; inputs follow --input")
+        context.params["pairs"] = context.params.get("pairs", ()) + more
+
+    help = "The inputs of the case."
+    option = click.option(
+        "--input", "-i", "pairs", metavar="KEY=VALUE...", multiple=True, is_eager=True, help=help
+    )
+    rest = click.argument("more", nargs=-1, metavar="", callback=join, expose_value=False)
+    return option(rest(command))
+
+
+def model_options(command: _Command) -> _Command:
+    """`--model` and `--base-url`."""
+    help = "openai:NAME, anthropic:NAME or command:PROGRAM."
+    model = click.option("--model", "model_spec", metavar="PROVIDER:NAME", help=help)
+    base_url = click.option(
+        "--base-url", metavar="URL", help="A compatible server to call instead."
+    )
+    return model(base_url(command))
+
+
+def refuse_both(first: tuple[str, object], second: tuple[str, object]) -> None:
+    """Refuse two options, each given by its name and value, that exclude each other."""
+    if first[1] and second[1]:
+        raise click.UsageError(f"give {first[0]} or {second[0]}, not both")
 
 
 def parse_inputs(pairs: tuple[str, ...], plan: Plan) -> dict[str, str]:
@@ -63,28 +94,3 @@ def parse_inputs(pairs: tuple[str, ...], plan: Plan) -> dict[str, str]:
     for slip in input_slips(inputs, plan):
         raise PlaybookError(str(slip))
     return inputs
-
-
-def for_dialect(bundle: Bundle, dialect: str, transpile: bool) -> Bundle:
-    """Return a bundle whose SQL may run on `dialect`, translating it only on request."""
-    if transpile:
-        from playbook_compiler.catalog.transpile import transpile as translate
-
-        return translate(bundle, dialect)
-    for query in bundle.plan.queries:
-        if query.sql is not None and query.sql.dialect not in (None, dialect):
-            raise PlaybookError(
-                f"`{query.id}` is written for {query.sql.dialect}, but the database is {dialect}; "
-                "add --transpile to translate it, and check the result with `playbookc sql`"
-            )
-    return bundle
-
-
-def require_sql(plan: Plan) -> None:
-    """Refuse a database for a playbook whose baseline has no SQL to run on it."""
-    for query in plan.queries:
-        if query.baseline and query.sql is None:
-            raise PlaybookError(
-                f"there is no SQL for `{query.id}`; add it to the catalog, or give its rows "
-                "with --evidence"
-            )

@@ -1,23 +1,29 @@
 """`playbookc run`"""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from playbook_runtime import EvidenceStore, InputError, Runner, open_evidence
+from playbook_runtime import EvidenceStore, InputError, Result, ScriptedModel
 from playbook_runtime.errors import visible
-from playbook_runtime.stores.opening import dialect_of
-from playbookc.cases import count_cases, read_cases
+from playbook_runtime.plan import Plan
+from playbookc.cases import Case, count_cases, read_cases
 from playbookc.cli import options
 from playbookc.cli.output import show_json, warn, with_progress
+from playbookc.concurrency import ordered_map
+from playbookc.reading import read_text
 from playbookc.recorded import load_evidence_file
+from playbookc.render.coop import to_coop
 from playbookc.render.diagnostics import counted
 from playbookc.render.result import render_result
+from playbookc.services import Services, for_database
 from playbookc.settings import load_settings
 from playbookc.workspace import load_playbook
+
+_Show = Callable[[Result], None]
 
 
 @click.command("run")
@@ -26,69 +32,133 @@ from playbookc.workspace import load_playbook
 @click.option("--cases", metavar="FILE", type=options.PATH, help="Cases as CSV, JSONL or Parquet.")
 @options.database_option
 @click.option("--evidence", metavar="FILE", type=options.PATH, help="Recorded rows, as JSON.")
+@options.model_options
+@click.option(
+    "--reply", "reply_files", metavar="FILE", type=options.PATH, multiple=True,
+    help="A recorded reply, in place of a model. Repeat it for further calls.",
+)  # fmt: skip
+@click.option("--always-ask", is_flag=True, help="Ask the model even when a rule bypasses it.")
+@click.option("--show-prompt", is_flag=True, help="Print what would be sent, and send nothing.")
+@options.jobs_option
 @options.now_option
 @options.transpile_option
-@options.format_option()
+@options.format_option("coop")
 def command(
     playbook: Path,
     pairs: tuple[str, ...],
     cases: Path | None,
     database: str | None,
     evidence: Path | None,
+    model_spec: str | None,
+    base_url: str | None,
+    reply_files: tuple[Path, ...],
+    always_ask: bool,
+    show_prompt: bool,
+    jobs: int,
     now: datetime | None,
     transpile: bool,
     output: str,
 ) -> None:
     """Decide one case, or a file of them. PLAYBOOK is a source file or a bundle."""
-    if pairs and cases:
-        raise click.UsageError("give --input or --cases, not both")
-    if database and evidence:
-        raise click.UsageError("give --db or --evidence, not both")
+    options.refuse_both(("--input", pairs), ("--cases", cases))
+    options.refuse_both(("--db", database), ("--evidence", evidence))
+    options.refuse_both(("--model", model_spec), ("--reply", reply_files))
     settings, bundle = load_settings(playbook), load_playbook(playbook)
     inputs = options.parse_inputs(pairs, bundle.plan)
-    with ExitStack() as stack:
+    replies = [read_text(file) for file in reply_files]
+    with Services(settings) as services:
+        scripted = bool(replies or show_prompt)
+        model = None if scripted else services.model(model_spec, base_url)
         store: EvidenceStore
         if evidence is not None:
             store = load_evidence_file(evidence, bundle.plan)
         elif database := database or settings.database:
-            options.require_sql(bundle.plan)
-            bundle = options.for_dialect(bundle, dialect_of(database), transpile)
-            store = stack.enter_context(open_evidence(database))
+            bundle = for_database(bundle, database, transpile)
+            store = services.database(database)
         else:
             raise click.UsageError("say where the evidence is: give --db or --evidence")
-        runner = Runner(
-            bundle, store, query_timeout=settings.query_timeout, max_rows=settings.max_rows
-        )
-        if cases is not None:
-            _run_cases(runner, cases, now, output)
-        elif output == "json":
-            show_json(runner.run(inputs, now).to_dict())
+        if always_ask and not (scripted or model):
+            raise click.UsageError("--always-ask needs --model or --reply")
+        shared = services.runner(bundle, store, model, always_ask=always_ask)
+
+        def decide(case: Case) -> Result:
+            runner = shared
+            if scripted:  # each case hears the replies from the first
+                runner = services.runner(
+                    bundle, store, ScriptedModel(replies), always_ask=always_ask
+                )
+            return runner.run(case.inputs, case.now or now)
+
+        def show(result: Result) -> None:
+            (_show_prompts if show_prompt else _show_result)(result, output, cases is not None)
+
+        if cases is None:
+            show(decide(Case(0, inputs)))
         else:
-            click.echo(render_result(runner.run(inputs, now).to_dict()), nl=False)
+            _run_cases(cases, bundle.plan, decide, show, jobs, output)
 
 
-def _run_cases(runner: Runner, path: Path, now: datetime | None, output: str) -> None:
+def _show_result(result: Result, output: str, one_of_many: bool) -> None:
+    data = result.to_dict()
+    if output == "text":
+        click.echo(render_result(data), nl=one_of_many)
+    else:
+        show_json(to_coop(data) if output == "coop" else data, one_line=one_of_many)
+
+
+def _show_prompts(result: Result, output: str, one_of_many: bool) -> None:
+    requests = [exchange.request for exchange in result.exchanges]
+    if output != "text":
+        prompts = [
+            {"system": system, "messages": [each._asdict() for each in messages], "schema": schema}
+            for system, messages, schema, _ in requests
+        ]
+        show_json({"prompts": prompts}, one_line=one_of_many)
+        return
+    if not requests:
+        rule = result.hard_rule_triggered
+        why = f"the rule `{rule}` bypasses the model" if rule else "`phase_budget` allows no call"
+        click.echo(f"Nothing would be sent: {visible(why)}.")
+    for request in requests:
+        for role, text in [("system", request.system), *request.messages]:
+            click.echo(click.style(f"--- {role} ---", bold=True))
+            click.echo("\n".join(map(visible, text.split("\n"))) + "\n")
+
+
+def _run_cases(
+    path: Path, plan: Plan, decide: Callable[[Case], Result], show: _Show, jobs: int, output: str
+) -> None:
     def ignored(columns: list[str]) -> None:
         warn(f"{path}: these columns are not inputs, and are ignored: {', '.join(columns)}")
 
-    cases = read_cases(path, runner.bundle.plan.inputs, on_ignored=ignored)
-    routes: Counter[str] = Counter()
-    for case in with_progress(cases, "Deciding", lambda: count_cases(path)):
-        problem = case.problem
+    def attempt(case: Case) -> tuple[Case, Result | str]:
         try:
-            result = None if problem else runner.run(case.inputs, case.now or now).to_dict()
+            return case, case.problem or decide(case)
         except InputError as error:
-            result, problem = None, str(error)
-        routes[result["route"] if result else "refused"] += 1
-        if result is None:
-            click.echo(visible(f"error: {path}, line {case.line}: {problem}"), err=True)
-        if output == "json":
-            show_json(result or {"error": problem, "line": case.line}, one_line=True)
-        elif result is not None:
-            click.echo(render_result(result))
+            return case, str(error)
+
+    outcomes = ordered_map(attempt, read_cases(path, plan.inputs, on_ignored=ignored), jobs)
+    routes: Counter[str] = Counter()
+    unexpected, padded = 0, set()
+    for case, outcome in with_progress(outcomes, "Deciding", lambda: count_cases(path)):
+        if isinstance(outcome, Result):
+            routes[outcome.route] += 1
+            show(outcome)
+            unexpected += case.expected_label not in (None, outcome.label)
+            for name, value in case.inputs.items():
+                if isinstance(value, str) and value != value.strip() and name not in padded:
+                    padded.add(name)
+                    warn(f"{path}, line {case.line}: `{name}` keeps the space at its start or end")
+            continue
+        routes["refused"] += 1
+        click.echo(visible(f"error: {path}, line {case.line}: {outcome}"), err=True)
+        if output != "text":
+            show_json({"error": outcome, "line": case.line}, one_line=True)
     if output == "text":
         summary = f"{routes['auto']:,} automatic, {routes['review']:,} for review"
         refused = f", {routes['refused']:,} refused" if routes["refused"] else ""
         click.echo(f"{counted(routes.total(), 'case')}: {summary}{refused}")
+        if unexpected:
+            click.echo(f"{counted(unexpected, 'label')} did not match `expected_label`")
     if routes["refused"]:
         raise SystemExit(1)

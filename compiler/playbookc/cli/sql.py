@@ -15,6 +15,7 @@ from playbook_runtime.stores.opening import dialect_of
 from playbook_runtime.values import to_json
 from playbookc.cli import options
 from playbookc.cli.output import show_json
+from playbookc.services import for_dialect
 from playbookc.settings import load_settings
 from playbookc.workspace import load_playbook
 
@@ -47,7 +48,7 @@ def command(
     named = [query.sql.dialect for query in bundle.plan.queries if query.sql]
     dialect = dialect or next((name for name in named if name in DIALECTS), "duckdb")
     assert dialect is not None
-    plan = options.for_dialect(bundle, dialect, transpile).plan
+    plan = for_dialect(bundle, dialect, transpile).plan
     given = options.parse_inputs(pairs, plan)
     parameters = {
         field.parameter: _NotGiven(field.name)

@@ -32,7 +32,7 @@ def render_result(result: dict[str, Any]) -> str:
         f"{style(visible(result['label']), bold=True)}  route {route}  "
         f"confidence {confidence['score']:.2f} ({confidence['level']} of 5)"
     )
-    facts = [("case", pairs(result["inputs"])), *_decision(result)]
+    facts = [("case", pairs(result["inputs"])), *_decision(result), *_advice(result)]
     facts += [("review", f"{REASONS[reason]} ({reason})") for reason in result["review_reasons"]]
     for name, key in (
         ("undecided", "undecided_rules"),
@@ -72,6 +72,27 @@ def _decision(result: dict[str, Any]) -> list[tuple[str, str]]:
         ],
     ]
     return [*facts, ("", "and more rows" if len(rows) > _ROWS_SHOWN else "")]
+
+
+def _advice(result: dict[str, Any]) -> list[tuple[str, str]]:
+    facts = []
+    if calls := result["model_calls"]:
+        tokens = sum(result["usage"].values())
+        spent = counted(calls, "call") + (f", {counted(tokens, 'token')}" if tokens else "")
+        recorded = "; the replies are recorded, and no model was asked"
+        facts.append(("model", spent + recorded * result["replies_recorded"]))
+    if verdict := result["verdict"]:
+        overruled = " (the rule stands)" if verdict["verdict"] != result["label"] else ""
+        facts.append(("verdict", f"{verdict['verdict']}{overruled}: {verdict['rationale']}"))
+        facts += [("for", item) for item in verdict["supporting_evidence"]]
+        facts += [("against", item) for item in verdict["contradicting_evidence"]]
+    return [
+        *facts,
+        *[("problem", problem) for problem in dict.fromkeys(result["model_problems"])],
+        ("knowledge", ", ".join(note["slug"] for note in result["knowledge"])),
+        ("repairs", ", ".join(result["repairs"])),
+        ("taints", ", ".join(result["taints"])),
+    ]
 
 
 def _brief(value: Any) -> str:

@@ -1,5 +1,6 @@
 """A model that says what it is told to, for tests and demonstrations."""
 
+from collections import deque
 from collections.abc import Iterable
 
 from playbook_runtime.errors import ModelError
@@ -14,7 +15,7 @@ class ScriptedModel:
 
     def __init__(self, replies: Iterable[str | ModelReply]) -> None:
         self._replies = iter(list(replies))
-        self.requests: list[ModelRequest] = []
+        self.requests: deque[ModelRequest] = deque(maxlen=100)
 
     def complete(self, request: ModelRequest) -> ModelReply | str:
         self.requests.append(request)

@@ -1,8 +1,9 @@
 """What is known about one case so far, and what is left of its budget."""
 
+import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +11,7 @@ from playbook_runtime.errors import EvidenceError
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.fetching import Fetcher
+from playbook_runtime.values import to_json
 
 
 class Case:
@@ -57,6 +59,21 @@ class Case:
     def seconds_left(self) -> float:
         """Return the time until `max_duration_ms` is used up."""
         return self.deadline - time.monotonic()
+
+    def texts(self) -> Iterator[str]:
+        """Yield every text in the inputs and the evidence: the content under review."""
+        stack: list[Any] = [self.inputs, self.rows]
+        while stack:
+            value = stack.pop()
+            if isinstance(value, str):
+                yield value
+            elif isinstance(value, dict):
+                if "verdict" in value:
+                    # A structure shaped like a verdict can be quoted just as text can.
+                    yield json.dumps(to_json(value), ensure_ascii=False)
+                stack += value.values()
+            elif isinstance(value, list | tuple):
+                stack += value
 
     def interpreter(self, variables: dict[str, float] | None = None) -> Interpreter:
         """Return an interpreter that is good until the next query runs."""

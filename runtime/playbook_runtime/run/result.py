@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from playbook_runtime.run.confidence import Confidence
 from playbook_runtime.values import to_json
+
+if TYPE_CHECKING:
+    from playbook_runtime.advice.conversation import Exchange
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,17 @@ class Result:
     explanation: dict[str, Any] | None
     verdict: dict[str, Any] | None = None
     model_calls: int = 0
+    model_problems: list[str] = field(default_factory=list)
+    replies_recorded: bool = False
+    usage: dict[str, int] = field(default_factory=lambda: {"input_tokens": 0, "output_tokens": 0})
     taints: list[str] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
     knowledge: list[dict[str, Any]] = field(default_factory=list)
+    exchanges: "tuple[Exchange, ...]" = field(default=(), repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return a copy of the result as JSON data."""
-        data: dict[str, Any] = to_json({**vars(self), "confidence": self.confidence._asdict()})
+        """Return a copy of the result as JSON data, without the prompts and raw replies."""
+        fields = {**vars(self), "confidence": self.confidence._asdict()}
+        del fields["exchanges"]
+        data: dict[str, Any] = to_json(fields)
         return data

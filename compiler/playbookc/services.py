@@ -1,0 +1,91 @@
+"""Opens the database and the model that the settings name, and makes runners with them."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from playbook_runtime import Bundle, EvidenceStore, Model, Runner, open_evidence
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.stores.opening import dialect_of
+from playbookc.settings import Settings
+
+
+def for_dialect(bundle: Bundle, dialect: str, transpile: bool) -> Bundle:
+    """Return a bundle whose SQL may run on `dialect`, translating it only on request."""
+    if transpile:
+        from playbook_compiler.catalog.transpile import transpile as translate
+
+        return translate(bundle, dialect)
+    for query in bundle.plan.queries:
+        if query.sql is not None and query.sql.dialect not in (None, dialect):
+            raise PlaybookError(
+                f"`{query.id}` is written for {query.sql.dialect}, but the database is {dialect}; "
+                "add --transpile to translate it, and check the result with `playbookc sql`"
+            )
+    return bundle
+
+
+def for_database(bundle: Bundle, database: str, transpile: bool) -> Bundle:
+    """Return a bundle that can run on a database, or say why this one cannot."""
+    for query in bundle.plan.queries:
+        if query.baseline and query.sql is None:
+            raise PlaybookError(
+                f"there is no SQL for `{query.id}`; add it to the catalog, or give its rows "
+                "with --evidence"
+            )
+    return for_dialect(bundle, dialect_of(database), transpile)
+
+
+class Services(ExitStack):
+    """Whatever it opens is closed when its block ends."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def database(self, location: str) -> EvidenceStore:
+        """Open an evidence store."""
+        return self.enter_context(open_evidence(location))
+
+    def model(self, spec: str | None = None, base_url: str | None = None) -> Model | None:
+        """Open the model that is named here or in the settings, if any is."""
+        from playbook_runtime import open_model
+
+        settings = self.settings
+        if spec is None and settings.model is None:
+            if base_url is not None:
+                raise PlaybookError("--base-url needs --model, like `--model openai:NAME`")
+            return None
+        # A URL in the settings belongs to the provider there, and must not get another's key.
+        if base_url is None and _provider(spec or settings.model) == _provider(
+            settings.model or spec
+        ):
+            base_url = settings.base_url
+        model = open_model(
+            spec or settings.model or "",
+            base_url=base_url,
+            max_tokens=settings.max_tokens,
+            token_limit_field=settings.token_limit_field,
+            structured_output=settings.structured_output,
+            temperature=settings.temperature,
+        )
+        return self.enter_context(model)
+
+    def runner(
+        self, bundle: Bundle, evidence: EvidenceStore, model: Model | None, **options: Any
+    ) -> Runner:
+        """Make a runner with the limits in the settings."""
+        settings = self.settings
+        return Runner(
+            bundle,
+            evidence,
+            model,
+            query_timeout=settings.query_timeout,
+            max_rows=settings.max_rows,
+            model_timeout=settings.model_timeout,
+            evidence_budget=settings.evidence_budget,
+            **options,
+        )
+
+
+def _provider(spec: str | None) -> str:
+    return (spec or "").partition(":")[0]

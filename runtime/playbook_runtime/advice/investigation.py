@@ -1,0 +1,140 @@
+"""The rounds of an investigation: ask, fetch what the model asked for, apply the rules again."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from playbook_runtime.advice.conversation import Adviser, Conversation
+from playbook_runtime.advice.knowledge import Library
+from playbook_runtime.advice.message import write_message
+from playbook_runtime.advice.opinion import opinion_of
+from playbook_runtime.expressions.interpreter import Truth
+from playbook_runtime.plan import Note, Offer
+from playbook_runtime.replies import BLOCKING_TAINTS, Reading
+from playbook_runtime.run.case import Case
+from playbook_runtime.run.confidence import Opinion, measure_confidence
+from playbook_runtime.run.deep_dives import run_deep_dives
+from playbook_runtime.run.rules import RuleBook, Ruling
+
+
+class Investigation:
+    """Nothing here can set a label. It only gathers evidence and records a verdict."""
+
+    def __init__(self, case: Case, rules: RuleBook, library: Library, adviser: Adviser) -> None:
+        self._case = case
+        self._policy = case.plan.policy
+        self._rules = rules
+        self._library = library
+        self._budget = adviser.evidence_budget
+        self._recorded = bool(getattr(adviser.model, "recorded", False))
+        self._queries_left = self._policy.max_additional_queries
+        self.conversation = Conversation(adviser, case)
+        self.reading = Reading()  # of the last round
+        self.notes: dict[Note, int] = {}  # shown in any round, with their scores
+
+    def run(self, ruling: Ruling, always_ask: bool) -> Ruling:
+        """Play the rounds, and return the ruling on all the evidence gathered."""
+        for round in range(1, self._policy.max_rounds + 1):
+            if ruling.rule is not None and ruling.rule.bypass_model and not always_ask:
+                break
+            is_last = round == self._policy.max_rounds or self._is_last_call()
+            offers = [] if is_last or ruling.rule else self._offers()
+            self.reading = self.conversation.ask(self._message(ruling, offers), offers)
+            if not self.reading.requests or self._is_settled(ruling):
+                break
+            if is_last or not self.conversation.can_call():
+                if self.reading.verdict is None:
+                    self.conversation.failures += ["no_verdict", "budget_exhausted"]
+                    self.conversation.problems.append(
+                        "it asked for evidence, but no round was left"
+                    )
+                break
+            if ruling.rule is None:
+                ruling = self._gather(self._granted(self.reading.requests, offers), ruling)
+        return ruling
+
+    def review_reasons(self) -> list[str]:
+        """Say why the verdict, or the lack of one, needs a person."""
+        if self.reading.verdict is None:
+            return list(dict.fromkeys(self.conversation.failures)) or ["no_verdict"]
+        reasons = ["conflicting_verdicts"] if self.reading.conflicting else []
+        if not set(BLOCKING_TAINTS).isdisjoint(self.reading.taints):
+            reasons.append("tainted_reply")
+        return reasons
+
+    def opinion(self) -> Opinion | None:
+        """Return what the verdict, if there is one, contributes to confidence."""
+        verdict = self.reading.verdict
+        return None if verdict is None else opinion_of(verdict, self._case)
+
+    def record(self) -> dict[str, Any]:
+        """Return the model's part of the result, by field."""
+        conversation, verdict = self.conversation, self.reading.verdict
+        replies = [exchange.reply for exchange in conversation.exchanges if exchange.reply]
+        return {
+            "verdict": None if verdict is None else verdict.to_dict(),
+            "model_calls": len(conversation.exchanges),
+            "model_problems": conversation.problems,
+            "replies_recorded": self._recorded and bool(replies),
+            "usage": {
+                "input_tokens": sum(reply.input_tokens for reply in replies),
+                "output_tokens": sum(reply.output_tokens for reply in replies),
+            },
+            "taints": list(conversation.taints),
+            "repairs": list(conversation.repairs),
+            "knowledge": [
+                {"slug": note.slug, "score": score, "claim": note.claim, "path": note.path}
+                for note, score in self.notes.items()
+            ],
+            "exchanges": tuple(conversation.exchanges),
+        }
+
+    def _is_last_call(self) -> bool:
+        limit = self._policy.max_model_calls
+        return limit is not None and len(self.conversation.exchanges) + 1 >= limit
+
+    def _is_settled(self, ruling: Ruling) -> bool:
+        opinion = self.opinion()
+        if opinion is None or ruling.rule is not None:
+            return opinion is not None
+        return measure_confidence(self._case, opinion).score >= self._policy.target_confidence
+
+    def _room(self) -> int:
+        return int(min(self._queries_left, self._case.queries_left()))
+
+    def _offers(self) -> list[Offer]:
+        case, stop_if = self._case, self._policy.stop_if
+        if not self._room() or (stop_if and case.interpreter().truth(stop_if) is Truth.TRUE):
+            return []
+        open_ids = {
+            query.id
+            for query in case.plan.queries
+            if query.id not in case.executed and case.fetcher.can_serve(query)
+        }
+        return [offer for offer in case.plan.prompt.offers if offer.query in open_ids]
+
+    def _granted(self, requests: Sequence[str], offers: Sequence[Offer]) -> list[str]:
+        """Keep the requests that name an offered query, by its id alone or with its version."""
+        versions = {query.id: query.version for query in self._case.plan.queries}
+        spellings = {offer.query: offer.query for offer in offers}
+        spellings |= {f"{name}@{versions[name]}": name for name in spellings}
+        asked = [spellings.get(request.strip().lower()) for request in requests]
+        return list(dict.fromkeys(filter(None, asked)))[: self._room()]
+
+    def _gather(self, ids: list[str], ruling: Ruling) -> Ruling:
+        case = self._case
+        case.run_queries(ids)
+        self._queries_left -= len(ids)
+        if self._policy.stop_if_no_new_evidence and not any(case.rows.get(name) for name in ids):
+            self._queries_left = 0
+        if ids and (ruling := self._rules.apply(case)).rule is None:
+            run_deep_dives(case)
+            ruling = self._rules.apply(case)
+        return ruling
+
+    def _message(self, ruling: Ruling, offers: Sequence[Offer]) -> str:
+        matched = [] if ruling.rule is None else [ruling.rule.id, ruling.rule.description]
+        chosen = self._library.select(chain(self._case.texts(), matched))
+        self.notes.update(chosen)
+        most = min(self._room(), len(offers))
+        return write_message(self._case, [note for note, _ in chosen], offers, most, self._budget)

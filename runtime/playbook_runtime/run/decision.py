@@ -1,0 +1,72 @@
+"""Settles the label and the route. This is the only place where either is chosen."""
+
+import time
+from typing import TYPE_CHECKING, Any, Literal
+
+from playbook_runtime.run.case import Case
+from playbook_runtime.run.confidence import (
+    NO_OPINION,
+    RULE_DECIDED,
+    measure_confidence,
+    unmet_evidence_types,
+)
+from playbook_runtime.run.explanation import explain
+from playbook_runtime.run.result import Result
+from playbook_runtime.run.rules import Ruling
+
+if TYPE_CHECKING:
+    from playbook_runtime.advice.investigation import Investigation
+
+
+def decide(
+    case: Case, ruling: Ruling, investigation: "Investigation | None", digest: str, session_id: str
+) -> Result:
+    """Return the result of a case on which all evidence and advice is in."""
+    plan, rule = case.plan, ruling.rule
+    verdict = None if investigation is None else investigation.reading.verdict
+    decided_by: Literal["rule", "model", "default"]
+    if rule is not None:
+        label, decided_by = rule.label, "rule"
+    elif verdict is not None:
+        label, decided_by = verdict.verdict, "model"
+    else:
+        label, decided_by = plan.default_label, "default"
+    opinion = investigation and investigation.opinion()
+    confidence = measure_confidence(case, opinion or (RULE_DECIDED if rule else NO_OPINION))
+    unmet = unmet_evidence_types(case)
+
+    reasons = ["undecided_rule"] if ruling.undecided else []
+    if any(each.review and each.id == label for each in plan.labels):
+        reasons.append("label_needs_review")
+    if rule is None:
+        reasons += ["no_model"] if investigation is None else investigation.review_reasons()
+        if case.errors or unmet or (verdict and verdict.critical_evidence_missing):
+            reasons.append("missing_evidence")
+        if verdict and confidence.score < plan.policy.target_confidence:
+            reasons.append("low_confidence")
+    advice: dict[str, Any] = {} if investigation is None else investigation.record()
+    return Result(
+        playbook_id=plan.id,
+        playbook_version=plan.version,
+        bundle_digest=digest,
+        session_id=session_id,
+        ran_at=case.now,
+        inputs=case.inputs,
+        label=label,
+        decided_by=decided_by,
+        route="review" if reasons else "auto",
+        review_reasons=reasons,
+        hard_rule_triggered=None if rule is None else rule.id,
+        undecided_rules=ruling.undecided,
+        waiting_rules=ruling.waiting,
+        confidence=confidence,
+        queries_executed=case.executed,
+        evidence={
+            query: case.rows[query] if query in case.rows else {"error": case.errors[query]}
+            for query in case.executed
+        },
+        unmet_evidence_types=unmet,
+        explanation=None if rule is None else explain(rule, case.interpreter()),
+        duration_ms=round((time.monotonic() - case.started) * 1000, 3),
+        **advice,
+    )
