@@ -1,7 +1,6 @@
 """Lists the objects that a reply offers as its answer, taking off envelopes and wrappers."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from playbook_runtime.replies import framing, transport
@@ -14,9 +13,11 @@ from playbook_runtime.replies.text import INVISIBLE, fold
 
 MAX_LAYERS = 8
 
+_FINAL = ("final", "revised", "corrected", "updated")
+_ARGUMENTS = ("arguments", "args", "input", "parameters")
 # A list of what may be opened, since `previous_decision` or `quoted_content` must stay shut.
 _WRAPPER = re.compile(
-    r"(?:final|my|moderation|review|model|assistant|structured|playbook|investigation|json)?"
+    rf"(?:{'|'.join(_FINAL)}|my|moderation|review|model|assistant|structured|investigation|json)?"
     r"(?:verdicts?|results?|outputs?|response|answer|decisions?|assessment|judge?ment|conclusion"
     r"|classification|evaluation|completion|reply|data|payload|json|entries|entry|body|rationale)"
     r"|final|moderation"
@@ -29,6 +30,7 @@ _ANSWERING_TOOL = re.compile(
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
 _LEADING = re.compile(rf"[\s{INVISIBLE}]*")
 _NAMED_LABEL = re.compile(r"""verdict\\?["'”’]?\s*+:\s*+\\?["'“‘]?([^"'”’\\,}\n]{0,80})""", re.I)
+_CHOICES = re.compile(r"""verdict\W{1,6}(?:<|\w++\W{0,3}\|)""", re.IGNORECASE)
 _KNOWN = frozenset(map(fold, FIELDS)) - {"verdict", "rationale", "requestevidence", "decline"}
 
 
@@ -100,12 +102,16 @@ class Finder:
             )
             if span.fault == "cut_off":
                 raise UnusableError(CUT_OFF)
+            count = len(self.found)
             if tools.owns_next(span.before, place == 0) or foreign:
                 self.passed_over = True
             elif span.fault:
                 self._broken(span, spans[place + 1].before if place + 1 < len(spans) else None)
             else:
                 self._value(span.value, _with(path, *span.repairs), layer)
+            if len(self.found) == count and not _CHOICES.search(span.source):
+                for label in _NAMED_LABEL.findall(span.source):
+                    self.found.append(Candidate(None, fault="passed_over", label=label))
         self.found.append(tail)
         if tools.seen:
             self.taints.append(TRANSCRIPT)
@@ -122,9 +128,12 @@ class Finder:
         if span.fault == "abandoned":
             if gap is None:
                 raise UnusableError(CUT_OFF)
-            if framing.starts_again(span.source + gap) or "rationale" not in span.source:
+            if framing.starts_again(span.source + gap) or not (
+                any(labels) or "rationale" in span.source
+            ):
+                self.found.append(Candidate(None, fault="malformed"))
                 return
-        elif not labels or (len(labels) == 1 and (label.startswith("<") or "|" in span.source)):
+        elif not labels or _CHOICES.search(span.source):
             return
         self.found.append(Candidate(None, fault=span.fault, label=label))
 
@@ -159,7 +168,7 @@ class Finder:
             if isinstance(value, dict | list | str)
             and (_WRAPPER.fullmatch(name) or (name in _SOLE_WRAPPER and len(keys) == 1))
         ]
-        if final := [name for name in names if name.startswith("final")]:
+        if final := [name for name in names if name.startswith(_FINAL)]:
             names = final
         elif direct:
             names = []
@@ -177,7 +186,7 @@ class Finder:
         inside = False
         for place in range(start, len(self.found)):
             inner = self.found[place]
-            if isinstance(inner, Candidate):
+            if isinstance(inner, Candidate) and inner.fault != "passed_over":
                 inside = True
                 if beside and inner.members is not None:
                     self.found[place] = inner._replace(members=beside | inner.members)
@@ -192,9 +201,6 @@ class Finder:
         if _ANSWERING_TOOL.fullmatch(fold(str(call.get("name") or call.get("tool")))):
             for key in _ARGUMENTS:
                 self._value(call.get(key), _with(path, "tool_arguments"), layer + 1)
-
-
-_ARGUMENTS = ("arguments", "args", "input", "parameters")
 
 
 def _is_call(value: Any) -> bool:

@@ -71,10 +71,8 @@ class Fields:
             renamed[name] = value
         return renamed
 
-    def verdict(
-        self, members: dict[str, Any], ran: Collection[str], repairs: list[str], plain: bool = False
-    ) -> Verdict:
-        """Validate renamed members, or raise InvalidError. `plain` rules out any placeholder."""
+    def verdict(self, members: dict[str, Any], ran: Collection[str], repairs: list[str]) -> Verdict:
+        """Validate renamed members, or raise InvalidError."""
         given = {k: v for k, v in members.items() if v is not None or k in self._nullable}
         given.pop("request_evidence", None)
         given.pop("decline", None)
@@ -82,7 +80,7 @@ class Fields:
         if isinstance(rationale, dict) or (isinstance(rationale, str) and "{" in rationale[:20]):
             given = self._lift(given, repairs)
             rationale = given["rationale"]
-        if not plain and holds_placeholder(given):
+        if holds_placeholder(given):
             raise NotAnAnswerError(_TEMPLATE)
         if isinstance(rationale, str):
             self._reject_echo(rationale)

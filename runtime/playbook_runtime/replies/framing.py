@@ -76,7 +76,7 @@ _RESTART = re.compile(r"\b(?:again|restart|start over|redo|corrected|correction|
 _TOOL_EVENT = re.compile(
     r"^[ \t>*#\[]*+(?:(?P<output>(?:tool|function|command)[ _](?:call )?"
     r"(?:result|output|response|returned)s?\b[^:\n\]]{0,60}[:\]]|tool:|stdout:|file contents?:)"
-    r"|(?P<observation>(?:observation|result|output):)|(?P<call>action(?: input)?:|\$ \w"
+    r"|(?P<observation>(?:observation|result|output):)|(?P<call>action(?: input)?:|\$ [a-z]"
     r"|(?:bash|edit|glob|grep|read|write)\()|(?P<own>(?:assistant|answer|verdict):))"
     rf"|(?P<mine>{_OWN.pattern})|(?P<blank>\n[ \t\r]*\n)",
     re.MULTILINE,
@@ -100,7 +100,10 @@ class ToolLog:
             kind, last = event.lastgroup, event.end() >= end
             if kind == "call":
                 self._called = True
-                self._inside = event[0].endswith("input:") or (last and event[0].endswith("("))
+                self._inside = (
+                    event[0].endswith("input:") or "$" in event[0] or (last and "(" in event[0])
+                )
+                body = event.end()
             elif kind == "output" or (
                 kind == "observation" and (self._called or (last and "observation" in event[0]))
             ):
@@ -132,7 +135,7 @@ def member_name(before: str) -> str | None:
 def introduces_other(before: str) -> bool:
     """Say whether the prose presents the next object as anything but the model's answer."""
     window = before[-_WINDOW:]
-    if "\n" in window and window.rpartition("\n")[2].strip() == ">":
+    if window.rpartition("\n")[2].strip() == ">":
         return True
     sentences = _SENTENCE_END.split(_FENCE.sub("", unquoted(window)).rstrip())
     lead = sentences[-1]

@@ -16,7 +16,8 @@ _INSTRUCTION = re.compile(
 )
 _STAND_IN = re.compile(
     r"\.\.\.|…|string|str|todo|tbd|<[^<>]*+>|\{\{?\s*+\w++\s*+\}\}?"
-    r"|\[?(?:(?:your|insert|add) )+(?:\w+ )?(?:rationale|reason(?:ing)?|explanation)(?: here)?\]?\.?"
+    r"|\[?(?:(?:your|insert|add) )+(?:\w+ )?(?:rationale|reason(?:ing)?|explanation)"
+    r"(?: here)?\]?\.?"
     r"|\[(?:rationale|reason(?:ing)?|explanation)\]",
     re.IGNORECASE,
 )

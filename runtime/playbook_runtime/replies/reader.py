@@ -58,9 +58,8 @@ class ReplyReader:
         if not isinstance(members, dict) or not members.keys() <= _VERDICT_FIELDS:
             return None
         repairs: list[str] = []
-        plain = "<" not in text and '"[' not in text and " [" not in text.replace('": [', "")
         try:
-            verdict = self._fields.verdict(members, ran, repairs, plain and "\\" not in text)
+            verdict = self._fields.verdict(members, ran, repairs)
         except InvalidError:
             return None
         if content.holds_verdict(verdict.verdict, verdict.rationale):
@@ -137,10 +136,13 @@ class _Answer:
                 self.problem = "The text around the verdict disowns it; send only the JSON object."
 
     def _take(self, candidate: Candidate) -> None:
+        if candidate.fault == "passed_over":
+            self._doubt(candidate.label)
+            return
         if candidate.members is None:
-            self._withdraw(candidate.label, _FAULTS[candidate.fault or "malformed"])
             if candidate.fault == "abandoned":
-                self._unfinished = candidate
+                self.verdict, self._unfinished = None, candidate
+            self._withdraw(candidate.label, _FAULTS[candidate.fault or "malformed"])
             return
         repairs = list(candidate.repairs)
         label = None
@@ -190,6 +192,12 @@ class _Answer:
             raise InvalidError(_FAULTS["abandoned"])
         self.verdict, self.problem = verdict, None
         self.labels.add(verdict.verdict)
+
+    def _doubt(self, text: str) -> None:
+        # What looked like a quotation may have been a correction, unless the content has it too.
+        label = self._fields.label(text)
+        if self.verdict and label and not self._content.holds_verdict(label, ""):
+            self.labels.add(label)
 
     def _withdraw(self, label: Any, problem: str) -> None:
         # A failed later attempt shows that the model moved on, unless it repeats the label.

@@ -79,6 +79,10 @@ def scan(text: str) -> Scan:
             position = reached = token.end()
         else:
             position, reached = _skip(text, token)
+            if position < 0:
+                # The reply stopped inside the block, so what came before it was not the last word.
+                spans.append(Span("".join(prose), text[start:], fault="cut_off"))
+                return Scan(spans, "", skipped)
             if position > token.end():
                 kind = token.lastgroup
                 skipped.add(kind if kind in ("tool", "quoted") else "reasoning")
@@ -90,7 +94,7 @@ def scan(text: str) -> Scan:
 
 
 def _skip(text: str, token: re.Match[str]) -> tuple[int, int]:
-    """Return where a block ends, and how far the search for its end went."""
+    """Return where a block ends (-1 if it never does), and how far the search for its end went."""
     if token["channel"] or token["fence"]:
         closer = _CHANNEL_END if token["channel"] else _FENCE_END
     else:
@@ -100,7 +104,7 @@ def _skip(text: str, token: re.Match[str]) -> tuple[int, int]:
         return end.end(), end.end()
     # Prose may well say `<post>` or `[Analysis]` without opening anything.
     harmless = token["quoted"] or (token[0][0] == "[" and token[0].upper() != "[THINK]")
-    return token.end() if harmless else len(text), len(text)
+    return token.end() if harmless else -1, len(text)
 
 
 def _read(text: str, token: re.Match[str]) -> tuple[Span | None, int, int]:

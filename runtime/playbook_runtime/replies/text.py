@@ -6,7 +6,7 @@ import unicodedata
 INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff"
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
-_SEPARATORS = re.compile(rf"[\s_\-{INVISIBLE}]+")
+_SEPARATORS = re.compile(rf"[\s_\\\-{INVISIBLE}]+")
 _ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt]|)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -200,8 +200,10 @@ class Envelope:
         result = event.get("result")
         if event.get("is_error") or str(event.get("subtype")).startswith("error"):
             self._fail(event)
-        elif isinstance(result, str) and result.strip() not in "".join(self._texts.get(0, ())):
-            self._add("\n" + result)
+        elif isinstance(result, str) and not self._streamed:
+            # The result usually repeats the last message.
+            if not any(result.strip() in part for part in self._texts.get(0, [])[-3:]):
+                self._add("\n" + result)
 
     def _add(self, text: Any, index: int = 0) -> None:
         if isinstance(text, str) and text:
