@@ -202,7 +202,8 @@ class Envelope:
             self._fail(event)
         elif isinstance(result, str) and not self._streamed:
             # The result usually repeats the last message.
-            if not any(result.strip() in part for part in self._texts.get(0, [])[-3:]):
+            recent = "".join(self._texts.get(0, [])[-3:])
+            if result.strip() not in recent:
                 self._add("\n" + result)
 
     def _add(self, text: Any, index: int = 0) -> None:
