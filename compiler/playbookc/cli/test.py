@@ -1,0 +1,58 @@
+"""`playbookc test`"""
+
+from pathlib import Path
+
+import click
+
+from playbookc.cli.options import PATH, format_option, transpile_option
+from playbookc.cli.output import show_diagnostics, show_json
+from playbookc.testing.junit import to_junit
+from playbookc.testing.report import text_lines, to_dict
+from playbookc.testing.session import run_tests
+
+
+def _percent(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        if 0 <= (percent := float(text.removesuffix("%"))) <= 100:
+            return percent
+    except ValueError:
+        pass
+    raise click.BadParameter("it should be a number from 0 to 100")
+
+
+@click.command("test")
+@click.argument("paths", metavar="PATH...", nargs=-1, type=PATH)
+@click.option("--coverage", is_flag=True, help="List the rules that no test fires.")
+@click.option(
+    "--min-coverage", metavar="PERCENT", callback=_percent, help="Fail if fewer rules fire."
+)
+@click.option("--junit", metavar="FILE", type=PATH, help="Also write JUnit XML to this file.")
+@transpile_option
+@format_option("junit")
+def command(
+    paths: tuple[Path, ...],
+    coverage: bool,
+    min_coverage: float | None,
+    junit: Path | None,
+    transpile: bool,
+    output: str,
+) -> None:
+    """Run the tests of playbooks. PATH is a folder, a tests file or a playbook."""
+    if junit is not None and junit.suffix.lower() in (".yaml", ".yml"):
+        raise click.UsageError("--junit takes the file to write, like `--junit report.xml`")
+    session = run_tests(paths or [Path()], min_coverage, transpile)
+    if output == "json":
+        show_json(to_dict(session))
+    elif output == "junit":
+        click.echo(to_junit(session), nl=False)
+    else:
+        show_diagnostics(session.diagnostics)
+        for line in text_lines(session, coverage or min_coverage is not None):
+            click.echo(line)
+    if junit is not None:
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_text(to_junit(session), encoding="utf-8")
+    if not session.passed:
+        raise SystemExit(1)

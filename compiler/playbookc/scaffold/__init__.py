@@ -1,0 +1,37 @@
+"""The project that `playbookc init` writes. Its files are in `project/`."""
+
+import os
+from pathlib import Path
+
+from playbook_runtime.errors import PlaybookError
+
+NEXT_COMMANDS = (
+    "playbookc check",
+    "playbookc test --coverage",
+    "playbookc run reported_account.playbook.yaml --cases cases.csv",
+)
+_TEMPLATE = Path(__file__).parent / "project"
+# Packaging tools tend to drop hidden folders, so this file gets its place only when written.
+_MOVED = {"workflow.yml": ".github/workflows/playbooks.yml"}
+
+
+def write_project(folder: Path) -> list[Path]:
+    """Write the project and return its files. If any is in the way, nothing is written."""
+    sources = {
+        _MOVED.get(path.name, path.relative_to(_TEMPLATE).as_posix()): path
+        for path in _TEMPLATE.rglob("*")
+        if path.is_file()
+    }
+    if os.path.lexists(folder / "README.md"):
+        del sources["README.md"]  # most repositories have their own
+    targets = {folder / name: sources[name] for name in sorted(sources)}
+    for target in targets:
+        blocked = [p for p in target.parents if os.path.lexists(p) and not os.path.isdir(p)]
+        if blocked or os.path.lexists(target):
+            obstacle = blocked[0] if blocked else target
+            raise PlaybookError(f"{obstacle} already exists, so nothing was written")
+    for target, source in targets.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with open(target, "xb") as file:
+            file.write(source.read_bytes())
+    return list(targets)

@@ -1,0 +1,7 @@
+-- catalog_id: account
+-- version: 1.0.0
+-- description: The reported account
+-- rows: one
+SELECT age_days, verified
+FROM accounts
+WHERE account_id = :account_id

@@ -1,0 +1,28 @@
+name: Playbooks
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      # playbookc is not on PyPI, so a package of that name there would be someone else's.
+      - name: Install playbookc
+        env:
+          PLAYBOOKC_GIT_URL: ${{ vars.PLAYBOOKC_GIT_URL }}
+        run: |
+          if [ -z "$PLAYBOOKC_GIT_URL" ]; then
+            echo "::error::Set the repository variable PLAYBOOKC_GIT_URL to playbookc's git URL, like https://HOST/OWNER/playbookc.git@TAG"
+            exit 1
+          fi
+          python -m pip install "git+${PLAYBOOKC_GIT_URL#git+}"
+      - run: playbookc check . --strict --format github
+      - run: playbookc fmt . --check
+      - run: playbookc test . --min-coverage 100

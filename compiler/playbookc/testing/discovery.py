@@ -1,0 +1,41 @@
+"""Pairs tests files with their playbooks."""
+
+import os
+from pathlib import Path
+
+from playbook_compiler.diagnostics import Report
+from playbook_compiler.documents.reader import read_document
+from playbook_compiler.documents.tree import Node, Scalar
+from playbook_compiler.project import PLAYBOOK_ENDINGS, Project
+from playbook_compiler.source import Files
+
+TESTS_ENDINGS = (".tests.yaml", ".tests.yml")
+
+
+def is_test_file(path: Path) -> bool:
+    """Say whether a file's name marks it as tests."""
+    return path.name.lower().endswith(TESTS_ENDINGS)
+
+
+def playbook_of(path: Path, root: Node | None, files: Files) -> Path:
+    """Return the playbook that a tests file is for, whether or not it exists."""
+    named = root and root.child("playbook")
+    if isinstance(named, Scalar) and named.data():
+        return Path(os.path.normpath(path.parent / named.text))
+    beside = [path.with_name(Project.around(path).stem + ending) for ending in PLAYBOOK_ENDINGS]
+    return next(filter(files.exists, beside), beside[0])
+
+
+def tests_of(playbook: Path) -> list[Path]:
+    """Return the tests files in a playbook's project that are for it."""
+    # The workspace checks tests files, so it cannot be imported first.
+    from playbookc.workspace import find_files
+
+    top = (Project.around(playbook).settings or playbook).parent
+    files, report, found = Files(), Report(), []
+    for path in find_files([top], TESTS_ENDINGS):
+        source = report.read(files, path)
+        root = source and read_document(source, report)
+        if os.path.realpath(playbook_of(path, root, files)) == os.path.realpath(playbook):
+            found.append(path)
+    return found

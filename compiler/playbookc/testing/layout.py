@@ -1,0 +1,121 @@
+"""Works out which tables a playbook's SQL reads, and their columns' types."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from playbook_compiler.catalog.schema import NO_SCHEMA, Schema, parse_schema
+from playbook_compiler.catalog.transpile import parse_with_marks
+from playbook_compiler.diagnostics import Report, closest
+from playbook_compiler.documents.tree import Node, resolve
+from playbook_compiler.project import Project
+from playbook_compiler.source import Files
+from playbook_runtime.errors import shorten
+from playbook_runtime.plan import Plan
+from playbook_runtime.values import Type
+from playbookc.testing.cells import entries, is_null, items, typed
+from playbookc.testing.suite import Layout, TableColumn
+
+_SQL_TYPES: dict[Type, str] = {
+    "boolean": "BOOLEAN", "integer": "BIGINT", "float": "DOUBLE", "number": "DOUBLE",
+    "string": "VARCHAR", "date": "DATE", "datetime": "TIMESTAMP", "any": "JSON",
+}  # fmt: skip
+
+
+class Tables:
+    """The tables that tests may fill. Those not in schema.sql take their shape from the tests."""
+
+    def __init__(self, plan: Plan, schema: Schema, given: Iterable[Node], report: Report) -> None:
+        self.readers: dict[str, set[str]] = {}  # the queries that read each table
+        self._mentioned: set[str] = set()
+        for query in plan.queries:
+            if query.sql is not None:
+                with suppress(SqlglotError):
+                    self._note(query.id, parse_with_marks(query.sql)[0])
+        self._hints = {c.name.lower(): c.type for query in plan.queries for c in query.columns}
+        self._hints |= {field.parameter.lower(): field.type for field in plan.inputs}
+        self.names = sorted(self.readers.keys() | schema.tables.keys())
+        cells = self._cells(given, schema, report)
+        self.layout: Layout = {}
+        for table in self.names:
+            declared, seen = schema.tables.get(table, {}), cells.get(table, {})
+            self.layout[table] = {
+                name: _declared(declared.get(name)) or self._inferred(name, seen.get(name, []))
+                for name in declared or seen
+            }
+
+    def _note(self, query: str, statement: exp.Expr) -> None:
+        ctes = {cte.alias.lower() for cte in statement.find_all(exp.CTE)}
+        for table in statement.find_all(exp.Table):
+            if table.name and (table.db or table.name.lower() not in ctes):
+                self.readers.setdefault(table.name.lower(), set()).add(query)
+        self._mentioned.update(column.name.lower() for column in statement.find_all(exp.Column))
+
+    def _cells(
+        self, given: Iterable[Node], schema: Schema, report: Report
+    ) -> dict[str, dict[str, list[Node]]]:
+        """Gather each column's values from the whole file, so that all tests share one shape."""
+        cells: dict[str, dict[str, list[Node]]] = {}
+        for table, rows in (entry for tables in given for entry in entries(tables)):
+            for row in items(rows):
+                absent = self._mentioned - {key.text.lower() for key, _ in entries(row)}
+                for key, value in entries(row):
+                    name, owner = key.text.lower(), table.text.lower()
+                    cells.setdefault(owner, {}).setdefault(name, []).append(value)
+                    unread = owner not in schema.tables and name not in self._mentioned
+                    if unread and closest(name, absent, 0.8):
+                        message = f"no query reads a column {shorten(key.text)}"
+                        report.unknown("unknown-column", key.place, message, key.text, absent, "")
+        return cells
+
+    def _inferred(self, name: str, values: list[Node]) -> TableColumn:
+        values = [value for value in values if not is_null(value)]
+        kind = self._hints.get(name, "any")
+        if kind in ("any", "number") or kind not in _SQL_TYPES:
+            kind = _type_of(values)
+        return TableColumn(kind, _SQL_TYPES[kind])
+
+
+def read_schema(project: Project, files: Files, dialect: str | None) -> Schema:
+    """Return the schema of a playbook that compiles, so that it is known to be readable."""
+    folder = project.nearest("catalog")
+    for path in files.under(folder, ".sql") if folder else []:
+        if path.parent == folder and path.name.lower() == "schema.sql":
+            return parse_schema(files.read(path).text, dialect)
+    return NO_SCHEMA
+
+
+def _declared(kind: exp.DataType | None) -> TableColumn | None:
+    if kind is None or kind.is_type("unknown"):
+        return None
+    families: list[tuple[Type, Iterable[exp.DType | str]]] = [
+        ("boolean", ["boolean"]),
+        ("integer", exp.DataType.INTEGER_TYPES),
+        ("float", exp.DataType.REAL_TYPES),
+        ("date", ["date"]),
+        ("string", [*exp.DataType.TEXT_TYPES, "time", "timetz", "uuid", "interval"]),
+        ("datetime", exp.DataType.TEMPORAL_TYPES),
+    ]
+    for ours, family in families:
+        if kind.is_type(*family):
+            return TableColumn(ours, kind.sql("duckdb"))
+    if kind.is_type("json", "jsonb", "variant", *exp.DataType.NESTED_TYPES):
+        return TableColumn("any", kind.sql("duckdb"))
+    return TableColumn("string", "VARCHAR")  # an enum, an address or another engine's own type
+
+
+def _type_of(values: list[Node]) -> Type:
+    found = {type(resolve(value.data())) for value in values}
+    if found & {dict, list}:
+        return "any"
+    if found and str not in found:
+        return "boolean" if bool in found else "float" if float in found else "integer"
+    times: tuple[Type, ...] = ("date", "datetime")
+    for kind in times if values else ():
+        with suppress(ValueError):
+            for value in values:
+                typed(value, kind)
+            return kind
+    return "string"
