@@ -30,10 +30,10 @@ _ADVICE = {
     **dict.fromkeys(["{", "}"], "lists go in square brackets, like `['US', 'CA']`"),
     **dict.fromkeys("$€£¥", "write an amount as a plain number, like `100`"),
     "between": "write two tests, like `x >= 1 and x <= 5`",
-    "where": "`where` goes inside an aggregate, like `count(logins where logins.vpn) > 0`",
+    "where": "`where` goes inside `count`, `sum` and the like; here, join the tests with `and`",
     "%": "write a percentage as a fraction: `0.5` for 50%",
     "^": "there is no power operator; multiply instead, like `x * x`",
-    "?": "write `if(condition, a, b)`",
+    "?": "a test needs no `?`; to choose between two values, write `if(test, a, b)`",
     "#": "a comment cannot go inside a condition; put it on a line of its own above",
     "`": "text goes in straight quotes, like `'US'`; names need no quotes",
 }
@@ -65,7 +65,8 @@ def _ended_early(text: str, last: re.Match[str], opened: list[re.Match[str]]) ->
         help = f"add a `{_CLOSERS[bracket[0]]}`"
         return ParseError(f"this `{bracket[0]}` is never closed", bracket.span(), help)
     if last[0].lower() == "is" or re.search(r"\bis\s+not\s*$", text, re.I):
-        return ParseError("`is` must be followed by `null` or `not null`", last.span())
+        help = "`is null` asks whether a value is missing; to compare, use `==` or `!=`"
+        return ParseError("`is` must be followed by `null` or `not null`", last.span(), help)
     return ParseError(
         f"something is missing after `{last[0]}`", last.span(), "finish it or remove it"
     )
@@ -74,7 +75,7 @@ def _ended_early(text: str, last: re.Match[str], opened: list[re.Match[str]]) ->
 def _bad_quote(text: str, here: re.Match[str]) -> ParseError | None:
     start = here.start()
     if here[0] in ("'", '"'):
-        help = f"end it with {here[0]}, and write a quote inside text as \\{here[0]}"
+        help = f"end it with `{here[0]}`; for a quote inside the text, write `\\{here[0]}`"
         return ParseError("this text has no closing quote", (start, len(text.rstrip())), help)
     if here[0] in "‘’“”„":
         curly = re.compile(r"""[‘’“”„]([^‘’“”'"\\]*)[‘’“”'"]""").match(text, start)
@@ -103,7 +104,8 @@ def _misplaced(
         help = "to compare with anything else, use `==` or `!=`"
         return ParseError("`is` must be followed by `null` or `not null`", span, help)
     if word in _ADVICE:
-        return ParseError(f"`{found}` cannot be used here", span, _ADVICE[word])
+        shown = "a backtick" if found == "`" else f"`{found}`"
+        return ParseError(f"{shown} cannot be used here", span, _ADVICE[word])
     if found in _CLOSERS.values() and not (opened and _CLOSERS[opened[-1][0]] == found):
         help = f"the open bracket needs `{_CLOSERS[opened[-1][0]]}`" if opened else "remove it"
         return ParseError(f"this `{found}` closes nothing", span, help)
@@ -111,7 +113,8 @@ def _misplaced(
         message = f"there is an invisible character here (U+{ord(found):04X})"
         return ParseError(message, span, "delete it", "", certain=True)
     if found.endswith(".") and found[0].isalpha():
-        return ParseError(f"a column name is missing after `{found}`", span)
+        help = "put it right after the dot, with no space; a condition takes no full stop"
+        return ParseError(f"a column name is missing after `{found}`", span, help)
     if found.count(".") and found[0] not in "'\"" and not re.fullmatch(r"\w*\.\w+", found):
         help = "a column is `query.column`, a number is like `0.5`, and other text needs quotes"
         return ParseError(f"`{found}` is neither a column nor a number", span, help)
@@ -137,7 +140,8 @@ def _missing_operand(here: re.Match[str], previous: str) -> ParseError:
     if previous in ("and", "or"):
         help = "each test names its own column, like `logins.failed > 1 and logins.failed < 5`"
         return ParseError(f"a value is missing before `{found}`", here.span(), help)
-    return ParseError(f"a value is missing before `{found}`", here.span())
+    help = "add a column, a number or quoted text before it, or remove what is left over"
+    return ParseError(f"a value is missing before `{found}`", here.span(), help)
 
 
 def _missing_operator(
@@ -159,8 +163,15 @@ def _missing_operator(
         help = "join tests with `and` or `or`, and write numbers without commas, like `1000`"
         return ParseError("a comma cannot go here", span, help)
     if previous == "distinct":
-        return ParseError("`distinct` cannot be used here", span, "write `count_distinct(...)`")
+        word = text.lower().rfind("distinct", 0, span[0])
+        help = "write it like `count_distinct(logins.ip)`"
+        return ParseError("`distinct` cannot be used here", (word, word + len(previous)), help)
     if opened and opened[-1][0] == "[":
-        return ParseError(f"a comma or `]` is missing before `{found}`", span)
-    help = "join tests with `and` or `or`, and put text in quotes"
+        help = "write a list like `['US', 'New Zealand']`"
+        return ParseError(f"a comma or `]` is missing before `{found}`", span, help)
+    if re.fullmatch(r"\s*+(?:[^\W\d]++\s++){2,}+[^\W\d]++\.?\s*", text):
+        whole_text = (len(text) - len(text.lstrip()), len(text.rstrip()))
+        help = "write a test, like `logins.failed >= 10`; sentences belong in `description`"
+        return ParseError("this reads as a sentence, not as a condition", whole_text, help)
+    help = "compare values with `==` or `>`, join tests with `and` or `or`, and put text in quotes"
     return ParseError(f"an operator is missing before `{found[:40]}`", span, help)

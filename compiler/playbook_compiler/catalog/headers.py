@@ -51,7 +51,11 @@ def id_problem(catalog_id: str) -> tuple[str, str, str] | None:
         help = "name a query and its exact version, like `logins@1.0.0`"
         return "floating-version", f"`{catalog_id}` cannot be a query's id", help
     if catalog_id == "input":
-        return "invalid-value", "`input` cannot be a query's id", "rules use it for a case's inputs"
+        return (
+            "invalid-value",
+            "`input` cannot be a query's id",
+            "rules use that word; choose another",
+        )
     if not re.fullmatch(r"[a-z0-9_]+", catalog_id):
         help = "use small letters, digits and `_`, like `recent_logins`"
         return "invalid-value", f"{shorten(catalog_id)} cannot be a query's id", help
@@ -150,7 +154,8 @@ def _entry(headers: dict[str, Place], sql: Place, report: Report) -> Entry:
     if "rows" in headers:
         entry.one_row = values["rows"].lower() == "one"
         if values["rows"].lower() not in ("one", "many"):
-            fault("catalog-header", headers["rows"], "`rows` should be `one` or `many`")
+            help = "write `one` if the query never gives more than one row"
+            fault("catalog-header", headers["rows"], "`rows` should be `one` or `many`", help)
     if "columns" in headers:
         entry.broken |= not _read_columns(headers["columns"], entry, report)
     if "bundle" in headers:
@@ -182,7 +187,8 @@ def _read_columns(header: Place, entry: Entry, report: Report) -> bool:
                 "catalog-header", item, f"{shorten(item.text)} is not a name and a type", help
             )
         elif name.lower() in seen:
-            report.add("catalog-header", name_place, f"the column {shorten(name)} is listed twice")
+            message = f"the column {shorten(name)} is listed twice"
+            report.add("catalog-header", name_place, message, "remove one")
         elif (word := rest[0].lower()) not in _TYPES:
             place = Place(item.source, item.end - len(rest[0]), item.end)
             message = f"{shorten(rest[0])} is not a column type"

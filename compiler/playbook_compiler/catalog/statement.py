@@ -24,6 +24,7 @@ _WRITING_FUNCTION = re.compile(
     r"(?i)nextval|setval|set_config|dblink\w*|lo_(import|export|unlink|create)|load_extension"
     r"|pg_(terminate_backend|cancel_backend|reload_conf|notify|(try_)?advisory_\w+)"
 )
+_QUOTED = re.compile(r"""--[^\r\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|(?P<open>['"]|/\*)""", re.DOTALL)
 _READ_ONLY = "a catalog query is one SELECT statement that changes nothing"
 
 
@@ -60,11 +61,14 @@ def parse_statement(sql: str, dialect: str | None) -> Statement:
     for guess in guesses if dialect is None else (dialect,):
         try:
             return _parse(sql, guess)
-        except SqlglotError as error:
-            failures.append(_syntax_error(sql, error, dialect))
-        except RecursionError:
+        except (SqlglotError, RecursionError) as error:
+            # sqlglot may wrap the RecursionError in an error of its own.
+            if isinstance(error, SqlglotError) and "Maximum recursion depth" not in str(error):
+                failures.append(_syntax_error(sql, error, dialect))
+                continue
             message = "this query is nested past the limit of the SQL parser"
-            raise StatementError("limit-exceeded", (0, 1), message, None) from None
+            help = "move inner parts into `WITH` clauses"
+            raise StatementError("limit-exceeded", (0, 1), message, help) from None
     if _WRITING_WORD.match(sql):
         raise _not_read_only(sql, "this statement is not a SELECT")
     # The dialect that read furthest is the likeliest to be the author's.
@@ -146,7 +150,10 @@ def _syntax_error(sql: str, error: SqlglotError, dialect: str | None) -> Stateme
         f"it was read as {dialect} SQL" if dialect else "unusual SQL needs a `-- dialect:` header"
     )
     if not isinstance(error, ParseError):
-        return StatementError("sql-syntax", (0, 1), "a quote or comment is never closed", help)
+        if opening := next((m for m in _QUOTED.finditer(sql) if m["open"]), None):
+            help = f"end it with `{opening[0][::-1]}`"
+        span = opening.span() if opening else (0, 1)
+        return StatementError("sql-syntax", span, "a quote or comment is never closed", help)
     if not error.errors:
         span = (0, len(sql.split()[0]))
         return StatementError("sql-syntax", span, f"this SQL cannot be read: {error}", help)
@@ -154,5 +161,7 @@ def _syntax_error(sql: str, error: SqlglotError, dialect: str | None) -> Stateme
     lines = sql.split("\n")
     end = min(len(sql), sum(len(line) + 1 for line in lines[: first["line"] - 1]) + first["col"])
     start = max(0, end - len(first["highlight"] or " "))
+    if first["description"] == "Expecting )" and sql.count("(") > sql.count(")"):
+        help = "a `(` before this is never closed; add its `)`"
     message = f"this SQL cannot be read at {shorten(sql[start:end])}"
     return StatementError("sql-syntax", (start, end), message, help)

@@ -65,7 +65,7 @@ def check_call(context: Context, node: nodes.Call) -> Expr:
     arity = _PLAIN[function][1] if function in _PLAIN else 1
     if len(arguments) != (arity or max(2, len(arguments))):
         wanted = {1: "one value", 3: "three values", None: "two or more values"}[arity]
-        message = f"`{function}` takes {wanted}, but has {len(arguments)}"
+        message = f"`{function}` takes {wanted}, but is given {len(arguments)}"
         return context.error("type-mismatch", node, message, usage)
     if any(isinstance(argument, nodes.Where) for argument in arguments):
         help = "join the tests with `and`" if function not in _PLAIN else usage
@@ -81,6 +81,8 @@ def _unknown_function(context: Context, node: nodes.Call) -> Expr:
     if function in ("contains", "starts_with", "ends_with", "matches"):
         help = f"it goes between two values, like `text {function} 'x'`"
         report.add("unknown-function", place, message, help)
+    elif function in ("median", "stddev", "percentile", "round"):
+        report.add("unknown-function", place, message, "work it out in the query's SQL instead")
     elif meant := _OTHER_NAMES.get(function):
         report.add("unknown-function", place, message, f"did you mean `{meant}`?", Fix(meant))
     else:
@@ -170,7 +172,7 @@ def _range_of(context: Context, node: Node, parts: list[Expr], named: str = "") 
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:
-        message = f"{context.quoted(node)} mentions no bare column, so it has no rows to go over"
+        message = f"{context.quoted(node)} has no column of its own, so it has no rows to go over"
         context.error("type-mismatch", node, message, "use a column in it, like `logins.failed`")
         return None
     first, second = candidates[:2]
@@ -187,4 +189,5 @@ def _range_of(context: Context, node: Node, parts: list[Expr], named: str = "") 
 def _wrong_type(context: Context, function: str, works_on: str, node: Node, value: Expr) -> Expr:
     said = f"{context.quoted(node)} is {TYPE_WORDS[value.type]}"
     message = f"`{function}` works on {works_on}, but {said}"
-    return context.error("type-mismatch", node, message, context.typing_help(value))
+    help = context.typing_help(value) or "use another column, or convert this one in the SQL"
+    return context.error("type-mismatch", node, message, help)

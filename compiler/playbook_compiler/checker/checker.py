@@ -132,8 +132,8 @@ class Checker:
                     "rule-needs-optional-query",
                     self.sites[path].place(self.sites[path].tree.span),
                     f"this rule reads `{query}`, which runs only if the model asks for it",
-                    f"add `{query}` to `baseline_catalog_refs`, "
-                    "or to a deep dive with an entry condition",
+                    f"add `{query}@{self._scope.queries[query].version}` to "
+                    "`baseline_catalog_refs`, or to a deep dive with an entry condition",
                 )
             source = rule.condition.strip()
             rules.append(

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from playbook_compiler.checker.context import Context, build, failed
-from playbook_compiler.checker.declarations import REGEX_HELP
+from playbook_compiler.checker.declarations import pattern_help
 from playbook_compiler.checker.inference import is_bare_word
 from playbook_compiler.checker.names import check_bare_word
 from playbook_compiler.checker.scope import ERROR, Items
@@ -79,7 +79,8 @@ def _text_test(context: Context, node: nodes.Comparison, left: Expr, right: Expr
         if value.type != "string":
             said = f"{context.quoted(side)} is {TYPE_WORDS[value.type]}"
             message = f"`{node.op}` works on text, but {said}"
-            return context.error("type-mismatch", side, message, context.typing_help(value))
+            help = context.typing_help(value) or "put text in quotes; compare others with `==`"
+            return context.error("type-mismatch", side, message, help)
     if node.op in _TEXT_TESTS:
         return build(_TEXT_TESTS[node.op], left, right)
     if right.op != "const":
@@ -91,7 +92,7 @@ def _text_test(context: Context, node: nodes.Comparison, left: Expr, right: Expr
         matcher(right.value)
     except ValueError as error:
         message = f"this pattern is not valid: {error}"
-        return context.error("invalid-regex", node.right, message, REGEX_HELP)
+        return context.error("invalid-regex", node.right, message, pattern_help(error))
     return build("matches", left, value=right.value)
 
 
@@ -118,7 +119,7 @@ def _membership(context: Context, node: nodes.Comparison, left: Expr) -> Expr:
         right = build("values", right, TRUE, value=column.value[0])
         context.scope.has_memberships = True
     if right.op != "values":
-        help = "to look inside text, use `contains`; to compare with one value, use `==`"
+        help = "a list goes in `[ ]`; for one value use `==`, and to look inside text, `contains`"
         message = (
             f"`in` needs a list or a query's column, but {context.quoted(node.right)} is one value"
         )

@@ -58,10 +58,10 @@ class Context:
         if len(predicate.bare) > 1 and len(many := self.scope.many_rows(predicate)) > 1:
             first, second = (column_of(predicate, query) for query in many[:2])
             help = (
-                f"say which rows: look for a shared value with `{first} in {second}`, "
-                f"or reduce one side to a single value, like `max({second})`"
+                f"reduce one side to a single value, like `max({second})`, "
+                f"or look for a shared value with `{first} in {second}`"
             )
-            message = f"this test pairs rows of `{many[0]}` and `{many[1]}`, which each have many"
+            message = f"this does not say which rows of `{many[0]}` and `{many[1]}` to compare"
             return self.error("ambiguous-row", node, message, help)
         return Expr("test", "boolean", (predicate,))
 
@@ -111,7 +111,8 @@ class Context:
             if value.op == "const" and (fixed := _respelt(self.site.text(node), value, other)):
                 fix = Fix(self.site.scalar.escape(fixed))
                 return self.error("type-mismatch", node, message, f"write {shorten(fixed)}", fix)
-        return self.error("type-mismatch", whole, message, self.typing_help(left[1], right[1]))
+        help = self.typing_help(left[1], right[1]) or "use values of one kind, such as two numbers"
+        return self.error("type-mismatch", whole, message, help)
 
     def typing_help(self, *values: Expr) -> str | None:
         """Say how to declare a column's type, if one of these has none or only a guessed one."""
@@ -128,7 +129,9 @@ class Context:
                     header = f"`-- columns: {name} integer`"
                     return f"`{query}.{name}` {why}; declare it above the SQL, like {header}"
         if any(value.type == "datetime" for value in values):
-            return "compare a time with a time, like `now - 24h`; durations need a unit"
+            return (
+                "a time is like `now - 24h` or `'2026-01-31'`; durations need a unit: s, m, h or d"
+            )
         return None
 
     def error(

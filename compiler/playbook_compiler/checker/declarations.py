@@ -14,7 +14,21 @@ from playbook_runtime.plan import Contract, InputField
 from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.values import NUMERIC, to_json
 
-REGEX_HELP = "patterns are RE2, which has no lookaround and no backreferences"
+# What RE2 says, and what an author can do about it.
+_PATTERN_ADVICE = {
+    "missing )": "add the `)`, or write `\\(` to mean the bracket itself",
+    "missing ]": "add the `]`, or write `\\[` to mean the bracket itself",
+    "unexpected )": "remove the `)`, or write `\\)` to mean the bracket itself",
+    "no argument": "`*`, `+` and `?` repeat what is before them; for any text write `.*`, "
+    "and for the sign itself put `\\` before it",
+    "invalid perl": "patterns are RE2, which cannot look ahead or behind; use two tests instead",
+}
+
+
+def pattern_help(error: ValueError) -> str:
+    """Say how to mend a pattern that RE2 refused."""
+    known = (help for start, help in _PATTERN_ADVICE.items() if str(error).startswith(start))
+    return next(known, "patterns are RE2, which has no lookaround and no backreferences")
 
 
 def check_ids(document: Validated[Playbook], report: Report) -> None:
@@ -74,7 +88,9 @@ def declare_inputs(document: Validated[Playbook], scope: Scope) -> None:
             scope.report.add("invalid-value", place, message, "choose another name")
         elif parameters.setdefault(parameter, name) != name:
             message = f"the input `{parameters[parameter]}` is already `:{parameter}` in SQL"
-            scope.report.add("duplicate-id", place, message, "give each its own name")
+            scope.report.add(
+                "duplicate-id", place, message, "give this input another `catalog_parameter_name`"
+            )
         if name != BROKEN and name not in scope.inputs:
             sound = document.is_sound("input_context", index)
             scope.inputs[name] = (
@@ -100,7 +116,9 @@ def _input_field(
             matcher(field.pattern, whole=True)
     except ValueError as error:
         place = node.at("validation_pattern").place
-        report.add("invalid-regex", place, f"this pattern is not valid: {error}", REGEX_HELP)
+        report.add(
+            "invalid-regex", place, f"this pattern is not valid: {error}", pattern_help(error)
+        )
         return field
     default: Any = given.default
     if default is None:
@@ -115,7 +133,8 @@ def _input_field(
             raise InputError(field.name, f"should be a number, but is {shorten(default)}")
         return field._replace(default=to_json(value))
     except InputError as error:
-        report.add("invalid-value", node.at("default").place, f"the default of {error}")
+        help = "a default must pass the same checks as a value that a case gives"
+        report.add("invalid-value", node.at("default").place, f"the default of {error}", help)
         return field
 
 
@@ -141,7 +160,9 @@ def _schema_problems(schema: dict[str, Any]) -> Iterator[tuple[KeyPath, str]]:
             checker = jsonschema.validators.validator_for(schema, checker)
         checker.check_schema(schema)
     except jsonschema.SchemaError as error:
-        yield tuple(error.absolute_path), error.message[:200]
+        # Of several alternatives that all failed, one that lists its choices says the most.
+        cause = next((each for each in error.context if each.validator == "enum"), error)
+        yield tuple(error.absolute_path), cause.message[:200]
         return
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     stack: list[tuple[KeyPath, Any]] = [((), schema)]

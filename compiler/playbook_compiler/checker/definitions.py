@@ -68,7 +68,9 @@ def declare_definitions(document: Validated[Playbook], scope: Scope) -> None:
             definition.size = own + sum(found[used].size for used in uses[name])
         if definition.body and (definition.size > MAX_NODES or depth[name] > MAX_NESTING):
             message = f"written out, `{name}` passes the limit of 1,000,000 parts or 100 levels"
-            scope.report.add("limit-exceeded", definition.place, message, "simplify it")
+            scope.report.add(
+                "limit-exceeded", definition.place, message, "build it from fewer definitions"
+            )
             definition.body, definition.size = None, 1
 
 
@@ -82,7 +84,12 @@ def within_expansion_limit(scope: Scope, sites: Iterable[Site]) -> bool:
                 total += definition.size if definition.body else 0
                 if total > MAX_NODES:
                     message = "by here, definitions expand past the limit of 1,000,000 parts"
-                    scope.report.add("limit-exceeded", site.place(node.span), message, "use fewer")
+                    scope.report.add(
+                        "limit-exceeded",
+                        site.place(node.span),
+                        message,
+                        "use large definitions less often",
+                    )
                     return False
     return True
 
@@ -101,7 +108,7 @@ def _in_order(uses: dict[str, list[str]], found: dict[str, Definition], scope: S
             cycle = error.args[1][::-1]
             route = " → ".join(f"`{name}`" for name in cycle[:12])
             message = f"`{cycle[0]}` is defined in terms of itself: {route}"
-            help = "write one of them without the other"
+            help = "rewrite one of these so that it does not lead back"
             scope.report.add("definition-cycle", found[cycle[0]].place, message, help)
             for name in cycle:
                 found[name].body, uses[name] = None, []

@@ -48,7 +48,7 @@ def check_number(scope: Scope, site: Site, is_factor: bool) -> Expr:
         return ERROR
     if value.type not in NUMERIC:
         message = f"this should give a number from 0 to 1, but is {TYPE_WORDS[value.type]}"
-        help = "to score a test, write `if(test, 1, 0)`" if value.type == "boolean" else None
+        help = "to score a test, write `if(test, 1, 0)`"
         return context.error("type-mismatch", site.tree, message, help)
     if many := scope.many_rows(value):
         message = f"`{many[0]}` has many rows, and this does not say which to use"
@@ -61,7 +61,9 @@ def _bounded(context: Context, value: Expr) -> Expr:
     if value.height <= _MAX_HEIGHT:
         return value
     message = "with its definitions written out, this is nested past the limit"
-    return context.error("limit-exceeded", context.site.tree, message, "simplify it")
+    return context.error(
+        "limit-exceeded", context.site.tree, message, "work out part of it in the SQL"
+    )
 
 
 def _without_variables(context: Context, value: Expr) -> Expr:
@@ -70,7 +72,9 @@ def _without_variables(context: Context, value: Expr) -> Expr:
             tree = context.site.tree
             typed = next((n for n in nodes.descendants(tree) if n == nodes.Name(node.value)), tree)
             message = f"`{node.value}` can only be used in `confidence_computation.formula`"
-            return context.error("unknown-name", typed, message, "use evidence and inputs here")
+            return context.error(
+                "unknown-name", typed, message, "here, use a query's columns or an input"
+            )
     return value
 
 
@@ -130,7 +134,8 @@ def _minus(context: Context, operand: Node) -> Expr:
         return ERROR
     if result_type("neg", [value.type]) is None:
         message = f"`-` needs a number, but {context.quoted(operand)} is {TYPE_WORDS[value.type]}"
-        return context.error("type-mismatch", operand, message, context.typing_help(value))
+        help = context.typing_help(value) or "remove the `-`; for the opposite of a test, use `not`"
+        return context.error("type-mismatch", operand, message, help)
     if value.op == "const" and value.type in NUMERIC:
         return Expr("const", value.type, value=-value.value)
     return build("neg", value)
@@ -148,5 +153,6 @@ def _arithmetic(context: Context, node: nodes.Arithmetic) -> Expr:
             for side, value in ((node.left, left), (node.right, right))
         ]
         message = f"`{node.op}` does not work here: {said[0]} and {said[1]}"
-        return context.error("type-mismatch", node, message, context.typing_help(left, right))
+        help = context.typing_help(left, right) or "arithmetic is for numbers, times and durations"
+        return context.error("type-mismatch", node, message, help)
     return build(_ARITHMETIC[node.op], left, right)

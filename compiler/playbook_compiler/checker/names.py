@@ -58,7 +58,7 @@ def find_column(scope: Scope, query: QueryInfo, name: str, place: Place) -> Colu
         choices = [each.name for each in query.columns.values()]
         scope.report.unknown("unknown-column", place, message, name, choices, "columns")
     elif column.place is None and query.checked:
-        message = f"`{query.id}` selects `*`, so nothing shows that it has {shorten(name)}"
+        message = f"`{query.id}` selects `*`, so its column {shorten(name)} cannot be checked"
         help = (
             "name the columns in its SELECT or its `-- columns:` header, or add catalog/schema.sql"
         )
@@ -83,12 +83,14 @@ def unknown_name(context: Context, node: nodes.Name) -> Expr:
     """Report a word that stands for nothing, with the likeliest thing that was meant."""
     scope, name = context.scope, node.name
     if name in scope.queries:
-        help = f"name a column, like `{name}.column`, or count its rows with `count({name})`"
+        column = next((each.name for each in scope.queries[name].columns.values()), "column")
+        help = f"name a column, like `{name}.{column}`, or count its rows with `count({name})`"
         return context.error("unknown-name", node, f"`{name}` is a query, not a value", help)
     if not scope.knows_all_definitions:
         return ERROR
     if name in KEYWORDS:
-        return context.error("syntax", node, f"a value is missing before `{name}`")
+        help = f"add one; if you mean the word itself, write `'{name}'`"
+        return context.error("syntax", node, f"a value is missing before `{name}`", help)
     if name[0].isdigit():
         help = "durations are written like `90s`, `15m`, `24h` or `7d`; text needs quotes"
         return context.error("syntax", node, f"{shorten(name)} is not a number or a duration", help)

@@ -180,7 +180,7 @@ class References:
         if known := self._scope.queries.get(reference.id):
             if known.version != reference.version and not (known.broken or reference.broken):
                 message = f"`{known.id}` is already listed, with version {known.version}"
-                help = "a playbook uses one version of each query"
+                help = "a playbook uses one version of each query, so keep one of the two"
                 self._report.add("duplicate-id", reference.version_place, message, help)
             return
         entry = self._entry(reference)
@@ -198,7 +198,7 @@ class References:
                 self._check_parameters(entry, query)
         elif versions:
             message = f"the catalog has no version {query.version} of `{query.id}`"
-            help, fix = f"it has {listed(versions)}", Fix(list(versions)[-1])
+            help, fix = f"use {listed(versions, 'or')}", Fix(list(versions)[-1])
             self._report.add("unknown-version", reference.version_place, message, help, fix)
             query.broken = True
         elif baseline and not self._catalog.is_empty:

@@ -28,7 +28,7 @@ def check_scoring(
             "weights-sum",
             document.root.key_place("confidence_computation"),
             f"the four weights add up to {sum(weights.values()):g}, but should add up to 1",
-            f"with their defaults they are {shown}",
+            f"counting the defaults of any that you left out, they are {shown}",
         )
     alpha = settings.llm_uncertainty_alpha
     proved = {name: _prove(scope, site, name, alpha) for name, site in formulas.items() if site}
@@ -86,7 +86,7 @@ def check_evidence_types(document: Validated[Playbook], scope: Scope) -> tuple[E
                 )
         if (needed := quality.minimum_num_required_sources) > len(sources):
             place = node.key_place("quality", "minimum_num_required_sources")
-            message = f"this asks for {needed} sources, but only {len(sources)} are listed"
+            message = f"this asks for {needed} sources, but lists only {len(sources)}"
             help = "no verdict can be automatic until you list more or ask for fewer"
             scope.report.add("unenforced-quality", place, message, help)
         limits = (quality.freshness_max_age_ms, quality.minimum_confidence, needed)
@@ -116,7 +116,7 @@ def _source(node: Node, scope: Scope) -> EvidenceSource:
                 column.type, column.typed_by_use = usual, True
             elif column.type not in accepted:
                 said = f"`{query.id}.{column.name}` is {TYPE_WORDS[column.type]}"
-                scope.report.add(
-                    "type-mismatch", name.place, f"`{key}` needs {TYPE_WORDS[usual]}, but {said}"
-                )
+                message = f"`{key}` needs {TYPE_WORDS[usual]}, but {said}"
+                help = "name another column, or correct its type in the `-- columns:` header"
+                scope.report.add("type-mismatch", name.place, message, help)
     return EvidenceSource(query_id, columns.get("observed_at"), columns.get("confidence"))

@@ -26,14 +26,16 @@ _YAML_PROBLEMS = (
      f"check this line's indentation; if the `:` is part of the value, {_QUOTE_IT}"),
     ("expected ':'", "this line has no `:` after its key", "write `key: value`, with a space"),
     ("end of stream", "this quote is never closed", "add the closing quote"),
-    ("unknown escape", "a backslash inside double quotes starts an escape",
+    ("unknown escape", "a backslash has a special meaning inside double quotes",
      "write `\\\\` for a backslash, or use single quotes"),
-    ("expected ',' or ']'", "a `,` or the closing `]` is missing", None),
+    ("expected ',' or ']'", "a `,` or the closing `]` is missing", "write a list like `[a, b]`"),
     ("expected ',' or '}'", "a `,` or the closing `}` is missing",
      f"if a value holds a comma, colon or bracket, {_QUOTE_IT}"),
     ("expected key", "this does not line up with the keys above it",
-     f"check the indentation; if the value starts with a quote or a bracket, {_QUOTE_IT}"),
+     f"check the indentation; if a value starts with a quote or a bracket, {_QUOTE_IT}"),
     ("expected '-'", "this does not line up with the list above it", "check the indentation"),
+    ("expected comment or line break", "text cannot follow a `>` or `|` that starts a value",
+     f"move the text to the next line, indented; if the sign is part of it, {_QUOTE_IT}"),
     ("cannot start any token", "a value cannot start with this character", _QUOTE_IT),
 )  # fmt: skip
 
@@ -69,8 +71,10 @@ def yaml_events(text: str) -> Iterator[Event]:
         for event in events:
             kind, start = type(event), event.start_mark.index
             if getattr(event, "tag", None) is not None:
-                help = f"for a negation write `not`; to keep the `!`, {_QUOTE_IT}"
-                raise DocumentError("`!` starts a YAML tag here, and tags are refused", start, help)
+                help = f"for the opposite of a test, write `not`; to keep the `!`, {_QUOTE_IT}"
+                raise DocumentError(
+                    "a value cannot start with `!`: YAML tags are refused", start, help
+                )
             if kind is yaml.ScalarEvent:
                 if documents > 1 and event.value:
                     raise _second_document(start)
@@ -109,7 +113,11 @@ def json_events(text: str) -> Iterator[Event]:
         if word[0] == '"':
             value = json.loads(word)
             if not value.isascii() and re.search("[\ud800-\udfff]", value):
-                raise DocumentError("this text holds half of a `\\u` pair", token.start())
+                raise DocumentError(
+                    "this text holds half of a `\\u` pair",
+                    token.start(),
+                    "type the character itself",
+                )
             yield Event("scalar", *token.span(), value, '"')
         elif word in "{[":
             yield Event("mapping" if word == "{" else "sequence", *token.span())
@@ -118,7 +126,7 @@ def json_events(text: str) -> Iterator[Event]:
 
 
 def _second_document(start: int) -> DocumentError:
-    return DocumentError("a second document starts here", start, "keep one in a file: remove `---`")
+    return DocumentError("a second document starts here", start, "remove the `---` above it")
 
 
 def _reword(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
@@ -140,6 +148,14 @@ def _reword(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     nearby = text.rfind("\n", 0, max(0, line_start - 1)) + 1
     if odd := re.compile(r"(?m)^[ -]*\w+:([^\S \t\r\n])").search(text, nearby, at + 200):
         return DocumentError("a no-break space follows this `:`", odd.start(1), "use a plain space")
+    if error.context_mark and (flow := re.search(r"expected ',' or '(.)'", problem)):
+        start = error.context_mark.index
+        opener, closer = text[start], flow[1]
+        if opener in "[{" and text.count(opener, start) > text.count(closer, start):
+            return DocumentError(f"this `{opener}` is never closed", start, f"add a `{closer}`")
+    if "expected key" in problem and re.search(r""":\s+['"\[{]""", text[line_start:at]):
+        message = "the value seems to end at the quote or bracket before this"
+        return DocumentError(message, at, _QUOTE_IT)
     for phrase, message, help in _YAML_PROBLEMS:
         if phrase in problem:
             return DocumentError(message, at, help)

@@ -59,14 +59,16 @@ def _build(source: Source, events: Iterable[Event], report: Report) -> Node:
             _close(built.node, start, end, report)
         elif kind == "alias":
             if anchor not in anchors:
-                help = f"define `&{anchor}` above this line, or put the value in quotes"
-                raise DocumentError(f"there is no finished anchor `&{anchor}` here", start, help)
+                help = f"if this is text, put it in quotes; otherwise define `&{anchor}` above"
+                raise DocumentError(
+                    f"`*` repeats an earlier value, but none is marked `&{anchor}`", start, help
+                )
             built = anchors[anchor]
             aliased_nodes += built.size
             aliased_characters += built.characters
             if aliased_nodes > _MAX_ALIASED_NODES or aliased_characters > _MAX_ALIASED_CHARACTERS:
                 message = "aliases expand past the limit of 1,000,000 values or 64 MiB"
-                raise DocumentError(message, start, code="limit-exceeded")
+                raise DocumentError(message, start, "use `*` to repeat less", "limit-exceeded")
         else:
             built = _Built((Mapping if kind == "mapping" else Sequence)(source, start, end), anchor)
         if len(stack) + built.depth > MAX_DEPTH + 1:
@@ -90,7 +92,11 @@ def _attach(parent: _Built, child: _Built, report: Report) -> None:
         holder.items.append(node)
     elif parent.key is None:
         if not isinstance(node, Scalar):
-            raise DocumentError("a key must be text", node.start, "put the whole value in quotes")
+            raise DocumentError(
+                "this bracket is read as the start of a key",
+                node.start,
+                "put the whole value in quotes",
+            )
         parent.key = node
     elif isinstance(holder, Mapping):
         key, parent.key = parent.key, None
@@ -110,7 +116,9 @@ def _close(node: Node, start: int, end: int, report: Report) -> None:
         key, merged = node.keys.pop("<<"), node.values.pop("<<")
         for other in merged.items if isinstance(merged, Sequence) else [merged]:
             if not isinstance(other, Mapping):
-                report.add("invalid-value", key.place, "`<<` can only merge keys and their values")
+                message = "`<<` can only merge keys and their values"
+                help = "write `<<: *name`, where `&name` marks a block of keys above"
+                report.add("invalid-value", key.place, message, help)
                 continue
             for name, value in other.values.items():
                 if name not in node.keys:

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from playbook_compiler.diagnostics import Fix, Report, closest
+from playbook_compiler.diagnostics import Fix, Report, closest, listed
 from playbook_compiler.documents.fields import Section
 from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
 from playbook_runtime.errors import shorten
@@ -113,6 +113,8 @@ class Validated(Generic[_Model]):
                 closest(node.text, choices.split("`")[1::2]) if isinstance(node, Scalar) else None
             )
             help, fix = (f"did you mean `{nearest}`?", Fix(nearest)) if nearest else (None, None)
+            if help is None and path[-1] == "field_type":
+                help = "`string` is text, `integer` is a whole number, and `float` is any number"
             message = f"{name} should be {choices}, but is {_describe(node)}"
             self._report.add("invalid-value", place, message, help, fix)
         elif error["type"] == "too_short":
@@ -124,8 +126,15 @@ class Validated(Generic[_Model]):
                 help = "put each item on its own line after `- `, or write `[a, b]`"
             elif error["type"] == "string_type" and isinstance(node, Sequence | Mapping):
                 help = "if it is text that starts with a bracket or holds `: `, put it in quotes"
-            elif isinstance(node, Scalar) and node.style in ("'", '"'):
+            elif error["type"] == "model_type":
+                keys = fields_of(section_at(self._model, path))
+                help = f"write `key: value`, with keys such as {listed(list(keys)[:3], 'or')}"
+            elif isinstance(node, Scalar) and (node.text.endswith("%") or context.get("le") == 1):
+                help = "write a percentage as a fraction: `0.75` for 75%"
+            elif isinstance(node, Scalar) and node.style in ("'", '"') and not context:
                 help = "numbers, `true` and `false` take no quotes"
+            elif error["type"] == "int_type":
+                help = "write digits only, with no commas or units, like `5000`"
             message = f"{name} should be {wanted}, but is {_describe(node)}"
             self._report.add("invalid-value", place, message, help)
 
@@ -162,7 +171,8 @@ def _home_of(key: str, model: type[Section], where: str = "at the top level") ->
 
 def _describe(node: Node) -> str:
     if isinstance(node, Scalar):
-        return shorten(node.text) if node.text else "empty"
+        quote = node.style if node.style in ("'", '"') else ""
+        return shorten(quote + node.text + quote) if node.text else "empty"
     return "a list" if isinstance(node, Sequence) else "keys with values"
 
 

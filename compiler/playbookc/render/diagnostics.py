@@ -19,7 +19,7 @@ def render_diagnostic(diagnostic: Diagnostic) -> str:
     colour = _COLOURS[diagnostic.severity]
     first, last = diagnostic.line, min(diagnostic.end_line, diagnostic.line + _MOST_LINES - 1)
     margin = " " * len(str(last))
-    title = style(f"{diagnostic.severity}[{diagnostic.code}]", fg=colour, bold=True)
+    title = render_code(diagnostic.severity, diagnostic.code)
     lines = [
         f"{title}: {style(visible(diagnostic.message), bold=True)}",
         f"{margin}--> {visible(diagnostic.path)}:{first}:{diagnostic.column}",
@@ -38,6 +38,11 @@ def render_diagnostic(diagnostic: Diagnostic) -> str:
     if diagnostic.help:
         lines.append(f"{margin} = {style('help', bold=True)}: {visible(diagnostic.help)}")
     return "\n".join(lines) + "\n"
+
+
+def render_code(severity: str, code: str) -> str:
+    """Return, for example, "error[syntax]" in its colour."""
+    return style(f"{severity}[{code}]", fg=_COLOURS[severity], bold=True)
 
 
 def tally(diagnostics: Iterable[Diagnostic]) -> str:
