@@ -35,7 +35,7 @@ def tests_of(playbook: Path) -> list[Path]:
     files, report, found = Files(), Report(), []
     for path in find_files([top], TESTS_ENDINGS):
         source = report.read(files, path)
-        root = source and read_document(source, report)
+        root = None if source is None else read_document(source, report)
         if os.path.realpath(playbook_of(path, root, files)) == os.path.realpath(playbook):
             found.append(path)
     return found

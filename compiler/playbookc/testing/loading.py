@@ -69,7 +69,7 @@ def load_test_file(path: Path, unsaved: Mapping[Path, str] | None = None) -> Loa
 
 def _read_root(path: Path, files: Files, report: Report) -> tree.Mapping | None:
     source = report.read(files, path)
-    root = source and read_document(source, report)
+    root = None if source is None else read_document(source, report)
     if root is None or isinstance(root, tree.Mapping):
         return root
     empty = root.start == root.end

@@ -45,7 +45,9 @@ def _reply(value: Any) -> Any:
 
 _FAILURE = {
     "type": "object",
-    "properties": {"error": {"type": "string", "description": "Why it failed."}},
+    "properties": {
+        "error": {"type": ["string", "number", "boolean"], "description": "Why it failed."}
+    },
     "required": ["error"],
     "additionalProperties": False,
 }
@@ -55,7 +57,9 @@ Rows = Annotated[
     AfterValidator(_rows),
     WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "object"}}, _FAILURE]}),
 ]
-Reply = Annotated[Any, AfterValidator(_reply), WithJsonSchema({"type": ["string", "object"]})]
+Reply = Annotated[
+    Any, AfterValidator(_reply), WithJsonSchema({"type": ["string", "number", "boolean", "object"]})
+]
 
 
 class ConfidenceRange(Section):

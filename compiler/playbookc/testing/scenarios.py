@@ -36,6 +36,8 @@ class ScenarioReader:
         recorded = self._evidence(node.child("evidence"))
         stored = self._table_rows(node.child("tables"))
         expected = self._names_expected(node.child("expect"))
+        for reply in items(node.child("replies")):
+            self._check_reply(reply)
         if sound and example.always_ask and example.replies is None:
             message, help = "there is no model to ask", "add `replies`, or remove `always_ask`"
             self._report.add("missing-field", node.key_place("always_ask"), message, help)
@@ -139,6 +141,20 @@ class ScenarioReader:
             elif self._knows(rule, "rule", "rules", rules):
                 expected["rule"] = rule.text
         return expected
+
+    def _check_reply(self, reply: Node) -> None:
+        """A slip here would pass for a model's bad reply, which a test may script as text."""
+        keys = [key for key, _ in entries(reply)]
+        if isinstance(verdict := reply.child("verdict"), Scalar):
+            self._knows(verdict, "label", "labels", [each.id for each in self._plan.labels])
+        elif keys and reply.child("request_evidence") is None:
+            message = "this reply has neither a `verdict` nor `request_evidence`"
+            help = "add one; to script a bad reply, write it as text in quotes"
+            self._report.add("missing-field", keys[0].place, message, help)
+        for asked in items(reply.child("request_evidence")):
+            queries = [query.id for query in self._plan.queries]
+            if isinstance(asked, Scalar) and asked.text.partition("@")[0] not in queries:
+                self._knows(asked, "query", "queries", queries)
 
     def _knows(self, name: Scalar, noun: str, plural: str, choices: Collection[str]) -> bool:
         if name.text not in choices:

@@ -1,0 +1,61 @@
+import os
+import shlex
+import subprocess
+
+import pytest
+import yaml
+
+from commands import as_json, json_lines, playbookc
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    playbookc("init", tmp_path / "new" / "policies")
+    monkeypatch.chdir(tmp_path / "new" / "policies")
+    return tmp_path / "new" / "policies"
+
+
+def steps(project):
+    workflow = yaml.safe_load((project / ".github/workflows/playbooks.yml").read_text())
+    return [step["run"] for step in workflow["jobs"]["check"]["steps"] if "run" in step]
+
+
+def test_the_workflow_passes(project):
+    commands = [shlex.split(step)[1:] for step in steps(project)[1:]]
+    assert [command[0] for command in commands] == ["check", "fmt", "test"]
+    for command in commands:
+        playbookc(*command)
+
+
+def test_the_workflow_says_what_it_needs_to_install(project):
+    environment = {**os.environ, "PLAYBOOKC_GIT_URL": ""}
+    ran = subprocess.run(["sh", "-ec", steps(project)[0]], env=environment, capture_output=True)
+    assert ran.returncode == 1
+    assert b"Set the repository variable PLAYBOOKC_GIT_URL" in ran.stdout
+
+
+@pytest.mark.parametrize("now", ["2001-01-01", "2099-01-01"])
+def test_it_runs_on_its_own_data_on_any_day(project, now):
+    playbook = "reported_account.playbook.yaml"
+    results = json_lines("run", playbook, "--cases", "cases.csv", "--now", now)
+    assert [result["label"] for result in results] == ["SUSPEND", "NO_ACTION", "ESCALATE"]
+
+
+def test_the_next_commands_work(tmp_path, monkeypatch):
+    move, *commands = as_json("init", tmp_path / "my policies")["next"]
+    monkeypatch.chdir(*shlex.split(move)[1:])
+    for command in commands:
+        playbookc(*shlex.split(command)[1:])
+
+
+@pytest.mark.parametrize("name", ["playbookc.toml", "data", ".github"])
+def test_nothing_is_written_if_a_file_is_in_the_way(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert f"{name} already exists" in playbookc("init", tmp_path, status=2).stderr
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+
+
+def test_a_repository_keeps_its_readme(tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    assert "README.md" not in playbookc("init", tmp_path).stdout
+    assert (tmp_path / "README.md").read_text() == "mine"
