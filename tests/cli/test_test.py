@@ -219,3 +219,11 @@ def test_junit_holds_any_text_and_every_kind_of_failure(project):
     assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("2", "2", "0")
     broken = playbookc("test", write(project, "expect: {}"), "--format", "junit", status=1)
     assert ElementTree.fromstring(broken.stdout).get("errors") == "1"
+
+
+def test_without_a_schema_a_missing_table_or_column_is_explained(project):
+    (project / "catalog/schema.sql").unlink()
+    problems = run_one(project, "tables: {accounts: [{account_id: 1}]}", ROUTE, status=1)[
+        "problems"
+    ]
+    assert ["add it to a row under `tables`" in problem for problem in problems] == [True, True]

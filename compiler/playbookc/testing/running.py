@@ -1,5 +1,6 @@
 """Runs one test, and compares its result with what it expects."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ from playbookc.testing.suite import Scenario, Suite
 
 # Sums of weights are inexact, and a score of 0.7999999999999999 should pass `min: 0.8`.
 _TOLERANCE = 1e-9
+_NOT_THERE = r"Table with name|Referenced column|have a column named|no such (table|column)"
 
 
 class Mismatch(NamedTuple):
@@ -126,6 +128,6 @@ def _accidents(scenario: Scenario, result: Result) -> Iterator[str]:
     """A broken query sends a case to review, which a test of that route would take for a pass."""
     for query, rows in result.evidence.items():
         if isinstance(rows, dict) and query not in scenario.failing:
-            hint = "; give the table a row in any test, or describe it in catalog/schema.sql"
-            unknown = "Table with name" in rows["error"] or "no such table" in rows["error"]
+            hint = "; add it to a row under `tables`, or to catalog/schema.sql"
+            unknown = bool(re.search(_NOT_THERE, rows["error"]))
             yield f"the query `{query}` failed: {rows['error']}{hint * unknown}"
