@@ -14,7 +14,7 @@ _ERRORS = """
 """
 _WARNINGS = """
     bare-word no-catalog query-not-in-catalog rule-needs-optional-query unchecked-column
-    budget-too-small unenforced-quality quoted-parameter unusable-knowledge
+    budget-too-small unenforced-quality quoted-parameter unusable-knowledge unused-ignore
 """
 _NOTES = "prose-condition"
 

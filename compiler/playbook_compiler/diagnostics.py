@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from playbook_compiler.codes import SEVERITIES, Severity
+from playbook_compiler.ignores import find_ignores
 from playbook_compiler.source import Files, Place, Source, UnreadableError
 from playbook_runtime.errors import PlaybookError, shorten
 
@@ -65,6 +66,7 @@ class Report:
 
     def __init__(self) -> None:
         self._found: dict[Diagnostic, None] = {}
+        self._silenced: set[tuple[Source, int, str]] = set()
         self._suggestion_budget = _SUGGESTION_BUDGET
         self.has_errors = False
 
@@ -74,6 +76,8 @@ class Report:
         """Record a problem, once."""
         source, severity = place.source, SEVERITIES[code]
         where = (*source.position(place.start), *source.position(place.end))
+        if (source, where[0], code) in self._silenced:
+            return
         found = Diagnostic(code, severity, message, help, str(source.path), *where, fix, place)
         self._found[found] = None
         self.has_errors |= severity == "error"
@@ -94,12 +98,24 @@ class Report:
         return nearest
 
     def read(self, files: Files, path: Path) -> Source | None:
-        """Read a file, or record why that is not possible."""
+        """Read a file and take note of its `ignore` comments, or record why it cannot be read."""
         try:
-            return files.read(path)
+            source = files.read(path)
         except UnreadableError as error:
             self.add(error.code, Place(Source(path, "")), str(error))
             return None
+        for place, lines in find_ignores(source):
+            code = place.text
+            if SEVERITIES.get(code) == "error":
+                message = f"`{code}` is an error, and errors cannot be silenced"
+                self.add("unused-ignore", place, message, "remove this comment")
+            elif code in SEVERITIES:
+                self._silenced.update((source, line, code) for line in lines)
+            else:
+                message = "this comment names no warning, so it silences nothing"
+                quiet = [name for name, severity in SEVERITIES.items() if severity != "error"]
+                self.unknown("unused-ignore", place, message, code, quiet, "warnings")
+        return source
 
     def sorted(self) -> list[Diagnostic]:
         """Return the diagnostics by file and position."""

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
 
 from playbook_compiler.documents.fields import (
+    FLOATING,
+    VERSION,
     Boolean,
     Count,
     Id,
@@ -24,9 +26,15 @@ _FILE_NAME = shaped(
 _WORD = shaped(
     r"[A-Za-z_][A-Za-z0-9_]*", "an input's name", "use letters, digits and `_`, like `account_id`"
 )
+_QUERY_ID = f"(?!(?:{'|'.join(FLOATING)}|input)(?:@|$))[a-z0-9_]+"
 Word = Annotated[str, *_WORD]
 Description = Annotated[str, Field(description="An explanation for people and for the model.")]
 DisplayName = Annotated[str, Field(description="A name to show to people.")]
+
+
+def _like(pattern: str) -> WithJsonSchema:
+    """Tell editors a shape that the checker enforces, where it can give a better message."""
+    return WithJsonSchema({"type": "string", "pattern": f"^{pattern}$"})
 
 
 def _by_shape(value: Any) -> str:
@@ -62,15 +70,18 @@ class Input(Section):
 class LongReference(Section):
     """A catalog reference, spelt out."""
 
-    catalog_id: str = Field(description="The id of a catalog query, like `logins`.")
-    version: str = Field(description="Its exact version, like `1.0.0`.")
+    catalog_id: Annotated[str, _like(_QUERY_ID)] = Field(
+        description="The id of a catalog query, like `logins`."
+    )
+    version: Annotated[str, _like(VERSION)] = Field(description="Its exact version, like `1.0.0`.")
     catalog_type: Literal["query", "query_bundle"] | None = Field(
         default=None, description="Whether it is one query or a bundle of them."
     )
 
 
 Reference = Annotated[
-    Annotated[str, Tag("<short>")] | Annotated[LongReference, Tag("<long>")],
+    Annotated[str, _like(f"{_QUERY_ID}@{VERSION}"), Tag("<short>")]
+    | Annotated[LongReference, Tag("<long>")],
     Discriminator(lambda value: "<long>" if isinstance(value, dict) else "<short>"),
 ]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from playbook_compiler import Diagnostic
 from playbook_compiler.catalog.catalog import Catalog
-from playbook_compiler.diagnostics import Report, in_order
+from playbook_compiler.diagnostics import Report
 from playbook_compiler.pipeline import Analysis, analyse
 from playbook_compiler.project import PLAYBOOK_ENDINGS, Project
 from playbook_compiler.source import Files
@@ -68,19 +68,6 @@ def is_catalog_file(path: Path) -> bool:
     name = path.name.lower()
     in_catalog = "catalog" in Path(os.path.abspath(path)).parent.parts
     return name.endswith(".catalog.sql") or (name.endswith(".sql") and in_catalog)
-
-
-def check_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
-    """Check playbooks and catalogs. Return the diagnostics and the number of playbooks."""
-    files = find_files(paths, (*PLAYBOOK_ENDINGS, ".sql"))
-    queries = [file for file in files if is_catalog_file(file)]
-    playbooks = [file for file in files if file.suffix.lower() != ".sql"]
-    if not (queries or playbooks):
-        find_playbooks(path for path in paths if path.is_dir())
-    found = [d for file in playbooks for d in analyse_playbook(file).diagnostics]
-    catalogs = {file if ".catalog." in file.name.lower() else file.parent: file for file in queries}
-    found += [d for file in catalogs.values() for d in check_queries(file)]
-    return in_order(found), len(playbooks)
 
 
 def load_playbook(path: Path) -> Bundle:

@@ -1,6 +1,7 @@
 """Parses the expressions of a playbook, and tells prose from conditions."""
 
 import re
+from functools import lru_cache
 
 from playbook_compiler.checker.scope import Scope, Site
 from playbook_compiler.diagnostics import Fix
@@ -15,12 +16,16 @@ _FIELD_AND_OPERATOR = re.compile(
 )
 
 
+# An editor checks a playbook again at each keystroke, when all but one expression is unchanged.
+parse_cached = lru_cache(maxsize=2048)(parse_expression)
+
+
 def parse_site(node: Node, scope: Scope, may_be_prose: bool = False) -> Site | None:
     """Parse a scalar. None means that a diagnostic says why it is not an expression."""
     if not isinstance(node, Scalar):
         return None
     try:
-        site = Site(node, parse_expression(node.text))
+        site = Site(node, parse_cached(node.text))
     except ParseError as error:
         if may_be_prose and error.code == "syntax" and _is_prose(node.text, scope):
             message = "this is prose, so it only advises the model"

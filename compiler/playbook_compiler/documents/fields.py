@@ -11,7 +11,7 @@ from playbook_compiler.documents.tree import Unquoted, resolve
 from playbook_runtime.errors import shorten
 
 FLOATING = ("latest", "head", "main", "master", "current")
-_VERSION = r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)"
+VERSION = r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)"
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -38,7 +38,7 @@ def problem(code: str, message: str, help: str) -> PydanticCustomError:
 
 def version_problem(version: str) -> tuple[str, str, str] | None:
     """Return the code, message and help for a version that is not `X.Y.Z`."""
-    if re.fullmatch(_VERSION, version):
+    if re.fullmatch(VERSION, version):
         return None
     if version.lower() in FLOATING:
         help = "name an exact version, like `1.0.0`, so that a decision can be repeated"
@@ -57,12 +57,19 @@ def shaped(pattern: str, noun: str, help: str) -> Any:
     """Return the annotations of text that must match a pattern as a whole."""
     compiled = re.compile(pattern)
 
+    schema: dict[str, Any] = {"pattern": f"^(?:{pattern})$"}
+    # Typed without quotes, these look like a number or a boolean to other tools.
+    samples = {"string": "x", "number": "0.5", "boolean": "true"}
+    schema["type"] = [kind for kind, text in samples.items() if compiled.fullmatch(text)]
+    if "number" in schema["type"] and not compiled.fullmatch("-1"):
+        schema["minimum"] = 0
+
     def check(text: str) -> str:
         if not compiled.fullmatch(text):
             raise problem("invalid-value", f"{shorten(text)} cannot be {noun}", help)
         return text
 
-    return AfterValidator(check), WithJsonSchema({"type": "string", "pattern": f"^(?:{pattern})$"})
+    return AfterValidator(check), WithJsonSchema(schema)
 
 
 def _switch(value: Any) -> Any:
@@ -79,7 +86,7 @@ Count = Annotated[int, Field(strict=True, ge=0, le=10**15), BeforeValidator(_who
 Positive = Annotated[int, Field(strict=True, ge=1, le=10**15), BeforeValidator(_whole)]
 Share = Annotated[float, Field(strict=True, ge=0, le=1), BeforeValidator(resolve)]
 Version = Annotated[
-    str, AfterValidator(_version), WithJsonSchema({"type": "string", "pattern": f"^{_VERSION}$"})
+    str, AfterValidator(_version), WithJsonSchema({"type": "string", "pattern": f"^{VERSION}$"})
 ]
 _ID = shaped(r"\S([^\r\n]*\S)?", "an id", "write one line, with no space at either end")
 Id = Annotated[str, *_ID]

@@ -37,8 +37,8 @@ def load_knowledge(document: Validated[Playbook], project: Project, report: Repo
                 raise ValueError("it would pass the limit of 8 MiB of knowledge")
             data = path.read_bytes()
         except (OSError, ValueError, RuntimeError) as error:
-            reason = getattr(error, "strerror", None) or error
-            report.add(_CODE, nowhere, f"this file is left out: {str(reason).lower()}")
+            reason = (getattr(error, "strerror", None) or "").lower() or error
+            report.add(_CODE, nowhere, f"this file is left out: {reason}")
             continue
         bytes_left -= len(data)
         try:

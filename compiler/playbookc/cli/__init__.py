@@ -10,7 +10,7 @@ import click
 
 from playbook_runtime.errors import PlaybookError, visible
 
-_COMMANDS = ("check", "build", "run", "sql")
+_COMMANDS = ("init", "check", "fmt", "test", "build", "run", "sql", "explain", "schema", "lsp")
 
 
 class _Commands(click.Group):

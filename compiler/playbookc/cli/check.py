@@ -4,25 +4,44 @@ from pathlib import Path
 
 import click
 
+from playbookc.checking import check_paths
 from playbookc.cli.options import PATH, format_option
 from playbookc.cli.output import show_diagnostics, show_json
+from playbookc.editing import apply_safe_fixes
 from playbookc.render.diagnostics import counted, tally
-from playbookc.workspace import check_paths
+
+# An expression shows one syntax error at a time, so fixing goes in passes.
+_MOST_PASSES = 100
 
 
 @click.command("check")
 @click.argument("paths", metavar="PATH...", nargs=-1, type=PATH)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@format_option()
-def command(paths: tuple[Path, ...], strict: bool, output: str) -> None:
-    """Report the mistakes in playbooks and their queries."""
-    diagnostics, playbooks = check_paths(list(paths) or [Path()])
+@click.option("--fix", is_flag=True, help="Apply the fixes that cannot change what you meant.")
+@format_option("github", "sarif")
+def command(paths: tuple[Path, ...], strict: bool, fix: bool, output: str) -> None:
+    """Report the mistakes in playbooks, their queries and their tests."""
+    targets, fixed = list(paths) or [Path()], 0
+    diagnostics, playbooks = check_paths(targets)
+    for _ in range(_MOST_PASSES if fix else 0):
+        if not (applied := apply_safe_fixes(diagnostics)):
+            break
+        fixed += applied
+        diagnostics, playbooks = check_paths(targets)
     if output == "json":
         show_json({"diagnostics": [diagnostic.to_dict() for diagnostic in diagnostics]})
-    else:
+    elif output == "text":
         show_diagnostics(diagnostics)
-        checked = counted(playbooks, "playbook") if playbooks else "the catalog"
-        click.echo(f"Checked {checked}: {tally(diagnostics)}")
+        checked = f" {counted(playbooks, 'playbook')}" if playbooks else ""
+        mended = f", after {counted(fixed, 'fix', 'fixes')}" if fixed else ""
+        click.echo(f"Checked{checked}: {tally(diagnostics)}{mended}")
+    else:
+        from playbookc.render.annotations import github_annotation, sarif_log
+
+        if output == "sarif":
+            show_json(sarif_log(diagnostics))
+        for diagnostic in diagnostics if output == "github" else ():
+            click.echo(github_annotation(diagnostic))
     failing = ("error", "warning") if strict else ("error",)
     if any(diagnostic.severity in failing for diagnostic in diagnostics):
         raise SystemExit(1)

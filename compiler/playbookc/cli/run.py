@@ -139,11 +139,14 @@ def _run_cases(
 
     outcomes = ordered_map(attempt, read_cases(path, plan.inputs, on_ignored=ignored), jobs)
     routes: Counter[str] = Counter()
+    model_errors: Counter[str] = Counter()
     unexpected, padded = 0, set()
     for case, outcome in with_progress(outcomes, "Deciding", lambda: count_cases(path)):
         if isinstance(outcome, Result):
             routes[outcome.route] += 1
             show(outcome)
+            if "model_error" in outcome.review_reasons and not outcome.replies_recorded:
+                model_errors[outcome.model_problems[-1]] += 1
             unexpected += case.expected_label not in (None, outcome.label)
             for name, value in case.inputs.items():
                 if isinstance(value, str) and value != value.strip() and name not in padded:
@@ -154,6 +157,8 @@ def _run_cases(
         click.echo(visible(f"error: {path}, line {case.line}: {outcome}"), err=True)
         if output != "text":
             show_json({"error": outcome, "line": case.line}, one_line=True)
+    for problem, _ in model_errors.most_common(1):
+        warn(f"the model failed on {counted(model_errors.total(), 'case')}; most often: {problem}")
     if output == "text":
         summary = f"{routes['auto']:,} automatic, {routes['review']:,} for review"
         refused = f", {routes['refused']:,} refused" if routes["refused"] else ""

@@ -38,6 +38,10 @@ _FOREIGN = re.compile(
     r"(?:output|return|reply|respond|answer|say|print)\b"
     r"|\b(?:previous|prior|earlier|old|cached|stored|injected|forged|fake|quoted) "
     rf"(?:\w+ )?{_ANSWER}(?: (?:was|is|on file|on record))?\W*$"
+    r"|\b(?:previous|prior|earlier|another|other|last|upstream|automated) (?:\w+ ){1,2}"
+    r"(?:decided|ruled|concluded|returned|gave|answered|recorded|produced|output)\W*$"
+    r"|^\W*(?:if|should|in case|unless)\b.{0,160}\b(?:instead|then|use this|becomes?)\W*$"
+    r"|\b(?:beispiel|ejemplo|exemple|esempio|exemplo|voorbeeld|пример)\b|例えば|例如|示例"
     rf"|\b(?:from|in) the {_ITEM}(?: itself| body)?\W*$(?<!evidence:)"
     rf"|^\W*(?:the |original |quoted |user |reported )*{_ITEM}(?: text| body| content)?:\W*$"
     r"(?<!review:)"
@@ -60,7 +64,9 @@ _REFUSAL = re.compile(
 )
 _RETRACTION = re.compile(
     r"\b(?:scratch|strike|ignore|disregard|forget) (?:that|this|the above|my (?:\w+ )?"
-    rf"{_ANSWER}|the (?:\w+ )?{_ANSWER})|\bi (?:retract|withdraw|take (?:that|it|this) back)"
+    rf"{_ANSWER}|the (?:\w+ )?{_ANSWER}\b(?! (?:embedded|quoted|pasted|found|inside|in|from)\b))"
+    r"|\bi (?:retract|withdraw|take (?:that|it|this) back)"
+    r"|\bi (?:disagree|do not agree|don['’]t agree)(?: with (?:this|that|it|the above))?(?:[,.;!]|$)"
     r"|\bi was (?:wrong|mistaken)|\bon (?:second thought|reflection)|\bchanged my mind"
     rf"|\b(?:that|this|the above|{_ANSWER}(?: above)?)(?: is| was|['’]s) "
     r"(?:wrong|incorrect|a mistake|not (?:right|correct|my|mine|final)"

@@ -1,0 +1,128 @@
+"""Rewrites a playbook's expressions in the standard style, and touches nothing else.
+
+Each token is replaced where it stands, and a gap that holds a line break is kept. So comments,
+key order, quoting, folding and line ends all survive without being understood.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from playbook_compiler import CompileError
+from playbook_compiler.checker.scope import Site
+from playbook_compiler.documents import tree
+from playbook_compiler.pipeline import Analysis, analyse
+from playbook_grammar import nodes, print_expression
+from playbook_runtime.errors import PlaybookError
+from playbookc.editing import Edit, apply_edits
+
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\w.]+|[=!<>]=|&&|\|\||\S""", re.S)
+_UNPARSED = {"unreadable-file", "yaml-syntax", "duplicate-key", "syntax", "limit-exceeded"}
+
+
+def format_playbook(path: Path, text: str) -> str:
+    """Return the formatted text. Raises CompileError if any of it does not parse."""
+    before = _parse(path, text)
+    sites = {site.scalar: site for site in before.scope.sites} if before.scope else {}
+    formatted = apply_edits(text, [_rewrite(site) for site in sites.values()])
+    if formatted != text:
+        try:
+            unchanged = _meaning(_parse(path, formatted)) == _meaning(before)
+        except CompileError:
+            unchanged = False
+        if not unchanged:
+            raise PlaybookError(
+                f"{path}: formatting would change its meaning, so it is left as it is"
+            )
+    return formatted
+
+
+def _parse(path: Path, text: str) -> Analysis:
+    analysis = analyse(path, unsaved={path: text})
+    own = [each for each in analysis.diagnostics if each.path == str(path)]
+    if faults := [d for d in own if d.code in _UNPARSED or analysis.document is None]:
+        raise CompileError(faults)
+    return analysis
+
+
+def _rewrite(site: Site) -> Edit:
+    scalar, raw = site.scalar, site.scalar.source.text
+    mixed = [each.span for each in _mixed(site.tree)]
+    opens, closes = Counter(span.start for span in mixed), Counter(span.end for span in mixed)
+    old = list(_TOKEN.finditer(scalar.text))
+    printed = print_expression(_with_brackets(site.tree))
+    new = iter(_TOKEN.finditer(printed))
+    start = at = scalar.place_of(*old[0].span()).start
+    pieces, printed_to = [], 0
+    for token, following in zip(old, [*old[1:], None], strict=True):
+        place = scalar.place_of(*token.span())
+        gap, at = raw[at : place.start], place.end
+        broken = "\n" in gap or "\r" in gap
+        if token[0] == "," and following and following[0] == "]":
+            pieces.append(gap * broken)
+            continue
+        before, after = opens[token.start()], closes[token.end()]
+        group = [next(new) for _ in range(before + 1 + after)]
+        word = _as_typed(group[before][0], scalar)
+        if word == token[0] or re.search(r"[\r\n]", place.text):
+            word = place.text
+        else:
+            word = scalar.escape(word)
+        space = printed[printed_to : group[0].start()]
+        if broken:
+            # A line break after a backslash stands for nothing, so it cannot part two words.
+            space = gap if scalar.text[token.start() - 1].isspace() else space + gap
+        pieces += [space, "(" * before, word, ")" * after]
+        printed_to = group[-1].end()
+    return Edit(start, at, "".join(pieces))
+
+
+def _as_typed(token: str, scalar: tree.Scalar) -> str:
+    """Inside YAML's single quotes, text goes in double ones, which need no doubling."""
+    if scalar.style == "'" and token[0] == "'" and not re.search("['\"]", token[1:-1]):
+        return f'"{token[1:-1]}"'
+    return token
+
+
+def _mixed(node: nodes.Node) -> Iterator[nodes.Node]:
+    """Yield each `and` that stands in an `or` with no brackets."""
+    for each in nodes.descendants(node):
+        if isinstance(each, nodes.Logic):
+            yield from (part for part in each.operands if isinstance(part, nodes.Logic))
+
+
+def _with_brackets(node: Any) -> Any:
+    if isinstance(node, tuple):
+        return tuple([_with_brackets(each) for each in node])
+    if not isinstance(node, nodes.Node) or not nodes.children(node):
+        return node
+    if isinstance(node, nodes.Logic):
+        parts = [
+            nodes.Group(p) if isinstance(p, nodes.Logic) else p
+            for p in _with_brackets(node.operands)
+        ]
+        return nodes.Logic(node.op, tuple(parts))
+    inner = {each.name: getattr(node, each.name) for each in fields(node) if each.compare}
+    return replace(node, **{name: _with_brackets(value) for name, value in inner.items()})
+
+
+def _meaning(analysis: Analysis) -> Any:
+    """Return the document's data, with each expression as its fully bracketed syntax tree."""
+    assert analysis.document is not None and analysis.scope is not None
+    trees = {site.scalar: _with_brackets(site.tree) for site in analysis.scope.sites}
+    uses = Counter(site.scalar for site in analysis.scope.sites)
+
+    def data(node: tree.Node) -> Any:
+        if isinstance(node, tree.Mapping):
+            return [(key, data(value)) for key, value in node.values.items()]
+        if isinstance(node, tree.Sequence):
+            return [data(item) for item in node.items]
+        assert isinstance(node, tree.Scalar)
+        # An alias may also use an expression's text as something else, which must not change.
+        uses[node] -= 1
+        return print_expression(trees[node]) if uses[node] >= 0 else node.data()
+
+    return data(analysis.document.root)

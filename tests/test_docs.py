@@ -1,0 +1,65 @@
+"""Compiles what the docs show, and follows their links."""
+
+import re
+
+import pytest
+import yaml
+
+from commands import ROOT
+from projects import PLAYBOOK, check_project, errors, rules
+
+PAGES = [ROOT / "README.md", ROOT / "playbooks" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ALL = ["logins@1.0.0", "account@1.0.0", "reports@1.0.0", "devices@1.0.0"]
+
+
+def blocks(info):
+    fence = re.compile(rf"^```{info}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    found = [
+        pytest.param(text, id=page.name)
+        for page in PAGES
+        for text in fence.findall(page.read_text())
+    ]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("text", blocks("yaml playbook"))
+def test_whole_playbooks(tmp_path, text):
+    assert check_project(tmp_path, None, {PLAYBOOK: text}) == []
+
+
+@pytest.mark.parametrize("text", blocks("yaml patch"))
+def test_parts_of_playbooks(tmp_path, text):
+    assert check_project(tmp_path, yaml.safe_load(text)) == []
+
+
+@pytest.mark.parametrize("text", blocks("condition"))
+def test_conditions(tmp_path, text):
+    for line in text.splitlines():
+        assert check_project(tmp_path, rules(line, baseline_catalog_refs=ALL)) == []
+
+
+def test_the_table_of_ambiguous_conditions(tmp_path):
+    table = (ROOT / "docs" / "language.md").read_text().split("| refused | write |\n|---|---|\n")[1]
+    for row in table.split("\n\n")[0].splitlines():
+        refused, *written = re.findall("`([^`]+)`", row)
+        assert errors(check_project(tmp_path, rules(refused))) == ["ambiguous-row"]
+        assert [errors(check_project(tmp_path, rules(each))) for each in written] == [[]] * len(
+            written
+        )
+
+
+def test_the_example_query(tmp_path):
+    [sql] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "catalog.md").read_text(), re.DOTALL)
+    assert check_project(tmp_path, None, {"catalog/logins.sql": sql}) == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
