@@ -18,7 +18,7 @@ from playbook_runtime.secrets import redact
 from playbookc.reading import read_text
 
 _PREFIX = "PLAYBOOKC_"
-_LOCATIONS = ("database",)
+_LOCATIONS = ("database", "audit")
 
 
 class SettingsError(PlaybookError):
@@ -38,6 +38,7 @@ class Settings(BaseModel):
 
     dialect: Annotated[str, AfterValidator(_dialect)] | None = None
     database: str | None = Field(default=None, min_length=1, repr=False)
+    audit: str | None = Field(default=None, min_length=1, repr=False)
     query_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     max_rows: int = Field(default=DEFAULT_MAX_ROWS, ge=1, le=10**9)
     model: str | None = Field(default=None, min_length=1)

@@ -193,7 +193,10 @@ def test_the_explanation_has_the_rows_and_values_that_matched(decide):
         "logins": [{"failed": 99, "ip": "a"}, {"failed": 11, "ip": "b"}],
         "reports": [{"ip": "c", "weight": 1}, {"ip": "b", "weight": 2}],
     }
-    condition = "account.verified or logins.failed > input.ceiling and logins.ip in reports.ip and max(reports.weight) > 1"
+    condition = (
+        "account.verified or logins.failed > input.ceiling and logins.ip in reports.ip"
+        " and max(reports.weight) > 1"
+    )
     explanation = decide(rules(condition), evidence)["explanation"]
     assert [(each["query"], each["index"]) for each in explanation["rows"]] == [
         ("logins", 1),

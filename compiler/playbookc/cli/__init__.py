@@ -10,7 +10,20 @@ import click
 
 from playbook_runtime.errors import PlaybookError, visible
 
-_COMMANDS = ("init", "check", "fmt", "test", "build", "run", "sql", "explain", "schema", "lsp")
+_COMMANDS = (
+    "init",
+    "check",
+    "fmt",
+    "test",
+    "build",
+    "run",
+    "sql",
+    "audit",
+    "serve",
+    "explain",
+    "schema",
+    "lsp",
+)
 
 
 class _Commands(click.Group):
