@@ -1,12 +1,15 @@
 """Opens the database and the model that the settings name, and makes runners with them."""
 
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from playbook_runtime import Bundle, EvidenceStore, Model, Runner, open_evidence
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.stores.opening import dialect_of
 from playbookc.settings import Settings
+
+if TYPE_CHECKING:
+    from playbook_runtime import AuditStore
 
 
 def for_dialect(bundle: Bundle, dialect: str, transpile: bool) -> Bundle:
@@ -45,6 +48,12 @@ class Services(ExitStack):
     def database(self, location: str) -> EvidenceStore:
         """Open an evidence store."""
         return self.enter_context(open_evidence(location))
+
+    def audit(self, location: str) -> "AuditStore":
+        """Open an audit store, creating it if need be."""
+        from playbook_runtime import open_audit
+
+        return self.enter_context(open_audit(location))
 
     def model(self, spec: str | None = None, base_url: str | None = None) -> Model | None:
         """Open the model that is named here or in the settings, if any is."""

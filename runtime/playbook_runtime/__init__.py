@@ -4,12 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from playbook_runtime.audit import AuditRecord as AuditRecord
+    from playbook_runtime.audit import AuditStore as AuditStore
+    from playbook_runtime.audit import open_audit as open_audit
     from playbook_runtime.bundle import Bundle as Bundle
+    from playbook_runtime.errors import AuditError as AuditError
     from playbook_runtime.errors import BundleError as BundleError
     from playbook_runtime.errors import EvidenceError as EvidenceError
     from playbook_runtime.errors import InputError as InputError
     from playbook_runtime.errors import ModelError as ModelError
     from playbook_runtime.errors import PlaybookError as PlaybookError
+    from playbook_runtime.errors import SessionConflictError as SessionConflictError
     from playbook_runtime.evidence import EvidenceRequest as EvidenceRequest
     from playbook_runtime.evidence import EvidenceStore as EvidenceStore
     from playbook_runtime.model import Model as Model
@@ -23,6 +28,9 @@ if TYPE_CHECKING:
     from playbook_runtime.stores.recorded import RecordedEvidence as RecordedEvidence
 
 _HOMES = {
+    "AuditError": "errors",
+    "AuditRecord": "audit",
+    "AuditStore": "audit",
     "Bundle": "bundle",
     "BundleError": "errors",
     "EvidenceError": "errors",
@@ -38,6 +46,8 @@ _HOMES = {
     "Result": "run.result",
     "Runner": "run.runner",
     "ScriptedModel": "models.scripted",
+    "SessionConflictError": "errors",
+    "open_audit": "audit",
     "open_evidence": "stores.opening",
     "open_model": "models.opening",
 }

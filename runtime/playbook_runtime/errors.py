@@ -28,6 +28,18 @@ class ModelError(PlaybookError):
     """A model could not be set up, or gave no reply."""
 
 
+class AuditError(PlaybookError):
+    """An audit store could not be opened, read or written, or a record in it is damaged."""
+
+
+class SessionConflictError(AuditError):
+    """A session id is already stored, with other inputs or another bundle."""
+
+
+class RecordedError(PlaybookError):
+    """A failure played back from a record. Its text is already fit to show, and is kept as is."""
+
+
 def shorten(value: object, width: int = 60) -> str:
     """Quote a user's value for a message: one line, bounded, with nothing invisible."""
     if isinstance(value, int) and value.bit_length() > 1000:
@@ -49,5 +61,7 @@ def describe_exception(error: BaseException) -> str:
     """Say in one line what an organisation's own part raised, without any password in it."""
     from playbook_runtime.secrets import redact
 
+    if isinstance(error, RecordedError):
+        return str(error)
     text = str(error) if isinstance(error, PlaybookError) else f"{type(error).__name__}: {error}"
     return " ".join(redact(text).split())[:1000]

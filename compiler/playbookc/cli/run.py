@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import click
@@ -39,6 +40,12 @@ _Show = Callable[[Result], None]
 )  # fmt: skip
 @click.option("--always-ask", is_flag=True, help="Ask the model even when a rule bypasses it.")
 @click.option("--show-prompt", is_flag=True, help="Print what would be sent, and send nothing.")
+@click.option(
+    "--audit", metavar="FILE|URL", help="Store each session in this audit store before printing it."
+)
+@click.option(
+    "--session-id", metavar="ID", help="Name the session. A repeat gives the stored result."
+)
 @options.jobs_option
 @options.now_option
 @options.transpile_option
@@ -54,6 +61,8 @@ def command(
     reply_files: tuple[Path, ...],
     always_ask: bool,
     show_prompt: bool,
+    audit: str | None,
+    session_id: str | None,
     jobs: int,
     now: datetime | None,
     transpile: bool,
@@ -63,6 +72,7 @@ def command(
     options.refuse_both(("--input", pairs), ("--cases", cases))
     options.refuse_both(("--db", database), ("--evidence", evidence))
     options.refuse_both(("--model", model_spec), ("--reply", reply_files))
+    options.refuse_both(("--session-id", session_id is not None), ("--cases", cases))
     settings, bundle = load_settings(playbook), load_playbook(playbook)
     inputs = options.parse_inputs(pairs, bundle.plan)
     replies = [read_text(file) for file in reply_files]
@@ -79,18 +89,21 @@ def command(
             raise click.UsageError("say where the evidence is: give --db or --evidence")
         if always_ask and not (scripted or model):
             raise click.UsageError("--always-ask needs --model or --reply")
-        shared = services.runner(bundle, store, model, always_ask=always_ask)
+        audit = settings.audit if audit is None else audit
+        trail = None if audit is None or show_prompt else services.audit(audit)
+        make_runner = partial(services.runner, bundle, store, audit=trail, always_ask=always_ask)
+        shared = make_runner(model)
 
         def decide(case: Case) -> Result:
-            runner = shared
-            if scripted:  # each case hears the replies from the first
-                runner = services.runner(
-                    bundle, store, ScriptedModel(replies), always_ask=always_ask
-                )
-            return runner.run(case.inputs, case.now or now)
+            # Each case hears the recorded replies from the first.
+            runner = make_runner(ScriptedModel(replies)) if scripted else shared
+            return runner.run(case.inputs, case.now or now, session_id)
 
         def show(result: Result) -> None:
-            (_show_prompts if show_prompt else _show_result)(result, output, cases is not None)
+            if show_prompt:
+                _show_prompts(result, output, cases is not None)
+            else:
+                _show_result(result, output, cases is not None, stored=trail is not None)
 
         if cases is None:
             show(decide(Case(0, inputs)))
@@ -98,12 +111,13 @@ def command(
             _run_cases(cases, bundle.plan, decide, show, jobs, output)
 
 
-def _show_result(result: Result, output: str, one_of_many: bool) -> None:
+def _show_result(result: Result, output: str, one_of_many: bool, stored: bool) -> None:
     data = result.to_dict()
     if output == "text":
-        click.echo(render_result(data), nl=one_of_many)
+        session = f"  {click.style('session   ', dim=True)} {result.session_id}\n"
+        click.echo(render_result(data) + session * stored, nl=one_of_many)
     else:
-        show_json(to_coop(data) if output == "coop" else data, one_line=one_of_many)
+        show_json(to_coop(data, stored) if output == "coop" else data, one_line=one_of_many)
 
 
 def _show_prompts(result: Result, output: str, one_of_many: bool) -> None:

@@ -47,7 +47,7 @@ class Conversation:
     def can_call(self) -> bool:
         """Say whether `phase_budget` allows another call."""
         limit = self._case.plan.policy.max_model_calls
-        return (limit is None or len(self.exchanges) < limit) and self._case.seconds_left() > 0
+        return (limit is None or len(self.exchanges) < limit) and not self._case.is_late()
 
     def ask(self, message: str, offers: Sequence[Offer]) -> Reading:
         """Play one round. The reading is empty if no usable reply came."""
@@ -76,7 +76,7 @@ class Conversation:
             self.exchanges.append(Exchange(request, None, problem))
             self.taints.update(dict.fromkeys(transport_taints(problem)))
             # An adapter may give up a moment before the deadline that it was handed.
-            late = case.seconds_left() < 0.02
+            late = case.is_late(margin=0.02)
             return self._fail("budget_exhausted" if late else "model_error", problem)
         self.exchanges.append(Exchange(request, reply))
         if reply.fault is not None:

@@ -109,7 +109,7 @@ class Investigation:
         open_ids = {
             query.id
             for query in case.plan.queries
-            if query.id not in case.executed and case.fetcher.can_serve(query)
+            if query.id not in case.executed and case.can_serve(query)
         }
         return [offer for offer in case.plan.prompt.offers if offer.query in open_ids]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.values import to_json
 
@@ -17,7 +17,14 @@ from playbook_runtime.values import to_json
 class Case:
     """The run's own log of evidence. Confidence is counted from here, never from a model's word."""
 
-    def __init__(self, plan: Plan, fetcher: Fetcher, inputs: dict[str, Any], now: datetime):
+    def __init__(
+        self,
+        plan: Plan,
+        fetcher: Fetcher,
+        inputs: dict[str, Any],
+        now: datetime,
+        timeout: float | None = None,
+    ) -> None:
         self.plan = plan
         self.fetcher = fetcher
         self.inputs = inputs
@@ -25,6 +32,11 @@ class Case:
         self.started = time.monotonic()
         limit = plan.policy.max_duration_ms
         self.deadline = math.inf if limit is None else self.started + limit / 1000
+        if timeout is not None:
+            self.deadline = min(self.deadline, self.started + timeout)
+        self.checks = 0  # of the deadline, so far
+        self.late_checks: list[int] = []
+        self.served: dict[str, bool] = {}
         self.executed: list[str] = []
         self.rows: dict[str, list[dict[str, Any]]] = {}
         self.errors: dict[str, str] = {}
@@ -43,6 +55,12 @@ class Case:
                 self.rows[query_id] = outcome
                 del self.unavailable[query_id]
 
+    def can_serve(self, query: Query) -> bool:
+        """Say whether the store knows how to run `query`, and log its answer for a replay."""
+        if query.id not in self.served:
+            self.served[query.id] = self.fetcher.can_serve(query)
+        return self.served[query.id]
+
     def give_up_on(self, ids: Sequence[str]) -> None:
         """Count queries that were called for, but cannot run, as failed."""
         for query_id in ids:
@@ -51,13 +69,24 @@ class Case:
 
     def queries_left(self) -> float:
         """Return how many more queries `phase_budget` allows."""
-        if self.seconds_left() <= 0:
+        if self.is_late():
             return 0
         limit = self.plan.policy.max_queries
         return math.inf if limit is None else max(0, limit - len(self.executed))
 
+    def is_late(self, margin: float = 0) -> bool:
+        """Say whether time is up. Every choice that rests on the deadline must ask here.
+
+        A replay gives the logged answers by their numbers, so the order of these calls is part
+        of the audit format.
+        """
+        self.checks += 1
+        if late := self.seconds_left() <= margin:
+            self.late_checks.append(self.checks)
+        return late
+
     def seconds_left(self) -> float:
-        """Return the time until `max_duration_ms` is used up."""
+        """Return the time until the deadline, to limit a call with."""
         return self.deadline - time.monotonic()
 
     def texts(self) -> Iterator[str]:

@@ -8,6 +8,8 @@ from playbook_runtime.expressions.operations import matcher
 from playbook_runtime.plan import InputField
 from playbook_runtime.values import convert
 
+LONGEST_SESSION_ID = 200
+
 
 def validate_inputs(fields: Sequence[InputField], given: Mapping[str, Any]) -> dict[str, Any]:
     """Return a typed value, perhaps null, for each declared input. Other keys are dropped."""
@@ -37,6 +39,21 @@ def validate_input(field: InputField, given: object) -> Any:
             problem = f"should match the pattern {shorten(field.pattern)}, but is {shorten(text)}"
             raise InputError(field.name, problem)
     return value
+
+
+def validate_session_id(given: object) -> str:
+    """Return a session id that is fit to store and to show, or raise InputError."""
+    if not isinstance(given, str):
+        problem = f"should be text, but is {shorten(given)}"
+    elif not given.strip():
+        problem = "should not be empty"
+    elif len(given) > LONGEST_SESSION_ID:
+        problem = f"should have at most {LONGEST_SESSION_ID} characters, but has {len(given):,}"
+    elif not given.isprintable():
+        problem = f"should be printable, but is {shorten(given)}"
+    else:
+        return given
+    raise InputError("session_id", problem)
 
 
 def _as_text(value: Any) -> str:

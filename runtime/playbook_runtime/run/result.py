@@ -46,7 +46,11 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return a copy of the result as JSON data, without the prompts and raw replies."""
+        data: dict[str, Any] = to_json(self.fields())
+        return data
+
+    def fields(self) -> dict[str, Any]:
+        """Return what `to_dict` holds, with the values neither copied nor converted."""
         fields = {**vars(self), "confidence": self.confidence._asdict()}
         del fields["exchanges"]
-        data: dict[str, Any] = to_json(fields)
-        return data
+        return fields

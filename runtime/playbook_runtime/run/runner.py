@@ -1,5 +1,6 @@
 """The Runner: the steps of a run, in order."""
 
+import math
 import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from playbook_runtime.run.case import Case
 from playbook_runtime.run.decision import decide
 from playbook_runtime.run.deep_dives import run_deep_dives
 from playbook_runtime.run.fetching import Fetcher
-from playbook_runtime.run.inputs import validate_inputs
+from playbook_runtime.run.inputs import validate_inputs, validate_session_id
 from playbook_runtime.run.result import Result
 from playbook_runtime.run.rules import RuleBook
 from playbook_runtime.values import convert
@@ -24,6 +25,7 @@ from playbook_runtime.values import convert
 if TYPE_CHECKING:
     from playbook_runtime.advice.investigation import Investigation
     from playbook_runtime.advice.knowledge import Library
+    from playbook_runtime.audit import AuditStore
     from playbook_runtime.replies import ReplyReader
 
 
@@ -35,7 +37,7 @@ class Runner:
         bundle: Bundle,
         evidence: EvidenceStore,
         model: Model | None = None,
-        audit: None = None,
+        audit: "AuditStore | None" = None,
         always_ask: bool = False,
         *,
         query_timeout: float = DEFAULT_TIMEOUT,
@@ -51,13 +53,52 @@ class Runner:
         self._model = model
         self._always_ask = always_ask
         self._model_limits = model_timeout, evidence_budget
+        self._trail = None
+        if audit is not None:
+            from playbook_runtime.audit.trail import Trail, describe_model
+
+            self._trail = Trail(audit, bundle, describe_model(model, always_ask, evidence_budget))
 
     def run(
-        self, inputs: Mapping[str, Any], now: datetime | None = None, session_id: str | None = None
+        self,
+        inputs: Mapping[str, Any],
+        now: datetime | None = None,
+        session_id: str | None = None,
+        *,
+        timeout: float | None = None,
     ) -> Result:
-        """Decide one case. A bad input raises InputError; any other fault routes it to review."""
-        plan = self.bundle.plan
-        case = Case(plan, self._fetcher, validate_inputs(plan.inputs, inputs), _clock(now))
+        """Decide one case. A bad input raises InputError; any other fault routes it to review.
+
+        `timeout`, in seconds, tightens `max_duration_ms`. With an audit store the result is stored
+        first, or AuditError is raised, and a repeated `session_id` gives the stored result.
+        """
+        plan, trail = self.bundle.plan, self._trail
+        if timeout is not None and math.isnan(timeout):
+            raise InputError("timeout", "should be a number of seconds")
+        case = Case(plan, self._fetcher, validate_inputs(plan.inputs, inputs), _clock(now), timeout)
+        if session_id is None:
+            session_id = os.urandom(16).hex()
+        else:
+            validate_session_id(session_id)
+            if trail is not None and (earlier := trail.recall(session_id, case)):
+                return earlier
+        result = self._decide(case, session_id)
+        return result if trail is None else trail.keep(result, case)
+
+    async def arun(
+        self,
+        inputs: Mapping[str, Any],
+        now: datetime | None = None,
+        session_id: str | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> Result:
+        """Like `run`, on a thread, so that the event loop goes on."""
+        import asyncio
+
+        return await asyncio.to_thread(self.run, inputs, now, session_id, timeout=timeout)
+
+    def _decide(self, case: Case, session_id: str) -> Result:
         case.run_queries(self._prepared.baseline)
         run_deep_dives(case)
         ruling = self._prepared.rules.apply(case)
@@ -65,16 +106,7 @@ class Runner:
         if self._model is not None:
             investigation = self._investigation(case, self._model)
             ruling = investigation.run(ruling, self._always_ask)
-        session_id = os.urandom(16).hex() if session_id is None else session_id
         return decide(case, ruling, investigation, self.bundle.digest, session_id)
-
-    async def arun(
-        self, inputs: Mapping[str, Any], now: datetime | None = None, session_id: str | None = None
-    ) -> Result:
-        """Like `run`, on a thread, so that the event loop goes on."""
-        import asyncio
-
-        return await asyncio.to_thread(self.run, inputs, now, session_id)
 
     def _investigation(self, case: Case, model: Model) -> "Investigation":
         from playbook_runtime.advice.conversation import Adviser

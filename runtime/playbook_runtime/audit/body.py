@@ -1,0 +1,94 @@
+"""The JSON body of a record: the result, and all else that a replay needs."""
+
+import json
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from playbook_runtime.audit.exact import exact_values, restore_evidence
+from playbook_runtime.audit.record import AuditRecord
+from playbook_runtime.errors import AuditError, shorten
+from playbook_runtime.model import Message, ModelReply, ModelRequest
+from playbook_runtime.plan import Plan
+from playbook_runtime.run.case import Case
+from playbook_runtime.run.confidence import Confidence
+from playbook_runtime.run.result import Result
+from playbook_runtime.values import convert, to_json
+
+if TYPE_CHECKING:
+    from playbook_runtime.advice.conversation import Exchange
+
+BODY_VERSION = 1
+
+_encode = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=to_json
+).encode
+
+
+def write_body(result: Result, case: Case, model: dict[str, Any] | None) -> str:
+    """Return the body for a finished run. `model` says how the model, if any, was set up."""
+    exact = exact_values(case.plan, result.evidence)
+    body = {
+        "version": BODY_VERSION,
+        # The encoder is much faster than `to_dict`, and agrees with it on all but exact values.
+        "result": result.to_dict() if exact else result.fields(),
+        "exact_values": exact,
+        "model": model,
+        "exchanges": [_write_exchange(exchange) for exchange in result.exchanges],
+        "unserved_queries": [query for query, served in case.served.items() if not served],
+        "late_checks": case.late_checks,
+    }
+    try:
+        text = _encode(body)
+    except ValueError:  # a number that is not finite
+        text = _encode(to_json(body))
+    # No database takes a lone surrogate, and Python's escape for one is also JSON's.
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def read_body(record: AuditRecord) -> dict[str, Any]:
+    """Return a record's body, or raise AuditError if it is not to be trusted."""
+    name = f"the record of session {shorten(record.session_id)}"
+    if not record.is_intact():
+        raise AuditError(f"{name} does not match its hash; run `playbookc audit verify`")
+    try:
+        body: dict[str, Any] = json.loads(record.body)
+        if body["version"] > BODY_VERSION:
+            raise AuditError(f"{name} is newer than this release reads; upgrade playbookc")
+        if not isinstance(body["result"], dict):
+            raise TypeError
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise AuditError(f"{name} does not hold a session") from None
+    return body
+
+
+def restore_result(body: dict[str, Any], plan: Plan) -> Result:
+    """Return the result that a body was written from."""
+    data = body["result"]
+    typed = {
+        "ran_at": datetime.fromisoformat(data["ran_at"]),
+        "inputs": {f.name: convert(data["inputs"][f.name], f.type) for f in plan.inputs},
+        "confidence": Confidence(**data["confidence"]),
+        "evidence": restore_evidence(plan, data["evidence"], body["exact_values"]),
+        "exchanges": tuple(_read_exchange(each, plan) for each in body["exchanges"]),
+    }
+    return Result(**data | typed)
+
+
+def _write_exchange(exchange: "Exchange") -> dict[str, Any]:
+    # The system prompt is the same for every case, and is in the bundle.
+    request, reply, error = exchange
+    return {
+        "messages": [message._asdict() for message in request.messages],
+        "schema": request.schema,
+        "timeout": request.timeout,
+        "reply": None if reply is None else reply._asdict(),
+        "error": error,
+    }
+
+
+def _read_exchange(data: dict[str, Any], plan: Plan) -> "Exchange":
+    from playbook_runtime.advice.conversation import Exchange
+
+    messages = tuple(Message(**each) for each in data["messages"])
+    request = ModelRequest(plan.prompt.system, messages, data["schema"], float(data["timeout"]))
+    return Exchange(request, data["reply"] and ModelReply(**data["reply"]), data["error"])

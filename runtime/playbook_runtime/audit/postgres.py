@@ -1,0 +1,187 @@
+"""An audit store on a PostgreSQL server."""
+
+from collections.abc import Callable, Generator, Sequence
+from time import monotonic
+from typing import Any
+
+from playbook_runtime.audit.sql import (
+    BUNDLES,
+    RECORDS,
+    SCHEMA_VERSION,
+    Connection,
+    SqlAudit,
+    StoreError,
+    T,
+    check_version,
+)
+from playbook_runtime.errors import AuditError, EvidenceError
+from playbook_runtime.secrets import redact
+
+try:
+    import psycopg
+except ImportError:
+    raise AuditError(
+        'PostgreSQL needs the `postgres` extra; in a clone, run `pip install ".[postgres]"`'
+    ) from None
+
+from playbook_runtime.stores.postgres import _parse as parse_url
+
+_VERSIONS = "playbook_audit_schema"
+_TABLES = (_VERSIONS, BUNDLES, RECORDS)
+_GRACE = 1.0  # seconds that a server gets to report its own time-out
+# An advisory lock, because LOCK TABLE would need the right to update or delete.
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; "
+    f"SELECT pg_catalog.pg_advisory_xact_lock({int.from_bytes(b'PBKAUDIT')})"
+)
+# Bodies are text: jsonb would reorder what the hash covers, and refuses an escaped NUL.
+_SCHEMA = f"""
+CREATE TABLE {_VERSIONS} (version integer PRIMARY KEY);
+INSERT INTO {_VERSIONS} VALUES ({SCHEMA_VERSION});
+CREATE TABLE {BUNDLES} (digest text PRIMARY KEY, body text NOT NULL);
+CREATE TABLE {RECORDS} (
+    sequence bigint PRIMARY KEY,
+    session_id text NOT NULL UNIQUE,
+    stored_at text NOT NULL,
+    bundle_digest text NOT NULL REFERENCES {BUNDLES},
+    previous_hash text NOT NULL,
+    body text NOT NULL,
+    hash text NOT NULL
+);
+CREATE OR REPLACE FUNCTION playbook_audit_refuse() RETURNS trigger LANGUAGE plpgsql
+    AS $$ BEGIN RAISE EXCEPTION 'the audit trail is insert-only'; END $$;
+""" + "".join(
+    f"CREATE TRIGGER insert_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} "
+    "FOR EACH STATEMENT EXECUTE FUNCTION playbook_audit_refuse();"
+    f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER insert_only;"
+    for table in _TABLES
+)
+# Not `to_regclass`, whose cache can miss tables that were made while we waited for the lock.
+_PRESENT = """SELECT count(*) FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relname IN (?, ?, ?) AND n.nspname = ANY (current_schemas(false))"""
+_DURABLE = (
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'"
+)
+
+
+class PostgresAudit(SqlAudit):
+    """Keeps the chain in three tables, which any number of processes may share."""
+
+    _begin = _BEGIN
+
+    def __init__(self, url: str, create: bool, timeout: float) -> None:
+        super().__init__(url, create, timeout)
+        try:
+            self._options = parse_url(url)
+        except EvidenceError as error:
+            raise AuditError(str(error)) from None
+        self._call("open", self._prepare, self._writer)
+
+    def _prepare(self, connection: Connection) -> None:
+        if _is_store(connection):
+            return
+        if not self._writable:
+            raise StoreError("the database holds no audit trail")
+        [(encoding,)] = connection.execute("SHOW server_encoding").fetchall()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(f"its encoding, {encoding}, cannot hold all evidence; use UTF8")
+        connection.execute(_BEGIN)
+        if not _is_store(connection):  # another process may have won the race
+            connection.execute(_SCHEMA)
+        connection.execute("COMMIT")
+
+    def _attempt(self, work: Callable[[Connection], T], deadline: float) -> T:
+        if (idle := self._take()) is not None:
+            try:
+                return self._use(idle, work, deadline)
+            except _DroppedError:
+                # Trying again is safe: had the commit got through, the session would be found.
+                self._close_idle()
+        try:
+            session = _Session(self._options)
+        except (psycopg.Error, ValueError) as error:
+            raise StoreError(_cause(error)) from None
+
+        def from_the_start(connection: Connection) -> T:
+            self._configure(connection)
+            return work(connection)
+
+        return self._use(session, from_the_start, deadline)
+
+    def _configure(self, connection: Connection) -> None:
+        limit = max(1, round(self._timeout * 1000))
+        # The second limit frees the chain from a client that froze while it held the lock.
+        connection.execute(
+            f"SET statement_timeout = {limit}; "
+            f"SET idle_in_transaction_session_timeout = {max(limit, 5000)}; {_DURABLE}"
+        )
+
+    def _use(self, session: "_Session", work: Callable[[Connection], T], deadline: float) -> T:
+        session.driver.deadline = deadline + _GRACE
+        try:
+            outcome = work(session)
+        except BaseException as error:
+            dropped = session.driver.broken
+            session.close()
+            if isinstance(error, TimeoutError | psycopg.errors.QueryCanceled):
+                raise StoreError(self._busy()) from None
+            if isinstance(error, psycopg.Error):
+                raise (_DroppedError if dropped else StoreError)(_cause(error)) from None
+            raise
+        self._give_back(session)
+        return outcome
+
+
+class _DroppedError(StoreError):
+    """The connection was lost, so a new one may succeed."""
+
+
+class _Driver(psycopg.Connection[Any]):
+    """A connection with a deadline. By itself, psycopg waits for a silent server for ever."""
+
+    deadline = float("inf")
+
+    def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        return super().wait(self._until_deadline(gen), *arguments, **options)
+
+    def _until_deadline(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        try:
+            wanted = next(steps)
+            while True:
+                ready = yield wanted  # resumed at intervals, even if the socket is not ready
+                if not ready and monotonic() > self.deadline:
+                    raise TimeoutError
+                wanted = steps.send(ready)
+        except StopIteration as finished:
+            return finished.value
+
+
+class _Session:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.driver = _Driver.connect(autocommit=True, **options)
+
+    def execute(self, statement: str, values: Sequence[Any] = (), /) -> Any:
+        return self.driver.execute(statement.replace("?", "%s"), values or None)
+
+    def close(self) -> None:
+        self.driver.close()
+
+
+def _is_store(connection: Connection) -> bool:
+    [(present,)] = connection.execute(_PRESENT, _TABLES).fetchall()
+    if not present:
+        return False
+    try:
+        [(version,)] = connection.execute(f"SELECT max(version) FROM {_VERSIONS}").fetchall()
+    except (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn):
+        version = None
+    check_version(version)
+    if present < len(_TABLES):
+        raise StoreError("one of its tables is missing")
+    return True
+
+
+def _cause(error: Exception) -> str:
+    return redact(" ".join(str(error).split("\n")[0].rpartition("failed: ")[2].split()))
