@@ -49,11 +49,17 @@ class Settings(BaseModel):
     token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     structured_output: bool = True
     temperature: float | None = Field(default=None, ge=0, le=2)
+    queues: dict[str, Annotated[str, Field(min_length=1)]] = {}
+
+
+def settings_file(near: Path) -> Path | None:
+    """Return the `playbookc.toml` that applies to a file or folder, if any does."""
+    return Project.around(near / "_" if os.path.isdir(near) else near).settings
 
 
 def load_settings(near: Path, environment: Mapping[str, str] = os.environ) -> Settings:
     """Read the settings that apply to a file or folder, or raise SettingsError."""
-    file = Project.around(near / "_" if os.path.isdir(near) else near).settings
+    file = settings_file(near)
     written: dict[str, Any] = {}
     if file is not None:
         try:

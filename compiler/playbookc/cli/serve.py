@@ -1,0 +1,80 @@
+"""`playbookc serve`"""
+
+import math
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.queues import DEFAULT_JOB_TIMEOUT, DEFAULT_MAX_CONCURRENT
+from playbookc.cli import options
+from playbookc.cli.output import warn
+from playbookc.service.address import listen, take_token, url_of
+from playbookc.service.loading import load_served
+from playbookc.services import Services, for_database
+from playbookc.settings import load_settings
+
+_EXTRA = ("fastapi", "prometheus_client", "uvicorn")
+
+
+@click.command("serve")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=options.PATH)
+@options.database_option
+@options.model_options
+@click.option("--audit", metavar="FILE|URL", help="Store each decision here before answering.")
+@click.option(
+    "--host", metavar="ADDRESS", default="127.0.0.1", show_default=True,
+    help="Any address but loopback needs a token in PLAYBOOKC_TOKEN.",
+)  # fmt: skip
+@click.option(
+    "--port", metavar="N", type=click.IntRange(0, 65535), default=8080, show_default=True,
+    help="0 picks a free one.",
+)  # fmt: skip
+@click.option(
+    "--max-concurrent", metavar="N", type=click.IntRange(1, 256), default=DEFAULT_MAX_CONCURRENT,
+    show_default=True, help="Requests at a time; more get 503.",
+)  # fmt: skip
+@click.option(
+    "--timeout", metavar="SECONDS", type=click.FloatRange(0, 86_400, min_open=True),
+    default=DEFAULT_JOB_TIMEOUT, show_default=True, help="The deadline of one run.",
+)  # fmt: skip
+@options.transpile_option
+def command(
+    paths: tuple[Path, ...],
+    database: str | None,
+    model_spec: str | None,
+    base_url: str | None,
+    audit: str | None,
+    host: str,
+    port: int,
+    max_concurrent: int,
+    timeout: float,
+    transpile: bool,
+) -> None:
+    """Decide cases over HTTP. PATH is a file or folder of sources or bundles."""
+    if math.isnan(timeout):
+        raise click.BadParameter("it should be a number", param_hint="--timeout")
+    if not all(map(find_spec, _EXTRA)):
+        raise PlaybookError("the service needs an extra: pip install 'playbookc[serve]'")
+    token = take_token(host)
+    paths = paths or (Path(),)
+    settings = load_settings(paths[0])
+    served = load_served(paths, settings.queues, warn)
+    if not (database := database or settings.database):
+        raise click.UsageError("say where the evidence is: give --db")
+    bundles = [for_database(bundle, database, transpile) for bundle in served.bundles]
+
+    from playbookc.service.app import create_app
+    from playbookc.service.desk import Desk
+    from playbookc.service.server import serve
+
+    with listen(host, port) as listener, Services(settings) as services:
+        evidence, model = services.database(database), services.model(model_spec, base_url)
+        store = services.audit(location) if (location := audit or settings.audit) else None
+        if store is None:
+            warn("decisions are not stored; give --audit to keep them")
+        runners = [services.runner(bundle, evidence, model, audit=store) for bundle in bundles]
+        desk = Desk(runners, served.queues, store, timeout, max_concurrent)
+        announcement = f"Listening on {url_of(listener)}"
+        serve(create_app(desk, token), listener, timeout, lambda: click.echo(announcement))
