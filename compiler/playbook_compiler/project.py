@@ -51,7 +51,7 @@ class Project:
     @property
     def stem(self) -> str:
         """The name that the playbook's own files share: `spam` for `spam.playbook.yaml`."""
-        return re.sub(r"(?i)\.(playbook|tests|catalog)$", "", self.playbook.stem)
+        return re.sub(r"(?i)\.(playbook|tests?|catalog)$", "", self.playbook.stem)
 
     @property
     def own_catalog(self) -> Path:

@@ -34,7 +34,7 @@ _ADVICE = {
     "%": "write a percentage as a fraction: `0.5` for 50%",
     "^": "there is no power operator; multiply instead, like `x * x`",
     "?": "a test needs no `?`; to choose between two values, write `if(test, a, b)`",
-    "#": "a comment cannot go inside a condition; put it on a line of its own above",
+    "#": "a comment cannot go inside a condition; put it above the line with `condition:`",
     "`": "text goes in straight quotes, like `'US'`; names need no quotes",
 }
 

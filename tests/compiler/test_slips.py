@@ -37,3 +37,9 @@ def test_a_comma_in_a_flow_mapping(tmp_path):
     text = fixture_files()[PLAYBOOK].replace("Clear abuse.", "Abuse, likely")
     [found] = check_project(tmp_path, None, {PLAYBOOK: text})
     assert "in quotes" in found.help
+
+
+@pytest.mark.parametrize(("word", "meant"), [("home", "`account.home`"), ("None", "`null`")])
+def test_a_bare_word_that_may_be_a_name_is_not_fixed_unseen(tmp_path, word, meant):
+    [found] = check_project(tmp_path, rules(f"logins.country == {word}"))
+    assert meant in found.help and not found.fix.safe

@@ -117,7 +117,17 @@ def check_bare_word(context: Context, column: Expr, node: nodes.Name) -> Expr:
         return context.value(node)
     if word in KEYWORDS or closest(word, [*scope.definitions, *scope.inputs], 0.75):
         return unknown_name(context, node)
-    fix = Fix(context.site.scalar.escape(f"'{word}'"), safe=True)
+    others = {"none": "null", "nil": "null", "empty": "null"}
+    for query in reversed(scope.queries.values()):
+        others |= {name: f"{query.id}.{each.name}" for name, each in query.columns.items()}
+    help, other = f"write `'{word[:40]}'`", others.get(word.lower())
+    fix = Fix(context.site.scalar.escape(f"'{word}'"), safe=other is None)
     message = f"{shorten(word)} has no quotes, and is read as text"
-    context.error("bare-word", node, message, f"write `'{word[:40]}'`", fix)
+    context.error(
+        "bare-word",
+        node,
+        message,
+        f"did you mean `{other}`? If not, {help}" if other else help,
+        fix,
+    )
     return Expr("const", "string", value=word)

@@ -32,7 +32,11 @@ def command(paths: tuple[Path, ...], strict: bool, fix: bool, output: str) -> No
         show_json({"diagnostics": [diagnostic.to_dict() for diagnostic in diagnostics]})
     elif output == "text":
         show_diagnostics(diagnostics)
-        checked = f" {counted(playbooks, 'playbook')}" if playbooks else ""
+        checked = (
+            f" {counted(playbooks, 'playbook')}"
+            if playbooks
+            else " only queries or tests, and no playbook"
+        )
         mended = f", after {counted(fixed, 'fix', 'fixes')}" if fixed else ""
         click.echo(f"Checked{checked}: {tally(diagnostics)}{mended}")
     else:

@@ -13,6 +13,7 @@ from playbookc.cli.options import format_option
 from playbookc.cli.output import show_json
 from playbookc.explanations import Example, Explanation, explanation_of
 from playbookc.render.diagnostics import render_code
+from playbookc.render.result import REASONS
 
 _WIDTH = 80
 
@@ -46,6 +47,8 @@ def _look_up(typed: str) -> Explanation:
     code = (pasted[1] if pasted else typed).lower().replace("_", "-")
     if code in SEVERITIES:
         return explanation_of(code)
+    if reason := REASONS.get(code.strip("()").replace("-", "_")):
+        raise PlaybookError(f"{shorten(typed)} is not a code, but a reason for review: {reason}")
     near = closest(code, SEVERITIES) or next((c for c in SEVERITIES if code in c.split("-")), None)
     help = f"did you mean `{near}`?" if near else "`playbookc explain` lists them all"
     raise PlaybookError(f"there is no code {shorten(typed)}; {help}")

@@ -71,7 +71,8 @@ def _decision(result: dict[str, Any]) -> list[tuple[str, str]]:
             for each in rows[:_ROWS_SHOWN]
         ],
     ]
-    return [*facts, ("", "and more rows" if len(rows) > _ROWS_SHOWN else "")]
+    hidden = dict.fromkeys(each["query"] for each in rows[_ROWS_SHOWN:])
+    return [*facts, ("", f"and more, from {', '.join(hidden)}" if hidden else "")]
 
 
 def _advice(result: dict[str, Any]) -> list[tuple[str, str]]:

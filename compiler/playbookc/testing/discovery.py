@@ -9,7 +9,7 @@ from playbook_compiler.documents.tree import Node, Scalar
 from playbook_compiler.project import PLAYBOOK_ENDINGS, Project
 from playbook_compiler.source import Files
 
-TESTS_ENDINGS = (".tests.yaml", ".tests.yml")
+TESTS_ENDINGS = (".tests.yaml", ".tests.yml", ".test.yaml", ".test.yml")
 
 
 def is_test_file(path: Path) -> bool:
