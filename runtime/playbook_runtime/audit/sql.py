@@ -112,7 +112,7 @@ class SqlAudit(ABC):
         """Do `work` on a connection, again if that may help, or raise StoreError."""
 
     def _read(self, statement: str, *values: Any) -> list[Any]:
-        return self._call("read", lambda c: c.execute(statement, values).fetchall(), self._readers)
+        return self._call("read", lambda c: list(c.execute(statement, values)), self._readers)
 
     def _call(self, verb: str, work: Callable[[Connection], T], turns: threading.Semaphore) -> T:
         deadline = monotonic() + self._timeout

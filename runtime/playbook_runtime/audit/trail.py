@@ -13,6 +13,7 @@ from playbook_runtime.errors import (
     shorten,
 )
 from playbook_runtime.model import Model
+from playbook_runtime.models.adapter import Adapter
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.inputs import validate_session_id
 from playbook_runtime.run.result import Result
@@ -62,7 +63,8 @@ def describe_model(model: Model | None, always_ask: bool, budget: int) -> dict[s
     """Return what a record says about the model, and about how it was asked."""
     if model is None:
         return None
-    name = getattr(model, "name", None)
+    # Only our own adapters are known to keep keys out of their `repr`.
+    name = repr(model) if isinstance(model, Adapter) else getattr(model, "name", None)
     return {
         "adapter": type(model).__name__,
         "name": name if isinstance(name, str) else None,

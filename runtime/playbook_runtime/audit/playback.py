@@ -1,0 +1,99 @@
+"""Stand-ins for the database, the model and the deadline, which answer from a record."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from playbook_runtime.advice.conversation import Exchange
+from playbook_runtime.errors import RecordedError
+from playbook_runtime.evidence import EvidenceRequest
+from playbook_runtime.model import ModelReply, ModelRequest
+from playbook_runtime.plan import Plan, Query
+from playbook_runtime.run.case import Case
+from playbook_runtime.run.fetching import Fetcher
+from playbook_runtime.values import Row
+
+
+class PlayedEvidence:
+    """Serves what a session's queries gave. What it does not know fails, and is never empty."""
+
+    inline = True
+
+    def __init__(self, plan: Plan, evidence: Mapping[str, Any], unserved: Sequence[str]) -> None:
+        self._queries = {query.id: query for query in plan.queries}
+        self._evidence = evidence
+        self._unserved = unserved
+        self.notes: list[str] = []
+
+    def can_serve(self, query: Query) -> bool:
+        """Answer as the session's store did."""
+        return query.id not in self._unserved
+
+    def fetch(self, request: EvidenceRequest) -> list[Row]:
+        """Return the recorded rows, or raise the recorded error."""
+        query = request.query
+        if lack := self._lack(query):
+            self.notes.append(f"`{query.id}` counts as failed: {lack}")
+            raise RecordedError(lack)
+        if query.sql != self._queries[query.id].sql:
+            self.notes.append(
+                f"`{query.id}` has other SQL under the same version; the recorded rows were used"
+            )
+        outcome = self._evidence[query.id]
+        if isinstance(outcome, dict):
+            raise RecordedError(outcome["error"])
+        return list(outcome)
+
+    def _lack(self, query: Query) -> str | None:
+        if query.id not in self._evidence:
+            return "it was not recorded"
+        recorded, rows = self._queries[query.id], self._evidence[query.id]
+        if recorded.version != query.version:
+            return f"version {recorded.version} was recorded, not {query.version}"
+        if isinstance(rows, list):
+            names = rows[0] if rows else [column.name for column in recorded.columns]
+            known = {name.lower() for name in names}
+            for column in query.columns:
+                if column.name.lower() not in known:
+                    return f"its column `{column.name}` was not recorded"
+        return None
+
+
+class PlayedModel:
+    """Gives a session's replies and errors, in order."""
+
+    inline = True
+
+    def __init__(self, exchanges: Sequence[Exchange], recorded: bool) -> None:
+        self._exchanges = iter(exchanges)
+        self.recorded = recorded
+        self.notes: list[str] = []
+
+    def complete(self, request: ModelRequest) -> ModelReply:
+        """Return the next reply, whatever is asked."""
+        exchange = next(self._exchanges, None)
+        if exchange is None:
+            self.notes.append("a call to the model counts as failed: no reply was recorded")
+            raise RecordedError("no reply was recorded")
+        if request[:2] != exchange.request[:2]:
+            self.notes.append("a recorded reply was used, though it answered another prompt")
+        if exchange.reply is None:
+            raise RecordedError(exchange.error)
+        return exchange.reply
+
+
+class PlayedCase(Case):
+    """A case whose time runs out where the session's did, however fast it goes."""
+
+    def __init__(
+        self, plan: Plan, fetcher: Fetcher, inputs: dict[str, Any], now: datetime, late: list[int]
+    ) -> None:
+        super().__init__(plan, fetcher, inputs, now)
+        self.deadline = math.inf
+        self._late = frozenset(late)
+
+    def is_late(self, margin: float = 0) -> bool:
+        """Give the answer that this check got in the session."""
+        self.checks += 1
+        return self.checks in self._late

@@ -1,0 +1,76 @@
+"""Decides a stored session again, with no database, model or clock."""
+
+import sys
+from typing import Any, NamedTuple
+
+from playbook_runtime.audit.body import read_body, restore_result
+from playbook_runtime.audit.playback import PlayedCase, PlayedEvidence, PlayedModel
+from playbook_runtime.audit.record import AuditRecord
+from playbook_runtime.bundle import Bundle
+from playbook_runtime.errors import AuditError, shorten
+from playbook_runtime.model import DEFAULT_EVIDENCE_BUDGET
+from playbook_runtime.run.inputs import validate_inputs
+from playbook_runtime.run.result import Result
+from playbook_runtime.run.runner import Runner
+
+# Another playbook differs in digest, explanation and much else, so only its decision is compared.
+_DECISION = ("label", "route", "decided_by", "hard_rule_triggered", "review_reasons")
+
+
+class Difference(NamedTuple):
+    """A field of the result, as stored and as replayed."""
+
+    field: str
+    before: Any
+    after: Any
+
+
+class Replay(NamedTuple):
+    """A session decided again. `notes` say where the record did not hold what was needed."""
+
+    result: Result
+    differences: list[Difference]
+    notes: list[str]
+
+
+def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -> Replay:
+    """Replay a record, whose bundle is `bundle`, as it was or with another playbook `instead`.
+
+    Raises AuditError for a damaged record, and InputError if `instead` refuses its inputs.
+    """
+    body = read_body(record)
+    try:
+        stored = restore_result(body, bundle.plan)
+        setup, late = body["model"] or {}, body["late_checks"]
+        evidence = PlayedEvidence(bundle.plan, stored.evidence, body["unserved_queries"])
+    except (LookupError, TypeError, ValueError):
+        name = shorten(record.session_id)
+        raise AuditError(f"the record of session {name} does not hold a session") from None
+    notes = []
+    if instead is None or instead.digest == bundle.digest:
+        fields = [name for name in body["result"] if name != "duration_ms"]
+    else:
+        if late:
+            notes.append("the session ran out of time, but this replay has no deadline")
+        bundle, fields, late = instead, list(_DECISION), []
+    model = PlayedModel(stored.exchanges, setup.get("recorded", False))
+    runner = _Replayer(
+        bundle,
+        evidence,
+        model if setup else None,
+        always_ask=setup.get("always_ask", False),
+        max_rows=sys.maxsize - 1,
+        evidence_budget=setup.get("evidence_budget", DEFAULT_EVIDENCE_BUDGET),
+    )
+    result = runner.rerun(stored, late)
+    before, after = body["result"], result.to_dict()
+    differences = [Difference(n, before[n], after[n]) for n in fields if before[n] != after[n]]
+    return Replay(result, differences, list(dict.fromkeys(notes + evidence.notes + model.notes)))
+
+
+class _Replayer(Runner):
+    def rerun(self, stored: Result, late: list[int]) -> Result:
+        plan = self.bundle.plan
+        inputs = validate_inputs(plan.inputs, stored.inputs)
+        case = PlayedCase(plan, self._fetcher, inputs, stored.ran_at, late)
+        return self._decide(case, stored.session_id)

@@ -1,0 +1,95 @@
+"""Walks the chain once, in constant memory, and names each record that is not as it was stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from playbook_runtime.audit.bundles import StoredBundles
+from playbook_runtime.audit.record import GENESIS, AuditRecord, AuditStore
+from playbook_runtime.errors import shorten
+
+MOST_PROBLEMS = 100
+
+_Kind = Literal["edited", "removed", "reordered", "bundle", "head"]
+
+
+class Problem(NamedTuple):
+    """One fault in the chain. A removed record's session is no longer known."""
+
+    kind: _Kind
+    sequence: int | None
+    session_id: str | None
+    message: str
+
+
+@dataclass
+class Verification:
+    """What was found. `problems` holds the first few of `problem_count`."""
+
+    records: int = 0
+    head: str = GENESIS
+    problem_count: int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+    def add(self, problem: Problem) -> None:
+        """Count a problem, and keep it if there is room."""
+        self.problem_count += 1
+        if len(self.problems) < MOST_PROBLEMS:
+            self.problems.append(problem)
+
+
+def verify(store: AuditStore, head: str | None = None) -> Verification:
+    """Check every record and its bundle. `head`, from an earlier check, must be in the chain."""
+    found, bundles = Verification(), StoredBundles(store)
+    has_head = head in (None, GENESIS)
+    last, last_intact = AuditRecord(0, "", "", "", "", "", GENESIS), True
+    for record in store.records():
+        intact = record.is_intact()
+        follows = record.sequence == last.sequence + 1 and record.previous_hash == last.hash
+        if not (intact and follows):
+            for problem in _diagnose(last, last_intact, record, intact):
+                found.add(problem)
+        if intact and isinstance(fault := bundles.open(record.bundle_digest), str):
+            found.add(_about(record, "bundle", f"cannot be replayed: {fault}"))
+        has_head = has_head or record.hash == head
+        found.records += 1
+        last, last_intact = record, intact
+    found.head = str(last.hash)
+    if not has_head:
+        message = (
+            f"no record has the hash {head}: the chain was cut after record {last.sequence} "
+            "or rewritten, or the hash is another store's"
+        )
+        found.add(Problem("head", None, None, message))
+    return found
+
+
+def _diagnose(
+    last: AuditRecord, last_intact: bool, record: AuditRecord, intact: bool
+) -> Iterator[Problem]:
+    first, end = max(last.sequence, 0) + 1, record.sequence - 1
+    if gap := end >= first:
+        which = f"record {first} was" if first == end else f"records {first} to {end} were"
+        message = f"{which} removed from before session {shorten(record.session_id, 200)}"
+        yield Problem("removed", first, None, message)
+    if not intact:
+        # A link that is wrong too, and is not itself the edit, was made for another place.
+        moved = (
+            not gap
+            and record.previous_hash != last.hash
+            and (last_intact or last.previous_hash == record.hash)
+            and not record._replace(previous_hash=last.hash).is_intact()
+        )
+        if moved:
+            yield _about(record, "reordered", "is out of order: it was stored in another place")
+        else:
+            yield _about(record, "edited", "was edited: it does not match its hash")
+    elif not gap and last_intact:
+        # Both match their own hashes, so one was hashed again, and its successor gives it away.
+        rehashed = last if last.sequence > 0 else record
+        yield _about(rehashed, "edited", "was edited and hashed again: the chain breaks there")
+
+
+def _about(record: AuditRecord, kind: _Kind, what: str) -> Problem:
+    message = f"record {record.sequence} (session {shorten(record.session_id, 200)}) {what}"
+    return Problem(kind, record.sequence, str(record.session_id), message)
