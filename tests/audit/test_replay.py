@@ -81,14 +81,14 @@ def test_a_query_that_the_store_could_not_serve(store, tmp_path):
     assert "devices" not in result.queries_executed
 
 
-@pytest.mark.parametrize("patch", [ASKING, DIVING])
-def test_time_running_out_at_every_point(store, tmp_path, monkeypatch, patch):
+@pytest.mark.parametrize(("patch", "calls"), [(ASKING, 2), (DIVING, 1)])
+def test_time_running_out_at_every_point(store, tmp_path, monkeypatch, patch, calls):
     bundle, outcomes = compile_project(tmp_path, patch), set()
     for moment in range(14):
         monkeypatch.setattr(Case, "seconds_left", lambda case, at=moment: at - case.checks)
         result = reproduce(store, bundle, ROWS, ScriptedModel([ASK, VERDICT]))
         outcomes.add((result.model_calls, "devices" in result.queries_executed))
-    assert {(0, False), (2, True)} < outcomes
+    assert {(0, False), (calls, True)} < outcomes
 
 
 def test_a_model_that_outlasts_the_deadline(store, bundle):
