@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-proofs lint bench
 
 demo: $(VENV)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -15,6 +15,10 @@ test: $(VENV)/.installed-dev
 test-llama: $(VENV)/.installed-dev
 	PYTHON="$(PYTHON)" sh tests/llama/setup.sh .cache/llama
 	PLAYBOOKC_LLAMA=.cache/llama $(BIN)/pytest -q tests/llama
+
+# A longer search than `make test` makes for a counterexample to anything that is proved.
+test-proofs: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python tests/compiler/test_proofs_are_sound.py 2000
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -151,3 +151,9 @@ confidence_computation:
 phase_budget:
   max_queries: 6
   max_llm_calls: 3  # two rounds and one retry
+
+guarantees:
+  # This rests on the deep dive too: a stranger's sign-in must always start it.
+  - guarantee_id: takeover_signs_are_never_cleared
+    when: stranger_signed_in and recovery_changed
+    label: [COMPROMISED, SUSPICIOUS]

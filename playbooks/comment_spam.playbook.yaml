@@ -116,3 +116,9 @@ confidence_computation:
   factors:
     # The built-in factor counts rows, which would mark down every first-time commenter.
     signal_strength: if(count(comment) == 1, 1, 0)
+
+guarantees:
+  # No rule that is added later, such as one for trusted authors, may let these through.
+  - guarantee_id: scams_are_spam
+    when: offers_money or (has_link and not links_to_video)
+    label: SPAM

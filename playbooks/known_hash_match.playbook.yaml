@@ -92,3 +92,11 @@ decision_logic:
         many weeks ago is weak evidence.
 
   default_label: NEEDS_REVIEW
+
+guarantees:
+  - guarantee_id: critical_match_is_reported
+    when: upload_matches.distance == 0 and upload_matches.severity == 'critical'
+    label: REMOVE_AND_REPORT
+  - guarantee_id: near_match_is_never_cleared
+    when: upload_matches.distance <= near_distance
+    label: [REMOVE_AND_REPORT, REMOVE, NEEDS_REVIEW]

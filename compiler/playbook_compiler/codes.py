@@ -10,11 +10,12 @@ _ERRORS = """
     unknown-version syntax unknown-column unknown-input unknown-name unknown-function
     type-mismatch ambiguous-row invalid-regex definition-cycle weights-sum formula-range
     formula-inflates catalog-header sql-syntax sql-not-read-only unbound-parameter version-reused
-    limit-exceeded invalid-template
+    limit-exceeded invalid-template guarantee-broken guarantee-undecided
 """
 _WARNINGS = """
     bare-word no-catalog query-not-in-catalog rule-needs-optional-query unchecked-column
     budget-too-small unenforced-quality quoted-parameter unusable-knowledge unused-ignore
+    rule-never-fires rule-always-fires rule-shadowed guarantee-vacuous
 """
 _NOTES = "prose-condition"
 

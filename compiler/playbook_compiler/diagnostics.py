@@ -117,6 +117,12 @@ class Report:
                 self.unknown("unused-ignore", place, message, code, quiet, "warnings")
         return source
 
+    def sibling(self) -> "Report":
+        """Return an empty report that heeds the same `ignore` comments."""
+        report = Report()
+        report._silenced = self._silenced
+        return report
+
     def sorted(self) -> list[Diagnostic]:
         """Return the diagnostics by file and position."""
         return in_order(self._found)

@@ -1,11 +1,12 @@
 """The compiler's stages, in order:
 
-file -> document with positions -> Playbook model -> syntax trees -> typed Plan -> Bundle
+file -> document with positions -> Playbook model -> syntax trees -> typed Plan -> proofs -> Bundle
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from playbook_compiler.catalog.catalog import Catalog
 from playbook_compiler.checker.checker import MAX_RULES, RULES, Checker
@@ -21,6 +22,9 @@ from playbook_compiler.source import Files, Place
 from playbook_runtime import Bundle
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Knowledge, Prompt
+
+# Guarantees are part of compiling. Looking for dead rules only gives warnings, and takes longer.
+Proofs = Literal["none", "guarantees", "all"]
 
 
 @dataclass
@@ -40,6 +44,17 @@ class Analysis:
     def diagnostics(self) -> list[Diagnostic]:
         return self.report.sorted()
 
+    def prove(self, report: Report, proofs: Proofs, cancelled: Callable[[], bool] = bool) -> None:
+        """Add what the solver finds to `report`. It needs a playbook with no other errors."""
+        if self.document is None or self.checker is None or self.report.has_errors:
+            return
+        if proofs == "all" or (proofs == "guarantees" and self.document.value.guarantees):
+            from playbook_compiler.proofs import findings
+
+            findings.report_guarantees(self.document, self.checker, report)
+            if proofs == "all":
+                findings.report_dead_rules(self.checker, report, cancelled)
+
     def bundle(self) -> Bundle:
         """Return the compiled playbook, or raise CompileError."""
         if self.document is None or self.checker is None or self.report.has_errors:
@@ -51,7 +66,11 @@ class Analysis:
 
 
 def analyse(
-    path: StrPath, *, unsaved: Mapping[Path, str] | None = None, dialect: str | None = None
+    path: StrPath,
+    *,
+    unsaved: Mapping[Path, str] | None = None,
+    dialect: str | None = None,
+    proofs: Proofs = "guarantees",
 ) -> Analysis:
     """Run every stage that can run. `dialect` overrides the one in `playbookc.toml`."""
     files, report = Files(unsaved), Report()
@@ -72,12 +91,13 @@ def analyse(
         analysis.prompt = check_template(
             analysis.document, analysis.checker, analysis.project, files, report
         )
+    analysis.prove(report, proofs)
     return analysis
 
 
 def check_playbook(path: StrPath, *, unsaved: Mapping[Path, str] | None = None) -> list[Diagnostic]:
     """Return every diagnostic of a playbook. Text in `unsaved` stands in for those files."""
-    return analyse(path, unsaved=unsaved).diagnostics
+    return analyse(path, unsaved=unsaved, proofs="all").diagnostics
 
 
 def compile_playbook(path: StrPath) -> Bundle:

@@ -311,6 +311,10 @@ class Guarantee(Section):
     when: str = Field(description="The condition under which it applies.")
     label: TextOrList = Field(description="The label, or labels, that such a case must get.")
 
+    def labels(self) -> list[str]:
+        """Return `label` as a list."""
+        return [self.label] if isinstance(self.label, str) else [x or "null" for x in self.label]
+
 
 class Playbook(Section):
     """A playbook: queries, hard rules, labels and a confidence formula."""

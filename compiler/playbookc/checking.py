@@ -23,7 +23,7 @@ def check_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
     playbooks = [file for file in files if file.suffix.lower() != ".sql" and file not in tests]
     if not (queries or playbooks or tests):
         find_playbooks(path for path in paths if path.is_dir())
-    found = [d for file in playbooks for d in analyse_playbook(file).diagnostics]
+    found = [d for file in playbooks for d in analyse_playbook(file, proofs="all").diagnostics]
     catalogs = {file if ".catalog." in file.name.lower() else file.parent: file for file in queries}
     found += [d for file in catalogs.values() for d in check_queries(file)]
     found += [d for file in tests for d in check_test_file(file)]

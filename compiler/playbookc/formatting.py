@@ -41,7 +41,7 @@ def format_playbook(path: Path, text: str) -> str:
 
 
 def _parse(path: Path, text: str) -> Analysis:
-    analysis = analyse(path, unsaved={path: text})
+    analysis = analyse(path, unsaved={path: text}, proofs="none")
     own = [each for each in analysis.diagnostics if each.path == str(path)]
     if faults := [d for d in own if d.code in _UNPARSED or analysis.document is None]:
         raise CompileError(faults)

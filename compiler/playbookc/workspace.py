@@ -8,7 +8,7 @@ from pathlib import Path
 from playbook_compiler import Diagnostic
 from playbook_compiler.catalog.catalog import Catalog
 from playbook_compiler.diagnostics import Report
-from playbook_compiler.pipeline import Analysis, analyse
+from playbook_compiler.pipeline import Analysis, Proofs, analyse
 from playbook_compiler.project import PLAYBOOK_ENDINGS, Project
 from playbook_compiler.source import Files
 from playbook_runtime import Bundle
@@ -43,9 +43,11 @@ def find_playbooks(paths: Iterable[Path]) -> list[Path]:
     return found
 
 
-def analyse_playbook(path: Path, unsaved: Mapping[Path, str] | None = None) -> Analysis:
+def analyse_playbook(
+    path: Path, unsaved: Mapping[Path, str] | None = None, proofs: Proofs = "guarantees"
+) -> Analysis:
     """Check a playbook with its settings."""
-    return analyse(path, unsaved=unsaved, dialect=load_settings(path).dialect)
+    return analyse(path, unsaved=unsaved, dialect=load_settings(path).dialect, proofs=proofs)
 
 
 def check_queries(path: Path, unsaved: Mapping[Path, str] | None = None) -> list[Diagnostic]:

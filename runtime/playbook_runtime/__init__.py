@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from playbook_runtime.model import ModelRequest as ModelRequest
     from playbook_runtime.models.opening import open_model as open_model
     from playbook_runtime.models.scripted import ScriptedModel as ScriptedModel
+    from playbook_runtime.queues import Failure as Failure
+    from playbook_runtime.queues import Queues as Queues
     from playbook_runtime.run.result import Result as Result
     from playbook_runtime.run.runner import Runner as Runner
     from playbook_runtime.stores.opening import open_evidence as open_evidence
@@ -36,12 +38,14 @@ _HOMES = {
     "EvidenceError": "errors",
     "EvidenceRequest": "evidence",
     "EvidenceStore": "evidence",
+    "Failure": "queues",
     "InputError": "errors",
     "Model": "model",
     "ModelError": "errors",
     "ModelReply": "model",
     "ModelRequest": "model",
     "PlaybookError": "errors",
+    "Queues": "queues",
     "RecordedEvidence": "stores.recorded",
     "Result": "run.result",
     "Runner": "run.runner",

@@ -63,5 +63,5 @@ def describe_exception(error: BaseException) -> str:
 
     if isinstance(error, RecordedError):
         return str(error)
-    text = str(error) if isinstance(error, PlaybookError) else f"{type(error).__name__}: {error}"
-    return " ".join(redact(text).split())[:1000]
+    kind = "" if isinstance(error, PlaybookError) else f"{type(error).__name__}: "
+    return " ".join((kind + redact(str(error))).split())[:1000]

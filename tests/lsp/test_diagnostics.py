@@ -110,3 +110,11 @@ async def test_it_survives_any_text(editor):
         await client.text_document_semantic_tokens_full_async(types.SemanticTokensParams(document))
     editor.edit("outcome: LOCK", "outcome: LOK")
     await editor.shows("unknown-label")
+
+
+async def test_the_solver_reports_after_the_fast_checks_and_an_edit_clears_it(editor):
+    editor.edit("logins.failed", "false and logins.failed")
+    await editor.shows()
+    await editor.shows("rule-never-fires")
+    editor.write(editor.text)
+    await editor.shows()

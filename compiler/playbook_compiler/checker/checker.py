@@ -92,9 +92,7 @@ class Checker:
         formulas = [scoring.formula, *(factor.formula for factor in scoring.factors)]
         read = [each.reads for each in (*self.conditions.values(), *formulas) if each]
         self._references.report_missing(frozenset().union(*read))
-        if playbook.guarantees:
-            message = "guarantees cannot be proved by this release, so they are refused"
-            self._report.add("invalid-value", document.root.key_place("guarantees"), message)
+        declarations.check_guaranteed_labels(document, self._report)
         return plan.Plan(
             id=playbook.use_case_id,
             version=playbook.version,

@@ -72,6 +72,17 @@ def check_label(document: Validated[Playbook], path: KeyPath, name: str, report:
         report.unknown("unknown-label", place, message, name, labels, "labels")
 
 
+def check_guaranteed_labels(document: Validated[Playbook], report: Report) -> None:
+    """Report each unknown label in a guarantee, and a guarantee that lists none."""
+    for index, guarantee in enumerate(document.value.guarantees):
+        path = ("guarantees", index, "label")
+        for at, name in enumerate(guarantee.labels()):
+            check_label(document, (*path, at), name, report)
+        if not guarantee.labels():
+            place, help = document.root.at(*path).place, "name the label that such a case must get"
+            report.add("invalid-value", place, "this guarantee allows no label", help)
+
+
 def declare_inputs(document: Validated[Playbook], scope: Scope) -> None:
     """Fill the scope's inputs."""
     inputs = document.value.input_context

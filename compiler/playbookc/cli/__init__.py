@@ -15,6 +15,7 @@ _COMMANDS = (
     "check",
     "fmt",
     "test",
+    "diff",
     "build",
     "run",
     "sql",

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
+from playbook_runtime.errors import visible
 from playbookc.cli.options import PATH, format_option, transpile_option
 from playbookc.cli.output import show_diagnostics, show_json
 from playbookc.testing.junit import to_junit
 from playbookc.testing.report import text_lines, to_dict
-from playbookc.testing.session import run_tests
+from playbookc.testing.session import Session, run_tests
 
 
 def _percent(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -29,6 +30,7 @@ def _percent(context: click.Context, parameter: click.Parameter, text: str | Non
     "--min-coverage", metavar="PERCENT", callback=_percent, help="Fail if fewer rules fire."
 )
 @click.option("--junit", metavar="FILE", type=PATH, help="Also write JUnit XML to this file.")
+@click.option("--suggest", is_flag=True, help="First add a test for each rule that has none.")
 @transpile_option
 @format_option("junit")
 def command(
@@ -36,6 +38,7 @@ def command(
     coverage: bool,
     min_coverage: float | None,
     junit: Path | None,
+    suggest: bool,
     transpile: bool,
     output: str,
 ) -> None:
@@ -43,6 +46,8 @@ def command(
     if junit is not None and junit.suffix.lower() in (".yaml", ".yml"):
         raise click.UsageError("--junit takes the file to write, like `--junit report.xml`")
     session = run_tests(paths or [Path()], min_coverage, transpile)
+    if suggest and not session.diagnostics and _suggest(session, err=output != "text"):
+        session = run_tests(paths or [Path()], min_coverage, transpile)
     if output == "json":
         show_json(to_dict(session))
     elif output == "junit":
@@ -56,3 +61,15 @@ def command(
         junit.write_text(to_junit(session), encoding="utf-8")
     if not session.passed:
         raise SystemExit(1)
+
+
+def _suggest(session: Session, err: bool) -> bool:
+    """Add tests, say what was done, and return whether any file changed."""
+    from playbookc.testing.suggestions import suggest_tests
+
+    done = [suggest_tests(each) for each in session.coverage.values() if each.unfired]
+    for each in done:
+        lines = [f"added a test of `{rule}` to {each.path}" for rule in each.added]
+        lines += [f"no test of `{rule}` was added: {why}" for rule, why in each.skipped.items()]
+        click.echo("\n".join(map(visible, lines)), err=err)
+    return any(each.added for each in done)

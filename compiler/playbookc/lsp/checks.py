@@ -8,12 +8,15 @@ from playbook_compiler.project import PLAYBOOK_ENDINGS, Project, is_playbook
 from playbook_compiler.source import Files, Place, Source
 from playbook_runtime.errors import PlaybookError
 from playbookc.lsp.session import Session
+from playbookc.testing import check_test_file, is_test_file
+from playbookc.testing.discovery import playbook_of
 from playbookc.workspace import check_queries, find_files, is_catalog_file
 
 
 def is_ours(path: Path) -> bool:
-    """Say whether a file is a playbook or holds catalog queries."""
-    return is_playbook(path) or is_catalog_file(path)
+    """Say whether a file is a playbook, or holds its tests or catalog queries."""
+    has_playbook = is_test_file(path) and playbook_of(path, None, Files()).is_file()
+    return is_playbook(path) or has_playbook or is_catalog_file(path)
 
 
 def subjects(session: Session) -> list[Path]:
@@ -28,6 +31,8 @@ def check(session: Session, path: Path) -> list[Diagnostic]:
     try:
         if is_playbook(path):
             return session.analysis(path).diagnostics
+        if is_test_file(path):
+            return [d for d in check_test_file(path, session.unsaved) if d.path == str(path)]
         return check_queries(path, session.unsaved)
     except PlaybookError as error:
         return _bad_settings(session, path, str(error))

@@ -39,6 +39,11 @@ class Publisher:
             version = buffer.version if buffer else None
             self._send(types.PublishDiagnosticsParams(self._session.uri(path), shown, version))
 
+    def withdraw(self, check: Hashable) -> None:
+        """Drop what a check found, ahead of a publication that would show it again."""
+        for found in self._found.values():
+            found.pop(check, None)
+
     def expire(self, path: Path) -> None:
         """Drop what was found in a file whose text has changed, as its places are now wrong."""
         self._found.pop(path, None)

@@ -1,12 +1,17 @@
 """Runs checks between messages, so that typing never waits behind a queue of them."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
 from playbook_compiler.project import is_playbook
+from playbook_runtime.errors import PlaybookError
 from playbookc.lsp.checks import check, subjects
+from playbookc.lsp.proving import Prover
 from playbookc.lsp.publishing import Publisher
 from playbookc.lsp.session import Session
+from playbookc.testing import is_test_file
+from playbookc.workspace import is_catalog_file
 
 # Long enough to read a message that is already waiting, so a burst of edits costs one check.
 _PAUSE = 0.002
@@ -18,6 +23,7 @@ class Scheduler:
     def __init__(self, session: Session, publisher: Publisher) -> None:
         self._session = session
         self._publisher = publisher
+        self._prover = Prover(publisher)
         self._subjects: list[Path] = []
         self._due: list[Path] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -25,7 +31,8 @@ class Scheduler:
     def edited(self, path: Path) -> None:
         """Check a file again, and whatever may read it."""
         self._publisher.expire(path)
-        self._queue([path] if is_playbook(path) else [path, *self._subjects])
+        tests = [each for each in self._subjects if is_test_file(each)]
+        self._queue([path, *(self._subjects if is_catalog_file(path) else tests)])
 
     def rescan(self) -> None:
         """Check everything again, because files have come, gone or changed on disk."""
@@ -34,6 +41,7 @@ class Scheduler:
         for path in before:
             if path not in self._subjects:
                 self._session.forget(path)
+                self._prover.cancel(path)
                 self._publisher.publish(path, path, [])
         self._queue(self._subjects)
 
@@ -42,10 +50,14 @@ class Scheduler:
         if path in self._due:
             self._due.remove(path)
             self._publisher.publish(path, path, check(self._session, path))
+            if is_playbook(path):
+                with suppress(PlaybookError):  # bad settings, which have just been reported
+                    self._prover.start(path, self._session.analysis(path))
 
     def _queue(self, paths: list[Path]) -> None:
         for path in paths:
             self._session.forget(path)
+            self._prover.cancel(path)
         self._due = list(dict.fromkeys(paths + self._due))
         self._wait()
 

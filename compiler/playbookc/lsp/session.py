@@ -50,7 +50,7 @@ class Session:
     def analysis(self, path: Path) -> Analysis:
         """Check a playbook as it stands. Raises PlaybookError if its settings are bad."""
         if path not in self._analyses:
-            analysis = self._analyses[path] = analyse_playbook(path, self.unsaved)
+            analysis = self._analyses[path] = analyse_playbook(path, self.unsaved, "none")
             if analysis.scope and path in self.buffers:
                 self._last_good[path] = analysis
         return self._analyses[path]
@@ -62,7 +62,7 @@ class Session:
             if analysis is None or analysis.scope is None:
                 text = without_broken_lines(self.source(path))
                 # Past the settings, so that a fault in them does not take the features away.
-                analysis = analyse(path, unsaved=self.unsaved | {path: text})
+                analysis = analyse(path, unsaved=self.unsaved | {path: text}, proofs="none")
             self._indexes[path] = Index(analysis)
         return self._indexes[path]
 

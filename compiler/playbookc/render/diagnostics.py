@@ -36,7 +36,8 @@ def render_diagnostic(diagnostic: Diagnostic) -> str:
         lines.append(f"{number:>{len(margin)}} | {before}{fault}{after}".rstrip())
         lines.append(f"{margin} | {' ' * _width(before)}{marks}")
     if diagnostic.help:
-        lines.append(f"{margin} = {style('help', bold=True)}: {visible(diagnostic.help)}")
+        help = f"\n{margin}   ".join(map(visible, diagnostic.help.split("\n")))
+        lines.append(f"{margin} = {style('help', bold=True)}: {help}")
     return "\n".join(lines) + "\n"
 
 

@@ -44,7 +44,7 @@ class PostgresStore(SqlStore):
 
     def __init__(self, url: str, *, max_connections: int = 10) -> None:
         super().__init__(redact(url))
-        self._options = _parse(url)
+        self._options = parse_url(url)
         self._turns = threading.Semaphore(max_connections)
         self._idle.append(self._connect())
 
@@ -190,7 +190,8 @@ def _capped(text: str, limit: int) -> str:
     return f"SELECT * FROM ({text[: len(code)]}\n) AS evidence LIMIT {limit}"
 
 
-def _parse(url: str) -> dict[str, Any]:
+def parse_url(url: str) -> dict[str, Any]:
+    """Return libpq's options for a URL, or raise EvidenceError without its password."""
     # libpq quotes what it cannot parse, and takes the tail of an unescaped password for a host.
     scheme, _, rest = url.partition("://")
     authority, _, tail = rest.partition("/")

@@ -1,0 +1,127 @@
+"""Aggregates over the unknown rows. `layout.py` says why these few rows are enough."""
+
+import math
+from fractions import Fraction
+from itertools import combinations
+from typing import NamedTuple
+
+from playbook_compiler.proofs.arithmetic import TAME, magnitude, rounding, within
+from playbook_compiler.proofs.smt import (
+    ONE,
+    ZERO,
+    Problem,
+    Value,
+    Wish,
+    at_most,
+    both,
+    choose,
+    either,
+    equal,
+    no,
+    real,
+    total,
+)
+from playbook_compiler.proofs.tables import Row
+from playbook_runtime.expressions.tree import Expr
+
+
+class Item(NamedTuple):
+    """A row's part in an aggregate: whether it counts, and its value."""
+
+    row: Row
+    counts: str
+    term: str
+
+
+def aggregate(problem: Problem, node: Expr, items: list[Item], for_witness: bool) -> Value:
+    """Encode an aggregate: exactly for a witness, and by what must be true of it for a proof."""
+    empty = problem.shared("Bool", no(either(*[item.counts for item in items])))
+    if node.op in ("min", "max"):
+        return Value(empty, _extreme(problem, items, node.op == "min"))
+    if node.op == "count":
+        return Value("false", _count(problem, items))
+    if node.op == "count_distinct":
+        distinct = (
+            _distinct_rows(problem, node, items)
+            if for_witness
+            else _distinct(problem, items, empty)
+        )
+        return Value("false", distinct)
+    if for_witness or (node.op == "sum" and len(items) == 1):
+        added = total(
+            choose(each.counts, f"(* {each.row.weight} {each.term})", ZERO) for each in items
+        )
+        if node.op == "sum":
+            return Value("false", added)
+        mean = problem.fresh("Real")
+        problem.require(equal(f"(* {mean} {_count(problem, items)})", added))
+        return Value(empty, mean)
+
+    result = problem.fresh("Real")
+    low, high = _extreme(problem, items, True), _extreme(problem, items, False)
+    tame = problem.shared("Bool", both(no(empty), within(low, TAME), within(high, TAME)))
+    may_be_infinite = magnitude(node.args[0]) == math.inf
+    cancelled = both(no(empty), no(tame), problem.fresh("Bool")) if may_be_infinite else "false"
+    if node.op == "avg":
+        problem.require(at_most(result, f"(+ {high} {rounding(high)})"), when=within(high, TAME))
+        problem.require(at_most(f"(- {low} {rounding(low)})", result), when=within(low, TAME))
+        problem.require(at_most(ZERO, result), when=at_most(ZERO, low))
+        problem.require(at_most(result, ZERO), when=at_most(high, ZERO))
+        return Value(either(empty, cancelled), result)
+    # Among floats, a large integer may round down before it is added.
+    share = real(Fraction(10**15 - 1, 10**15)) if node.type == "number" else ONE
+    problem.require(equal(result, ZERO), when=empty)
+    problem.require(
+        at_most(f"(* {share} {high})", result), when=both(no(empty), at_most(ZERO, low))
+    )
+    problem.require(
+        at_most(result, f"(* {share} {low})"), when=both(no(empty), at_most(high, ZERO))
+    )
+    return Value(cancelled, result)
+
+
+def _extreme(problem: Problem, items: list[Item], least: bool) -> str:
+    result = problem.fresh("Real")
+    for item in items:
+        ordered = (result, item.term) if least else (item.term, result)
+        problem.require(at_most(*ordered), when=item.counts)
+    attained = either(*[both(item.counts, equal(result, item.term)) for item in items])
+    problem.require(attained, when=either(*[item.counts for item in items]))
+    return result
+
+
+def _count(problem: Problem, items: list[Item]) -> str:
+    whole = f"(to_real {problem.fresh('Int')})"
+    problem.require(
+        equal(whole, total(choose(each.counts, each.row.weight, ZERO) for each in items))
+    )
+    return whole
+
+
+def _distinct(problem: Problem, items: list[Item], empty: str) -> str:
+    result = f"(to_real {problem.fresh('Int')})"
+    pairs = combinations(items, 2)
+    varied = either(*[both(a.counts, b.counts, no(equal(a.term, b.term))) for a, b in pairs])
+    problem.require(
+        at_most(ZERO, result, _count(problem, items)),
+        equal(empty, equal(result, ZERO)),
+        equal(varied, at_most(real(2), result)),
+    )
+    return result
+
+
+def _distinct_rows(problem: Problem, node: Expr, items: list[Item]) -> str:
+    """Count each value at its first row. A row's copies may also differ in a plain column."""
+    column = node.args[0].args[0] if node.args[0].op == "midnight" else node.args[0]
+    shares = []
+    for at, (row, counts, term) in enumerate(items):
+        repeated = either(*[both(each.counts, equal(each.term, term)) for each in items[:at]])
+        share = ONE
+        if row.copies and column.op == "column" and column.type != "boolean":
+            if (name := column.value[1]) not in row.spread:
+                extra = row.spread[name] = problem.fresh("Int")
+                problem.require(at_most("0", extra, f"(- {row.copies} 1)"))
+                problem.wish(equal(extra, "0"), Wish.ONE_COPY)
+            share = f"(to_real (+ 1 {row.spread[name]}))"
+        shares.append(choose(both(counts, no(repeated)), share, ZERO))
+    return total(shares)

@@ -1,0 +1,197 @@
+"""Encodes a typed condition for the solver, following the plain interpreter."""
+
+from functools import reduce
+
+from playbook_compiler.proofs.aggregates import Item, aggregate
+from playbook_compiler.proofs.arithmetic import as_number, calculate
+from playbook_compiler.proofs.layout import Layout
+from playbook_compiler.proofs.smt import (
+    ZERO,
+    Problem,
+    Sort,
+    Value,
+    at_most,
+    both,
+    choose,
+    either,
+    equal,
+    no,
+    real,
+    size,
+)
+from playbook_compiler.proofs.tables import Row, Tables
+from playbook_compiler.proofs.texts import Test
+from playbook_compiler.proofs.world import World
+from playbook_runtime.expressions.tree import AGGREGATES, Expr, without_row
+from playbook_runtime.values import Type
+
+_ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_LONGEST_LIST = 300  # of texts; a longer one becomes a test of which little is known
+_MINUS_ONE = Expr("const", "integer", value=-1)
+_NULLS: dict[Sort, Value] = {
+    "Bool": Value("true", "false"), "Int": Value("true", "0"), "Real": Value("true", ZERO)
+}  # fmt: skip
+
+
+class Encoder:
+    """`row` is the current row of the one many-row query that a node may mention."""
+
+    def __init__(self, world: World, layouts: dict[str, Layout], for_witness: bool) -> None:
+        self.problem = Problem()
+        self.tables = Tables(self.problem, world, layouts, for_witness)
+        self._world = world
+        self._texts = self.tables.texts
+        self._for_witness = for_witness
+        self._done: dict[tuple[Expr, Row | None], Value] = {}
+
+    def require(self, goal: Expr) -> None:
+        """Finish the problem of meeting `goal`."""
+        self.problem.require(self._holds(goal, None))
+        self._texts.finish()
+
+    def _holds(self, node: Expr, row: Row | None) -> str:
+        return self._value(node, row).term
+
+    def _value(self, node: Expr, row: Row | None, sort: Sort = "Real") -> Value:
+        if node.type == "null":
+            return _NULLS[sort]
+        key = node, None if node.bare <= self._world.one_row else row
+        if key not in self._done:
+            null, term = self._encode(node, row)
+            share = self.problem.shared
+            self._done[key] = Value(share("Bool", null), share(_sort(node.type), term))
+        return self._done[key]
+
+    def _row_of(self, query: str, row: Row | None) -> Row:
+        return self.tables.rows[query][0] if row is None or query in self._world.one_row else row
+
+    def _encode(self, node: Expr, row: Row | None) -> Value:
+        match node.op:
+            case "const":
+                return Value("false", self._constant(node.value))
+            case "column":
+                query, name = node.value
+                return self.tables.cell(query, self._row_of(query, row), name)
+            case "input":
+                return self.tables.input(node.value)
+            case "now":
+                return self.tables.now()
+            case op if op in AGGREGATES:
+                return aggregate(self.problem, node, self._items(node), self._for_witness)
+            case "if":
+                test, sort = self._holds(node.args[0], row), _sort(node.type)
+                return _pick(test, *[self._value(arg, row, sort) for arg in node.args[1:]])
+            case "coalesce":
+                values = [self._value(arg, row, _sort(node.type)) for arg in reversed(node.args)]
+                return reduce(lambda rest, first: _pick(first.null, rest, first), values)
+            case "neg" if node.type == "duration":  # which can overflow
+                return self._value(Expr("mul", node.type, (node.args[0], _MINUS_ONE)), row)
+        if node.type == "boolean":
+            return Value("false", self._condition(node, row))
+        return self._function(node, [self._value(arg, row) for arg in node.args])
+
+    def _constant(self, value: object) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
+        return self._texts.constant(value) if isinstance(value, str) else real(as_number(value))
+
+    def _function(self, node: Expr, args: list[Value]) -> Value:
+        null, terms = either(*[arg.null for arg in args]), [arg.term for arg in args]
+
+        def lesser(a: str, b: str) -> str:
+            return self.problem.shared("Real", choose(at_most(a, b), a, b))
+
+        def greater(a: str, b: str) -> str:
+            return self.problem.shared("Real", choose(at_most(a, b), b, a))
+
+        match node.op:
+            case "midnight":
+                return args[0]
+            case "neg":
+                return Value(null, f"(- {terms[0]})")
+            case "abs":
+                return Value(null, size(terms[0]))
+            case "lower":
+                return Value(null, self._texts.lower(terms[0]))
+            case "length":
+                return Value(null, f"(to_real {self._texts.length(terms[0])})")
+            case "least" | "greatest":
+                return Value(null, reduce(lesser if node.op == "least" else greater, terms))
+            case "clamp":
+                return Value(null, lesser(greater(terms[0], terms[1]), terms[2]))
+        return calculate(self.problem, node, args[0], args[1], self._for_witness)
+
+    def _condition(self, node: Expr, row: Row | None) -> str:
+        op, args = node.op, node.args
+        if op in ("and", "or"):
+            return (both if op == "and" else either)(*[self._holds(arg, row) for arg in args])
+        if op == "not":
+            return no(self._holds(args[0], row))
+        if op == "test":
+            present = [self._row_of(query, row).present for query in sorted(node.bare)]
+            return both(*present, self._holds(args[0], row))
+        if op in ("pick", "any", "all"):
+            return self._quantifier(node)
+        if op == "is_null":
+            return self._value(args[0], row).null
+        if any(arg.type == "null" for arg in args):
+            return "false"
+        subject = self._value(args[0], row)
+        return both(no(subject.null), self._predicate(node, subject.term, row))
+
+    def _quantifier(self, node: Expr) -> str:
+        rows, body = self.tables.rows[node.value], node.args[0]
+        if node.op == "all":
+            each = [either(no(row.present), self._holds(body, row)) for row in rows]
+            return both(either(*[row.present for row in rows]), *each)
+        some = [both(row.present, self._holds(body, row)) for row in rows]
+        if node.op == "pick":
+            some.append(self._holds(without_row(body, node.value), None))
+        return either(*some)
+
+    def _predicate(self, node: Expr, subject: str, row: Row | None) -> str:
+        if node.op == "is_true":
+            return subject
+        if node.op == "matches":
+            return self._texts.test(Test("matches", node.value), subject)
+        other = node.args[1]
+        if other.op == "list":
+            if other.type == "string" and len(other.value) > _LONGEST_LIST:
+                return self._texts.test(Test("in", other.value), subject)
+            return either(*[equal(subject, self._constant(item)) for item in sorted(other.value)])
+        if other.op == "values":
+            found = either(
+                *[both(each.counts, equal(each.term, subject)) for each in self._items(other)]
+            )
+            # Only witness rows were given partners. Any other may find one that is not here.
+            asks_from_a_row = not node.bare <= self._world.one_row
+            if (
+                row is None
+                or row.is_witness
+                or not asks_from_a_row
+                or other.value in self._world.one_row
+            ):
+                return found
+            return either(found, self.problem.fresh("Bool"))
+        if node.op not in _ORDERINGS and node.op != "eq" and other.op == "const":
+            return self._texts.test(Test(node.op, other.value), subject)
+        null, term = self._value(other, row)
+        if node.op in _ORDERINGS or node.op == "eq":
+            return both(no(null), f"({_ORDERINGS.get(node.op, '=')} {subject} {term})")
+        return both(no(null), self._texts.relation(node.op, subject, term))
+
+    def _items(self, node: Expr) -> list[Item]:
+        items = []
+        for row in self.tables.rows[node.value]:
+            null, term = self._value(node.args[0], row)
+            counts = both(row.present, self._holds(node.args[1], row), no(null))
+            items.append(Item(row, self.problem.shared("Bool", counts), term))
+        return items
+
+
+def _sort(kind: Type) -> Sort:
+    return "Bool" if kind == "boolean" else "Int" if kind in ("string", "any") else "Real"
+
+
+def _pick(test: str, then: Value, otherwise: Value) -> Value:
+    return Value(choose(test, then.null, otherwise.null), choose(test, then.term, otherwise.term))

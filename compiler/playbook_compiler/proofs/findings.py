@@ -1,0 +1,111 @@
+"""Turns proofs into diagnostics."""
+
+from collections.abc import Callable
+
+from playbook_compiler.checker.checker import RULES, Checker
+from playbook_compiler.diagnostics import Report, listed
+from playbook_compiler.documents.validation import Validated
+from playbook_compiler.playbook import Playbook
+from playbook_compiler.proofs.behaviour import NO_RULE
+from playbook_compiler.proofs.dead_rules import RuleAnalysis
+from playbook_compiler.proofs.guarantees import Broken, Guarantor
+from playbook_compiler.proofs.search import UNKNOWN_BECAUSE
+from playbook_compiler.proofs.shrink import runs
+from playbook_compiler.proofs.world import Witness
+from playbook_runtime.errors import shorten, visible
+from playbook_runtime.expressions.describe import literal
+from playbook_runtime.expressions.tree import walk
+from playbook_runtime.plan import Plan
+
+_LINES_SHOWN = 8  # of each query's rows
+
+
+def report_dead_rules(checker: Checker, report: Report, cancelled: Callable[[], bool]) -> None:
+    """Warn of each rule that is proved never to decide, or always to match."""
+    rules = checker.plan.rules
+    for position, kind, covered_by in RuleAnalysis(checker.plan).findings():
+        if cancelled():
+            return
+        if kind in ("fires", "unknown"):
+            continue
+        site, name = checker.sites[*RULES, position, "condition"], shorten(rules[position].id)
+        place = site.place(site.tree.span)
+        if kind == "never":
+            help = (
+                "look for tests that contradict each other; "
+                "to let them be about different rows, wrap each in `any(...)`"
+            )
+            report.add("rule-never-fires", place, f"the rule {name} can never match", help)
+        elif kind == "always":
+            help = "no later rule can decide, and nor can the model; check its tests"
+            report.add("rule-always-fires", place, f"the rule {name} matches every case", help)
+        else:
+            earlier = listed([rules[each].id for each in covered_by], "or")
+            message = f"the rule {name} never decides, because {earlier} always matches first"
+            report.add(
+                "rule-shadowed", place, message, "move it up, narrow what is above it, or remove it"
+            )
+
+
+def report_guarantees(document: Validated[Playbook], checker: Checker, report: Report) -> None:
+    """Prove each guarantee, or show a case that breaks it."""
+    plan, guarantor = checker.plan, Guarantor(checker.plan)
+    for index, guarantee in enumerate(document.value.guarantees):
+        path, name = ("guarantees", index, "when"), shorten(guarantee.guarantee_id)
+        labels = guarantee.labels()
+        answer = guarantor.prove(checker.conditions[path], labels)
+        place = checker.sites[path].place(checker.sites[path].tree.span)
+        if answer == "vacuous":
+            message = f"the guarantee {name} promises nothing, because this can never hold"
+            report.add(
+                "guarantee-vacuous", place, message, "look for tests that contradict each other"
+            )
+        elif isinstance(answer, Broken):
+            if answer.position == NO_RULE:
+                outcome = "no rule decides, so the model may choose any label"
+                help = f"add a rule that gives {listed(labels, 'or')}, or narrow `when`."
+            else:
+                rule = plan.rules[answer.position]
+                outcome = f"the rule {shorten(rule.id)} gives {shorten(rule.label)}"
+                help = f"put a rule that gives {listed(labels, 'or')} above it, or narrow `when`."
+            reads = [checker.conditions[path], *(rule.condition for rule in plan.rules)]
+            shown = {
+                node.value if node.op == "input" else node.op
+                for node in walk(*reads)
+                if not node.args
+            }
+            table = _tabulate(answer.witness, plan, shown)
+            message = f"the guarantee {name} does not hold: on the case below, {outcome}"
+            report.add("guarantee-broken", place, message, "\n".join([f"{help} The case:", *table]))
+        elif answer != "proved":
+            why = UNKNOWN_BECAUSE[answer]
+            message = f"the guarantee {name} could be neither proved nor disproved, because {why}"
+            help = (
+                "write `when` with the same tests or definitions as the rule that should catch it"
+            )
+            report.add("guarantee-undecided", place, message, help)
+
+
+def _tabulate(witness: Witness, plan: Plan, read: set[str]) -> list[str]:
+    """Return a table of a case. `read` holds the inputs that matter, and `now` if it does."""
+    cells = [
+        (f"input.{name}", literal(value)) for name, value in witness.inputs.items() if name in read
+    ]
+    cells += [("now", literal(witness.now))] * ("now" in read)
+    for query in plan.queries:
+        rows, name = witness.rows.get(query.id, []), query.id
+        if not query.baseline and rows:
+            name += " (the model asks for it)" if query.id in witness.asked else " (may not run)"
+        groups = runs(rows)
+        for start, end in groups[:_LINES_SHOWN]:
+            values = ", ".join(
+                f"{column} = {literal(value)[:200]}" for column, value in rows[start].items()
+            )
+            copies = f"{end - start} rows: " if end - start > 1 else ""
+            cells.append((name, copies + (values or "all null")))
+        if len(groups) > _LINES_SHOWN:
+            cells.append((name, f"and {len(rows) - groups[_LINES_SHOWN][0]} more rows"))
+        if not rows and query.baseline:
+            cells.append((name, "no rows"))
+    width = max((len(name) for name, _ in cells), default=0)
+    return [visible(f"  {name:<{width}} | {text}") for name, text in cells]

@@ -1,0 +1,144 @@
+"""Answers "is there a case on which ...?" with a witness, a proof that there is none, or neither.
+
+Most rules have no bearing on a question, so it starts with none but its targets. Each witness is
+run for real, and a rule that gets in its way joins the question.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from playbook_compiler.proofs.behaviour import NO_RULE, Behaviour
+from playbook_compiler.proofs.encoder import Encoder
+from playbook_compiler.proofs.layout import lay_out
+from playbook_compiler.proofs.tables import ASKED
+from playbook_compiler.proofs.world import Witness, World
+from playbook_runtime.expressions.interpreter import Interpreter
+from playbook_runtime.expressions.tree import FALSE, TRUE, Expr, join, walk
+
+if TYPE_CHECKING:
+    from playbook_compiler.proofs.solver import Solver
+
+_MOST_ROUNDS = 12
+_MOST_ROWS = 48
+_MOST_TERMS = 300_000
+
+Unknown = Literal["too large", "out of budget", "inexact", "retyped"]
+UNKNOWN_BECAUSE: dict[Unknown, str] = {
+    "too large": "it involves too many rules or aggregates at once",
+    "out of budget": "the solver used up its budget",
+    "inexact": "it depends on patterns, rounding, sums or other things that are only approximated",
+    "retyped": "a column or input has a different type in each version",
+}
+
+
+@dataclass
+class Outcome:
+    """The demand that one of `targets` decides. `rivals` grows as other rules get in the way."""
+
+    behaviour: Behaviour
+    targets: Collection[int]
+    rivals: set[int] = field(default_factory=set)
+
+
+@dataclass
+class Question:
+    """Is there a case that meets `condition` and has all these outcomes?"""
+
+    condition: Expr = TRUE
+    outcomes: Sequence[Outcome] = ()
+
+    def goal(self) -> Expr:
+        parts = [each.behaviour.decides(each.targets, each.rivals) for each in self.outcomes]
+        return join("and", [self.condition, *parts])
+
+    def is_answered_by(self, witness: Witness, learn: bool = False) -> bool:
+        """Check a witness with the real evaluator. With `learn`, take note of rules in its way."""
+        answered = True
+        for outcome in self.outcomes:
+            decided = outcome.behaviour.observe(witness)
+            answered &= decided in outcome.targets
+            if (
+                learn
+                and decided is not None
+                and decided != NO_RULE
+                and decided not in outcome.targets
+            ):
+                outcome.rivals.add(decided)
+        inputs = witness.inputs | {ASKED + query: True for query in witness.asked}
+        return answered and bool(
+            Interpreter(witness.rows, inputs, witness.now).value(self.condition, {})
+        )
+
+
+class Search:
+    """Questions about one world. z3 is loaded at the first that needs it."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._solver: Solver | None = None
+
+    @property
+    def gave_up(self) -> int:
+        """How often the solver has used up its budget."""
+        return self._solver.gave_up if self._solver else 0
+
+    def answer(
+        self, question: Question, hints: Sequence[Witness] = (), thorough: bool = True
+    ) -> Witness | Literal["impossible"] | Unknown:
+        """Try the hints, then the solver. If `thorough`, all rules join before it gives up."""
+        for hint in hints:
+            if question.is_answered_by(hint, learn=True):
+                return hint
+        found = self._refine(question)
+        if isinstance(found, str) and found != "impossible" and thorough and question.outcomes:
+            for outcome in question.outcomes:
+                outcome.rivals = set(range(len(outcome.behaviour.plan.rules))) - set(
+                    outcome.targets
+                )
+            found = self._refine(question)
+        return found
+
+    def is_impossible(self, goal: Expr) -> bool:
+        """Say whether it is proved that no case meets `goal`."""
+        return self._solve(goal, for_witness=False) == "impossible"
+
+    def _refine(self, question: Question) -> Witness | Literal["impossible"] | Unknown:
+        goal = question.goal()
+        for _ in range(_MOST_ROUNDS):
+            found = self._solve(goal, for_witness=True)
+            if not isinstance(found, Witness):
+                break
+            if question.is_answered_by(found, learn=True):
+                return found
+            before, goal = goal, question.goal()
+            if goal == before:
+                break
+        proof = self._solve(goal, for_witness=False)
+        assert not isinstance(proof, Witness)
+        return proof
+
+    def _solve(self, goal: Expr, for_witness: bool) -> Witness | Literal["impossible"] | Unknown:
+        if goal == FALSE:
+            return "impossible"
+        nodes = list(walk(goal))
+        leaves = {(n.value[0], n.value[1].lower()) for n in nodes if n.op == "column"}
+        if self._world.clashes & (leaves | {("input", n.value) for n in nodes if n.op == "input"}):
+            return "retyped"
+        layouts = lay_out(goal, self._world)
+        rows = max(map(sum, layouts.values()), default=1)
+        if not for_witness and (rows > _MOST_ROWS or rows * len(nodes) > _MOST_TERMS):
+            return "too large"
+        encoder = Encoder(self._world, layouts, for_witness)
+        encoder.require(goal)
+        if self._solver is None:
+            from playbook_compiler.proofs.solver import Solver
+
+            self._solver = Solver()
+        solution = self._solver.solve(encoder.problem)
+        if isinstance(solution, str):
+            return "impossible" if solution == "impossible" else "out of budget"
+        try:
+            return encoder.tables.witness(solution) if for_witness else "inexact"
+        except OverflowError:
+            return "inexact"

@@ -1,0 +1,62 @@
+"""The only module that loads z3."""
+
+from fractions import Fraction
+from typing import Literal
+
+import z3
+
+from playbook_compiler.proofs.smt import Problem, Wish
+
+# z3's own count of steps, not a clock, so that every machine gives the same answer.
+_STEPS = 3_000_000
+_MOST_TRIES = 60
+
+
+class Solution:
+    """The values of a problem's constants."""
+
+    def __init__(self, model: z3.ModelRef) -> None:
+        self._model = model
+
+    def holds(self, name: str) -> bool:
+        """Read a `Bool`."""
+        return bool(z3.is_true(self._model.eval(z3.Bool(name, self._model.ctx), True)))
+
+    def integer(self, name: str) -> int:
+        """Read an `Int`."""
+        return int(self._model.eval(z3.Int(name, self._model.ctx), True).as_long())
+
+    def real(self, name: str) -> Fraction:
+        """Read a `Real`, approximately if it is irrational."""
+        value = self._model.eval(z3.Real(name, self._model.ctx), True)
+        return Fraction((value.approx(20) if z3.is_algebraic_value(value) else value).as_fraction())
+
+
+class Solver:
+    """Solves problems one after another, on one thread."""
+
+    def __init__(self) -> None:
+        self._context = z3.Context()
+        self.gave_up = 0
+
+    def solve(self, problem: Problem) -> Solution | Literal["impossible", "unknown"]:
+        """Find a solution that meets most of the problem's wishes."""
+        solver = z3.SimpleSolver(self._context)
+        solver.set(rlimit=_STEPS, ctrl_c=False)
+        solver.from_string("\n".join(problem.lines))
+        wishes = {name: z3.Bool(name, self._context) for name in problem.wishes}
+        for tries_left in reversed(range(_MOST_TRIES)):
+            answer = solver.check(*wishes.values()) if tries_left else solver.check()
+            if answer == z3.sat:
+                return Solution(solver.model())
+            if answer == z3.unknown:
+                break
+            core = {each.decl().name() for each in solver.unsat_core()}
+            if not core:
+                return "impossible"
+            weakest = max(problem.wishes[name] for name in core)
+            blamed = [name for name in wishes if name in core and problem.wishes[name] == weakest]
+            for name in blamed[:1] if weakest == Wish.NO_ROW else blamed:
+                del wishes[name]
+        self.gave_up += 1
+        return "unknown"

@@ -1,0 +1,60 @@
+"""The evidence and inputs that one or two playbooks can see, and one instance of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from playbook_compiler.proofs.samples import sample_input
+from playbook_runtime.plan import Column, InputField, Plan
+from playbook_runtime.values import NUMERIC, Type
+
+USUAL_NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Witness:
+    """One case. `rows` is what each query would return, with nulls left out."""
+
+    inputs: dict[str, Any] = field(default_factory=dict)
+    rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    asked: frozenset[str] = frozenset()  # optional queries that ran though no deep dive ran them
+    now: datetime = USUAL_NOW
+
+
+class World:
+    """Names and types. Where two playbooks differ, only cases that both accept are considered."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.columns: dict[tuple[str, str], Column] = {}  # by query, and name in small letters
+        self.inputs: dict[str, InputField] = {}
+        self.one_row = {query.id for plan in plans for query in plan.queries if query.one_row}
+        self.clashes: set[tuple[str, str]] = set()  # what has two types that share no values
+        for plan in plans:
+            for query in plan.queries:
+                for column in query.columns:
+                    key = query.id, column.name.lower()
+                    first = self.columns.get(key, column)
+                    self.columns[key] = first._replace(
+                        type=self._shared(key, first.type, column.type)
+                    )
+            for given in plan.inputs:
+                known = self.inputs.get(given.name, given)
+                self.inputs[given.name] = known._replace(
+                    type=self._shared(("input", given.name), known.type, given.type),
+                    required=_needed(known) or _needed(given),
+                    default=None,
+                    pattern=known.pattern or given.pattern,
+                )
+        self.usual_inputs = {f.name: sample_input(f) for f in self.inputs.values() if f.required}
+
+    def _shared(self, key: tuple[str, str], first: Type, second: Type) -> Type:
+        if first != second and {first, second} <= NUMERIC:
+            return "integer" if "integer" in (first, second) else "number"
+        if first != second:
+            self.clashes.add(key)
+        return first
+
+
+def _needed(field: InputField) -> bool:
+    return field.required and field.default is None

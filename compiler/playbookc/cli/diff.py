@@ -1,0 +1,32 @@
+"""`playbookc diff`"""
+
+from pathlib import Path
+
+import click
+
+from playbook_compiler import CompileError
+from playbookc.cli.options import PATH, format_option
+from playbookc.cli.output import show_diagnostics, show_json
+from playbookc.differences import compare_playbooks
+from playbookc.render.differences import render_differences
+from playbookc.workspace import load_playbook
+
+
+@click.command("diff")
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+@format_option("markdown")
+def command(old: Path, new: Path, output: str) -> None:
+    """Show each change of label between two versions, or prove that there is none."""
+    try:
+        plans = load_playbook(old).plan, load_playbook(new).plan
+    except CompileError as error:
+        show_diagnostics(error.diagnostics, err=True)
+        raise SystemExit(2) from None  # here, 1 would mean that they differ
+    report = compare_playbooks(*plans)
+    if output == "json":
+        show_json(report)
+    else:
+        click.echo(render_differences(report, markdown=output == "markdown"))
+    if report["equivalent"] is not True:
+        raise SystemExit(1)

@@ -1,0 +1,89 @@
+"""Compares two versions of a playbook: by proof for the rules, and by listing for all else."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from playbook_compiler.proofs.comparison import Change, compare_rules
+from playbook_compiler.proofs.search import UNKNOWN_BECAUSE
+from playbook_runtime.plan import Plan
+from playbookc.testing.witnesses import as_yaml, case_of
+
+
+def compare_playbooks(old: Plan, new: Plan) -> dict[str, Any]:
+    """Return the report as JSON data. A label of null means that the case falls to the model."""
+    changes, unsettled = compare_rules(old, new)
+    return {
+        "equivalent": False if changes else None if unsettled else True,
+        "changes": [_describe(change, old, new) for change in changes],
+        "unknown": [
+            {"before": before, "after": after, "because": UNKNOWN_BECAUSE[because]}
+            for before, after, because in unsettled
+        ],
+        "other_changes": list(_other_changes(old, new)),
+    }
+
+
+def _describe(change: Change, old: Plan, new: Plan) -> dict[str, Any]:
+    before, after, witness = change
+    labels = [rule and rule.label for rule in (before, after)]
+    expect = {"rule": "none"} if after is None else {"label": after.label, "rule": after.id}
+    name = f"was {labels[0] or 'left to the model'}, now {labels[1] or 'left to the model'}"
+    case = case_of(witness, old, new)
+    return {
+        "before": labels[0],
+        "after": labels[1],
+        "before_rule": before and before.id,
+        "after_rule": after and after.id,
+        "input": case["input"],
+        "evidence": case["evidence"],
+        "now": witness.now.isoformat(),
+        "model_asks_for": sorted(witness.asked),
+        "test": as_yaml({"name": name, **case_of(witness, new), "expect": expect}),
+    }
+
+
+def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
+    """Yield each change that may alter a result, and that the proof does not cover."""
+    for kind, key, before, after in (
+        ("query", "id", old.queries, new.queries),
+        ("input", "name", old.inputs, new.inputs),
+        ("label", "id", old.labels, new.labels),
+        ("deep dive", "id", old.deep_dives, new.deep_dives),
+    ):
+        was, now = ({getattr(each, key): each for each in side} for side in (before, after))
+        for name in was | now:
+            if name not in was or name not in now:
+                yield f"the {kind} `{name}` is {'new' if name in now else 'gone'}"
+            elif was[name] != now[name]:
+                yield f"the {kind} `{name}` changed: {_fields(was[name], now[name])}"
+    bypassed = {rule.id: rule.bypass_model for rule in old.rules}
+    for rule in new.rules:
+        if bypassed.get(rule.id, rule.bypass_model) != rule.bypass_model:
+            yield f"the rule `{rule.id}` now has `bypass_llm: {str(rule.bypass_model).lower()}`"
+    if old.default_label != new.default_label:
+        yield f"`default_label` changed from `{old.default_label}` to `{new.default_label}`"
+    if old.scoring != new.scoring:
+        yield f"the confidence settings changed: {_fields(old.scoring, new.scoring)}"
+    if old.policy != new.policy:
+        yield f"the request policy or the budget changed: {_fields(old.policy, new.policy)}"
+    for part, words in (
+        ("prompt", "the prompt"),
+        ("knowledge", "the knowledge"),
+        ("contract", "the output contract"),
+        ("evidence_types", "the quality that evidence must have"),
+    ):
+        if getattr(old, part) != getattr(new, part):
+            yield f"{words} changed"
+
+
+def _fields(old: Any, new: Any) -> str:
+    """Name the fields in which two records differ, with their values where those are short."""
+    said = []
+    for name, was, now in zip(old._fields, old, new, strict=True):
+        if was != now:
+            short = all(
+                isinstance(x, str | int | float | None) and len(str(x)) < 30 for x in (was, now)
+            )
+            words = "SQL" if name == "sql" else name.replace("_", " ")
+            said.append(f"{words} from {was} to {now}" if short else words)
+    return ", ".join(said)

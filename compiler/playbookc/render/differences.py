@@ -1,0 +1,61 @@
+"""Shows what `diff` found, in a terminal or in a pull request."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from playbook_runtime.errors import visible
+from playbookc.render.diagnostics import counted
+
+_HEADLINES = {
+    True: "These rules give the same label on all evidence.",
+    None: "No change of label was found, but some could not be ruled out.",
+}
+_OTHER = "These changes may alter results too, and were not analysed:"
+
+
+def render_differences(report: dict[str, Any], markdown: bool) -> str:
+    """Return the report of `compare_playbooks` as text."""
+    code: Callable[[str], str] = _code if markdown else visible
+
+    def side(label: str | None, rule: str | None = None) -> str:
+        return "the model" if label is None else code(label) + (f" ({code(rule)})" if rule else "")
+
+    changed = f"These rules give other labels, in {counted(len(report['changes']), 'way')}."
+    headline = _HEADLINES.get(report["equivalent"], changed)
+    parts = [f"**{headline}**" if markdown else headline]
+    for change in report["changes"]:
+        before, after = (side(change[key], change[f"{key}_rule"]) for key in ("before", "after"))
+        test = "\n".join(map(visible, change["test"].rstrip("\n").split("\n")))
+        if markdown:
+            fence = _ticks(test, 3)
+            parts.append(f"### {before} → {after}\n\n{fence}yaml\n{test}\n{fence}")
+        else:
+            parts.append(f"{before} → {after}\n  " + test.replace("\n", "\n  "))
+    if report["unknown"]:
+        lines = [
+            f"- {side(x['before'])} → {side(x['after'])}: {x['because']}" for x in report["unknown"]
+        ]
+        parts.append("\n".join(["Neither shown nor ruled out:", *[""] * markdown, *lines]))
+    if report["other_changes"]:
+        lines = [
+            f"- {_prose(each) if markdown else visible(each)}" for each in report["other_changes"]
+        ]
+        parts.append("\n".join([_OTHER, *[""] * markdown, *lines]))
+    return "\n\n".join(parts)
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    ticks, pad = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{pad}{visible(text)}{pad}{ticks}"
+
+
+def _prose(text: str) -> str:
+    """Keep plain names as code, and escape whatever else Markdown would act on."""
+    return re.sub(
+        r"(`[\w :.-]+`)|([`*_\[\]<>&\\~@#])", lambda m: m[1] or f"\\{m[2]}", visible(text)
+    )

@@ -1,0 +1,60 @@
+"""Writes a prover's witness as a test."""
+
+import json
+from typing import Any
+
+import yaml
+
+from playbook_compiler.proofs.world import Witness
+from playbook_runtime.expressions.tree import walk
+from playbook_runtime.plan import Plan
+from playbook_runtime.values import to_json
+
+
+def case_of(witness: Witness, *plans: Plan) -> dict[str, Any]:
+    """Return the keys of a test that set up this case, as JSON data."""
+    conditions = [rule.condition for plan in plans for rule in plan.rules]
+    conditions += [
+        c for plan in plans for dive in plan.deep_dives for c in dive.entries + dive.exits
+    ]
+    conditions += [plan.policy.dive_if for plan in plans if plan.policy.dive_if]
+    inputs = {field.name for plan in plans for field in plan.inputs}
+    case: dict[str, Any] = {"input": {k: v for k, v in witness.inputs.items() if k in inputs}}
+    if any(node.op == "now" for node in walk(*conditions)):
+        case["now"] = witness.now
+    columns = {
+        (query.id, c.name.lower())
+        for plan in plans
+        for query in plan.queries
+        for c in query.columns
+    }
+    case["evidence"] = {
+        query: [{k: v for k, v in row.items() if (query, k.lower()) in columns} for row in rows]
+        for query, rows in witness.rows.items()
+        if any(query == each.id for plan in plans for each in plan.queries)
+    }
+    if witness.asked:
+        case["replies"] = [{"request_evidence": sorted(witness.asked)}]
+    data: dict[str, Any] = to_json(case)
+    return data
+
+
+def as_yaml(test: dict[str, Any]) -> str:
+    """Return a test as an item of `tests:`, with a line for each row."""
+    lines = []
+    for key, value in test.items():
+        if key == "evidence" and value:
+            lines.append("evidence:")
+            for query, rows in value.items():
+                lines += [f"  {_inline(query)}:", *(f"    - {_inline(row)}" for row in rows)]
+        elif value or key == "evidence":
+            lines.append(f"{key}: {_inline(value)}")
+    return "- " + "\n  ".join(lines) + "\n"
+
+
+def _inline(value: Any) -> str:
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=1e9
+    )
+    # Text with line breaks would be folded over several lines, which JSON's escapes avoid.
+    return text[1:-2] if text.count("\n") == 1 else json.dumps(value, ensure_ascii=False)
