@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from playbook_compiler import compile_playbook
-from playbook_runtime import EvidenceRequest, Runner
-from playbook_runtime.queues import Queues
+from playbook_runtime import EvidenceRequest, Queues, Runner
 
 PLAYBOOK = Path(__file__).parent.parent / "playbooks" / "known_hash_match.playbook.yaml"
 

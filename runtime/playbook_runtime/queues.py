@@ -48,10 +48,8 @@ class Failure(NamedTuple):
         """Classify what a run raised."""
         if isinstance(error, InputError):
             return cls("bad_input", str(error), error.field)
-        # Redacted without the name, or `Name: ...@` would read as a user and a password.
-        name = "" if isinstance(error, PlaybookError) else f"{type(error).__name__}: "
         try:
-            message = name + visible(describe_exception(PlaybookError(str(error))))
+            message = visible(describe_exception(error))
         except Exception:  # its own __str__ is broken
             message = type(error).__name__
         if isinstance(error, SessionConflictError):
@@ -194,7 +192,4 @@ def _report(queue_id: object, item_id: object, outcome: Result | Failure) -> Non
 
 def _too_many_workers() -> bool:
     # A run that gives up on a query or a model ends, but leaves that call's thread behind.
-    if threading.active_count() < _MAX_WORKERS:
-        return False
-    alive = sum(thread.name == "playbook-worker" for thread in threading.enumerate())
-    return alive - len(workers._idle) >= _MAX_WORKERS
+    return threading.active_count() >= _MAX_WORKERS and workers.busy() >= _MAX_WORKERS

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 _Inbox = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
 _IDLE_SECONDS = 30
+_NAME = "playbook-worker"
 
 _idle: list[_Inbox] = []
 if hasattr(os, "register_at_fork"):
@@ -27,9 +28,14 @@ def start(call: Callable[[], _T]) -> Future[_T]:
         inbox = _idle.pop()
     except IndexError:
         inbox = queue.SimpleQueue()
-        threading.Thread(target=_work, args=(inbox,), name="playbook-worker", daemon=True).start()
+        threading.Thread(target=_work, args=(inbox,), name=_NAME, daemon=True).start()
     inbox.put((call, future))
     return future
+
+
+def busy() -> int:
+    """Return how many calls are running, abandoned ones included."""
+    return sum(thread.name == _NAME for thread in threading.enumerate()) - len(_idle)
 
 
 def _work(inbox: _Inbox) -> None:

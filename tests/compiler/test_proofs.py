@@ -44,6 +44,7 @@ def guarantee(when, *conditions, label="REMOVE", **patch):
         "logins.risk * 2 > 10 and logins.risk < 1",
         "count(logins where logins.vpn) / count(logins) > 1",
         "input.ceiling is null",
+        "sum(logins.failed) > 100 and count(logins) <= 3 and max(logins.failed) <= 10",
     ],
 )
 def test_never_fires(tmp_path, condition):
@@ -120,6 +121,24 @@ def test_a_rule_on_a_query_that_may_not_run_covers_nothing(tmp_path):
         ("logins.failed >= 10", "logins.failed >= input.ceiling", False),
         ("logins.seen > now - 1h", "now - max(logins.seen) < 2h", True),
         ("count_distinct(logins.ip) >= 30", "count(logins) > 40", False),
+        ("now - logins.seen < 24h", "logins.seen > now - 24h", True),
+        ("all(logins.vpn)", "count(logins where logins.vpn) / count(logins) > 0.5", True),
+        ("count(reports) >= 5 and all(reports.weight >= 2)", "sum(reports.weight) >= 10", True),
+        ("count(reports) >= 4 and all(reports.weight >= 2)", "sum(reports.weight) >= 10", False),
+        ("count(logins) >= 4 and all(logins.risk >= 0.5)", "sum(logins.risk) >= 2", True),
+        (
+            "sum(logins.failed where logins.vpn) > 9 and all(logins.failed >= 0)",
+            "sum(logins.failed) > 9",
+            True,
+        ),
+        ("sum(logins.failed where logins.vpn) > 9", "sum(logins.failed) > 9", False),
+        (
+            "any(logins.ip == 'a') and any(logins.ip == 'b') and any(logins.ip == 'c')",
+            "count_distinct(logins.ip) >= 3",
+            True,
+        ),
+        ("account.email contains 'Spam'", "lower(account.email) matches 'spam|scam'", True),
+        ("logins.risk >= 5", "logins.risk * 2 >= 10", True),
         ("avg(logins.risk) > 0.5", "all(logins.risk > 0.5)", False),
     ],
 )

@@ -5,7 +5,14 @@ from fractions import Fraction
 from itertools import combinations
 from typing import NamedTuple
 
-from playbook_compiler.proofs.arithmetic import TAME, magnitude, rounding, within
+from playbook_compiler.proofs.arithmetic import (
+    EXACT,
+    TAME,
+    magnitude,
+    rounding,
+    rounds_in_order,
+    within,
+)
 from playbook_compiler.proofs.smt import (
     ONE,
     ZERO,
@@ -19,6 +26,7 @@ from playbook_compiler.proofs.smt import (
     equal,
     no,
     real,
+    size,
     total,
 )
 from playbook_compiler.proofs.tables import Row
@@ -59,7 +67,8 @@ def aggregate(problem: Problem, node: Expr, items: list[Item], for_witness: bool
 
     result = problem.fresh("Real")
     low, high = _extreme(problem, items, True), _extreme(problem, items, False)
-    tame = problem.shared("Bool", both(no(empty), within(low, TAME), within(high, TAME)))
+    bounded = [within(low, TAME), within(high, TAME)] * (magnitude(node.args[0]) > TAME)
+    tame = problem.shared("Bool", both(no(empty), *bounded))
     may_be_infinite = magnitude(node.args[0]) == math.inf
     cancelled = both(no(empty), no(tame), problem.fresh("Bool")) if may_be_infinite else "false"
     if node.op == "avg":
@@ -68,6 +77,13 @@ def aggregate(problem: Problem, node: Expr, items: list[Item], for_witness: bool
         problem.require(at_most(ZERO, result), when=at_most(ZERO, low))
         problem.require(at_most(result, ZERO), when=at_most(high, ZERO))
         return Value(either(empty, cancelled), result)
+    added = total(choose(each.counts, _product(problem, node, each), ZERO) for each in items)
+    if node.type == "integer":
+        problem.require(equal(result, added), when=tame)
+    else:
+        exact_items = both(no(empty), within(low, EXACT), within(high, EXACT))
+        close = at_most(size(f"(- {result} {added})"), rounding(added))
+        problem.require(close, *rounds_in_order(problem, added, result), when=exact_items)
     # Among floats, a large integer may round down before it is added.
     share = real(Fraction(10**15 - 1, 10**15)) if node.type == "number" else ONE
     problem.require(equal(result, ZERO), when=empty)
@@ -78,6 +94,20 @@ def aggregate(problem: Problem, node: Expr, items: list[Item], for_witness: bool
         at_most(result, f"(* {share} {low})"), when=both(no(empty), at_most(high, ZERO))
     )
     return Value(cancelled, result)
+
+
+def _product(problem: Problem, node: Expr, item: Item) -> str:
+    """Stand in for a row's value times its weight, which is linear only beside a constant."""
+    row, summed = item.row, node.args[0]
+    if row.weight == ONE:
+        return item.term
+    if summed not in row.products:
+        product = row.products[summed] = problem.fresh("Real")
+        for mark in problem.landmarks:
+            scaled = f"(* {mark} {row.weight})"
+            problem.require(equal(at_most(mark, item.term), at_most(scaled, product)))
+            problem.require(equal(at_most(item.term, mark), at_most(product, scaled)))
+    return row.products[summed]
 
 
 def _extreme(problem: Problem, items: list[Item], least: bool) -> str:
@@ -103,19 +133,30 @@ def _distinct(problem: Problem, items: list[Item], empty: str) -> str:
     pairs = combinations(items, 2)
     varied = either(*[both(a.counts, b.counts, no(equal(a.term, b.term))) for a, b in pairs])
     problem.require(
-        at_most(ZERO, result, _count(problem, items)),
+        at_most(
+            total(choose(each, ONE, ZERO) for each in _firsts(items)),
+            result,
+            _count(problem, items),
+        ),
         equal(empty, equal(result, ZERO)),
         equal(varied, at_most(real(2), result)),
     )
     return result
 
 
+def _firsts(items: list[Item]) -> list[str]:
+    """Return, for each row, whether it counts and no row before it has its value."""
+    return [
+        both(counts, *[no(both(each.counts, equal(each.term, term))) for each in items[:at]])
+        for at, (_, counts, term) in enumerate(items)
+    ]
+
+
 def _distinct_rows(problem: Problem, node: Expr, items: list[Item]) -> str:
     """Count each value at its first row. A row's copies may also differ in a plain column."""
     column = node.args[0].args[0] if node.args[0].op == "midnight" else node.args[0]
     shares = []
-    for at, (row, counts, term) in enumerate(items):
-        repeated = either(*[both(each.counts, equal(each.term, term)) for each in items[:at]])
+    for (row, _, _), is_first in zip(items, _firsts(items), strict=True):
         share = ONE
         if row.copies and column.op == "column" and column.type != "boolean":
             if (name := column.value[1]) not in row.spread:
@@ -123,5 +164,5 @@ def _distinct_rows(problem: Problem, node: Expr, items: list[Item]) -> str:
                 problem.require(at_most("0", extra, f"(- {row.copies} 1)"))
                 problem.wish(equal(extra, "0"), Wish.ONE_COPY)
             share = f"(to_real (+ 1 {row.spread[name]}))"
-        shares.append(choose(both(counts, no(repeated)), share, ZERO))
+        shares.append(choose(is_first, share, ZERO))
     return total(shares)

@@ -34,6 +34,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 DAY = 86_400_000_000
 TAME = 10**280  # below this nothing overflows, not even a sum of every row that could exist
+EXACT = 2**53  # up to here, making an integer a float loses nothing
 _MOST_ROWS = 1e18
 _LONGEST = 999_999_999 * DAY
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
@@ -84,6 +85,15 @@ def within(term: str, limit: int) -> str:
     return at_most(real(-limit), term, real(limit))
 
 
+def rounds_in_order(problem: Problem, exact: str, rounded: str) -> list[str]:
+    """Rounding never carries a number past one that a float can hold."""
+    return [
+        either(no(at_most(*before)), at_most(*after))
+        for mark in problem.landmarks
+        for before, after in (((mark, exact), (mark, rounded)), ((exact, mark), (rounded, mark)))
+    ]
+
+
 def calculate(problem: Problem, node: Expr, left: Value, right: Value, for_witness: bool) -> Value:
     """Encode `+`, `-`, `*` or `/`."""
     op, a, b = node.op, left.term, right.term
@@ -119,6 +129,12 @@ def calculate(problem: Problem, node: Expr, left: Value, right: Value, for_witne
         either(no(at_most(exact, ZERO)), at_most(result, ZERO)),
         when=both(tame, no(null)),
     )
+    if node.type != "duration":
+        sides = zip(node.args, (a, b), strict=True)
+        lossless = [within(term, EXACT) for arg, term in sides if arg.type != "float"]
+        problem.require(
+            *rounds_in_order(problem, exact, result), when=both(tame, no(null), *lossless)
+        )
     if op == "div" and node.type != "duration":
         problem.require(within(result, 1), when=both(tame, at_most(size(a), size(b))))
     return Value(either(null, both(no(tame), problem.fresh("Bool"))), result)
@@ -133,4 +149,11 @@ def _by_signs(problem: Problem, op: str, a: str, b: str) -> str:
     problem.require(equal(alike, at_most(ZERO, result)), when=no(vanishes))
     if op == "div":
         problem.require(equal(at_most(size(a), size(b)), within(result, 1)), when=no(vanishes))
+        for mark in problem.landmarks:
+            scaled = f"(* {mark} {b})"
+            above, below = (
+                (at_most(scaled, a), at_most(mark, result)),
+                (at_most(a, scaled), at_most(result, mark)),
+            )
+            problem.require(equal(*above), equal(*below), when=no(at_most(b, ZERO)))
     return result

@@ -1,13 +1,14 @@
 """What a playbook's rules do, both as conditions to solve and as a real run to check against."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import cache
 
+from playbook_compiler.availability import conditions_to_run, known
 from playbook_compiler.proofs.tables import ASKED
 from playbook_compiler.proofs.world import Witness, World
 from playbook_runtime import InputError, RecordedEvidence
 from playbook_runtime.evidence import DEFAULT_MAX_ROWS, DEFAULT_TIMEOUT
-from playbook_runtime.expressions.tree import FALSE, TRUE, Expr, join, negate
+from playbook_runtime.expressions.tree import FALSE, Expr, join, negate
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.deep_dives import run_deep_dives
@@ -34,7 +35,7 @@ class Behaviour:
         self._defaults = {field.name: convert(field.default, field.type) for field in plan.inputs}
         self.in_world = cache(self._in_world)
         self.matches = cache(self._matches)
-        self._ran = self._ran_unasked()
+        self._ran = conditions_to_run(self.plan)
         can_ask = policy.max_additional_queries > 0 and policy.max_rounds > 1
         self._askable = {
             q.id for q in plan.queries if not q.baseline and (can_ask or q.id not in dived)
@@ -89,33 +90,7 @@ class Behaviour:
         return None if position == NO_RULE else self.plan.rules[position].label
 
     def _matches(self, position: int) -> Expr:
-        return self._known(self.plan.rules[position].condition, True, self._ran)
-
-    def _ran_unasked(self) -> dict[str, Expr]:
-        """Follow the deep dives, to find the condition under which each query runs."""
-        ran = {query.id: TRUE if query.baseline else FALSE for query in self.plan.queries}
-        trigger = self._known(self.plan.policy.dive_if or TRUE, True, ran)
-        for dive in self.plan.deep_dives:
-            going = join(
-                "and", [trigger, join("or", [self._known(c, True, ran) for c in dive.entries])]
-            )
-            for query in dive.queries:
-                exits = join("or", [self._known(each, True, ran) for each in dive.exits])
-                going = join("and", [going, join("or", [ran[query], negate(exits)])])
-                ran[query] = join("or", [ran[query], going])
-        return ran
-
-    def _known(self, node: Expr, holds: bool, ran: Mapping[str, Expr]) -> Expr:
-        """Return a two-valued condition for "`node` is known to hold", or known not to."""
-        if node.op == "not":
-            return self._known(node.args[0], not holds, ran)
-        gates = [ran[query] for query in sorted(node.reads) if ran[query] is not TRUE]
-        if gates and node.op in ("and", "or"):
-            parts = [self._known(arg, holds, ran) for arg in node.args]
-            return join("and" if (node.op == "and") == holds else "or", parts)
-        if gates and node.op == "pick":  # which never stands under a `not`
-            return Expr("pick", "boolean", (self._known(node.args[0], True, ran),), node.value)
-        return join("and", [*gates, self.in_world(node) if holds else negate(self.in_world(node))])
+        return self.in_world(known(self.plan.rules[position].condition, self._ran))
 
     def _in_world(self, node: Expr) -> Expr:
         """Spell columns as the world does, and give inputs this playbook's defaults."""
@@ -126,7 +101,7 @@ class Behaviour:
             )
         leaf = node.args[0] if node.op == "midnight" else node
         if leaf.op == "input":
-            if (default := self._defaults[leaf.value]) is None:
+            if (default := self._defaults.get(leaf.value)) is None:
                 return node
             fallback = Expr("const", node.type, value=convert(default, node.type))
             return Expr("coalesce", node.type, (node, fallback))

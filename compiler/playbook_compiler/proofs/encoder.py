@@ -20,13 +20,14 @@ from playbook_compiler.proofs.smt import (
     size,
 )
 from playbook_compiler.proofs.tables import Row, Tables
-from playbook_compiler.proofs.texts import Test
+from playbook_compiler.proofs.texts import Test, tests_of
 from playbook_compiler.proofs.world import World
-from playbook_runtime.expressions.tree import AGGREGATES, Expr, without_row
-from playbook_runtime.values import Type
+from playbook_runtime.expressions.tree import AGGREGATES, Expr, walk, without_row
+from playbook_runtime.values import NUMERIC, Type
 
 _ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _LONGEST_LIST = 300  # of texts; a longer one becomes a test of which little is known
+_MOST_LANDMARKS = 10
 _MINUS_ONE = Expr("const", "integer", value=-1)
 _NULLS: dict[Sort, Value] = {
     "Bool": Value("true", "false"), "Int": Value("true", "0"), "Real": Value("true", ZERO)
@@ -46,6 +47,9 @@ class Encoder:
 
     def require(self, goal: Expr) -> None:
         """Finish the problem of meeting `goal`."""
+        numbers = [n.value for n in walk(goal) if n.op == "const" and n.type in NUMERIC]
+        exact = dict.fromkeys([0, 1, *(each for each in numbers if float(each) == each)])
+        self.problem.landmarks = [real(each) for each in exact][:_MOST_LANDMARKS]
         self.problem.require(self._holds(goal, None))
         self._texts.finish()
 
@@ -153,7 +157,7 @@ class Encoder:
         if node.op == "is_true":
             return subject
         if node.op == "matches":
-            return self._texts.test(Test("matches", node.value), subject)
+            return either(*[self._texts.test(each, subject) for each in tests_of(node.value)])
         other = node.args[1]
         if other.op == "list":
             if other.type == "string" and len(other.value) > _LONGEST_LIST:

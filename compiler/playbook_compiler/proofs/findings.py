@@ -68,6 +68,11 @@ def report_guarantees(document: Validated[Playbook], checker: Checker, report: R
                 rule = plan.rules[answer.position]
                 outcome = f"the rule {shorten(rule.id)} gives {shorten(rule.label)}"
                 help = f"put a rule that gives {listed(labels, 'or')} above it, or narrow `when`."
+            optional = [
+                q.id for q in plan.queries if not q.baseline and q.id in answer.witness.rows
+            ]
+            if optional:
+                help = f"make sure that {listed(optional)} runs on such a case, or {help}"
             reads = [checker.conditions[path], *(rule.condition for rule in plan.rules)]
             shown = {
                 node.value if node.op == "input" else node.op

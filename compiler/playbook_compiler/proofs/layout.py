@@ -3,7 +3,7 @@
 Take any real evidence on which a goal holds. Keep a row for each "some row" that the goal needs,
 and the extreme rows of each aggregate. Whatever is true of all rows is true of those. By
 Carathéodory's theorem, `d` further rows with fractional weights can stand for all the others in
-`d` counts. So if no such small table meets the goal, no table does.
+`d` counts and sums. So if no such small table meets the goal, no table does.
 """
 
 from collections import Counter
@@ -22,7 +22,7 @@ class Layout(NamedTuple):
 
     witnesses: int  # rows that something needs to exist
     partners: int  # rows that a witness row's `in` finds
-    weighted: int  # rows that stand for the rest in counts
+    weighted: int  # rows that stand for the rest in counts and sums
 
 
 def lay_out(goal: Expr, world: World) -> dict[str, Layout]:
@@ -46,7 +46,7 @@ def lay_out(goal: Expr, world: World) -> dict[str, Layout]:
     for node in walk(*inner):
         if node.op in _QUANTIFIERS or node.op in _EXTREMES:
             witnesses[node.value] += _EXTREMES.get(node.op, 1)
-        if node.op in ("count", "count_distinct"):
+        if node.op in ("count", "count_distinct", "sum"):
             weighted[node.value] += 1
         if node.op == "in" and node.args[1].op == "values":
             if outer := node.bare - world.one_row:

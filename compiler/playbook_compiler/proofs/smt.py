@@ -31,6 +31,8 @@ class Problem:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.wishes: dict[str, Wish] = {}
+        # The goal's own numbers: where a fact holds for any constant, it is stated for these.
+        self.landmarks = [ZERO, ONE]
 
     def fresh(self, sort: Sort, *arguments: Sort) -> str:
         """Declare a constant, or a function of these arguments."""

@@ -23,6 +23,7 @@ from playbook_compiler.proofs.texts import Test, Texts
 from playbook_compiler.proofs.world import USUAL_NOW, Witness, World
 from playbook_runtime.evidence import DEFAULT_MAX_ROWS
 from playbook_runtime.expressions.operations import EARLIEST, LATEST
+from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.values import Type
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 ASKED = "asked "  # starts the name of a made-up input; no real name holds a space
 _MOST_WITNESS_ROWS = 12
+_CLOCK_YEARS = (1970, 3000)  # near the year 1, even `now - 24h` would overflow
 
 
 class Cell:
@@ -84,6 +86,7 @@ class Row:
         self.copies: str | None = None
         self.cells: dict[str, Cell] = {}
         self.spread: dict[str, str] = {}  # by column: how many copies get a value of their own
+        self.products: dict[Expr, str] = {}  # by summed value: that value times `weight`
 
 
 class Tables:
@@ -144,7 +147,8 @@ class Tables:
     def now(self) -> Value:
         if self._now is None:
             self._now = Cell(self._problem, "datetime", self._for_witness)
-            self._problem.require(no(self._now.null))
+            ends = [real(as_number(USUAL_NOW.replace(year=year))) for year in _CLOCK_YEARS]
+            self._problem.require(no(self._now.null), at_most(ends[0], self._now.term, ends[1]))
             if self._for_witness:
                 usual = equal(self._now.term, real(as_number(USUAL_NOW)))
                 self._problem.wish(usual, Wish.USUAL_SETTING)

@@ -5,6 +5,7 @@ unknown function of the number, held to facts that are true of the real test. Th
 satisfy every fact, so a proof holds for real texts.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice, permutations, product
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -54,6 +55,17 @@ class Test(NamedTuple):
             return not any(map(other.holds, self.operand))
         at_one_end = self.op == other.op and self.op in ("starts_with", "ends_with")
         return at_one_end and not (self.holds(other.operand) or other.holds(self.operand))
+
+
+def tests_of(pattern: str) -> list[Test]:
+    """Split a pattern of plain words into tests, of which one holds just when it matches."""
+    found = [re.fullmatch(r"(\^?)([\w @-]+)|([\w @-]+)\$", part) for part in pattern.split("|")]
+    plain = [
+        Test("ends_with", m[3]) if m[3] else Test("starts_with" if m[1] else "contains", m[2])
+        for m in found
+        if m
+    ]
+    return plain if len(plain) == len(found) else [Test("matches", pattern)]
 
 
 class Texts:
@@ -130,6 +142,10 @@ class Texts:
             require(result)
         if literal and test.operand.lower() != test.operand and subject in self._lowered.values():
             require(no(result))
+        if literal and test.operand.isascii() and subject in self._lowered:
+            small = Test(test.op, test.operand.lower())
+            for other, holds in self._tests.get(self._lowered[subject], {}).items():
+                require(holds, when=result if small.implies(other) else "false")
         if subject in self._lengths and (literal or self._for_witness):
             least = min(map(len, test.samples()), default=0)
             require(at_most(str(least), self._lengths[subject]), when=result)

@@ -90,6 +90,8 @@ def command(
         if always_ask and not (scripted or model):
             raise click.UsageError("--always-ask needs --model or --reply")
         audit = settings.audit if audit is None else audit
+        if session_id is not None and audit is None:
+            warn("there is no audit store, so this session is not stored; give --audit")
         trail = None if audit is None or show_prompt else services.audit(audit)
         make_runner = partial(services.runner, bundle, store, audit=trail, always_ask=always_ask)
         shared = make_runner(model)

@@ -11,7 +11,7 @@ _HEADLINES = {
     True: "These rules give the same label on all evidence.",
     None: "No change of label was found, but some could not be ruled out.",
 }
-_OTHER = "These changes may alter results too, and were not analysed:"
+_OTHER = "These changed too, and may alter more than the labels that rules give:"
 
 
 def render_differences(report: dict[str, Any], markdown: bool) -> str:

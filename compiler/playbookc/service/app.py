@@ -74,7 +74,9 @@ def create_app(desk: Desk, token: str | None) -> FastAPI:
         code = "method_not_allowed" if error.status_code == 405 else "not_found"
         route = shorten(f"{request.method} {request.scope['path']}")
         desk.metrics.refused(code)
-        response = RefusalError(code, f"there is no route {route}; see /openapi.json").response()
+        allowed = (error.headers or {}).get("Allow")
+        advice = f"use {allowed}" if allowed else "see /openapi.json"
+        response = RefusalError(code, f"there is no route {route}; {advice}").response()
         response.headers.update(error.headers or {})
         return response
 
