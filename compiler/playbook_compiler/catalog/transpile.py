@@ -1,6 +1,7 @@
 """Translates a bundle's SQL to another dialect. This can change answers, so only on request."""
 
 import re
+from collections.abc import Iterator
 
 import sqlglot
 from sqlglot import exp
@@ -38,15 +39,21 @@ def parse_with_marks(sql: Sql) -> tuple[exp.Expr, str]:
     return min(readings, key=lambda reading: len(list(reading[0].find_all(exp.Anonymous))))
 
 
+def slots_in(tree: exp.Expr) -> Iterator[tuple[exp.Column, int]]:
+    """Yield each mark in a tree from `parse_with_marks`, with the index of its slot."""
+    for column in tree.find_all(exp.Column):
+        if mark := re.fullmatch(rf"{_MARK}(\d+)_", column.name):
+            yield column, int(mark[1])
+
+
 def _transpile_query(query: Query, dialect: str) -> Query:
     if query.sql is None or query.sql.dialect == dialect:
         return query
     try:
         tree, _ = parse_with_marks(query.sql)
-        for column in list(tree.find_all(exp.Column)):
+        for column, index in list(slots_in(tree)):
             # Told nothing, translators take the clock for a date and drop its time.
-            index = re.fullmatch(rf"{_MARK}(\d+)_", column.name)
-            if index and query.sql.slots[int(index[1])].type == "datetime":
+            if query.sql.slots[index].type == "datetime":
                 column.replace(exp.cast(column.copy(), "timestamp"))
         text = tree.sql(dialect, pretty=True, unsupported_level=ErrorLevel.RAISE)
     except SqlglotError as error:

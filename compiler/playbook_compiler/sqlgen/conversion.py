@@ -1,0 +1,122 @@
+"""Converts an engine's column to a type of the language, where that is sure to be exact."""
+
+from typing import NamedTuple
+
+from playbook_compiler.sqlgen.engine import Engine, Tree
+from playbook_compiler.sqlgen.patterns import portable
+from playbook_compiler.sqlgen.ranges import (
+    AWKWARD_CAPITALS,
+    EXACT,
+    MIDDLE_TIME,
+    SMALLEST,
+    TIME_SPAN,
+    Limits,
+)
+from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.values import NUMERIC, Type
+
+_SAFE = f"_0 BETWEEN -{EXACT} AND {EXACT}"
+_FINITE = "ABS(CAST(_0 AS DOUBLE)) <= CAST('1.7976931348623157e308' AS DOUBLE)"
+_WHOLE = f"CASE WHEN {_SAFE} THEN _0 = CAST(_0 AS BIGINT) END"
+_TRUTH = "CASE WHEN _0 IN ('true', '1') THEN 1 ELSE 0 END"
+_SHORT_NUMBER = r"\A-?[0-9]{1,9}(\.[0-9]{1,6})?\z"
+_DOUBLE = "CAST(_0 AS DOUBLE)"
+# Through text, as the driver reads it: engines round decimals and 4-byte floats differently.
+_DECIMAL = "CAST(CAST(_0 AS TEXT) AS DOUBLE)"
+_DAY = 86_400_000_000
+_SQLITE_TIME = (
+    r"\A[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{6})?(Z|\+00:00)?)?\z"
+)
+
+# The value, and when it is exact: always, if a condition holds, or if the text fits a pattern.
+_WAYS: dict[tuple[str, Type], tuple[str, str | None]] = {
+    ("boolean", "boolean"): ("CASE WHEN _0 THEN 1 WHEN NOT _0 THEN 0 END", None),
+    ("integer", "boolean"): ("CAST(_0 AS BIGINT)", "_0 IN (0, 1)"),
+    ("text", "boolean"): (_TRUTH, r"\A(true|false|0|1)\z"),
+    ("integer", "integer"): ("CAST(_0 AS BIGINT)", None),
+    ("float", "integer"): ("CAST(_0 AS BIGINT)", _WHOLE),
+    ("decimal", "integer"): ("CAST(_0 AS BIGINT)", _WHOLE),
+    ("text", "integer"): ("CAST(_0 AS BIGINT)", r"\A-?[0-9]{1,18}\z"),
+    ("integer", "float"): (_DOUBLE, None),
+    ("integer", "number"): (_DOUBLE, _SAFE),
+    **{("float", kind): (_DOUBLE, _FINITE) for kind in NUMERIC - {"integer"}},
+    **{("decimal", kind): (_DECIMAL, _SAFE) for kind in NUMERIC - {"integer"}},
+    **{("text", kind): (_DOUBLE, _SHORT_NUMBER) for kind in NUMERIC - {"integer"}},
+    ("text", "string"): ("CAST(_0 AS TEXT)", None),
+    ("integer", "string"): ("CAST(_0 AS TEXT)", None),
+    # An untyped 1 does not equal an untyped '1'.
+    ("text", "any"): ("'t' || CAST(_0 AS TEXT)", None),
+    ("integer", "any"): ("'i' || CAST(_0 AS TEXT)", None),
+}  # fmt: skip
+
+
+class Converted(NamedTuple):
+    """A value, which is null where it would not be exact, and the condition for that."""
+
+    value: Tree
+    unsure: Tree | None
+
+
+def convert_column(sql: Engine, cell: Tree, kind: str, leaf: Expr, limits: Limits) -> Converted:
+    """Convert `cell`, whose type in the engine is `kind`, to the type of `leaf`."""
+    if sql.dialect == "sqlite":
+        ways = [_way(sql, cell, own, leaf.type) for own in ("integer", "float", "text")]
+        pick = "CASE TYPEOF(_0) WHEN 'integer' THEN _1 WHEN 'real' THEN _2 WHEN 'text' THEN _3 END"
+        value = sql(pick, cell, *[each for each, _ in ways])
+        exact: Tree | None = sql(pick, cell, *[x or sql("TRUE") for _, x in ways])
+    else:
+        value, exact = _way(sql, cell, kind, leaf.type)
+    if (safe := _within_limits(sql, value, leaf, limits)) is not None:
+        exact = safe if exact is None else sql("CASE WHEN _0 THEN _1 END", exact, safe)
+    if exact is None:
+        return Converted(value, None)
+    unsure = sql("_0 IS NOT NULL AND NOT COALESCE(_1, FALSE)", cell, exact)
+    return Converted(sql("CASE WHEN _0 THEN _1 END", exact, value), unsure)
+
+
+def _way(sql: Engine, cell: Tree, kind: str, to: Type) -> tuple[Tree, Tree | None]:
+    sqlite = sql.dialect == "sqlite"
+    if to in ("date", "datetime") and (
+        kind in ("date", "timestamp") or (sqlite and kind == "text")
+    ):
+        return _time(sql, cell, kind, to)
+    way = _WAYS.get((kind, to))
+    if way is None:
+        return sql.cast(sql("NULL"), to), sql("FALSE")
+    value, exact = way
+    if sqlite and kind == "text" and exact is None:
+        exact = "INSTR(_0, CHAR(0)) = 0"  # where its functions stop reading
+    if exact is not None and exact.startswith("\\A"):
+        return sql(value, cell), _fits(sql, sql.cast(cell, "string"), exact)
+    return sql(value, cell), None if exact is None else sql(exact, cell)
+
+
+def _fits(sql: Engine, text: Tree, pattern: str) -> Tree:
+    return sql.form("matches", text, sql.literal(portable(pattern, sql.dialect)))
+
+
+def _time(sql: Engine, cell: Tree, kind: str, to: Type) -> tuple[Tree, Tree | None]:
+    value, exact = sql.form("microseconds", cell), None
+    if sql.dialect == "sqlite":
+        # It would take 30 February for 2 March.
+        real = "DATE(SUBSTR(_0, 1, 19), '+0 days') = SUBSTR(_0, 1, 10) AND _0 >= '0001'"
+        exact = sql(f"_1 AND {real}", cell, _fits(sql, cell, _SQLITE_TIME))
+    elif sql.dialect != "spark":
+        exact = sql("ISFINITE(_0)", cell)
+    if to == "date" and kind != "date":
+        midnight = sql(f"_0 % {_DAY} = 0", value)
+        exact = midnight if exact is None else sql("CASE WHEN _0 THEN _1 END", exact, midnight)
+    return value, exact
+
+
+def _within_limits(sql: Engine, value: Tree, leaf: Expr, limits: Limits) -> Tree | None:
+    if leaf in limits.lowered and sql.dialect != "sqlite":
+        found = [sql.form("contains", value, sql.literal(c)) for c in AWKWARD_CAPITALS]
+        return sql("NOT _0", sql.chain("OR", found, "FALSE"))
+    if (largest := limits.largest.get(leaf)) is None:
+        return None
+    if leaf.type not in NUMERIC:
+        return sql(f"_0 BETWEEN {MIDDLE_TIME - TIME_SPAN} AND {MIDDLE_TIME + TIME_SPAN}", value)
+    if leaf.type == "integer":
+        return sql(f"_0 BETWEEN -{largest} AND {largest}", value)
+    return sql(f"_0 = 0 OR ABS(_0) BETWEEN _1 AND {largest}", value, sql.literal(SMALLEST))

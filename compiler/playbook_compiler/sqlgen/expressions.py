@@ -1,0 +1,233 @@
+"""Writes typed expressions as SQL. Each pass over a query's rows becomes a column of a group."""
+
+from dataclasses import dataclass, field
+from functools import cache, reduce
+
+from sqlglot import exp
+
+from playbook_compiler.sqlgen.engine import Engine, Tree, sql_type
+from playbook_compiler.sqlgen.patterns import portable
+from playbook_runtime.expressions.tree import AGGREGATES, OVER_ROWS, TRUE, Expr, without_row
+from playbook_runtime.values import NUMERIC, Type
+
+INPUTS, ROW = "pb_inputs", "pb_row"
+_SYMBOLS = {
+    "eq": "=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+}
+_CONDITIONS = {"test", "and", "or", "not", "pick", "any", "all"}
+_TEXT_TESTS = {
+    "starts_with": "SUBSTR(_0, 1, LENGTH(_1)) = _1",
+    "ends_with": "LENGTH(_0) >= LENGTH(_1) AND SUBSTR(_0, LENGTH(_0) - LENGTH(_1) + 1) = _1",
+}
+# A float is split at 2^-20. Both parts then add up exactly, in any order, so the total is rounded
+# once, as it is in a run. `_SPLIT_FAILS` is for values or totals too wide for that.
+_SMALL = f"CASE WHEN ABS(_0) < {2**33} THEN _0 END"
+_HIGH = f"(CAST(CAST({_SMALL} * {2**20} AS BIGINT) AS DOUBLE) / {2**20})"
+_FINE = f"((_0 - {_HIGH}) * {2**33} * {2**33})"
+_SPLIT_SUM = f"SUM({_HIGH}) + SUM(_0 - {_HIGH})"
+_SPLIT_FAILS = (
+    f"SUM(ABS(_0)) >= {2**32} OR SUM(ABS(_0 - {_HIGH})) * {2**13} >= 1"
+    f" OR MAX(CASE WHEN {_FINE} <> CAST({_FINE} AS BIGINT) THEN 1 ELSE 0 END) = 1"
+)
+
+
+@dataclass
+class Group:
+    """A table with a row for each case: one pass over a query, or else the final answer."""
+
+    name: str
+    query: str | None
+    columns: dict[object, tuple[str, Tree]] = field(default_factory=dict)
+    needs: dict[str, None] = field(default_factory=dict)  # other groups, and perhaps the inputs
+    doubts: list[Tree] = field(default_factory=list)
+
+
+class Expressions:
+    """`leaves` names the column of each leaf, in its query's rows or in the inputs."""
+
+    def __init__(self, sql: Engine, leaves: dict[Expr, str], numbers: dict[str, int]) -> None:
+        self._sql = sql
+        self._leaves = leaves
+        self._numbers = numbers
+        self._level = cache(self._level_of)
+        self.groups: dict[tuple[int, str], Group] = {}
+
+    def group(self, query: str, level: int = 0) -> Group:
+        """Return a query's group. It may use groups of lower levels only."""
+        name = f"pb_pass_{self._numbers[query]}_{level}"
+        return self.groups.setdefault((level, query), Group(name, query))
+
+    def read(self, group: Group, key: object, tree: Tree | None, reader: Group) -> Tree:
+        """Return a group's column, after adding `tree` as that column if it is new."""
+        if key not in group.columns:
+            assert tree is not None
+            group.columns[key] = f"pb_{len(group.columns)}_value", tree
+        reader.needs[group.name] = None
+        return exp.column(group.columns[key][0], group.name)
+
+    def row_count(self, query: str, reader: Group) -> Tree:
+        """Return the number of a query's rows."""
+        count = self.read(self.group(query), "rows", self._sql("COUNT(*)"), reader)
+        return self._sql("COALESCE(_0, 0)", count)
+
+    def condition(self, node: Expr, at: Group) -> Tree:
+        """Return SQL that is true or false, and never null."""
+        sql, args = self._sql, node.args
+        match node.op:
+            case "const":
+                return exp.Boolean(this=node.value)
+            case "and" | "or":
+                return sql.chain(node.op, [self.condition(arg, at) for arg in args], "NULL")
+            case "not":
+                return sql("NOT _0", self.condition(args[0], at))
+            case "test":
+                counts = [self.row_count(query, at) for query in sorted(node.bare - {at.query})]
+                parts = [*(sql("_0 > 0", count) for count in counts), self.condition(args[0], at)]
+                return sql.chain("AND", parts, "TRUE")
+            case "pick" | "any" | "all":
+                found = sql("COALESCE(_0 = 1, FALSE)", self._over_rows(node, at))
+                rest = without_row(args[0], node.value) if node.op == "pick" else None
+                if rest is None or (rest.op == "const" and not rest.value):
+                    return found
+                return sql("_0 OR _1", found, self.condition(rest, at))
+            case "is_null":
+                return sql("_0 IS NULL", self._value(args[0], at))
+        if any(arg.type == "null" for arg in args):
+            return exp.false()
+        return sql("COALESCE(_0, FALSE)", self._predicate(node, at))
+
+    def _predicate(self, node: Expr, at: Group) -> Tree:
+        sql, op, kind = self._sql, node.op, _shared_type(node.args)
+        subject, other = self._value(node.args[0], at, kind), node.args[-1]
+        if op == "is_true":
+            return sql("_0 = 1", subject)
+        if op == "matches":
+            return sql.form("matches", subject, sql.literal(portable(node.value, sql.dialect)))
+        if other.op == "list":
+            items = [self._constant(item, kind) for item in sorted(other.value)]
+            return exp.In(this=exp.Paren(this=subject), expressions=items) if items else exp.false()
+        if other.op == "values":
+            return sql.form("member", self._member(subject, kind), self._over_rows(other, at, kind))
+        operand = self._value(other, at, kind)
+        if op == "contains":
+            return sql.form(op, subject, operand)
+        return sql(_TEXT_TESTS.get(op) or f"_0 {_SYMBOLS[op]} _1", subject, operand)
+
+    def _member(self, value: Tree, kind: Type) -> Tree:
+        # Adding zero makes -0.0 the same member as 0.0.
+        return (
+            self._sql("_0 + 0", value)
+            if sql_type(kind) == "DOUBLE"
+            else self._sql.cast(value, kind)
+        )
+
+    def _constant(self, value: object, kind: Type) -> Tree:
+        as_float = isinstance(value, int) and sql_type(kind) == "DOUBLE"
+        return self._sql.literal(float(str(value)) if as_float else value)
+
+    def _value(self, node: Expr, at: Group, wanted: Type | None = None) -> Tree:
+        kind = wanted or node.type
+        if node.type == "null":
+            return self._sql.cast(exp.Null(), kind)
+        if node.op == "const":
+            return self._constant(node.value, kind)
+        tree = self._compute(node, at)
+        return tree if sql_type(kind) == sql_type(node.type) else self._sql.cast(tree, kind)
+
+    def _compute(self, node: Expr, at: Group) -> Tree:
+        sql, op = self._sql, node.op
+        if op in _CONDITIONS:
+            return sql("CASE WHEN _0 THEN 1 ELSE 0 END", self.condition(node, at))
+        if op in ("input", "now"):
+            at.needs[INPUTS] = None
+            return exp.column(self._leaves[node], INPUTS)
+        if op == "column":
+            cell, query = exp.column(self._leaves[node], ROW), node.value[0]
+            return (
+                cell
+                if query == at.query
+                else self.read(self.group(query), node, sql("MAX(_0)", cell), at)
+            )
+        if op in ("sum", "count", "count_distinct"):
+            return sql("COALESCE(_0, 0)", self._over_rows(node, at))
+        if op in AGGREGATES:
+            return self._over_rows(node, at)
+        if op == "if":
+            branches = [self._value(arg, at, node.type) for arg in node.args[1:]]
+            return sql(
+                "CASE WHEN _0 THEN _1 ELSE _2 END", self.condition(node.args[0], at), *branches
+            )
+        kind = None if op in ("length", "midnight") else node.type
+        return self._function(node, [self._value(arg, at, kind) for arg in node.args])
+
+    def _function(self, node: Expr, args: list[Tree]) -> Tree:
+        sql, op = self._sql, node.op
+
+        def strict(name: str, left: Tree, right: Tree) -> Tree:
+            guard = "CASE WHEN _0 IS NOT NULL AND _1 IS NOT NULL THEN _2 END"
+            return sql(guard, left, right, sql.form(name, left, right))
+
+        match op:
+            case "midnight":
+                return args[0]
+            case "lower":
+                return sql.form("lower", args[0])
+            case "coalesce":
+                return exp.Coalesce(this=args[0], expressions=args[1:])
+            case "least" | "greatest":
+                return reduce(lambda left, right: strict(op, left, right), args)
+            case "clamp":
+                return strict("least", strict("greatest", args[0], args[1]), args[2])
+            case "length":
+                return sql("CAST(LENGTH(_0) AS BIGINT)", args[0])
+        wide = [sql.cast(arg, node.type) for arg in args]  # a small literal has only 32 bits
+        forms = {"neg": "-_0", "abs": "ABS(_0)", "div": "_0 / NULLIF(_1, 0)"}
+        return sql(forms.get(op) or f"_0 {_SYMBOLS[op]} _1", *wide)
+
+    def _over_rows(self, node: Expr, reader: Group, kind: Type | None = None) -> Tree:
+        group = self.group(node.value, self._level(node))
+        new = None if (node, kind) in group.columns else self._aggregate(node, group, kind)
+        return self.read(group, (node, kind), new, reader)
+
+    def _aggregate(self, node: Expr, at: Group, kind: Type | None) -> Tree:
+        sql, op = self._sql, node.op
+        if op not in AGGREGATES:
+            holds = self.condition(node.args[0], at)
+            return sql(f"{'MIN' if op == 'all' else 'MAX'}(CASE WHEN _0 THEN 1 ELSE 0 END)", holds)
+        item, where = node.args
+        value = self._value(item, at, kind)
+        if where != TRUE:
+            value = sql("CASE WHEN _0 THEN _1 END", self.condition(where, at), value)
+        if op == "values":
+            return sql.form("set", self._member(value, kind or item.type))
+        if op not in ("sum", "avg"):
+            return sql(
+                "COUNT(DISTINCT _0)" if op == "count_distinct" else f"{op.upper()}(_0)", value
+            )
+        if item.type == "integer":
+            total = sql("CAST(SUM(_0) AS BIGINT)", value)
+        else:
+            total = sql(_SPLIT_SUM, value)
+            at.doubts.append(sql(_SPLIT_FAILS, value))
+        return (
+            total if op == "sum" else sql("CAST(_0 AS DOUBLE) / NULLIF(COUNT(_1), 0)", total, value)
+        )
+
+    def _level_of(self, node: Expr) -> int:
+        """Return the level of the group that computes `node`, or else the highest that it uses."""
+        inner = max(map(self._level, node.args), default=-1)
+        if node.op not in OVER_ROWS:
+            return inner
+        return max(inner, 0 if node.bare else -1) + 1
+
+
+def _shared_type(args: tuple[Expr, ...]) -> Type:
+    types = {arg.type for arg in args}
+    return "number" if len(types) > 1 and types <= NUMERIC else args[0].type

@@ -1,0 +1,117 @@
+"""Rewrites an RE2 pattern for PostgreSQL or Java, whose shorthands and anchors mean other things.
+
+Everything is spelt out as code points and plain classes. Whatever cannot be is refused.
+"""
+
+import re
+import warnings
+from importlib import import_module
+from typing import Any
+
+from playbook_compiler.sqlgen.engine import Inexpressible
+from playbook_runtime.errors import shorten
+
+_PARSER = import_module("re._parser")
+_CLASSES = {
+    "DIGIT": [(48, 57)],
+    "SPACE": [(9, 10), (12, 13), (32, 32)],
+    "WORD": [(48, 57), (65, 90), (95, 95), (97, 122)],
+}
+_WORD = "[0-9A-Z_a-z]"
+_ALSO_FOLDS = {"k": 0x212A, "s": 0x17F}  # the Kelvin sign and the long s
+_MOST_REPEATS = 255  # PostgreSQL's limit
+_Ranges = list[tuple[int, int]]
+
+
+def portable(pattern: str, dialect: str) -> str:
+    """Return a pattern that matches the same texts on `dialect`, or raise Inexpressible."""
+    if dialect in ("duckdb", "sqlite"):
+        return pattern
+    try:
+        if re.search(r"\[:\^?[a-z]+:\]|\{,", pattern):
+            raise ValueError("a POSIX class or `{,n}`")
+        readable = re.sub(r"\\.", lambda m: r"\Z" if m[0] == r"\z" else m[0], pattern)
+        with warnings.catch_warnings(action="ignore"):
+            parsed = _PARSER.parse(readable)
+        return _Writer(dialect).sequence(parsed, parsed.state.flags)
+    except (re.error, ValueError) as error:
+        what = error if not isinstance(error, re.error) else "syntax that only RE2 has"
+        raise Inexpressible(f"the pattern {shorten(pattern)} uses {what}") from None
+
+
+class _Writer:
+    def __init__(self, dialect: str) -> None:
+        self._java = dialect == "spark"
+
+    def sequence(self, items: Any, flags: int) -> str:
+        if flags & re.MULTILINE:
+            raise ValueError("the flag `m`")
+        return "".join(self._item(str(op), argument, flags) for op, argument in items)
+
+    def _item(self, op: str, argument: Any, flags: int) -> str:
+        match op:
+            case "LITERAL" | "NOT_LITERAL":
+                return self._class([(argument, argument)], op == "NOT_LITERAL", flags)
+            case "ANY":
+                return "(?:[^\\n]|\\n)" if flags & re.DOTALL else "[^\\n]"
+            case "IN":
+                ranges = [span for kind, value in argument for span in _ranges(str(kind), value)]
+                return self._class(ranges, str(argument[0][0]) == "NEGATE", flags)
+            case "BRANCH":
+                return f"(?:{'|'.join(self.sequence(each, flags) for each in argument[1])})"
+            case "SUBPATTERN":
+                _, added, removed, body = argument
+                return f"(?:{self.sequence(body, (flags | added) & ~removed)})"
+            case "MAX_REPEAT" | "MIN_REPEAT":
+                least, most, body = argument
+                endless = str(most) == "MAXREPEAT"
+                if (least if endless else most) > _MOST_REPEATS:
+                    raise ValueError(f"a repeat of more than {_MOST_REPEATS}")
+                inner = self.sequence(body, flags)
+                single = (
+                    len(body) == 1 and str(body[0][0]) != "AT" and "REPEAT" not in str(body[0][0])
+                )
+                return f"{inner if single else f'(?:{inner})'}{{{least},{'' if endless else most}}}"
+            case "AT" if "BEGINNING" in str(argument):
+                return "\\A"
+            case "AT" if "END" in str(argument):
+                return "\\z" if self._java else "\\Z"
+            case "AT" if str(argument) == "AT_BOUNDARY":
+                return f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))"
+        raise ValueError("`\\B`, or another part that engines read differently")
+
+    def _class(self, ranges: _Ranges, negated: bool, flags: int) -> str:
+        if flags & re.IGNORECASE:
+            ranges = _folded(ranges)
+        if not negated and len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
+            return self._character(ranges[0][0])
+        spelt = [self._character(a) + f"-{self._character(b)}" * (a != b) for a, b in ranges]
+        return f"[{'^' * negated}{''.join(spelt)}]"
+
+    def _character(self, code: int) -> str:
+        if code < 128 and (chr(code).isalnum() or code == 32):
+            return chr(code)
+        return f"\\x{{{code:X}}}" if self._java else f"\\U{code:08X}"
+
+
+def _ranges(kind: str, value: Any) -> _Ranges:
+    if kind == "CATEGORY":
+        spans = _CLASSES[str(value).split("_")[-1]]
+        if "NOT" not in str(value):
+            return spans
+        starts, ends = [0, *(b + 1 for _, b in spans)], [*(a - 1 for a, _ in spans), 0x10FFFF]
+        return list(zip(starts, ends, strict=True))
+    return [] if kind == "NEGATE" else [value if kind == "RANGE" else (value, value)]
+
+
+def _folded(ranges: _Ranges) -> _Ranges:
+    added = set()
+    for low, high in ranges:
+        if high > 127 and (
+            high - low > 64
+            or any(chr(c).swapcase() != chr(c) for c in range(max(low, 128), high + 1))
+        ):
+            raise ValueError("`(?i)` with letters or classes beyond ASCII")
+        for letter in filter(str.isalpha, map(chr, range(low, min(high, 127) + 1))):
+            added |= {ord(letter.swapcase()), _ALSO_FOLDS.get(letter.lower(), ord(letter))}
+    return ranges + [(c, c) for c in sorted(added) if not any(a <= c <= b for a, b in ranges)]

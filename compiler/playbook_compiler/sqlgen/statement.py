@@ -1,0 +1,174 @@
+"""Assembles the statement:
+
+cases -> each query's rows, for all cases -> passes over those rows -> a row for each case
+"""
+
+from collections.abc import Callable, Mapping
+
+from sqlglot import exp
+
+from playbook_compiler.availability import conditions_to_run, known
+from playbook_compiler.sqlgen.conversion import convert_column
+from playbook_compiler.sqlgen.engine import Engine, Inexpressible, Tree
+from playbook_compiler.sqlgen.expressions import INPUTS, ROW, Expressions, Group
+from playbook_compiler.sqlgen.queries import CASE, KEY, NOW, Cases, for_all_cases
+from playbook_compiler.sqlgen.ranges import find_limits
+from playbook_runtime.evidence import DEFAULT_MAX_ROWS
+from playbook_runtime.expressions.tree import FALSE, Expr, walk
+from playbook_runtime.plan import Plan, Query
+from playbook_runtime.values import Type
+
+# By query and column, in small letters: the column's type in the engine.
+Kinds = Mapping[str, Mapping[str, str]]
+USUAL_KINDS: dict[Type, str] = {
+    "boolean": "boolean", "integer": "integer", "float": "float", "number": "decimal",
+    "string": "text", "any": "text", "date": "date", "datetime": "timestamp",
+}  # fmt: skip
+_UNSURE = "pb_unsure"
+_FLAG = "CASE WHEN _0 THEN 1 ELSE 0 END"
+
+
+def queries_needed(plan: Plan) -> list[Query]:
+    """Return the queries that can run with no model, and that a rule or a deep dive reads."""
+    ran = conditions_to_run(plan)
+    conditions = [rule.condition for rule in plan.rules] + [plan.policy.dive_if or FALSE]
+    conditions += [each for dive in plan.deep_dives for each in dive.entries + dive.exits]
+    read = frozenset().union(*[each.reads for each in conditions])
+    return [query for query in plan.queries if query.id in read and ran[query.id] != FALSE]
+
+
+def backtest_sql(
+    plan: Plan, dialect: str, cases: str, kinds: Kinds, max_rows: int = DEFAULT_MAX_ROWS
+) -> str:
+    """Return a statement that gives `pb_key`, `pb_hits` and `pb_unsure` for each case.
+
+    `cases` names a table of valid cases: `pb_key`, `pb_now`, and `pb_input_N` for each input.
+    `pb_hits` is the position of each rule that matches, with a comma after it.
+    """
+    statement = Statement(plan, Engine(dialect), cases, kinds, max_rows)
+    sql = statement.sql
+    hits = [
+        sql(f"CASE WHEN _0 THEN '{position},' ELSE '' END", matches)
+        for position, matches in enumerate(statement.matches)
+    ]
+    columns = {"pb_hits": sql.chain("||", hits, "''"), _UNSURE: sql(_FLAG, statement.unsure)}
+    return statement.select(columns).sql(dialect, copy=False)
+
+
+class Statement:
+    """`matches` and `unsure` are conditions on one case, for use in `select`."""
+
+    def __init__(self, plan: Plan, sql: Engine, cases: str, kinds: Kinds, max_rows: int) -> None:
+        self.sql = sql
+        self._plan = plan
+        self._kinds = kinds
+        self._cases = Cases(
+            cases, {f.parameter: f"pb_input_{at}" for at, f in enumerate(plan.inputs)}
+        )
+        self._queries = queries_needed(plan)
+        ran = conditions_to_run(plan)
+        conditions = [known(rule.condition, ran) for rule in plan.rules]
+        roots = [*conditions, *ran.values()]
+        self._limits = find_limits(roots, max_rows)
+        leaves = [node for node in walk(*roots) if node.op in ("column", "input", "now")]
+        self._leaves = {leaf: f"pb_{index}_cell" for index, leaf in enumerate(leaves)}
+        self._numbers = {query.id: index for index, query in enumerate(plan.queries)}
+        self._expressions = expressions = Expressions(sql, self._leaves, self._numbers)
+        self._answer = answer = Group("", None)
+
+        self.matches = [
+            self._in_rule(rule.id, each) for rule, each in zip(plan.rules, conditions, strict=True)
+        ]
+        doubts = [sql(f"{INPUTS}.{_UNSURE} = 1")]
+        for query in self._queries:
+            flag = expressions.read(
+                expressions.group(query.id), "unsure", sql(f"MAX({ROW}.{_UNSURE})"), answer
+            )
+            most = 1 if query.one_row else max_rows
+            failed = sql(
+                f"COALESCE(_0, 0) = 1 OR _1 > {most}", flag, expressions.row_count(query.id, answer)
+            )
+            doubts.append(sql("_0 AND _1", expressions.condition(ran[query.id], answer), failed))
+        if plan.policy.max_queries is not None and plan.deep_dives:
+            runs = [sql(_FLAG, expressions.condition(each, answer)) for each in ran.values()]
+            doubts.append(sql(f"_0 > {plan.policy.max_queries}", sql.chain("+", runs, "0")))
+        for group in expressions.groups.values():
+            if group.doubts:
+                flag = expressions.read(
+                    group, "doubts", sql(_FLAG, sql.chain("OR", group.doubts, "")), answer
+                )
+                doubts.append(sql("COALESCE(_0, 0) = 1", flag))
+        self.unsure = sql.chain("OR", doubts, "FALSE")
+
+    def select(self, columns: dict[str, Tree], *first: tuple[str, exp.Query]) -> exp.Select:
+        """Return the whole statement, with these named tables before its own."""
+        tables: list[tuple[str, exp.Query]] = [*first, (INPUTS, self._inputs())]
+        tables += [(self._rows_name(query.id), self._rows(query)) for query in self._queries]
+        for _, group in sorted(self._expressions.groups.items()):
+            assert group.query is not None
+            source = exp.to_table(self._rows_name(group.query)).as_(ROW)
+            passed = _select(ROW, source, dict(group.columns.values()), group)
+            tables.append((group.name, passed.group_by(exp.column(KEY, ROW), copy=False)))
+        self._answer.needs.pop(INPUTS, None)
+        statement = _select(INPUTS, exp.to_table(INPUTS), columns, self._answer)
+        for name, table in tables:
+            statement.with_(name, table, copy=False)
+        return statement
+
+    def _in_rule(self, rule_id: str, condition: Expr) -> Tree:
+        try:
+            return self._expressions.condition(condition, self._answer)
+        except Inexpressible as error:
+            raise Inexpressible(
+                f"on {self.sql.dialect}, in the rule `{rule_id}`: {error}"
+            ) from None
+
+    def _rows_name(self, query_id: str) -> str:
+        return f"pb_rows_{self._numbers[query_id]}"
+
+    def _converted(self, cells: list[tuple[Expr, Tree, str]]) -> dict[str, Tree]:
+        """Return the leaves that are read, and a flag. Unread columns can fail a query too."""
+        values: dict[str, Tree] = {}
+        doubts = []
+        for leaf, cell, kind in cells:
+            if leaf in self._leaves or (leaf.op == "column" and leaf.type != "any"):
+                value, unsure = convert_column(self.sql, cell, kind, leaf, self._limits)
+                values |= {self._leaves[leaf]: value} if leaf in self._leaves else {}
+                doubts += [] if unsure is None else [unsure]
+        return values | {_UNSURE: self.sql(_FLAG, self.sql.chain("OR", doubts, "FALSE"))}
+
+    def _inputs(self) -> exp.Select:
+        cells: list[tuple[Expr, Tree, str]] = [
+            (Expr("now", "datetime"), exp.column(NOW, CASE), "timestamp")
+        ]
+        for field in self._plan.inputs:
+            cell = exp.column(self._cases.columns[field.parameter], CASE)
+            cells.append(
+                (Expr("input", field.type, value=field.name), cell, USUAL_KINDS[field.type])
+            )
+        return _select(CASE, self._cases.table(), self._converted(cells), Group("", None))
+
+    def _rows(self, query: Query) -> exp.Select:
+        kinds = self._kinds.get(query.id, {})
+
+        def project(cell: Callable[[str], Tree]) -> dict[str, Tree]:
+            return self._converted(
+                [
+                    (
+                        Expr("column", kind, value=(query.id, name)),
+                        cell(name),
+                        kinds.get(name.lower(), "other"),
+                    )
+                    for name, kind in query.columns
+                ]
+            )
+
+        return for_all_cases(self.sql, query, self._cases, project)
+
+
+def _select(alias: str, source: Tree, columns: dict[str, Tree], group: Group) -> exp.Select:
+    named = [exp.alias_(value, name, copy=False) for name, value in columns.items()]
+    select = exp.select(exp.column(KEY, alias), *named, copy=False).from_(source, copy=False)
+    for name in group.needs:
+        select.join(name, on=f"{name}.{KEY} = {alias}.{KEY}", join_type="left", copy=False)
+    return select

@@ -1,0 +1,124 @@
+"""The statement for use on its own, over a table with a column for each input and for `now`."""
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from playbook_compiler.sqlgen.engine import Engine, Inexpressible, Tree
+from playbook_compiler.sqlgen.patterns import portable
+from playbook_compiler.sqlgen.queries import KEY, NOW
+from playbook_compiler.sqlgen.statement import USUAL_KINDS, Statement
+from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.evidence import DEFAULT_MAX_ROWS
+from playbook_runtime.plan import InputField, Plan
+from playbook_runtime.values import Type, convert
+
+_SQL_TYPES: dict[Type, str] = {
+    "string": "TEXT", "integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN",
+    "date": "DATE", "datetime": "TIMESTAMP",
+}  # fmt: skip
+
+
+def warehouse_sql(plan: Plan, dialect: str, table: str = "cases") -> str:
+    """Return a statement that gives each case with `hard_rule_triggered`, `label` and `status`.
+
+    It takes columns to have their declared types. An `unsure` or `refused` case has no label.
+    """
+    sql = Engine(dialect)
+    try:
+        source = exp.to_table(table, dialect=dialect)
+    except SqlglotError:
+        raise PlaybookError(f"{shorten(table)} is not the name of a table") from None
+    names = {f"pb_input_{at}": field.name for at, field in enumerate(plan.inputs)} | {NOW: "now"}
+    typed = {f"pb_input_{at}": _given(sql, field) for at, field in enumerate(plan.inputs)}
+    typed[NOW] = sql(
+        "COALESCE(_0, CURRENT_TIMESTAMP)", _typed(sql, exp.column("now", "pb_source"), "datetime")
+    )
+    given = exp.select(*[exp.alias_(v, k) for k, v in typed.items()]).from_(source.as_("pb_source"))
+    # Equal cases share a key, so it is the same however often an engine works it out.
+    order = exp.Order(expressions=[exp.Ordered(this=exp.column(name)) for name in typed])
+    key = exp.Window(this=exp.Anonymous(this="DENSE_RANK"), order=order)
+    faults = [
+        fault for at, f in enumerate(plan.inputs) for fault in _faults(sql, f, f"pb_input_{at}")
+    ]
+    refused = sql("CASE WHEN _0 THEN 1 ELSE 0 END", sql.chain("OR", faults, "FALSE"))
+    keyed = exp.select("*", exp.alias_(key, KEY), exp.alias_(refused, "pb_refused")).from_(
+        given.subquery("pb_typed")
+    )
+    valid = exp.select("*").distinct().from_("pb_given").where("pb_refused = 0")
+
+    kinds = {
+        q.id: {c.name.lower(): USUAL_KINDS.get(c.type, "other") for c in q.columns}
+        for q in plan.queries
+    }
+    statement = Statement(plan, sql, "pb_cases", kinds, DEFAULT_MAX_ROWS)
+    first = exp.Case(
+        ifs=[exp.If(this=statement.unsure, true=exp.Literal.number(-2))],
+        default=exp.Literal.number(-1),
+    )
+    for position, matches in enumerate(statement.matches):
+        first.append("ifs", exp.If(this=matches, true=exp.Literal.number(position)))
+    decided = statement.select({"pb_first": first}, ("pb_given", keyed), ("pb_cases", valid))
+
+    outputs = {name: exp.column(column, "pb_given") for column, name in names.items()}
+    rule_ids = {position: rule.id for position, rule in enumerate(plan.rules)}
+    labels = {-1: plan.default_label} | {
+        position: rule.label for position, rule in enumerate(plan.rules)
+    }
+    status = (
+        "CASE WHEN pb_first IS NULL THEN 'refused' WHEN pb_first = -2 THEN 'unsure' "
+        "WHEN pb_first = -1 THEN 'model' ELSE 'rule' END"
+    )
+    answers = {
+        "hard_rule_triggered": _lookup(sql, rule_ids),
+        "label": _lookup(sql, labels),
+        "status": sql(status),
+    }
+    result = exp.select(
+        *[exp.alias_(value, name, quoted=True) for name, value in (outputs | answers).items()]
+    )
+    result.set("with_", decided.args.pop("with_"))
+    result = result.with_("pb_decided", decided, copy=False).from_("pb_given", copy=False)
+    result.join("pb_decided", on=f"pb_decided.{KEY} = pb_given.{KEY}", join_type="left", copy=False)
+    return result.sql(dialect, pretty=True, copy=False)
+
+
+def _typed(sql: Engine, value: Tree, kind: Type) -> Tree:
+    if sql.dialect == "sqlite" and kind in ("date", "datetime"):
+        return sql(f"{kind.upper()}(_0)", value)
+    zoned = kind == "datetime" and sql.dialect == "postgres"
+    return sql(f"CAST(_0 AS {'TIMESTAMPTZ' if zoned else _SQL_TYPES[kind]})", value)
+
+
+def _given(sql: Engine, field: InputField) -> Tree:
+    value = _typed(sql, exp.column(field.name, "pb_source"), field.type)
+    if field.default is None:
+        return value
+    default = convert(field.default, field.type)
+    if field.type in ("date", "datetime"):
+        default = str(default).removesuffix("+00:00")
+    return sql("COALESCE(_0, _1)", value, _typed(sql, sql.literal(default), field.type))
+
+
+def _faults(sql: Engine, field: InputField, column: str) -> list[Tree]:
+    faults = [sql(f"{column} IS NULL")] if field.required else []
+    if field.pattern is not None:
+        if field.type not in ("string", "integer"):
+            raise Inexpressible(
+                f"engines spell the input `{field.name}` differently for its pattern"
+            )
+        pattern = sql.literal(portable(rf"\A(?:{field.pattern})\z", sql.dialect))
+        faults.append(
+            sql("NOT _0", sql.form("matches", sql.cast(exp.column(column), "string"), pattern))
+        )
+    return faults
+
+
+def _lookup(sql: Engine, texts: dict[int, str]) -> Tree:
+    choices = [
+        exp.If(this=exp.Literal.number(at), true=sql.literal(text)) for at, text in texts.items()
+    ]
+    return (
+        exp.Case(this=exp.column("pb_first"), ifs=choices)
+        if choices
+        else sql.cast(exp.Null(), "string")
+    )
