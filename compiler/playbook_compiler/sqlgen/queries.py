@@ -68,6 +68,8 @@ def for_all_cases(sql: Engine, query: Query, cases: Cases, project: Projection) 
         return kept.from_(rows.subquery("pb_row", copy=False), copy=False)
     if sql.dialect == "sqlite":
         return _packed(sql, tree, cases, project(cell))
+    if sql.dialect == "spark":
+        _inline_named_tables(tree, query)
     lateral = exp.Lateral(
         this=exp.Subquery(this=tree), alias=exp.TableAlias(this=exp.to_identifier("pb_row"))
     )
@@ -212,6 +214,22 @@ def _totals(
         )
         .join(nothing.subquery("pb_none", copy=False), join_type="cross", copy=False)
     )
+
+
+def _inline_named_tables(tree: exp.Query, query: Query) -> None:
+    """Spark's SQL wants WITH at the top of a statement, where it could not see the case."""
+    for clause in reversed(list(tree.find_all(exp.With))):
+        if clause.args.get("recursive"):
+            raise Inexpressible(f"`{query.id}` is recursive, which Spark cannot do for each case")
+        owner = clause.parent
+        while owner is not None and clause.expressions:
+            named = clause.expressions[0].pop()
+            for table in list(owner.find_all(exp.Table)):
+                if table.name.lower() == named.alias.lower() and not table.db:
+                    alias = exp.TableAlias(this=exp.to_identifier(table.alias_or_name))
+                    alias.set("columns", named.args["alias"].copy().columns)
+                    table.replace(exp.Subquery(this=named.this.copy(), alias=alias))
+        clause.pop()
 
 
 def _packed(sql: Engine, tree: exp.Query, cases: Cases, values: dict[str, Tree]) -> exp.Select:
