@@ -1,9 +1,14 @@
 import importlib.util
 import os
+import shutil
 
 import pytest
 
 from postgres_server import PostgresServer, find_binaries
+
+
+def give_up(reason):
+    (pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
@@ -11,7 +16,6 @@ def postgres_server():
     """A running server. Each pytest-xdist worker has its own, so a test may restart it."""
     binaries = find_binaries()
     if binaries is None or importlib.util.find_spec("psycopg") is None:
-        give_up = pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip
         give_up("needs PostgreSQL's server programs and the `postgres` extra")
     server = PostgresServer(binaries)
     try:
@@ -19,3 +23,15 @@ def postgres_server():
         yield server
     finally:
         server.destroy()
+
+
+@pytest.fixture(scope="session")
+def spark():
+    """A local session. Each worker that asks starts a JVM, so keep such tests few and large."""
+    if importlib.util.find_spec("pyspark") is None or shutil.which("java") is None:
+        give_up("needs Java and the `spark` extra")
+    from playbookc.backtest.engines.spark_session import start_session
+
+    session = start_session("local[2]")
+    yield session
+    session.stop()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
@@ -74,23 +75,34 @@ def _read(
     declared = {each.name for each in inputs}
 
     def start(columns: Iterable[str]) -> None:
-        ignored = _match(list(columns), inputs, targets)
+        ignored = match_columns(list(columns), inputs, targets)
         if ignored and on_ignored:
             on_ignored(ignored)
 
-    try:
-        if os.path.isdir(path):
-            raise ValueError("is a folder; give one file of cases")
-        os.stat(path)
-        kind = delimited.format_of(path)
-        if kind is None:
-            raise ValueError(f"has an unknown ending; use one of {delimited.ENDINGS}")
-        rows = {"csv": _csv_rows, "jsonl": _jsonl_rows, "parquet": _parquet_rows}[kind]
-        for line, cells, problem in rows(path, start):
+    with blaming(path):
+        for line, cells, problem in read_rows(path, start):
             if problem:
                 yield Case(line, problem=f"the row {problem}")
             else:
-                yield _case(line, cells, targets, declared)
+                yield make_case(line, cells, targets, declared)
+
+
+def read_rows(path: StrPath, start: _Start) -> Iterator[_Row]:
+    """Stream a file's rows as they are. `start` is given the column names first."""
+    if os.path.isdir(path):
+        raise ValueError("is a folder; give one file of cases")
+    os.stat(path)
+    kind = delimited.format_of(path)
+    if kind is None:
+        raise ValueError(f"has an unknown ending; use one of {delimited.ENDINGS}")
+    return {"csv": _csv_rows, "jsonl": _jsonl_rows, "parquet": _parquet_rows}[kind](path, start)
+
+
+@contextmanager
+def blaming(path: StrPath) -> Iterator[None]:
+    """Turn a fault in reading cases into a CasesError that names their source."""
+    try:
+        yield
     except OSError as error:
         raise CasesError(f"`{path}`: {str(error.strerror).lower()}") from None
     except ValueError as error:
@@ -134,9 +146,10 @@ def _parquet_rows(path: StrPath, start: _Start) -> Iterator[_Row]:
             yield number, zip(names, row, strict=True), None
 
 
-def _case(
+def make_case(
     line: int, cells: Iterable[tuple[str, Any]], targets: dict[str, str], declared: set[str]
 ) -> Case:
+    """Return the case in one row, given the name that each column supplies."""
     values = {}
     for column, value in cells:
         name = targets.get(column)
@@ -156,7 +169,9 @@ def _case(
     return Case(line, inputs, now, label and label.strip())
 
 
-def _match(columns: list[str], inputs: Sequence[InputField], targets: dict[str, str]) -> list[str]:
+def match_columns(
+    columns: list[str], inputs: Sequence[InputField], targets: dict[str, str]
+) -> list[str]:
     """Fill `targets` with the name that each column supplies, and return the other columns."""
     names = [*_EXTRAS, *(each.name for each in inputs)]
     folded = {name.lower(): name for name in names}

@@ -8,13 +8,12 @@ import click
 
 from playbook_runtime.errors import visible
 from playbook_runtime.expressions.describe import literal
-from playbook_runtime.plan import Query
+from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.stores.binding import DIALECTS, bind
-from playbook_runtime.stores.opening import dialect_of
 from playbook_runtime.values import to_json
 from playbookc.cli import options
-from playbookc.cli.output import show_json
+from playbookc.cli.output import show_json, warn
 from playbookc.services import for_dialect
 from playbookc.settings import load_settings
 from playbookc.workspace import load_playbook
@@ -28,7 +27,11 @@ class _NotGiven(str):
 @click.argument("playbook", type=options.PATH)
 @options.input_option
 @options.database_option
-@click.option("--dialect", type=click.Choice(DIALECTS), help="The engine, if there is no --db.")
+@click.option(
+    "--dialect", type=click.Choice([*DIALECTS, "spark"]), help="The engine, if there is no --db."
+)
+@click.option("--backtest", is_flag=True, help="Show one statement that decides a table of cases.")
+@click.option("--cases", metavar="TABLE", help="That table's name, if it is not `cases`.")
 @options.now_option
 @options.transpile_option
 @options.format_option()
@@ -37,18 +40,29 @@ def command(
     pairs: tuple[str, ...],
     database: str | None,
     dialect: str | None,
+    backtest: bool,
+    cases: str | None,
     now: datetime | None,
     transpile: bool,
     output: str,
 ) -> None:
     """Show each query as the driver will get it, with its bindings. Nothing is run."""
+    options.refuse_both(("--backtest", backtest), ("--input", pairs))
+    options.refuse_both(("--backtest", backtest), ("--now", now))
     settings, bundle = load_settings(playbook), load_playbook(playbook)
     if dialect is None and (database := database or settings.database):
-        dialect = dialect_of(database)
+        from playbookc.backtest.engines import engine_dialect
+
+        dialect = engine_dialect(database)
     named = [query.sql.dialect for query in bundle.plan.queries if query.sql]
     dialect = dialect or next((name for name in named if name in DIALECTS), "duckdb")
     assert dialect is not None
+    if not backtest and (cases or dialect == "spark"):
+        raise click.UsageError(f"{'--cases' if cases else 'the dialect spark'} needs --backtest")
     plan = for_dialect(bundle, dialect, transpile).plan
+    if backtest:
+        _show_backtest(plan, dialect, cases or "cases", output)
+        return
     given = options.parse_inputs(pairs, plan)
     parameters = {
         field.parameter: _NotGiven(field.name)
@@ -68,6 +82,19 @@ def command(
             value = f"the input {absent}" if absent else literal(binding["value"])
             click.echo(visible(f"-- {'?' if dialect == 'sqlite' else '$'}{number} = {value}"))
         click.echo("-- no SQL in the catalog\n" if query["sql"] is None else f"{query['sql']};\n")
+
+
+def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
+    from playbook_compiler.sqlgen import warehouse_sql
+    from playbookc.backtest.summary import future_warnings
+
+    statement = warehouse_sql(plan, dialect, table)
+    for warning in future_warnings(plan):
+        warn(warning)
+    if output == "json":
+        show_json({"dialect": dialect, "sql": statement})
+    else:
+        click.echo(f"{statement.rstrip().removesuffix(';')};")
 
 
 def _describe(

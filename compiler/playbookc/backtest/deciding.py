@@ -1,0 +1,92 @@
+"""Decides one playbook's cases: by the statement where it can vouch, and else by the runtime."""
+
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import NamedTuple
+
+from playbook_runtime.errors import PlaybookError
+from playbookc.backtest.engines import Engine
+from playbookc.backtest.percase import Ruling, decide_each
+from playbookc.backtest.selfcheck import choose_sample, compare
+from playbookc.backtest.staging import Cases
+from playbookc.backtest.statement import OFFER, run_statement, write_statement
+
+# Told what is under way and, if it can be counted, how much of how many is done.
+Progress = Callable[[str, int, int | None], None]
+
+
+class Decided(NamedTuple):
+    """`table` has `pb_key`, `hits`, `rule`, `label`, `status`, `problem` and `expected`."""
+
+    cases: Cases
+    table: str
+    by_runtime: int
+    checked: int
+    statement_seconds: float | None
+
+
+def decide_all(
+    engine: Engine, cases: Cases, per_case: bool, sample: int, max_rows: int, progress: Progress
+) -> Decided:
+    """Return the outcome of every case, or raise Disagreement."""
+    ledger, seconds, checked = cases.ledger, None, 0
+
+    def each(step: str, keys: str) -> Iterator[Ruling]:
+        [(total,)] = ledger.run(f"SELECT count(*) FROM ({keys})")
+        for done, ruling in enumerate(decide_each(engine, cases, keys, max_rows) if total else ()):
+            progress(step, done + 1, total)
+            yield ruling
+
+    answers = ledger.name("answers")
+    ledger.run(f"CREATE TABLE {answers} (pb_key BIGINT, hits VARCHAR, by_runtime BOOLEAN)")
+    progress(f"Running `{cases.plan.id}` on {engine.dialect}", 0, None)
+    if not per_case and (sql := write_statement(engine, cases, max_rows)):
+        started = perf_counter()
+        rows = run_statement(engine, cases, sql)
+        seconds = perf_counter() - started
+        columns = "pb_key, coalesce(pb_hits, ''), pb_unsure IS DISTINCT FROM 0"
+        ledger.run(f"INSERT INTO {answers} SELECT {columns} FROM {rows}")
+        _require_one_row_each(cases, answers)
+        if sample:
+            chosen = choose_sample(cases, answers, sample)
+            checked = compare(cases, chosen, each("Checking", f"SELECT pb_key FROM {chosen}"))
+    rest = (
+        f"SELECT pb_key FROM {cases.table} "
+        f"ANTI JOIN (FROM {answers} WHERE NOT by_runtime) USING (pb_key) WHERE problem IS NULL"
+    )
+    rulings = ledger.source(
+        {"pb_key": "BIGINT", "hits": "VARCHAR", "problem": "VARCHAR"}, each("Deciding", rest)
+    )
+    [(by_runtime,)] = ledger.run(f"SELECT count(*) FROM {rulings}")
+    return Decided(cases, _settle(cases, answers, rulings), by_runtime, checked, seconds)
+
+
+def _require_one_row_each(cases: Cases, answers: str) -> None:
+    tally = "SELECT count(*), sum(hash(pb_key))"
+    if cases.ledger.run(f"{tally} FROM {answers}") != cases.ledger.run(f"{tally} {cases.for_sql}"):
+        raise PlaybookError(f"the statement did not return one row for each case; {OFFER}")
+
+
+def _settle(cases: Cases, answers: str, rulings: str) -> str:
+    plan, table = cases.plan, cases.ledger.name("outcomes")
+    cases.ledger.run(
+        f"""
+        CREATE TABLE {table} AS
+        SELECT pb_key, coalesce(a.hits, '') AS hits, ($1::VARCHAR[])[first] AS rule,
+            CASE WHEN c.problem IS NULL THEN coalesce(($2::VARCHAR[])[first], $3) END AS label,
+            CASE WHEN c.problem IS NOT NULL THEN 'refused'
+                WHEN a.problem IS NOT NULL THEN 'undecided'
+                WHEN first IS NULL THEN 'model' ELSE 'rule' END AS status,
+            coalesce(c.problem, a.problem) AS problem, expected
+        FROM {cases.table} AS c LEFT JOIN (
+            SELECT *, TRY_CAST(split_part(hits, ',', 1) AS INTEGER) + 1 AS first
+            FROM (FROM {rulings} UNION ALL
+                SELECT pb_key, hits, NULL FROM {answers} WHERE NOT by_runtime)
+        ) AS a USING (pb_key)
+        """,
+        [rule.id for rule in plan.rules],
+        [rule.label for rule in plan.rules],
+        plan.default_label,
+    )
+    cases.ledger.run(f"DROP TABLE {answers}")
+    return table

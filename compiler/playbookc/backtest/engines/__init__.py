@@ -1,0 +1,46 @@
+"""The engines that a backtest runs on. Each imports its driver only when it is used."""
+
+import os
+import re
+
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.files import StrPath
+from playbook_runtime.stores.opening import dialect_of
+from playbookc.backtest.engines.base import Engine
+
+__all__ = ["Engine", "engine_dialect", "open_engine"]
+
+_SPARK = re.compile(r"(spark|sc)://|local\[", re.IGNORECASE)
+
+
+def engine_dialect(location: StrPath, engine: str | None = None) -> str:
+    """Return the dialect that a location is queried in, without connecting."""
+    text = os.fspath(location)
+    dialect = "spark" if _SPARK.match(text) else dialect_of(text)
+    if engine == "spark" and os.path.isdir(text):
+        return "spark"
+    if engine not in (None, dialect):
+        raise PlaybookError(f"--db names a {dialect} database, which {engine} cannot query")
+    return dialect
+
+
+def open_engine(location: StrPath, engine: str | None = None) -> Engine:
+    """Open whatever `open_evidence` takes, or Spark. `engine="spark"` puts a folder on Spark."""
+    text = os.fspath(location)
+    dialect = engine_dialect(text, engine)
+    if dialect == "spark":
+        from playbookc.backtest.engines.spark import SparkEngine
+
+        return SparkEngine.open(text)
+    if dialect == "postgres":
+        from playbookc.backtest.engines.postgres import PostgresEngine
+
+        return PostgresEngine(text)
+    path = re.sub(r"(?i)^(duckdb|sqlite):///", "", text)
+    if dialect == "sqlite":
+        from playbookc.backtest.engines.sqlite import SqliteEngine
+
+        return SqliteEngine(path)
+    from playbookc.backtest.engines.duckdb import DuckDbEngine
+
+    return DuckDbEngine(path)

@@ -1,0 +1,130 @@
+"""Backtests on a DuckDB file, or on a folder of data files."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import duckdb
+
+from playbook_runtime.evidence import EvidenceRequest
+from playbook_runtime.stores.binding import bind
+from playbook_runtime.stores.duckdb import DuckDbStore
+from playbook_runtime.stores.folder import parquet_source
+from playbook_runtime.stores.lexing import mask, quote_name, quote_text
+from playbookc.backtest.engines.base import CASES, Engine
+from playbookc.backtest.ledger import Ledger
+from playbookc.backtest.staging import Cases
+
+_KINDS = {
+    "boolean": "BOOLEAN",
+    "integer": "U?(TINYINT|SMALLINT|INTEGER)|BIGINT",
+    "float": "DOUBLE|FLOAT",
+    "decimal": r"DECIMAL\([\d, ]+\)|U?HUGEINT|UBIGINT",
+    "text": r"VARCHAR|UUID|ENUM\(.*\)",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP(_S|_MS|_NS| WITH TIME ZONE)?",
+    "null": '"?NULL"?',
+}
+
+
+class _Store(DuckDbStore):
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        return self._root.cursor().execute(f"USE {quote_name(self._catalog)}.main")
+
+
+class DuckDbEngine(Engine):
+    """Shares its database with the evidence store, and so is as shut off from files as that is."""
+
+    dialect = "duckdb"
+    errors = (duckdb.Error,)
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        store = _Store(path)
+        self.store, self._connection = store, store.cursor()
+        # Its own spill folder is the only one that the database may still read and write.
+        [(self._folder,)] = self._run("SELECT current_setting('temp_directory')")
+        self.callback(shutil.rmtree, self._folder, ignore_errors=True)
+        self.enter_context(store)
+        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+
+    def export(self, table: Sequence[str], ledger: Ledger) -> str:
+        return self._copy(f"FROM {'.'.join(map(quote_name, table))}", ledger)
+
+    def describe(self, request: EvidenceRequest) -> dict[str, str]:
+        text, values = self._bind(request)
+        return {
+            name.lower(): next((k for k, p in _KINDS.items() if re.fullmatch(p, type)), "other")
+            for name, type, *_ in self._run(f"DESCRIBE {text}", values)
+        }
+
+    def set_aside(self, cases: Cases, request: EvidenceRequest) -> None:
+        """DuckDB casts text to the type beside it: `007` would find 7, and `x` fail every case."""
+        columns = {
+            field.parameter: f"pb_input_{index}"
+            for index, field in enumerate(cases.plan.inputs)
+            if field.type == "string"
+        }
+        for column, kind in self._casts(request, columns):
+            cast = f"TRY_CAST({column} AS {kind})"
+            faithful = f"{cast}::VARCHAR = {column}" if "INT" in kind else f"{cast} IS NOT NULL"
+            cases.ledger.run(
+                f"UPDATE {cases.table} SET alone = true "
+                f"WHERE {column} IS NOT NULL AND ({faithful}) IS NOT TRUE"
+            )
+
+    @contextmanager
+    def holding(self, cases: Cases) -> Iterator[None]:
+        path = cases.ledger.export(cases.select(), os.path.join(self._folder, "cases.parquet"))
+        self._run(f"CREATE OR REPLACE TEMP TABLE {CASES} AS FROM {parquet_source(path)}")
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):
+                self._run(f"DROP TABLE {CASES}")
+
+    def answer(self, sql: str, ledger: Ledger) -> str:
+        return parquet_source(self._copy(sql, ledger))
+
+    def cancel(self) -> None:
+        self._connection.interrupt()
+
+    def _run(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        statement, *others = self._connection.extract_statements(sql)
+        if others:
+            raise duckdb.Error("the database is read-only; write one SELECT")
+        return self._connection.execute(statement, values).fetchall()
+
+    def _copy(self, select: str, ledger: Ledger) -> str:
+        path = os.path.join(self._folder, "rows.parquet")
+        self._run(f"COPY ({select}\n) TO {quote_text(path)} (FORMAT parquet)")
+        return shutil.move(path, ledger.file(".parquet"))
+
+    def _bind(self, request: EvidenceRequest) -> tuple[str, list[Any]]:
+        assert request.query.sql is not None
+        return bind(request.query.sql, "duckdb", request.parameters, request.now)
+
+    def _casts(self, request: EvidenceRequest, columns: dict[str, str]) -> set[tuple[str, str]]:
+        """Find the types that text inputs are cast to, in a plan with their names for values."""
+        text, values = self._bind(request._replace(parameters={**request.parameters, **columns}))
+        for found in reversed(list(re.finditer(r"(?<![\w$])\$(\d+)", mask(text)))):
+            value = values[int(found[1]) - 1]
+            literal = quote_text(value) if isinstance(value, str) else "NULL"
+            text = text[: found.start()] + literal + text[found.end() :]
+        casts = set()
+
+        def note(node: dict[str, Any]) -> dict[str, Any]:
+            kind = node.get("return_type", {}).get("id", "")
+            if "CAST" in str(node.get("type")) and re.search("INT$|INTEGER|DOUBLE|UUID", kind):
+                child = node.get("child") or node["children"][0]
+                if (column := child.get("value", {}).get("value")) in columns.values():
+                    casts.add((column, kind))
+            return node
+
+        [(plan,)] = self._run("SELECT json_serialize_plan($1, optimize := false)", [text])
+        json.loads(plan, object_hook=note)
+        return casts

@@ -1,0 +1,116 @@
+"""Backtests on a PostgreSQL server."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from playbook_runtime.evidence import EvidenceRequest
+from playbook_runtime.stores.binding import bind
+from playbook_runtime.stores.lexing import mask, quote_name
+from playbook_runtime.stores.postgres import PostgresStore, parse_url
+
+# isort: split
+# The store's module comes first, as it says what to install if the driver is missing.
+import psycopg
+
+from playbookc.backtest.engines.base import ANSWER, CASES, Engine
+from playbookc.backtest.ledger import Ledger, csv_source
+from playbookc.backtest.staging import Cases
+
+# Compiling a statement of this size just in time takes longer than it saves.
+_SETTINGS = (
+    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET standard_conforming_strings = on; "
+    "SET jit = off; SET default_transaction_read_only = on"
+)
+_TYPES = {"VARCHAR": "text", "DOUBLE": "float8", "TIMESTAMP": "timestamptz"}
+_KINDS = {
+    "bool": "boolean",
+    "float8": "float",
+    "date": "date",
+    **dict.fromkeys(("int2", "int4", "int8"), "integer"),
+    **dict.fromkeys(("numeric", "float4"), "decimal"),
+    **dict.fromkeys(("text", "varchar", "name", "uuid", "enum"), "text"),
+    **dict.fromkeys(("timestamp", "timestamptz"), "timestamp"),
+}
+
+
+class PostgresEngine(Engine):
+    """Needs the right to make a temporary table. The statement itself runs read-only."""
+
+    dialect = "postgres"
+    errors = (psycopg.Error,)
+    jobs = 4
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self.store = self.enter_context(PostgresStore(url))
+        self._options = parse_url(url)
+
+    @cached_property
+    def _connection(self) -> psycopg.Connection[Any]:
+        connection = self.enter_context(closing(psycopg.connect(autocommit=True, **self._options)))
+        connection.execute(_SETTINGS)
+        return connection
+
+    def export(self, table: Sequence[str], ledger: Ledger) -> str:
+        # The server reads the name, so that it folds the case as it would in a query.
+        name = ".".join(part if part.isidentifier() else quote_name(part) for part in table)
+        return self._copy(f"SELECT * FROM {name}", ledger)
+
+    def describe(self, request: EvidenceRequest) -> dict[str, str]:
+        assert request.query.sql is not None
+        text, _ = bind(request.query.sql, "postgres", request.parameters, request.now)
+        wire = self._connection.pgconn
+        result = wire.prepare(b"", text.encode())
+        if result.status == psycopg.pq.ExecStatus.COMMAND_OK:
+            result = wire.describe_prepared(b"")
+        if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+            raise psycopg.Error(result.get_error_message())
+        columns = {
+            (result.fname(i) or b"").decode(): result.ftype(i) for i in range(result.nfields)
+        }
+        types = dict(
+            self._connection.execute(
+                "SELECT oid, CASE typtype WHEN 'e' THEN 'enum' ELSE typname END "
+                "FROM pg_catalog.pg_type WHERE oid::bigint = ANY(%s)",
+                [list(columns.values())],
+            )
+        )
+        return {name.lower(): _KINDS.get(types[oid], "other") for name, oid in columns.items()}
+
+    @contextmanager
+    def holding(self, cases: Cases) -> Iterator[None]:
+        columns = (f"{name} {_TYPES.get(kind, kind)}" for name, kind in cases.columns().items())
+        path = cases.ledger.export(cases.select(), cases.ledger.file(".csv"), "HEADER")
+        with self._connection.transaction(), self._connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION READ WRITE")
+            cursor.execute(f"DROP TABLE IF EXISTS pg_temp.{CASES}")
+            cursor.execute(f"CREATE TEMP TABLE {CASES} ({', '.join(columns)})")
+            load = f"COPY pg_temp.{CASES} FROM STDIN (FORMAT csv, HEADER)"
+            with open(path, "rb") as file, cursor.copy(load) as copy:
+                while data := file.read(2**20):
+                    copy.write(data)
+            cursor.execute(f"ALTER TABLE pg_temp.{CASES} ADD PRIMARY KEY (pb_key)")
+            cursor.execute(f"ANALYZE pg_temp.{CASES}")
+        yield
+
+    def answer(self, sql: str, ledger: Ledger) -> str:
+        return csv_source(self._copy(sql, ledger), ANSWER)
+
+    def cancel(self) -> None:
+        with suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=5)
+
+    def _copy(self, select: str, ledger: Ledger) -> str:
+        if ";" in mask(select):
+            raise psycopg.Error("the database is read-only; write one SELECT")
+        path = ledger.file(".csv")
+        with (
+            self._connection.transaction(force_rollback=True),
+            self._connection.cursor() as cursor,
+            cursor.copy(f"COPY ({select}\n) TO STDOUT (FORMAT csv, HEADER)") as copy,
+            open(path, "wb") as file,
+        ):
+            file.writelines(copy)
+        return path

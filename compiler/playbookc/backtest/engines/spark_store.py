@@ -1,0 +1,76 @@
+"""Evidence from Spark, one query at a time, for the self-check and for `--per-case`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from playbook_runtime.errors import EvidenceError
+from playbook_runtime.evidence import EvidenceRequest
+from playbook_runtime.stores.lexing import mask
+from playbook_runtime.stores.sql import one_line
+
+_TYPES = {
+    "string": "STRING",
+    "integer": "INT",
+    "float": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "datetime": "TIMESTAMP",
+}
+
+
+class SparkStore:
+    """Runs queries as written, with bound parameters. It does not limit their time."""
+
+    inline = True
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def frame(self, request: EvidenceRequest) -> Any:
+        """Return a query's data frame, which is not yet run."""
+        sql, now = request.query.sql, request.now
+        if sql is None:
+            raise EvidenceError("the query has no SQL, so only a custom store can serve it")
+        text, values = sql.fragments[0], {}
+        for slot, after in zip(sql.slots, sql.fragments[1:], strict=True):
+            if slot.source == "time":
+                raise EvidenceError("Spark has no type for a time of day")
+            if slot.source == "parameter":
+                value, kind = request.parameters[slot.name], _TYPES[slot.type]
+            else:
+                value, kind = (now, "TIMESTAMP") if slot.source == "now" else (now.date(), "DATE")
+            if kind == "INT":
+                multiplied = text.rstrip("-( ").endswith("*") or after.lstrip().startswith("*")
+                bits = (value or 0).bit_length()
+                kind = "DECIMAL(38)" if bits > 63 else "BIGINT" if bits > 31 or multiplied else kind
+            # As text, so that neither this machine's time zone nor Python's calendar plays a part.
+            name = f"{slot.source}_{slot.name}"
+            values[name] = None if value is None else str(value)
+            text += f"CAST(:{name} AS {kind}){after}"
+        # Spark has no read-only mode, but a subquery can only be a SELECT.
+        text = text[: len(mask(text).rstrip("; \t\r\n"))] if text.rstrip().endswith(";") else text
+        wrapped = f"SELECT * FROM ({text}\n) AS evidence LIMIT {request.max_rows + 1}"
+        return self._session.sql(wrapped, values)
+
+    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
+        """Return up to `max_rows + 1` rows."""
+        try:
+            frame = self.frame(request)
+            return [plain_row(frame.dtypes, row) for row in frame.collect()]
+        except Exception as error:
+            raise EvidenceError(spark_error(error)) from None
+
+
+def plain_row(types: list[tuple[str, str]], row: Any) -> dict[str, Any]:
+    """Return a row with its instants in UTC. PySpark gives them in local time, with no zone."""
+    return {
+        name: value.astimezone(UTC)
+        if kind == "timestamp" and isinstance(value, datetime)
+        else value
+        for (name, kind), value in zip(types, row, strict=True)
+    }
+
+
+def spark_error(error: Exception) -> str:
+    """Return an error's message without the plan or the stack trace."""
+    return one_line(str(error).split("\n\tat ")[0].split(" SQLSTATE:")[0])

@@ -1,0 +1,73 @@
+"""The local DuckDB database in which a backtest keeps its cases and answers, on any engine."""
+
+import csv
+import glob
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+from playbook_runtime.stores.duckdb import connect
+from playbook_runtime.stores.lexing import quote_text
+
+_USUAL_LINE = 2**21
+
+
+class Ledger:
+    """Scratch tables and scratch files, all gone once it is closed."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="playbook-")
+        self._numbers = count()
+        self.connection = connect()
+
+    def close(self) -> None:
+        """Drop everything."""
+        self.connection.close()
+        self._folder.cleanup()
+
+    def name(self, stem: str) -> str:
+        """Return an unused name for a table."""
+        return f"{stem}_{next(self._numbers)}"
+
+    def file(self, ending: str) -> str:
+        """Return an unused path."""
+        return os.path.join(self._folder.name, self.name("file") + ending)
+
+    def run(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+        """Run a statement and return all its rows."""
+        return self.connection.execute(sql, values).fetchall()
+
+    def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        """Yield a query's rows, while other statements may run."""
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql)
+            while batch := cursor.fetchmany(4096):
+                yield from batch
+
+    def export(self, select: str, path: str, options: str = "FORMAT parquet") -> str:
+        """Write a query's rows to `path`, and return that."""
+        self.run(f"COPY ({select}) TO {quote_text(path)} ({options})")
+        return path
+
+    def source(self, columns: Mapping[str, str], rows: Iterable[Sequence[Any]]) -> str:
+        """Return SQL that reads these rows, far faster than INSERT would. Empty text is null."""
+        path = self.file(".csv")
+        with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            write = csv.writer(file, quoting=csv.QUOTE_ALL).writerow
+            longest = max(write(list(columns)), max(map(write, rows), default=0))
+        return csv_source(path, columns, longest=4 * longest)
+
+
+def csv_source(
+    path: str, columns: Mapping[str, str], delimiter: str = ",", longest: int = 0
+) -> str:
+    """Return SQL that reads a tidy CSV file with a header, guessing nothing."""
+    types = ", ".join(f"{name}: '{kind}'" for name, kind in columns.items())
+    return (
+        f"read_csv({quote_text(glob.escape(os.path.abspath(path)))}, hive_partitioning = false, "
+        f"columns = {{{types}}}, delim = {quote_text(delimiter)}, quote = '\"', escape = '\"', "
+        "header = true, auto_detect = false, strict_mode = true, compression = 'none', "
+        f"max_line_size = {max(longest, _USUAL_LINE)})"
+    )

@@ -1,0 +1,72 @@
+"""Decides cases one at a time, through the ordinary runtime."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from playbook_compiler.sqlgen import queries_needed
+from playbook_runtime import Bundle, Runner
+from playbook_runtime.evidence import EvidenceRequest, EvidenceStore
+from playbook_runtime.expressions.interpreter import Interpreter, Truth
+from playbook_runtime.plan import Plan
+from playbook_runtime.values import Row
+from playbookc.backtest.engines import Engine
+from playbookc.backtest.staging import Cases
+from playbookc.cases import Case
+from playbookc.concurrency import ordered_map
+
+# A backtest asks what the rules say, and not how busy the database is today.
+QUERY_TIMEOUT = 3600.0
+
+
+class Ruling(NamedTuple):
+    """`hits` is written as the statement writes it. `problem` says why a case is undecided."""
+
+    key: int
+    hits: str
+    problem: str | None
+
+
+class _Needed:
+    """Skips the queries that only the model would read, as the statement does."""
+
+    inline = True
+
+    def __init__(self, store: EvidenceStore, plan: Plan) -> None:
+        self._store = store
+        self._needed = {query.id for query in queries_needed(plan)}
+
+    def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
+        return self._store.fetch(request) if request.query.id in self._needed else ()
+
+
+def decide_each(engine: Engine, cases: Cases, keys: str, max_rows: int) -> Iterator[Ruling]:
+    """Run the valid cases whose keys a query selects, from their cells as they were given."""
+    plan = cases.plan
+    bundle = Bundle(plan._replace(policy=plan.policy._replace(max_duration_ms=None)))
+    store = _Needed(engine.store, plan)
+    runner = Runner(bundle, store, query_timeout=QUERY_TIMEOUT, max_rows=max_rows)
+    positions = {rule.id: position for position, rule in enumerate(plan.rules)}
+
+    def decide(case: Case) -> Ruling:
+        result = runner.run(case.inputs, case.now or cases.now)
+        rows = {query: rows for query, rows in result.evidence.items() if isinstance(rows, list)}
+        hits = []
+        if result.hard_rule_triggered is not None:
+            # A run stops at the first match, but the summary counts the overlap too.
+            first = positions[result.hard_rule_triggered]
+            absent = {query.id: Truth.UNDECIDED for query in plan.queries if query.id not in rows}
+            truth = Interpreter(rows, result.inputs, result.ran_at, absent).truth
+            later = enumerate(plan.rules[first + 1 :], first + 1)
+            hits = [first, *(i for i, rule in later if truth(rule.condition) is Truth.TRUE)]
+        problem = None
+        if result.undecided_rules:
+            failed = [f"`{q}`: {e['error']}" for q, e in result.evidence.items() if q not in rows]
+            problem = failed[0] if failed else "`phase_budget` allows too few queries"
+        return Ruling(case.line, "".join(f"{hit}," for hit in hits), problem)
+
+    return ordered_map(decide, cases.read(keys), engine.jobs)
+
+
+def positions_in(hits: str) -> list[int]:
+    """Return the positions of the rules that matched, in order."""
+    return [int(hit) for hit in hits.split(",")[:-1]]

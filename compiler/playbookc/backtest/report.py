@@ -1,0 +1,122 @@
+"""A backtest's summary, for a terminal."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from playbook_runtime.errors import visible
+from playbookc.render.diagnostics import counted
+
+_Data = dict[str, Any]
+_MOST_OVERLAPS = 10
+_STATUSES = {
+    "rule": "decided by a rule",
+    "model": "left to the model",
+    "undecided": "undecided",
+    "refused": "refused",
+}
+
+
+def render_summary(summary: _Data) -> str:
+    """Return the summary as text, without its warnings."""
+    sections = (_totals, _rules, _overlaps, _labels, _moves, _examples, _method)
+    blocks = ("\n".join(map(visible, section(summary))) for section in sections)
+    return "\n\n".join(filter(None, blocks))
+
+
+def _totals(summary: _Data) -> Iterator[str]:
+    total = summary["cases"]
+    name = f"{summary['playbook_id']} {summary['playbook_version']}"
+    yield f"{name} on {summary['engine']}: {counted(total, 'case')}"
+    yield from _table(
+        [
+            [_STATUSES[status], f"{count:,}", f"{count / total:.1%}"]
+            for status, count in summary["statuses"].items()
+            if count
+        ]
+    )
+
+
+def _rules(summary: _Data) -> Iterator[str]:
+    width = None if summary["labelled"] else -2
+    rows = [["rule", "label", "hits", "decided", "lost", "precision", "recall"]]
+    for rule in summary["rules"]:
+        counts = [f"{rule[key]:,}" for key in ("hits", "decided", "lost")]
+        rows.append([rule["id"], rule["label"], *counts, *_accuracy(rule)])
+    if summary["rules"]:
+        yield from _table([row[:width] for row in rows], left=2)
+
+
+def _overlaps(summary: _Data) -> Iterator[str]:
+    if overlaps := summary["overlaps"]:
+        rows = [[o["earlier"], o["later"], f"{o['cases']:,}"] for o in overlaps[:_MOST_OVERLAPS]]
+        yield from _table([["earlier rule", "also matches", "cases"], *rows], left=2)
+        if (more := len(overlaps) - _MOST_OVERLAPS) > 0:
+            yield f"  and {counted(more, 'smaller overlap')}"
+
+
+def _labels(summary: _Data) -> Iterator[str]:
+    if summary["labelled"]:
+        rows = [["label", "cases", "expected", "precision", "recall"]]
+        for label in summary["labels"]:
+            counts = [f"{label[key]:,}" for key in ("decided", "expected")]
+            rows.append([f"{label['id']}, by a rule", *counts, *_accuracy(label)])
+        left, count = summary["left_to_model"], summary["statuses"]["model"]
+        rows.append([f"{left['default_label']}, by default", f"{count:,}", "", *_accuracy(left)])
+        yield from _table(rows)
+        yield f"  {counted(summary['labelled'], 'case')} with `expected_label`; 95% intervals"
+
+
+def _moves(summary: _Data) -> Iterator[str]:
+    if against := summary["against"]:
+        name = f"{against['playbook_id']} {against['playbook_version']}"
+        yield f"Against {name}: {counted(against['moved'], 'case')} moved"
+        for move in against["moves"]:
+            yield f"  {move['cases']:,} from {_outcome(move['from'])} to {_outcome(move['to'])}"
+            yield from (f"    {_example(example)}" for example in move["examples"])
+
+
+def _examples(summary: _Data) -> Iterator[str]:
+    rows = []
+    for rule in summary["rules"]:
+        rows += [[rule["id"], _example(each)] for each in rule["examples"][:1]]
+        rows += [[f"{rule['id']}, wrong", _example(each)] for each in rule["mistakes"][:1]]
+    for status, examples in summary["examples"].items():
+        rows += [[_STATUSES[status], _example(each)] for each in examples]
+    if rows:
+        yield "Examples"
+        yield from _table(rows, left=2)
+
+
+def _method(summary: _Data) -> Iterator[str]:
+    if summary["statement_seconds"] is not None:
+        checked = summary["self_checked"]
+        check = f"the runtime agrees on a sample of {checked:,}" if checked else "no self-check"
+        yield f"One statement, {summary['statement_seconds']:.1f} s; {check}."
+    if summary["by_runtime"]:
+        yield f"{counted(summary['by_runtime'], 'case')} went through the runtime, one at a time."
+
+
+def _accuracy(data: _Data) -> list[str]:
+    return [
+        f"{s['value']:.1%} ({100 * s['low']:.1f} to {100 * s['high']:.1f})" if s else "-"
+        for s in (data["precision"], data["recall"])
+    ]
+
+
+def _outcome(outcome: _Data) -> str:
+    status = _STATUSES[outcome["status"]]
+    return f"{outcome['label']} ({status})" if outcome["label"] else status
+
+
+def _example(example: _Data) -> str:
+    inputs = " ".join(f"{name}={str(value)[:60]}" for name, value in example["inputs"].items())
+    expected = example["expected_label"] and f"expected {example['expected_label'][:60]}"
+    parts = filter(None, [inputs, expected, example["problem"]])
+    return f"case {example['case']}: {'; '.join(parts)}"
+
+
+def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (c.ljust(widths[i]) if i < left else c.rjust(widths[i]) for i, c in enumerate(row))
+        yield f"  {'  '.join(cells)}".rstrip()

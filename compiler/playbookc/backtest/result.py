@@ -1,0 +1,104 @@
+"""What a backtest returns."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, Self
+
+import duckdb
+
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.files import StrPath, replacing
+from playbook_runtime.stores.lexing import quote_name
+from playbook_runtime.stores.sql import one_line
+from playbookc.backtest.deciding import Decided
+from playbookc.backtest.percase import positions_in
+
+_ADDED = {"hard_rule_triggered": "rule", "label": "label", "status": "status"}
+_FORMULA = r"^([\t\r\n]|[\s\pZ]*[=+\-@＝＋－＠])"
+_NUMBER = r"-\d+(\.\d+)?(e[+-]?\d+)?"
+
+
+class Outcome(NamedTuple):
+    """One case. `hits` has every matching rule; `problem` is why it is undecided or refused."""
+
+    status: Literal["rule", "model", "undecided", "refused"]
+    rule: str | None
+    label: str | None
+    hits: tuple[str, ...]
+    problem: str | None
+
+
+class Backtest:
+    """A finished backtest. `summary` is JSON data; the outcomes last until it is closed."""
+
+    def __init__(self, decided: Decided, summary: dict[str, Any]) -> None:
+        self._decided = decided
+        self._ledger = decided.cases.ledger
+        self.summary = summary
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop the outcomes."""
+        self._ledger.close()
+
+    def outcomes(self) -> Iterator[Outcome]:
+        """Yield each case's outcome, in the cases' order."""
+        rules = self._decided.cases.plan.rules
+        select = f"SELECT status, rule, label, hits, problem FROM {self._decided.table}"
+        for status, rule, label, hits, problem in self._ledger.stream(f"{select} ORDER BY pb_key"):
+            matched = tuple(rules[position].id for position in positions_in(hits))
+            yield Outcome(status, rule, label, matched, problem)
+
+    def write(self, path: StrPath) -> None:
+        """Write the cases and their outcomes as CSV or Parquet, whole or not at all."""
+        as_csv = output_format(path) == "csv"
+        sheet = self._decided.cases.sheet
+        taken = {name.lower() for name in [*sheet.names, *_ADDED]}
+        columns: dict[str, str] = {}
+        for name, cell in zip(sheet.names, sheet.cells, strict=True):
+            if name.lower() in _ADDED or name.lower() in map(str.lower, columns):
+                while name.lower() in taken:
+                    name = f"case_{name}"
+                taken.add(name.lower())
+            if name:
+                columns[name] = cell
+        columns |= _ADDED
+        if as_csv:
+            columns = {self._safe(name): _safe_sql(cell) for name, cell in columns.items()}
+        select = (
+            f"SELECT {', '.join(f'{cell} AS {quote_name(n)}' for n, cell in columns.items())} "
+            f"FROM {sheet.table} AS given JOIN {self._decided.table} AS outcome "
+            "ON pb_key = given.rowid ORDER BY pb_key"
+        )
+        options = "FORMAT csv, HEADER, COMPRESSION none" if as_csv else "FORMAT parquet"
+        try:
+            with replacing(path) as scratch:
+                open(scratch, "x").close()  # for the system's own word on a bad folder
+                self._ledger.export(select, scratch, f"{options}, USE_TMP_FILE false")
+        except (duckdb.Error, RuntimeError) as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise PlaybookError(f"cannot write `{path}`: {one_line(error)}") from None
+
+    def _safe(self, text: str) -> str:
+        return str(self._ledger.run(f"SELECT {_safe_sql('$1')}", text)[0][0])
+
+
+def output_format(path: StrPath) -> str:
+    """Return `csv` or `parquet`, by the file's ending."""
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in (".csv", ".parquet"):
+        raise PlaybookError(f"cannot write `{path}`: its name should end in .csv or .parquet")
+    return ending[1:]
+
+
+def _safe_sql(cell: str) -> str:
+    # A spreadsheet runs a cell that looks like a formula, unless an apostrophe comes first.
+    text = f"CAST({cell} AS VARCHAR)"
+    risky = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
+    return f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"

@@ -1,0 +1,77 @@
+"""The steps of a backtest, in order."""
+
+import os
+import re
+from datetime import UTC, datetime
+
+import duckdb
+
+from playbook_runtime import Bundle, delimited
+from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.evidence import DEFAULT_MAX_ROWS
+from playbook_runtime.files import StrPath
+from playbook_runtime.stores.sql import one_line
+from playbook_runtime.values import convert
+from playbookc.backtest.deciding import Progress, decide_all
+from playbookc.backtest.engines import Engine
+from playbookc.backtest.ledger import Ledger
+from playbookc.backtest.result import Backtest
+from playbookc.backtest.sheet import load_sheet
+from playbookc.backtest.staging import Cases
+from playbookc.backtest.summary import summarise
+from playbookc.cases import CasesError, blaming
+from playbookc.services import for_dialect
+
+DEFAULT_SAMPLE = 200
+
+
+def run_backtest(
+    bundle: Bundle,
+    engine: Engine,
+    cases: StrPath,
+    *,
+    against: Bundle | None = None,
+    now: datetime | None = None,
+    per_case: bool = False,
+    sample: int = DEFAULT_SAMPLE,
+    max_rows: int = DEFAULT_MAX_ROWS,
+    transpile: bool = False,
+    progress: Progress = lambda step, done, total: None,
+) -> Backtest:
+    """Decide a file or table of cases by the rules alone. Use the result in a `with` block.
+
+    `now` is the clock of cases that have none. Raises Disagreement if the self-check fails, and
+    another PlaybookError if the job cannot be done.
+    """
+    bundles = [bundle] if against is None else [bundle, against]
+    plans = [for_dialect(each, engine.dialect, transpile).plan for each in bundles]
+    clock = convert(now, "datetime") or datetime.now(UTC)
+    ledger = Ledger()
+    try:
+        progress("Reading the cases", 0, None)
+        path = _as_file(engine, ledger, cases)
+        with blaming(cases):
+            sheet = load_sheet(ledger, path)
+            staged = [Cases(ledger, sheet, plan, clock) for plan in plans]
+        new, *old = [decide_all(engine, c, per_case, sample, max_rows, progress) for c in staged]
+        progress("Summing up", 0, None)
+        summary = summarise(new, old[0] if old else None, engine.dialect, now is not None)
+        return Backtest(new, summary)
+    except BaseException as error:
+        ledger.close()
+        if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C
+            raise KeyboardInterrupt from None
+        if isinstance(error, duckdb.Error):
+            raise PlaybookError(f"cannot work through the cases: {one_line(error)}") from None
+        raise
+
+
+def _as_file(engine: Engine, ledger: Ledger, cases: StrPath) -> StrPath:
+    text = os.fspath(cases)
+    if os.path.isfile(text) or delimited.format_of(text) or not re.fullmatch(r"[^/\\]+", text):
+        return cases
+    try:
+        return engine.export(text.split("."), ledger)
+    except engine.errors as error:
+        cause = engine.explain(error)
+        raise CasesError(f"{shorten(text)} is neither a file nor a table: {cause}") from None

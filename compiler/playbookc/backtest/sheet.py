@@ -1,0 +1,132 @@
+"""Loads the cases into the ledger as they were given, in order and unconverted.
+
+DuckDB reads Parquet and tidy CSV directly. Any other file goes through the reader that `run` uses.
+"""
+
+import json
+import mmap
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import duckdb
+
+from playbook_runtime import delimited
+from playbook_runtime.files import StrPath
+from playbook_runtime.stores.folder import parquet_source
+from playbook_runtime.stores.sql import one_line
+from playbookc.backtest.ledger import Ledger, csv_source
+from playbookc.cases import read_rows
+
+_EXTRAS = "NULL::VARCHAR AS problem, NULL::VARCHAR AS exact"
+
+
+class Sheet(NamedTuple):
+    """A table with `c0`, `c1`... for the cells, whose `rowid` is the case's key.
+
+    `problem` says why a row is unreadable. `exact` is the row as JSON, where text cannot stand
+    for its values.
+    """
+
+    table: str
+    names: list[str]
+    types: list[str]
+
+    @property
+    def cells(self) -> list[str]:
+        return [f"c{index}" for index in range(len(self.names))]
+
+    def pairs(self, exact: str | None, cells: Sequence[Any]) -> Iterable[tuple[str, Any]]:
+        """Return a row's values by column, as `run` would read them."""
+        if exact is None:
+            return zip(self.names, cells, strict=True)
+        row: dict[str, Any] = json.loads(exact)
+        return row.items()
+
+
+def load_sheet(ledger: Ledger, path: StrPath) -> Sheet:
+    """Load a file of cases. ValueError or OSError says why it cannot be read."""
+    names: list[str] = []
+    rows = read_rows(path, names.extend)
+    table, kind = ledger.name("sheet"), delimited.format_of(path)
+    if kind == "parquet":
+        return _load_parquet(ledger, table, path)
+    first = list(islice(rows, 1))
+    sheet = Sheet(table, names, ["VARCHAR"] * len(names))
+    if not (kind == "csv" and _load_tidy_csv(ledger, sheet, path)):
+        columns = dict.fromkeys(["problem", "exact", *sheet.cells], "VARCHAR")
+        source = ledger.source(columns, _as_text(chain(first, rows), names, kind == "jsonl"))
+        ledger.run(f"CREATE OR REPLACE TABLE {table} AS FROM {source}")
+    return sheet
+
+
+def _load_parquet(ledger: Ledger, table: str, path: StrPath) -> Sheet:
+    try:
+        described = ledger.run(f"DESCRIBE FROM {parquet_source(path)}")
+        sheet = Sheet(table, [row[0] for row in described], [row[1] for row in described])
+        delimited.check_distinct(sheet.names)
+        source = f"{parquet_source(path)} AS given({', '.join(sheet.cells)})"
+        ledger.run(f"CREATE TABLE {table} AS SELECT {_EXTRAS}, * FROM {source}")
+    except duckdb.Error as error:
+        raise ValueError(f"cannot be read as Parquet: {one_line(error)}") from None
+    return sheet
+
+
+def _load_tidy_csv(ledger: Ledger, sheet: Sheet, path: StrPath) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with delimited.open_text(path) as file:
+        header, _ = delimited.read_csv(file)
+    if not header.plain or _has_padded_quotes(path, header.delimiter):
+        return False
+    source = csv_source(os.fspath(path), dict.fromkeys(sheet.cells, "VARCHAR"), header.delimiter)
+    filled = f"coalesce({', '.join(sheet.cells)}) IS NOT NULL"
+    try:
+        ledger.run(
+            f"CREATE TABLE {sheet.table} AS SELECT {_EXTRAS}, * FROM {source} WHERE {filled}"
+        )
+    except duckdb.Error:
+        return False
+    # Rows that may be blank, or repeat the header, are for Python's reader to judge.
+    blank = rf"NOT regexp_matches(concat({', '.join(sheet.cells)}), '[!-~\pL]')"
+    again = f"coalesce({sheet.cells[-1]}, '') = $1 AND ends_with(coalesce(c0, ''), $2)"
+    odd = f"FROM {sheet.table} WHERE ({again}) OR {blank} LIMIT 1"
+    return not ledger.run(odd, sheet.names[-1], sheet.names[0])
+
+
+def _has_padded_quotes(path: StrPath, delimiter: str) -> bool:
+    # DuckDB drops a space outside quotes, and Python's reader does not.
+    edge = re.escape(delimiter.encode()) + rb"\r\n"
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return bool(
+            re.search(rb'" +(?:[%b]|\Z)' % edge, data)
+            or (data.find(b' "') >= 0 and re.search(rb'[%b] +"' % edge, data))
+        )
+
+
+def _as_text(
+    rows: Iterable[tuple[int, Iterable[tuple[str, Any]], str | None]],
+    names: list[str],
+    from_json: bool,
+) -> Iterator[list[Any]]:
+    for line, pairs, problem in rows:
+        if problem:
+            yield [f"line {line} {problem}", None, *[None] * len(names)]
+        elif not from_json:
+            yield [None, None, *(cell for _, cell in pairs)]
+        else:
+            row = dict(pairs)
+            cells = [row.get(name) for name in names]
+            if all(map(_is_as_good_as_text, cells)):
+                yield [None, None, *cells]
+            else:
+                shown = (c if c is None or isinstance(c, str) else json.dumps(c) for c in cells)
+                yield [None, json.dumps(row), *shown]
+
+
+def _is_as_good_as_text(value: object) -> bool:
+    if isinstance(value, str):
+        return value.isascii() or not re.search("[\ud800-\udfff]", value)
+    return value is None or (type(value) is int and value.bit_length() < 64)

@@ -1,0 +1,66 @@
+"""Has an engine decide all the cases at once."""
+
+from collections.abc import Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+
+from playbook_compiler.sqlgen import Inexpressible, backtest_sql, queries_needed
+from playbook_runtime import workers
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.evidence import EvidenceRequest
+from playbook_runtime.run.inputs import validate_inputs
+from playbookc.backtest.engines.base import CASES, Engine
+from playbookc.backtest.percase import QUERY_TIMEOUT
+from playbookc.backtest.staging import Cases
+
+OFFER = "add --per-case to run the queries as written, a case at a time"
+_CANCEL_TRIES = 20
+
+
+def write_statement(engine: Engine, cases: Cases, max_rows: int) -> str | None:
+    """Return the statement for the engine's real column types, or None if no case needs it."""
+    plan = cases.plan
+    first = list(cases.read(f"SELECT min(pb_key) {cases.for_sql}"))
+    if not first:
+        return None
+    inputs = validate_inputs(plan.inputs, first[0].inputs)
+    parameters = {field.parameter: inputs[field.name] for field in plan.inputs}
+    kinds = {}
+    for query in queries_needed(plan):
+        request = EvidenceRequest(query, parameters, first[0].now or cases.now, QUERY_TIMEOUT)
+        if query.sql is not None:
+            with _offering(engine, f"`{query.id}` failed on {engine.dialect}"):
+                kinds[query.id] = engine.describe(request)
+                engine.set_aside(cases, request)
+    try:
+        return backtest_sql(plan, engine.dialect, CASES, kinds, max_rows)
+    except Inexpressible as error:
+        raise Inexpressible(f"{error}; {OFFER}") from None
+
+
+def run_statement(engine: Engine, cases: Cases, sql: str) -> str:
+    """Run it, and return SQL with which the ledger can read its rows. Ctrl-C cancels it."""
+    with _offering(engine, f"the statement failed on {engine.dialect}"), engine.holding(cases):
+        # On a thread, because drivers hold back a signal until they are done.
+        running = workers.start(lambda: engine.answer(sql, cases.ledger))
+        try:
+            while not wait([running], 0.2).done:
+                pass
+        except KeyboardInterrupt:
+            for _ in range(_CANCEL_TRIES):  # it may not have begun
+                engine.cancel()
+                if wait([running], 0.25).done:
+                    break
+            raise
+        return running.result()
+
+
+@contextmanager
+def _offering(engine: Engine, lead: str) -> Iterator[None]:
+    errors: tuple[type[Exception], ...] = (PlaybookError, *engine.errors)
+    try:
+        yield
+    except errors as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise PlaybookError(f"{lead}: {engine.explain(error)}; {OFFER}") from None

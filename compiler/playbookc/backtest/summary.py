@@ -1,0 +1,190 @@
+"""Sums up a backtest as JSON data. docs/backtest.md describes each field."""
+
+from collections import Counter, defaultdict
+from itertools import combinations
+from typing import Any
+
+from playbook_compiler.sqlgen import can_see_the_future, queries_needed
+from playbook_runtime.errors import shorten
+from playbook_runtime.plan import Plan
+from playbook_runtime.values import to_json
+from playbookc.backtest.accuracy import share
+from playbookc.backtest.deciding import Decided
+from playbookc.backtest.percase import positions_in
+
+STATUSES = ("rule", "model", "undecided", "refused")
+_EXAMPLES = 3
+_FIRST_KEYS = f"min(pb_key, {_EXAMPLES})"
+
+
+class _Tally:
+    """Counts cases under any number of headings, and keeps the first few of each."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[Any, ...]] = Counter()
+        self.keys: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+
+    def add(self, heading: tuple[Any, ...], count: int, keys: list[int]) -> None:
+        self.counts[heading] += count
+        self.keys[heading] = sorted(self.keys[heading] + keys)[:_EXAMPLES]
+
+
+class _Examples:
+    """Hands out examples to fill in later, so that one query fetches them all."""
+
+    def __init__(self, decided: Decided) -> None:
+        self._decided = decided
+        self._wanted: dict[int, dict[str, Any]] = {}
+
+    def __call__(self, keys: list[int]) -> list[dict[str, Any]]:
+        return [self._wanted.setdefault(key, {"case": key + 1}) for key in keys]
+
+    def fill(self) -> None:
+        cases, keys = self._decided.cases, ", ".join(map(str, self._wanted)) or "NULL"
+        select = f"SELECT pb_key, problem FROM {self._decided.table} WHERE pb_key IN ({keys})"
+        problems = dict(cases.ledger.run(select))
+        for case in cases.read(keys):
+            self._wanted[case.line] |= {
+                "inputs": to_json(case.inputs),
+                "now": to_json(case.now),
+                "expected_label": case.expected_label,
+                "problem": problems[case.line],
+            }
+
+
+def summarise(new: Decided, old: Decided | None, engine: str, has_clock: bool) -> dict[str, Any]:
+    """Return the summary of one playbook's outcomes, and how they differ from an older one's."""
+    plan, tally, examples = new.cases.plan, _tally(new), _Examples(new)
+    counts = tally.counts
+    total = sum(counts["status", status] for status in STATUSES)
+    expected = {heading[1]: n for heading, n in counts.items() if heading[0] == "expected"}
+
+    def accuracy(heading: tuple[Any, ...], label: str) -> dict[str, Any]:
+        right, wrong = counts["right", *heading], counts["wrong", *heading]
+        return {
+            "precision": share(right, right + wrong),
+            "recall": share(right, expected.get(label, 0)),
+            "mistakes": examples(tally.keys["wrong", *heading]),
+        }
+
+    summary = {
+        **_provenance(new),
+        "engine": engine,
+        "cases": total,
+        "labelled": sum(expected.values()),
+        "statuses": {status: counts["status", status] for status in STATUSES},
+        "examples": {status: examples(tally.keys["status", status]) for status in STATUSES[1:]},
+        "rules": [
+            {
+                "id": rule.id,
+                "label": rule.label,
+                "hits": counts["hits", position],
+                "decided": counts["rule", position],
+                "lost": counts["lost", position],
+                "examples": examples(tally.keys["rule", position] or tally.keys["hits", position]),
+                **accuracy(("rule", position), rule.label),
+            }
+            for position, rule in enumerate(plan.rules)
+        ],
+        "overlaps": [
+            {"earlier": plan.rules[pair[0]].id, "later": plan.rules[pair[1]].id, "cases": count}
+            for (kind, *pair), count in counts.most_common()
+            if kind == "overlap"
+        ],
+        "labels": [
+            {
+                "id": label.id,
+                "decided": counts["label", label.id],
+                "expected": expected.get(label.id, 0),
+                **accuracy(("label", label.id), label.id),
+            }
+            for label in plan.labels
+        ],
+        "left_to_model": {
+            "share": counts["status", "model"] / total if total else None,
+            "default_label": plan.default_label,
+            **accuracy(("default",), plan.default_label),
+        },
+        "against": old and _moves(new, old, examples),
+        "warnings": _warnings(new, old, sorted(expected), has_clock),
+    }
+    examples.fill()
+    return summary
+
+
+def _provenance(decided: Decided) -> dict[str, Any]:
+    seconds = decided.statement_seconds
+    return {
+        "playbook_id": decided.cases.plan.id,
+        "playbook_version": decided.cases.plan.version,
+        "by_runtime": decided.by_runtime,
+        "self_checked": decided.checked,
+        "statement_seconds": seconds and round(seconds, 3),
+    }
+
+
+def _tally(decided: Decided) -> _Tally:
+    tally = _Tally()
+    groups = decided.cases.ledger.stream(
+        f"SELECT status, hits, label, expected, count(*), {_FIRST_KEYS} "
+        f"FROM {decided.table} GROUP BY ALL ORDER BY ALL"
+    )
+    for status, hits, label, expected, count, keys in groups:
+        matched = positions_in(hits)
+        verdicts: list[tuple[Any, ...]] = [("default",)] if status == "model" else []
+        if status == "rule":
+            verdicts = [("rule", matched[0]), ("label", label)]
+        headings = [("status", status), *verdicts, *(("hits", each) for each in matched)]
+        headings += [("lost", each) for each in matched[1:]]
+        if expected is not None:
+            mark = "right" if expected == label else "wrong"
+            headings += [("expected", expected), *((mark, *each) for each in verdicts)]
+        for heading in headings:
+            tally.add(heading, count, keys)
+        for pair in combinations(matched, 2):
+            tally.counts["overlap", *pair] += count
+    return tally
+
+
+def _moves(new: Decided, old: Decided, examples: _Examples) -> dict[str, Any]:
+    groups = new.cases.ledger.run(
+        f"SELECT o.label, o.status, n.label, n.status, count(*) AS cases, {_FIRST_KEYS} "
+        f"FROM {old.table} AS o JOIN {new.table} AS n USING (pb_key) "
+        "WHERE o.label IS DISTINCT FROM n.label OR o.status <> n.status "
+        "GROUP BY ALL ORDER BY cases DESC, 1, 2, 3, 4"
+    )
+    moves = [
+        {
+            "from": {"label": before, "status": was},
+            "to": {"label": after, "status": status},
+            "cases": count,
+            "examples": examples(keys),
+        }
+        for before, was, after, status, count, keys in groups
+    ]
+    return {**_provenance(old), "moved": sum(move["cases"] for move in moves), "moves": moves}
+
+
+def future_warnings(plan: Plan) -> list[str]:
+    """Name the queries that would flatter the rules with hindsight."""
+    return [
+        f"`{query.id}` has no upper bound on the clock, so it can see what happened after a case"
+        for query in queries_needed(plan)
+        if query.sql and can_see_the_future(query)
+    ]
+
+
+def _warnings(new: Decided, old: Decided | None, expected: list[str], has_clock: bool) -> list[str]:
+    cases = new.cases
+    plans = [each.cases.plan for each in (new, old) if each]
+    queries = [query for plan in plans for query in queries_needed(plan) if query.sql]
+    warnings = [warning for plan in plans for warning in future_warnings(plan)]
+    timed = any(slot.source != "parameter" for q in queries if q.sql for slot in q.sql.slots)
+    if timed and not has_clock and "now" not in cases.targets.values():
+        warnings.append("the cases have no `now` column, so each is judged as of this moment")
+    if unknown := [e for e in expected if e not in {label.id for label in cases.plan.labels}]:
+        shown = ", ".join(map(shorten, unknown[:5]))
+        warnings.append(f"`expected_label` has labels that the playbook lacks, such as {shown}")
+    if ignored := [name for name in cases.ignored if not old or name in old.cases.ignored]:
+        warnings.append(f"these columns are not inputs, and play no part: {', '.join(ignored)}")
+    return list(dict.fromkeys(warnings))
