@@ -56,7 +56,13 @@ class PostgresEngine(Engine):
     def export(self, table: Sequence[str], ledger: Ledger) -> str:
         # The server reads the name, so that it folds the case as it would in a query.
         name = ".".join(part if part.isidentifier() else quote_name(part) for part in table)
-        return self._copy(f"SELECT * FROM {name}", ledger)
+        header = self._connection.execute(f"SELECT * FROM {name} LIMIT 0").description or []
+        cells = {f"c{index}": quote_name(column.name) for index, column in enumerate(header)}
+        # With the extra cell, a row of nulls is still a case and not a blank line.
+        path = self._copy(f"SELECT 1, * FROM {name}", ledger)
+        source = csv_source(path, dict.fromkeys(["extra", *cells], "VARCHAR"))
+        columns = ", ".join(f"{cell} AS {column}" for cell, column in cells.items())
+        return ledger.export(f"SELECT {columns} FROM {source}", ledger.file(".parquet"))
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         assert request.query.sql is not None

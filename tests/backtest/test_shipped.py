@@ -1,0 +1,61 @@
+"""The shipped playbooks get the same answers from every server."""
+
+import csv
+
+import pytest
+
+from commands import DATA, ROOT
+from playbook_compiler import compile_playbook
+from playbook_runtime import PlaybookError
+from playbookc.backtest import open_engine, run_backtest
+from playbookc.backtest.engines.duckdb import DuckDbEngine
+from test_shipped_playbooks import RULES, path_of
+
+
+def check(engine, name, sample=200, cases=None):
+    file = ROOT / "examples" / "cases" / f"{name}.csv"
+    bundle = compile_playbook(path_of(name))
+    with run_backtest(bundle, engine, cases or file, sample=sample) as backtest:
+        outcomes = list(backtest.outcomes())
+    keys = [row[0] for row in csv.reader(file.read_text().splitlines()[1:])]
+    assert [each.rule for each in outcomes] == [RULES[name][key] for key in keys]
+    assert backtest.summary["by_runtime"] == 0
+    with DuckDbEngine(str(DATA)) as local, run_backtest(bundle, local, file, per_case=True) as runs:
+        assert outcomes == list(runs.outcomes())
+
+
+def test_duckdb():
+    with open_engine(DATA) as engine:
+        for name in RULES:
+            check(engine, name)
+
+
+def test_postgres(postgres_server):
+    import psycopg
+
+    url = postgres_server.create_database((ROOT / "playbooks/catalog/schema.sql").read_text())
+    with psycopg.connect(url) as connection, connection.cursor() as cursor:
+        for path in DATA.glob("*.csv"):
+            text = path.read_text(encoding="utf-8")
+            columns = text.partition("\n")[0]
+            with cursor.copy(f"COPY {path.stem} ({columns}) FROM STDIN CSV HEADER") as copy:
+                copy.write(text)
+    with open_engine(url) as engine:
+        for name in RULES:
+            check(engine, name)
+
+
+@pytest.mark.xdist_group("spark")
+def test_spark(spark):
+    from playbookc.backtest.engines.spark import SparkEngine
+
+    with open_engine(DATA, "spark") as engine:
+        for name in RULES:
+            check(engine, name, sample=1)
+        # As on a cluster, which cannot read this machine's files, and with the cases in a table.
+        session = engine._session
+        cases = session.read.csv(str(ROOT / "examples/cases/known_hash_match.csv"), header=True)
+        cases.withColumn("now", cases.now.cast("timestamp")).createOrReplaceTempView("past")
+        check(SparkEngine(session), "known_hash_match", sample=0, cases="past")
+        with pytest.raises(PlaybookError, match="neither a file nor a table"):
+            check(engine, "comment_spam", cases="absent")
