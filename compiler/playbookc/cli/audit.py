@@ -18,6 +18,7 @@ from playbook_runtime.audit.verify import verify
 from playbook_runtime.errors import shorten, visible
 from playbookc.cli import options
 from playbookc.cli.output import show_json
+from playbookc.pages import case_page
 from playbookc.render.diagnostics import counted
 from playbookc.render.result import render_result
 from playbookc.settings import load_settings
@@ -32,9 +33,11 @@ def command() -> None:
     """Read, verify and replay an audit trail. Nothing here changes it."""
 
 
-def _subcommand(name: str, needs_session: bool = False) -> Callable[[Any], click.Command]:
+def _subcommand(
+    name: str, *formats: str, needs_session: bool = False
+) -> Callable[[Any], click.Command]:
     def declare(function: Any) -> click.Command:
-        function = options.format_option()(function)
+        function = options.format_option(*formats)(function)
         help = "The audit store: a SQLite file or a postgresql:// URL."
         function = click.option("--audit", "location", metavar="FILE|URL", help=help)(function)
         return command.command(name)(click.argument("session", required=needs_session)(function))
@@ -70,7 +73,7 @@ def list_sessions(session: str | None, location: str | None, output: str) -> Non
         raise SystemExit(1)
 
 
-@_subcommand("show", needs_session=True)
+@_subcommand("show", "html", needs_session=True)
 def show_session(session: str, location: str | None, output: str) -> None:
     """Show what was known and decided in one session."""
     store = _open(location)
@@ -83,6 +86,9 @@ def show_session(session: str, location: str | None, output: str) -> None:
         show_json(link | body | {"system_prompt": system if body["exchanges"] else None})
         return
     result = body["result"]
+    if output == "html":
+        click.echo(case_page([result | {"record": link}]), nl=False)
+        return
     facts = [
         ("session", f"{record.session_id} (record {record.sequence})"),
         ("playbook", f"{result['playbook_id']} {result['playbook_version']}"),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,6 +16,7 @@ from playbookc.cases import Case, count_cases, read_cases
 from playbookc.cli import options
 from playbookc.cli.output import show_json, warn, with_progress
 from playbookc.concurrency import ordered_map
+from playbookc.pages import case_page
 from playbookc.reading import read_text
 from playbookc.recorded import load_evidence_file
 from playbookc.render.coop import to_coop
@@ -25,6 +27,7 @@ from playbookc.settings import load_settings
 from playbookc.workspace import load_playbook
 
 _Show = Callable[[Result], None]
+_Refuse = Callable[[dict[str, Any]], None]
 
 
 @click.command("run")
@@ -49,7 +52,7 @@ _Show = Callable[[Result], None]
 @options.jobs_option
 @options.now_option
 @options.transpile_option
-@options.format_option("coop")
+@options.format_option("coop", "html")
 def command(
     playbook: Path,
     pairs: tuple[str, ...],
@@ -73,6 +76,7 @@ def command(
     options.refuse_both(("--db", database), ("--evidence", evidence))
     options.refuse_both(("--model", model_spec), ("--reply", reply_files))
     options.refuse_both(("--session-id", session_id is not None), ("--cases", cases))
+    options.refuse_both(("--show-prompt", show_prompt), ("--format html", output == "html"))
     settings, bundle = load_settings(playbook), load_playbook(playbook)
     inputs = options.parse_inputs(pairs, bundle.plan)
     replies = [read_text(file) for file in reply_files]
@@ -101,16 +105,33 @@ def command(
             runner = make_runner(ScriptedModel(replies)) if scripted else shared
             return runner.run(case.inputs, case.now or now, session_id)
 
+        page: list[dict[str, Any]] = []
+
         def show(result: Result) -> None:
-            if show_prompt:
+            if output == "html":
+                page.append(result.to_dict())
+            elif show_prompt:
                 _show_prompts(result, output, cases is not None)
             else:
                 _show_result(result, output, cases is not None, stored=trail is not None)
 
-        if cases is None:
-            show(decide(Case(0, inputs)))
-        else:
-            _run_cases(cases, bundle.plan, decide, show, jobs, output)
+        def refuse(refusal: dict[str, Any]) -> None:
+            if output == "html":
+                page.append(refusal)
+            elif output != "text":
+                show_json(refusal, one_line=True)
+
+        finished = False
+        try:
+            if cases is None:
+                show(decide(Case(0, inputs)))
+            else:
+                _run_cases(cases, bundle.plan, decide, show, refuse, jobs, output)
+            finished = True
+        finally:
+            # As in the other formats, what was decided before a failure is still printed.
+            if output == "html" and (finished or page):
+                click.echo(case_page(page), nl=False)
 
 
 def _show_result(result: Result, output: str, one_of_many: bool, stored: bool) -> None:
@@ -142,7 +163,13 @@ def _show_prompts(result: Result, output: str, one_of_many: bool) -> None:
 
 
 def _run_cases(
-    path: Path, plan: Plan, decide: Callable[[Case], Result], show: _Show, jobs: int, output: str
+    path: Path,
+    plan: Plan,
+    decide: Callable[[Case], Result],
+    show: _Show,
+    refuse: _Refuse,
+    jobs: int,
+    output: str,
 ) -> None:
     def ignored(columns: list[str]) -> None:
         warn(f"{path}: these columns are not inputs, and are ignored: {', '.join(columns)}")
@@ -171,8 +198,7 @@ def _run_cases(
             continue
         routes["refused"] += 1
         click.echo(visible(f"error: {path}, line {case.line}: {outcome}"), err=True)
-        if output != "text":
-            show_json({"error": outcome, "line": case.line}, one_line=True)
+        refuse({"error": outcome, "line": case.line})
     for problem, _ in model_errors.most_common(1):
         warn(f"the model failed on {counted(model_errors.total(), 'case')}; most often: {problem}")
     if output == "text":

@@ -1,0 +1,50 @@
+"""The page that tells a reviewer why a case was decided."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from playbookc.pages.rendering import render
+from playbookc.render.result import REASONS
+
+_ROWS_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class _Table:
+    """What is shown of one query's evidence."""
+
+    query: str
+    error: str | None
+    total: int
+    columns: list[str]
+    rows: list[tuple[int, dict[str, Any]]]
+    matching: set[int]
+
+
+def case_page(results: list[dict[str, Any]]) -> str:
+    """Return a page of `Result.to_dict()` values. A refused case is `{"error", "line"}`."""
+    return render(
+        "case",
+        results=[result for result in results if "error" not in result],
+        refused=[result for result in results if "error" in result],
+        tables=_tables,
+        reasons=REASONS,
+    )
+
+
+def _tables(result: dict[str, Any]) -> list[_Table]:
+    """Return the evidence, with failures first and then what the rule rests on."""
+    matching: dict[str, set[int]] = defaultdict(set)
+    for row in result["explanation"]["rows"] if result["explanation"] else ():
+        matching[row["query"]].add(row["index"])
+    tables = [_table(query, rows, matching[query]) for query, rows in result["evidence"].items()]
+    return sorted(tables, key=lambda table: (table.error is None, not table.matching))
+
+
+def _table(query: str, rows: list[dict[str, Any]] | dict[str, str], matching: set[int]) -> _Table:
+    if isinstance(rows, dict):
+        return _Table(query, rows["error"], 0, [], [], set())
+    shown = [(at, row) for at, row in enumerate(rows) if at < _ROWS_SHOWN or at in matching]
+    columns = list(dict.fromkeys(name for _, row in shown for name in row))
+    return _Table(query, None, len(rows), columns, shown, matching)

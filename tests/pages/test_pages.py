@@ -1,0 +1,236 @@
+"""The three pages, in headless Chromium."""
+
+import json
+from functools import cache
+
+import pytest
+
+from commands import DATA, NOW, ROOT, as_json, copy_playbooks, edit, playbookc
+from playbookc.pages import backtest_page, case_page, evaluation_page
+from playbookc.pages.rendering import percent
+
+PLAYBOOK = ROOT / "playbooks" / "account_takeover.playbook.yaml"
+CASES = ROOT / "examples" / "cases" / "account_takeover.csv"
+REPLIES = ROOT / "examples" / "replies"
+RUN = ("run", PLAYBOOK, "--db", DATA, "--now", NOW)
+CASH_OUT = (*RUN, "--input", "account_id=acct_cashout")
+TRAVELLER = (
+    *(*RUN, "--input", "account_id=acct_traveller"),
+    *("--reply", REPLIES / "request.json", "--reply", REPLIES / "verdict.md"),
+)
+BACKTEST = ("backtest", PLAYBOOK, "--db", DATA, "--cases", CASES)
+MARKUP = '"></title><script>window.ran = 1</script><img src=a.png><a href=b.html>{{ 7 * 7 }}'
+HOSTILE = MARKUP + "\u202e\x00\x1b\ud800é" + "W" * 300
+SPELLED = MARKUP + r"\u202e\x00\x1b\ud800é" + "W" * 300
+
+
+def html(*arguments, **options):
+    return playbookc(*arguments, "--format", "html", **options).stdout
+
+
+@cache
+def _printed(arguments):
+    return json.dumps(as_json(*arguments))
+
+
+def data(arguments):
+    return json.loads(_printed(arguments))
+
+
+def rows(page, selector):
+    cells = "rows => rows.map(row => [...row.cells].map(cell => cell.innerText))"
+    found = page.locator(selector).evaluate_all(cells)
+    return [[" ".join(cell.split()) for cell in row] for row in found]
+
+
+def evaluation(name="explicit"):
+    counts = {"cases": 10, "automatic": 8, "wrong_automatic": 1, "correct": 8}
+    counts |= {"accuracy": 0.8, "automation_rate": 0.8, "review_recall": None}
+    bins = [
+        {"low": n / 10, "high": (n + 1) / 10, "cases": 0, "confidence": None, "accuracy": None}
+        for n in range(10)
+    ]
+    bins[5] |= {"cases": 2, "confidence": 0.5, "accuracy": 0.5}
+    bins[9] |= {"cases": 8, "confidence": 1.0, "accuracy": 0.875}
+    wrong = {"slice": name, "expected": "SAFE", "label": "SPAM", "decided_by": "model"}
+    return counts | {
+        "playbook_id": "comment_spam",
+        "playbook_version": "1.0.0",
+        "replies_recorded": True,
+        "calibration_error": 0.1,
+        "tainted_failures": 0,
+        "honest_wrong": 2,
+        "tokens": {"input_tokens": 1200, "output_tokens": 300},
+        "knowledge_hidden": 1,
+        "confusion": {"SPAM": {"SPAM": 5}, "SAFE": {"SPAM": 2, "SAFE": 3}},
+        "labels": {
+            "SPAM": {"precision": 5 / 7, "recall": 1.0, "support": 5},
+            "SAFE": {"precision": 1.0, "recall": 0.6, "support": 5},
+        },
+        "bins": bins,
+        "thresholds": [
+            {"target_confidence": t, "automatic": n, "wrong_automatic": w, "automation_rate": n / 10}
+            for t, n, w in [(0.5, 10, 2), (0.8, 8, 1), (1.0, 0, 0)]
+        ],
+        "target_confidence": 0.8,
+        "wrong_cases": [
+            wrong | {"id": "caught", "route": "review", "score": 0.5},
+            wrong | {"id": "acted", "route": "auto", "score": 1.0},
+        ],
+        "gates": [{"name": "max-wrong-automatic", "limit": 0, "value": 1, "passed": False}],
+        "slices": {name: counts},
+    }  # fmt: skip
+
+
+def hostile_case():
+    result = data(CASH_OUT)
+    result["inputs"]["account_id"] = result["label"] = HOSTILE
+    result["evidence"]["recent_logins"][0] |= {"ip": HOSTILE, HOSTILE: {"nested": [HOSTILE]}}
+    result["evidence"]["failed_logins"] = {"error": HOSTILE}
+    result["explanation"]["values"]["ip"] = HOSTILE
+    result["verdict"] = data(TRAVELLER)["verdict"] | {
+        "rationale": HOSTILE,
+        "contradicting_evidence": [HOSTILE],
+        "additional_outputs": {HOSTILE: HOSTILE},
+    }
+    result["knowledge"] = [{"slug": "note", "claim": HOSTILE, "score": 1, "path": "note.md"}]
+    return case_page([result | {"model_calls": 1, "model_problems": [HOSTILE]}])
+
+
+def hostile_backtest():
+    summary = data(BACKTEST)
+    summary["examples"]["model"][0] |= {"inputs": {"account_id": HOSTILE}, "problem": HOSTILE}
+    return backtest_page(summary | {"warnings": [HOSTILE]})
+
+
+@pytest.mark.parametrize(
+    "build",
+    [hostile_case, hostile_backtest, lambda: evaluation_page(evaluation(HOSTILE))],
+    ids=["case", "backtest", "evaluation"],
+)
+def test_hostile_text_stays_text_in_every_medium(visit, build):
+    page = visit(build())
+    assert SPELLED in page.inner_text("main")
+    assert page.locator("script, img, a").count() == 0
+    assert page.evaluate("window.ran") is None
+    assert page.locator("h1").count() == 1
+    for media, scheme, width, colours in [
+        ("screen", "light", 1100, ["rgb(246, 246, 243)", "rgb(29, 35, 43)"]),
+        ("screen", "dark", 360, ["rgb(20, 23, 28)", "rgb(230, 232, 235)"]),
+        ("print", "dark", 700, ["rgba(0, 0, 0, 0)", "rgb(29, 35, 43)"]),
+    ]:
+        page.emulate_media(media=media, color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        style = "(s => [s.backgroundColor, s.color])(getComputedStyle(document.body))"
+        assert page.evaluate(style) == colours
+
+
+def test_the_policy_would_stop_a_script_that_got_through(visit):
+    page = visit(case_page([]).replace("<main>", "<main><script>window.ran = 1</script>"))
+    assert page.evaluate("window.ran") is None
+    assert "Content Security Policy" in visit.events.pop()
+
+
+def test_a_rule_shows_its_rows(visit):
+    page = visit(html(*CASH_OUT))
+    assert page.inner_text("h1") == "COMPROMISED"
+    assert "Automatic" in page.inner_text("header")
+    assert ["Evidence completeness", "", "0.90"] in rows(page, "tr")
+    changes = "[aria-label=recent_changes] tbody tr"
+    assert [(row[0], row[2]) for row in rows(page, changes)] == [
+        ("1 matched", "two_factor"),
+        ("2", "email"),
+    ]
+    backgrounds = "rows => rows.map(row => getComputedStyle(row).backgroundColor)"
+    assert page.locator(changes).evaluate_all(backgrounds) == [
+        "rgb(255, 244, 214)",
+        "rgba(0, 0, 0, 0)",
+    ]
+
+
+def test_a_big_table_is_cut_but_a_match_never_is(visit):
+    result = data(CASH_OUT)
+    result["evidence"] = {"notes": [{"text": "x" * 2500} for _ in range(1000)]}
+    result["explanation"]["rows"] = [{"query": "notes", "index": 899}]
+    page = visit(case_page([result]))
+    shown = rows(page, ".evidence tbody tr")
+    assert shown[0] == ["1", "x" * 2000 + " … and 500 more characters"]
+    assert shown[25:] == [["900 matched", "x" * 2500]]
+    assert "Showing 26 of 1,000 rows" in page.inner_text("main")
+
+
+def test_the_models_advice(visit):
+    page = visit(html(*TRAVELLER))
+    assert page.inner_text("blockquote").startswith("Five days earlier the owner told support")
+    assert "These replies are recorded" in page.inner_text("main")
+    assert "support_messages 1 row, cited by the model" in page.locator("h3").all_inner_texts()
+
+
+def test_many_cases_make_one_page_with_the_refused_ones(visit, tmp_path):
+    cases = tmp_path / "cases.jsonl"
+    cases.write_text('{"account_id": "acct_cashout"}\n{}\n{"account_id": "acct_traveller"}\n')
+    text = html(*RUN, "--cases", cases, status=1)
+    assert text.count("<!DOCTYPE") == 1 and text.endswith("</html>\n")
+    page = visit(text)
+    assert "1 automatic, 1 for review, 1 refused" in page.inner_text("main > header")
+    assert page.inner_text(".notice.bad").startswith("Line 2 was refused")
+    page.click("text=Case 2")
+    assert "no rule matched, and there is no model" in page.inner_text(":target")
+
+
+def test_a_stored_session(tmp_path):
+    audit = ("--audit", tmp_path / "audit.sqlite")
+    playbookc(*CASH_OUT, *audit, "--session-id", "first")
+    text = html("audit", "show", "first", *audit)
+    assert as_json("audit", "show", "first", *audit)["hash"] in text
+    assert text.count('<tr class="marked">') == 5
+
+
+def test_a_prompt_has_no_page():
+    refused = playbookc(*CASH_OUT, "--show-prompt", "--format", "html", status=2)
+    assert "--show-prompt" in refused.stderr
+
+
+def test_an_evaluation(visit):
+    page = visit(evaluation_page(evaluation()))
+    assert "does not measure a model" in page.inner_text("header")
+    assert page.locator(".tiles b").all_inner_texts() == ["1", "80%", "n/a", "80%", "0.100"]
+    assert [row[0] for row in rows(page, "#wrong tbody tr")] == ["acted", "caught"]
+    assert rows(page, "#gates tbody tr") == [["max-wrong-automatic", "0", "1", "Failed"]]
+    assert rows(page, "#confusion tr") == [
+        ["Expected", "SPAM", "SAFE"],
+        ["SPAM", "5 ✓", "0"],
+        ["SAFE", "2", "3 ✓"],
+    ]
+    assert rows(page, "#trade .marked") == [["0.8 current", "1", "8", "80%"]]
+    # The plot runs from 60 to 340 across and from 215 to 15 up; the error axis ends at 20%.
+    points = [each.get_attribute("points").split() for each in page.locator("polyline").all()]
+    assert points == [["200.0,115.0", "340.0,40.0"], ["340.0,15.0", "284.0,90.0"]]
+
+
+def test_an_evaluation_of_nothing():
+    empty = {"confusion": {}, "labels": {}, "slices": {}, "thresholds": [], "wrong_cases": []}
+    empty |= {"cases": 0, "accuracy": None, "calibration_error": None, "replies_recorded": False}
+    text = evaluation_page(evaluation() | empty)
+    assert "0 golden cases" in text and "does not measure" not in text
+
+
+def test_a_backtest(visit, tmp_path):
+    old = copy_playbooks(tmp_path) / PLAYBOOK.name
+    edit(old, ">= 10000", ">= 10000000")
+    summary = as_json(*BACKTEST, "--against", old)
+    page = visit(backtest_page(summary))
+    assert [row[:5] for row in rows(page, "#rules tbody tr")] == [
+        [str(rule[key]) for key in ("id", "label", "hits", "decided", "lost")]
+        for rule in summary["rules"]
+    ]
+    assert rows(page, "#rules tbody tr")[0][5] == "100% 20.7% to 100%"
+    [(count, _, after, examples)] = rows(page, "#changes tbody tr")
+    assert (count, after) == ("1 case", "COMPROMISED decided by a rule")
+    assert "acct_cashout" in examples
+
+
+def test_rounding_never_claims_none_or_all():
+    shares = [0, 0.0001, 0.125, 0.9999, 1]
+    assert list(map(percent, shares)) == ["0%", "<0.1%", "12.5%", ">99.9%", "100%"]
