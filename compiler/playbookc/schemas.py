@@ -8,10 +8,16 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from playbook_compiler.documents.fields import Section
 from playbook_compiler.playbook import Playbook
+from playbookc.evaluation.model import GoldenRow
 from playbookc.result_model import Result
 from playbookc.testing.model import TestFile
 
-MODELS: dict[str, type[BaseModel]] = {"playbook": Playbook, "tests": TestFile, "result": Result}
+MODELS: dict[str, type[BaseModel]] = {
+    "playbook": Playbook,
+    "tests": TestFile,
+    "result": Result,
+    "golden": GoldenRow,
+}
 
 
 class _Plain(GenerateJsonSchema):

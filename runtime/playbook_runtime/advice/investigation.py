@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from playbook_runtime.advice.conversation import Adviser, Conversation
-from playbook_runtime.advice.knowledge import Library
+from playbook_runtime.advice.knowledge import Library, Withhold
 from playbook_runtime.advice.message import write_message
 from playbook_runtime.advice.opinion import opinion_of
 from playbook_runtime.expressions.interpreter import Truth
@@ -20,11 +20,19 @@ from playbook_runtime.run.rules import RuleBook, Ruling
 class Investigation:
     """Nothing here can set a label. It only gathers evidence and records a verdict."""
 
-    def __init__(self, case: Case, rules: RuleBook, library: Library, adviser: Adviser) -> None:
+    def __init__(
+        self,
+        case: Case,
+        rules: RuleBook,
+        library: Library,
+        adviser: Adviser,
+        withhold: Withhold | None = None,
+    ) -> None:
         self._case = case
         self._policy = case.plan.policy
         self._rules = rules
         self._library = library
+        self._withhold = withhold
         self._budget = adviser.evidence_budget
         self._recorded = bool(getattr(adviser.model, "recorded", False))
         self._queries_left = self._policy.max_additional_queries
@@ -134,7 +142,8 @@ class Investigation:
 
     def _message(self, ruling: Ruling, offers: Sequence[Offer]) -> str:
         matched = [] if ruling.rule is None else [ruling.rule.id, ruling.rule.description]
-        chosen = self._library.select(chain(self._case.texts(), matched))
+        hidden = () if self._withhold is None else self._withhold(self._case.texts())
+        chosen = self._library.select(chain(self._case.texts(), matched), hidden)
         self.notes.update(chosen)
         most = min(self._room(), len(offers))
         return write_message(self._case, [note for note, _ in chosen], offers, most, self._budget)

@@ -2,9 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from playbook_runtime.plan import Knowledge, Note
+
+# Given the texts of a case, returns the notes that the model must not see.
+Withhold = Callable[[Iterable[str]], Collection[Note]]
 
 _SLUG_POINTS, _TAG_POINTS, _CLAIM_POINTS = 3, 2, 1
 _LEAST_SCORE = 3
@@ -38,7 +41,7 @@ class Library:
         self._common = _COMMON | {word.casefold() for word in knowledge.common_words}
         self._common |= {word for word, found in self._index.items() if len(found) > most}
 
-    def select(self, texts: Iterable[str]) -> list[tuple[Note, int]]:
+    def select(self, texts: Iterable[str], hidden: Collection[Note] = ()) -> list[tuple[Note, int]]:
         """Return the most relevant notes with their scores, best first."""
         if not self._index:
             return []
@@ -50,6 +53,8 @@ class Library:
                 if names_it and word not in self._common:
                     named.add(position)
         chosen = [(self._notes[at], scores[at]) for at in named if scores[at] >= _LEAST_SCORE]
+        if hidden:
+            chosen = [each for each in chosen if each[0] not in hidden]
         return sorted(chosen, key=lambda each: (-each[1], each[0].slug))[:_MOST_NOTES]
 
     def _terms(self, texts: Iterable[str]) -> set[str]:

@@ -24,7 +24,7 @@ from playbook_runtime.values import convert
 
 if TYPE_CHECKING:
     from playbook_runtime.advice.investigation import Investigation
-    from playbook_runtime.advice.knowledge import Library
+    from playbook_runtime.advice.knowledge import Library, Withhold
     from playbook_runtime.audit import AuditStore
     from playbook_runtime.replies import ReplyReader
 
@@ -44,6 +44,7 @@ class Runner:
         max_rows: int = DEFAULT_MAX_ROWS,
         model_timeout: float = DEFAULT_MODEL_TIMEOUT,
         evidence_budget: int = DEFAULT_EVIDENCE_BUDGET,
+        withhold: "Withhold | None" = None,
     ) -> None:
         self.bundle = bundle
         self._prepared = _PREPARED.get(bundle) or _PREPARED.setdefault(
@@ -53,8 +54,13 @@ class Runner:
         self._model = model
         self._always_ask = always_ask
         self._model_limits = model_timeout, evidence_budget
+        self._withhold = withhold
         self._trail = None
         if audit is not None:
+            if withhold is not None:
+                raise ValueError(
+                    "a run that withholds notes cannot be replayed from an audit store"
+                )
             from playbook_runtime.audit.trail import Trail, describe_model
 
             self._trail = Trail(audit, bundle, describe_model(model, always_ask, evidence_budget))
@@ -113,7 +119,8 @@ class Runner:
         from playbook_runtime.advice.investigation import Investigation
 
         adviser = Adviser(model, self._prepared.reader, *self._model_limits)
-        return Investigation(case, self._prepared.rules, self._prepared.library, adviser)
+        prepared = self._prepared
+        return Investigation(case, prepared.rules, prepared.library, adviser, self._withhold)
 
 
 class _Prepared:

@@ -1,0 +1,1 @@
+"""Measures a whole playbook, model included, against a golden set of labelled cases."""

@@ -1,0 +1,137 @@
+"""An evaluation's summary, for a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from playbook_runtime.errors import visible
+from playbookc.render.diagnostics import counted
+
+_MOST_LISTED = 20
+_Summary = dict[str, Any]
+
+
+def render_summary(summary: _Summary) -> str:
+    """Return the report, with wrong automatic decisions first and the gates last."""
+    parts = [_headline(summary), _wrong_cases(summary)]
+    if summary["cases"]:
+        parts += [_slices(summary), _labels(summary), _bins(summary), _thresholds(summary)]
+    parts += [_remarks(summary), _gates(summary)]
+    return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
+
+
+def _headline(summary: _Summary) -> Iterator[str]:
+    yield visible(
+        f"{summary['playbook_id']} {summary['playbook_version']}: "
+        f"{counted(summary['wrong_automatic'], 'wrong automatic decision')} of "
+        f"{summary['automatic']:,}, in {counted(summary['cases'], 'case')}"
+    )
+    if summary["replies_recorded"]:
+        cases = counted(summary["cases_replayed"], "case")
+        yield f"Recorded replies were replayed for {cases}; that does not measure a model."
+
+
+def _wrong_cases(summary: _Summary) -> Iterator[str]:
+    rows = [
+        [
+            each["id"],
+            each["slice"],
+            each["expected"] + " (review)" * (each["expected_route"] == "review"),
+            each["label"],
+            each["route"],
+            each["decided_by"] + " (tainted)" * each["tainted"],
+            f"{each['score']:.2f}",
+        ]
+        for each in summary["wrong_cases"]
+    ]
+    header = ["wrong case", "slice", "expected", "label", "route", "decided by", "score"]
+    yield from _table(header, rows[:_MOST_LISTED], texts=6)
+    if len(rows) > _MOST_LISTED:
+        yield "More are listed by --format json."
+
+
+def _slices(summary: _Summary) -> Iterator[str]:
+    counts, rates = ["wrong_automatic", "cases"], ["automation_rate", "review_recall", "accuracy"]
+    rows = [
+        [name, *(each[key] for key in counts), *(_percent(each[key]) for key in rates)]
+        for name, each in [*summary["slices"].items(), ("overall", summary)]
+    ]
+    return _table(["slice", *(key.replace("_", " ") for key in counts + rates)], rows)
+
+
+def _labels(summary: _Summary) -> Iterator[str]:
+    rows = [
+        [
+            label,
+            *summary["confusion"][label].values(),
+            *map(_percent, (x["precision"], x["recall"])),
+        ]
+        for label, x in summary["labels"].items()
+    ]
+    return _table(["expected \\ given", *summary["labels"], "precision", "recall"], rows)
+
+
+def _bins(summary: _Summary) -> Iterator[str]:
+    if summary["calibration_error"] is None:
+        yield "Calibration was not measured: no case was decided by a model."
+        return
+    rows = [
+        [
+            f"{x['low']} to {x['high']}",
+            x["cases"],
+            f"{x['confidence']:.2f}",
+            _percent(x["accuracy"]),
+        ]
+        for x in summary["bins"]
+        if x["cases"]
+    ]
+    yield from _table(["score", "verdicts", "mean score", "accuracy"], rows)
+    yield f"Calibration error: {summary['calibration_error']:.4f}"
+
+
+def _thresholds(summary: _Summary) -> Iterator[str]:
+    rows, previous = [], None
+    for each in summary["thresholds"]:
+        is_current = each["target_confidence"] == summary["target_confidence"]
+        if is_current or each["automatic"] != previous:
+            name = f"{each['target_confidence']:g}" + " (current)" * is_current
+            rate = _percent(each["automation_rate"])
+            rows.append([name, each["wrong_automatic"], each["automatic"], rate])
+        previous = each["automatic"]
+    return _table(["target_confidence", "wrong automatic", "automatic", "automation rate"], rows)
+
+
+def _remarks(summary: _Summary) -> Iterator[str]:
+    yield "Wrong labels: {honest_wrong:,} honest, {tainted_failures:,} from tainted replies".format(
+        **summary
+    )
+    yield "Tokens: {input_tokens:,} in, {output_tokens:,} out".format(**summary["tokens"])
+    yield f"Knowledge entries hidden by the leak firewall: {summary['knowledge_hidden']:,}"
+    for key, words in (
+        ("defaulted", "Cases with no rule and no verdict, graded on the default label"),
+        ("needless_reviews", "Cases sent to review that should have been automatic"),
+        ("replies_reused", "Saved replies reused"),
+    ):
+        if summary[key]:
+            yield f"{words}: {summary[key]:,}"
+
+
+def _gates(summary: _Summary) -> Iterator[str]:
+    for gate in summary["gates"]:
+        value = "nothing was graded" if gate["value"] is None else f"it is {gate['value']:g}"
+        verdict = "passed" if gate["passed"] else "FAILED"
+        yield f"{verdict} --{gate['name']} {gate['limit']:g}: {value}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]], texts: int = 1) -> Iterator[str]:
+    """Lay out columns: the first `texts` to the left, and the figures to the right."""
+    cells = [[f"{c:,}" if isinstance(c, int) else visible(c) for c in r] for r in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells if len(cells) > 1 else ():
+        yield "  ".join(
+            cell.ljust(width) if index < texts else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+
+
+def _percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1%}"
