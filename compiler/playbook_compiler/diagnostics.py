@@ -9,7 +9,7 @@ from typing import Any
 from playbook_compiler.codes import SEVERITIES, Severity
 from playbook_compiler.ignores import find_ignores
 from playbook_compiler.source import Files, Place, Source, UnreadableError
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError, shorten, visible
 
 _CHOICES_SHOWN = 12
 # Matching costs time for each candidate, and nobody reads this many suggestions.
@@ -78,6 +78,7 @@ class Report:
         where = (*source.position(place.start), *source.position(place.end))
         if (source, where[0], code) in self._silenced:
             return
+        message = visible(message)  # it may quote what was typed
         found = Diagnostic(code, severity, message, help, str(source.path), *where, fix, place)
         self._found[found] = None
         self.has_errors |= severity == "error"

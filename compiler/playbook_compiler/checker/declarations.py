@@ -175,6 +175,8 @@ def _schema_problems(schema: dict[str, Any]) -> Iterator[tuple[KeyPath, str]]:
         cause = next((each for each in error.context if each.validator == "enum"), error)
         yield tuple(error.absolute_path), cause.message[:200]
         return
+    if isinstance(schema.get("required"), bool):  # as draft 3 has it
+        yield ("required",), "`required` must be a list of names"
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     stack: list[tuple[KeyPath, Any]] = [((), schema)]
     while stack:

@@ -39,7 +39,8 @@ def read_document(source: Source, report: Report) -> Node | None:
         return _build(source, events(source.text), report)
     except DocumentError as error:
         start = min(error.start, len(source.text.rstrip()))
-        report.add(error.code, Place(source, start, start + 1), str(error), error.help)
+        place = Place(source, start, min(start + 1, len(source.text)))
+        report.add(error.code, place, str(error), error.help)
         return None
 
 

@@ -25,6 +25,7 @@ _PREDICATES = {
 def verify(plan: Plan) -> None:
     """Raise ValueError, naming the first thing in `plan` that the compiler would not write."""
     _verify_references(plan)
+    _require(_is_contract_schema(plan.contract.schema), "the contract's schema")
     conditions = [rule.condition for rule in plan.rules]
     conditions += [c for dive in plan.deep_dives for c in dive.entries + dive.exits]
     conditions += [c for c in (plan.policy.dive_if, plan.policy.stop_if) if c is not None]
@@ -110,6 +111,18 @@ def _verify_references(plan: Plan) -> None:
     ]
     _require(all(0 <= share <= 1 for share in shares), "a confidence setting")
     _require(len({factor.name for factor in scoring.factors}) == 4, "the list of factors")
+
+
+def _is_contract_schema(schema: object) -> bool:
+    """Check the parts that a run reads itself. The validator answers for the rest."""
+    if not isinstance(schema, dict):
+        return schema is None
+    required = schema.get("required", [])
+    return (
+        isinstance(schema.get("properties", {}), dict)
+        and isinstance(required, list)
+        and all(isinstance(name, str) for name in required)
+    )
 
 
 def _require(holds: bool, what: str) -> None:

@@ -1,0 +1,24 @@
+"""A short, repeatable run of each fuzz target, without atheris. `make fuzz` is the long one."""
+
+import random
+
+import pytest
+
+from fuzz.targets import TARGETS
+
+
+def damage_bytes(chance, data):
+    at = chance.randint(0, len(data))
+    tail = data[at + chance.randint(0, 3) :] if chance.random() < 0.8 else b""
+    return data[:at] + bytes([chance.randrange(128)]) + tail
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_target(name, tmp_path):
+    chance, target = random.Random(0), TARGETS[name](tmp_path)
+    seeds = [seed.encode(errors="replace") for seed in target.seeds()]
+    assert len(seeds) > 20
+    for _ in range(50):
+        seed = chance.choice(seeds)
+        target.run(target.mutate(chance, seed))
+        target.run(damage_bytes(chance, seed))
