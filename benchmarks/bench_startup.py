@@ -1,5 +1,6 @@
 """Whole processes: a cold `check`, and loading a bundle."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,11 +20,15 @@ def python(*arguments):
 
 
 def main():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     contenders = {
         "importing the four libraries": python(
             "-c", "import lark, yaml, sqlglot; from pydantic import BaseModel"
         ),
-        "playbookc check": python("-m", "playbookc", "check", PLAYBOOK),
+        **{
+            path.stem: python("-m", "playbookc", "check", path)
+            for path in PLAYBOOK.parent.glob("*.playbook.yaml")
+        },
     }
     report(
         "A cold check of one playbook", race(contenders, rounds=3), "importing the four libraries"

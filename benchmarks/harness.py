@@ -13,8 +13,8 @@ def race(contenders, rounds=11, seconds=0.05):
     """Return each contender's best seconds per call, over interleaved rounds."""
     repeats = {}
     for name, call in contenders.items():
-        call()
-        repeats[name] = max(1, int(seconds / max(_time(call, 3), 1e-9)))
+        slow = _time(call, 1) > 0.5
+        repeats[name] = 1 if slow else max(1, int(seconds / max(_time(call, 3), 1e-9)))
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):
         for name, call in contenders.items():

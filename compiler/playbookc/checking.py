@@ -5,7 +5,7 @@ from pathlib import Path
 from playbook_compiler import Diagnostic
 from playbook_compiler.diagnostics import in_order
 from playbook_compiler.project import PLAYBOOK_ENDINGS
-from playbookc.testing import TESTS_ENDINGS, check_test_file, is_test_file
+from playbookc.testing.discovery import TESTS_ENDINGS, is_test_file
 from playbookc.workspace import (
     analyse_playbook,
     check_queries,
@@ -26,5 +26,8 @@ def check_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
     found = [d for file in playbooks for d in analyse_playbook(file, proofs="all").diagnostics]
     catalogs = {file if ".catalog." in file.name.lower() else file.parent: file for file in queries}
     found += [d for file in catalogs.values() for d in check_queries(file)]
-    found += [d for file in tests for d in check_test_file(file)]
+    if tests:
+        from playbookc.testing.loading import check_test_file
+
+        found += [d for file in tests for d in check_test_file(file)]
     return in_order(found), len(playbooks)

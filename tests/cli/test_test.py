@@ -3,7 +3,8 @@ from xml.etree import ElementTree
 import pytest
 
 from commands import ROOT, as_json, edit, playbookc
-from playbookc.testing import check_test_file, fired_rules
+from playbookc.testing.loading import check_test_file
+from playbookc.testing.session import run_tests
 
 PLAYBOOK = "reported_account.playbook.yaml"
 TESTS = "reported_account.tests.yaml"
@@ -189,10 +190,11 @@ def test_coverage_counts_playbooks_without_tests(project):
 def test_a_playbook_finds_the_tests_that_name_it(project):
     (project / TESTS).unlink()
     assert "no tests found" in playbookc("test", project / PLAYBOOK, status=1).stdout
-    assert fired_rules(project / PLAYBOOK) == set()
+    assert [each.fired for each in run_tests([project / PLAYBOOK]).coverage.values()] == [set()]
     top = f"{{playbook: ../{PLAYBOOK}, input: {{account_id: a}}, tests: [{{name: a, {QUIET}, "
     (project / "data/more.tests.yml").write_text(top + "expect: {route: auto}}]}")
-    assert fired_rules(project / PLAYBOOK) == {"nothing_reported"}
+    [coverage] = run_tests([project / PLAYBOOK]).coverage.values()
+    assert coverage.fired == {"nothing_reported"}
 
 
 def test_a_broken_playbook_is_reported_once(project):

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -252,3 +253,20 @@ def test_evidence_quality(decide, row, unmet):
 def test_arun(tmp_path):
     runner = Runner(compile_project(tmp_path), RecordedEvidence({"logins": [{"failed": 10}]}))
     assert asyncio.run(runner.arun(CASE, session_id="s")).label == "REMOVE"
+
+
+def test_threads_that_share_a_runner_get_the_answers_of_one(tmp_path):
+    conditions = [f"logins.failed == {n} and logins.vpn" for n in range(60)]
+    bundle = compile_project(tmp_path, rules(*conditions))
+
+    class ByAccount:
+        def fetch(self, request):
+            login = {"failed": request.parameters["account_id"][1:], "vpn": 1}
+            return [dict.fromkeys(c.name for c in request.query.columns) | login]
+
+    runner = Runner(bundle, ByAccount())
+    with ThreadPoolExecutor(32) as pool:
+        found = pool.map(
+            lambda n: runner.run({"account_id": f"a{n % 70}"}).hard_rule_triggered, range(1400)
+        )
+        assert list(found) == [f"r{n % 70}" if n % 70 < 60 else None for n in range(1400)]

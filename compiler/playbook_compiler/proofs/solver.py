@@ -46,7 +46,13 @@ class Solver:
         solver.from_string("\n".join(problem.lines))
         wishes = {name: z3.Bool(name, self._context) for name in problem.wishes}
         for tries_left in reversed(range(_MOST_TRIES)):
-            answer = solver.check(*wishes.values()) if tries_left else solver.check()
+            # Straight to the C interface: `Solver.check` takes longer to vet these than to solve.
+            assumed = [each.as_ast() for each in wishes.values() if tries_left]
+            array = (z3.Ast * len(assumed))(*assumed)
+            checked = z3.Z3_solver_check_assumptions(
+                self._context.ref(), solver.solver, len(assumed), array
+            )
+            answer = z3.CheckSatResult(checked)
             if answer == z3.sat:
                 return Solution(solver.model())
             if answer == z3.unknown:

@@ -1,5 +1,7 @@
 """The `playbookc` command. Each subcommand is a module, imported only when it is needed."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -79,4 +81,8 @@ def main() -> None:
             stream.reconfigure(
                 encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
             )
+    # Start-up makes many objects that live to the end. Searching them for garbage, again and again
+    # and once more at exit, took a fifth of a `check`.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     cli(prog_name="playbookc")

@@ -10,7 +10,7 @@ from playbookc.lsp.checks import check, subjects
 from playbookc.lsp.proving import Prover
 from playbookc.lsp.publishing import Publisher
 from playbookc.lsp.session import Session
-from playbookc.testing import is_test_file
+from playbookc.testing.discovery import is_test_file
 from playbookc.workspace import is_catalog_file
 
 # Long enough to read a message that is already waiting, so a burst of edits costs one check.

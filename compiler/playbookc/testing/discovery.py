@@ -8,6 +8,7 @@ from playbook_compiler.documents.reader import read_document
 from playbook_compiler.documents.tree import Node, Scalar
 from playbook_compiler.project import PLAYBOOK_ENDINGS, Project
 from playbook_compiler.source import Files
+from playbookc.workspace import find_files
 
 TESTS_ENDINGS = (".tests.yaml", ".tests.yml", ".test.yaml", ".test.yml")
 
@@ -28,9 +29,6 @@ def playbook_of(path: Path, root: Node | None, files: Files) -> Path:
 
 def tests_of(playbook: Path) -> list[Path]:
     """Return the tests files in a playbook's project that are for it."""
-    # The workspace checks tests files, so it cannot be imported first.
-    from playbookc.workspace import find_files
-
     top = (Project.around(playbook).settings or playbook).parent
     files, report, found = Files(), Report(), []
     for path in find_files([top], TESTS_ENDINGS):

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from playbook_compiler.diagnostics import CompileError, Diagnostic, in_order
+from playbook_compiler.diagnostics import Diagnostic, in_order
 from playbook_compiler.project import PLAYBOOK_ENDINGS, is_playbook
 from playbook_runtime.plan import Plan
 from playbookc.testing.discovery import TESTS_ENDINGS, tests_of
 from playbookc.testing.loading import load_test_file
 from playbookc.testing.running import Outcome, run_suite
+from playbookc.workspace import analyse_playbook, find_files
 
 
 @dataclass
@@ -71,9 +72,6 @@ def run_tests(
     paths: Iterable[Path], min_coverage: float | None = None, transpile: bool = False
 ) -> Session:
     """Run the tests in these folders and files, and those of these playbooks."""
-    # The workspace checks tests files, so it cannot be imported first.
-    from playbookc.workspace import analyse_playbook, find_files
-
     paths, session = list(paths), Session(min_coverage)
     named = [test for path in paths if is_playbook(path) for test in tests_of(path)]
     files = find_files([*paths, *named], (*TESTS_ENDINGS, *PLAYBOOK_ENDINGS))
@@ -94,11 +92,3 @@ def run_tests(
                 session.cover(path, analysis.checker.plan)
     session.diagnostics = in_order(session.diagnostics)
     return session
-
-
-def fired_rules(playbook: Path) -> set[str]:
-    """Return the rules that decide some test of a playbook, or raise CompileError."""
-    session = run_tests([playbook])
-    if session.diagnostics:
-        raise CompileError(session.diagnostics)
-    return {rule for coverage in session.coverage.values() for rule in coverage.fired}

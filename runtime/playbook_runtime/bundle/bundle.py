@@ -6,16 +6,18 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from playbook_runtime.bundle.codec import decode, encode
 from playbook_runtime.bundle.verify import verify
 from playbook_runtime.errors import BundleError
-from playbook_runtime.expressions.codegen import Evaluator, compile_first_match
 from playbook_runtime.expressions.tree import walk
 from playbook_runtime.files import StrPath, write_atomically
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import Row, convert
+
+if TYPE_CHECKING:
+    from playbook_runtime.expressions.codegen import Evaluator
 
 FORMAT_VERSION = 1
 _FORMAT = "playbookc-bundle"
@@ -117,7 +119,9 @@ class Bundle:
         return {"format": _FORMAT, "format_version": FORMAT_VERSION, **encode(self.plan)}
 
     @cached_property
-    def _evaluator(self) -> tuple[Evaluator, dict[str, Any], bool]:
+    def _evaluator(self) -> tuple["Evaluator", dict[str, Any], bool]:
+        from playbook_runtime.expressions.index import compile_first_match
+
         rules = self.plan.rules
         return (
             compile_first_match([(rule.condition, rule.id) for rule in rules]),

@@ -5,6 +5,7 @@ depend on the current row is computed before the loop over rows, so loops never 
 """
 
 import ast
+import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -21,9 +22,10 @@ from playbook_runtime.expressions.tree import (
     walk,
     without_row,
 )
-from playbook_runtime.values import Row
+from playbook_runtime.values import NUMERIC, Row
 
 Evaluator = Callable[[Mapping[str, Sequence[Row]], Mapping[str, Any], datetime | None], Any]
+Tagged = tuple[Expr, str | int]  # a condition, and what to return if it is the first to hold
 
 _ORDERINGS = {"lt": ast.Lt(), "le": ast.LtE(), "gt": ast.Gt(), "ge": ast.GtE()}
 _TEXT_METHODS = {"starts_with": "startswith", "ends_with": "endswith"}
@@ -38,18 +40,17 @@ class _NoRow(dict[str, None]):
         return None
 
 
-def compile_first_match(conditions: Sequence[tuple[Expr, str | int]]) -> Evaluator:
-    """Return a function of (rows, inputs, now) giving the first true condition's tag, or None.
-
-    It needs every query that the conditions read, and raises KeyError if a row lacks a column.
-    """
+def compile_in_order(
+    conditions: Sequence[Tagged], ending: Sequence[ast.stmt] = (), names: Mapping[str, Any] = {}
+) -> Evaluator:
+    """Return a function that tries each condition in turn, and then runs `ending` with `names`."""
     builder = _Builder([condition for condition, _ in conditions])
     body: list[ast.stmt] = []
     for condition, tag in conditions:
         builder.temporaries = 0
         body += builder.branch(condition, py.give(py.const(tag)))
-    body = [*builder.prologue, *body, py.give(py.const(None))]
-    return cast(Evaluator, py.function(["rows", "inputs", "now"], body, builder.names))
+    body = [*builder.prologue, *body, *ending, py.give(py.const(None))]
+    return cast(Evaluator, py.function(["rows", "inputs", "now"], body, {**builder.names, **names}))
 
 
 class _Builder:
@@ -97,7 +98,8 @@ class _Builder:
             case "and" | "or" if looping is None:
                 return self._chain(node.op, _cheapest_first(node.args), block)
             case "and" | "or":
-                parts = [self._condition(arg, block, looping) for arg in node.args]
+                args = sorted(node.args, key=_is_costly)
+                parts = [self._condition(arg, block, looping) for arg in args]
                 return py.all_of(parts) if node.op == "and" else py.any_of(parts)
             case "const" | "pick" | "any" | "all":
                 return self._value(node, block, looping)
@@ -133,6 +135,10 @@ class _Builder:
                 return py.compare(values[0], ast.In(), values[1])
             case "eq" if not all(map(_nullable, node.args)):
                 return py.compare(values[0], ast.Eq(), values[1])
+            case "lt" | "le" | "gt" | "ge" if _fails_on_zero(node):
+                # Null may then pass for zero, which is quicker than a guard.
+                subject = py.any_of([values[0], py.const(0)])
+                return py.compare(subject, _ORDERINGS[node.op], values[1])
         guards = []
         for index, arg in enumerate(node.args):
             if _nullable(arg):
@@ -258,6 +264,19 @@ class _Builder:
 
 def _nullable(node: Expr) -> bool:
     return node.value is None if node.op == "const" else node.op not in _NEVER_NULL
+
+
+def _fails_on_zero(comparison: Expr) -> bool:
+    limit = comparison.args[1]
+    if limit.op != "const" or limit.type not in NUMERIC:
+        return False
+    return not getattr(operator, comparison.op)(0, limit.value)
+
+
+def _is_costly(test: Expr) -> tuple[bool, bool]:
+    """Order a row's tests: equality first, as it is quick and seldom holds; patterns last."""
+    op = test.args[0].op if test.op == "test" else test.op
+    return op == "matches", op not in ("eq", "in")
 
 
 def _cheapest_first(args: Sequence[Expr]) -> list[Expr]:

@@ -24,6 +24,8 @@ def describe(node: Expr, binding: int = 0) -> str:
     """Return source text for `node`, bracketed if it binds more loosely than `binding`."""
     negated = node.op == "test" and node.args[0].op == "not"
     inner = node.args[0].args[0] if negated else node.args[0] if node.op == "test" else node
+    if node.op == "column":
+        return ".".join(node.value)
     if node.op == "test" and inner.op == "or":
         text, strength = _spell_alternatives(inner.args, "not in" if negated else "in"), 4
     elif negated and inner.op in _NEGATED:
@@ -92,8 +94,6 @@ def _atom(node: Expr) -> str:
             items = [literal(item) for item in sorted(node.value)[:_LIST_ITEMS_SHOWN]]
             more = ", …" if len(node.value) > _LIST_ITEMS_SHOWN else ""
             return f"[{', '.join(items)}{more}]"
-        case "column":
-            return ".".join(node.value)
         case "input":
             return f"input.{node.value}"
         case "now" | "variable":

@@ -74,8 +74,10 @@ class Interpreter:
 
     def blocked(self, node: Expr) -> Truth | None:
         """Say why some query that `node` reads is unavailable, or None if none is."""
+        if node.reads.isdisjoint(self._unavailable):
+            return None
         causes = [self._unavailable[query] for query in node.reads if query in self._unavailable]
-        return combine("and", causes) if causes else None
+        return combine("and", causes)
 
     def choices(self, query: str) -> Sequence[Row | None]:
         """Return the rows that a `pick` may choose from."""
@@ -103,8 +105,10 @@ class Interpreter:
             case "variable":
                 return self._variables[node.value]
             case "test":
-                has_rows = all(self._row(query, picked) is not None for query in node.bare)
-                return has_rows and self.value(node.args[0], picked)
+                for query in node.bare:
+                    if self._row(query, picked) is None:
+                        return False
+                return self.value(node.args[0], picked)
             case "and":
                 return all(self.value(arg, picked) for arg in node.args)
             case "or":
@@ -113,6 +117,8 @@ class Interpreter:
 
     def _apply(self, node: Expr, args: list[Any]) -> Any:
         match node.op:
+            case op if op in _PREDICATES:
+                return None not in args and _PREDICATES[op](*args)
             case "not":
                 return not args[0]
             case "if":
@@ -125,8 +131,6 @@ class Interpreter:
                 return args[0] in args[1]
             case "matches":
                 return args[0] is not None and matcher(node.value)(args[0])
-            case op if op in _PREDICATES:
-                return None not in args and _PREDICATES[op](*args)
         return FUNCTIONS[node.op](*args)
 
     def _range(self, node: Expr) -> Any:

@@ -28,6 +28,11 @@ def assign(name: str, value: ast.expr) -> ast.stmt:
     return ast.Assign([store(name)], value, **AT)
 
 
+def update(name: str, op: ast.operator, value: ast.expr) -> ast.stmt:
+    """`name op= value`"""
+    return ast.AugAssign(store(name), op, value, **AT)
+
+
 def walrus(name: str, value: ast.expr) -> ast.expr:
     """`(name := value)`"""
     return ast.NamedExpr(store(name), value, **AT)

@@ -41,14 +41,19 @@ class Confidence(NamedTuple):
 def measure_confidence(case: Case, opinion: Opinion) -> Confidence:
     """Score a case from the run's log and an opinion."""
     scoring = case.plan.scoring
-    baseline = [query.id for query in case.plan.queries if query.baseline]
-    failed = sum(query_id in case.errors for query_id in baseline)
-    answered = sum(bool(case.rows.get(query_id)) for query_id in baseline)
-    sizes = [len(rows) for rows in case.rows.values()]
-    others_succeeded = len(sizes) - (len(baseline) - failed)
+    baseline = failed = answered = others_succeeded = empty = rows = 0
+    for query in case.plan.queries:
+        found = case.rows.get(query.id)
+        if found is not None:
+            rows, empty = rows + len(found), empty + (not found)
+        if query.baseline:
+            baseline += 1
+            failed, answered = failed + (found is None), answered + bool(found)
+        elif found is not None:
+            others_succeeded += 1
 
-    base = _share(answered, len(baseline))
-    additional = _share(others_succeeded, len(case.plan.queries) - len(baseline))
+    base = _share(answered, baseline)
+    additional = _share(others_succeeded, len(case.plan.queries) - baseline)
     weights = (scoring.base_coverage_weight, scoring.additional_coverage_weight)
     base_weight, additional_weight = weights if any(weights) else (0.7, 0.3)
     completeness = (base_weight * base + additional_weight * additional) / (
@@ -56,10 +61,8 @@ def measure_confidence(case: Case, opinion: Opinion) -> Confidence:
     )
     if opinion.evidence_missing or unmet_evidence_types(case):
         completeness *= 1 - scoring.missing_evidence_penalty
-    strength = min(1.0, min(1.0, sum(sizes) / 10) + additional * scoring.additional_query_bonus)
-    quality = max(0.0, 1 - 0.2 * failed) * (
-        1 - min(0.3, 0.3 * _share(sizes.count(0), len(baseline)))
-    )
+    strength = min(1.0, min(1.0, rows / 10) + additional * scoring.additional_query_bonus)
+    quality = max(0.0, 1 - 0.2 * failed) * (1 - min(0.3, 0.3 * _share(empty, baseline)))
     factors = {
         "evidence_completeness": completeness,
         "signal_strength": strength,
@@ -79,9 +82,8 @@ def measure_confidence(case: Case, opinion: Opinion) -> Confidence:
     else:
         score = min(c_ground, _evaluate(scoring.formula, case, parts))
     # The level and the route follow the reported score, so that a reader can check them.
-    score = round(score, 4)
-    level = 1 + min(4, math.floor(5 * score))
-    return Confidence(score, level, *[round(x, 4) for x in (*parts.values(), base, additional)])
+    score, *shown = [round(x * 10_000) / 10_000 for x in (score, *parts.values(), base, additional)]
+    return Confidence(score, 1 + min(4, math.floor(5 * score)), *shown)
 
 
 def unmet_evidence_types(case: Case) -> list[str]:

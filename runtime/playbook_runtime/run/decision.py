@@ -36,7 +36,7 @@ def decide(
     unmet = unmet_evidence_types(case)
 
     reasons = ["undecided_rule"] if ruling.undecided else []
-    if any(each.review and each.id == label for each in plan.labels):
+    if label in [each.id for each in plan.labels if each.review]:
         reasons.append("label_needs_review")
     if rule is None:
         reasons += ["no_model"] if investigation is None else investigation.review_reasons()
@@ -67,6 +67,6 @@ def decide(
         },
         unmet_evidence_types=unmet,
         explanation=None if rule is None else explain(rule, case.interpreter()),
-        duration_ms=round((time.monotonic() - case.started) * 1000, 3),
+        duration_ms=int((time.monotonic() - case.started) * 1e6) / 1000,
         **advice,
     )

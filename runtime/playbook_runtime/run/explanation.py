@@ -8,13 +8,14 @@ from playbook_runtime.expressions.tree import AGGREGATES, OVER_ROWS, TRUE, Expr
 from playbook_runtime.plan import Rule
 from playbook_runtime.values import to_json
 
+_SHOWN = OVER_ROWS - {"values"} | {"column", "input", "now"}
 _ROWS_SHOWN = 10  # for each `all` or aggregate; the result's evidence has the rest
 
 
 def explain(rule: Rule, interpreter: Interpreter) -> dict[str, Any]:
     """Return the `explanation` of a result, for a rule that holds."""
     witness = _Witness(interpreter)
-    witness.condition(rule.condition, {})
+    witness.condition(rule.condition, {}, True)
     return {
         "rule_id": rule.id,
         "description": rule.description,
@@ -35,21 +36,24 @@ class _Witness:
         self.rows: dict[tuple[str, int], None] = {}
         self.values: dict[str, Any] = {}
 
-    def condition(self, node: Expr, picked: Picked) -> None:
+    def condition(self, node: Expr, picked: Picked, holds: bool) -> None:
         truth = self._interpreter.truth
-        if node.op in ("and", "or"):
+        if node.op == "and" and holds:
+            for arg in node.args:
+                self.condition(arg, picked, holds)
+        elif node.op in ("and", "or"):
             decisive = Truth.FALSE if node.op == "and" else Truth.TRUE
             settling = next((arg for arg in node.args if truth(arg, picked) is decisive), None)
             for arg in node.args if settling is None else [settling]:
-                self.condition(arg, picked)
+                self.condition(arg, picked, holds)
         elif node.op == "not":
-            self.condition(node.args[0], picked)
+            self.condition(node.args[0], picked, not holds)
         elif node.op == "pick":
             for index, row in enumerate(self._interpreter.choices(node.value)):
                 if truth(node.args[0], {node.value: row}) is Truth.TRUE:
                     if row is not None:
                         self.rows[node.value, index] = None
-                    self.condition(node.args[0], {node.value: row})
+                    self.condition(node.args[0], {node.value: row}, True)
                     break
         else:
             self._value(node, picked)
@@ -62,7 +66,7 @@ class _Witness:
             self.rows[node.value[0], 0] = None
         if node.op in OVER_ROWS:
             self._rows_behind(node)
-        if node.op in ("column", "input", "now") or node.op in OVER_ROWS - {"values"}:
+        if node.op in _SHOWN:
             self.values.setdefault(describe(node), to_json(self._interpreter.value(node, picked)))
         elif node.op == "in" and node.args[1].op == "values":
             self._value(node.args[0], picked)

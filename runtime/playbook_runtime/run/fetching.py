@@ -1,5 +1,6 @@
 """Runs queries on a store within their limits, so that a fault fails that query alone."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -25,6 +26,9 @@ class Fetcher:
         self._timeout = timeout
         self._max_rows = max_rows
         self._inline = getattr(store, "inline", False)
+        # By class, so that a wrapper which passes on attributes still has its own `fetch` called.
+        is_sql = hasattr(type(store), "fetch_tuples")
+        self._fetch_tuples = getattr(store, "fetch_tuples", None) if is_sql else None
         omits_nulls = getattr(store, "omits_nulls", False)
         self._queries = {query.id: query for query in queries}
         self._converters = {query.id: RowConverter(query, omits_nulls) for query in queries}
@@ -39,19 +43,17 @@ class Fetcher:
     ) -> list[Outcome]:
         """Run queries, side by side if the store gains by it, ending by a monotonic deadline."""
 
-        def request(query_id: str) -> EvidenceRequest:
-            timeout = min(self._timeout, deadline - time.monotonic())
-            return EvidenceRequest(
-                self._queries[query_id], parameters, now, timeout, self._max_rows
-            )
-
-        if self._inline:
-            return [self._run(request(query_id)) for query_id in ids]
+        # A database that has been answering at once would only be slowed by threads.
+        if self._inline or (deadline == math.inf and getattr(self._store, "is_quick", False)):
+            return [
+                self._run(self._request(query_id, parameters, now, deadline)) for query_id in ids
+            ]
 
         from playbook_runtime import workers
 
         started = time.monotonic()
-        running = [(r, workers.start(partial(self._run, r))) for r in map(request, ids)]
+        requests = [self._request(query_id, parameters, now, deadline) for query_id in ids]
+        running = [(each, workers.start(partial(self._run, each))) for each in requests]
         outcomes: list[Outcome] = []
         for each, future in running:
             try:
@@ -60,13 +62,28 @@ class Fetcher:
                 outcomes.append(EvidenceError(f"timed out after {max(0, each.timeout):.3g} s"))
         return outcomes
 
+    def _request(
+        self, query_id: str, parameters: Mapping[str, Any], now: datetime, deadline: float
+    ) -> EvidenceRequest:
+        timeout = self._timeout
+        if deadline != math.inf:
+            timeout = min(timeout, deadline - time.monotonic())
+        return EvidenceRequest(self._queries[query_id], parameters, now, timeout, self._max_rows)
+
     def _run(self, request: EvidenceRequest) -> Outcome:
         if request.timeout <= 0:
             return EvidenceError("timed out: the run's `max_duration_ms` was used up")
+        converter, most = self._converters[request.query.id], self._max_rows
         try:
-            rows = list(islice(self._store.fetch(request), request.max_rows + 1))
-            if len(rows) > request.max_rows:
-                return EvidenceError(f"returned more than the limit of {request.max_rows:,} rows")
-            return self._converters[request.query.id](rows)
+            if self._fetch_tuples is not None:
+                names, tuples = self._fetch_tuples(request)
+                if len(tuples) <= most:
+                    return converter.from_tuples(names, tuples)
+            else:
+                rows = self._store.fetch(request)
+                rows = rows if type(rows) is list else list(islice(rows, most + 1))
+                if len(rows) <= most:
+                    return converter.from_mappings(rows)
         except Exception as error:
             return EvidenceError(describe_exception(error))
+        return EvidenceError(f"returned more than the limit of {most:,} rows")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from playbook_runtime.advice.conversation import Exchange
 
 
-@dataclass(frozen=True)
+@dataclass
 class Result:
     """One decision. docs/runtime.md describes each field."""
 

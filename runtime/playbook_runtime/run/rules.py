@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from playbook_runtime.expressions.codegen import Evaluator, compile_first_match
+from playbook_runtime.expressions.codegen import Evaluator
+from playbook_runtime.expressions.index import compile_first_match
 from playbook_runtime.expressions.interpreter import Truth
 from playbook_runtime.plan import Rule
 from playbook_runtime.run.case import Case
@@ -30,6 +31,8 @@ class RuleBook:
         """Find the first rule that matches on the evidence so far."""
         evaluate, interpreted = self._split(self._read.intersection(case.unavailable))
         first = evaluate(case.rows, case.inputs, case.now)
+        if not interpreted:
+            return Ruling(None if first is None else self._rules[first], [], [])
         undecided, waiting = [], []
         interpreter = case.interpreter()
         for position in interpreted:

@@ -68,18 +68,18 @@ class DuckDbStore(SqlStore):
                 raise EvidenceError(f"cannot open `{self.name}`: {one_line(error)}") from None
             raise
 
-    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
-        """As `SqlStore.fetch`, but text such as `007` never finds the rows of the number 7."""
-        rows = super().fetch(request)
+    def fetch_tuples(self, request: EvidenceRequest) -> Result:
+        """As in any store, but text such as `007` never finds the rows of the number 7."""
+        names, rows = super().fetch_tuples(request)
         for name, value in request.parameters.items() if rows else ():
             if isinstance(value, str) and _ODD_NUMBER.fullmatch(value):
                 self._require_text(request, name)
-        return rows
+        return names, rows
 
     def _require_text(self, request: EvidenceRequest, name: str) -> None:
         # DuckDB casts text to the type beside it, rounding if need be. Only a word reveals that.
         try:
-            super().fetch(request._replace(parameters={**request.parameters, name: _WORD}))
+            super().fetch_tuples(request._replace(parameters={**request.parameters, name: _WORD}))
         except EvidenceError as error:
             if re.search(f"'{_WORD}' to U?(HUGE)?INT", str(error)):
                 raise EvidenceError(

@@ -32,6 +32,7 @@ _BEGIN = b"BEGIN READ ONLY"
 _SET_TIMEOUT = b"SELECT pg_catalog.set_config('statement_timeout', $1, true)"
 _ROLLBACK = b"ROLLBACK"
 _GRACE = 1.0  # seconds that a server gets to report its own time-out
+_QUICK = 0.001  # seconds
 _LONGEST_MS = 2**31 - 1
 _MOST_STATEMENTS = 1000
 _CANCELLED = b"57014"
@@ -47,6 +48,12 @@ class PostgresStore(SqlStore):
         self._options = parse_url(url)
         self._turns = threading.Semaphore(max_connections)
         self._idle.append(self._connect())
+        self._typical_seconds = 2 * _QUICK
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether queries have lately taken too little time to be worth running side by side."""
+        return self._typical_seconds < _QUICK
 
     def _connect(self) -> "_Session":
         try:
@@ -59,6 +66,7 @@ class PostgresStore(SqlStore):
     def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
         if not self._turns.acquire(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX)):
             raise EvidenceError(f"{timed_out(timeout)} waiting for a free connection")
+        started = monotonic()
         try:
             try:
                 return super()._run(text, values, timeout, limit)
@@ -67,6 +75,7 @@ class PostgresStore(SqlStore):
             return super()._run(text, values, timeout, limit)
         finally:
             self._turns.release()
+            self._typical_seconds += (monotonic() - started - self._typical_seconds) / 8
 
 
 class _StaleError(EvidenceError):

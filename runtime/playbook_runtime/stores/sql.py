@@ -55,6 +55,11 @@ class SqlStore(ABC):
 
     def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
         """Return up to `max_rows + 1` rows, so that the caller can tell an overflow."""
+        names, rows = self.fetch_tuples(request)
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def fetch_tuples(self, request: EvidenceRequest) -> Result:
+        """As `fetch`, but return the column names and the rows as the driver gave them."""
         query, parameters, now, timeout, max_rows = request
         prepared = self._prepared.get(id(query)) or self._prepare(query)
         text, values = prepared.bind(parameters, now)
@@ -62,7 +67,7 @@ class SqlStore(ABC):
         if names != prepared.checked:
             _check_columns(query, names)
             prepared.checked = names
-        return [dict(zip(names, row)) for row in rows]  # noqa: B905 - a keyword slows each row
+        return names, rows
 
     def close(self) -> None:
         """Close the idle connections now, and each busy one when its query ends."""
