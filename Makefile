@@ -3,15 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-proofs lint bench
+.PHONY: demo test test-llama test-proofs fuzz lint bench
 
 demo: $(VENV)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist loadgroup -q
 
-.PHONY: test-llama
 test-llama: $(VENV)/.installed-dev
 	PYTHON="$(PYTHON)" sh tests/llama/setup.sh .cache/llama
 	PLAYBOOKC_LLAMA=.cache/llama $(BIN)/pytest -q tests/llama
@@ -20,13 +19,21 @@ test-llama: $(VENV)/.installed-dev
 test-proofs: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python tests/compiler/test_proofs_are_sound.py 2000
 
+# Each parser in turn, with atheris. It fails if any input is kept as a fault.
+FUZZ_SECONDS ?= 600
+fuzz: $(VENV)/.installed-fuzz
+	for target in conditions documents catalog replies bundles; do \
+	  PYTHONPATH=tests $(BIN)/python -m fuzz.run $$target .cache/fuzz -max_total_time=$(FUZZ_SECONDS) || exit 1; \
+	done
+	@! find .cache/fuzz/*/faults -type f | grep .
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.installed-dev
+bench: $(VENV)/.installed-bench
 	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit 1; done
 
 $(BIN)/python:
@@ -37,6 +44,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@ $(VENV)/.installed

@@ -1,9 +1,11 @@
 """Runs the command line in this process."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from playbookc.cli import cli
@@ -37,3 +39,8 @@ def edit(path, old, new):
     text = path.read_text()
     assert old in text
     path.write_text(text.replace(old, new, 1))
+
+
+def give_up(reason):
+    """Skip a test whose server or program is missing, or in CI fail it."""
+    (pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip)(reason)

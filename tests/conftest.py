@@ -1,14 +1,10 @@
 import importlib.util
-import os
 import shutil
 
 import pytest
 
+from commands import give_up
 from postgres_server import PostgresServer, find_binaries
-
-
-def give_up(reason):
-    (pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")

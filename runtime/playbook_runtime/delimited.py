@@ -25,12 +25,12 @@ FORMATS: dict[str, Format] = {
 ENDINGS = ", ".join(FORMATS)
 
 _DELIMITERS = ",;\t|"
-_NOT_TEXT = "is not UTF-8 text; save the file as UTF-8"
+NOT_TEXT = "is not UTF-8 text; save the file as UTF-8"
 # Valid text never decodes to this, so one bad row can be reported and the rest read.
-_UNDECODABLE = "\udcff"
+UNDECODABLE = "\udcff"
 codecs.register_error(
     "playbook_mark",
-    lambda error: (_UNDECODABLE, error.end),
+    lambda error: (UNDECODABLE, error.end),
 )
 
 
@@ -76,7 +76,7 @@ def read_csv(file: TextIO) -> tuple[Header, Iterator[Record]]:
     else:
         raise ValueError("has no header; its first line should name the columns")
     if "\0" in first:
-        raise ValueError(f"line {skipped + 1} {_NOT_TEXT}")
+        raise ValueError(f"line {skipped + 1} {NOT_TEXT}")
     unquoted = re.sub(r'"[^"]*"', "", first)
     usual = "\t" if str(file.name).lower().endswith(".tsv") else ","
     delimiter = delimiter or max(usual + _DELIMITERS, key=unquoted.count)
@@ -97,25 +97,29 @@ def read_csv(file: TextIO) -> tuple[Header, Iterator[Record]]:
 
 def read_jsonl(file: TextIO) -> Iterator[tuple[int, dict[str, Any], str | None]]:
     """Yield the number, the object and any problem of each line that is not blank."""
-    decode = json.JSONDecoder(object_pairs_hook=_object).decode
     for line, text in enumerate(file, 1):
         if not (text := text.lstrip("\ufeff").strip()):
             continue
         value, problem = {}, None
         try:
-            if _UNDECODABLE in text:
-                problem = _NOT_TEXT
+            if UNDECODABLE in text:
+                problem = NOT_TEXT
             elif not text.startswith("{"):
                 problem = "is not a JSON object; write one {...} on each line"
             else:
-                value = decode(text)
-        except json.JSONDecodeError as error:
-            problem = f"is not valid JSON: {error.msg.lower()} (column {error.colno})"
-        except KeyError as error:
-            problem = f"has the key {shorten(error.args[0])} twice"
-        except (ValueError, RecursionError):
-            problem = "holds a value that is too long or too deeply nested"
+                value = STRICT_JSON.decode(text)
+        except JSON_ERRORS as error:
+            problem = json_problem(error)
         yield line, value, problem
+
+
+def json_problem(error: Exception) -> str:
+    """Say why `STRICT_JSON` refused a row."""
+    if isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON: {error.msg.lower()} (column {error.colno})"
+    if isinstance(error, KeyError):
+        return f"has the key {shorten(error.args[0])} twice"
+    return "holds a value that is too long or too deeply nested"
 
 
 def check_distinct(names: Iterable[str]) -> None:
@@ -134,6 +138,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
+STRICT_JSON = json.JSONDecoder(object_pairs_hook=_object)  # it refuses a repeated key
+JSON_ERRORS = (ValueError, KeyError, RecursionError)
+
+
 def _records(lines: Iterable[str], delimiter: str, skipped: int, padded: bool) -> Iterator[Record]:
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=padded)
     while True:
@@ -148,8 +156,8 @@ def _records(lines: Iterable[str], delimiter: str, skipped: int, padded: bool) -
             yield Record(line, [], f"has a stray or unclosed quote{reach}")
             continue
         text = "".join(cells)
-        if _UNDECODABLE in text:
-            yield Record(line, [], _NOT_TEXT)
+        if UNDECODABLE in text:
+            yield Record(line, [], NOT_TEXT)
         elif text.strip() not in ("", "\x1a"):  # DOS tools end a file with Ctrl-Z
             yield Record(line, cells)
 

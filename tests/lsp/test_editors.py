@@ -8,8 +8,7 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
-import pytest
-
+from commands import give_up
 from projects import PLAYBOOK, fixture_files, write_project
 
 EDITORS = Path(__file__).parents[2] / "examples" / "editors"
@@ -17,7 +16,6 @@ EDITORS = Path(__file__).parents[2] / "examples" / "editors"
 
 def test_neovim(tmp_path):
     if shutil.which("nvim") is None:
-        give_up = pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip
         give_up("Neovim is not installed")
     text = fixture_files()[PLAYBOOK].replace("logins.failed", "logins.ip == '😀' or logins.faild")
     path = write_project(tmp_path, files={PLAYBOOK: text.replace("\n", "\r\n")})

@@ -1,7 +1,8 @@
-import os
 import shutil
 
 import pytest
+
+from commands import give_up
 
 QUIET = [
     "--disable-gpu",
@@ -16,7 +17,6 @@ QUIET = [
 @pytest.fixture(scope="module")
 def browser():
     # Not for the session: Playwright's event loop would break later asyncio tests.
-    give_up = pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip
     if (chromium := shutil.which("chromium")) is None:
         give_up("Chromium is not installed")
     try:

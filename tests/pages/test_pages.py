@@ -69,13 +69,14 @@ def evaluation(name="explicit"):
         },
         "bins": bins,
         "thresholds": [
-            {"target_confidence": t, "automatic": n, "wrong_automatic": w, "automation_rate": n / 10}
+            {"target_confidence": t, "automatic": n, "wrong_automatic": w}
+            | {"automation_rate": n / 10}
             for t, n, w in [(0.5, 10, 2), (0.8, 8, 1), (1.0, 0, 0)]
         ],
         "target_confidence": 0.8,
         "wrong_cases": [
-            wrong | {"id": "caught", "route": "review", "score": 0.5},
-            wrong | {"id": "acted", "route": "auto", "score": 1.0},
+            wrong | {"id": "acted", "route": "auto", "score": 1.0, "expected_route": "review"},
+            wrong | {"id": "caught", "route": "review", "score": 0.5, "expected_route": None},
         ],
         "gates": [{"name": "max-wrong-automatic", "limit": 0, "value": 1, "passed": False}],
         "slices": {name: counts},
@@ -110,7 +111,7 @@ def hostile_backtest():
 )
 def test_hostile_text_stays_text_in_every_medium(visit, build):
     page = visit(build())
-    assert SPELLED in page.inner_text("main")
+    assert SPELLED[:200] in page.inner_text("main")  # an id or a slice is cut there
     assert page.locator("script, img, a").count() == 0
     assert page.evaluate("window.ran") is None
     assert page.locator("h1").count() == 1
@@ -124,6 +125,13 @@ def test_hostile_text_stays_text_in_every_medium(visit, build):
         assert page.evaluate("document.documentElement.scrollWidth") == width
         style = "(s => [s.backgroundColor, s.color])(getComputedStyle(document.body))"
         assert page.evaluate(style) == colours
+
+
+def test_short_values_stay_whole_in_print(visit):
+    page = visit(html(*CASH_OUT))
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 800})
+    assert page.get_by_text("93000").evaluate("it => it.getClientRects().length") == 1
 
 
 def test_the_policy_would_stop_a_script_that_got_through(visit):
@@ -209,6 +217,14 @@ def test_an_evaluation(visit):
     assert points == [["200.0,115.0", "340.0,40.0"], ["340.0,15.0", "284.0,90.0"]]
 
 
+@pytest.mark.parametrize(("limit", "automation"), [(12, "75%"), (0, "n/a")])
+def test_the_page_of_a_real_evaluation(visit, tmp_path, limit, automation):
+    golden, report = PLAYBOOK.with_name("account_takeover.golden.jsonl"), tmp_path / "report.html"
+    playbookc("eval", PLAYBOOK, "--golden", golden, "--limit", limit, "--report", report)
+    page = visit(report.read_text())
+    assert page.locator(".tiles b").all_inner_texts()[:2] == ["0", automation]
+
+
 def test_an_evaluation_of_nothing():
     empty = {"confusion": {}, "labels": {}, "slices": {}, "thresholds": [], "wrong_cases": []}
     empty |= {"cases": 0, "accuracy": None, "calibration_error": None, "replies_recorded": False}
@@ -219,8 +235,8 @@ def test_an_evaluation_of_nothing():
 def test_a_backtest(visit, tmp_path):
     old = copy_playbooks(tmp_path) / PLAYBOOK.name
     edit(old, ">= 10000", ">= 10000000")
-    summary = as_json(*BACKTEST, "--against", old)
-    page = visit(backtest_page(summary))
+    summary = as_json(*BACKTEST, "--against", old, "--report", tmp_path / "report.html")
+    page = visit((tmp_path / "report.html").read_text())
     assert [row[:5] for row in rows(page, "#rules tbody tr")] == [
         [str(rule[key]) for key in ("id", "label", "hits", "decided", "lost")]
         for rule in summary["rules"]

@@ -10,8 +10,10 @@ from pathlib import Path
 import click
 
 from playbook_runtime.errors import PlaybookError, visible
+from playbook_runtime.files import write_atomically
 from playbookc.cli import options
-from playbookc.cli.output import show_json, warn
+from playbookc.cli.output import show_error, show_json, warn
+from playbookc.render.backtest import render_summary
 from playbookc.services import for_dialect
 from playbookc.settings import load_settings
 from playbookc.workspace import load_playbook
@@ -28,6 +30,7 @@ from playbookc.workspace import load_playbook
 @click.option("--cases", required=True, metavar="FILE|TABLE", help="The cases to decide.")
 @click.option("--out", type=options.PATH, metavar="FILE", help="A CSV or Parquet file to write.")
 @click.option("--against", type=options.PATH, metavar="PLAYBOOK", help="A version to compare with.")
+@options.report_option
 @options.now_option
 @click.option("--per-case", is_flag=True, help="Run the queries as written, a case at a time.")
 @click.option(
@@ -50,6 +53,7 @@ def command(
     cases: str,
     out: Path | None,
     against: Path | None,
+    report: Path | None,
     now: datetime | None,
     per_case: bool,
     sample: int,
@@ -61,11 +65,11 @@ def command(
     # Imported here, so that `playbookc --help` loads no driver.
     from playbookc.backtest import Disagreement, open_engine, run_backtest
     from playbookc.backtest.engines import engine_dialect
-    from playbookc.backtest.report import render_summary
 
     settings, bundle = load_settings(playbook), load_playbook(playbook)
     if not (database := database or settings.database):
         raise click.UsageError("say where the history is: give --db")
+    options.refuse_overwriting("--report", report, playbook, against, cases, out, database)
     dialect = engine_dialect(database, engine)
     bundle = for_dialect(bundle, dialect, transpile)
     old = None if against is None else for_dialect(load_playbook(against), dialect, transpile)
@@ -91,7 +95,7 @@ def command(
                 progress(f"Writing {out}", 0, None)
                 backtest.write(out)
     except Disagreement as error:
-        click.echo(f"{click.style('error', fg='red', bold=True)}: {visible(str(error))}", err=True)
+        show_error(str(error))
         if output == "json":
             show_json({"error": str(error), "case": error.case})
         raise SystemExit(1) from None
@@ -102,6 +106,10 @@ def command(
         show_json(summary)
     else:
         click.echo(render_summary(summary))
+    if report is not None:
+        from playbookc.pages import backtest_page
+
+        write_atomically(report, backtest_page(summary).encode())
     if summary["statuses"]["refused"]:
         raise SystemExit(1)
 

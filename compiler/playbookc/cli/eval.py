@@ -12,7 +12,7 @@ import click
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import write_atomically
 from playbookc.cli import options
-from playbookc.cli.golden import listing_bad_rows, refuse_overwriting
+from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import show_json, warn, with_progress
 from playbookc.concurrency import ordered_map
 from playbookc.evaluation.firewall import Firewall
@@ -21,8 +21,8 @@ from playbookc.evaluation.loading import GoldenCase, load_golden, unknown
 from playbookc.evaluation.metrics import summarise
 from playbookc.evaluation.recording import Recording
 from playbookc.evaluation.running import Evaluator
-from playbookc.evaluation.text import render_summary
 from playbookc.render.diagnostics import counted
+from playbookc.render.evaluation import render_summary
 from playbookc.services import Services, for_database
 from playbookc.settings import load_settings
 from playbookc.workspace import load_playbook
@@ -57,7 +57,7 @@ _SHARE, _COUNT = _Share(0, 1), click.IntRange(0)
 @click.option("--max-wrong-automatic", metavar="N", type=_COUNT, help="Exit 1 with more than N.")
 @click.option("--min-accuracy", metavar="SHARE", type=_SHARE, help="Exit 1 below this.")
 @click.option("--max-calibration-error", metavar="SHARE", type=_SHARE, help="Exit 1 above this.")
-@click.option("--report", metavar="FILE", type=options.PATH, help="Also write an HTML page.")
+@options.report_option
 @options.jobs_option
 @options.now_option
 @options.transpile_option
@@ -82,9 +82,7 @@ def command(
     output: str,
 ) -> None:
     """Measure a playbook, model included, against a golden set."""
-    refuse_overwriting("--report", report, golden, playbook, record)
-    if report and (report.is_dir() or not report.resolve().parent.is_dir()):
-        raise click.UsageError(f"--report {report} should name a file in a folder that exists")
+    options.refuse_overwriting("--report", report, golden, playbook, record, database)
     settings, bundle = load_settings(playbook), load_playbook(playbook)
     plan = bundle.plan
     with listing_bad_rows():
@@ -140,4 +138,4 @@ def _show(summary: dict[str, Any], output: str, report: Path | None) -> None:
     if report is not None:
         from playbookc.pages import evaluation_page
 
-        write_atomically(report, evaluation_page(summary).encode(errors="backslashreplace"))
+        write_atomically(report, evaluation_page(summary).encode())

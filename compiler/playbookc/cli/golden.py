@@ -14,7 +14,7 @@ from playbook_runtime.errors import visible
 from playbook_runtime.files import write_atomically
 from playbook_runtime.run.fetching import Fetcher
 from playbookc.cli import options
-from playbookc.cli.output import show_json, warn, with_progress
+from playbookc.cli.output import show_error, show_json, warn, with_progress
 from playbookc.concurrency import ordered_map
 from playbookc.evaluation.freezing import freeze, labelled_rows
 from playbookc.evaluation.loading import BadRowsError
@@ -34,14 +34,8 @@ def listing_bad_rows() -> Iterator[None]:
         yield
     except BadRowsError as error:
         for problem in error.problems[:_MOST_SHOWN]:
-            click.echo(f"{click.style('error', fg='red', bold=True)}: {visible(problem)}", err=True)
+            show_error(problem)
         raise
-
-
-def refuse_overwriting(option: str, output: Path | None, *others: Path | None) -> None:
-    """Refuse an output that is also one of the command's other files."""
-    if output and any(other and other.resolve() == output.resolve() for other in others):
-        raise click.UsageError(f"{option} would overwrite {output}; give it a file of its own")
 
 
 @click.command("golden")
@@ -71,7 +65,7 @@ def command(
     output: str,
 ) -> None:
     """Build a golden set from labelled cases, freezing their evidence."""
-    refuse_overwriting("--out", out, cases, playbook)
+    options.refuse_overwriting("--out", out, cases, playbook, database)
     if provenance is not None and not provenance.strip():
         raise click.UsageError("--provenance should not be empty")
     settings, bundle = load_settings(playbook), load_playbook(playbook)

@@ -79,6 +79,24 @@ def refuse_both(first: tuple[str, object], second: tuple[str, object]) -> None:
         raise click.UsageError(f"give {first[0]} or {second[0]}, not both")
 
 
+def refuse_overwriting(option: str, output: Path | None, *others: Path | str | None) -> None:
+    """Refuse an output that is also one of the command's other files."""
+    if output and any(other and Path(other).resolve() == output.resolve() for other in others):
+        raise click.UsageError(f"{option} would overwrite {output}; give it a file of its own")
+
+
+def _report(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    # Refused now, because the page is written after all the work.
+    if path and (path.is_dir() or not path.resolve().parent.is_dir()):
+        raise click.BadParameter(f"{path} should be a file in a folder that exists")
+    return path
+
+
+report_option = click.option(
+    "--report", metavar="FILE", type=PATH, callback=_report, help="Also write an HTML page."
+)
+
+
 def parse_inputs(pairs: tuple[str, ...], plan: Plan) -> dict[str, str]:
     """Read `--input` options. A name that the playbook does not declare is a typo."""
     from playbookc.recorded import input_slips

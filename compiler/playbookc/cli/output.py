@@ -35,6 +35,11 @@ def warn(message: str) -> None:
     click.echo(f"{click.style('warning', fg='yellow', bold=True)}: {visible(message)}", err=True)
 
 
+def show_error(message: str) -> None:
+    """Print a fault that does not end the command by itself."""
+    click.echo(f"{click.style('error', fg='red', bold=True)}: {visible(message)}", err=True)
+
+
 def with_progress(items: Iterable[_T], label: str, total: Callable[[], int | None]) -> Iterator[_T]:
     """Yield the items, with a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():

@@ -1,6 +1,5 @@
 """Finds the rows of a golden file, and the line that each starts on."""
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from playbook_runtime import delimited
-from playbook_runtime.errors import shorten
 from playbookc.cases import blaming
 
 Found = tuple[int, Any, str | None]  # line, row, problem
@@ -37,27 +35,16 @@ def _array(text: str) -> Iterator[Found]:
     def line_of(at: int) -> int:
         return text.count("\n", 0, at) + 1
 
-    if (bad := text.find("\udcff")) >= 0:  # how `open_text` marks bytes that it cannot decode
-        yield line_of(bad), None, "is not UTF-8 text; save the file as UTF-8"
+    if (bad := text.find(delimited.UNDECODABLE)) >= 0:
+        yield line_of(bad), None, delimited.NOT_TEXT
         return
-    decode = json.JSONDecoder(object_pairs_hook=_object).raw_decode
     at, line, counted = skip(text.index("[") + 1), 1, 0
     while not text.startswith("]", at):
         line, counted = line + text.count("\n", counted, at), at
         try:
-            row, at = decode(text, at)
-        except json.JSONDecodeError as error:
-            yield (
-                error.lineno,
-                None,
-                f"is not valid JSON: {error.msg.lower()} (column {error.colno})",
-            )
-            return
-        except KeyError as error:
-            yield line, None, f"has the key {shorten(error.args[0])} twice"
-            return
-        except (ValueError, RecursionError):
-            yield line, None, "holds a value that is too long or too deeply nested"
+            row, at = delimited.STRICT_JSON.raw_decode(text, at)
+        except delimited.JSON_ERRORS as error:
+            yield getattr(error, "lineno", line), None, delimited.json_problem(error)
             return
         yield line, row, None if isinstance(row, dict) else "is not a JSON object"
         end, at = at, skip(at)
@@ -68,12 +55,3 @@ def _array(text: str) -> Iterator[Found]:
             return
     if (at := skip(at + 1)) < len(text):
         yield line_of(at), None, "comes after the end of the array"
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise KeyError(key)
-        found[key] = value
-    return found

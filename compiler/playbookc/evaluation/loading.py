@@ -113,7 +113,7 @@ class RowChecker:
         for query, rows in given.items():
             if isinstance(rows, list):
                 try:
-                    given[query] = self._converters[query](rows)
+                    given[query] = self._converters[query].from_mappings(rows)
                 except EvidenceError as error:
                     raise ValueError(f"evidence `{query}`: {error}") from None
         return given

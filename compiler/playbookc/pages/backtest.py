@@ -3,15 +3,9 @@
 from typing import Any
 
 from playbookc.pages.rendering import render
-
-_STATUSES = {
-    "rule": "decided by a rule",
-    "model": "left to the model",
-    "undecided": "undecided",
-    "refused": "refused",
-}
+from playbookc.render.backtest import STATUS_WORDS
 
 
 def backtest_page(summary: dict[str, Any]) -> str:
     """Return the page for the summary that `playbookc backtest` gives."""
-    return render("backtest", summary=summary, statuses=_STATUSES)
+    return render("backtest", summary=summary, statuses=STATUS_WORDS)

@@ -4,6 +4,7 @@ from math import ceil
 from typing import Any
 
 from playbookc.pages.rendering import render
+from playbookc.render.evaluation import turning_points
 
 _WRONG_SHOWN = 100
 # Each has a round quarter, for the grid lines.
@@ -12,18 +13,17 @@ _AXIS_TOPS = (0.0004, 0.004, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 
 def evaluation_page(summary: dict[str, Any]) -> str:
     """Return the page for the summary that `playbookc eval` gives."""
-    wrong = sorted(summary["wrong_cases"], key=lambda case: case["route"] != "auto")
     confusion = summary["confusion"]
     given = [label for row in confusion.values() for label in row]
     trades = [
         each | {"error": each["wrong_automatic"] / each["automatic"] if each["automatic"] else None}
-        for each in sorted(summary["thresholds"], key=lambda each: each["target_confidence"])
+        for each in turning_points(summary)
     ]
     worst = max((each["error"] or 0 for each in trades), default=0)
     return render(
         "evaluation",
         summary=summary,
-        wrong=wrong[:_WRONG_SHOWN],
+        wrong=summary["wrong_cases"][:_WRONG_SHOWN],
         labels=list(dict.fromkeys([*confusion, *given])),
         shade=lambda count, total: ceil(3 * count / total) if count else 0,
         trades=trades,

@@ -1,10 +1,11 @@
 """An evaluation's summary, for a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from playbook_runtime.errors import visible
 from playbookc.render.diagnostics import counted
+from playbookc.render.tables import align
 
 _MOST_LISTED = 20
 _Summary = dict[str, Any]
@@ -17,6 +18,15 @@ def render_summary(summary: _Summary) -> str:
         parts += [_slices(summary), _labels(summary), _bins(summary), _thresholds(summary)]
     parts += [_remarks(summary), _gates(summary)]
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
+
+
+def turning_points(summary: _Summary) -> Iterator[dict[str, Any]]:
+    """Yield the playbook's own threshold, and each that automates less than the one before."""
+    previous, current = None, summary["target_confidence"]
+    for each in summary["thresholds"]:
+        if each["automatic"] != previous or each["target_confidence"] == current:
+            yield each
+        previous = each["automatic"]
 
 
 def _headline(summary: _Summary) -> Iterator[str]:
@@ -89,14 +99,12 @@ def _bins(summary: _Summary) -> Iterator[str]:
 
 
 def _thresholds(summary: _Summary) -> Iterator[str]:
-    rows, previous = [], None
-    for each in summary["thresholds"]:
-        is_current = each["target_confidence"] == summary["target_confidence"]
-        if is_current or each["automatic"] != previous:
-            name = f"{each['target_confidence']:g}" + " (current)" * is_current
-            rate = _percent(each["automation_rate"])
-            rows.append([name, each["wrong_automatic"], each["automatic"], rate])
-        previous = each["automatic"]
+    rows = []
+    for each in turning_points(summary):
+        target = each["target_confidence"]
+        name = f"{target:g}" + " (current)" * (target == summary["target_confidence"])
+        rate = _percent(each["automation_rate"])
+        rows.append([name, each["wrong_automatic"], each["automatic"], rate])
     return _table(["target_confidence", "wrong automatic", "automatic", "automation rate"], rows)
 
 
@@ -122,15 +130,8 @@ def _gates(summary: _Summary) -> Iterator[str]:
         yield f"{verdict} --{gate['name']} {gate['limit']:g}: {value}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]], texts: int = 1) -> Iterator[str]:
-    """Lay out columns: the first `texts` to the left, and the figures to the right."""
-    cells = [[f"{c:,}" if isinstance(c, int) else visible(c) for c in r] for r in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells if len(cells) > 1 else ():
-        yield "  ".join(
-            cell.ljust(width) if index < texts else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
+def _table(header: Sequence[str], rows: Sequence[Sequence[Any]], texts: int = 1) -> Iterator[str]:
+    return align([header, *rows] if rows else [], texts)
 
 
 def _percent(rate: float | None) -> str:

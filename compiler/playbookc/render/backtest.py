@@ -5,10 +5,11 @@ from typing import Any
 
 from playbook_runtime.errors import visible
 from playbookc.render.diagnostics import counted
+from playbookc.render.tables import align
 
 _Data = dict[str, Any]
 _MOST_OVERLAPS = 10
-_STATUSES = {
+STATUS_WORDS = {
     "rule": "decided by a rule",
     "model": "left to the model",
     "undecided": "undecided",
@@ -29,7 +30,7 @@ def _totals(summary: _Data) -> Iterator[str]:
     yield f"{name} on {summary['engine']}: {counted(total, 'case')}"
     yield from _table(
         [
-            [_STATUSES[status], f"{count:,}", f"{count / total:.1%}"]
+            [STATUS_WORDS[status], f"{count:,}", f"{count / total:.1%}"]
             for status, count in summary["statuses"].items()
             if count
         ]
@@ -81,7 +82,7 @@ def _examples(summary: _Data) -> Iterator[str]:
         rows += [[rule["id"], _example(each)] for each in rule["examples"][:1]]
         rows += [[f"{rule['id']}, wrong", _example(each)] for each in rule["mistakes"][:1]]
     for status, examples in summary["examples"].items():
-        rows += [[_STATUSES[status], _example(each)] for each in examples]
+        rows += [[STATUS_WORDS[status], _example(each)] for each in examples]
     if rows:
         yield "Examples"
         yield from _table(rows, left=2)
@@ -104,7 +105,7 @@ def _accuracy(data: _Data) -> list[str]:
 
 
 def _outcome(outcome: _Data) -> str:
-    status = _STATUSES[outcome["status"]]
+    status = STATUS_WORDS[outcome["status"]]
     return f"{outcome['label']} ({status})" if outcome["label"] else status
 
 
@@ -116,7 +117,4 @@ def _example(example: _Data) -> str:
 
 
 def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (c.ljust(widths[i]) if i < left else c.rjust(widths[i]) for i, c in enumerate(row))
-        yield f"  {'  '.join(cells)}".rstrip()
+    return (f"  {line}" for line in align(rows, left))

@@ -1,0 +1,16 @@
+"""Columns of text, for a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from playbook_runtime.errors import visible
+
+
+def align(rows: Iterable[Sequence[str | int]], texts: int = 1) -> Iterator[str]:
+    """Lay out rows with the first `texts` columns to the left, and the figures to the right."""
+    cells = [[f"{c:,}" if isinstance(c, int) else visible(c) for c in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(
+            cell.ljust(width) if index < texts else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()

@@ -1,0 +1,75 @@
+"""Evaluations that call a loopback server."""
+
+import json
+
+import pytest
+
+from model_servers import ModelServer, error_answer, openai_answer
+
+NOTE = "---\ntags: [giftcard]\nclaim: {}\n---\n"
+
+
+def asking(server, name="small"):
+    return "--model", f"openai:{name}", "--base-url", server.url
+
+
+@pytest.fixture
+def answer(project):
+    return openai_answer(json.dumps(project.reply("ALLOW")))
+
+
+@pytest.fixture
+def rows(project):
+    return [project.row(f"case-{n}", "ALLOW", failed=n) for n in range(3)]
+
+
+def test_tokens_are_summed(project, rows, answer):
+    with ModelServer(answer) as server:
+        summary = project.summary(rows, *asking(server))
+    assert summary["tokens"] == {"input_tokens": 3 * 90, "output_tokens": 3 * 35}
+    assert (summary["automatic"], summary["replies_recorded"]) == (3, False)
+
+
+def test_a_bad_row_costs_no_call(project, rows, answer):
+    with ModelServer(answer) as server:
+        project.output([*rows, rows[0]], *asking(server), "--limit", 1, status=2)
+    assert server.requests == []
+
+
+def test_an_interrupted_run_pays_only_for_the_rest(project, rows, answer):
+    record = ("--record", saved := project.folder / "replies.jsonl")
+    with ModelServer(answer, error_answer(400), answer) as server:
+        assert project.summary(rows, *asking(server), *record)["model_errors"] == 1
+        with saved.open("ab") as file:
+            file.write(saved.read_bytes()[:40])  # as when killed in mid-line
+        summary = project.summary(rows, *asking(server), *record)
+        assert (summary["automatic"], summary["replies_reused"], len(server.requests)) == (3, 2, 4)
+        # Another prompt, or another model, is asked again.
+        rows[0]["evidence"]["logins"][0]["failed"] = 9
+        assert project.summary(rows, *asking(server), *record)["replies_reused"] == 2
+        assert project.summary(rows, *asking(server, "large"), *record)["replies_reused"] == 0
+    offline = project.summary(rows, *record)
+    assert (offline["automatic"], offline["replies_recorded"]) == (3, True)
+
+
+def test_another_file_is_not_taken_for_a_recording(project, rows):
+    (notes := project.folder / "notes.txt").write_text("keep me")
+    assert "not a saved reply" in project.output(rows, "--record", notes, status=2)
+    assert notes.read_text() == "keep me"
+
+
+@pytest.mark.parametrize(("option", "hidden"), [("--firewall", 2), ("--no-firewall", 0)])
+def test_the_firewall(project, answer, option, hidden):
+    claims = {
+        "quotes": "We removed one that said BUY my   giftcard, today only.",
+        "names": "Appeal-77, about a giftcard, was upheld.",
+        "general": "Appeal-778 showed that giftcard resale is common.",
+    }
+    project.write({f"knowledge/{name}.md": NOTE.format(claim) for name, claim in claims.items()})
+    evidence = {"logins": [{"country": "Buy my giftcard today only"}]}
+    with ModelServer(answer) as server:
+        row = project.row("appeal-77", "ALLOW", evidence=evidence)
+        assert project.summary([row], *asking(server), option)["knowledge_hidden"] == hidden
+    prompt = json.dumps(server.requests[0].body)
+    shown = [name for name, claim in claims.items() if claim[:20] in prompt]
+    assert shown == list(claims)[hidden:]
