@@ -1,7 +1,9 @@
 """One runner shared by 32 threads over 100,000 runs: the same answers, and flat memory."""
 
+import gc
 import resource
 import sqlite3
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -45,7 +47,9 @@ def main():
                 assert list(pool.map(decide, range(CASES))) == alone
                 if batch in (10, BATCHES):
                     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-                    print(f"  {batch * CASES:>7,} runs, the same answers; peak {peak:.0f} MiB")
+                    gc.collect()
+                    memory = f"{sys.getallocatedblocks():,} live objects, peak {peak:.0f} MiB"
+                    print(f"  {batch * CASES:>7,} runs, the same answers; {memory}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Runs the command line in this process."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -44,3 +45,8 @@ def edit(path, old, new):
 def give_up(reason):
     """Skip a test whose server or program is missing, or in CI fail it."""
     (pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip)(reason)
+
+
+def require_spark():
+    if importlib.util.find_spec("pyspark") is None or shutil.which("java") is None:
+        give_up("needs Java and the `spark` extra")

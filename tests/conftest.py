@@ -1,9 +1,8 @@
 import importlib.util
-import shutil
 
 import pytest
 
-from commands import give_up
+from commands import give_up, require_spark
 from postgres_server import PostgresServer, find_binaries
 
 
@@ -24,8 +23,7 @@ def postgres_server():
 @pytest.fixture(scope="session")
 def spark():
     """A local session. Each worker that asks starts a JVM, so keep such tests few and large."""
-    if importlib.util.find_spec("pyspark") is None or shutil.which("java") is None:
-        give_up("needs Java and the `spark` extra")
+    require_spark()
     from playbookc.backtest.engines.spark_session import start_session
 
     session = start_session("local[2]")

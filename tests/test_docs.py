@@ -1,11 +1,12 @@
 """Compiles what the docs show, and follows their links."""
 
 import re
+import shutil
 
 import pytest
 import yaml
 
-from commands import ROOT
+from commands import ROOT, edit, playbookc
 from projects import PLAYBOOK, check_project, errors, rules
 
 PAGES = [ROOT / "README.md", ROOT / "playbooks" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,6 +38,18 @@ def test_parts_of_playbooks(tmp_path, text):
 def test_conditions(tmp_path, text):
     for line in text.splitlines():
         assert check_project(tmp_path, rules(line, baseline_catalog_refs=ALL)) == []
+
+
+def test_the_readme_shows_what_happens(tmp_path, monkeypatch):
+    fences = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text()))
+    command, _, decision = fences["console"].partition("\n")
+    monkeypatch.chdir(ROOT)
+    assert playbookc(*command.split()[2:]).stdout == decision
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples" / "first", tmp_path / "first"))
+    playbook = tmp_path / "first" / "lockout.playbook.yaml"
+    assert playbook.read_text() == fences["yaml"]
+    edit(playbook, "failed", "faild")
+    assert playbookc("check", ".", status=1).stdout.startswith(fences["text"])
 
 
 def test_the_table_of_ambiguous_conditions(tmp_path):

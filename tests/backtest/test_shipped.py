@@ -1,6 +1,9 @@
 """The shipped playbooks get the same answers from every server."""
 
 import csv
+import json
+import subprocess
+import sys
 
 import pytest
 
@@ -9,6 +12,7 @@ from playbook_compiler import compile_playbook
 from playbook_runtime import PlaybookError
 from playbookc.backtest import open_engine, run_backtest
 from playbookc.backtest.engines.duckdb import DuckDbEngine
+from spark_connect import connect_server
 from test_shipped_playbooks import RULES, path_of
 
 
@@ -59,3 +63,24 @@ def test_spark(spark):
         check(SparkEngine(session), "known_hash_match", sample=0, cases="past")
         with pytest.raises(PlaybookError, match="neither a file nor a table"):
             check(engine, "comment_spam", cases="absent")
+
+
+def test_spark_connect(tmp_path):
+    name, out = "known_hash_match", tmp_path / "out.csv"
+    tables = [DATA / f"{table}.csv" for table in ("uploads", "hash_entries", "hash_matches")]
+
+    def backtest():
+        # In its own process, because a Connect session changes PySpark for all that follow.
+        options = ["--db", url, "--cases", name, "--out", out, "--sample", "1", "--format", "json"]
+        command = [sys.executable, "-m", "playbookc", "backtest", path_of(name), *options]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    with connect_server(tmp_path, [*tables, ROOT / f"examples/cases/{name}.csv"]) as url:
+        served = backtest()
+    assert served.returncode == 0, served.stderr
+    summary, rows = json.loads(served.stdout), csv.DictReader(out.read_text().splitlines())
+    assert {row["upload_id"]: row["hard_rule_triggered"] or None for row in rows} == RULES[name]
+    assert (summary["engine"], summary["by_runtime"]) == ("spark", 0)
+    assert summary["self_checked"] > 1
+    [complaint] = backtest().stderr.splitlines()
+    assert f"cannot start Spark on `{url}`" in complaint

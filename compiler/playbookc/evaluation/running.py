@@ -43,7 +43,7 @@ class Evaluator:
                 hidden.update(self.firewall.leaks(case, texts))
             return hidden
 
-        result = self.make_runner(store, model, withhold=withhold).run(case.inputs, now)
+        result = self.make_runner(store, model, _withhold=withhold).run(case.inputs, now)
         if resuming is None or self.recording is None:
             return grade(case, result, len(hidden))
         self.recording.keep(case.id, result, resuming.reused)

@@ -44,7 +44,7 @@ class Runner:
         max_rows: int = DEFAULT_MAX_ROWS,
         model_timeout: float = DEFAULT_MODEL_TIMEOUT,
         evidence_budget: int = DEFAULT_EVIDENCE_BUDGET,
-        withhold: "Withhold | None" = None,
+        _withhold: "Withhold | None" = None,  # not public: for the leak firewall of `eval`
     ) -> None:
         self.bundle = bundle
         self._prepared = _PREPARED.get(bundle) or _PREPARED.setdefault(
@@ -54,10 +54,10 @@ class Runner:
         self._model = model
         self._always_ask = always_ask
         self._model_limits = model_timeout, evidence_budget
-        self._withhold = withhold
+        self._withhold = _withhold
         self._trail = None
         if audit is not None:
-            if withhold is not None:
+            if _withhold is not None:
                 raise ValueError(
                     "a run that withholds notes cannot be replayed from an audit store"
                 )

@@ -38,19 +38,19 @@ def start_session(location: str = "local[*]") -> Any:
 
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)  # they repeat each error as JSON
+    warnings.filterwarnings("ignore", module="pyspark")  # its threads warn long after a call
     shown = redact(location.partition(";")[0])  # a Connect URL's options may hold a token
     try:
-        with warnings.catch_warnings(action="ignore"):
-            if location.startswith("sc://"):
-                session: Any = SparkSession.builder.remote(location).create()
-                # By default, the client retries a server that is down for ten minutes.
-                from pyspark.sql.connect.client.retries import DefaultPolicy
+        if location.startswith("sc://"):
+            session: Any = SparkSession.builder.remote(location).create()
+            # By default, the client retries a server that is down for ten minutes.
+            from pyspark.sql.connect.client.retries import DefaultPolicy
 
-                session.client.set_retry_policies([DefaultPolicy(max_retries=4)])
-            else:
-                session = _launch(SparkSession.builder, location).newSession()
-            for key, value in SETTINGS.items():
-                session.conf.set(key, value)
+            session.client.set_retry_policies([DefaultPolicy(max_retries=4)])
+        else:
+            session = _launch(SparkSession.builder, location).newSession()
+        for key, value in SETTINGS.items():
+            session.conf.set(key, value)
     except EvidenceError:
         raise
     except Exception as error:
