@@ -29,6 +29,7 @@ def with_condition(folder, typed, encoding="utf-8", ends="\n"):
             "\"not account.verified and logins.ip not in ['a', 'b']\"",
         ),
         ("'logins.ip==''a'' OR logins.risk>.5e-1'", "'logins.ip == \"a\" or logins.risk > .5e-1'"),
+        (r'"logins.ip==\"a\r\n\t\N\e\L\""', "\"logins.ip == 'a\\r\\n\\t\\u0085\\u001b\\u2028'\""),
         ('logins.ip=="it\'s"', 'logins.ip == "it\'s"'),
         (
             "&c >-  # why\n        logins.vpn  OR logins.failed>- 1"

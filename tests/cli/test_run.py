@@ -92,6 +92,7 @@ def test_settings_come_from_the_file_then_the_environment(tmp_path):
         ("max_rows = -3", {}, "the setting `max_rows` is `-3`"),
         ("databse = 'x'", {}, "did you mean `database`"),
         ("dialect = 'excel'", {}, "`excel`"),
+        ('max_rows = "5"', {}, "a valid integer, with no quotes"),
         ("max_rows = ", {}, "not valid TOML"),
         ("", {"PLAYBOOKC_QUERY_TIMEOUT": "soon"}, "`PLAYBOOKC_QUERY_TIMEOUT` is `soon`"),
         ("", {"PLAYBOOKC_DATABSE": "x"}, "`PLAYBOOKC_DATABSE` is unknown"),

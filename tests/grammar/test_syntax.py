@@ -78,3 +78,10 @@ def test_references():
     assert parse_reference("logins@1.0.0") == nodes.Reference("logins", "1.0.0")
     with pytest.raises(ParseError, match="an id, `@` and a version"):
         parse_reference("logins@1@2")
+
+
+@pytest.mark.parametrize("word", ["not ", "!"])
+def test_both_spellings_of_not_treat_where_alike(word):
+    assert parse_expression(f"{word}where.x") == nodes.Not(nodes.Field("where", "x"))
+    with pytest.raises(ParseError):
+        parse_expression(f"{word}where(a.x)")

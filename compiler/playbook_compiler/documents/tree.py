@@ -1,5 +1,6 @@
 """The nodes of a document. Scalars stay text, as typed, until a field says what they mean."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,8 @@ _OPENING = re.compile(r"""(?:&\S+(?:\s+|\#[^\r\n]*)*)?(?:[|>][^\r\n]*|['"])?""")
 _ESCAPE = re.compile(
     r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|x..|u....|U........|\r\n|.)", re.DOTALL
 )
+# What JSON leaves bare, but YAML refuses or takes for a line break.
+_NEEDS_ESCAPE = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _ESCAPED_SPACE = {"t", "n", "r", "v", "f", "N", "_", "L", "P"}
 
 
@@ -98,7 +101,8 @@ class Scalar(Node):
     def escape(self, text: str) -> str:
         """Return `text` as it must be typed inside this scalar."""
         if self.style == '"':
-            return text.replace("\\", "\\\\").replace('"', '\\"')
+            quoted = json.dumps(text, ensure_ascii=False)[1:-1]
+            return _NEEDS_ESCAPE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)
         return text.replace("'", "''") if self.style == "'" else text
 
     def _align(self) -> list[tuple[int, int]]:
