@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.bundle.codec import decode, encode
 from playbook_runtime.bundle.verify import verify
@@ -103,10 +103,10 @@ class Bundle:
         if reads_clock:
             now = datetime.now(UTC) if now is None else convert(now, "datetime")
         try:
-            rule_id = evaluate(rows_by_query, inputs, now)
+            rule_id: str | None = evaluate(rows_by_query, inputs, now)
         except KeyError:
             rule_id = evaluate(self._with_every_column(rows_by_query), inputs, now)
-        return cast("str | None", rule_id)
+        return rule_id
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bundle.from_bytes, (self.to_bytes(),)

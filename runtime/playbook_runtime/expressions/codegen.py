@@ -158,10 +158,8 @@ class _Builder:
 
     def _value(self, node: Expr, block: list[ast.stmt], looping: str | None) -> ast.expr:
         op = node.op
-        if op == "const" and isinstance(node.value, str | int | float | None):
-            return py.const(node.value)
         if op in ("const", "list"):
-            return self._global(node.value)
+            return py.const(node.value) if _is_literal(node.value) else self._global(node.value)
         if op == "now":
             return py.load("now")
         if looping is not None and looping not in node.bare:
@@ -260,6 +258,13 @@ class _Builder:
         name = self._temporary()
         block.append(py.assign(name, value))
         return py.load(name)
+
+
+def _is_literal(value: object) -> bool:
+    """Say whether Python's compiler takes a value as a constant. It copies a set, so no big one."""
+    if isinstance(value, frozenset):
+        return len(value) <= 64 and all(map(_is_literal, value))
+    return isinstance(value, str | int | float | None)
 
 
 def _nullable(node: Expr) -> bool:
