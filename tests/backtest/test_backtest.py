@@ -85,7 +85,8 @@ def test_summary(project, more):
     assert [each["case"] for each in high["mistakes"]] == [4]
     assert summary["left_to_model"]["recall"] == share(1, 3)
     assert "should be a whole number" in summary["examples"]["undecided"][0]["problem"]
-    assert summary["warnings"] == []
+    [warning] = summary["warnings"]
+    assert warning.startswith("1 case could not be decided; most often: `events`: column `n`")
 
 
 def test_wilson_interval():
@@ -97,14 +98,19 @@ def test_against(project):
     (project / "old.playbook.yaml").write_text(PLAYBOOK.replace(">= 10", ">= 6"))
     [move] = as_json(*RUN, "--against", "old.playbook.yaml")["against"]["moves"]
     assert (move["from"]["label"], move["to"]["label"], move["cases"]) == ("BAD", "ODD", 1)
-    text = playbookc(*RUN, "--against", "old.playbook.yaml").stdout
+    text = playbookc(*RUN, "--against", "old.playbook.yaml", "--out", "out.csv").stdout
+    header, _, moved, *_ = read_csv("out.csv")
+    assert header[-3:] == ["old_rule", "old_label", "old_status"]
+    assert moved[2:] == ["some", "ODD", "rule", "", "high", "BAD", "rule"]
     assert "1 from BAD (decided by a rule) to ODD (decided by a rule)\n    case 2: id=b" in text
 
 
 def test_output_keeps_order_and_is_safe_in_a_spreadsheet(project):
     (project / "cases.csv").write_text('id,label,=x\nb,007,-5\n,x,@a\n=1+1,,"p\nq"\na,, +1\n')
     playbookc(*RUN, "--out", "out.csv", status=1)
-    assert read_csv("out.csv") == [
+    problems = [row[-1] for row in read_csv("out.csv")]
+    assert problems == ["problem", "", "input `id` is required", "", ""]
+    assert [row[:-1] for row in read_csv("out.csv")] == [
         ["id", "case_label", "'=x", "hard_rule_triggered", "label", "status"],
         ["b", "007", "-5", "some", "ODD", "rule"],
         ["", "x", "'@a", "", "", "refused"],
@@ -161,7 +167,8 @@ def test_failures_offer_the_other_path(project, monkeypatch):
     monkeypatch.setattr(statement, "backtest_sql", refuse)
     assert "expressed; add --per-case" in playbookc(*RUN, status=2).stderr
     edit(project / "catalog" / "events.sql", "FROM events", "FROM absent")
-    assert "`events` failed on duckdb" in playbookc(*RUN, status=2).stderr
+    error = playbookc(*RUN, status=2).stderr
+    assert "`events` failed on duckdb" in error and "--per-case" not in error
     assert as_json(*RUN, "--per-case")["statuses"]["undecided"] == 6
 
 
@@ -197,6 +204,17 @@ def test_padded_text_stays_in_the_statement(project):
 
 def test_warnings(project):
     assert "no `now` column" in playbookc(*RUN[:-2]).stderr
+    (project / "cases.csv").write_text("id,now,x\na,2026-06-01,1\nb,,1\nc,,1\n,,1\n")
+    edit(
+        project / "p.playbook.yaml",
+        "string}]",
+        "string}, {field_name: sum, field_type: integer, default: 0}]",
+    )
+    result = playbookc(*RUN[:-2], status=1)
+    assert "`now` is empty in 2 cases" in result.stderr
+    assert "defaults apply: sum" in result.stderr
+    assert "case 1: id=a now=2026-06-01" in result.stdout
+    (project / "cases.csv").write_text(CASES)
     edit(project / "catalog" / "events.sql", " AND seen <= :now", "")
     assert "`events` has no upper bound on the clock" in playbookc(*RUN).stderr
 
@@ -224,7 +242,13 @@ def test_the_statement_for_a_warehouse(project):
     connection.execute("CREATE TABLE past AS SELECT 'b' AS id, TIMESTAMP '2026-06-01' AS now")
     [row] = connection.execute(sql).fetchall()
     assert {"some", "ODD"} <= set(row)
+    assert "UTC" in sql.splitlines()[0]
     playbookc("sql", "p.playbook.yaml", "--dialect", "spark", status=2)
+
+
+def test_a_statement_that_plain_sqlite_cannot_run_says_so(project):
+    command = ("sql", "p.playbook.yaml", "--backtest", "--dialect", "sqlite")
+    assert "calls PLAYBOOK_MATCHES" in playbookc(*command).stderr
 
 
 CELLS = {

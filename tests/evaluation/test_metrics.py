@@ -2,6 +2,8 @@
 
 import pytest
 
+from commands import playbookc
+
 from playbookc.evaluation.grading import is_right
 
 
@@ -91,7 +93,7 @@ def test_secondary_labels_come_from_the_reply(project):
 
 
 def test_the_text_starts_with_wrong_automatic_decisions(project, rows):
-    first, second, *_ = project.output(rows).splitlines()
+    first, second, *_ = playbookc(*project.command(rows)).stdout.splitlines()
     assert first == "sign_in_triage 1.0.0: 3 wrong automatic decisions of 5, in 8 cases"
     assert "does not measure a model" in second
 

@@ -113,3 +113,43 @@ def test_no_row_is_skipped(tmp_path):
         assert f"line {part}" in output
     assert not out.exists()
     assert "would overwrite" in build("comment_spam", cases, cases=cases, status=2)
+
+
+def test_one_subject_at_two_times_is_two_cases(tmp_path):
+    cases, out = tmp_path / "cases.csv", tmp_path / "set.jsonl"
+    cases.write_text("comment_id,now,expected_label\nc1,2026-06-01,SPAM\nc1,2026-06-02,SPAM\n")
+    build("comment_spam", out, cases=cases)
+    ids = [json.loads(line)["id"] for line in out.read_bytes().splitlines()]
+    assert ids == ["c1", "c1@2026-06-02T00:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("frozen", "message"),
+    [
+        ('"comment": "0.9.0", ', "with `comment@0.9.0`, but the playbook has `comment@1.0.0`"),
+        ("", "with no such query, but the playbook has `comment@1.0.0`"),
+        ('"comment": "1.0.0", "x": "1.0.0", ', "`x@1.0.0`, but the playbook has no such query"),
+    ],
+)
+def test_a_set_frozen_from_other_queries_is_refused(tmp_path, frozen, message):
+    build("comment_spam", out := tmp_path / "set.jsonl")
+    edit(out, '"comment": "1.0.0", ', frozen)
+    assert message in playbookc("eval", path_of("comment_spam"), "--golden", out, status=2).stderr
+
+
+def test_a_query_that_no_row_mentions_is_named(project):
+    warnings = project.summary([project.row("a", "ALLOW", "ALLOW")])["warnings"]
+    assert any("no row has `evidence` for `account`" in each for each in warnings)
+    assert not any("`logins`" in each for each in warnings)
+
+
+def test_a_failing_database_passes_no_gate(project):
+    (data := project.folder / "data").mkdir()
+    (data / "other.csv").write_text("x\n1\n")
+    rows, more = [project.row("a", "ALLOW", evidence=None)], ("--max-wrong-automatic", 0)
+    output = project.output(rows, "--db", data, *more, status=1)
+    assert "a query failed on 1 case; most often: `logins`" in output
+    assert "as of this moment for 1 case" in output
+    assert "FAILED --max-wrong-automatic 0: the database or the model failed on 1 case" in output
+    # A failure that a row records is part of the test.
+    project.output([project.row("a", "ALLOW", evidence={"logins": {"error": "down"}})], *more)

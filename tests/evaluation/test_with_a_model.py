@@ -50,6 +50,34 @@ def test_an_interrupted_run_pays_only_for_the_rest(project, rows, answer):
         assert project.summary(rows, *asking(server, "large"), *record)["replies_reused"] == 0
     offline = project.summary(rows, *record)
     assert (offline["automatic"], offline["replies_recorded"]) == (3, True)
+    assert offline["model"] == "openai:small, openai:large"
+    assert any("mixes the replies of several models" in each for each in offline["warnings"])
+    assert "no such file to replay" in project.output(rows, "--record", f"{saved}x", status=2)
+
+
+def test_a_failing_model_passes_no_gate(project, rows, answer):
+    with ModelServer(answer, error_answer(401), answer) as server:
+        summary = project.summary(rows, *asking(server), "--max-wrong-automatic", 0, status=1)
+    assert (summary["unmeasured"], summary["model"]) == (1, "openai:small")
+    assert summary["warnings"][0].startswith("the model failed on 1 case; most often: ")
+
+
+def test_cases_with_no_verdict_are_counted_aloud(project, rows):
+    assert "no model and no reply for 3 cases" in project.output(rows)
+    with ModelServer(openai_answer("Hmm.")) as server:
+        assert "no usable verdict on 3 cases" in project.output(rows, *asking(server))
+
+
+def test_secondary_labels_are_asked_for_through_the_contract(project, rows):
+    contract = "output_contract: {schema: {properties: {secondary_labels: {type: array}}}}\n"
+    project.playbook.write_text(project.playbook.read_text() + contract)
+    reply = project.reply("ALLOW", secondary_labels=["REMOVE"])
+    row = rows[0] | {"expected": {"label": "REMOVE", "labels": ["REMOVE"]}}
+    with ModelServer(openai_answer(json.dumps(reply))) as server:
+        [wrong] = project.summary([row], *asking(server))["wrong_cases"]
+    assert "secondary_labels" in json.dumps(server.requests[0].body["messages"])
+    assert "response_format" not in server.requests[0].body
+    assert (wrong["secondary_labels"], wrong["rationale"]) == (["REMOVE"], reply["rationale"])
 
 
 def test_another_file_is_not_taken_for_a_recording(project, rows):

@@ -53,7 +53,11 @@ def evaluation(name="explicit"):
     bins[5] |= {"cases": 2, "confidence": 0.5, "accuracy": 0.5}
     bins[9] |= {"cases": 8, "confidence": 1.0, "accuracy": 0.875}
     wrong = {"slice": name, "expected": "SAFE", "label": "SPAM", "decided_by": "model"}
+    wrong |= {"rule": None, "secondary_labels": [name]}
     return counts | {
+        "model": name,
+        "warnings": [f"the model failed: {name}"],
+        "unmeasured": 0,
         "playbook_id": "comment_spam",
         "playbook_version": "1.0.0",
         "replies_recorded": True,
@@ -203,6 +207,7 @@ def test_a_prompt_has_no_page():
 def test_an_evaluation(visit):
     page = visit(evaluation_page(evaluation()))
     assert "does not measure a model" in page.inner_text("header")
+    assert "Warning: the model failed" in page.inner_text("header")
     assert page.locator(".tiles b").all_inner_texts() == ["1", "80%", "n/a", "80%", "0.100"]
     assert [row[0] for row in rows(page, "#wrong tbody tr")] == ["acted", "caught"]
     assert rows(page, "#gates tbody tr") == [["max-wrong-automatic", "0", "1", "Failed"]]

@@ -13,7 +13,13 @@ from playbook_runtime.stores.sql import one_line
 from playbookc.backtest.deciding import Decided
 from playbookc.backtest.percase import positions_in
 
-_ADDED = {"hard_rule_triggered": "rule", "label": "label", "status": "status"}
+_ADDED = {
+    "hard_rule_triggered": "new.rule",
+    "label": "new.label",
+    "status": "new.status",
+    "problem": "new.problem",
+}
+_AGAINST = {"old_rule": "old.rule", "old_label": "old.label", "old_status": "old.status"}
 _FORMULA = r"^([\t\r\n]|[\s\pZ]*[=+\-@＝＋－＠])"
 _NUMBER = r"-\d+(\.\d+)?(e[+-]?\d+)?"
 
@@ -31,7 +37,8 @@ class Outcome(NamedTuple):
 class Backtest:
     """A finished backtest. `summary` is JSON data; the outcomes last until it is closed."""
 
-    def __init__(self, decided: Decided, summary: dict[str, Any]) -> None:
+    def __init__(self, decided: Decided, old: Decided | None, summary: dict[str, Any]) -> None:
+        self._old = old
         self._decided = decided
         self._ledger = decided.cases.ledger
         self.summary = summary
@@ -58,22 +65,25 @@ class Backtest:
         """Write the cases and their outcomes as CSV or Parquet, whole or not at all."""
         as_csv = output_format(path) == "csv"
         sheet = self._decided.cases.sheet
-        taken = {name.lower() for name in [*sheet.names, *_ADDED]}
+        added, joins = _ADDED, f"JOIN {self._decided.table} AS new ON new.pb_key = given.rowid"
+        if self._old is not None:
+            added = added | _AGAINST
+            joins += f" JOIN {self._old.table} AS old ON old.pb_key = given.rowid"
+        taken = {name.lower() for name in [*sheet.names, *added]}
         columns: dict[str, str] = {}
         for name, cell in zip(sheet.names, sheet.cells, strict=True):
-            if name.lower() in _ADDED or name.lower() in map(str.lower, columns):
+            if name.lower() in added or name.lower() in map(str.lower, columns):
                 while name.lower() in taken:
                     name = f"case_{name}"
                 taken.add(name.lower())
             if name:
                 columns[name] = cell
-        columns |= _ADDED
+        columns |= added
         if as_csv:
             columns = {self._safe(name): _safe_sql(cell) for name, cell in columns.items()}
         select = (
             f"SELECT {', '.join(f'{cell} AS {quote_name(n)}' for n, cell in columns.items())} "
-            f"FROM {sheet.table} AS given JOIN {self._decided.table} AS outcome "
-            "ON pb_key = given.rowid ORDER BY pb_key"
+            f"FROM {sheet.table} AS given {joins} ORDER BY new.pb_key"
         )
         options = "FORMAT csv, HEADER, COMPRESSION none" if as_csv else "FORMAT parquet"
         try:

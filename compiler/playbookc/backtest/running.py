@@ -53,10 +53,10 @@ def run_backtest(
         with blaming(cases):
             sheet = load_sheet(ledger, path)
             staged = [Cases(ledger, sheet, plan, clock) for plan in plans]
-        new, *old = [decide_all(engine, c, per_case, sample, max_rows, progress) for c in staged]
+        new, *older = [decide_all(engine, c, per_case, sample, max_rows, progress) for c in staged]
+        old = older[0] if older else None
         progress("Summing up", 0, None)
-        summary = summarise(new, old[0] if old else None, engine.dialect, now is not None)
-        return Backtest(new, summary)
+        return Backtest(new, old, summarise(new, old, engine.dialect, now is not None))
     except BaseException as error:
         ledger.close()
         if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C

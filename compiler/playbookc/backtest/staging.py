@@ -54,6 +54,11 @@ class Cases:
         """The `FROM` clause of the cases that the statement decides."""
         return f"FROM {self.table} WHERE problem IS NULL AND NOT alone"
 
+    def count_without_clock(self) -> int:
+        """Count the valid cases that took `now` for their clock."""
+        select = f"SELECT count(*) FROM {self.table} WHERE problem IS NULL AND pb_now = ?"
+        return int(self.ledger.run(select, self.now.replace(tzinfo=None))[0][0])
+
     def columns(self) -> dict[str, str]:
         """Return the DuckDB type of each column that the statement reads."""
         types = {"pb_key": "BIGINT", "pb_now": "TIMESTAMP"}

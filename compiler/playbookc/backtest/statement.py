@@ -29,7 +29,7 @@ def write_statement(engine: Engine, cases: Cases, max_rows: int) -> str | None:
     for query in queries_needed(plan):
         request = EvidenceRequest(query, parameters, first[0].now or cases.now, QUERY_TIMEOUT)
         if query.sql is not None:
-            with _offering(engine, f"`{query.id}` failed on {engine.dialect}"):
+            with _explaining(engine, f"`{query.id}` failed on {engine.dialect}: {{}}"):
                 kinds[query.id] = engine.describe(request)
                 engine.set_aside(cases, request)
     try:
@@ -40,7 +40,8 @@ def write_statement(engine: Engine, cases: Cases, max_rows: int) -> str | None:
 
 def run_statement(engine: Engine, cases: Cases, sql: str) -> str:
     """Run it, and return SQL with which the ledger can read its rows. Ctrl-C cancels it."""
-    with _offering(engine, f"the statement failed on {engine.dialect}"), engine.holding(cases):
+    failure = f"the statement failed on {engine.dialect}: {{}}; {OFFER}"
+    with _explaining(engine, failure), engine.holding(cases):
         # On a thread, because drivers hold back a signal until they are done.
         running = workers.start(lambda: engine.answer(sql, cases.ledger))
         try:
@@ -56,11 +57,11 @@ def run_statement(engine: Engine, cases: Cases, sql: str) -> str:
 
 
 @contextmanager
-def _offering(engine: Engine, lead: str) -> Iterator[None]:
+def _explaining(engine: Engine, template: str) -> Iterator[None]:
     errors: tuple[type[Exception], ...] = (PlaybookError, *engine.errors)
     try:
         yield
     except errors as error:
         if isinstance(error.__cause__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
-        raise PlaybookError(f"{lead}: {engine.explain(error)}; {OFFER}") from None
+        raise PlaybookError(template.format(engine.explain(error))) from None

@@ -4,11 +4,9 @@ from collections import Counter, defaultdict
 from itertools import combinations
 from typing import Any
 
-from playbook_compiler.sqlgen import can_see_the_future, queries_needed
-from playbook_runtime.errors import shorten
-from playbook_runtime.plan import Plan
 from playbook_runtime.values import to_json
 from playbookc.backtest.accuracy import share
+from playbookc.backtest.cautions import all_warnings
 from playbookc.backtest.deciding import Decided
 from playbookc.backtest.percase import positions_in
 
@@ -106,7 +104,7 @@ def summarise(new: Decided, old: Decided | None, engine: str, has_clock: bool) -
             **accuracy(("default",), plan.default_label),
         },
         "against": old and _moves(new, old, examples),
-        "warnings": _warnings(new, old, sorted(expected), has_clock),
+        "warnings": all_warnings(new, old, sorted(expected), has_clock),
     }
     examples.fill()
     return summary
@@ -163,28 +161,3 @@ def _moves(new: Decided, old: Decided, examples: _Examples) -> dict[str, Any]:
         for before, was, after, status, count, keys in groups
     ]
     return {**_provenance(old), "moved": sum(move["cases"] for move in moves), "moves": moves}
-
-
-def future_warnings(plan: Plan) -> list[str]:
-    """Name the queries that would flatter the rules with hindsight."""
-    return [
-        f"`{query.id}` has no upper bound on the clock, so it can see what happened after a case"
-        for query in queries_needed(plan)
-        if query.sql and can_see_the_future(query)
-    ]
-
-
-def _warnings(new: Decided, old: Decided | None, expected: list[str], has_clock: bool) -> list[str]:
-    cases = new.cases
-    plans = [each.cases.plan for each in (new, old) if each]
-    queries = [query for plan in plans for query in queries_needed(plan) if query.sql]
-    warnings = [warning for plan in plans for warning in future_warnings(plan)]
-    timed = any(slot.source != "parameter" for q in queries if q.sql for slot in q.sql.slots)
-    if timed and not has_clock and "now" not in cases.targets.values():
-        warnings.append("the cases have no `now` column, so each is judged as of this moment")
-    if unknown := [e for e in expected if e not in {label.id for label in cases.plan.labels}]:
-        shown = ", ".join(map(shorten, unknown[:5]))
-        warnings.append(f"`expected_label` has labels that the playbook lacks, such as {shown}")
-    if ignored := [name for name in cases.ignored if not old or name in old.cases.ignored]:
-        warnings.append(f"these columns are not inputs, and play no part: {', '.join(ignored)}")
-    return list(dict.fromkeys(warnings))

@@ -16,6 +16,7 @@ from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import show_json, warn, with_progress
 from playbookc.concurrency import ordered_map
 from playbookc.evaluation.firewall import Firewall
+from playbookc.evaluation.gaps import set_warnings
 from playbookc.evaluation.gates import check_gates
 from playbookc.evaluation.loading import GoldenCase, load_golden, unknown
 from playbookc.evaluation.metrics import summarise
@@ -100,9 +101,14 @@ def command(
             model = services.model(model_spec, base_url)
         if model_spec and (scripted := sum(case.replies is not None for case in cases)):
             warn(f"--model is not asked about {counted(scripted, 'case')} with `replies`")
+        name = model_spec or settings.model
+        warnings = list(set_warnings(cases, plan, now is not None))
         if record is not None:
-            name = model_spec or settings.model
+            if name is None and not record.exists():
+                raise PlaybookError(f"{record}: no such file to replay; give --model to record it")
             recording = services.enter_context(closing(Recording(record, name)))
+            if len(recording.models) > 1:
+                warnings.append(f"{record} mixes the replies of several models; give --model")
         notes = plan.knowledge.notes
         wall = Firewall(notes) if firewall and notes else None
         evaluate = Evaluator(partial(services.runner, bundle), store, model, now, wall, recording)
@@ -113,6 +119,8 @@ def command(
         "min-accuracy": min_accuracy,
         "max-calibration-error": max_calibration_error,
     }
+    summary["model"] = name if model else ", ".join(recording.models if recording else ()) or None
+    summary["warnings"] += warnings
     summary["gates"] = check_gates(summary, limits)
     _show(summary, output, report)
     if not all(gate["passed"] for gate in summary["gates"]):
@@ -128,9 +136,8 @@ def _select(cases: list[GoldenCase], slices: tuple[str, ...], path: Path) -> lis
 
 
 def _show(summary: dict[str, Any], output: str, report: Path | None) -> None:
-    if summary["model_errors"]:
-        failed = counted(summary["model_errors"], "case")
-        warn(f"the model failed on {failed}; most often: {summary['commonest_model_error']}")
+    for warning in summary["warnings"]:
+        warn(warning)
     if output == "json":
         show_json(summary)
     else:

@@ -1,5 +1,6 @@
 """`playbookc sql`"""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from playbook_runtime.expressions.describe import literal
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.stores.binding import DIALECTS, bind
+from playbook_runtime.stores.lexing import mask
 from playbook_runtime.values import to_json
 from playbookc.cli import options
 from playbookc.cli.output import show_json, warn
@@ -86,11 +88,15 @@ def command(
 
 def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
     from playbook_compiler.sqlgen import warehouse_sql
-    from playbookc.backtest.summary import future_warnings
+    from playbookc.backtest.cautions import future_warnings
 
     statement = warehouse_sql(plan, dialect, table)
     for warning in future_warnings(plan):
         warn(warning)
+    if dialect != "sqlite":
+        statement = f"-- Run this with the time zone of the connection set to UTC.\n{statement}"
+    elif own := sorted(set(re.findall(r"PLAYBOOK_[A-Z]+(?=\()", mask(statement)))):
+        warn(f"this calls {' and '.join(own)}, which only `playbookc backtest` gives SQLite")
     if output == "json":
         show_json({"dialect": dialect, "sql": statement})
     else:

@@ -38,12 +38,16 @@ def labelled_rows(
     declared = {field.name for field in plan.inputs}
     extras = [InputField(n, "string", n, required=False) for n in _COLUMNS if n not in declared]
     checker, rows, problems = RowChecker(plan), [], []
+    first_times: dict[str, str] = {}
     for case in read_cases(path, [*plan.inputs, *extras], on_ignored=on_ignored):
         try:
             if case.problem:
                 raise ValueError(case.problem)
             inputs = checker.inputs({k: v for k, v in case.inputs.items() if k in declared})
             row = _row(case, inputs, now, provenance)
+            again = first_times.setdefault(row["id"], row["now"]) != row["now"]
+            if again and ("id" in declared or not case.inputs.get("id")):
+                row["id"] += f"@{row['now']}"  # the same subject at another time is another case
             checker.check(case.line, row)
             rows.append((case.line, row))
         except ValueError as error:
@@ -69,7 +73,8 @@ def freeze(row: dict[str, Any], plan: Plan, fetcher: Fetcher) -> str:
         evidence[query.id] = rows = to_json(outcome)
         if not _is_ordered(query):  # the database may then return them in any order
             rows.sort(key=json.dumps)
-    return json.dumps(row | {"evidence": evidence}, ensure_ascii=False, allow_nan=False) + "\n"
+    frozen = {"evidence": evidence, "queries": {query.id: query.version for query in plan.queries}}
+    return json.dumps(row | frozen, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def _is_ordered(query: Query) -> bool:

@@ -7,13 +7,16 @@ from typing import Any
 def check_gates(
     summary: Mapping[str, Any], limits: Mapping[str, float | None]
 ) -> list[dict[str, Any]]:
-    """Judge each limit that is set. It is named `min-` or `max-`, then a key of the summary."""
-    gates = []
+    """Judge each limit that is set. It is named `min-` or `max-`, then a key of the summary.
+
+    An outage sends cases to review, where they cannot be wrong, so it fails every gate.
+    """
+    gates, graded = [], summary["cases"] and not summary["unmeasured"]
     for name, limit in limits.items():
         if limit is None:
             continue
         bound, _, key = name.partition("-")
-        value = summary[key.replace("-", "_")] if summary["cases"] else None
+        value = summary[key.replace("-", "_")] if graded else None
         passed = value is not None and (value >= limit if bound == "min" else value <= limit)
         gates.append({"name": name, "limit": limit, "value": value, "passed": passed})
     return gates

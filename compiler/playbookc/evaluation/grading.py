@@ -1,10 +1,11 @@
 """Compares one result with the right answer."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from playbook_runtime import Result
 from playbook_runtime.replies import BLOCKING_TAINTS
+from playbookc.evaluation.gaps import Gap, gaps_in
 from playbookc.evaluation.loading import GoldenCase
 
 
@@ -36,9 +37,10 @@ class Grade(NamedTuple):
     input_tokens: int = 0
     output_tokens: int = 0
     replayed: bool = False
-    model_error: str | None = None
+    gaps: tuple[Gap, ...] = ()
     hidden: int = 0
     reused: int = 0
+    why: Mapping[str, Any] = {}
 
 
 def is_right(predicted: Sequence[str], expected: Collection[str]) -> bool:
@@ -51,10 +53,8 @@ def is_right(predicted: Sequence[str], expected: Collection[str]) -> bool:
 def grade(case: GoldenCase, result: Result, hidden: int = 0, reused: int = 0) -> Grade:
     """Grade a result."""
     reasons, by = result.review_reasons, result.decided_by
-    if case.labels is None:
-        correct = result.label == case.label
-    else:
-        correct = is_right([result.label, *_secondary(result, case.labels)], case.labels)
+    secondary = [] if case.labels is None else _secondary(result, case.labels)
+    correct = is_right([result.label, *secondary], case.labels or [case.label])
     # A taint is no excuse once a rule, or a clean retry, has given the label.
     tainted = "tainted_reply" in reasons or (
         by == "default" and not BLOCKING_TAINTS.isdisjoint(result.taints)
@@ -69,9 +69,15 @@ def grade(case: GoldenCase, result: Result, hidden: int = 0, reused: int = 0) ->
         result.usage["input_tokens"],
         result.usage["output_tokens"],
         result.replies_recorded,
-        result.model_problems[-1] if "model_error" in reasons else None,
+        tuple(gaps_in(case, result)),
         hidden,
         reused,
+        {
+            "rule": result.hard_rule_triggered,
+            "review_reasons": reasons,
+            "rationale": result.verdict and result.verdict["rationale"],
+            "secondary_labels": secondary,
+        },
     )
 
 

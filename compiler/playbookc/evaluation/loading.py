@@ -61,6 +61,7 @@ class RowChecker:
         self._required = [field.name for field in plan.inputs if field.required]
         self._converters = {query.id: RowConverter(query, True) for query in plan.queries}
         self._columns = {query.id: {each.name for each in query.columns} for query in plan.queries}
+        self._versions = {query.id: query.version for query in plan.queries}
         self._lines: dict[str, int] = {}
 
     def check(self, line: int, data: Any) -> GoldenCase:
@@ -77,6 +78,8 @@ class RowChecker:
             now = convert(row.now, "datetime")
         except ValueError as error:
             raise ValueError(f"`now` {error}") from None
+        if row.evidence is not None and row.queries not in (None, self._versions):
+            raise ValueError(self._staleness(row.queries or {}))
         expected = row.expected
         label = self._label(expected.label)
         return GoldenCase(
@@ -100,6 +103,17 @@ class RowChecker:
             if isinstance(value := given.get(name), str) and not value.strip():
                 raise ValueError(f"input `{name}` is empty")
         return validate_inputs(self._plan.inputs, given)
+
+    def _staleness(self, frozen: Mapping[str, str]) -> str:
+        query, _ = min(frozen.items() ^ self._versions.items())
+        was, now = (
+            shorten(f"{query}@{versions[query]}") if query in versions else "no such query"
+            for versions in (frozen, self._versions)
+        )
+        return (
+            f"the evidence was frozen with {was}, but the playbook has {now}; "
+            "build the set again with `playbookc golden`"
+        )
 
     def _label(self, text: str) -> str:
         if (label := text.strip()) not in self._labels:

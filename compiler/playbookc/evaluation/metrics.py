@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from playbook_runtime.plan import Plan
+from playbookc.evaluation.gaps import Gap, gap_warnings
 from playbookc.evaluation.grading import Grade, Outcome
 
 MOST_WRONG_CASES = 200
@@ -16,9 +17,9 @@ def summarise(grades: Iterable[Grade], plan: Plan) -> dict[str, Any]:
     """Return the summary that docs/evaluation.md describes, without its gates."""
     slices: defaultdict[str, _Tally] = defaultdict(_Tally)
     hinging: Counter[tuple[float, bool]] = Counter()
-    errors: Counter[str] = Counter()
+    gaps: Counter[Gap] = Counter()
     wrong: dict[str, list[Grade]] = {"auto": [], "review": []}
-    replayed = hidden = reused = 0
+    replayed = hidden = reused = unmeasured = 0
     for each in grades:
         outcome = each.outcome
         slices[outcome.slice].add(each)
@@ -27,8 +28,9 @@ def summarise(grades: Iterable[Grade], plan: Plan) -> dict[str, Any]:
         reused += each.reused
         if each.hinges:
             hinging[each.score, outcome.unfit] += 1
-        if each.model_error:
-            errors[each.model_error] += 1
+        if each.gaps:
+            gaps.update(each.gaps)
+            unmeasured += any(gap.outage for gap in each.gaps)
         is_wrong = outcome.unfit if outcome.route == "auto" else not outcome.correct
         if is_wrong and len(wrong[outcome.route]) < MOST_WRONG_CASES:
             wrong[outcome.route].append(each)
@@ -43,8 +45,9 @@ def summarise(grades: Iterable[Grade], plan: Plan) -> dict[str, Any]:
         "replies_recorded": replayed > 0,
         "cases_replayed": replayed,
         "replies_reused": reused,
-        "model_errors": errors.total(),
-        "commonest_model_error": next((problem for problem, _ in errors.most_common(1)), None),
+        "model_errors": sum(cases for gap, cases in gaps.items() if gap.kind == "model_error"),
+        "unmeasured": unmeasured,
+        "warnings": list(gap_warnings(gaps)),
         "knowledge_hidden": hidden,
         "bins": whole.bins(),
         "target_confidence": target,
@@ -154,7 +157,7 @@ def _thresholds(
 
 
 def _listed(grade: Grade) -> dict[str, Any]:
-    return {"id": grade.id, **grade.outcome._asdict(), "score": grade.score}
+    return {"id": grade.id, **grade.outcome._asdict(), "score": grade.score, **grade.why}
 
 
 def _rate(part: int, whole: int) -> float | None:

@@ -32,6 +32,9 @@ class GoldenRow(_Strict):
     evidence: dict[str, Any] | None = Field(
         None, description="Each query's rows, or its `error`. Without it, the database is asked."
     )
+    queries: dict[str, str] | None = Field(
+        None, description="The version of each query that `evidence` was frozen from."
+    )
     replies: list[Any] | None = Field(
         None,
         description="Replies to replay in order, as text or objects. Without it, a model is asked.",

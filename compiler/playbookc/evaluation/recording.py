@@ -54,6 +54,7 @@ class Recording:
         self._model = model
         self._lock = Lock()
         self.saved: dict[str, Saved] = {}
+        self.models: dict[str, None] = {}  # whose replies those are
         self._file = open(path, "a+b")  # noqa: SIM115 - `close` closes it
         try:
             self._read(path)
@@ -106,6 +107,7 @@ class Recording:
         calls = [(call.pop("prompt"), ModelReply(**call)) for call in entry["calls"]]
         if self._model in (None, entry["model"]):
             self.saved[entry["id"]] = Saved(convert(entry["now"], "datetime"), calls)
+            self.models[entry["model"]] = None
 
 
 def _digest(request: ModelRequest) -> str:

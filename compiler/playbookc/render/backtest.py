@@ -110,7 +110,8 @@ def _outcome(outcome: _Data) -> str:
 
 
 def _example(example: _Data) -> str:
-    inputs = " ".join(f"{name}={str(value)[:60]}" for name, value in example["inputs"].items())
+    given = example["inputs"] | ({"now": example["now"]} if example["now"] else {})
+    inputs = " ".join(f"{name}={str(value)[:60]}" for name, value in given.items())
     expected = example["expected_label"] and f"expected {example['expected_label'][:60]}"
     parts = filter(None, [inputs, expected, example["problem"]])
     return f"case {example['case']}: {'; '.join(parts)}"

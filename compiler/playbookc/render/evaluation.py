@@ -35,6 +35,8 @@ def _headline(summary: _Summary) -> Iterator[str]:
         f"{counted(summary['wrong_automatic'], 'wrong automatic decision')} of "
         f"{summary['automatic']:,}, in {counted(summary['cases'], 'case')}"
     )
+    if summary["model"]:
+        yield visible(f"Model: {summary['model']}")
     if summary["replies_recorded"]:
         cases = counted(summary["cases_replayed"], "case")
         yield f"Recorded replies were replayed for {cases}; that does not measure a model."
@@ -46,9 +48,9 @@ def _wrong_cases(summary: _Summary) -> Iterator[str]:
             each["id"],
             each["slice"],
             each["expected"] + " (review)" * (each["expected_route"] == "review"),
-            each["label"],
+            " + ".join([each["label"], *each["secondary_labels"]])[:80],
             each["route"],
-            each["decided_by"] + " (tainted)" * each["tainted"],
+            (each["rule"] or each["decided_by"]) + " (tainted)" * each["tainted"],
             f"{each['score']:.2f}",
         ]
         for each in summary["wrong_cases"]
@@ -124,8 +126,11 @@ def _remarks(summary: _Summary) -> Iterator[str]:
 
 
 def _gates(summary: _Summary) -> Iterator[str]:
+    ungraded = "nothing was graded"
+    if summary["unmeasured"]:
+        ungraded = f"the database or the model failed on {counted(summary['unmeasured'], 'case')}"
     for gate in summary["gates"]:
-        value = "nothing was graded" if gate["value"] is None else f"it is {gate['value']:g}"
+        value = ungraded if gate["value"] is None else f"it is {gate['value']:g}"
         verdict = "passed" if gate["passed"] else "FAILED"
         yield f"{verdict} --{gate['name']} {gate['limit']:g}: {value}"
 

@@ -1,5 +1,6 @@
 """Backtests on a PostgreSQL server."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -44,6 +45,8 @@ class PostgresEngine(Engine):
 
     def __init__(self, url: str) -> None:
         super().__init__()
+        # After a Ctrl-C it would log the rollback that the cancelled query refuses.
+        logging.getLogger("psycopg").setLevel(logging.ERROR)
         self.store = self.enter_context(PostgresStore(url))
         self._options = parse_url(url)
 

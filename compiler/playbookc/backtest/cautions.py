@@ -1,0 +1,45 @@
+"""Warns of whatever would make a backtest's figures mislead."""
+
+from playbook_compiler.sqlgen import can_see_the_future, queries_needed
+from playbook_runtime.errors import shorten
+from playbook_runtime.plan import Plan
+from playbookc.backtest.deciding import Decided
+from playbookc.render.diagnostics import counted
+
+
+def future_warnings(plan: Plan) -> list[str]:
+    """Name the queries that would flatter the rules with hindsight."""
+    return [
+        f"`{query.id}` has no upper bound on the clock, so it can see what happened after a case"
+        for query in queries_needed(plan)
+        if query.sql and can_see_the_future(query)
+    ]
+
+
+def all_warnings(
+    new: Decided, old: Decided | None, expected: list[str], has_clock: bool
+) -> list[str]:
+    """Return the summary's warnings. `expected` holds the labels that the cases expect."""
+    cases = new.cases
+    plans = [each.cases.plan for each in (new, old) if each]
+    queries = [query for plan in plans for query in queries_needed(plan) if query.sql]
+    warnings = [warning for plan in plans for warning in future_warnings(plan)]
+    timed = any(slot.source != "parameter" for q in queries if q.sql for slot in q.sql.slots)
+    if timed and not has_clock:
+        if "now" not in cases.targets.values():
+            warnings.append("the cases have no `now` column, so each is judged as of this moment")
+        elif blank := cases.count_without_clock():
+            warnings.append(f"`now` is empty in {counted(blank, 'case')}, judged as of this moment")
+    for problem, count in cases.ledger.run(
+        f"SELECT problem, sum(count(*)) OVER () FROM {new.table} WHERE status = 'undecided' "
+        "GROUP BY problem ORDER BY count(*) DESC, problem LIMIT 1"
+    ):
+        warnings.append(f"{counted(count, 'case')} could not be decided; most often: {problem}")
+    if unknown := [e for e in expected if e not in {label.id for label in cases.plan.labels}]:
+        shown = ", ".join(map(shorten, unknown[:5]))
+        warnings.append(f"`expected_label` has labels that the playbook lacks, such as {shown}")
+    if ignored := [name for name in cases.ignored if not old or name in old.cases.ignored]:
+        warnings.append(f"these columns are not inputs, and play no part: {', '.join(ignored)}")
+        if absent := [f.name for f in cases.plan.inputs if f.name not in cases.targets.values()]:
+            warnings.append(f"these inputs have no column, so defaults apply: {', '.join(absent)}")
+    return list(dict.fromkeys(warnings))
