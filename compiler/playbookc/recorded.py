@@ -32,6 +32,13 @@ def load_evidence_file(path: Path, plan: Plan) -> RecordedEvidence:
     recorded = parse_json(read_text(path), path)
     match recorded:
         case {"query": {"catalog_id": str(query)}, "result": {"success": success} as result}:
+            version = recorded["query"].get("version")
+            for each in plan.queries:
+                if each.id == query and version not in (None, each.version):
+                    raise PlaybookError(
+                        f"{path}: these rows are from version {shorten(version)} of `{query}`, "
+                        f"but the playbook uses `{each.version}`"
+                    )
             failure = {"error": result.get("error", "the query failed")}
             recorded = {query: result.get("data", []) if success else failure}
     for slip in evidence_slips(recorded, plan):

@@ -96,6 +96,7 @@ def _validate(values: dict[str, Any], subject: str, strict: bool) -> Settings:
         )
         raise SettingsError(f"{subject} is unknown; {help}")
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    problem = problem.partition(", unable to")[0]
     if type(first["input"]) is str and first["type"] in ("int_type", "float_type", "bool_type"):
         problem += ", with no quotes"
     raise SettingsError(f"{subject} is {shorten(redact(str(first['input'])))}, but {problem}")

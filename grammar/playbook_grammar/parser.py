@@ -56,12 +56,13 @@ def _check_depth(tree: Node) -> None:
     stack = [(tree, 0, 0)]
     while stack:
         node, brackets, operators = stack.pop()
+        children = nodes.children(node)
         brackets += isinstance(
             node, nodes.Group | nodes.Call | nodes.ListOf | nodes.Not | nodes.Minus
         )
         if isinstance(node, nodes.Not | nodes.Minus) and isinstance(node.operand, nodes.Group):
             brackets -= 1
-        operators += not isinstance(node, nodes.Group)
+        operators += bool(children) and not isinstance(node, nodes.Group)
         if brackets > MAX_NESTING or operators > _MAX_OPERATOR_DEPTH:
             raise ParseError(
                 f"this expression is nested past the limit of {MAX_NESTING} levels"
@@ -74,7 +75,7 @@ def _check_depth(tree: Node) -> None:
         if brackets + operators == 40:
             # The printer and the checker recurse by a few frames a level.
             sys.setrecursionlimit(max(sys.getrecursionlimit(), 8000))
-        stack.extend([(child, brackets, operators) for child in nodes.children(node)])
+        stack.extend([(child, brackets, operators) for child in children])
 
 
 @cache

@@ -31,7 +31,7 @@ _ADVICE = {
     **dict.fromkeys("$€£¥", "write an amount as a plain number, like `100`"),
     "between": "write two tests, like `x >= 1 and x <= 5`",
     "where": "`where` goes inside `count`, `sum` and the like; here, join the tests with `and`",
-    "%": "write a percentage as a fraction: `0.5` for 50%",
+    "%": "write a percentage as a fraction: `0.5` for 50%; work out a remainder in the query",
     "^": "there is no power operator; multiply instead, like `x * x`",
     "?": "a test needs no `?`; to choose between two values, write `if(test, a, b)`",
     "#": "a comment cannot go inside a condition; put it above the line with `condition:`",

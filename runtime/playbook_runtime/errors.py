@@ -1,5 +1,7 @@
 """The errors that the runtime raises on purpose. Each message is fit to show to a user."""
 
+from collections.abc import Collection
+
 
 class PlaybookError(Exception):
     """The base of every error below."""
@@ -48,6 +50,14 @@ def shorten(value: object, width: int = 60) -> str:
     if len(text) > width:
         text = text[: width - 1] + "…"
     return f"`{visible(text)}`"
+
+
+def near_miss(name: str, others: Collection[str]) -> str | None:
+    """Return the one of `others` that is so like `name` that either must be a slip, if any is."""
+    from difflib import get_close_matches
+
+    folded = {other.lower(): other for other in others}
+    return next((folded[m] for m in get_close_matches(name[:200].lower(), folded, 1, 0.85)), None)
 
 
 def visible(text: str) -> str:

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import sqlite3
+from contextlib import closing
 
 import duckdb
 import pytest
@@ -170,6 +171,21 @@ def test_failures_offer_the_other_path(project, monkeypatch):
     error = playbookc(*RUN, status=2).stderr
     assert "`events` failed on duckdb" in error and "--per-case" not in error
     assert as_json(*RUN, "--per-case")["statuses"]["undecided"] == 6
+
+
+def test_what_cannot_be_expressed_is_named_with_its_rule(project):
+    edit(project / "p.playbook.yaml", "events.n >= 5", f"events.n * {2**60} >= 5")
+    assert "in the rule `some`" in playbookc(*RUN, status=2).stderr
+
+
+def test_sql_for_another_engine_gets_a_hint(project, postgres_server):
+    edit(project / "catalog" / "events.sql", "<= :now", "<= DATEADD('day', 0, :now)")
+    script = "CREATE TABLE events (id text, n integer, seen timestamp)"
+    with closing(sqlite3.connect("h.sqlite")) as connection:
+        connection.execute(script)
+    for database in ("data", "h.sqlite", postgres_server.create_database(script)):
+        assert playbookc(*RUN, "--db", database, status=2).stderr.count("--transpile") == 1
+        assert playbookc(*RUN, "--db", database, "--per-case").stderr.count("--transpile") == 1
 
 
 def test_an_interrupt_cancels_the_statement(project, monkeypatch):

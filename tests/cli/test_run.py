@@ -70,6 +70,12 @@ def test_a_slip_in_recorded_evidence_is_refused(tmp_path, text, said):
     assert said in playbookc("run", HASHES, "--evidence", file, *CRITICAL, status=2).stderr
 
 
+def test_rows_that_coop_recorded_from_another_version_are_refused(tmp_path):
+    query = {"catalog_id": "upload_matches", "version": "9.0.0"}
+    (file := tmp_path / "e.json").write_text(json.dumps({"query": query, "result": {"success": 1}}))
+    assert "`9.0.0`" in playbookc("run", HASHES, "--evidence", file, *CRITICAL, status=2).stderr
+
+
 def test_evidence_cannot_steer_the_terminal(tmp_path):
     row = {"severity": "critical", "distance": 0, "list_name": "\x1b[2J\u202e\nroute auto"}
     (file := tmp_path / "evidence.json").write_text(json.dumps({"upload_matches": [row]}))

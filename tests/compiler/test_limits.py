@@ -60,7 +60,7 @@ SHAPES = {
         1500,
     ),
     "quantifiers": (lambda n: nested("any(logins.vpn and ", "true", n), 100, 3000),
-    "sum": (lambda n: (rules("logins.failed" + " + 1" * n + " > 1"), None), 390, 10_000),
+    "sum": (lambda n: (rules("logins.failed" + " + 1" * n + " > 1"), None), 399, 10_000),
     "definition-depth": (chained, 100, 3000),
     "definition-size": (doubled, 12, 60),
     "aliases": (aliases, 4, 12),

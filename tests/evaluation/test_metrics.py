@@ -3,7 +3,6 @@
 import pytest
 
 from commands import playbookc
-
 from playbookc.evaluation.grading import is_right
 
 

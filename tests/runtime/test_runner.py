@@ -78,6 +78,8 @@ def test_queries_get_only_declared_and_converted_inputs(decide):
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: iter(dict, None), "limit of 10,000 rows"),
         (lambda: [(1, 2)], "map column names"),
+        (dict, "gave a dict, not rows"),
+        (str, "gave a str, not rows"),
     ],
 )
 def test_a_store_fault_fails_that_query_alone(decide, rows, said):
@@ -85,6 +87,32 @@ def test_a_store_fault_fails_that_query_alone(decide, rows, said):
     assert said in result["evidence"]["logins"]["error"]
     assert result["evidence"]["reports"] == []
     assert (result["undecided_rules"], result["route"]) == (["r"], "review")
+
+
+@pytest.mark.parametrize(
+    ("evidence", "said"),
+    [
+        ({"logins": [{"faild": 12}]}, "has no column `failed`, but has `faild`"),
+        ({"login": [{"failed": 12}]}, "is not in the recorded evidence, but `login` is"),
+    ],
+)
+def test_a_misspelling_in_recorded_evidence_fails_its_query(decide, evidence, said):
+    result = decide(None, evidence)
+    assert (result["evidence"]["logins"], result["route"]) == ({"error": said}, "review")
+
+
+def test_recorded_evidence_may_hold_more_than_the_playbook_reads(decide):
+    evidence = {"logins": [{"failed": 12, "faild": 0, "note": "x"}], "login": [], "payouts": []}
+    assert decide(None, evidence)["hard_rule_triggered"] == "r"
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"bundle": "a.json"}, {"evidence": "data"}, {"model": "openai:x"}, {"max_rows": 0}]
+)
+def test_a_wrong_argument_is_named_at_once(tmp_path, wrong):
+    right = {"bundle": compile_project(tmp_path), "evidence": RecordedEvidence({})}
+    with pytest.raises((TypeError, ValueError), match=f"`{next(iter(wrong))}`"):
+        Runner(**right | wrong)
 
 
 def test_a_store_that_hangs_is_abandoned(decide):

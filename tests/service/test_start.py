@@ -50,7 +50,7 @@ def test_without_the_extra():
     assert "Decide cases over HTTP" in subprocess.check_output([*command, "--help"], text=True)
     done = subprocess.run([*command, "serve"], capture_output=True, text=True)
     assert done.returncode == 2
-    assert "pip install 'playbookc[serve]'" in done.stderr
+    assert 'pip install ".[serve]"' in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,8 @@ def declare_definitions(document: Validated[Playbook], scope: Scope) -> None:
             own = sum(1 for _ in nodes.descendants(definition.body.tree))
             definition.size = own + sum(found[used].size for used in uses[name])
         if definition.body and (definition.size > MAX_NODES or depth[name] > MAX_NESTING):
-            message = f"written out, `{name}` passes the limit of 1,000,000 parts or 100 levels"
+            limit = "1,000,000 parts" if definition.size > MAX_NODES else "100 levels"
+            message = f"written out, `{name}` passes the limit of {limit}"
             scope.report.add(
                 "limit-exceeded", definition.place, message, "build it from fewer definitions"
             )

@@ -3,7 +3,8 @@
 cases -> each query's rows, for all cases -> passes over those rows -> a row for each case
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from sqlglot import exp
 
@@ -69,7 +70,13 @@ class Statement:
         ran = conditions_to_run(plan)
         conditions = [known(rule.condition, ran) for rule in plan.rules]
         roots = [*conditions, *ran.values()]
-        self._limits = find_limits(roots, max_rows)
+        try:
+            self._limits = find_limits(roots, max_rows)
+        except Inexpressible:
+            for rule in plan.rules:  # again, one at a time, to name the culprit
+                with self._blaming(rule.id):
+                    find_limits([rule.condition], max_rows)
+            raise
         leaves = [node for node in walk(*roots) if node.op in ("column", "input", "now")]
         self._leaves = {leaf: f"pb_{index}_cell" for index, leaf in enumerate(leaves)}
         self._numbers = {query.id: index for index, query in enumerate(plan.queries)}
@@ -116,8 +123,13 @@ class Statement:
         return statement
 
     def _in_rule(self, rule_id: str, condition: Expr) -> Tree:
-        try:
+        with self._blaming(rule_id):
             return self._expressions.condition(condition, self._answer)
+
+    @contextmanager
+    def _blaming(self, rule_id: str) -> Iterator[None]:
+        try:
+            yield
         except Inexpressible as error:
             raise Inexpressible(
                 f"on {self.sql.dialect}, in the rule `{rule_id}`: {error}"

@@ -9,6 +9,7 @@ from playbook_runtime import workers
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.evidence import EvidenceRequest
 from playbook_runtime.run.inputs import validate_inputs
+from playbook_runtime.stores.sql import refused
 from playbookc.backtest.engines.base import CASES, Engine
 from playbookc.backtest.percase import QUERY_TIMEOUT
 from playbookc.backtest.staging import Cases
@@ -64,4 +65,5 @@ def _explaining(engine: Engine, template: str) -> Iterator[None]:
     except errors as error:
         if isinstance(error.__cause__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
-        raise PlaybookError(template.format(engine.explain(error))) from None
+        cause = error if isinstance(error, PlaybookError) else refused(engine.explain(error))
+        raise PlaybookError(template.format(cause)) from None

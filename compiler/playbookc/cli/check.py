@@ -15,7 +15,7 @@ _MOST_PASSES = 100
 
 
 @click.command("check")
-@click.argument("paths", metavar="PATH...", nargs=-1, type=PATH)
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=PATH)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--fix", is_flag=True, help="Apply the fixes that cannot change what you meant.")
 @format_option("github", "sarif")

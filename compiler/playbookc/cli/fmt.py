@@ -16,7 +16,7 @@ from playbookc.workspace import find_playbooks
 
 
 @click.command("fmt")
-@click.argument("paths", metavar="PATH...", nargs=-1, type=PATH)
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=PATH)
 @click.option("--check", is_flag=True, help="Change nothing; fail if a file would change.")
 @format_option()
 def command(paths: tuple[Path, ...], check: bool, output: str) -> None:

@@ -56,7 +56,9 @@ def command(
     if math.isnan(timeout):
         raise click.BadParameter("it should be a number", param_hint="--timeout")
     if not all(map(find_spec, _EXTRA)):
-        raise PlaybookError("the service needs an extra: pip install 'playbookc[serve]'")
+        raise PlaybookError(
+            'the service needs the `serve` extra; in a clone, run `pip install ".[serve]"`'
+        )
     token = take_token(host)
     paths = paths or (Path(),)
     settings = load_settings(paths[0])

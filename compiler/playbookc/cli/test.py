@@ -24,7 +24,7 @@ def _percent(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 @click.command("test")
-@click.argument("paths", metavar="PATH...", nargs=-1, type=PATH)
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=PATH)
 @click.option("--coverage", is_flag=True, help="List the rules that no test fires.")
 @click.option(
     "--min-coverage", metavar="PERCENT", callback=_percent, help="Fail if fewer rules fire."

@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from playbook_runtime.errors import EvidenceError, describe_exception
+from playbook_runtime.errors import EvidenceError, describe_exception, near_miss, shorten
 from playbook_runtime.evidence import EvidenceRequest, EvidenceStore
 from playbook_runtime.plan import Query
 from playbook_runtime.run.rows import RowConverter
@@ -32,6 +32,7 @@ class Fetcher:
         omits_nulls = getattr(store, "omits_nulls", False)
         self._queries = {query.id: query for query in queries}
         self._converters = {query.id: RowConverter(query, omits_nulls) for query in queries}
+        self._misspelt = _misspelt(getattr(store, "_query_ids", list)(), self._queries)
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the store knows how to run `query`."""
@@ -73,6 +74,8 @@ class Fetcher:
     def _run(self, request: EvidenceRequest) -> Outcome:
         if request.timeout <= 0:
             return EvidenceError("timed out: the run's `max_duration_ms` was used up")
+        if self._misspelt and (typed := self._misspelt.get(request.query.id)):
+            return EvidenceError(f"is not in the recorded evidence, but {shorten(typed)} is")
         converter, most = self._converters[request.query.id], self._max_rows
         try:
             if self._fetch_tuples is not None:
@@ -81,9 +84,19 @@ class Fetcher:
                     return converter.from_tuples(names, tuples)
             else:
                 rows = self._store.fetch(request)
-                rows = rows if type(rows) is list else list(islice(rows, most + 1))
+                if type(rows) is not list:
+                    if isinstance(rows, Mapping | str | bytes):  # an empty one is not "no rows"
+                        raise EvidenceError(f"the store gave a {type(rows).__name__}, not rows")
+                    rows = list(islice(rows, most + 1))
                 if len(rows) <= most:
                     return converter.from_mappings(rows)
         except Exception as error:
             return EvidenceError(describe_exception(error))
         return EvidenceError(f"returned more than the limit of {most:,} rows")
+
+
+def _misspelt(recorded: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """Map each query that was left out to the unknown name that seems to stand for it."""
+    strays = [str(name) for name in recorded if name not in known]
+    absent = [query for query in known if query not in recorded] if strays else []
+    return {query: typed for query in absent if (typed := near_miss(query, strays))}

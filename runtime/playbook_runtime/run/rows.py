@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Any
 
-from playbook_runtime.errors import EvidenceError
+from playbook_runtime.errors import EvidenceError, near_miss, shorten
 from playbook_runtime.expressions import pyast as py
 from playbook_runtime.plan import Column, Query
 from playbook_runtime.values import Row, Type, convert
@@ -77,9 +77,12 @@ class RowConverter:
             except ValueError as error:
                 raise EvidenceError(f"column `{name}` of row {number} {error}") from None
         declared = self._query.columns
-        for name, _ in declared if not self._omits_nulls else ():
-            if name not in row:
-                raise EvidenceError(f"returned no column `{name}`")
+        absent = [name for name, _ in declared if name not in row]
+        if absent and not self._omits_nulls:
+            raise EvidenceError(f"returned no column `{absent[0]}`")
+        for name in row if absent else ():
+            if name.lower() not in self._spelling and (meant := near_miss(name, absent)):
+                raise EvidenceError(f"has no column `{meant}`, but has {shorten(name)}")
         return dict.fromkeys([name for name, _ in declared]) | row
 
 

@@ -46,6 +46,14 @@ class Runner:
         evidence_budget: int = DEFAULT_EVIDENCE_BUDGET,
         _withhold: "Withhold | None" = None,  # not public: for the leak firewall of `eval`
     ) -> None:
+        if not isinstance(bundle, Bundle):
+            raise TypeError("`bundle` should come from `Bundle.load` or `compile_playbook`")
+        if not hasattr(evidence, "fetch"):
+            raise TypeError("`evidence` should be a store, like `open_evidence(location)`")
+        if model is not None and not hasattr(model, "complete"):
+            raise TypeError("`model` should be a model, like `open_model(spec)`")
+        if not (query_timeout > 0 and max_rows > 0 and model_timeout > 0):
+            raise ValueError("`query_timeout`, `max_rows` and `model_timeout` should be above 0")
         self.bundle = bundle
         self._prepared = _PREPARED.get(bundle) or _PREPARED.setdefault(
             bundle, _Prepared(bundle.plan)

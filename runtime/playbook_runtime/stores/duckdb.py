@@ -15,7 +15,7 @@ from playbook_runtime.evidence import EvidenceRequest
 from playbook_runtime.files import StrPath
 from playbook_runtime.stores.folder import load_folder
 from playbook_runtime.stores.lexing import quote_name, quote_text
-from playbook_runtime.stores.sql import Result, SqlStore, one_line, timed_out
+from playbook_runtime.stores.sql import Result, SqlStore, one_line, refused, timed_out
 from playbook_runtime.stores.watchdog import Watchdog
 
 _WATCHDOG = Watchdog()
@@ -139,7 +139,7 @@ class _Session:
             cause = re.sub(
                 r' Did you mean "(pg_|sqlite_|duckdb_|information_).*', "", one_line(error)
             )
-            raise timed_out(timeout) if self._late else EvidenceError(cause) from None
+            raise timed_out(timeout) if self._late else refused(cause) from None
         finally:
             _WATCHDOG.release(self._interrupt)
 

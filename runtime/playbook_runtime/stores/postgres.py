@@ -10,7 +10,7 @@ from typing import Any
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.secrets import redact
 from playbook_runtime.stores.lexing import mask
-from playbook_runtime.stores.sql import Result, SqlStore, one_line, timed_out
+from playbook_runtime.stores.sql import Result, SqlStore, one_line, refused, timed_out
 
 try:
     import psycopg
@@ -188,7 +188,7 @@ class _Session:
         if result.error_field(DiagnosticField.SOURCE_FUNCTION) == b"RevalidateCachedQuery":
             self.usable = False
             return _StaleError(cause)
-        return EvidenceError(cause)
+        return refused(cause)
 
 
 def _capped(text: str, limit: int) -> str:

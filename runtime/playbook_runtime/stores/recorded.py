@@ -11,7 +11,8 @@ from playbook_runtime.values import Row
 class RecordedEvidence:
     """Serves `{query id: rows}`, where `{"error": text}` in place of rows fails the query.
 
-    A query left out has no rows, and a column left out is null.
+    A query left out has no rows, and a column left out is null. But if a misspelling of its name
+    is there, the query fails.
     """
 
     inline = True
@@ -19,6 +20,10 @@ class RecordedEvidence:
 
     def __init__(self, recorded: Mapping[str, Sequence[Row] | Mapping[str, Any]]) -> None:
         self._recorded = recorded
+
+    def _query_ids(self) -> list[str]:
+        """Return the ids that have rows or an error, so that a run can notice a misspelt one."""
+        return list(self._recorded)
 
     def fetch(self, request: EvidenceRequest) -> Sequence[Row]:
         rows = self._recorded.get(request.query.id, ())

@@ -1,5 +1,6 @@
 """What the SQL evidence stores share: a pool, binding, and the checks on a result."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol, Self
@@ -140,6 +141,13 @@ def one_line(error: object) -> str:
     """Return a driver's message without its excerpt of the statement, bounded and printable."""
     text = " ".join(str(error).split("\n\n")[0].split("\nLINE ")[0].split())
     return visible(text if len(text) <= 400 else text[:399] + "…") or type(error).__name__
+
+
+def refused(cause: str) -> EvidenceError:
+    """Return the error for SQL that an engine would not run."""
+    foreign = re.search(r"(?i)syntax error|no such function|function .* does not exist", cause)
+    hint = "; if the SQL is for another engine, try `--transpile`" if foreign else ""
+    return EvidenceError(cause + hint)
 
 
 def _check_columns(query: Query, names: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.stores.lexing import quote_name, with_backticks
-from playbook_runtime.stores.sql import Result, SqlStore, one_line, timed_out
+from playbook_runtime.stores.sql import Result, SqlStore, one_line, refused, timed_out
 
 _READS = {
     sqlite3.SQLITE_SELECT,
@@ -93,8 +93,7 @@ class _Session:
                     raise timed_out(timeout) if late else KeyboardInterrupt from None
                 if code == sqlite3.SQLITE_AUTH:
                     raise EvidenceError("the database is read-only; write one SELECT") from None
-                hint = "; if the SQL is for another engine, try `--transpile`"
-                raise EvidenceError(one_line(error) + hint * ("syntax" in str(error))) from None
+                raise refused(one_line(error)) from None
 
     def close(self) -> None:
         self._connection.close()
