@@ -50,7 +50,7 @@ def _wrong_cases(summary: _Summary) -> Iterator[str]:
             each["expected"] + " (review)" * (each["expected_route"] == "review"),
             " + ".join([each["label"], *each["secondary_labels"]])[:80],
             each["route"],
-            (each["rule"] or each["decided_by"]) + " (tainted)" * each["tainted"],
+            f"{each['decided_by']} {each['rule'] or ''}".strip() + " (tainted)" * each["tainted"],
             f"{each['score']:.2f}",
         ]
         for each in summary["wrong_cases"]
