@@ -76,6 +76,12 @@ def test_a_plan_that_the_compiler_would_not_write_is_refused(bundle):
             Bundle.from_bytes(edited.to_bytes())
 
 
+def test_a_broken_input_pattern_is_refused_at_load(bundle):
+    field = bundle.plan.inputs[0]._replace(pattern="[a-9]")
+    with pytest.raises(BundleError, match="a-9"):
+        Bundle.from_bytes(Bundle(bundle.plan._replace(inputs=(field,))).to_bytes())
+
+
 def test_arithmetic_saturates():
     assert FUNCTIONS["mul"](10**70, 10**70) == 10**140
     assert FUNCTIONS["mul"](10**300, -(10**300)) == -math.inf

@@ -100,6 +100,8 @@ def _verify_references(plan: Plan) -> None:
     for field in plan.inputs:
         _require(field.type != "null", f"input `{field.name}`")
         convert(field.default, field.type)
+        if field.pattern is not None:
+            matcher(field.pattern, whole=True)
     scoring = plan.scoring
     shares = [factor.weight for factor in scoring.factors] + [
         scoring.alpha,
