@@ -82,6 +82,16 @@ def test_a_broken_input_pattern_is_refused_at_load(bundle):
         Bundle.from_bytes(Bundle(bundle.plan._replace(inputs=(field,))).to_bytes())
 
 
+def test_a_bare_comparison_that_loads_also_evaluates(bundle):
+    failed = Expr("column", "integer", value=("logins", "failed"))
+    low = Expr("le", "boolean", (failed, Expr("const", "integer", value=3)))
+    condition = Expr("not", "boolean", (Expr("pick", "boolean", (low,), "logins"),))
+    rule = bundle.plan.rules[0]._replace(condition=condition)
+    loaded = Bundle.from_bytes(Bundle(bundle.plan._replace(rules=(rule,))).to_bytes())
+    found = [loaded.first_match({"logins": rows}) for rows in ([{"failed": 1}], [])]
+    assert found == [None, rule.id]
+
+
 def test_arithmetic_saturates():
     assert FUNCTIONS["mul"](10**70, 10**70) == 10**140
     assert FUNCTIONS["mul"](10**300, -(10**300)) == -math.inf

@@ -172,12 +172,12 @@ class _Builder:
             return py.call(self._global(hashable), cell) if node.type == "any" else cell
         if op in OVER_ROWS:
             return self._over_rows(node, block)
-        if op in _CONDITIONS:
-            test = self._condition(node, block, looping)
-            return py.choose(test, py.const(True), py.const(False))
         if op == "if":
             test = self._condition(node.args[0], block, looping)
             return py.choose(test, *[self._value(arg, block, looping) for arg in node.args[1:]])
+        if op not in FUNCTIONS:
+            test = self._condition(node, block, looping)
+            return py.choose(test, py.const(True), py.const(False))
         values = [self._value(arg, block, looping) for arg in node.args]
         return py.call(self._global(FUNCTIONS[op]), *values)
 
