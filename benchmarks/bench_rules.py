@@ -151,7 +151,7 @@ def compiling():
         for count in (1000, 10_000):
             path = write_files(Path(folder, str(count)), playbook_files(make_rules(count)))
             calls[f"playbookc, {count:,} rules"] = partial(compile_afresh, path)
-        report("Compiling", race(calls, rounds=2), "Google's CEL, 1,000 rules")
+        report("Compiling", race(calls, rounds=4), "Google's CEL, 1,000 rules")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Literal
 from playbook_compiler.catalog.catalog import Catalog
 from playbook_compiler.checker.checker import MAX_RULES, RULES, Checker
 from playbook_compiler.checker.scope import Scope
+from playbook_compiler.collector import collector_paused
 from playbook_compiler.diagnostics import CompileError, Diagnostic, Report
 from playbook_compiler.documents import tree
 from playbook_compiler.documents.reader import read_document
@@ -76,14 +77,15 @@ def analyse(
     files, report = Files(unsaved), Report()
     analysis = Analysis(Project.around(Path(path)), report)
     source = report.read(files, Path(path))
-    root = None if source is None else read_document(source, report)
-    if root is None or not _is_playbook_shaped(root, report):
-        return analysis
-    analysis.document = Validated(Playbook, root, report)
-    dialect = dialect or analysis.project.dialect(files, report)
-    analysis.catalog = Catalog(analysis.project, files, dialect, report)
-    analysis.scope = Scope(report)
-    analysis.checker = Checker(analysis.document, analysis.catalog, analysis.scope)
+    with collector_paused():
+        root = None if source is None else read_document(source, report)
+        if root is None or not _is_playbook_shaped(root, report):
+            return analysis
+        analysis.document = Validated(Playbook, root, report)
+        dialect = dialect or analysis.project.dialect(files, report)
+        analysis.catalog = Catalog(analysis.project, files, dialect, report)
+        analysis.scope = Scope(report)
+        analysis.checker = Checker(analysis.document, analysis.catalog, analysis.scope)
     analysis.knowledge = load_knowledge(analysis.document, analysis.project, report)
     if analysis.document.value.prompt_template is not None:
         from playbook_compiler.prompts.system import check_template

@@ -1,6 +1,5 @@
 """Checks every row of a golden set against a playbook, so that no slip is paid for or graded."""
 
-import gc
 import json
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from playbook_compiler.collector import collector_paused
 from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.inputs import validate_inputs
@@ -146,10 +146,7 @@ class RowChecker:
 def load_golden(path: Path, plan: Plan) -> list[GoldenCase]:
     """Return every case of a file, or raise BadRowsError with every row that is wrong."""
     checker, cases, problems = RowChecker(plan), [], []
-    # Rows hold no cycles, and searching a growing heap for some is most of a large file's time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         for line, row, problem in read_rows(path):
             if problem:
                 problems.append((line, f"the row {problem}"))
@@ -158,9 +155,6 @@ def load_golden(path: Path, plan: Plan) -> list[GoldenCase]:
                 cases.append(checker.check(line, row))
             except ValueError as error:
                 problems.append((line, str(error)))
-    finally:
-        if collecting:
-            gc.enable()
     if problems:
         raise BadRowsError(path, problems, "nothing was run")
     if not cases:
