@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from playbook_compiler.codes import SEVERITIES, Severity
 from playbook_compiler.ignores import find_ignores
 from playbook_compiler.source import Files, Place, Source, UnreadableError
-from playbook_runtime.errors import PlaybookError, shorten, visible
+from playbook_runtime.errors import PlaybookError, closest, shorten, visible
 
 _CHOICES_SHOWN = 12
 # Matching costs time for each candidate, and nobody reads this many suggestions.
@@ -132,13 +131,6 @@ class Report:
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Sort diagnostics by file and position, dropping repeats."""
     return sorted(dict.fromkeys(diagnostics), key=lambda d: (d.path, d.line, d.column))
-
-
-def closest(name: str, choices: Iterable[str], cutoff: float = 0.65) -> str | None:
-    """Return the choice that `name` is most likely a slip for, if any."""
-    by_folded = {choice.lower(): choice for choice in choices}
-    matches = get_close_matches(name[:200].lower(), by_folded, 1, cutoff)
-    return by_folded[matches[0]] if matches else None
 
 
 def listed(names: Collection[str], last: str = "and") -> str:

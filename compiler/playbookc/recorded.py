@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from playbook_compiler.diagnostics import closest, listed
+from playbook_compiler.diagnostics import listed
 from playbook_runtime import RecordedEvidence
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.plan import Plan, Query
 from playbookc.reading import parse_json, read_text
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from playbook_compiler.catalog.dialects import DIALECTS, dialect_named
-from playbook_compiler.diagnostics import closest, listed
+from playbook_compiler.diagnostics import listed
 from playbook_compiler.project import Project
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.evidence import DEFAULT_MAX_ROWS, DEFAULT_TIMEOUT
 from playbook_runtime.model import DEFAULT_EVIDENCE_BUDGET, DEFAULT_MODEL_TIMEOUT
 from playbook_runtime.secrets import redact

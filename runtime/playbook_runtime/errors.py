@@ -1,6 +1,8 @@
 """The errors that the runtime raises on purpose. Each message is fit to show to a user."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
+
+SURE_SLIP = 0.85  # names that are this alike, for `closest`, are taken to mean the same
 
 
 class PlaybookError(Exception):
@@ -52,12 +54,13 @@ def shorten(value: object, width: int = 60) -> str:
     return f"`{visible(text)}`"
 
 
-def near_miss(name: str, others: Collection[str]) -> str | None:
-    """Return the one of `others` that is so like `name` that either must be a slip, if any is."""
+def closest(name: str, choices: Iterable[str], cutoff: float = 0.65) -> str | None:
+    """Return the choice that `name` is most likely a slip for, if any."""
     from difflib import get_close_matches
 
-    folded = {other.lower(): other for other in others}
-    return next((folded[m] for m in get_close_matches(name[:200].lower(), folded, 1, 0.85)), None)
+    by_folded = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(name[:200].lower(), by_folded, 1, cutoff)
+    return by_folded[matches[0]] if matches else None
 
 
 def visible(text: str) -> str:

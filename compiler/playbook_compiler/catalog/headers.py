@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from playbook_compiler.catalog.dialects import DIALECTS, dialect_named
-from playbook_compiler.diagnostics import Fix, Report, closest
+from playbook_compiler.diagnostics import Fix, Report
 from playbook_compiler.documents.fields import FLOATING, version_problem
 from playbook_compiler.source import Place, Source
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 from playbook_runtime.values import Type
 
 _KEYS = ("catalog_id", "version", "description", "dialect", "columns", "rows", "bundle")

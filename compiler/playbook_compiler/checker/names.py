@@ -4,10 +4,10 @@ from playbook_compiler.catalog.catalog import ColumnInfo
 from playbook_compiler.checker.context import Context, build
 from playbook_compiler.checker.definitions import KEYWORDS
 from playbook_compiler.checker.scope import ERROR, Items, QueryInfo, Scope
-from playbook_compiler.diagnostics import Fix, closest
+from playbook_compiler.diagnostics import Fix
 from playbook_compiler.source import Place
 from playbook_grammar import nodes
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 from playbook_runtime.expressions.tree import FORMULA_VARIABLES, Expr
 
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from playbook_compiler.catalog.catalog import Catalog, within
 from playbook_compiler.catalog.headers import Entry, id_problem
 from playbook_compiler.checker.scope import QueryInfo, Scope
-from playbook_compiler.diagnostics import Fix, closest, listed
+from playbook_compiler.diagnostics import Fix, listed
 from playbook_compiler.documents.fields import version_problem
 from playbook_compiler.documents.tree import Node, Scalar, Sequence
 from playbook_compiler.documents.validation import KeyPath, Validated
 from playbook_compiler.playbook import Playbook
 from playbook_compiler.source import Place
 from playbook_grammar import ParseError, parse_reference
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 
 
 class _Reference(NamedTuple):

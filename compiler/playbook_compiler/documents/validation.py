@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from playbook_compiler.diagnostics import Fix, Report, closest, listed
+from playbook_compiler.diagnostics import Fix, Report, listed
 from playbook_compiler.documents.fields import Section
 from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 
 _Model = TypeVar("_Model", bound=Section)
 KeyPath = tuple[str | int, ...]

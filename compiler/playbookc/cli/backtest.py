@@ -12,7 +12,7 @@ import click
 from playbook_runtime.errors import PlaybookError, visible
 from playbook_runtime.files import write_atomically
 from playbookc.cli import options
-from playbookc.cli.output import show_error, show_json, warn
+from playbookc.cli.output import show_error, show_json, show_summary
 from playbookc.render.backtest import render_summary
 from playbookc.services import for_dialect
 from playbookc.settings import load_settings
@@ -100,12 +100,7 @@ def command(
             show_json({"error": str(error), "case": error.case})
         raise SystemExit(1) from None
     summary = backtest.summary
-    for warning in summary["warnings"]:
-        warn(warning)
-    if output == "json":
-        show_json(summary)
-    else:
-        click.echo(render_summary(summary))
+    show_summary(summary, output, render_summary)
     if report is not None:
         from playbookc.pages import backtest_page
 

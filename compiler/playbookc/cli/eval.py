@@ -13,7 +13,7 @@ from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import write_atomically
 from playbookc.cli import options
 from playbookc.cli.golden import listing_bad_rows
-from playbookc.cli.output import show_json, warn, with_progress
+from playbookc.cli.output import show_summary, warn, with_progress
 from playbookc.concurrency import ordered_map
 from playbookc.evaluation.firewall import Firewall
 from playbookc.evaluation.gaps import set_warnings
@@ -136,12 +136,7 @@ def _select(cases: list[GoldenCase], slices: tuple[str, ...], path: Path) -> lis
 
 
 def _show(summary: dict[str, Any], output: str, report: Path | None) -> None:
-    for warning in summary["warnings"]:
-        warn(warning)
-    if output == "json":
-        show_json(summary)
-    else:
-        click.echo(render_summary(summary))
+    show_summary(summary, output, render_summary)
     if report is not None:
         from playbookc.pages import evaluation_page
 

@@ -7,8 +7,7 @@ from textwrap import fill, indent
 import click
 
 from playbook_compiler.codes import SEVERITIES
-from playbook_compiler.diagnostics import closest
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbookc.cli.options import format_option
 from playbookc.cli.output import show_json
 from playbookc.explanations import Example, Explanation, explanation_of

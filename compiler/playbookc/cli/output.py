@@ -40,6 +40,18 @@ def show_error(message: str) -> None:
     click.echo(f"{click.style('error', fg='red', bold=True)}: {visible(message)}", err=True)
 
 
+def show_summary(
+    summary: dict[str, Any], output: str, render: Callable[[dict[str, Any]], str]
+) -> None:
+    """Print a summary's warnings, and then the summary as JSON or as text."""
+    for warning in summary["warnings"]:
+        warn(warning)
+    if output == "json":
+        show_json(summary)
+    else:
+        click.echo(render(summary))
+
+
 def with_progress(items: Iterable[_T], label: str, total: Callable[[], int | None]) -> Iterator[_T]:
     """Yield the items, with a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():

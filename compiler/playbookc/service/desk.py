@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from playbook_compiler.diagnostics import closest
 from playbook_runtime import AuditStore, Result, Runner
 from playbook_runtime.audit import stored_result
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 from playbook_runtime.queues import RUN_SHARE, BoundedCalls, Failure, Queues
 from playbook_runtime.values import convert
 from playbookc.service.answers import RefusalError

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from playbook_compiler.diagnostics import closest, listed
+from playbook_compiler.diagnostics import listed
 from playbook_compiler.project import PLAYBOOK_ENDINGS
 from playbook_runtime import Bundle
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbookc.settings import SettingsError, settings_file
 from playbookc.workspace import find_files, load_playbook
 

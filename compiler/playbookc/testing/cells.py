@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from playbook_compiler.diagnostics import Report, closest
+from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents import tree
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 from playbook_runtime.values import TYPE_WORDS, Type, convert
 from playbookc.testing.suite import Rows
 

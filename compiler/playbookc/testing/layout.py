@@ -8,11 +8,11 @@ from sqlglot.errors import SqlglotError
 
 from playbook_compiler.catalog.schema import NO_SCHEMA, Schema, parse_schema
 from playbook_compiler.catalog.transpile import parse_with_marks
-from playbook_compiler.diagnostics import Report, closest
+from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents.tree import Node, resolve
 from playbook_compiler.project import Project
 from playbook_compiler.source import Files
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import Type
 from playbookc.testing.cells import entries, is_null, items, typed

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from playbook_compiler.diagnostics import Diagnostic, Report, closest, in_order
+from playbook_compiler.diagnostics import Diagnostic, Report, in_order
 from playbook_compiler.documents import tree
 from playbook_compiler.documents.reader import read_document
 from playbook_compiler.documents.validation import Validated
 from playbook_compiler.pipeline import analyse
 from playbook_compiler.project import is_playbook
 from playbook_compiler.source import Files, Place
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import closest, shorten
 from playbook_runtime.files import StrPath
 from playbookc.settings import load_settings
 from playbookc.testing.cells import items
