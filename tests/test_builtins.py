@@ -1,6 +1,5 @@
 """Every built-in's examples and null rule, on every back end."""
 
-import json
 import random
 import re
 from collections.abc import Mapping
@@ -16,8 +15,8 @@ from playbook_compiler.proofs.world import World
 from playbook_compiler.sqlgen import Inexpressible
 from playbook_compiler.sqlgen.dialects import DIALECTS
 from playbook_runtime import Bundle
+from playbook_runtime.bundle import codec
 from playbook_runtime.errors import BundleError
-from playbook_runtime.expressions import builtins
 from playbook_runtime.expressions.builtins import all_builtins
 from playbook_runtime.expressions.builtins.record import BY_A_RUN, REGISTERED, NotInSql
 from playbook_runtime.expressions.interpreter import Interpreter
@@ -46,11 +45,6 @@ AWKWARD = {
     "boolean": [None, True, False],
 }  # fmt: skip
 # What bundles of each format may hold. A format that has been released never gains anything.
-RELEASED = {
-    1: "count count_distinct sum avg min max lower length contains starts_with ends_with least "
-    "greatest clamp coalesce midnight add sub mul div neg abs",
-    2: "",
-}
 
 
 @pytest.fixture(scope="module")
@@ -209,18 +203,10 @@ def test_the_random_generator_writes_every_one(tmp_path):
     assert written >= {"peak", "sequence", "absence", "previous"}
 
 
-def test_a_new_one_needs_a_new_format():
-    for version, names in RELEASED.items():
-        assert {each.op for each in RECORDS if each.since == version} == set(names.split())
-
-
 def test_a_runtime_that_lacks_one_says_to_upgrade(plans, monkeypatch):
-    newer = [each._replace(since=99) if each.op == "abs" else each for each in RECORDS]
-    with monkeypatch.context() as patch:
-        patch.setattr(builtins, "find", {each.op: each for each in newer}.get)
-        saved = Bundle(plans["abs"]).to_bytes()
-    assert json.loads(saved)["format_version"] == 99
-    with pytest.raises(BundleError, match="upgrade"):
+    saved = Bundle(plans["abs"]).to_bytes()
+    monkeypatch.setattr(codec, "find", {each.op: each for each in RECORDS if each.op != "abs"}.get)
+    with pytest.raises(BundleError, match="`abs`, which this release lacks; upgrade"):
         Bundle.from_bytes(saved)
 
 

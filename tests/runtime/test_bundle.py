@@ -56,7 +56,7 @@ def test_pickling_and_reformatting_keep_the_bytes(bundle):
         (lambda data: b"[" * 100_000, "not valid JSON"),
         (lambda data: b"{}", "not a bundle"),
         (lambda data: data.replace(b'"gt"', b'"lt"'), "does not match its digest"),
-        (lambda data: data.replace(b'"format_version":1', b'"format_version":99'), "upgrade"),
+        (lambda data: data.replace(b'"format_version":4', b'"format_version":99'), "upgrade"),
     ],
 )
 def test_a_damaged_file_is_named(damage, words, bundle, tmp_path):

@@ -109,21 +109,6 @@ def test_a_missing_required_row_goes_to_review_even_if_another_rule_matches(tmp_
     assert (result.hard_rule_triggered, result.review_reasons) == ("r0", ["missing_evidence"])
 
 
-@pytest.mark.parametrize(
-    ("headers", "version"),
-    [
-        ("", 1),
-        ("-- required: false", 1),
-        ("-- required: true", 2),
-        ("-- columns: a integer in (1)", 2),
-    ],
-)
-def test_only_a_bundle_that_needs_the_newer_format_has_it(tmp_path, headers, version):
-    files = {"catalog/logins.sql": f"{HEADER}{headers}\nSELECT a FROM t"}
-    stored = compile_project(tmp_path, rules("logins.a == 1"), files).to_bytes()
-    assert b'"format_version":%d' % version in stored
-
-
 @pytest.mark.parametrize("note", ["-- required: by legal", "-- required: a\n-- required: b"])
 def test_a_note_called_required_still_compiles(tmp_path, note):
     files = {"catalog/logins.sql": f"{HEADER}{note}\nSELECT a FROM t"}

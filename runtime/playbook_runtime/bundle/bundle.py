@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from playbook_runtime.bundle.codec import UnknownOperationError, decode, newest_format
+from playbook_runtime.bundle.codec import UnknownOperationError, decode
 from playbook_runtime.bundle.verify import verify
 from playbook_runtime.errors import BundleError, shorten
 from playbook_runtime.expressions.tree import walk
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from playbook_runtime.files import StrPath
 
 _FORMAT = "playbookc-bundle"
+_FORMAT_VERSION = 4  # the one that is written. Every earlier one is read too.
 _MAX_BYTES = 256 * 2**20
 _REBUILD = "build it again with `playbookc build`"
 
@@ -55,10 +56,10 @@ class Bundle:
         if not isinstance(content, dict) or content.get("format") != _FORMAT:
             raise BundleError("not a bundle; `playbookc build` makes one from a playbook")
         version = content.get("format_version")
-        if type(version) is int and version > 3 and version > newest_format():
+        if type(version) is int and version > _FORMAT_VERSION:
             raise BundleError(
                 f"the bundle has format version {version}, which is newer than this release "
-                f"reads ({newest_format()}); upgrade playbookc, or its runtime"
+                f"reads ({_FORMAT_VERSION}); upgrade playbookc, or its runtime"
             )
         digest = content.pop("digest", None)
         try:
@@ -127,7 +128,7 @@ class Bundle:
     def _content(self) -> dict[str, Any]:
         from playbook_runtime.bundle.writing import encode
 
-        return {"format": _FORMAT, **encode(self.plan)}
+        return {"format": _FORMAT, "format_version": _FORMAT_VERSION, **encode(self.plan)}
 
     @cached_property
     @room_to_recurse()

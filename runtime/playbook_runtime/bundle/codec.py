@@ -12,7 +12,7 @@ from functools import cache
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
-from playbook_runtime.expressions.builtins import all_builtins, find
+from playbook_runtime.expressions.builtins import find
 from playbook_runtime.expressions.tree import MAX_HEIGHT, MAX_NODES, STRUCTURE, Expr
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import Type, convert
@@ -29,11 +29,6 @@ _Reader = Callable[[Any, list[Expr]], Any]
 
 class UnknownOperationError(LookupError):
     """A bundle has an operation that this release lacks."""
-
-
-def newest_format() -> int:
-    """Return the newest format that this release reads."""
-    return max(3, *(each.since for each in all_builtins()))
 
 
 def decode(content: dict[str, Any]) -> Plan:

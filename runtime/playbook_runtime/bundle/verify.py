@@ -4,12 +4,16 @@ The digest catches accidents. This catches a file that was edited and given a ne
 fault in the compiler.
 """
 
+from datetime import timedelta
+
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.signatures import result_type
 from playbook_runtime.expressions.tree import (
+    ACROSS,
     CONDITIONS,
-    FORMAT_3,
+    FOREVER,
     FORMULA_VARIABLES,
+    SEVERAL,
     STRUCTURE,
     Expr,
     walk,
@@ -19,7 +23,6 @@ from playbook_runtime.plan import Plan
 from playbook_runtime.values import NUMERIC, convert
 
 _CONDITIONS = CONDITIONS | {"const"}
-_SEVERAL = ("list", "values", "table", "events")
 
 
 def verify(plan: Plan) -> None:
@@ -55,15 +58,7 @@ def verify(plan: Plan) -> None:
 def _verify_node(node: Expr, leaves: set[Expr], queries: set[str], many: set[str]) -> None:
     if not node.args and (node.op in ("const", "list", "table") or node in leaves):
         return
-    if node.op in FORMAT_3 or (node.op not in STRUCTURE and builtin(node.op).since >= 3):
-        from playbook_runtime.bundle.verify_newer import fits_newer
-
-        fits = fits_newer(node)
-    else:
-        fits = result_type(node.op, [arg.type for arg in node.args]) == node.type
-        for position, arg in enumerate(node.args):
-            fits &= (arg.op in _SEVERAL) == (node.op == "in" and position == 1)
-        fits &= node.op != "in" or node.args[-1].op in ("list", "values")
+    fits = _has_fitting_arguments(node)
     for position, arg in enumerate(node.args):
         if (node.op in ("if", "events") and position == 0) or (node.is_aggregate and position == 1):
             fits &= arg.op in _CONDITIONS
@@ -78,6 +73,46 @@ def _verify_node(node: Expr, leaves: set[Expr], queries: set[str], many: set[str
     if node.op == "matches":
         _require(isinstance(node.value, str), "a pattern")
         plain_matcher(node.value)
+
+
+def _has_fitting_arguments(node: Expr) -> bool:
+    """Say whether a node has arguments of the types and forms that its operation takes."""
+    args, types = node.args, [arg.type for arg in node.args]
+    if node.op == "peak":
+        kind = types[1] if node.value == "sum" and len(args) == 2 else "integer"
+        known = node.value in ("count", "count_distinct", "sum") and len(args) == 2
+        return known and kind in NUMERIC and node.type == kind and _has_steps(node, 1)
+    if result_type(node.op, types) != node.type:
+        return False
+    if node.op in ACROSS:
+        return _has_steps(node, 2 if node.op == "absence" else 1)
+    if node.op == "previous":
+        return all(arg.op == "column" and arg.value[0] == node.value for arg in args)
+    if node.op == "in":
+        return args[0].op not in SEVERAL and args[1].op in ("list", "values")
+    if node.op in STRUCTURE:
+        return all(arg.op not in SEVERAL for arg in args)
+    if node.op == "lookup":
+        return args[0].op == "table" and all(arg.op not in SEVERAL for arg in args[1:])
+    given = (args[0], *args[2:]) if node.is_aggregate else args
+    parameters = builtin(node.op).signature.parameters_for(len(given)) or ()
+    fits = len(given) >= len(builtin(node.op).signature.parameters)
+    for parameter, arg in zip(parameters, given, strict=True):
+        fits &= arg.op not in SEVERAL or (arg.op == "list" and parameter.takes_list)
+        if parameter.is_constant:
+            fits &= arg.op == ("list" if parameter.takes_list else "const")
+            constants = arg.value if arg.op == "list" else [arg.value]
+            fits = fits and not (parameter.problem and any(map(parameter.problem, constants)))
+    return fits
+
+
+def _has_steps(node: Expr, first: int) -> bool:
+    within, steps = node.args[0], node.args[first:]
+    return (
+        (within.op, within.type) == ("const", "duration")
+        and timedelta(0) <= within.value <= FOREVER
+        and all(step.op == "events" and len(step.args) == len(steps[0].args) for step in steps)
+    )
 
 
 def _verify_references(plan: Plan) -> None:

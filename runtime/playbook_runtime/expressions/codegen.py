@@ -17,6 +17,7 @@ from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.tree import (
     CONDITIONS,
     FALSE,
+    SEVERAL,
     TRUE,
     Expr,
     walk,
@@ -32,7 +33,7 @@ Tagged = tuple[Expr, str | int]  # a condition, and what to return if it is the 
 FEWEST_INDEXED = 48  # below this, trying each rule is quicker
 _ORDERINGS = {"eq": ast.Eq(), "lt": ast.Lt(), "le": ast.LtE(), "gt": ast.Gt(), "ge": ast.GtE()}
 _TEXT_METHODS = {"starts_with": "startswith", "ends_with": "endswith"}
-_NEVER_NULL = CONDITIONS | {"now", "list", "values", "table", "events"}
+_NEVER_NULL = CONDITIONS | SEVERAL | {"now"}
 _ROW = "row"
 _UNSET = ...
 

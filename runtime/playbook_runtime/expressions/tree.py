@@ -26,11 +26,12 @@ LEAVES: Final = frozenset({"const", "column", "input", "now", "variable"})
 # `sequence(within, events...)` and `absence(within, now, events, events)`. A peak's `value` names
 # its aggregate. `previous(column, time column)` reads the row before the current one.
 ACROSS: Final = frozenset({"peak", "sequence", "absence"})
-FORMAT_3: Final = ACROSS | {"events", "previous", "table"}  # a `table` is a frozenset of pairs
 FOREVER: Final = timedelta(days=3_700_000)  # the `within` of a sequence that has none
 # `list` is a frozenset of constants, and `values` an aggregate. They stand only right of a test,
-# and are typed as their items. Every operation that is not here is a record in `builtins/`.
-STRUCTURE: Final = CONDITIONS | COMPARISONS | LEAVES | FORMAT_3 | {"list", "values", "if"}
+# and are typed as their items. A `table` is a frozenset of pairs.
+SEVERAL: Final = frozenset({"list", "values", "table", "events"})
+# Every operation that is not here is a record in `builtins/`.
+STRUCTURE: Final = CONDITIONS | COMPARISONS | LEAVES | ACROSS | SEVERAL | {"previous", "if"}
 FORMULA_VARIABLES: Final = (
     "c_ground", "alpha", "u_llm",
     "evidence_completeness", "signal_strength", "signal_agreement", "data_quality",

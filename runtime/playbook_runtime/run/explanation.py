@@ -5,7 +5,7 @@ from typing import Any
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter, Picked, Truth
-from playbook_runtime.expressions.tree import FORMAT_3, STRUCTURE, Expr
+from playbook_runtime.expressions.tree import ACROSS, STRUCTURE, Expr
 from playbook_runtime.plan import Rule
 from playbook_runtime.values import to_json
 
@@ -63,9 +63,9 @@ class _Witness:
             self._value(node, picked)
 
     def _value(self, node: Expr, picked: Picked) -> None:
-        if node.op == "const" or node.op == "list":
+        if node.op in ("const", "list", "table", "in_rollout"):
             return
-        if node.op in FORMAT_3 or (node.op not in STRUCTURE and builtin(node.op).since >= 3):
+        if _has_findings(node):
             from playbook_runtime.run.findings import findings_of
 
             more = findings_of(node, picked, self._interpreter)
@@ -74,8 +74,7 @@ class _Witness:
             self.values = self.values | more.values
             for arg in more.parts:
                 self._value(arg, picked)
-            if not node.is_aggregate:
-                return
+            return
         if node.op == "column" and node.value[0] not in picked:
             if not self._interpreter.rows.get(node.value[0]):
                 self.values[f"count({node.value[0]})"] = 0
@@ -111,3 +110,10 @@ class _Witness:
             self.rows[query, index] = None
             if (left := left - 1) == 0:
                 break
+
+
+def _has_findings(node: Expr) -> bool:
+    """Say whether a reader needs more than a node's arguments to see what it gave."""
+    if node.op in STRUCTURE:
+        return node.op in ACROSS or node.op == "previous"
+    return not (node.is_aggregate or builtin(node.op).is_obvious)

@@ -22,9 +22,7 @@ class Findings(NamedTuple):
 
 
 def findings_of(node: Expr, picked: Picked, interpreter: Interpreter) -> Findings:
-    """Explain a node whose operation is newer than bundle format 2."""
-    if node.op == "table" or node.op == "in_rollout" or node.is_aggregate:
-        return Findings([], {}, [])
+    """Explain a look across rows, or a call whose value is not obvious from its arguments."""
     is_score = node.op == "score" and not node.bare & picked.keys()
     value = interpreter.total(node) if is_score else interpreter.value(node, picked)
     values = {} if node.is_predicate else {describe(node): to_json(value)}

@@ -39,7 +39,6 @@ BUILTINS = (
         nulls="is skipped",
         sql="COUNT(_0)",
         examples=(("count(t)", "4"), ("count(t.n)", "3"), ("count(t where t.n > 2)", "0")),
-        since=1,
         gives="a count",
     ),
     Builtin(
@@ -51,7 +50,6 @@ BUILTINS = (
         nulls="is skipped",
         sql="COUNT(DISTINCT _0)",
         examples=(("count_distinct(t.n)", "2"),),
-        since=1,
         gives="a count",
     ),
     Builtin(
@@ -63,7 +61,6 @@ BUILTINS = (
         nulls="is skipped",
         sql="SUM(_0)",
         examples=(("sum(t.n)", "5"), ("sum(t.n where t.n > 2)", "0")),
-        since=1,
     ),
     Builtin(
         op="avg",
@@ -74,7 +71,6 @@ BUILTINS = (
         nulls="is skipped",
         sql="CAST(SUM(_0) AS DOUBLE) / NULLIF(COUNT(_0), 0)",
         examples=(("avg(t.n where t.n > 1)", "2"), ("avg(t.n where t.n > 2)", "null")),
-        since=1,
     ),
     Builtin(
         op="min",
@@ -85,7 +81,6 @@ BUILTINS = (
         nulls="is skipped",
         sql="MIN(_0)",
         examples=(("min(t.n)", "1"),),
-        since=1,
         gives="an argument",
     ),
     Builtin(
@@ -97,7 +92,6 @@ BUILTINS = (
         nulls="is skipped",
         sql="MAX(_0)",
         examples=(("max(t.n)", "2"), ("max(t.n where t.n > 2)", "null")),
-        since=1,
         gives="an argument",
     ),
 )

@@ -132,7 +132,7 @@ BUILTINS = (
         nulls="gives null",
         sql="_0 + _1",
         examples=(("1 + 2", "3"), ("1h + 30m", "90m")),
-        since=1,
+        is_obvious=True,
     ),
     Builtin(
         op="sub",
@@ -143,7 +143,7 @@ BUILTINS = (
         nulls="gives null",
         sql="_0 - _1",
         examples=(("1 - 3", "-2"), ("max(t.day) - '2026-01-30'", "1d")),
-        since=1,
+        is_obvious=True,
     ),
     Builtin(
         op="mul",
@@ -154,7 +154,7 @@ BUILTINS = (
         nulls="gives null",
         sql="_0 * _1",
         examples=(("6 * 7", "42"), ("2 * 1d", "48h")),
-        since=1,
+        is_obvious=True,
     ),
     Builtin(
         op="div",
@@ -165,7 +165,7 @@ BUILTINS = (
         nulls="gives null",
         sql="_0 / NULLIF(_1, 0)",
         examples=(("1 / 2", "0.5"), ("1 / 0", "null")),
-        since=1,
+        is_obvious=True,
     ),
     Builtin(
         op="neg",
@@ -176,7 +176,7 @@ BUILTINS = (
         nulls="gives null",
         sql="-_0",
         examples=(("-max(t.n)", "-2"),),
-        since=1,
+        is_obvious=True,
         gives="an argument",
     ),
     Builtin(
@@ -188,7 +188,7 @@ BUILTINS = (
         nulls="gives null",
         sql=usually("ABS(_0)", clickhouse="GREATEST(_0, -_0)"),  # its ABS is unsigned
         examples=(("abs(-2.5)", "2.5"),),
-        since=1,
+        is_obvious=True,
         gives="an argument",
     ),
 )

@@ -30,7 +30,7 @@ BUILTINS = (
         nulls="gives null",
         sql=_extremes("{least}(_0, _1)", 2),
         examples=(("min(3, 1.5, 2)", "1.5"),),
-        since=1,
+        is_obvious=True,
         gives="an argument",
     ),
     Builtin(
@@ -42,7 +42,7 @@ BUILTINS = (
         nulls="gives null",
         sql=_extremes("{greatest}(_0, _1)", 2),
         examples=(("max(1h, 90m)", "90m"),),
-        since=1,
+        is_obvious=True,
         gives="an argument",
     ),
     Builtin(
@@ -54,7 +54,7 @@ BUILTINS = (
         nulls="gives null",
         sql=_extremes("{least}({greatest}(_0, _1), _2)", 3),
         examples=(("clamp(7, 0, 5)", "5"), ("clamp(-7, 0, 5)", "0")),
-        since=1,
+        is_obvious=True,
         gives="an argument",
     ),
     Builtin(
@@ -66,7 +66,7 @@ BUILTINS = (
         nulls="is passed in",
         sql="COALESCE(_0, _1)",
         examples=(("coalesce(null, 'a', 'b')", "'a'"),),
-        since=1,
+        is_obvious=True,
         gives="an argument",
     ),
     Builtin(
@@ -78,7 +78,7 @@ BUILTINS = (
         nulls="gives null",
         sql="_0",
         examples=(("max(t.day)", "'2026-01-31T00:00:00Z'"),),
-        since=1,
+        is_obvious=True,
         gives="an argument",
     ),
 )

@@ -73,7 +73,6 @@ def _for_some_entry(
             (f"'casino' {word} ['x', '{hit}']", "true"),
             (f"'casino' {word} ['x', 'casinos']", "false"),
         ),
-        since=3,
         entry=entry,
     )
 
@@ -92,7 +91,6 @@ BUILTINS = (
         nulls="is false",
         sql=BY_A_RUN,
         examples=(("any(t.tags contains 'b')", "true"), ("any(t.tags contains ['ab'])", "false")),
-        since=3,
         entry=_item,
     ),
     Builtin(
@@ -104,7 +102,6 @@ BUILTINS = (
         nulls="gives null",
         sql=BY_A_RUN,
         examples=(("max(length(t.tags))", "2"),),
-        since=3,
         gives="a count",
     ),
 )

@@ -157,7 +157,6 @@ BUILTINS = (
             ("hour('1969-12-31T23:59:59Z')", "23"),
             ("hour('2025-11-02T06:30:00Z', 'America/New_York')", "1"),
         ),
-        since=3,
         gives="a count",
         bounds=(0, 23),
         unsure_when="_1 <> 'UTC'",  # each engine has its own list of zones, of its own age
@@ -174,7 +173,6 @@ BUILTINS = (
             ("weekday(max(t.day))", "6"),
             ("weekday('2026-05-31T23:00:00Z', 'Asia/Tokyo')", "1"),
         ),
-        since=3,
         gives="a count",
         bounds=(1, 7),
         unsure_when="_1 <> 'UTC'",
@@ -188,7 +186,6 @@ BUILTINS = (
         nulls="gives null",
         sql=usually(_DISTANCE, sqlite=REGISTERED),
         examples=(("round(distance_km(0, 0, 0, 90))", "10008"),),
-        since=3,
         # Digits are lost between opposite ends of the Earth, and beyond a pole.
         unsure_when="ABS(_0) > 89 OR ABS(_2) > 89 OR ABS(_1) > 180 OR ABS(_3) > 180"
         " OR ABS(_0 + _2) + ABS(ABS(_1 - _3) - 180) < 5",
@@ -208,7 +205,6 @@ BUILTINS = (
         nulls="gives null",
         sql=usually(_ROUNDED, sqlite=REGISTERED),
         examples=(("round(2.675, 2)", "2.68"), ("round(-2.5)", "-3"), ("round(-1.26, 1)", "-1.3")),
-        since=3,
         unsure_when=f"_1 NOT IN (0, 1, 2, 3, 4) OR ABS({_SCALED} - FLOOR({_SCALED}) - 0.5) < 0.01",
     ),
     Builtin(
@@ -220,7 +216,6 @@ BUILTINS = (
         nulls="is skipped",
         sql=_quantile("0.5"),
         examples=(("median(t.n)", "2"), ("median(t.n where t.n > 2)", "null")),
-        since=3,
     ),
     Builtin(
         op="percentile",
@@ -240,7 +235,6 @@ BUILTINS = (
         nulls="is skipped",
         sql=_quantile("CAST(_1 AS DOUBLE) / 100"),
         examples=(("percentile(t.n, 25)", "1.5"), ("percentile(t.n where t.n < 2, 100)", "1")),
-        since=3,
     ),
     Builtin(
         op="stddev",
@@ -251,6 +245,5 @@ BUILTINS = (
         nulls="is skipped",
         sql=usually(_STDDEV, sqlite=BY_A_RUN, clickhouse=_STABLE_STDDEV),
         examples=(("round(stddev(t.n), 3)", "0.577"), ("stddev(t.n where t.n < 2)", "null")),
-        since=3,
     ),
 )

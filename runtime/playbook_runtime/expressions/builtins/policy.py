@@ -35,7 +35,6 @@ BUILTINS = (
         nulls="is passed in",
         sql=BY_A_RUN,  # for a large table; a small one is written out with `if`
         examples=(("lookup(limits, 'NO', 9)", "300"), ("lookup(limits, 'no', 9)", "9")),
-        since=3,
         gives="an argument",
     ),
     Builtin(
@@ -47,7 +46,6 @@ BUILTINS = (
         nulls="gives null",
         sql="_0",
         examples=(("risk", "10"),),
-        since=3,
         gives="an argument",
     ),
     Builtin(
@@ -65,6 +63,5 @@ BUILTINS = (
             "clickhouse": f"LOWER(HEX({_HASHED})) < _2",
         },
         examples=(),  # no condition can spell it
-        since=3,
     ),
 )

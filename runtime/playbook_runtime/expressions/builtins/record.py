@@ -95,7 +95,8 @@ class Builtin(NamedTuple):
     # Pairs of an expression and its value, as authors write them. In the four rows of the
     # query `t`, `n` is 1, 2, 2 and null, `day` is 2026-01-31, and `tags` is `['a', 'b']`.
     examples: tuple[tuple[str, str], ...]
-    since: int  # the first bundle format that has it
+    # A reader can tell its value from its arguments, so an explanation shows only those.
+    is_obvious: bool = False
     # What is known of a number or time that it gives. `an argument` is one of them, sign aside, and
     # `a count` is a small whole number. A `computed` one must stay below 2^40 while the arguments
     # are below 2^31, and SQL must then get 12 digits right. A run decides any near tie.

@@ -32,7 +32,7 @@ BUILTINS = (
             "clickhouse": "lowerUTF8(_0)",
         },
         examples=(("lower('AbÉ')", "'abé'"),),
-        since=1,
+        is_obvious=True,
         unsure_text="[İΣ]",
     ),
     Builtin(
@@ -44,7 +44,7 @@ BUILTINS = (
         nulls="gives null",
         sql=usually("LENGTH(_0)", clickhouse="lengthUTF8(_0)"),
         examples=(("length('né🙂')", "3"),),
-        since=1,
+        is_obvious=True,
         gives="a count",
     ),
     Builtin(
@@ -62,7 +62,7 @@ BUILTINS = (
             "clickhouse": "position(_0, _1) > 0",
         },
         examples=(("'casino' contains 'sin'", "true"), ("'casino' contains 'S'", "false")),
-        since=1,
+        is_obvious=True,
     ),
     Builtin(
         op="starts_with",
@@ -73,7 +73,7 @@ BUILTINS = (
         nulls="is false",
         sql=usually("SUBSTR(_0, 1, LENGTH(_1)) = _1", clickhouse="startsWith(_0, _1)"),
         examples=(("'casino' starts_with 'ca'", "true"), ("'casino' starts_with 'no'", "false")),
-        since=1,
+        is_obvious=True,
     ),
     Builtin(
         op="ends_with",
@@ -87,6 +87,6 @@ BUILTINS = (
             clickhouse="endsWith(_0, _1)",
         ),
         examples=(("'casino' ends_with 'no'", "true"), ("'no' ends_with 'casino'", "false")),
-        since=1,
+        is_obvious=True,
     ),
 )

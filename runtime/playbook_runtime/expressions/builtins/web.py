@@ -77,7 +77,6 @@ BUILTINS = (
             ("domain('https://a.example@B.example.:80/')", "'b.example'"),
             ("domain('a')", "null"),
         ),
-        since=3,
     ),
     Builtin(
         op="in_domain",
@@ -91,7 +90,6 @@ BUILTINS = (
             ("in_domain('kim@mail.a.example', ['a.example'])", "true"),
             ("in_domain('kim@aa.example', 'a.example')", "false"),
         ),
-        since=3,
         entry=lambda text, entries: _above(host_of(text), entries),
     ),
     Builtin(
@@ -106,7 +104,6 @@ BUILTINS = (
             ("links_to('see www.a.example!', ['a.example'])", "true"),
             ("links_to('a.example', ['a.example'])", "false"),
         ),
-        since=3,
         unsure_text=_MAY_HOLD_A_LINK,
         entry=_linked,
     ),
@@ -122,7 +119,6 @@ BUILTINS = (
             ("links_outside('a.example/x b.example/y', ['a.example'])", "true"),
             ("links_outside('no link', ['a.example'])", "false"),
         ),
-        since=3,
         unsure_text=_MAY_HOLD_A_LINK,
         entry=_outside,
     ),
@@ -138,7 +134,6 @@ BUILTINS = (
             ("in_network('::ffff:10.1.2.3', ['10.0.0.0/8', '2001:db8::/32'])", "true"),
             ("in_network('11.0.0.0', '10.0.0.0/8')", "false"),
         ),
-        since=3,
         entry=lambda text, entries: _ranges(entries).find(text),
     ),
 )

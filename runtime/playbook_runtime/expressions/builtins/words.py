@@ -77,7 +77,6 @@ BUILTINS = (
             ("fold(' Ca \u00a0Si\ufeffno  x ')", "'ca sino x'"),
             ("fold(' Ｓtraße  É')", "'strasse e'"),
         ),
-        since=3,
         unsure_text="[^ -~\t\n\r\xa0\ufeff]",
     ),
     Builtin(
@@ -92,7 +91,6 @@ BUILTINS = (
             ("has_word('A CASINO!', ['casino'])", "true"),
             ("has_word('pass', 'ass')", "false"),
         ),
-        since=3,
         entry=_word,
     ),
     Builtin(
@@ -107,7 +105,6 @@ BUILTINS = (
             ("has_lookalike('c4s1no', 'casino')", "true"),
             ("has_lookalike('as', 'ass')", "false"),
         ),
-        since=3,
         entry=_lookalike,
     ),
     Builtin(
@@ -120,6 +117,5 @@ BUILTINS = (
         sql=usually(BY_A_RUN, sqlite=REGISTERED),
         examples=(("similarity('JOHN', 'Jon')", "0.75"), ("similarity('', ' ')", "1")),
         bounds=(0, 1),
-        since=3,
     ),
 )
