@@ -5,12 +5,13 @@ from itertools import product
 
 WORDS = [
     "spam", "SPAM", "café", "cafe", "free cash", "Free  Cash", "strasse", "спам", "买", "パ", "#ad",
-    "c++", "a.b", "isim", "σας", "한",
+    "c++", "a.b", "isim", "σας", "한", "🙂", "قمار", "کازینو", "שלום",
 ]  # fmt: skip
 _IN_PROSE = [
     *WORDS, "Ｓｐａｍ", "sp\u200bam", "sp\u00adam", "𝐬𝐩𝐚𝐦", "spàm", "cafe\u0301", "CAFÉ", "Straße",
     "free\u00a0\n cash", "free \u200b cash", "freecash", "İSIM", "ısım", "ΣΑΣ", "スパム", "ﾊﾟ", "ハ",
-    "하", "axb", "spa", "sapm", "ﬁve", "कि", "\u200b",
+    "하", "axb", "spa", "sapm", "ﬁve", "कि", "\u200b", "sp\ufe0fam", "sp\u3164am",
+    "قِمَـار", "كازينو", "שָׁלוֹם",
 ]  # fmt: skip
 _EDGES = [
     "",
@@ -34,8 +35,8 @@ _EDGES = [
 
 PLAIN_WORDS = ["casino", "ass", "as", "classic", "scam", "pills", "toast"]
 LOOKALIKES = {
-    "a": "4@а", "c": "с", "e": "3е", "i": "1і", "l": "1", "o": "0оο", "p": "р", "s": "5$ѕ",
-    "t": "7",
+    "a": "4@аᴀ", "c": "сᴄ", "e": "3е", "i": "1і", "l": "1ł", "o": "0оοø", "p": "р", "s": "5$ѕ",
+    "t": "7ŧ",
 }  # fmt: skip
 SEPARATORS = " .-*"
 
@@ -71,11 +72,15 @@ _pick = random.Random(0).choice
 def _disguised(word):
     letters = [_pick([c, c, c.replace("i", "í"), _pick(LOOKALIKES.get(c, c))]) for c in word]
     at = _pick(range(len(word)))
-    match _pick(["same", "same", "repeat", "drop", "spread", "spread"]):
+    match _pick(["same", "same", "repeat", "drop", "spread", "spread", "split", "markup"]):
         case "repeat":
             letters[at] *= _pick((2, 3))
         case "drop":
             del letters[at]
+        case "markup":
+            letters[at] += _pick(["**", "||", "~~"])
+        case "split":
+            return "".join(letter + _pick(["", " "]) for letter in letters)
         case "spread":
             return _pick(["", "the "]) + _pick(SEPARATORS).join(letters) + _pick(["", " now"])
     return _pick(["", "", "the ", "un"]) + "".join(letters) + _pick(["", "", " now", ", ok", "ed"])

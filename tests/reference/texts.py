@@ -5,6 +5,7 @@ import re
 import unicodedata
 from fractions import Fraction
 from functools import cache
+from itertools import product
 from urllib.parse import urlsplit
 
 from reference import departures
@@ -19,22 +20,31 @@ def _each(entries):
     return [entries] if isinstance(entries, str) else entries
 
 
+def _is_ignored(character):
+    """Goes by Unicode's names, and knows only the ignorable characters that have one."""
+    name, category = unicodedata.name(character, ""), unicodedata.category(character)
+    if category == "Mn" and name.startswith(("HEBREW", "ARABIC")):
+        return name not in ("ARABIC MADDAH ABOVE", "ARABIC HAMZA ABOVE", "ARABIC HAMZA BELOW")
+    is_blank = re.search("VARIATION SELECTOR|HANGUL.* FILLER|VOWEL INHERENT|^ARABIC TATWEEL$", name)
+    return category == "Cf" or "\u0300" <= character <= "\u036f" or bool(is_blank)
+
+
 @cache
 def fold(text):
-    text = unicodedata.normalize("NFKD", text)
-    kept = [c for c in text if unicodedata.category(c) != "Cf" and not "\u0300" <= c <= "\u036f"]
-    text = unicodedata.normalize("NFC", "".join(kept).casefold().replace("ı", "i"))
-    return " ".join(text.split())
+    kept = "".join(c for c in unicodedata.normalize("NFKD", text) if not _is_ignored(c))
+    kept = kept.casefold().translate(str.maketrans("ı\u06a9\u06cc", "i\u0643\u064a"))
+    return " ".join(unicodedata.normalize("NFC", kept).split())
 
 
-def _is_whole(text, start, end):
-    def joins(outside, inside):
-        return matches(outside, r"\w") and not (stands_alone(outside) or stands_alone(inside))
+def _is_whole(text, start, end, entry):
+    def needs_room(character):
+        return character != "_" and matches(character, r"\w") and not stands_alone(character)
 
-    return not (joins(text[:start][-1:], text[start]) or joins(text[end:][:1], text[end - 1]))
+    sides = [(text[:start][-1:], entry[0]), (text[end:][:1], entry[-1])]
+    return not any(needs_room(outside) and needs_room(own) for outside, own in sides)
 
 
-def _whole_finds(pattern, text):
+def _whole_finds(pattern, text, entry):
     """The start and end of each stretch of whole words that fits the pattern."""
     fits = re.compile(pattern)
     return [
@@ -42,26 +52,33 @@ def _whole_finds(pattern, text):
         for start in range(len(text))
         if fits.match(text, start)
         for end in range(start + 1, len(text) + 1)
-        if fits.fullmatch(text, start, end) and _is_whole(text, start, end)
+        if fits.fullmatch(text, start, end) and _is_whole(text, start, end, entry)
     ]
 
 
 def has_word(text, entries):
-    return any(_whole_finds(re.escape(fold(entry)), fold(text)) for entry in _each(entries))
+    return any(_whole_finds(re.escape(x), fold(text), x) for x in map(fold, _each(entries)))
 
 
+@cache
 def _is_disguised(text, entry):
-    """Knows only the look-alikes and marks that the samples use."""
+    """Tries each way to space the letters. Knows only the look-alikes and marks of the samples."""
     letters = [f"[{re.escape(c + LOOKALIKES.get(c, ''))}]" for c in entry]
-    mark = f"[{re.escape(SEPARATORS)}]"
-    spread = [
-        (start, end)
-        for start, end in _whole_finds(mark.join(f"{c}({mark}{c})*" for c in letters), text)
-        if not re.search(rf"(^|{mark})[\w@$]{mark}$", text[:start])
-        and not re.match(rf"{mark}[\w@$]({mark}|$)", text[end:])
-    ]
-    finds = spread + _whole_finds("".join(each + "+" for each in letters), text)
-    return any(not re.sub(mark, "", text[start:end]).isdigit() for start, end in finds)
+    mark, markup = f"[{re.escape(SEPARATORS)}]", r"(?:\*|\|\||~~)*"
+    if not re.search(".*".join(letters), text):
+        return False
+    finds = _whole_finds(markup.join(f"{c}({markup}{c})*" for c in letters), text, entry)
+    for joints in product((mark, ""), repeat=len(entry) - 1):
+        if joints.count(mark) > joints.count(""):
+            spaced = zip(letters, (*joints, ""), strict=True)
+            pattern = "".join(f"{c}({mark}?{c})*{joint}" for c, joint in spaced)
+            finds += [
+                (start, end)
+                for start, end in _whole_finds(pattern, text, entry)
+                if not re.search(rf"(^|{mark})[\w@$]{mark}$", text[:start])
+                and not re.match(rf"{mark}[\w@$]({mark}|$)", text[end:])
+            ]
+    return any(not re.sub(f"{mark}|~", "", text[start:end]).isdigit() for start, end in finds)
 
 
 def has_lookalike(text, entries):

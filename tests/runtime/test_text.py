@@ -13,8 +13,8 @@ SITE = "['bank.example']"
 RANGES = "['203.0.113.0/24', '203.0.113.128/25', '2001:db8::/32', '198.51.100.7']"
 CASES = {
     f"has_word(logins.ip, {WORDS})": (
-        ["CASINO!", "ca\u200bsino", "ｃａｓｉｎｏ", "a gift\n card", "in c++.", "去赌场玩", "来casino玩", "cásino"],
-        ["classic", "casinos", "casino_1", "giftcard", "abc++", "c4sino", "жcasino", "", None],
+        ["CASINO!", "ca\u200bsino", "ｃａｓｉｎｏ", "a gift\n card", "in c++.", "去赌场玩", "来casino玩", "cásino", "casino_1", "_casino_", "c++17"],
+        ["classic", "casinos", "giftcard", "abc++", "c4sino", "жcasino", "", None],
     ),
     f"has_lookalike(logins.ip, {WORDS})": (
         ["casino", "c4$1n0", "саsinо", "caaasino", "c.a.s.i.n.o", "s c a m", "@ss", "g1ft c4rd", "kiII", "s c a m 1 week"],

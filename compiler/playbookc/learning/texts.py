@@ -26,9 +26,9 @@ SHAPES = (
     r"[^[:ascii:]]{3}",
 )
 _PARTS = range(4, 16)  # letters of a word that is also looked for inside others
-_WORD = re.compile(r"\w+")
-_PHRASE = re.compile(r"\b(?=(\w+ \w+))")
-_PIECE = re.compile(r"(?:[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f])+")
+_WORD = re.compile(r"[^\W_]+")
+_PHRASE = re.compile(r"(?<![^\W_])(?=([^\W_]+ [^\W_]+))")
+_PIECE = re.compile(r"[^\x00-\x2f\x3a-\x40\x5b-\x60\x7b-\x7f]+")
 
 
 def add_text(
