@@ -40,12 +40,12 @@ class Received(NamedTuple):
 
 def openai_answer(text=VERDICT, stop="stop", **message):
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": stop}
-    return Answer({"choices": [choice], "usage": {"prompt_tokens": 90, "completion_tokens": 35}})
+    return Answer({"choices": [choice], "usage": {"prompt_tokens": 9000, "completion_tokens": 35}})
 
 
 def anthropic_answer(text=VERDICT, stop="end_turn"):
     content = [{"type": "text", "text": text}] if isinstance(text, str) else text
-    usage = {"input_tokens": 60, "cache_read_input_tokens": 30, "output_tokens": 35}
+    usage = {"input_tokens": 6000, "cache_read_input_tokens": 3000, "output_tokens": 35}
     return Answer({"type": "message", "content": content, "stop_reason": stop, "usage": usage})
 
 

@@ -82,6 +82,14 @@ class ModelReply(NamedTuple):
     input_tokens: int = 0
     output_tokens: int = 0
     fault: str | None = None  # why the text may not be read as a verdict, such as being cut off
+    prompt_cut: bool = False  # the model read only part of the prompt, so it may not decide alone
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as they are stored. `prompt_cut` is there only if it is true."""
+        fields = self._asdict()
+        if not self.prompt_cut:
+            del fields["prompt_cut"]
+        return fields
 
 
 class Model(Protocol):

@@ -70,7 +70,7 @@ class Recording:
     def keep(self, case_id: str, result: Result, reused: int) -> None:
         """Put a case's replies on disk if any is new. A failed call is left to be tried again."""
         calls = [
-            {"prompt": _digest(exchange.request), **exchange.reply._asdict()}
+            {"prompt": _digest(exchange.request), **exchange.reply.to_dict()}
             for exchange in result.exchanges
             if exchange.reply is not None
         ]

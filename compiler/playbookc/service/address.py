@@ -20,7 +20,7 @@ def is_loopback(host: str) -> bool:
 
 def take_token() -> str | None:
     """Return the shared bearer token, if there is one."""
-    # Removed, so that a `command:` model does not inherit it.
+    # Removed, so that no process that the service starts inherits it.
     token = os.environ.pop(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise PlaybookError(f"{TOKEN_VARIABLE} should be printable ASCII, without spaces")

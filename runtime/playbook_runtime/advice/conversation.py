@@ -34,6 +34,7 @@ class Conversation:
         self.taints: dict[str, None] = {}
         self.repairs: dict[str, None] = {}
         self.problems: list[str] = []
+        self.prompt_cut = False  # in the call that was last answered
         self.failures: list[str] = []  # review reasons, should the run end with no verdict
 
     def can_call(self) -> bool:
@@ -71,6 +72,12 @@ class Conversation:
             late = case.is_late(margin=0.02)
             return self._fail("budget_exhausted" if late else "model_error", problem)
         self.exchanges.append(Exchange(request, reply))
+        self.prompt_cut = reply.prompt_cut
+        if reply.prompt_cut:
+            self.problems.append(
+                f"its server read only {reply.input_tokens:,} tokens of a longer prompt; give the "
+                "model a larger context, or lower the setting `evidence_budget`"
+            )
         if reply.fault is not None:
             reading = Reading(problem=reply.fault)
         else:

@@ -67,7 +67,8 @@ class Investigation:
         """Return what the model's part comes to, once `run` has ended."""
         verdict = self.reading.verdict
         label = None if verdict is None else verdict.verdict
-        lacked = verdict is not None and bool(verdict.critical_evidence_missing or self.cuts)
+        saw_part = bool(self.cuts) or self.conversation.prompt_cut
+        lacked = verdict is not None and (verdict.critical_evidence_missing or saw_part)
         return Advice(label, self._opinion(), self._review_reasons(), lacked, self._record())
 
     def _review_reasons(self) -> list[str]:

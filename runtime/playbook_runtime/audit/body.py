@@ -96,7 +96,7 @@ def _write_exchange(exchange: Exchange) -> dict[str, Any]:
         "messages": [message._asdict() for message in request.messages],
         "schema": request.schema,
         "timeout": request.timeout,
-        "reply": None if reply is None else reply._asdict(),
+        "reply": None if reply is None else reply.to_dict(),
         "error": error,
     }
 

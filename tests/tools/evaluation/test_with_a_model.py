@@ -26,7 +26,7 @@ def rows(project):
 def test_tokens_are_summed(project, rows, answer):
     with ModelServer(answer) as server:
         summary = project.summary(rows, *asking(server))
-    assert summary["tokens"] == {"input_tokens": 3 * 90, "output_tokens": 3 * 35}
+    assert summary["tokens"] == {"input_tokens": 3 * 9000, "output_tokens": 3 * 35}
     assert (summary["automatic"], summary["replies_recorded"]) == (3, False)
 
 

@@ -7,7 +7,6 @@ from playbook_runtime.adapters.models.keys import ANTHROPIC_KEY
 from playbook_runtime.protocols import ModelReply, ModelRequest
 
 _API_VERSION = "2026-10-21"
-_INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _FAULTS = {
     "end_turn": None,
     "max_tokens": http.CUT_OFF,
@@ -62,7 +61,7 @@ class AnthropicModel(http.HttpModel):
             fault = fault or http.WANTS_TOOL
         return ModelReply(
             text,
-            http.count_tokens(document, *_INPUT_FIELDS),
-            http.count_tokens(document, "output_tokens"),
+            http.count_tokens(document.get("usage"), "input_tokens", *http.CACHE_FIELDS),
+            http.count_tokens(document.get("usage"), "output_tokens"),
             fault,
         )

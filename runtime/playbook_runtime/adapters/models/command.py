@@ -12,9 +12,10 @@ from contextlib import suppress
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.models.adapter import CLOSED, MAX_RESPONSE_BYTES, TOO_LARGE, Adapter
-from playbook_runtime.adapters.models.keys import KeyMask
+from playbook_runtime.adapters.models.keys import KEYS, KeyMask
 from playbook_runtime.errors import ModelError, shorten
 from playbook_runtime.protocols import ModelReply, ModelRequest
+from playbook_runtime.secrets import without_secrets
 
 _CHUNK = 64 * 1024
 _POLL_SECONDS = 0.05
@@ -70,6 +71,8 @@ class CommandModel(Adapter, forks.PerProcess):
             raise ModelError(f"{self._name} {TOO_LARGE}")
         if status := process.returncode:
             how = f"exited with status {status}" if status > 0 else f"died of signal {-status}"
+            if withheld := [name for name in KEYS if os.environ.get(name)]:
+                how += f" (it is not given {withheld[0]}; pass its key under another name)"
             tail = self._mask.quote(errors.decode(errors="replace"), tail=True)
             raise ModelError(f"{self._name} {how}: {tail}" if tail else f"{self._name} {how}")
         text = self._mask.hide(output.decode(errors="replace"))
@@ -99,6 +102,7 @@ class CommandModel(Adapter, forks.PerProcess):
                     stderr=pipe,
                     bufsize=0,
                     start_new_session=True,
+                    env=without_secrets(os.environ),  # its prompt holds what anyone may write
                 )
             except OSError as error:
                 raise ModelError(f"cannot run {self._name}: {error.strerror}") from None

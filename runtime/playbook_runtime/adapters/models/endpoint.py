@@ -11,6 +11,7 @@ from playbook_runtime.errors import ModelError
 
 _VERSION = re.compile(r"/v\d\w*(?:/|$)")
 _DEPLOYMENT = "/openai/deployments/"
+_AZURE_HOST = re.compile(r".+\.(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn)")
 _HOST = re.compile(r"[\w.:-]+")
 
 
@@ -25,6 +26,11 @@ class Endpoint(NamedTuple):
     def is_azure(self) -> bool:
         """Whether it is a deployment in Azure's older form, with its own header for the key."""
         return _DEPLOYMENT in self.url.path
+
+    @property
+    def is_at_azure(self) -> bool:
+        """Whether Azure itself answers, which a path that anyone can serve does not show."""
+        return self.url.scheme == "https" and _AZURE_HOST.fullmatch(self.url.host) is not None
 
     def __repr__(self) -> str:
         # A gateway may take its token in the path or query, and a proxy in its URL.

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from playbook_runtime.adapters.models.adapter import Adapter
 from playbook_runtime.adapters.models.endpoint import find_endpoint
-from playbook_runtime.adapters.models.keys import AZURE_KEY, KeyMask, read_key
+from playbook_runtime.adapters.models.keys import AZURE_KEY, SERVER_KEY, KeyMask, read_key
+from playbook_runtime.adapters.models.prompt_size import fewest_tokens
 from playbook_runtime.adapters.models.retries import pause_before_retry
 from playbook_runtime.adapters.models.transport import TIMED_OUT, NoResponse, Response, Transport
 from playbook_runtime.errors import ModelError
@@ -18,6 +19,8 @@ CUT_OFF = "the reply was cut off at the token limit"
 REFUSED = "the model refused to answer"
 FILTERED = "the provider's content filter stopped the reply"
 WANTS_TOOL = "the model asked for a tool"
+
+CACHE_FIELDS = ("cache_creation_input_tokens", "cache_read_input_tokens")
 
 _ABOUT_SCHEMA = re.compile(
     rb"response.format|output.(?:config|format)|json.schema|structured.output|response.?schema",
@@ -49,15 +52,25 @@ class HttpModel(Adapter):
     def __init__(self, settings: Settings, base_url: str | None) -> None:
         self._settings = settings
         self._endpoint = find_endpoint(base_url, self.official_host, self.route)
-        key = read_key(AZURE_KEY) if self._endpoint.is_azure else None
-        key = key or read_key(self.key_variable)
-        if key is None and self._endpoint.official:
-            raise ModelError(
-                f"{self.key_variable} is not set; set it, or give the base URL of your own server"
-            )
+        key = self._key()
+        if key and self._endpoint.url.scheme == "http":  # a proxy could read the key
+            self._endpoint = self._endpoint._replace(proxy=None)
+        self._has_key = key is not None
         self._mask = KeyMask()
         self._transport = Transport(self._endpoint, self._headers(key))
         self._rejected_schema: dict[str, Any] | None = None
+
+    def _key(self) -> str | None:
+        """Return the key that belongs to this endpoint. A provider's goes to no other host."""
+        if self._endpoint.official:
+            if key := read_key(self.key_variable):
+                return key
+            raise ModelError(
+                f"{self.key_variable} is not set; set it, or give the base URL of your own server"
+            )
+        if self._endpoint.is_at_azure and (key := read_key(AZURE_KEY)):
+            return key
+        return read_key(SERVER_KEY)
 
     @abstractmethod
     def _headers(self, key: str | None) -> dict[str, str]:
@@ -87,7 +100,8 @@ class HttpModel(Adapter):
                 break
         # Only success shows that what was changed was at fault.
         if isinstance(outcome, Response) and outcome.status == 200:
-            self._settings = settings
+            # A lowered limit is not kept: it may have been this prompt that left no room.
+            self._settings = settings._replace(max_tokens=self._settings.max_tokens)
             if request.schema != schema:
                 self._rejected_schema = schema
         if outcome is TIMED_OUT:
@@ -100,7 +114,9 @@ class HttpModel(Adapter):
             limit = settings.max_tokens or USUAL_TOKENS
             fault += f" of {limit:,}; raise the setting `max_tokens`, or lower `effort`"
         text = self._mask.hide(reply.text.encode(errors="replace").decode())  # lone surrogates
-        return reply._replace(text=text, fault=fault and self._mask.quote(fault))
+        # Some servers drop what their context cannot hold, and only their count shows it.
+        is_cut = 0 < reply.input_tokens < fewest_tokens(request)
+        return reply._replace(text=text, fault=fault and self._mask.quote(fault), prompt_cut=is_cut)
 
     def close(self) -> None:
         self._transport.close()
@@ -142,7 +158,10 @@ class HttpModel(Adapter):
             case {"error": {"code": "content_filter"}} if status == 400:  # Azure, on a prompt
                 return ModelReply("", fault=FILTERED)
         if status != 200:
-            raise self._error(f"answered HTTP {status}", _complaint(document, response.body))
+            problem = f"answered HTTP {status}"
+            if status in (401, 403) and not self._has_key:
+                problem = f"was sent no key (set {SERVER_KEY} to send one), and {problem}"
+            raise self._error(problem, _complaint(document, response.body))
         if document.get("error"):
             raise self._error("answered with an error", _complaint(document, response.body))
         reply = self._read(document)
@@ -170,9 +189,8 @@ def text_of(blocks: list[Any]) -> str | None:
     return "".join(texts) if all(isinstance(text, str) for text in texts) else None
 
 
-def count_tokens(document: dict[str, Any], *fields: str) -> int:
-    """Add up fields of `usage`. Some servers leave it out, or fill it with nulls."""
-    usage = document.get("usage")
+def count_tokens(usage: object, *fields: str) -> int:
+    """Add up fields of a response's `usage`. Some servers leave it out, or fill it with nulls."""
     counts = map(usage.get, fields) if isinstance(usage, dict) else ()
     return sum(count for count in counts if type(count) is int and 0 < count < 2**32)
 

@@ -8,6 +8,8 @@ from playbook_runtime.errors import ModelError, visible
 OPENAI_KEY = "OPENAI_API_KEY"
 AZURE_KEY = "AZURE_OPENAI_API_KEY"
 ANTHROPIC_KEY = "ANTHROPIC_API_KEY"
+SERVER_KEY = "PLAYBOOKC_MODEL_KEY"  # for any server that is not a provider's own
+KEYS = (OPENAI_KEY, AZURE_KEY, ANTHROPIC_KEY, SERVER_KEY)
 
 # Local servers are given placeholders such as `x` or `none`. Hiding those would alter verdicts.
 _SHORTEST_SECRET = 8
@@ -26,9 +28,7 @@ class KeyMask:
     """Hides the keys that were in the environment when it was made."""
 
     def __init__(self) -> None:
-        values = " ".join(
-            os.environ.get(name, "") for name in (OPENAI_KEY, AZURE_KEY, ANTHROPIC_KEY)
-        )
+        values = " ".join(os.environ.get(name, "") for name in KEYS)
         keys = sorted(values.split(), key=len, reverse=True)
         spellings = [_spellings(key) for key in keys if len(key) >= _SHORTEST_SECRET]
         self._pattern = re.compile("|".join(spellings)) if spellings else None

@@ -76,12 +76,22 @@ class OpenAIModel(http.HttpModel):
             fault = fault or http.WANTS_TOOL
         elif str(choice.get("native_finish_reason")).lower() in ("max_tokens", "length"):
             fault = fault or http.CUT_OFF  # OpenRouter passes on the provider's own reason
-        return ModelReply(
-            text,
-            http.count_tokens(document, "prompt_tokens"),
-            http.count_tokens(document, "completion_tokens"),
-            fault,
-        )
+        usage = document.get("usage")
+        output_tokens = http.count_tokens(usage, "completion_tokens")
+        return ModelReply(text, _input_tokens(usage), output_tokens, fault)
+
+
+def _input_tokens(usage: object) -> int:
+    """Count the whole prompt, with the part of it that came from a cache."""
+    details = usage.get("prompt_tokens_details") if isinstance(usage, dict) else None
+    counted = http.count_tokens(usage, "prompt_tokens")
+    cached = max(
+        http.count_tokens(details, "cached_tokens", "cache_write_tokens"),
+        http.count_tokens(usage, "prompt_cache_hit_tokens"),
+        http.count_tokens(usage, *http.CACHE_FIELDS),
+    )
+    # OpenAI's count includes the cached part. A gateway's that is less than that part does not.
+    return counted + cached if cached > counted else counted
 
 
 def _has_refusal_part(content: object) -> bool:

@@ -3,14 +3,14 @@ from contextlib import ExitStack
 import pytest
 
 from model_servers import ModelServer
-from playbook_runtime.adapters.models import retries
+from playbook_runtime.adapters.models import keys, retries
 from playbook_runtime.adapters.models.opening import open_model
 
 
 @pytest.fixture(autouse=True)
 def _no_keys_and_no_waiting(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    for variable in keys.KEYS:
+        monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(retries, "FIRST_BACKOFF", 0.001)
 
 

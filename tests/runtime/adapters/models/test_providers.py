@@ -19,8 +19,8 @@ def test_effort_and_a_reply_that_is_cut_off(serve, provider):
     assert (body.get("reasoning_effort") or body["output_config"]["effort"]) == "low"
 
 
-@pytest.mark.parametrize(("chosen", "sent"), [(None, [16_384, 2048, 2048]), (9000, [9000])])
-def test_a_small_server_gets_a_small_limit_unless_one_was_chosen(serve, chosen, sent):
+@pytest.mark.parametrize(("chosen", "sent"), [(None, [16_384, 2048, 16_384]), (9000, [9000])])
+def test_a_refused_limit_is_lowered_for_that_call_unless_it_was_chosen(serve, chosen, sent):
     refusal = error_answer(400, "This model's maximum context length is 8192 tokens.")
     model, server = serve("openai", refusal, openai_answer(), max_tokens=chosen)
     if chosen:
@@ -40,7 +40,7 @@ def test_the_newer_field_is_tried_once_and_remembered(serve):
 
 @pytest.mark.parametrize("route", ["", "/chat/completions"])
 def test_azure(serve, monkeypatch, route):
-    monkeypatch.setenv("OPENAI_API_KEY", "key-12345678")
+    monkeypatch.setenv("PLAYBOOKC_MODEL_KEY", "key-12345678")
     model, server = serve(
         "openai", openai_answer(), path=f"/openai/deployments/d{route}?api-version=1"
     )

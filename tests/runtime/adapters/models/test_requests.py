@@ -11,9 +11,9 @@ SCHEMA_FIELD = {"openai": "response_format", "anthropic": "output_config"}
 
 
 def test_openai_request(serve, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-12345")
+    monkeypatch.setenv("PLAYBOOKC_MODEL_KEY", "sk-test-12345")
     model, server = serve("openai", openai_answer(), name="llama3:8b")
-    assert model.complete(REQUEST) == ModelReply(VERDICT, 90, 35)
+    assert model.complete(REQUEST) == ModelReply(VERDICT, 9000, 35)
     [sent] = server.requests
     assert sent.path == "/v1/chat/completions"
     assert sent.headers["authorization"] == "Bearer sk-test-12345"
@@ -29,9 +29,9 @@ def test_openai_request(serve, monkeypatch):
 
 
 def test_anthropic_request(serve, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-test-12345")
+    monkeypatch.setenv("PLAYBOOKC_MODEL_KEY", "sk-test-12345")
     model, server = serve("anthropic", anthropic_answer())
-    assert model.complete(REQUEST) == ModelReply(VERDICT, 90, 35)
+    assert model.complete(REQUEST) == ModelReply(VERDICT, 9000, 35)
     [sent] = server.requests
     assert sent.path == "/v1/messages"
     assert sent.headers["x-api-key"] == "sk-test-12345"
