@@ -21,6 +21,18 @@ def read_length(text: str) -> timedelta:
     return timedelta(seconds=seconds)
 
 
+def read_cut_off(text: str) -> datetime:
+    """As `read_time`, for a time before which all is erased, so a likely slip is refused."""
+    if _LENGTH.fullmatch(text.strip()) and read_length(text) < timedelta(days=1):
+        raise ValueError(
+            f"should be at least a day ago, but is {shorten(text)}; `m` is minutes, so write "
+            "six months as 180d"
+        )
+    if (moment := read_time(text)) > datetime.now(UTC):
+        raise ValueError(f"should be in the past, but is {shorten(text)}, which would erase all")
+    return moment
+
+
 def read_time(text: str) -> datetime:
     """Return a time, a date's midnight in UTC, or the time so long ago. Else raise ValueError."""
     if _LENGTH.fullmatch(text.strip()):

@@ -4,16 +4,16 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from playbook_runtime import AuditError, AuditRecord
 from playbook_runtime.adapters.databases.audit import erasing
-from playbook_runtime.adapters.databases.audit.search import Search, Wanted
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit import notes
+from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
 from playbook_runtime.errors import PlaybookError
 from playbookc.reports.figures import counted
-from playbookc.trail.finding import Plans, record_of, search_warnings
+from playbookc.trail.finding import Plans, record_of
 from playbookc.trail.needles import Needle
 
 _SHORTEST = 3  # characters to search for
@@ -31,6 +31,7 @@ class Erasure(TypedDict):
     erased: int
     sessions: list[dict[str, Any]]
     warnings: list[str]
+    before: NotRequired[str]  # the cut-off of a pruning
 
 
 class Eraser:
@@ -61,49 +62,83 @@ class Eraser:
         return self._erase({record.sequence: session_id})
 
     def containing(self, text: str) -> Erasure:
-        """Erase every session in whose content, id or reviewers' notes this text occurs."""
-        if len(text.strip()) < _SHORTEST:
-            raise PlaybookError(f"--containing needs at least {_SHORTEST} characters")
+        """Erase every session whose content, id or reviewers' notes hold this text, whole."""
         needle = Needle(text.strip())
+        if len(needle.folded) < _SHORTEST:
+            raise PlaybookError(f"--containing needs at least {_SHORTEST} characters")
         self._by, self._reason = (self._without(x, needle) for x in (self._by, self._reason))
         chosen: dict[int, str | None] = {}
-        hide, elsewhere = set[int](), set[int]()
-        for done, record in enumerate(self._store.records()):
-            if not done % 1000:
-                self._progress("Searching", done, None)
-            key, body = str(record.session_id), _parsed(record)
-            if not key.startswith("\t") and needle.is_in([key]):
-                chosen[record.sequence] = None
-                hide.add(record.sequence)
-            elif notes.erased_by(record) is None and needle.is_in(_texts(body)):
-                owner = int(key.split()[1]) if notes.is_outcome(record) else record.sequence
-                if not needle.is_in(_texts(_content(body))):
-                    elsewhere.add(owner)
-                else:
-                    chosen.setdefault(owner, None if notes.is_note(record) else key)
+        in_id, in_part, elsewhere = set[int](), set[int](), set[int]()
+        for record in self._records():
+            key, is_blank = str(record.session_id), notes.erased_by(record) is not None
+            ids = [] if key.startswith("\t") else [key]
+            body = None if is_blank else _parsed(record)
+            if not needle.is_in(_texts([ids, body])):
+                continue
+            owner = notes.session_of(record)
+            if needle.is_in(ids):
+                in_id.add(owner)
+            content = list(_texts(_content(body)))
+            # If the content has a longer address, the id `case-jo-ann@x.example` means that one.
+            is_named = any(map(needle.is_a_field_of, ids)) and not needle.is_in(content)
+            if is_blank or is_named or needle.is_whole_in(ids + content):
+                chosen.setdefault(owner, key if ids and owner not in in_id else None)
+            elif needle.is_in(ids + content):
+                in_part.add(owner)
+            elif needle.is_whole_in(_texts(body)):
+                elsewhere.add(owner)
+        if spared := sorted(in_part - chosen.keys()):
+            self._warnings.append(
+                f"{counted(len(spared), 'session')} kept, where the text is only a part of a "
+                f"longer word, id or address; to see the first, run `playbookc audit list --after "
+                f"{spared[0] - 1} --limit 1`"
+            )
         if kept := elsewhere - chosen.keys():
             self._warnings.append(
                 f"the text stays in {counted(len(kept), 'record')}, from record {min(kept)}, but "
                 "only as a name or a label, or in a rule or the reason for an earlier erasure"
             )
         for bundle in Plans(self._store).every():
-            if needle.is_in(_texts(json.loads(bundle.to_bytes()))):
+            if needle.is_whole_in(_texts(json.loads(bundle.to_bytes()))):
                 self._warnings.append(
                     f"the text is in the playbook `{bundle.plan.id}` {bundle.plan.version} itself, "
                     "which stays in the store"
                 )
-        return self._erase(chosen, hide)
+        # A caller may build an id from the text, so an erased session's id holds none of it.
+        return self._erase(chosen, in_id)
 
-    def before(self, moment: datetime) -> Erasure:
-        """Erase every session whose clock is before a time."""
-        search = Search(self._store)
-        chosen = dict.fromkeys(each.sequence for each in search.summaries(Wanted(until=moment)))
-        self._warnings += search_warnings(search)
-        if pending := sum(1 for _ in search.summaries(Wanted(until=moment, pending=True))):
-            self._warnings.append(f"{pending:,} of these had not been reviewed yet")
+    def before(self, moment: datetime, include_pending: bool) -> Erasure:
+        """Erase the sessions whose clock is before a time, but for those that await review."""
+        old, pending, damaged = list[int](), set[int](), 0
+        # The records are read, and not the index: the chain does not protect that from edits.
+        for record in self._records():
+            if notes.is_outcome(record):
+                pending.discard(notes.session_of(record))
+            clock, _, keys = entry_of(record)
+            damaged += DAMAGED in keys
+            if clock is not None and clock < ticks(moment):
+                old.append(record.sequence)
+                if FOR_A_PERSON in keys and not include_pending:
+                    pending.add(record.sequence)
+        if damaged:
+            count = counted(damaged, "damaged record")
+            self._warnings.append(f"{count} could not be dated; run `playbookc audit verify`")
+        if pending:
+            self._warnings.append(
+                f"{counted(len(pending), 'older session')} kept, as nobody has reviewed them; "
+                "`playbookc audit list --pending` shows them, and --include-pending erases them too"
+            )
         if not self._dry_run:
             erasing.prune_side_tables(self._store, moment)
-        return self._erase(chosen)
+        done = self._erase({sequence: None for sequence in old if sequence not in pending})
+        done["before"] = moment.isoformat()
+        return done
+
+    def _records(self) -> Iterator[AuditRecord]:
+        for done, record in enumerate(self._store.records()):
+            if not done % 1000:
+                self._progress("Searching", done, None)
+            yield record
 
     def _erase(self, chosen: dict[int, str | None], hide: Iterable[int] = ()) -> Erasure:
         store, sequences, erased = self._store, sorted(chosen), 0
@@ -178,5 +213,7 @@ def _texts(data: Any) -> Iterator[str]:
             stack += value.values()
         elif isinstance(value, list):
             stack += value
+        elif isinstance(value, float) and value.is_integer():
+            yield from (str(value), str(int(value)))  # an id may be in a column of floats
         elif value is not None and not isinstance(value, bool):
             yield str(value)

@@ -5,6 +5,7 @@ Such a record has a key in place of a session id. The key starts with a tab, whi
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -49,6 +50,17 @@ def hidden_id(session_id: str) -> str:
 def is_outcome(record: AuditRecord) -> bool:
     """Say whether a record is, or was, an outcome."""
     return str(record.session_id).startswith(OUTCOME_KEY)
+
+
+def is_erasure(record: AuditRecord) -> bool:
+    """Say whether a record tells of an erasure."""
+    return str(record.session_id).startswith(_ERASURE_KEY)
+
+
+def session_of(record: AuditRecord) -> int:
+    """Return the sequence of the session that an outcome answers, or else the record's own."""
+    found = re.match(f"{OUTCOME_KEY}([0-9]{{1,18}}) ", str(record.session_id))
+    return int(found[1]) if found else record.sequence
 
 
 def is_note(record: AuditRecord) -> bool:

@@ -11,7 +11,7 @@ from playbook_runtime.audit.record import GENESIS, AuditRecord, AuditStore
 
 MOST_PROBLEMS = 100
 
-_Kind = Literal["edited", "removed", "reordered", "bundle", "head"]
+_Kind = Literal["edited", "removed", "reordered", "bundle", "head", "index"]
 
 
 class ChainFault(NamedTuple):

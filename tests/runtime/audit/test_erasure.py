@@ -20,6 +20,7 @@ from projects import check_project, compile_project, errors, rules
 EMAIL = "zoë.q@example.org"
 TABLES = ("records", "bundles", "index", "keys", "shadow", "sign_ins")
 ERASE = ("audit", "erase", "--reason", "a request", "--by", "dpo")
+PRUNE = ("audit", "prune", "--by=cron", "--before")
 
 
 def run(store, bundle, session, text="nothing", day=1, account="a1"):
@@ -43,7 +44,7 @@ def everything(location, connect):
 def test_erasing_a_text_leaves_it_nowhere(location, bundle, connect):
     audit = ("--audit", location)
     holders = {
-        "plain": f"by {EMAIL}", "loud": EMAIL.upper(), "long": "x" * 9000 + EMAIL,
+        "plain": f"by {EMAIL}", "loud": EMAIL.upper(), "long": "x " * 4500 + EMAIL,
         "json": json.dumps({"to": EMAIL}), "url": "/?to=zo%C3%AB.q%40example.org",
         f"id-{EMAIL}": "nothing",
     }  # fmt: skip
@@ -132,11 +133,43 @@ def test_pruning_goes_by_the_clock(location, bundle):
     with open_audit(location) as store:
         for day in (5, 1, 3, 2):
             run(store, bundle, f"day-{day}", day=day)
-    done = as_json("audit", "prune", "--before", "2026-03-03", "--by=cron", "--audit", location)
-    assert done["erased"] == 2 and "2 of these had not been reviewed" in done["warnings"][0]
+    done = as_json(*PRUNE, "2026-03-03", "--include-pending", "--audit", location)
+    assert (done["erased"], done["before"]) == (2, "2026-03-03T00:00:00+00:00")
     left = as_json("audit", "list", "--audit", location)["sessions"]
     assert [each["session_id"] for each in left] == ["day-5", "day-3"]
     assert as_json("audit", "verify", "--audit", location)["erased"] == 2
+
+
+def test_pruning_keeps_what_awaits_review_whatever_the_index_says(location, bundle, connect):
+    audit = ("--audit", location)
+    with open_audit(location) as store:
+        for name, day in (("waiting", 1), ("answered", 1), ("new", 9)):
+            assert run(store, bundle, name, day=day).route == "review"
+        runner = Runner(bundle, RecordedEvidence({"logins": [{"failed": 12}]}), audit=store)
+        automatic = runner.run({"account_id": "a1"}, datetime(2026, 3, 1, tzinfo=UTC))
+        assert automatic.route == "auto"
+    for name in ("answered", "new"):
+        playbookc("audit", "resolve", name, "--label=ALLOW", "--by=kim", *audit)
+    playbookc("audit", "index", *audit)
+    with connect(location) as connection:
+        connection.execute("UPDATE playbook_audit_index SET clock = NULL WHERE sequence = 4")
+        connection.execute("UPDATE playbook_audit_index SET clock = 0 WHERE sequence = 3")
+        connection.execute("DELETE FROM playbook_audit_keys WHERE sequence = 1")
+    done = playbookc(*PRUNE, "2026-03-03", *audit)
+    assert done.stdout == "The cut-off is 2026-03-03T00:00:00+00:00\n2 sessions erased\n"
+    assert "1 older session kept" in done.stderr
+    left = as_json("audit", "list", *audit)["sessions"]
+    assert [each["session_id"] for each in left] == ["waiting", "new"]
+
+
+@pytest.mark.parametrize(
+    ("before", "help"),
+    [("6m", "180d"), ("23h", "a day"), ("0.5d", "a day"), ("2999-01-01", "past")],
+)
+def test_a_cut_off_that_is_likely_a_slip(tmp_path, fill, before, help):
+    fill(location := tmp_path / "audit.db")
+    assert help in playbookc(*PRUNE, before, "--audit", location, status=2).stderr
+    assert as_json(*PRUNE, "1d", "--audit", location)["erased"] == 0
 
 
 @pytest.mark.parametrize(
@@ -214,3 +247,68 @@ def test_a_text_is_found_however_it_was_escaped(tmp_path, bundle, wanted, stored
         run(store, bundle, "lacks", f"see {stored[:3]} 100% &#{'9' * 5000}; \\u12")
     erased = as_json(*ERASE, "--containing", wanted, "--audit", location)["sessions"]
     assert [each["session_id"] for each in erased] == ["holds"]
+
+
+ANN = "ann@x.example"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "meant", "others"),
+    [
+        (
+            ANN,
+            [ANN, f"<{ANN}>", f"to {ANN}.", f"'{ANN}'", f"{ANN}'s", f"mailto:{ANN}?cc", f"_{ANN}_",
+             f"jo{ANN},{ANN}", f"so...{ANN}--bye", f"请联系{ANN}谢谢", f"a\\n{ANN}\\nb",
+             "q=mail+ann%40x.example+now", "an\u200bn@x.exam\u00adple", "ann%E2%80%8B@x.example",
+             "ann\\u200d@x.example", "ａｎｎ@x.example", ANN.encode().hex(),
+             f"to%20{ANN}", "0x" + b"to Ann@X.example!".hex()],
+            [f"jo{ANN}", f"jo.{ANN}", f"jo_{ANN}", f"jo-{ANN}", f"jo+{ANN}", f"o'{ANN}", f"_{ANN}",
+             f"7{ANN}", f"é{ANN}", f"{ANN}.org", f"{ANN}s", f"{ANN}-mail.org", f"jo\u200b{ANN}",
+             f"jo&#46;{ANN}", f"{ANN}%2Eorg", "to=jo%2Bann%40x.example", "jo%252Bann%2540x.example",
+             f"jo.{ANN}".encode().hex()],
+        ),
+        ("Ren", ["ren's", "@ren", "Ren: hi"], ["Renée", "Ren%C3%A9e", "Ren&eacute;e", "Karen"]),
+        ("Ann Lee", ["ANN\u00a0 LEE", "Ann\nLee", "q=hi+Ann+Lee"], ["Joann Lee", "Ann Lee-Ray"]),
+        ("user_12", ["/u/user_12/x", "(user_12)"], ["user_123", "user_12_b", "my_user_12"]),
+        ("10.1.2.3", ["10.1.2.3:443", "from 10.1.2.3."], ["10.1.2.30", "110.1.2.3", "10.1.2.3.4"]),
+        ("nancy", [r"C:\users\nancy\notes"], ["tenancy"]),
+        ("+4477001", ["tel+4477001"], ["+44770012"]),
+        ("山田太郎", ["私は山田太郎です"], ["山田花子"]),
+    ],
+)  # fmt: skip
+def test_only_whole_values_and_words_are_erased(tmp_path, bundle, wanted, meant, others):
+    texts = meant + others
+    with open_audit(location := tmp_path / "audit.db") as store:
+        for number, text in enumerate(texts):
+            run(store, bundle, f"s{number}", text)
+    erased = as_json(*ERASE, "--containing", wanted, "--audit", location)["sessions"]
+    assert [texts[each["sequence"] - 1] for each in erased] == meant
+
+
+def test_what_was_spared_is_named_and_an_erased_id_keeps_nothing(tmp_path, bundle, connect):
+    with open_audit(location := str(tmp_path / "audit.db")) as store:
+        run(store, bundle, "appeal-a77001-2", account="a77001")
+        run(store, bundle, "appeal-a770018-1", account="a770018")
+    done = as_json(*ERASE, "--containing", "a77001", "--audit", location)
+    assert done["sessions"] == [{"sequence": 1, "session_id": None}]
+    assert "1 session kept" in done["warnings"][0] and "--after 1 " in done["warnings"][0]
+    left = everything(location, connect)
+    assert "a77001-" not in left and "appeal-a770018-1" in left
+
+
+def test_a_number_is_found_whole(tmp_path, bundle):
+    with open_audit(location := tmp_path / "audit.db") as store:
+        for weight in (4711, 47110, 4711.5, 0.4711):
+            evidence = RecordedEvidence({"reports": [{"weight": weight}]})
+            Runner(bundle, evidence, audit=store).run({"account_id": "a1"}, session_id=f"w{weight}")
+    done = as_json(*ERASE, "--containing", "4711", "--audit", location)
+    assert [each["sequence"] for each in done["sessions"]] == [1]
+
+
+def test_an_address_in_a_session_id(tmp_path, bundle):
+    with open_audit(location := tmp_path / "audit.db") as store:
+        run(store, bundle, f"appeal-{ANN}-2")
+        run(store, bundle, f"appeal-jo-{ANN}", f"jo-{ANN}")
+        run(store, bundle, f"appeal-jo{ANN}")
+    done = as_json(*ERASE, "--containing", ANN, "--audit", location)
+    assert done["sessions"] == [{"sequence": 1, "session_id": None}]

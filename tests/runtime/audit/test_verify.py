@@ -2,6 +2,7 @@ import pytest
 
 from commands import as_json, playbookc
 from playbook_runtime import AuditError, AuditRecord, open_audit
+from playbook_runtime.adapters.databases.audit import erasing, index_check
 from playbook_runtime.audit import stored_result
 
 RECORDS, BUNDLES = "playbook_audit_records", "playbook_audit_bundles"
@@ -94,6 +95,48 @@ def test_a_head_accepts_growth_and_detects_a_cut(location, alter, fill):
     fill(location, 105)
     assert as_json("audit", "verify", "--audit", location, "--head", head)["records"] == 105
     alter(f"DELETE FROM {RECORDS} WHERE sequence >= 5")
+    assert problems(location) == [("index", None, None)]
+    playbookc("audit", "index", "--rebuild", "--audit", location)
     assert as_json("audit", "verify", "--audit", location)["ok"]
     assert problems(location, "--head", head) == [("head", None, None)]
     playbookc("audit", "verify", "--audit", location, "--head", head[:9], status=2)
+
+
+INDEX, KEYS = "playbook_audit_index", "playbook_audit_keys"
+
+
+@pytest.mark.parametrize(
+    ("change", "session"),
+    [
+        (f"UPDATE {INDEX} SET clock = NULL, facts = NULL WHERE sequence = 3", "s3"),
+        (f"UPDATE {INDEX} SET clock = clock - 1 WHERE sequence = 3", "s3"),
+        (f"UPDATE {INDEX} SET facts = replace(facts, 'REMOVE', 'ALLOW') WHERE sequence = 3", "s3"),
+        (f"DELETE FROM {INDEX} WHERE sequence = 3", "s3"),
+        (f"DELETE FROM {KEYS} WHERE sequence = 3", "s3"),
+        (f"INSERT INTO {KEYS} VALUES (7, 3)", None),
+        (f"INSERT INTO {INDEX} VALUES (900, NULL, NULL)", None),
+        (f"DELETE FROM {INDEX} WHERE sequence = 5", None),
+    ],
+)
+def test_an_index_that_disagrees_with_the_records(location, fill, connect, change, session):
+    fill(location)
+    playbookc("audit", "index", "--audit", location)
+    with connect(location) as connection:
+        connection.execute(change)
+    assert problems(location) == [("index", session and 3, session)]
+    playbookc("audit", "index", "--rebuild", "--audit", location)
+    assert as_json("audit", "verify", "--audit", location)["ok"]
+
+
+def test_an_erasure_during_the_check_of_the_index_is_no_fault(location, fill, monkeypatch):
+    fill(location)
+    playbookc("audit", "index", "--audit", location)
+    compare = index_check._compare
+
+    def erase_first(store, page):
+        with open_audit(location) as writer:
+            erasing.erase(writer, [3], "dpo", "a request")
+        return compare(store, page)
+
+    monkeypatch.setattr(index_check, "_compare", erase_first)
+    assert as_json("audit", "verify", "--audit", location)["ok"]

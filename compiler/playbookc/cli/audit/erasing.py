@@ -3,6 +3,7 @@
 import getpass
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 
 import click
 
@@ -11,7 +12,7 @@ from playbook_runtime.errors import visible
 from playbookc.cli import options
 from playbookc.cli.audit.options import open_store, subcommand
 from playbookc.cli.output import Terminal, show_summary
-from playbookc.inputs.periods import read_time
+from playbookc.inputs.periods import read_cut_off
 from playbookc.reports.figures import counted
 from playbookc.trail.erasure import Eraser, Erasure
 from playbookc.trail.resolving import checked_name
@@ -23,7 +24,7 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what wo
 
 @subcommand("erase")
 @click.argument("session", required=False)
-@click.option("--containing", metavar="TEXT", help="Every session that holds this text.")
+@click.option("--containing", metavar="TEXT", help="Every session with this value or word.")
 @click.option("--reason", metavar="TEXT", required=True, help="Why. It stays in the chain.")
 @_by_option
 @_dry_run_option
@@ -48,23 +49,26 @@ def erase(
 
 @subcommand("prune")
 @click.option(
-    "--before", metavar="TIME", required=True, callback=options.reading_with(read_time),
+    "--before", metavar="TIME", required=True, callback=options.reading_with(read_cut_off),
     help="A run's clock, or so long ago, like 90d.",
 )  # fmt: skip
+@click.option("--include-pending", is_flag=True, help="Also erase cases that await review.")
 @click.option("--reason", metavar="TEXT", help="Why. It stays in the chain.")
 @_by_option
 @_dry_run_option
 def prune(
     before: datetime,
+    include_pending: bool,
     reason: str | None,
     by: str | None,
     dry_run: bool,
     location: str | None,
     output: str,
 ) -> None:
-    """Erase every session from before a time."""
+    """Erase the sessions from before a time, but for those that await review."""
     reason = f"retention: before {before.isoformat()}" if reason is None else reason
-    _run(lambda eraser: eraser.before(before), reason, by, dry_run, location, output)
+    work = partial(Eraser.before, moment=before, include_pending=include_pending)
+    _run(work, reason, by, dry_run, location, output)
 
 
 def _run(
@@ -90,6 +94,8 @@ def _run(
 def _render(done: Erasure) -> str:
     named = [each for each in done["sessions"] if each["session_id"]][:_MOST_SHOWN]
     lines = [visible(f"{each['sequence']:>6}  {each['session_id']}") for each in named]
+    if "before" in done:
+        lines.append(f"The cut-off is {done['before']}")
     verb = "would be erased; nothing was changed" if done["dry_run"] else "erased"
     return "\n".join([*lines, f"{counted(done['erased'], 'session')} {verb}"])
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from playbook_runtime import AuditError, Bundle
+from playbook_runtime.adapters.databases.audit.index_check import index_faults
 from playbook_runtime.adapters.databases.audit.search import Wanted
 from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.audit.verify import verify
@@ -106,9 +107,12 @@ def _hash(context: click.Context, parameter: click.Parameter, value: str | None)
 @click.argument("session", required=False)
 @click.option("--head", metavar="HASH", callback=_hash, help="An earlier head, to detect a cut.")
 def verify_chain(session: str | None, location: str | None, output: str, head: str | None) -> None:
-    """Check the whole chain, and print its head. SESSION, if given, must be in it."""
+    """Check the chain and its index, and print its head. SESSION, if given, must be in it."""
     store = open_store(location)
     found = verify(store, head)
+    if not found.problem_count:
+        for fault in index_faults(store):
+            found.add(fault)
     if session is not None and not found.problem_count:
         record_of(store, session, erased=True)
     if output == "json":
