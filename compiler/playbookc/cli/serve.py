@@ -16,7 +16,7 @@ from playbook_runtime.errors import PlaybookError
 from playbookc.cli import options
 from playbookc.cli.output import warn
 from playbookc.project.services import Flags, Services
-from playbookc.service.address import listen, require_loopback, take_token, url_of
+from playbookc.service.address import TOKEN_VARIABLE, listen, require_loopback, take_token, url_of
 from playbookc.service.loading import Load, Options, compile_candidates, compile_live
 
 _Warn = Callable[[str], None]
@@ -75,26 +75,38 @@ def command(
         signal.signal(signal.SIGHUP, lambda number, _: hangups.put(number))
     token, paths = take_token(), paths or (Path(),)
     services = Services(paths[0], flags)
-    if token is None and not services.settings.tokens:
+    is_open = token is None and not services.settings.tokens
+    if is_open:
         require_loopback(host)
     given = Options(paths, candidates, flags, timeout, max_concurrent)
     served = compile_live(given, services, warn)
     in_shadow = compile_candidates(given, services, served)
 
     def work(load: Load, later: Iterator[Load], warn: _Warn, ready: Callable[[], None]) -> None:
+        from playbookc.service.access import Access
         from playbookc.service.reloading import Service
         from playbookc.service.server import serve
-        from playbookc.service.telemetry import start_tracing
+        from playbookc.service.telemetry import sending_spans
 
         assert load.served is not None
-        spans = start_tracing(warn)
-        with Service(given, Services(paths[0], flags, load.settings), token) as service:
-            service.access.is_open &= not load.had_tokens
+        access = Access(token, load.tokens)
+        # A worker that starts after the last token was withdrawn must not let everyone in.
+        access.is_open &= not load.had_tokens
+        with (
+            sending_spans(warn) as spans,
+            Service(given, Services(paths[0], flags, load.settings), access) as service,
+        ):
             service.start(load.served, load.candidates, warn)
             serve(service, listener, given, later, spans, ready)
 
-    first = Load(services.settings, served, in_shadow)
+    first = Load(services.settings, services.settings.tokens, served, in_shadow)
     with listen(host, port) as listener:
+        if is_open:
+            warn(
+                "there is no token, so every program on this machine may decide and read cases, "
+                f"and a proxy's requests are refused; set {TOKEN_VARIABLE}, or name tokens with "
+                "`playbookc token`"
+            )
         announce = partial(click.echo, f"Listening on {url_of(listener)}")
         if workers == 1:
             from playbookc.service.server import loads_on_hangup

@@ -14,6 +14,7 @@ from playbookc.service.address import TOKEN_VARIABLE, is_loopback
 from playbookc.service.answers import RefusalError
 
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:]+))(?::[0-9]+)?")
+_FROM_A_PROXY = re.compile(r"via|.*forwarded.*|.*(?:real|client|connecting)-ip|x-envoy-.*")
 
 
 class Caller(NamedTuple):
@@ -52,9 +53,16 @@ class Access:
         self._callers = callers | self._shared
         self.is_open = self.is_open and not self._callers
 
-    def of_request(self, headers: Headers) -> Caller | None:
+    def of_request(self, headers: Headers, http_version: str) -> Caller | None:
         """Return who sent these headers, or None if they hold no token that is known."""
         if self.is_open:
+            # Unless it is told otherwise, nginx adds no header, but it does speak HTTP/1.0.
+            if http_version == "1.0" or any(map(_FROM_A_PROXY.fullmatch, headers)):
+                raise RefusalError(
+                    "forbidden_host",
+                    "a service with no token refuses what a proxy forwards, and HTTP/1.0; set "
+                    f"{TOKEN_VARIABLE}, or name tokens with `playbookc token`",
+                )
             # A web page can point its own name at loopback, but the Host header has that name.
             host = _HOST.fullmatch(headers.get("host", ""))
             if host is None or not is_loopback(host[1] or host[2]):

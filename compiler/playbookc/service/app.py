@@ -54,7 +54,7 @@ def create_app(
         openapi_extra={"security": []},
     )  # fmt: skip
     async def ready() -> Response:
-        """Say that the databases and the audit store answer."""
+        """Say that the databases answer, and that a decision can be stored."""
         await on_thread(readiness.check)
         return answer({"status": "ok"})
 

@@ -46,7 +46,7 @@ class Guard:
 
     def _identify(self, scope: Scope) -> None:
         headers = Headers(scope=scope)
-        caller = scope["caller"] = self._access.of_request(headers)
+        caller = scope["caller"] = self._access.of_request(headers, scope["http_version"])
         if scope["path"].split("/")[1:2] == ["review"]:  # these take a cookie and forms instead
             return
         if caller is None:

@@ -14,6 +14,7 @@ from playbook_runtime.errors import PlaybookError, closest, shorten, visible
 from playbook_runtime.recursion import room_to_recurse
 from playbookc.project.services import Flags, Services
 from playbookc.project.settings import Settings, SettingsError, settings_file
+from playbookc.project.tokens import TokenSettings, sound_tokens
 from playbookc.project.workspace import find_files, load_playbook
 
 _ENDINGS = (*PLAYBOOK_ENDINGS, ".bundle.json")
@@ -40,10 +41,11 @@ class Load(NamedTuple):
     """What was read from disk. `served` is None after a `problem`, and so may `settings` be."""
 
     settings: Settings | None
+    tokens: Mapping[str, TokenSettings]  # which apply whatever else failed
     served: Served | None
     candidates: list[Bundle]
     problem: str = ""
-    had_tokens: bool = False  # earlier, so that a service which has lost them all stays shut
+    had_tokens: bool = False  # removing the last token must not open the service to everyone
 
 
 @room_to_recurse()
@@ -55,7 +57,11 @@ def load_again(options: Options, warn: Callable[[str], None]) -> Load:
         settings = services.settings
         served = compile_live(options, services, warn)
     except Exception as error:
-        return Load(settings, None, [], describe_fault(error))
+        tokens = settings.tokens if settings else sound_tokens(settings_file(options.paths[0]))
+        if settings is None:
+            names = listed(tokens) if tokens else "none"
+            warn(f"the settings have a fault; of their tokens, these still work: {names}")
+        return Load(settings, tokens, None, [], describe_fault(error))
     try:
         candidates = compile_candidates(options, services, served)
     except Exception as error:  # a candidate must not hold up a live change
@@ -64,7 +70,8 @@ def load_again(options: Options, warn: Callable[[str], None]) -> Load:
     live = {bundle.digest for bundle in served.bundles}
     for promoted in (each for each in candidates if each.digest in live):
         warn(f"the candidate for `{promoted.plan.id}` is live now, so it is not in shadow")
-    return Load(settings, served, [each for each in candidates if each.digest not in live])
+    in_shadow = [each for each in candidates if each.digest not in live]
+    return Load(settings, settings.tokens, served, in_shadow)
 
 
 def describe_fault(error: Exception) -> str:

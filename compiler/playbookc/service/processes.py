@@ -79,16 +79,11 @@ class Workers:
             with suppress(OSError):  # it has just died
                 pipe.send(load)
         # A later worker must start as the others now are: with new tokens, whatever else failed.
-        if load.settings and last.settings:
+        if load.served and load.settings and last.settings:
             kept = {"audit": last.settings.audit}
-            if load.served:
-                self._load = load._replace(settings=load.settings.model_copy(update=kept))
-            else:
-                tokens = {"tokens": load.settings.tokens}
-                self._load = last._replace(settings=last.settings.model_copy(update=tokens))
-            self._load = self._load._replace(
-                had_tokens=last.had_tokens or bool(last.settings.tokens)
-            )
+            self._load = load._replace(settings=load.settings.model_copy(update=kept))
+        had_tokens = last.had_tokens or bool(last.tokens)
+        self._load = self._load._replace(tokens=load.tokens, had_tokens=had_tokens)
 
     def _start(self, is_first: bool) -> None:
         ours, theirs = multiprocessing.Pipe()

@@ -1,4 +1,4 @@
-"""Asks each database that the playbooks use, and the audit store, whether it answers."""
+"""Asks whether each database of the playbooks answers, and whether a decision can be stored."""
 
 import logging
 import math
@@ -9,13 +9,15 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import partial
 
-from playbook_runtime import AuditStore, Bundle, EvidenceError, EvidenceStore, workers
+from playbook_runtime import Bundle, EvidenceError, EvidenceStore, workers
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.queues import Failure
 from playbook_runtime.plan import Query, Sql
 from playbook_runtime.run.fetching import Fetcher
 from playbookc.service.answers import RefusalError
 
 _SECONDS = 3
+_AUDIT = "the audit store"
 _log = logging.getLogger(__name__)
 
 
@@ -23,7 +25,7 @@ class Readiness:
     """Anyone may ask, so those who ask at once share one question to each database."""
 
     def __init__(
-        self, bundles: Iterable[Bundle], evidence: EvidenceStore, audit: AuditStore | None
+        self, bundles: Iterable[Bundle], evidence: EvidenceStore, audit: SqlAudit | None
     ) -> None:
         sources = {q.source for bundle in bundles for q in bundle.plan.queries if q.sql is not None}
         self._checks: dict[str, Callable[[], object]] = {
@@ -31,7 +33,7 @@ class Readiness:
             for source in sorted(sources, key=str)
         }
         if audit is not None:
-            self._checks["the audit store"] = lambda: audit.find("ready")
+            self._checks[_AUDIT] = audit.rehearse
         self._running: dict[str, Future[object]] = {}
         self._lock = threading.Lock()
         self._down: set[str] = set()
@@ -55,7 +57,10 @@ class Readiness:
             _log.warning("not ready: %s: %s", name, causes[name])
         self._down = set(causes)
         if causes:
-            raise RefusalError("not_ready", f"no answer from {' or '.join(causes)}")
+            said = (
+                f"cannot write to {x}" if x == _AUDIT else f"no answer from {x}" for x in causes
+            )
+            raise RefusalError("not_ready", "; ".join(said))
 
 
 def _ask(evidence: EvidenceStore, source: str | None) -> None:

@@ -45,10 +45,10 @@ class _Loaded:
 class Service(ExitStack):
     """The audit store, the tokens and the counts last for as long as this does."""
 
-    def __init__(self, options: Options, services: Services, token: str | None) -> None:
+    def __init__(self, options: Options, services: Services, access: Access) -> None:
         super().__init__()
         self._options, self._first = options, services
-        self.access = Access(token, services.settings.tokens)
+        self.access = access
         self.metrics = Metrics()
         self.log = self.enter_context(closing(Log(self.metrics.lost_line)))
         self._audit: SqlAudit | None = None
@@ -67,9 +67,8 @@ class Service(ExitStack):
     @room_to_recurse()
     def reload(self, load: Load) -> None:
         """Serve what was read again. After any fault, the old playbooks go on serving."""
-        old, (settings, served, candidates, problem, _) = self._loaded[-1], load
-        if settings is not None:  # even so, as a broken playbook must not keep a token in use
-            self.access.replace(settings.tokens)
+        old, (settings, tokens, served, candidates, problem, _) = self._loaded[-1], load
+        self.access.replace(tokens)  # even so, as no fault may keep a withdrawn token in use
         if served is not None:
             services = Services(self._options.paths[0], self._options.flags, settings)
             if services.audit_location != self._first.audit_location:

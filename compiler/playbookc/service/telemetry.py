@@ -2,25 +2,45 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import TracerProvider
+
+_PROTOCOLS = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 trace_id: ContextVar[str | None] = ContextVar("playbook_trace_id", default=None)
 
 
-def start_tracing(warn: Callable[[str], None]) -> bool:
-    """Set up the SDK from the standard variables, and say whether spans will be sent."""
-    exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower()
-    is_off = exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
-    if is_off or not (exporter or any(map(os.environ.get, _ENDPOINTS))):
-        return False
+@contextmanager
+def sending_spans(warn: Callable[[str], None]) -> Iterator[bool]:
+    """Set up the SDK from the standard variables, and yield whether spans will be sent."""
+    provider = _provider(warn)
+    try:
+        yield provider is not None
+    finally:
+        if provider is not None:  # a forked worker ends without running the SDK's own exit hook
+            provider.force_flush()
+
+
+def _provider(warn: Callable[[str], None]) -> "TracerProvider | None":
+    # The specification takes an empty variable for an unset one, but the SDK does not always.
+    for name, value in list(os.environ.items()):
+        if name.startswith("OTEL_") and not value.strip():
+            del os.environ[name]
+    exporters = {each.strip() for each in _choice("OTEL_TRACES_EXPORTER").split(",")} - {""}
+    if not exporters and any(map(os.environ.get, _ENDPOINTS)):
+        exporters = {"otlp"}
+    if not exporters or "none" in exporters or _choice("OTEL_SDK_DISABLED") == "true":
+        return None
     try:
         from opentelemetry import trace
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -29,21 +49,26 @@ def start_tracing(warn: Callable[[str], None]) -> bool:
         from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
     except ImportError:
         warn('spans are not sent without the `otel` extra; in a clone, run `pip install ".[otel]"`')
-        return False
-    if isinstance(trace.get_tracer_provider(), TracerProvider):  # by `opentelemetry-instrument`
-        return True
-    protocol = os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
-    if exporter not in ("", "otlp", "console") or protocol != "http/protobuf":
+        return None
+    if isinstance(provider := trace.get_tracer_provider(), TracerProvider):
+        return provider  # set up by `opentelemetry-instrument`
+    protocol = _choice(_PROTOCOLS[0]) or _choice(_PROTOCOLS[1]) or "http/protobuf"
+    if exporters - {"otlp", "console"} or ("otlp" in exporters and protocol != "http/protobuf"):
         warn("spans are not sent: the exporter should be `otlp` over http/protobuf, or `console`")
-        return False
+        return None
     resource = Resource.create()
     if str(resource.attributes["service.name"]).startswith("unknown_service"):
         resource = Resource.create({"service.name": "playbookc"})
     provider = TracerProvider(resource=resource)
-    sender = ConsoleSpanExporter() if exporter == "console" else OTLPSpanExporter()
-    provider.add_span_processor(BatchSpanProcessor(sender))
+    for name in exporters:
+        sender = ConsoleSpanExporter() if name == "console" else OTLPSpanExporter()
+        provider.add_span_processor(BatchSpanProcessor(sender))
     trace.set_tracer_provider(provider)
-    return True
+    return provider
+
+
+def _choice(variable: str) -> str:
+    return os.environ.get(variable, "").strip().lower()
 
 
 class Tracing:

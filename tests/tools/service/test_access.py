@@ -2,6 +2,8 @@
 
 import json
 import re
+import signal
+import socket
 
 import pytest
 
@@ -86,6 +88,45 @@ def test_a_withdrawn_token_stops_at_once_and_the_door_stays_shut(start, tmp_path
     edit(folder / "known_hash_match.playbook.yaml", "labels:", "lables:")
     assert "not reloaded" in server.reload()
     assert [server.get("/v1/playbooks", headers=x).status_code for x in (token, {})] == [401, 401]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_no_fault_in_the_settings_keeps_a_withdrawn_token(start, tmp_path, workers):
+    folder = copy_playbooks(tmp_path)
+    settings, tokens, entries = folder / "playbookc.toml", {}, {}
+    plain = settings.read_text()
+    for name in ("ana", "bo", "cy", "di", "ed"):
+        made = as_json("token", name, "--scope=read")
+        tokens[name], entries[name] = {"Authorization": f"Bearer {made['token']}"}, made["toml"]
+    settings.write_text(plain + "".join(entries.values()))
+    server = start(f"--workers={workers}", path=folder)
+    faults = {"ed": '[tokens.new]\nsha256 = "x"\nscope = []\n', "di": '[tokens.new\nsha256 = "\n'}
+    for done, (withdrawn, fault) in enumerate(faults.items(), 1):
+        entries[withdrawn] = re.sub("(?m)^", "# ", entries[withdrawn]) + "\n"
+        entries["cy"] = entries["cy"].replace('"read"', '"metrics"')
+        settings.write_text(plain + fault + "".join(entries.values()))
+        server.process.send_signal(signal.SIGHUP)
+        server.logged("not reloaded", done * workers)
+        found = {x: server.get("/v1/playbooks", headers=tokens[x]).status_code for x in tokens}
+        di = 200 if withdrawn == "ed" else 401
+        assert found == {"ana": 200, "bo": 200, "cy": 403, "di": di, "ed": 401}
+
+
+def test_with_no_token_a_proxy_is_refused(start):
+    server, guarded = start(), start(token="s3cret")
+    assert "there is no token" in server.log.read_text()
+    assert "there is no token" not in guarded.log.read_text()
+    for name in ("Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-IP", "Via"):
+        for path in ("/v1/playbooks", "/review", "/metrics"):
+            refused = server.get(path, headers={name: "x"})
+            assert refused.status_code == 403 and "PLAYBOOKC_TOKEN" in refused.text
+        assert server.get("/ready", headers={name: "x"}).status_code == 200
+        headers = {name: "x", "Authorization": "Bearer s3cret"}
+        assert guarded.get("/v1/playbooks", headers=headers).status_code == 200
+    for version, status in ((b"1.0", b"403"), (b"1.1", b"200")):
+        with socket.create_connection(("127.0.0.1", server.base_url.port)) as raw:
+            raw.sendall(b"GET /v1/playbooks HTTP/%s\r\nHost: 127.0.0.1\r\n\r\n" % version)
+            assert raw.recv(100).split()[1] == status
 
 
 @pytest.mark.parametrize(

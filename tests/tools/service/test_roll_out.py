@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from commands import NOW, ROOT, as_json, copy_playbooks, edit, eventually
+from playbook_runtime import open_audit
 from projects import rules, write_project
 
 HASHES = "known_hash_match.playbook.yaml"
@@ -145,7 +146,49 @@ def test_ready_follows_the_database_and_the_audit_store(start, tmp_path, postgre
     assert (server.get("/ready").status_code, server.get("/health").status_code) == (503, 200)
 
 
-def test_the_log_and_the_spans_follow_the_caller_and_hold_no_evidence(start, tmp_path):
+def test_ready_fails_while_the_role_cannot_insert(start, postgres_server):
+    import psycopg
+
+    owner = postgres_server.create_database()
+    open_audit(owner).close()
+    with psycopg.connect(owner, autocommit=True) as database:
+        database.execute("CREATE ROLE ready_writer LOGIN PASSWORD 'p'")
+        database.execute("GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO ready_writer")
+        server = start("--audit", re.sub("//[^@]*@", "//ready_writer:p@", owner))
+        assert server.get("/ready").status_code == 200
+        database.execute("REVOKE INSERT ON playbook_audit_records FROM ready_writer")
+        assert server.get("/ready").json()["error"]["message"] == "cannot write to the audit store"
+        database.execute("GRANT INSERT ON playbook_audit_records TO ready_writer")
+        assert (server.get("/ready").status_code, server.run().status_code) == (200, 200)
+    assert as_json("audit", "verify", "--audit", owner)["records"] == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits another process")
+def test_ready_fails_while_the_disk_is_full(start, tmp_path):
+    import resource
+
+    server = start("--audit", audit := tmp_path / "audit.db")
+    assert server.run().status_code == 200
+    usual = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    full = audit.with_name("audit.db-wal").stat().st_size
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (full, usual[1]))
+    assert (server.get("/ready").status_code, server.run().status_code) == (503, 503)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
+    assert (server.get("/ready").status_code, server.run().status_code) == (200, 200)
+    assert as_json("audit", "verify", "--audit", audit)["records"] == 2
+
+
+@pytest.mark.parametrize(
+    ("workers", "variables"),
+    [
+        (1, {}),
+        (2, {"PROTOCOL": "", "TRACES_PROTOCOL": " ", "TIMEOUT": "", "COMPRESSION": ""}),
+        (1, {"PROTOCOL": "grpc", "TRACES_PROTOCOL": "http/protobuf"}),
+    ],
+)
+def test_the_log_and_the_spans_follow_the_caller_and_hold_no_evidence(
+    start, tmp_path, workers, variables
+):
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     received = []
@@ -160,9 +203,11 @@ def test_the_log_and_the_spans_follow_the_caller_and_hold_no_evidence(start, tmp
         threading.Thread(target=collector.serve_forever, daemon=True).start()
         env = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
+            "OTEL_BSP_SCHEDULE_DELAY": "600000",  # so that they are sent only at the end
             "NO_PROXY": "*",
         }
-        server = start("--audit", tmp_path / "audit.db", env=env)
+        env |= {f"OTEL_EXPORTER_OTLP_{name}": value for name, value in variables.items()}
+        server = start("--audit", tmp_path / "audit.db", f"--workers={workers}", env=env)
         server.headers["traceparent"] = f"00-{trace}-{parent}-01"
         server.run(session_id="s1")
         server.get("/v1/sessions?input=upload_id=up_critical")

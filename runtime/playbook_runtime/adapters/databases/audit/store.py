@@ -31,6 +31,7 @@ _PAGE = 100
 # Records are indexed in batches, which touch far fewer pages than one at a time would. A search
 # reads the few that are left over.
 _INDEX_LAG, _INDEX_BATCH = 128, 512
+_REHEARSAL = "\trehearsal"  # no session or bundle has this name
 _NO_SIDE_TABLES = (
     "this role cannot use its index; have the owner of its tables run `playbookc audit index`, "
     "and grant SELECT and INSERT on every `playbook_audit_*` table"
@@ -130,6 +131,17 @@ class SqlAudit(Pool):
         if not self._writable:
             raise self._error("write to", "it was opened only for reading")
         return self._call("write to", transaction, writing=True)
+
+    def rehearse(self) -> None:
+        """Store a record and take it back, so as to raise AuditError if `append` would."""
+        self._call("write to", self._rehearse, writing=True)
+
+    def _rehearse(self, connection: Connection, body: str = "{}") -> None:
+        connection.execute(self._begin)
+        connection.execute(f"INSERT INTO {BUNDLES} VALUES (?, ?)", (_REHEARSAL, "{}"))
+        head = chain.head_of(connection)
+        chain.insert(connection, AuditRecord.after(head, _REHEARSAL, _REHEARSAL, body))
+        connection.execute("ROLLBACK")
 
     @abstractmethod
     def has_side_tables(self, connection: Connection, writing: bool = False) -> bool:

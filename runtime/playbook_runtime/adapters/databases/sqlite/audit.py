@@ -27,6 +27,7 @@ from playbook_runtime.adapters.databases.sqlite.uris import uri_of
 
 _APPLICATION_ID = int.from_bytes(b"PBKA")
 _SMALLEST_DATABASE = 512
+_ROOM_TO_WRITE = 256 * 1024  # bytes; more than a usual session and a batch of the index take
 _REFUSE = "BEGIN SELECT RAISE(ABORT, 'the audit trail is insert-only'); END"
 _SIDE_SCHEMA = side_schema("WITHOUT ROWID")
 _SCHEMA = [
@@ -116,6 +117,15 @@ class SqliteAudit(SqlAudit):
         # Only a rewrite finds the copies that were left behind whenever a page was split.
         self._call("scrub", lambda connection: connection.execute("VACUUM").close(), writing=True)
         self._call("scrub", empty_the_log, writing=True)
+
+    def _rehearse(self, connection: Connection, body: str = " " * _ROOM_TO_WRITE) -> None:
+        # With so small a cache the record goes to disk before any commit, so a full disk shows.
+        [(usual,)] = connection.execute("PRAGMA cache_size").fetchall()
+        connection.execute("PRAGMA cache_size = 1")
+        try:
+            super()._rehearse(connection, body)
+        finally:
+            connection.execute(f"PRAGMA cache_size = {usual}")
 
     def _before_fork(self) -> None:
         # SQLite records a file's locks once for the whole process. A child would inherit that
