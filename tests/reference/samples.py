@@ -6,6 +6,7 @@ from itertools import product
 WORDS = [
     "spam", "SPAM", "café", "cafe", "free cash", "Free  Cash", "strasse", "спам", "买", "パ", "#ad",
     "c++", "a.b", "isim", "σας", "한", "🙂", "قمار", "کازینو", "שלום",
+    "it's", "it’s",
 ]  # fmt: skip
 _IN_PROSE = [
     *WORDS, "Ｓｐａｍ", "sp\u200bam", "sp\u00adam", "𝐬𝐩𝐚𝐦", "spàm", "cafe\u0301", "CAFÉ", "Straße",
@@ -50,9 +51,10 @@ _HOSTS = [
 _URLS = [
     "https://{}", "HTTP://{}/a?b=evil.example", "https://{}:8443/", "https://{}./x",
     "https://bank.example@{}/", "https://me:pw@{}", "https://{}#@evil.example",
-    "https://{}\\@evil.example", "ftp://{}/", "www.{}", "{}/path",
+    "https://{}\\@evil.example", "ftp://{}/", "www.{}", "{}/path", "{}",
+    "https://bank.example(@{}",
 ]  # fmt: skip
-_NO_LINKS = ["{}", "me@{}", "first.last@{}"]
+_NO_LINKS = ["me@{}", "first.last@{}"]
 
 RANGES = [
     "10.0.0.0/8", "10.1.0.0/16", "10.1.2.3", "192.0.2.0/25", "192.0.2.128/25", "0.0.0.0/0",
@@ -88,11 +90,12 @@ def _disguised(word):
 
 def _message():
     links = [_pick(_URLS + _NO_LINKS).format(_pick(_HOSTS)) for _ in range(_pick((0, 1, 1, 2)))]
+    links += _pick([[], [], [], ["Node.js/React"], [r"evil\.example/a"]])
     return " ".join(_pick(["{}", "see {}", "({})", "{}, ok", "at {}."]).format(x) for x in links)
 
 
 PROSE = [_pick(_EDGES) + word + _pick(_EDGES) for word in _IN_PROSE * 8]
 DISGUISES = [_disguised(word) for word in PLAIN_WORDS * 100]
 URLS = [form.format(host) for form, host in product(_URLS + _NO_LINKS, _HOSTS)]
-URLS += ["", "hello", "two words", "https://", "/a/b"] * 4
+URLS += ["", "hello", "two words", "https://", "/a/b", "bank.example/x@evil.example"] * 4
 MESSAGES = [_message() for _ in range(500)]

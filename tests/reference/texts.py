@@ -57,7 +57,8 @@ def _whole_finds(pattern, text, entry):
 
 
 def has_word(text, entries):
-    return any(_whole_finds(re.escape(x), fold(text), x) for x in map(fold, _each(entries)))
+    text, *words = (fold(each).replace("’", "'") for each in (text, *_each(entries)))
+    return any(_whole_finds(re.escape(word), text, word) for word in words)
 
 
 @cache
@@ -103,7 +104,7 @@ def similarity(a, b):
 def domain(text):
     # A browser reads a backslash as a slash.
     url = text.replace("\\", "/")
-    host = urlsplit(url if re.match(_SCHEME, url, re.I) else "//" + url).hostname
+    host = urlsplit(url if re.match(_SCHEME, url, re.I) else "//" + url.split("@")[-1]).hostname
     host = (host or "").removesuffix(".")
     return host.encode("idna").decode() if re.fullmatch(_HOST, host) else None
 
@@ -113,17 +114,25 @@ def in_domain(text, entries):
     return bool(host) and any(f".{host}".endswith(f".{domain(each)}") for each in _each(entries))
 
 
-def _links(text):
-    words = [word.strip("(),.") for word in text.split()]
-    return [word for word in words if re.match(rf"{_SCHEME}|www\.|{_HOST}/", word, re.I)]
+def _words(text):
+    """Knows only links that have space around them, and Markdown's escaped dot."""
+    return [word.strip("(),.").replace("\\.", ".") for word in text.split()]
+
+
+def _is_link(word):
+    if re.match(rf"{_SCHEME}|www\.", word, re.I):
+        return True
+    # Of the samples' endings, only `example` is a top-level domain.
+    return "@" not in word and word.split("/")[0].lower().endswith(".example")
 
 
 def links_to(text, entries):
-    return any(in_domain(link, entries) for link in _links(text))
+    passed_on = [each for word in _words(text) for each in word.split("=")[1:]]
+    return any(in_domain(word, entries) for word in _words(text) + passed_on)
 
 
 def links_outside(text, entries):
-    return any(not in_domain(link, entries) for link in _links(text))
+    return any(_is_link(word) and not in_domain(word, entries) for word in _words(text))
 
 
 def in_network(text, entries):

@@ -2,10 +2,14 @@
 
 # ruff: noqa: E501  (a table of disguised texts)
 
+import random
+import unicodedata
+
 import pytest
 
-from playbook_runtime.text.hosts import linked_hosts
-from playbook_runtime.text.lookalikes import Disguises
+from playbook_runtime.expressions.builtins import function
+from playbook_runtime.text.folding import normalize
+from playbook_runtime.text.links import links_in
 from projects import compile_project, rules
 
 WORDS = "['ass', 'casino', 'gift card', 'c++', '赌场', 'scam', 'kill']"
@@ -30,7 +34,7 @@ CASES = {
     ),
     f"links_to(logins.ip, {SITE})": (
         ["Good news:https://bank.example", "-www.bank.example", "__bank.example/x__", "https://a.test/a、https://bank.example", "https://a.test/a。https://bank.example", "https://bank.example™", "https://bank.example🔥now", "(https://bank.example)(bob@a.test)", "https://ⓑank．example", "看https://bank。example吧"],
-        ["bank.example", "not-bank.example/x", "https://bank.example@a.test", "https://bank.example.a.test"],
+        ["not-bank.example/x", "https://bank.example@a.test", "https://bank.example.a.test"],
     ),
     "links_outside(logins.ip, [input.account_id])": (["https://a.test"], ["https://bank.example"]),
     f"in_network(logins.ip, {RANGES})": (
@@ -49,10 +53,64 @@ def test_hits_and_misses(tmp_path, condition):
 
 
 @pytest.mark.parametrize("blank", "\ufe0f\ufe00\U000e0100\u180b\u17b4\u3164\u115f")
-def test_a_character_that_draws_nothing_is_a_disguise(blank):
-    assert Disguises(["casino"]).find(f"a ca{blank}sino") == "casino"
+def test_a_character_that_draws_nothing_is_folded_away(blank):
+    assert function("fold")(f"a ca{blank}sino") == "a casino"
 
 
 @pytest.mark.parametrize("host", ["11번가.com", "www.楽天24.jp"])
 def test_a_linked_host_may_mix_scripts(host):
-    assert list(linked_hosts(f"看https://{host}/x")) == [host.encode("idna").decode()]
+    assert list(links_in(f"看https://{host}/x").hosts) == [host.encode("idna").decode()]
+
+
+# For a function and an entry: the texts on which it holds, and some on which it does not.
+AS_READ = {
+    ("has_word", "قمار"): (["هذا قِمَار", "قمـــار", "ﻗﻤﺎﺭ"], ["القمار", "قمر"]),
+    ("has_word", "سأل"): (["سَأَلَ"], ["سال"]),
+    ("has_word", "کازینو"): (["يك كازينو", "کازينو"], ["كازينوها"]),
+    ("has_word", "שלום"): (["שָׁלוֹם", "בית־שלום"], ["השלום"]),
+    ("has_word", "कम"): (["कम है"], ["कमी", "काम"]),
+    ("has_word", "❤️"): (["i❤u", "❤️❤️", "1❤︎"], ["♡"]),
+    ("has_word", "don't"): (["don’t", "DON'T"], ["dont"]),
+    ("has_lookalike", "don’t"): (["d0n't", "d0n’t"], ["dont"]),
+    ("has_word", "#ad"): (["nice#ad", "#ad_1"], ["#ads"]),
+    ("has_lookalike", "free money"): (
+        ["ꜰʀᴇᴇ ᴍᴏɴᴇʏ", "ғʀᴇᴇ ᴍᴏɴᴇʏ", "🅵🆁🅴🅴 🅼🅾️🅽🅴🆈", "🅕🅡🅔🅔 🅜🅞🅝🅔🅨", "⒡⒭⒠⒠ ⒨⒪⒩⒠⒴", "ƒɍɇɇ møneɏ", "f҉r҉e҉e҉ money", "free **money**", "get_free_money", "f r e e money", "f.r.e.e.m.o.n.e.y"],
+        ["free. Money", "c a r e f r e e money", "fr ee money", "free mo ney"],
+    ),
+    ("has_lookalike", "poker"): (
+        ["po||ker", "po**ker**", "p~~ok~~er", "po`ker`", "__po__ker", "po_ker_", "_po_ker", "p o k er", "po.k.e.r", "🇵 🇴 🇰 🇪 🇷", "p0ker🅰"],
+        ["po ker", "p o ker", "po_ker", "my_po_ker_x", "po|ker", "s p o k er", "po**kers"],
+    ),
+    ("has_lookalike", "ass"): (["🅰🆂🆂", "ⓐ$$"], ["🅲🅻🅰🆂🆂", "ⓒⓛⓐⓢⓢ", "🅲 🅻 🅰 🆂 🆂", "a**s", "4*5*5", "as s", "as sss"]),
+    ("has_lookalike", "tits"): (["t i ts"], ["don't it's"]),
+    ("has_lookalike", "bs"): (["🅱🆂"], ["🇧🇸"]),
+    ("links_to", "prizes.com"): (
+        ["at prizes.com today", "//prizes.com", "(PRIZES.COM).", "a.prizes.com", "prizes\\.com\\/x", "kim@prizes.com", "prizes.com.Thanks", "https://prizes.com-wow", "看prizes.com吧", "ｐｒｉｚｅｓ．ｃｏｍ", "pri\u200bzes.com", "https://a.test/?u=https%3A%2F%2Fprizes.com", "https://prizes.com或联系kim@a.test", "https://prizes.com\\.a.test", "[x](https://prizes.com)@kim"],
+        ["bigprizes.com", "no-prizes.com", "prizes.community", "prizes.com.au", "prizes.com-x.test", "prizes.com@a.test", "https://prizes.com(@a.test", "https://prizes.com가.a.test", "https://a.test/prizes.com", "prizes. com"],
+    ),
+    ("links_to", "xn--i-7iq.example"): (["http://i❤.example/a", "at i❤️.example", "www.i❤.example"], ["hi❤.example"]),
+    ("links_to", "例子.中国"): (["请访问例子.中国吧", "xn--fsqu00a.xn--fiqs8s"], ["例.中国"]),
+    ("links_to", "zip"): (["get.zip", "http://a.zip"], ["zip it", "a .zip file", "a.zipper"]),
+    ("links_outside", "bank.example"): (
+        ["a.shop/x", "a.test:80/x", "//a.shop", "a.com", "A.Com.", "at a.ru.", "a.co.uk", "i❤.ws/x", "11번가.com/x", "203.0.113.9/x", "bank.example@a.test/x", "bank.example가.a.test/x", "www.bank.example(@a.test", "https://bank.example,a.test/x", "https://bank.example.a.™", "https://bank.example가.xn--a.a.test", "[x](https://bank.example\\@a.test)", "https://bank.example" + "\u1100\u1161\u11a8" * 90 + ".a.test", "http://" + "0" * 2000 + "177.1"],
+        ["Node.js/React", "yes.and/or", "notes.md", "setup.py", "ok.so", "thing.You", "J.Lo", "user.name", "v1.2.3.4", "first.co+x@a.com", "https://bank\\.example/x", "🔥bank.example/x🔥", "https://bank.example...wow.", "https://bank.example。好的", '<a href="https://bank.example">@kim</a>', "[https://bank.example](https://bank.example)"],
+    ),
+    ("in_domain", "burner.example"): (
+        ["a.example/x@burner.example", "a.example?@burner.example", "a.example#x@burner.example", "//a.example/@burner.example", "burner.example/@kim", "mailto:k@burner.example?cc=k@a.example"],
+        ["burner.example/x@a.example", "https://a.example/x@burner.example", "http://\ud800.burner.example"],
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "entry"), AS_READ)
+def test_words_and_links_are_read_as_a_reader_sees_them(name, entry):
+    hits, misses = AS_READ[name, entry]
+    assert [text for text in hits + misses if function(name)(text, entry)] == hits
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFKD"])
+def test_a_pile_of_marks_is_normalized_as_python_does(form):
+    rng = random.Random(1)
+    for _ in range(20):
+        text = "".join(rng.choices("\u0301\u0316\u0f73\u1dc2\uff9e™e", [20] * 6 + [1], k=600))
+        assert normalize(form, text) == unicodedata.normalize(form, text)

@@ -1,5 +1,6 @@
 """Letters that a text cannot hold once its case has been changed."""
 
+import unicodedata
 from typing import cast
 
 from playbook_compiler.lints.uses import Finding, Literal, Recase, Use, as_host, folded
@@ -37,7 +38,15 @@ def other_case(use: Use, literal: Literal) -> Finding | None:
         for _, start, end in lost:
             letters[start:end] = map(recase, text[start:end])
         # A class of capitals asks about letter case, which no change to the pattern brings back.
-        mended = "".join(letters) if all(end - start == 1 for _, start, end in lost) else None
+        # Nor can a character just go, since a `?` after it would pass to the one before.
+        is_simple = all(end - start == 1 and recase(text[start]) for _, start, end in lost)
+        mended = "".join(letters) if is_simple else None
+    if recase is folded and (unseen := next(filter(_is_folded_unseen, text), None)):
+        name = f"U+{ord(unseen):04X} ({unicodedata.name(unseen, 'invisible').lower()})"
+        message = f"{shorten(use.subject)} never has {name}, but {shorten(text)} asks for it"
+        if mended is None:
+            return Finding("letter-case", message, "write the pattern for the folded text")
+        return Finding("letter-case", message, f"write {shorten(mended)}", literal.becomes(mended))
     missing = _NEVER_HAS.get(recase, "small letters")
     message = f"{shorten(use.subject)} never has {missing}, but {shorten(text)} asks for some"
     if mended is None:
@@ -70,6 +79,12 @@ def dotless_i(use: Use, literal: Literal) -> Finding | None:
     if mended == text:
         return None
     return Finding("letter-case", message, f"write `{either}`", literal.becomes(mended))
+
+
+def _is_folded_unseen(character: str) -> bool:
+    """Say whether `fold` drops it, or swaps it for a twin, so that an author sees no difference."""
+    is_caseless = unicodedata.category(character) in ("Cf", "Lm", "Lo", "Mn")
+    return is_caseless and folded(character) != character
 
 
 def _is_lost(part: Characters, recase: Recase) -> bool:

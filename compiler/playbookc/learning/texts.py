@@ -99,4 +99,5 @@ def _pieces(text: str) -> set[str]:
 def _parts(run: str) -> set[str]:
     """Return the words of a run, and pairs of them, as in a script that does not set them apart."""
     edges = [0, *(at for at in range(1, len(run)) if not joins(run[at - 1], run[at])), len(run)]
-    return {run[a:b] for gap in (1, 2) for a, b in zip(edges, edges[gap:], strict=False)}
+    parts = {run[a:b] for gap in (1, 2) for a, b in zip(edges, edges[gap:], strict=False)}
+    return {part for part in parts if "’" not in part}  # `has_word` would find `'` for it too

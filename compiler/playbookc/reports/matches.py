@@ -141,8 +141,12 @@ def _spans(kind: str, text: str, entry: str) -> Iterator[Span]:
         start = 0 if kind == "starts_with" else len(text) - len(entry)
         found = [(start, start + len(entry))]
     else:
-        around = _WHOLE_NAME if kind in _OF_NAMES else "{}"
-        found = [each.span() for each in re.finditer(around.format(re.escape(entry)), text)]
+        pattern = re.escape(entry)
+        if kind in _OF_NAMES:
+            pattern = _WHOLE_NAME.format(pattern.replace(r"\.", r"\\?\."))  # Markdown's `\.` too
+        elif kind in _OF_WORDS:
+            pattern = re.sub("['’]", "['’]", pattern)
+        found = [each.span() for each in re.finditer(pattern, text)]
     for start, end in found:
         if start < end and (kind not in _OF_WORDS or stands_alone(text, start, end - 1)):
             yield start, end

@@ -79,7 +79,9 @@ def _as_test(node: Expr) -> TextTest | None:
         return None
     text, forms = node.args[0], tuple[str, ...]()
     if node.op == "has_word":
-        entries, forms = {*map(builtin("fold").apply, entries)} - {""}, ("fold",)
+        from playbook_runtime.text.folding import spellings_of_word
+
+        entries, forms = {word for each in entries for word in spellings_of_word(each)}, ("fold",)
     while text.op in _FORMS:
         text, forms = text.args[0], (text.op, *forms)
     if text.type != "string" or "" in entries:

@@ -40,6 +40,12 @@ def fold(text: str) -> str:
     return _fold_lately(text) if len(text) <= _LONGEST_KEPT else _fold(text)
 
 
+def spellings_of_word(entry: str) -> set[str]:
+    """Return what a listed word is in folded text. Keyboards differ in their apostrophe."""
+    word = fold(entry)
+    return {word, word.replace("’", "'"), word.replace("'", "’")} - {""}
+
+
 def without_invisibles(text: str) -> str:
     """Drop what draws nothing, such as a zero-width space, a soft hyphen or a Hangul filler."""
     return text if text.isascii() else _INVISIBLES.sub("", text)

@@ -177,6 +177,8 @@ def _readings(character: str) -> frozenset[str]:
 @lru_cache(maxsize=8192)
 def _usual(letter: str) -> str:
     """Return the one letter that stands for all those that look like this small one."""
+    if letter in _APOSTROPHES:
+        return "'"
     if letter.isascii():
         return letter
     return min(twin for twin in {letter, *_twins(letter)} if twin == letter or twin.islower())

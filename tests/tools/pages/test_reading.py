@@ -99,6 +99,8 @@ def test_definitions_open_out_and_the_words_are_marked(visit):
         ("lower(logins.ip) ends_with 'ab'", "AB İ AB", "AB"),
         ("links_outside(logins.ip, 'a.com')", "http://a.com/a http://A.co/x", "A.co"),
         ("links_to(logins.ip, 'bit.ly')", "http://rabbit.lyrics.example/ BIT.ly/x", "BIT.ly"),
+        ("links_to(logins.ip, 'bit.ly')", "rabbit.ly or Bit\\.ly", "Bit\\.ly"),
+        ("has_word(logins.ip, 'ass')", "class_ASS_1", "ASS"),
         ("in_domain(logins.ip, 'a.example')", "a.example@A.example", "A.example"),
         ("has_lookalike(logins.ip, 'ass')", "first class, you 4ss", None),
         ("sum(if(logins.ip contains 'scam', 1, 0)) >= 1", "a scam", "scam"),

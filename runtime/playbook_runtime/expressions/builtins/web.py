@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from playbook_runtime.expressions.builtins.prepared import Entries, prepared
+from playbook_runtime.expressions.builtins.prepared import Entries, automaton, prepared
 from playbook_runtime.expressions.builtins.record import (
     BY_A_RUN,
     REGISTERED,
@@ -13,10 +13,11 @@ from playbook_runtime.expressions.builtins.record import (
     Signature,
     usually,
 )
-from playbook_runtime.text.hosts import host_of, linked_hosts, standard_host
+from playbook_runtime.text.hosts import host_of, standard_host
+from playbook_runtime.text.links import is_named, links_in, spellings_of
 
 _MOST_LABELS = 128  # that a name in DNS can have
-_MAY_HOLD_A_LINK = "[^\t-\r -~\xa0\ufeff]|\ufeff[!-~]|/|[pPsS]:|[wW][wW][wW][.]"
+_MAY_HOLD_A_LINK = "[^\t-\r -~\xa0\ufeff]|[.:\ufeff][!-,/-~-]"
 
 
 def _as_domain(entry: str) -> str | None:
@@ -56,12 +57,25 @@ def _above(host: str | None, entries: Entries) -> str | None:
     return next((domains[name] for name in names if name in domains), None)
 
 
+@prepared
+def _names(entries: Collection[str]) -> Any:
+    hosts = [(host, each) for each in sorted(entries) if (host := _as_domain(each))]
+    return automaton([(x, (len(x), each)) for host, each in hosts for x in spellings_of(host)])
+
+
 def _linked(text: str, entries: Entries) -> str | None:
-    return next(filter(None, (_above(host, entries) for host in linked_hosts(text))), None)
+    hosts, prose = links_in(text)
+    for host in hosts:
+        if entry := _above(host, entries):
+            return entry
+    for last, (size, entry) in _names(entries)(prose):
+        if is_named(prose, last + 1 - size, last):
+            return str(entry)
+    return None
 
 
 def _outside(text: str, entries: Entries) -> str | None:
-    return next((host for host in linked_hosts(text) if not _above(host, entries)), None)
+    return next((host for host in links_in(text).hosts if not _above(host, entries)), None)
 
 
 BUILTINS = (
@@ -102,7 +116,8 @@ BUILTINS = (
         sql="FALSE",
         examples=(
             ("links_to('see www.a.example!', ['a.example'])", "true"),
-            ("links_to('a.example', ['a.example'])", "false"),
+            ("links_to('at a.example', ['a.example'])", "true"),
+            ("links_to('aa.example', ['a.example'])", "false"),
         ),
         unsure_text=_MAY_HOLD_A_LINK,
         entry=_linked,

@@ -13,7 +13,7 @@ from playbook_runtime.expressions.builtins.record import (
     usually,
 )
 from playbook_runtime.numbers import Exact
-from playbook_runtime.text.folding import fold, stands_alone
+from playbook_runtime.text.folding import fold, spellings_of_word, stands_alone
 
 _WORDS = TEXT._replace(
     takes_list=True, problem=lambda entry: None if fold(entry) else "has no visible character"
@@ -26,7 +26,7 @@ _FOLDED = "TRIM(REGEXP_REPLACE(TRANSLATE({}, '\t\n\r\xa0\ufeff', '    '), ' +', 
 @prepared
 def _words(entries: Collection[str]) -> Any:
     return automaton(
-        [(word, (len(word), each)) for each in sorted(entries) if (word := fold(each))]
+        [(word, (len(word), each)) for each in sorted(entries) for word in spellings_of_word(each)]
     )
 
 
