@@ -75,8 +75,8 @@ class Conversation:
         self.prompt_cut = reply.prompt_cut
         if reply.prompt_cut:
             self.problems.append(
-                f"its server read only {reply.input_tokens:,} tokens of a longer prompt; give the "
-                "model a larger context, or lower the setting `evidence_budget`"
+                f"its server seems to have read only {reply.input_tokens:,} tokens of the prompt; "
+                "give the model a larger context, or lower the setting `evidence_budget`"
             )
         if reply.fault is not None:
             reading = Reading(problem=reply.fault)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from playbook_runtime.adapters.models.adapter import Adapter
 from playbook_runtime.adapters.models.endpoint import find_endpoint
 from playbook_runtime.adapters.models.keys import AZURE_KEY, SERVER_KEY, KeyMask, read_key
-from playbook_runtime.adapters.models.prompt_size import fewest_tokens
+from playbook_runtime.adapters.models.prompt_size import was_cut
 from playbook_runtime.adapters.models.retries import pause_before_retry
 from playbook_runtime.adapters.models.transport import TIMED_OUT, NoResponse, Response, Transport
 from playbook_runtime.errors import ModelError
@@ -115,7 +115,8 @@ class HttpModel(Adapter):
             fault += f" of {limit:,}; raise the setting `max_tokens`, or lower `effort`"
         text = self._mask.hide(reply.text.encode(errors="replace").decode())  # lone surrogates
         # Some servers drop what their context cannot hold, and only their count shows it.
-        is_cut = 0 < reply.input_tokens < fewest_tokens(request)
+        is_own_server = not (self._endpoint.official or self._endpoint.is_at_azure)
+        is_cut = was_cut(request, reply.input_tokens, is_own_server)
         return reply._replace(text=text, fault=fault and self._mask.quote(fault), prompt_cut=is_cut)
 
     def close(self) -> None:

@@ -25,7 +25,9 @@ def is_cut(serve, provider, usage, text=PROSE):
     ("provider", "usage", "cut"),
     [
         ("openai", {"prompt_tokens": 5200}, False),
-        ("openai", {"prompt_tokens": 2048}, True),
+        ("openai", {"prompt_tokens": 3000}, True),
+        ("openai", {"prompt_tokens": 4090}, False),
+        ("openai", {"prompt_tokens": 4096}, True),  # just what a usual context holds
         ("openai", {"prompt_tokens": 2048, "prompt_tokens_details": {"cached_tokens": 2000}}, True),
         ("openai", {"prompt_tokens": 80, "prompt_tokens_details": {"cached_tokens": 5120}}, False),
         ("openai", {"prompt_tokens": 80, "cache_read_input_tokens": 5120}, False),
@@ -45,10 +47,11 @@ def test_the_count_includes_what_was_cached(serve, provider, usage, cut):
     [
         ("=" * 20_000, 320, False),
         ("a" + " " * 20_000, 160, False),
+        ("a1 b2 " * 1000, 2051, True),
         ("1," * 10_000, 5000, False),  # by a server that takes four bytes for a token
-        ("这个买家付款之后又要求退款" * 2000, 2048, True),
+        ("这个买家付款之后又要求退款" * 2000, 3000, True),
     ],
-    ids=["a line", "spaces", "an estimate", "chinese"],
+    ids=["a line", "spaces", "half a context", "an estimate", "chinese"],
 )
 def test_text_of_other_kinds(serve, text, tokens, cut):
     assert is_cut(serve, "openai", {"prompt_tokens": tokens}, text) is cut
