@@ -1,13 +1,14 @@
 """Resolves `never_store`, the columns that are kept out of the audit trail."""
 
+from playbook_compiler.catalog.origins import WHOLE_ROW, Origin, origins_of
 from playbook_compiler.checker.names import find_column, unknown_query
-from playbook_compiler.checker.scope import Scope
+from playbook_compiler.checker.scope import QueryInfo, Scope
 from playbook_compiler.documents.validation import Validated
 from playbook_compiler.playbook import Playbook
 
 
 def resolve_never_store(document: Validated[Playbook], scope: Scope) -> dict[str, set[str]]:
-    """Return the names of those columns, by query."""
+    """Return the names of those columns, and of all others that may carry them, by query."""
     found: dict[str, set[str]] = {}
     for index, text in enumerate(document.value.never_store):
         if not document.is_sound("never_store", index):
@@ -24,4 +25,27 @@ def resolve_never_store(document: Validated[Playbook], scope: Scope) -> dict[str
             unknown_query(scope, query_id, place)
         elif not query.broken and (column := find_column(scope, query, name, place)):
             found.setdefault(query.id, set()).add(column.name)
+    if found:
+        _add_twins(found, scope)
     return found
+
+
+def _add_twins(found: dict[str, set[str]], scope: Scope) -> None:
+    hidden = {
+        origin
+        for query_id, names in found.items()
+        for name in names
+        for origin in _origins(scope.queries[query_id], name)
+    }
+    behind_a_star = {name for _, name in hidden} - {WHOLE_ROW}
+    hidden |= {(table, WHOLE_ROW) for table, _ in hidden}
+    for query in scope.queries.values():
+        names = {column.name for column in query.columns.values()}
+        if not query.all_columns_known:
+            names |= behind_a_star - query.columns.keys()
+        if twins := {name for name in names if hidden & _origins(query, name)}:
+            found.setdefault(query.id, set()).update(twins)
+
+
+def _origins(query: QueryInfo, name: str) -> set[Origin]:
+    return set() if query.checked is None else origins_of(query.checked.statement.tree, name)

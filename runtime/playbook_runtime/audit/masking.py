@@ -8,12 +8,13 @@ from playbook_runtime.plan import Plan
 from playbook_runtime.run.rows import NO_REQUIRED_ROW
 
 NOT_STORED = "[not stored]"
+_SHORTEST_REPEAT = 6  # characters; two columns may well share a shorter text, such as `FR`
 
 
 def mask_body(body: dict[str, Any], plan: Plan) -> dict[str, Any]:
     """Return a body of JSON data without those columns. `not_stored` lists what it lacks."""
     result, lacking = mask_result(body["result"], plan)
-    hidden = _hidden(plan)
+    hidden = _hidden(plan, body["result"]["evidence"])
     exact = [x for x in body["exact_values"] if x[2].lower() not in hidden.get(x[0], ())]
     masked = body | {"result": result, "exact_values": exact}
     if lacking:
@@ -23,7 +24,7 @@ def mask_body(body: dict[str, Any], plan: Plan) -> dict[str, Any]:
 
 def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], list[list[str]]]:
     """Return a masked `Result.to_dict()`, and each `[query, column]` that had a value."""
-    hidden, lacking = _hidden(plan), dict[tuple[str, str], None]()
+    hidden, lacking = _hidden(plan, result["evidence"]), dict[tuple[str, str], None]()
 
     def mask_row(query: str, row: dict[str, Any]) -> dict[str, Any]:
         names = [n for n in row if n.lower() in hidden.get(query, ()) and row[n] is not None]
@@ -72,8 +73,26 @@ def reads_any(conditions: Iterable[Expr], columns: Iterable[Iterable[str]]) -> b
     return any((query, name.lower()) in wanted for query, name in read)
 
 
-def _hidden(plan: Plan) -> dict[str, set[str]]:
-    return {q.id: {name.lower() for name in q.never_store} for q in plan.queries if q.never_store}
+def _hidden(plan: Plan, evidence: dict[str, Any]) -> dict[str, set[str]]:
+    """Return the columns to mask, by query: those listed, and any that repeats one of their texts.
+
+    The compiler lists every column that the SQL shows to be the same. A view, another table or a
+    store of the user's own can repeat a value unseen.
+    """
+    hidden = {q.id: {name.lower() for name in q.never_store} for q in plan.queries if q.never_store}
+    cells = [
+        (query, name.lower(), value.casefold())
+        for query, rows in evidence.items()
+        if hidden and isinstance(rows, list)
+        for row in rows
+        for name, value in row.items()
+        if isinstance(value, str) and len(value) >= _SHORTEST_REPEAT
+    ]
+    texts = {text for query, name, text in cells if name in hidden.get(query, ())}
+    for query, name, text in cells:
+        if text in texts:
+            hidden.setdefault(query, set()).add(name)
+    return hidden
 
 
 def _mask_exchange(exchange: dict[str, Any]) -> dict[str, Any]:

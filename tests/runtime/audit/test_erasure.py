@@ -212,6 +212,20 @@ def test_columns_that_are_never_stored(tmp_path, connect, condition, outcome):
     )
 
 
+def test_a_value_that_is_never_stored_does_not_come_by_another_table(tmp_path, connect):
+    patch = rules("reports.weight > 1", never_store=["account.email", "account.home"])
+    bundle = compile_project(tmp_path, patch)
+    rows = {"account": [{"email": EMAIL, "home": "FR"}], "logins": [{"country": "FR"}]}
+    rows["reports"] = [{"reason": EMAIL.upper(), "weight": 2, "ip": "10.1.2.3"}]
+    with open_audit(location := str(tmp_path / "audit.db")) as store:
+        runner = Runner(bundle, RecordedEvidence(rows), audit=store)
+        _, again = (runner.run({"account_id": "a1"}, session_id="s") for _ in range(2))
+    assert "example.org" not in everything(location, connect)
+    assert again.evidence["reports"] == [{"reason": "[not stored]", "weight": 2, "ip": "10.1.2.3"}]
+    assert again.evidence["logins"][0]["country"] == "FR"
+    assert as_json("audit", "replay", "--audit", location)["same"] == 1
+
+
 @pytest.mark.parametrize(
     ("name", "code"),
     [

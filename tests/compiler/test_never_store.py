@@ -1,0 +1,46 @@
+"""`never_store` follows a column into the playbook's other queries."""
+
+import pytest
+
+from projects import compile_project, rules
+
+MINE = " FROM accounts WHERE account_id = :account_id"
+
+
+@pytest.mark.parametrize(
+    ("sql", "hidden"),
+    [
+        ("SELECT home, email" + MINE, ["email"]),
+        ('SELECT lower("Email") AS e, home FROM public.accounts', ["e"]),
+        ("SELECT email AS a, lower(a) AS b" + MINE, ["a", "b"]),
+        ("SELECT *" + MINE, ["email"]),
+        ("SELECT a.*, r.ip FROM reports r JOIN accounts a USING (account_id)", ["email"]),
+        ("SELECT max(x) AS e FROM (SELECT email AS x, home" + MINE + ") t", ["e"]),
+        ("SELECT email AS e FROM (SELECT *" + MINE + ") t", ["e"]),
+        ("WITH t(h, x) AS (SELECT home, email" + MINE + ") SELECT h, x FROM t", ["x"]),
+        ("WITH accounts AS (SELECT email" + MINE + ") SELECT email AS e FROM accounts", ["e"]),
+        ("SELECT ip, reason FROM reports UNION SELECT home, trim(email)" + MINE, ["reason"]),
+        ("SELECT ip, (SELECT email" + MINE + ") AS e FROM reports", ["e"]),
+        ("SELECT (SELECT a.email FROM reports LIMIT 1) AS e FROM accounts a", ["e"]),
+        ("SELECT string_agg(email, ',' ORDER BY home) AS e" + MINE, ["e"]),
+        ("SELECT lag(email) OVER (ORDER BY home) AS e" + MINE, ["e"]),
+        (
+            "SELECT u.part, home FROM accounts, unnest(string_to_array(email, '@')) u(part)",
+            ["part"],
+        ),
+        ("SELECT to_json(a) AS whole, home FROM accounts a", ["whole"]),
+        ("SELECT count(DISTINCT email) AS n, count(*) AS m" + MINE, []),
+        ("SELECT email IS NULL AS lacks, length(email) AS n" + MINE, []),
+        ("SELECT CASE WHEN email LIKE '%.example' THEN home END AS h" + MINE, []),
+        ("SELECT sum(age_days) OVER (PARTITION BY email) AS n" + MINE, []),
+        ("SELECT home AS email" + MINE, []),
+        ("SELECT r.email FROM reports r JOIN accounts a USING (account_id)", []),
+        ("SELECT email FROM reports WHERE account_id IN (SELECT account_id" + MINE + ")", []),
+    ],
+)
+def test_a_column_that_may_carry_the_value(tmp_path, sql, hidden):
+    refs = ["account@1.0.0", "twin@1.0.0"]
+    patch = rules(never_store=["account.email"], baseline_catalog_refs=refs)
+    files = {"catalog/twin.sql": f"-- catalog_id: twin\n-- version: 1.0.0\n{sql}\n"}
+    queries = compile_project(tmp_path, patch | {"allowed_catalog_refs": refs}, files).plan.queries
+    assert {q.id: list(q.never_store) for q in queries} == {"account": ["email"], "twin": hidden}
