@@ -14,8 +14,7 @@ _BESIDE = 40  # characters to read on each side of a match, enough for two that 
 _JSON_ESCAPE = re.compile(r'\\u([0-9a-fA-F]{4})|\\(["\\/nrt])')
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _HEX = re.compile("[0-9a-fA-F]{12,}")  # fewer digits would spell a text by chance
-_FORM_VALUE = re.compile(r"[^\s\0=&]+")
-_PERCENT_ESCAPE = re.compile("%[0-9a-fA-F]{2}")
+_ESCAPED_VALUE = re.compile(r"(?<![^\s\0=&])[^\s\0=&]*?%[0-9a-fA-F]{2}[^\s\0=&]*")
 _ADDRESS = re.compile(r"\S+@\S+")
 
 
@@ -71,12 +70,12 @@ def _readings(texts: Iterable[str]) -> Iterator[str]:
 
     Each step is searched, as a backslash or a `%` may have been meant as it is.
     """
-    layer = {"\0".join(texts)}
-    seen = set(layer)
+    whole = "\0".join(texts)
+    yield _folded(_from_hex(whole))
+    layer, seen = {whole}, {whole}
     for _ in range(_MOST_LAYERS + 1):
         yield from map(_folded, layer)
-        undoings = (_from_json, _from_url, _from_html, _from_hex)
-        layer = {undo(text) for text in layer for undo in undoings} - seen
+        layer = {undo(x) for x in layer for undo in (_from_json, _from_url, _from_html)} - seen
         seen |= layer
 
 
@@ -100,10 +99,11 @@ def _from_json(text: str) -> str:
 def _from_url(text: str) -> str:
     def value(found: re.Match[str]) -> str:
         # A form writes a space as `+`. It escapes every `@`, so `jo+ann@` is not from a form.
-        is_from_a_form = "@" not in found[0] and _PERCENT_ESCAPE.search(found[0])
-        return unquote(found[0].replace("+", " ") if is_from_a_form else found[0])
+        return unquote(found[0] if "@" in found[0] else found[0].replace("+", " "))
 
-    return _FORM_VALUE.sub(value, text) if "%" in text else text
+    if "%" not in text:
+        return text
+    return _ESCAPED_VALUE.sub(value, text) if "+" in text else unquote(text)
 
 
 def _from_html(text: str) -> str:
