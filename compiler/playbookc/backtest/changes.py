@@ -98,7 +98,11 @@ class Changes:
         kinds = self._sum(lambda group: group.kind, stakes)
         counts = Counter({kind: stake["cases"] for kind, stake in kinds.items()})
 
+        labels = {None, *(label.id for label in plan.labels + self.old.cases.plan.labels)}
+
         def effect(group: _Group) -> tuple[Kind, str, str]:
+            if group.expected not in labels:  # it may be any text, and effects go to pull requests
+                group = group._replace(expected="oddly labelled")
             return group.kind, *_effect(group, plan.default_label)
 
         pairs: dict[Hashable, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)

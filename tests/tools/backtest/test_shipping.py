@@ -10,6 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from commands import as_json, edit, playbookc
+from playbookc.reports.terminal.pull_request import render_markdown
 
 OLD = ("--against", "old.playbook.yaml")
 KINDS = ("fixed", "broken", "rerouted", "other")
@@ -249,9 +250,22 @@ def test_markdown_keeps_text_as_text(shop, text):
     tokens = MarkdownIt().enable("table").parse(output)
     inline = [child for token in tokens if token.type == "inline" for child in token.children]
     assert {x.type for x in inline} <= {"text", "code_inline", "strong_open", "strong_close"}
-    assert text.replace("|", "¦") in [x.content for x in inline]
+    assert any(text.replace("|", "¦") in x.content for x in inline)  # as the name of the weight
     assert not any("@" in x.content for x in inline if x.type == "text")
     assert sum(x.type == "strong_open" for x in inline) == 1  # over the warnings
+
+
+def test_markdown_quotes_no_value(shop):
+    edit(shop.playbook, ", review: true", "")
+    edit(shop.playbook, "> 100", "> 200")
+    rows = "".join(f"{id},zz-label-{id},1\n" for id in "abcdef")
+    (shop.folder / "cases.csv").write_text(f"id,expected_label,zz-header\n{rows}")
+    done = playbookc(*shop.command, *OLD, "--format", "markdown")
+    assert "zz-label-a" in done.stderr and "zz-" not in done.stdout
+    assert "labels that the playbook lacks; the log says more" in done.stdout
+    summary = as_json(*shop.command, *OLD)
+    summary["warnings"] = ["2 cases could not be decided; most often: cannot read 'zz-\nvalue'"]
+    assert "\n2 cases could not be decided; the log says more\n" in render_markdown(summary)
 
 
 def test_rules_that_add_nothing(shop):
