@@ -1,6 +1,7 @@
 // A signal plugin for ROOST Coop. It asks `playbookc serve` about an item, and gives Coop's rules
 // the label. Whenever the service does not decide by itself, it gives NEEDS_REVIEW instead.
 
+const VERSION = '0.1.0';
 const NEEDS_REVIEW = 'NEEDS_REVIEW';
 const SIGNAL = 'PLAYBOOKC_LABEL';
 const OUTPUT = { scalarType: 'STRING' };
@@ -8,10 +9,36 @@ const USUAL_SECONDS = 35; // just over the service's own deadline
 
 const field = (key, label, required, inputType = 'text') => ({ key, label, required, inputType });
 
+const section = (id, title, label, value) => ({ id, title, fields: [{ label, value }] });
+
+// Coop loads no plugin that lacks one of these seven sections, and shows them to its users.
+const modelCard = {
+  modelName: 'A playbookc playbook',
+  version: VERSION,
+  sections: [
+    section('trainingData', 'Training data', 'Data',
+      'None. A playbook is rules and SQL that your team writes. It may also ask a language model ' +
+      'that you choose, whose provider describes its training.'),
+    section('policyAndTaxonomy', 'Policy and taxonomy', 'Labels',
+      `Those of your playbook, and ${NEEDS_REVIEW} whenever a person must decide.`),
+    section('annotationMethodology', 'Annotation', 'Method',
+      'No labelled data is shipped. Your own reviewers\' answers can be recorded in the audit trail.'),
+    section('performanceBenchmarks', 'Performance', 'Accuracy',
+      'It depends on your playbook. Measure it with `playbookc backtest` and `playbookc eval`.'),
+    section('biasAndLimitations', 'Bias and limitations', 'Limits',
+      'A playbook sees only what its queries return, and carries the biases of its rules and of ' +
+      'any model. A model can be persuaded by the content that it reads.'),
+    section('implementationGuidance', 'Using it', 'Rules',
+      `Write a rule for each label that you act on, and one that sends ${NEEDS_REVIEW} to a queue. ` +
+      'A failure of the service gives that label too.'),
+    section('relevantLinks', 'Links', 'Manual', 'docs/from-coop.md, in playbookc\'s repository.'),
+  ],
+};
+
 const manifest = {
   id: 'PLAYBOOKC',
   name: 'playbookc',
-  version: '0.1.0',
+  version: VERSION,
   description: 'Decides an item with a playbook.',
   requiresConfig: true,
   configurationFields: [
@@ -22,6 +49,7 @@ const manifest = {
     field('seconds', 'How long to wait', false),
   ],
   signalTypeIds: [SIGNAL],
+  modelCard,
 };
 
 async function call(config, signal, path, body) {

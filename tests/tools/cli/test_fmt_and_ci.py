@@ -164,6 +164,7 @@ def test_a_sarif_alert_keeps_its_fingerprint_when_its_line_moves(tmp_path):
     before = [each["partialFingerprints"] for each in run()["results"]]
     path.write_text(f"# a comment\n{text}")
     assert [each["partialFingerprints"] for each in run()["results"]] == before
+    assert {key for each in before for key in each} == {"playbookcLineHash/v1"}
     assert len({str(each) for each in before}) == len(before)
     assert len(run()["tool"]["driver"]["rules"][0]["fullDescription"]["text"]) > 40
 

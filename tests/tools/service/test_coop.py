@@ -23,11 +23,20 @@ const [folder, text] = process.argv.slice(1), plugin = require(folder);
 """
 
 
-def ask_plugin(cases):
+def ask_plugin(cases, host=HOST):
     if not (node := shutil.which("node")):
         give_up("Node.js is not installed")
-    command = [node, "-e", HOST, ROOT / "examples" / "coop", json.dumps(cases)]
+    command = [node, "-e", host, ROOT / "examples" / "coop", json.dumps(cases)]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
+
+
+def test_the_model_card_has_the_sections_that_coops_loader_demands():
+    host = "console.log(JSON.stringify(require(process.argv[1]).manifest.modelCard.sections))"
+    sections = json.loads(ask_plugin([], host).stdout)
+    assert {each["id"] for each in sections if each["title"] and each["fields"]} == {
+        "trainingData", "policyAndTaxonomy", "annotationMethodology", "performanceBenchmarks",
+        "biasAndLimitations", "implementationGuidance", "relevantLinks",
+    }  # fmt: skip
 
 
 def test_an_item_cannot_choose_coops_ids_or_hide_a_field(start, tmp_path):

@@ -75,7 +75,8 @@ def _result(diagnostic: Diagnostic, rule_index: int, seen: Counter[str]) -> dict
         "ruleIndex": rule_index,
         "level": diagnostic.severity,
         "message": {"text": _text(diagnostic).translate(_BRACES)},
-        "partialFingerprints": {"primaryLocationLineHash": f"{digest}:{seen[digest]}"},
+        # Not `primaryLocationLineHash`: GitHub works that out itself, and warns of any other.
+        "partialFingerprints": {"playbookcLineHash/v1": f"{digest}:{seen[digest]}"},
         "locations": [{"physicalLocation": {"artifactLocation": file, "region": region}}],
     }
     if diagnostic.fix is not None:

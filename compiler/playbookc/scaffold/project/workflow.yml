@@ -9,8 +9,10 @@ jobs:
   check:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false  # no later step pushes, so none needs the token
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       # playbookc is not on PyPI, so a package of that name there would be someone else's.
