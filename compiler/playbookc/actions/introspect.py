@@ -60,7 +60,7 @@ def introspect(services: Services, near: Path, *, check: bool = False) -> Schema
         names = (path.with_name(f"schema.sql.old{n or ''}") for n in count())
         kept = Path(shutil.copy(path, next(each for each in names if not each.exists())))
     path.parent.mkdir(exist_ok=True)
-    write_atomically(path, text)
+    write_atomically(path, text, public=True)
     return SchemaReport(path, list(statements), "written", kept, warnings)
 
 

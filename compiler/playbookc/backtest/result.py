@@ -108,7 +108,6 @@ class Backtest:
         options = "FORMAT csv, HEADER, COMPRESSION none" if as_csv else "FORMAT parquet"
         try:
             with replacing(path) as scratch:
-                open(scratch, "x").close()  # for the system's own word on a bad folder
                 self._scratch.export(select, scratch, f"{options}, USE_TMP_FILE false")
         except (duckdb.Error, RuntimeError) as error:
             if isinstance(error.__cause__, KeyboardInterrupt):

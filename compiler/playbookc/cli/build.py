@@ -42,7 +42,7 @@ def command(paths: tuple[Path, ...], folder: Path, check: bool, output: str) -> 
                 )
         if state != "up to date" and not check:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, contents[path])
+            write_atomically(path, contents[path], public=True)
             states[path] = "written"
     drifted = {"missing", "out of date"} & set(states.values())
     for warning in warnings:

@@ -22,4 +22,4 @@ def command(kind: str | None, folder: Path | None) -> None:
         return
     folder.mkdir(parents=True, exist_ok=True)
     for name in [kind] if kind else MODELS:
-        write_atomically(folder / f"{name}.schema.json", schema_text(name).encode())
+        write_atomically(folder / f"{name}.schema.json", schema_text(name).encode(), public=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from playbook_runtime import Model, ModelError, ModelReply, ModelRequest, Result
 from playbook_runtime.errors import PlaybookError
+from playbook_runtime.files import open_privately
 from playbook_runtime.values import convert
 
 _START = b'{"recording": 1, '
@@ -55,7 +56,7 @@ class Recording:
         self._lock = Lock()
         self.saved: dict[str, Saved] = {}
         self.models: dict[str, None] = {}  # whose replies those are
-        self._file = open(path, "a+b")  # noqa: SIM115 - `close` closes it
+        self._file = open(path, "a+b", opener=open_privately)  # noqa: SIM115 - see `close`
         try:
             self._read(path)
         except BaseException:

@@ -30,7 +30,7 @@ def rewrite(path: Path, text: str) -> None:
     """Replace a file's text atomically, in the encoding that it was saved in."""
     with open(path, "rb") as file:
         mark, encoding = detect_encoding(file.read(4))
-    write_atomically(path, mark + text.encode(encoding))
+    write_atomically(path, mark + text.encode(encoding), public=True)
 
 
 def apply_safe_fixes(diagnostics: Iterable[Diagnostic]) -> int:

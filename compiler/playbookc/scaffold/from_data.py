@@ -69,7 +69,7 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
     if "dialect" not in tomllib.loads(old) and (dialect := dialect_named(found.dialect)):
         lines += [f"dialect = {_toml(dialect)}"] * (not os.path.isdir(location))
     written = write_files(folder, {name: text.encode() for name, text in draft(found).items()})
-    write_atomically(path, "\n".join([*lines, old]).encode())
+    write_atomically(path, "\n".join([*lines, old]).encode(), public=True)
     steps = [f"playbookc backtest {shlex.quote(found.subject.id)}.playbook.yaml"]
     if redact(location) != location and "://" in location:
         found.notes.append("the password is not saved; give the whole URL in PLAYBOOKC_DATABASE")

@@ -68,7 +68,10 @@ def suggest_tests(coverage: Coverage) -> Suggestions:
     result.added = passing
     if passing:
         text = _extended(result.path, text, {name: tests[name] for name in passing})
-        rewrite(result.path, text) if existing else write_atomically(result.path, text.encode())
+        if existing:
+            rewrite(result.path, text)
+        else:
+            write_atomically(result.path, text.encode(), public=True)
     return result
 
 

@@ -94,7 +94,7 @@ class Bundle:
         """Write the bundle file atomically."""
         from playbook_runtime.files import write_atomically
 
-        write_atomically(path, self.to_bytes())
+        write_atomically(path, self.to_bytes(), public=True)
 
     def first_match(
         self,

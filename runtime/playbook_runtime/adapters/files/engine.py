@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,8 +16,8 @@ from playbook_runtime.numbers import from_single
 
 def connect() -> duckdb.DuckDBPyConnection:
     """Open an empty in-memory database, in UTC, that never fetches an extension."""
-    # DuckDB makes this folder only if memory runs short. Its default is the working directory.
-    spill = os.path.join(tempfile.gettempdir(), f"playbook-{os.urandom(8).hex()}")
+    # Rows go here if memory runs short. A folder that DuckDB made would be readable by all.
+    spill = tempfile.mkdtemp(prefix="playbook-")
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -24,8 +26,14 @@ def connect() -> duckdb.DuckDBPyConnection:
             "temp_directory": spill,
         }
     )
+    weakref.finalize(connection, _remove, spill, os.getpid())
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked process leaves its parent's folder alone
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def as_written(description: Sequence[Any], rows: list[Any]) -> list[Any]:

@@ -24,6 +24,7 @@ from playbook_runtime.adapters.databases.audit.tables import (
     side_schema,
 )
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
+from playbook_runtime.files import open_privately
 
 _APPLICATION_ID = int.from_bytes(b"PBKA")
 _SMALLEST_DATABASE = 512
@@ -80,7 +81,7 @@ class SqliteAudit(SqlAudit):
             if not exists:
                 # Evidence is personal data, so a new store is private until its owner shares it.
                 with suppress(FileExistsError):
-                    os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+                    os.close(open_privately(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
                 self._attempt(_create, monotonic() + timeout)
                 self._close_idle()  # so that a fork with no hooks may follow
             self._inode = self._path.stat().st_ino
