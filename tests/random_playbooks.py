@@ -112,6 +112,8 @@ class Generator:
             kind = self.pick("number", "string", *(["time"] if query in MANY else []))
             column = self._column(kind, [query])
             among = self.pick(column, f"({column} where {self._about(query, depth)})")
+            if among == column and kind == "string" and query not in MANY:
+                among = f"[{column}]"  # `in` refuses one text
             return f"{self.value(kind, rows, depth)} {negated}in {among}"
         if form < 11:
             return f"{negated}{self.pick('any', 'all', 'none')}({self._about(query, depth)})"

@@ -11,15 +11,15 @@ _ERRORS = """
     type-mismatch ambiguous-row invalid-regex definition-cycle weights-sum formula-range
     formula-inflates catalog-header sql-syntax sql-not-read-only unbound-parameter version-reused
     limit-exceeded invalid-template guarantee-broken guarantee-undecided missing-time
-    database-drift
+    database-drift quoted-parameter not-in-null unreadable-list
 """
 _WARNINGS = """
     bare-word no-catalog query-not-in-catalog rule-needs-optional-query unchecked-column
-    budget-too-small unenforced-quality quoted-parameter unusable-knowledge unused-ignore
+    budget-too-small unenforced-quality unusable-knowledge unused-ignore
     rule-never-fires rule-always-fires rule-shadowed guarantee-vacuous ignored-header unknown-value
     misread-escape suspicious-pattern pattern-as-text letter-case wrapped-text ascii-pattern
     count-past-limit typed-parameter quoted-json misread-value misread-logic sql-pitfall
-    rule-expired unreadable-table unknown-table schema-mismatch unchecked-sql
+    rule-expired unreadable-table unknown-table schema-mismatch unchecked-sql actions-never-given
 """
 _NOTES = "prose-condition"
 

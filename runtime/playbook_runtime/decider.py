@@ -9,10 +9,9 @@ from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import DEFAULT_EVIDENCE_BUDGET, DEFAULT_MODEL_TIMEOUT, Model
 from playbook_runtime.recursion import room_to_recurse, with_room
 from playbook_runtime.run.case import Case
-from playbook_runtime.run.decision import Advice, decide
-from playbook_runtime.run.deep_dives import run_deep_dives
+from playbook_runtime.run.decision import Advice, Examiners, decide
 from playbook_runtime.run.result import Result
-from playbook_runtime.run.rules import RuleBook, Ruling
+from playbook_runtime.run.rules import Ruling
 
 if TYPE_CHECKING:
     from playbook_runtime.advice.knowledge import Library, Withhold
@@ -46,11 +45,15 @@ class Decider:
     def _decide(self, case: Case, session_id: str) -> Result:
         """Gather the evidence, apply the rules, and ask the model if it is needed."""
         case.run_queries(self._prepared.baseline)
-        run_deep_dives(case)
+        if case.plan.deep_dives:
+            from playbook_runtime.run.deep_dives import run_deep_dives
+
+            run_deep_dives(case)
         ruling, advice = self._prepared.rules.apply(case), None
         if self._model is not None and (ruling.rule or case.plan.unmatched == "ask"):
             ruling, advice = self._investigate(case, ruling, self._model)
-        return decide(case, self._prepared.rules, ruling, advice, self._bundle.digest, session_id)
+        examiners = self._prepared.examiners
+        return decide(case, examiners, ruling, advice, self._bundle.digest, session_id)
 
     def _investigate(self, case: Case, ruling: Ruling, model: Model) -> tuple[Ruling, Advice]:
         # Imported here, so that a run with no model loads none of this.
@@ -70,7 +73,8 @@ class _Prepared:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.height = max((x.height for x in plan.expressions() + plan.reported()), default=0)
-        self.rules = RuleBook(plan)
+        self.examiners = Examiners(plan)
+        self.rules = self.examiners.rules
         self.baseline = [query.id for query in plan.queries if query.baseline]
         self.compared: list[Compared] = []
         if any(column.type == "any" for query in plan.queries for column in query.columns):

@@ -68,6 +68,7 @@ class Query(NamedTuple):
     allowed: tuple[Allowed, ...] = ()
     source: str | None = None  # the database that serves it, if there are several
     never_store: tuple[str, ...] = ()  # columns that are kept out of the audit trail
+    may_be_empty: bool = False  # a rule that reads its one row is still sure when there is none
 
 
 class Label(NamedTuple):
@@ -249,12 +250,17 @@ class Plan(NamedTuple):
     shadow_rules: tuple[Rule, ...] = ()
     scores: tuple[Score, ...] = ()
     unmatched: Literal["ask", "default"] = "ask"
+    read_when_off: tuple[str, ...] = ()  # the queries of the rules that are off
+
+    def gates(self) -> list[Expr]:
+        """Return the conditions that start and end deep dives."""
+        found = [each for dive in self.deep_dives for each in dive.entries + dive.exits]
+        return found if self.policy.dive_if is None else [*found, self.policy.dive_if]
 
     def expressions(self) -> list[Expr]:
         """Return every condition and formula that bears on a decision."""
-        found = [rule.condition for rule in self.rules]
-        found += [each for dive in self.deep_dives for each in dive.entries + dive.exits]
-        optional = [self.policy.dive_if, self.policy.stop_if, self.scoring.formula]
+        found = [rule.condition for rule in self.rules] + self.gates()
+        optional = [self.policy.stop_if, self.scoring.formula]
         optional += [factor.formula for factor in self.scoring.factors]
         return found + [each for each in optional if each is not None]
 

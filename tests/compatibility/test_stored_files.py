@@ -118,6 +118,8 @@ def test_the_audit_store_verifies_and_replays_the_same(project):
 
 
 def test_the_sources_decide_the_stored_sessions_alike(project):
+    # The upgrade step, for a query whose row is often absent.
+    edit(Path("catalog/queries.sql"), "-- rows: one", "-- rows: one\n-- required: false")
     assert_replays("--with", SOURCE)
 
 

@@ -79,6 +79,8 @@ def test_the_store_verifies_and_replays_untouched(project):
     replayed = as_json("audit", "replay", *AUDIT)
     counts = [replayed[key] for key in ("same", "different", "limited", "erased")]
     assert counts == [22, 0, 12, 1]
+    [notes] = [x["notes"] for x in replayed["sessions"] if x["session_id"] == "no-profile"]
+    assert notes[0].startswith("today a person would look: `profile` has no row")
     assert Path("audit.sqlite").read_bytes() == (PROJECT / "audit.sqlite").read_bytes()
 
 

@@ -14,7 +14,7 @@ GUESSING = {"logins": [{"failed": 12}]}
 PINNED = [2, 6, 7, 8, 11]
 LABELS = [
     {"label_id": "REMOVE", "actions": ["hide", "log"], "notice": "It broke the rules."},
-    {"label_id": "REVIEW", "review": True, "actions": ["hold"]},
+    {"label_id": "REVIEW", "review": True},
     {"label_id": "ALLOW"},
 ]
 

@@ -226,7 +226,19 @@ class Evaluator:
             holds = value in column
         else:
             holds = self._test("==" if node.op in ("!=", "is") else node.op, left, right, picked)
-        return holds != (node.negated or node.op == "!=")
+        if not node.negated and node.op != "!=":
+            return holds
+        return not holds and (node.op == "is" or not self._lacks_a_row_before(node, picked))
+
+    def _lacks_a_row_before(self, node, picked):
+        match node:
+            case Call("previous", [Field(query)]):
+                rows = self._case.rows[query]
+                return across.row_before(picked[query], rows, time_column(query)) is None
+            case Call("coalesce" | "lookup"):
+                return False
+        inside = [each for each in children(node) if own_queries(each) <= own_queries(node)]
+        return bool(own_queries(node)) and any(self._lacks_a_row_before(x, picked) for x in inside)
 
     def _test(self, op, left, right, picked):
         a, b = _beside([left, right], [self.value(left, picked), self.value(right, picked)])

@@ -2,8 +2,10 @@
 
 from datetime import date
 
+from playbook_grammar.nodes import descendants
 from reference.conditions import Condition, Score
-from reference.evaluator import UNDECIDED, Evaluator, answer
+from reference.evaluator import UNDECIDED, Evaluator, answer, own_queries
+from reference.world import WIDE
 
 
 def standing(rule, today, left_out):
@@ -25,12 +27,29 @@ def scores(definitions, case):
     }
 
 
+def queries_read(condition):
+    """The queries whose bare columns a condition reads, and all the queries that it reads."""
+    tree = condition.tree()
+    bare, every = own_queries(tree), set()
+    for node in descendants(tree):
+        name = getattr(node, "owner", None) or getattr(node, "name", None)
+        every |= {name} & WIDE.queries.keys()
+        if isinstance(score := condition.definitions.get(name), Score):
+            for signal in score.signals:
+                more = queries_read(condition._replace(text=signal.when))
+                bare, every = bare | more[0], every | more[1]
+    return bare, every
+
+
 def result(logic, labels, definitions, case, standings):
     """`standings` has the standing of each rule, by its id."""
     rules = {rule["rule_id"]: rule for rule in logic["hard_rules"]}
     holds = {id: answer(Condition(rules[id]["condition"], definitions), case) for id in rules}
-    match, undecided = {}, []
+    match, undecided, lacks_a_row = {}, [], False
+    reads = {id: queries_read(Condition(rules[id]["condition"], definitions)) for id in rules}
+    empty = {q for q in WIDE.one if not case.rows[q] and q not in case.failed}
     for id in rules:
+        lacks_a_row |= standings[id] == "live" and bool(reads[id][0] & empty)
         if standings[id] == "live" and holds[id] is True:
             match = rules[id]
             break
@@ -38,8 +57,12 @@ def result(logic, labels, definitions, case, standings):
             undecided.append(id)
     label_id = match.get("outcome", logic["default_label"])
     [label] = [each for each in labels if each["label_id"] == label_id]
-    settled = match or (logic.get("unmatched") == "default" and not case.failed)
-    auto = settled and not undecided and not label.get("review")
+    live, other = (
+        {q for id in rules if (standings[id] == "live") == is_live for q in reads[id][1]}
+        for is_live in (True, False)
+    )
+    settled = match or (logic.get("unmatched") == "default" and case.failed <= other - live)
+    auto = settled and not undecided and not lacks_a_row and not label.get("review")
     actions = label.get("actions", []) + match.get("actions", [])
     return {
         "label": label_id,

@@ -92,8 +92,8 @@ class Project:
         try:
             return self.compile(*conditions)
         except CompileError as error:
-            codes = {each.code for each in error.diagnostics if each.severity == "error"}
-            if codes != {"ambiguous-row"}:
+            errors = [each for each in error.diagnostics if each.severity == "error"]
+            if not all(x.code == "ambiguous-row" or "is one text" in x.message for x in errors):
                 raise
             return None
 

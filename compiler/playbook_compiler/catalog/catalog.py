@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from sqlglot import exp
+
 from playbook_compiler.catalog.columns import outputs_of, returns_one_row, shape_of
 from playbook_compiler.catalog.headers import Entry, read_entries
 from playbook_compiler.catalog.lock import digest_of, read_lock
+from playbook_compiler.catalog.not_in import nullable_exclusions
 from playbook_compiler.catalog.schema import NO_SCHEMA, tables_in
 from playbook_compiler.catalog.schema_checks import unknown_columns, unknown_tables
 from playbook_compiler.catalog.schema_reader import parse_schema
@@ -114,6 +117,7 @@ class Catalog:
             return None
         self._statements.append(statement)
         self._check_names(entry.sql, statement)
+        self._check_exclusions(entry.sql, statement)
         outputs, all_known = outputs_of(statement, self._schema, self._as_listed)
         columns: dict[str, ColumnInfo] = {}
         for output in outputs:
@@ -185,6 +189,14 @@ class Catalog:
                 message = f"the query that defines {shorten(table.name)} cannot be read"
                 help = "its columns go unchecked; in schema.sql, write it as a `CREATE TABLE`"
                 self._report.add("unreadable-table", within(sql, span_of(table)), message, help)
+
+    def _check_exclusions(self, sql: Place, statement: Statement) -> None:
+        for value in nullable_exclusions(statement.tree, self._schema):
+            name = value.unalias().sql(statement.dialect)
+            message = f"if {shorten(name)} is null in any row, this `NOT IN` is never true"
+            help = f"add {shorten(f'WHERE {name} IS NOT NULL', 120)} to it, or use `NOT EXISTS`"
+            span = span_of(value.find(exp.Identifier) or value)
+            self._report.add("not-in-null", within(sql, span), message, help)
 
     def _read_schema(self, path: Path, files: Files) -> None:
         if (source := self._report.read(files, path)) is not None:

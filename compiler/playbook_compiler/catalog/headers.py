@@ -33,6 +33,7 @@ class Entry:
     dialect: str | None = None
     one_row: bool | None = None
     required: bool = False
+    may_be_empty: bool = False  # it says `required: false`
     time: Place | None = None  # the column that orders its rows
     source: Place | None = None  # the database that serves it
     columns: list[DeclaredColumn] = field(default_factory=list)
@@ -197,7 +198,7 @@ def _entry(headers: dict[str, Place], sql: Place, report: Report) -> Entry:
 def _read_required(header: Place, entry: Entry, report: Report) -> None:
     # `required: ...` has always been allowed as a note, so other values cannot be errors.
     value = header.text.lower()
-    entry.required = value == "true"
+    entry.required, entry.may_be_empty = value == "true", value == "false"
     if value not in ("true", "false"):
         meant = "false" if value in ("no", "0", "off") else "true"
         help = f"write `-- required: {meant}`, or reword this line if it is only a note"

@@ -24,6 +24,7 @@ class Column(NamedTuple):
     values: Values = ()  # of an enum
     domain: "Table | None" = None  # the enum or domain that is its type
     hidden: bool = False  # from `*`
+    not_null: bool = False
 
 
 class Check(NamedTuple):

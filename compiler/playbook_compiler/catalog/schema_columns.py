@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from playbook_compiler.catalog.schema import Check, Column, Name, Table
 from playbook_compiler.catalog.schema_values import names_in_check
@@ -40,6 +41,9 @@ def add_item(table: Table, item: list[str], find_type: FindType) -> None:
     """Add a column or a constraint, from CREATE's list or ALTER's ADD. Raises DdlError."""
     if _NOT_A_COLUMN.match(" ".join(item)):
         add_checks(table, item)
+        key = re.search(r"(?is)\bprimary key \((.*?)\)", " ".join(item))
+        for name in re.findall(r"\w+", key[1].lower()) if key else ():
+            _set_not_null(table, name, True)
         return
     words = Words(item)
     name = ".".join(words.name())
@@ -62,7 +66,8 @@ def read_column(words: Words, find_type: FindType) -> Column:
     listed = _ENUM.fullmatch(spelling)
     values = enum_values(listed[1]) if listed else ()
     after = [word for word in small[end:] if word in ("invisible", "materialized", "alias")]
-    return Column(spelling, values, domain, hidden=bool(after))
+    not_null = bool({("not", "null"), ("primary", "key")} & {*pairwise(small[end:])})
+    return Column(spelling, values, domain, hidden=bool(after), not_null=not_null)
 
 
 def enum_values(group: str) -> tuple[str, ...]:
@@ -146,13 +151,22 @@ def _rename(table: Table, old: str, new: str) -> str:
 def _retype(table: Table, name: str, verb: str, words: Words, find_type: FindType) -> None:
     is_type = words.take("type", "set data type")
     if verb == "alter" and not is_type:
+        is_set = words.take("set not null")
+        if is_set or words.take("drop not null"):
+            _set_not_null(table, name, is_set)
         return
     column = read_column(words, find_type)
     if column.spelling:
-        table.columns[name] = column
+        not_null = table.columns[name].not_null if is_type else column.not_null
+        table.columns[name] = column._replace(not_null=not_null)
         if not is_type:  # MySQL's new definition takes the place of the column's own CHECK
             table.checks = [check for check in table.checks if check.name or check.column != name]
         add_checks(table, words.rest)
+
+
+def _set_not_null(table: Table, name: str, not_null: bool) -> None:
+    if name in table.columns:
+        table.columns[name] = table.columns[name]._replace(not_null=not_null)
 
 
 def _alter_constraint(table: Table, verb: str, words: Words) -> None:

@@ -22,8 +22,12 @@ def assemble(
     resolved: Resolved,
     conditions: _Conditions,
     scoring: plan.Scoring,
+    live: Scope,
 ) -> plan.Plan:
-    """Run the pass. After an error, the plan is only fit for an editor."""
+    """Run the pass. `live` has the columns as the live rules type them, and so as a run does.
+
+    After an error, the plan is only fit for an editor.
+    """
     playbook, scope = document.value, resolved.scope
     default = playbook.decision_logic.default_label
     declarations.check_label(document, ("decision_logic", "default_label"), default, scope.report)
@@ -32,11 +36,18 @@ def assemble(
     dives = _deep_dives(playbook, resolved, conditions)
     rules = _rules(document, resolved, conditions, {q for dive in dives for q in dive.queries})
     hidden = resolve_never_store(document, scope)
+    read_when_off = {
+        query
+        for index, rule in enumerate(playbook.decision_logic.hard_rules)
+        if rule.status == "off"
+        for query in conditions.get((*RULES, index, "condition"), ERROR).reads
+    }
+    declarations.check_actions(document, scope.report)
     return plan.Plan(
         id=playbook.use_case_id,
         version=playbook.version,
         inputs=tuple(field for field in scope.inputs.values() if field),
-        queries=tuple(_query(q, scope, hidden.get(q.id, set())) for q in scope.queries.values()),
+        queries=tuple(_query(q, scope, hidden.get(q.id, set())) for q in live.queries.values()),
         labels=tuple(
             plan.Label(
                 x.label_id,
@@ -53,6 +64,7 @@ def assemble(
         rules=tuple(filter(None, (live for live, _ in rules))),
         shadow_rules=tuple(filter(None, (shadow for _, shadow in rules))),
         unmatched=playbook.decision_logic.unmatched,
+        read_when_off=tuple(sorted(read_when_off)),
         policy=_policy(document, scope, conditions),
         scoring=scoring,
         contract=contract,
@@ -147,6 +159,7 @@ def _query(query: QueryInfo, scope: Scope, never_store: set[str]) -> plan.Query:
         baseline=query.baseline,
         description=query.entry.description if query.entry else "",
         required=query.entry is not None and query.entry.required,
+        may_be_empty=query.entry is not None and query.entry.may_be_empty,
         source=query.entry.source_name if query.entry else None,
         never_store=tuple(sorted(never_store)),
         allowed=tuple(

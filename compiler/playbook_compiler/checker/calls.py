@@ -149,6 +149,12 @@ def check_aggregate(
         text = context.site.text(subject)
         counted = f"count({query} where {text})"
         message = f"`{op}` of {shorten(text)} would not tell true from false"
+        if context.scope.queries[query].one_row:
+            help = (
+                f"`{query}` has one row, so use the test alone; to find a text twice, "
+                "repeat it in a pattern, like `matches '(?s)@.*@'`"
+            )
+            return context.error("type-mismatch", node, message, help)
         fix = Fix(context.site.scalar.escape(counted)) if where == TRUE else None
         return context.error("type-mismatch", node, message, f"write {shorten(counted, 120)}", fix)
     if op != "count" and not context.is_single(subject, item):

@@ -12,7 +12,7 @@ from playbook_compiler.diagnostics import Fix
 from playbook_grammar import nodes
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.tree import NULL, TRUE, Expr, join, negate
+from playbook_runtime.expressions.tree import NULL, STRUCTURE, TRUE, Expr, join, negate
 from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.values import ITEM_TYPES, ORDERED, TYPE_WORDS, common_type
 
@@ -40,7 +40,22 @@ def check_comparison(context: Context, node: nodes.Comparison) -> Expr:
             predicate = _ordering(context, node, left, right)
     if predicate is ERROR:
         return ERROR
-    return context.test(node, negate(predicate) if node.negated or node.op == "!=" else predicate)
+    if not node.negated and node.op != "!=":
+        return context.test(node, predicate)
+    # Null differs from everything, but the first row does not differ from a row before it.
+    guards = [] if node.op == "is" else _has_row_before(predicate)
+    return context.test(node, join("and", [*guards, negate(predicate)]))
+
+
+def _has_row_before(node: Expr) -> list[Expr]:
+    """Return a test that there is a row before, for each `previous` that has no fall-back."""
+    if node.op == "previous":
+        time = node.args[1]
+        return [negate(build("is_null", build("previous", time, time, value=node.value)))]
+    takes_null = node.op not in STRUCTURE and builtin(node.op).nulls == "is passed in"
+    if takes_null or node.is_over_rows or node.op in ("test", "is_null"):
+        return []
+    return [guard for arg in node.args if arg.bare for guard in _has_row_before(arg)]
 
 
 def _bare_word(context: Context, column: Expr, node: nodes.Name) -> Expr:
@@ -169,6 +184,8 @@ def _membership(context: Context, node: nodes.Comparison, left: Expr) -> Expr:
     if right.type in ITEM_TYPES and right.op != "values":
         return _has_item(context, right, node.left, left)
     column = right.args[0] if right.op == "midnight" else right
+    if column.op == "column" and column.type == "string" and not context.scope.many_rows(column):
+        return _in_one_text(context, node)
     if column.op == "column":
         right = build("values", right, TRUE, value=column.value[0])
         context.state.has_memberships = True
@@ -180,6 +197,18 @@ def _membership(context: Context, node: nodes.Comparison, left: Expr) -> Expr:
         return context.error("type-mismatch", node.right, message, help)
     sides = context.alike(node, (node.left, node.right), (left, right))
     return ERROR if sides is None else build("in", *sides)
+
+
+def _in_one_text(context: Context, node: nodes.Comparison) -> Expr:
+    """`in` compares whole values, though Python's looks inside a text."""
+    part, text = context.site.text(node.left), context.site.text(node.right)
+    meant = f"{text} {'not contains' if node.negated else 'contains'} {part}"
+    message = f"{shorten(text)} is one text, and `in` does not look inside it"
+    whole = "`!=`" if node.negated else "`==`"
+    help = f"write {shorten(meant, 120)}; to compare the whole text, use {whole}"
+    return context.error(
+        "type-mismatch", node, message, help, Fix(context.site.scalar.escape(meant))
+    )
 
 
 def _in_list(context: Context, node: nodes.Comparison, left: Expr, items: Items) -> Expr:

@@ -23,6 +23,7 @@ _PATTERN_ADVICE = {
     "no argument": "`*`, `+` and `?` repeat what is before them; for any text write `.*`, "
     "and for the sign itself put `\\` before it",
     "invalid escape sequence: \\u": "a character by its number is written like `\\x{200b}`",
+    "invalid perl operator: (?#": "a pattern cannot hold a comment; move it to a YAML comment",
     "invalid perl": "patterns are RE2, which cannot look ahead or behind; use two tests instead",
 }
 
@@ -191,3 +192,23 @@ def _schema_problems(schema: dict[str, Any]) -> Iterator[tuple[KeyPath, str]]:
         elif isinstance(value, dict | list):
             steps = value.items() if isinstance(value, dict) else enumerate(value)
             stack += [((*path, step), item) for step, item in steps]
+
+
+def check_actions(document: Validated[Playbook], report: Report) -> None:
+    """Warn of actions that go with a label which always needs review, and so are never given."""
+    playbook = document.value
+    reviewed = {label.label_id for label in playbook.labels if label.review}
+    owners: list[tuple[KeyPath, str]] = [
+        (("labels", at), label.label_id)
+        for at, label in enumerate(playbook.labels)
+        if label.actions
+    ]
+    rules = enumerate(playbook.decision_logic.hard_rules)
+    owners += [(("decision_logic", "hard_rules", at), x.outcome) for at, x in rules if x.actions]
+    for path, label in owners:
+        if label in reviewed:
+            message = f"these actions are never given, because {shorten(label)} always needs review"
+            help = "a result has actions only if it is automatic; remove them, or `review: true`"
+            report.add(
+                "actions-never-given", document.root.key_place(*path, "actions"), message, help
+            )

@@ -120,7 +120,7 @@ def _without_unusable(
     wanted = [name for name in set(re.findall(r"\w+", playbook.text)) if name in found]
     used = set(wanted)
     while wanted:
-        more = {name for name in _names(found[wanted.pop()]) if name in found} - used
+        more = {name for name in names_in(found[wanted.pop()].sites) if name in found} - used
         used |= more
         wanted += more
     kept = dict(found)
@@ -148,7 +148,10 @@ def _lacks(definition: Definition, defined: dict[str, Definition], scope: Scope)
 
 def _ordered(found: dict[str, Definition], report: Report) -> dict[str, Definition]:
     """Sort definitions by use, and take the body from any that is in a cycle or too large."""
-    uses = {name: [used for used in _names(each) if used in found] for name, each in found.items()}
+    uses = {
+        name: [used for used in names_in(each.sites) if used in found]
+        for name, each in found.items()
+    }
     order, in_cycles = _in_order(uses, found, report)
     ordered: dict[str, Definition] = {}
     depth: dict[str, int] = {}
@@ -191,8 +194,9 @@ def within_expansion_limit(scope: Scope, sites: Iterable[Site]) -> bool:
     return True
 
 
-def _names(definition: Definition) -> list[str]:
-    inside = (node for site in definition.sites for node in nodes.descendants(site.tree))
+def names_in(sites: Iterable[Site]) -> list[str]:
+    """Return each lone word of some expressions, as often as it occurs."""
+    inside = (node for site in sites for node in nodes.descendants(site.tree))
     return [node.name for node in inside if isinstance(node, nodes.Name)]
 
 

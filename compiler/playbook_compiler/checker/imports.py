@@ -1,15 +1,15 @@
 """Reads the files that a playbook names: those that it imports, and its lists."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
+from playbook_compiler.checker.list_files import read_entries
 from playbook_compiler.checker.scope import Scope, Site
 from playbook_compiler.checker.sites import parse_site
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents.reader import read_document
-from playbook_compiler.documents.tree import Line, Mapping, Node, Scalar, Sequence
+from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
 from playbook_compiler.documents.validation import BROKEN, KeyPath, Validated
 from playbook_compiler.project import Project
 from playbook_compiler.shared import Shared
@@ -18,7 +18,6 @@ from playbook_runtime.errors import shorten
 
 MAX_IMPORT_DEPTH = 16
 MAX_ENTRIES = 200_000
-_LINE = re.compile(r"[^\r\n]+")
 
 
 class Reader:
@@ -55,23 +54,18 @@ class Reader:
         """Return the entries of a list file."""
         if (path := self._path(named)) is None or (source := self._read(named, path)) is None:
             return None
-        entries: list[Node] = []
-        for line in _LINE.finditer(source.text):
-            # Files that were joined together keep a byte-order mark each.
-            text = line[0].lstrip("\ufeff").strip()
-            if text and text != "#" and not text.startswith(("# ", "#\t")):
-                start = line.start() + line[0].index(text)
-                entries.append(Line(source, start, start + len(text), text))
-                if len(entries) > MAX_ENTRIES:
-                    message = f"this list passes the limit of {MAX_ENTRIES:,} entries"
-                    help = "keep it in the database, and look values up with a query"
-                    self._report.add("limit-exceeded", named.place, message, help)
-                    return None
+        if (entries := read_entries(source, self._report)) is None:
+            return None
+        if len(entries) > MAX_ENTRIES:
+            message = f"this list passes the limit of {MAX_ENTRIES:,} entries"
+            help = "keep it in the database, and look values up with a query"
+            self._report.add("limit-exceeded", named.place, message, help)
+            return None
         if not entries:
             message = f"{shorten(path.name)} has no entries, so nothing could be found in it"
             self._report.add("invalid-value", named.place, message, "put an entry on each line")
             return None
-        return Sequence(source, 0, len(source.text), entries)
+        return Sequence(source, 0, len(source.text), [*entries])
 
     def _import_path(self, named: Node, chain: list[Path]) -> Path | None:
         if (path := self._path(named)) is None:

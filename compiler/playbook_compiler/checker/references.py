@@ -80,6 +80,14 @@ def _report_unknown(query: QueryInfo, catalog: Catalog, report: Report) -> str |
     )
 
 
+def _is_a_path_or_array(sql: str, span: tuple[int, int]) -> bool:
+    """To PostgreSQL, `'{id}'` is a JSON path or an array in these places."""
+    before, text, after = sql[max(0, span[0] - 80) : span[0]], sql[slice(*span)], sql[span[1] :]
+    takes_one = r"(?i)(?:#>>?|#-|@>|<@|&&|\?[|&]|\b(?:any|all)\s*\(|\bjsonb_\w+\s*\([^()]*,)\s*$"
+    is_cast = re.match(r"(?i)\s*(?:::|as\s)\s*\w+\s*\[\]", after)
+    return bool(re.fullmatch(r"'\{[\w\s,]*\}'", text) and (is_cast or re.search(takes_one, before)))
+
+
 class _Reader:
     def __init__(self, document: Validated[Playbook], catalog: Catalog, scope: Scope) -> None:
         self._document = document
@@ -231,10 +239,13 @@ class _Reader:
         inputs = self._document.value.input_context
         given = [each.catalog_parameter_name or each.field_name for each in inputs]
         for text, span in query.checked.statement.texts():
+            if span and _is_a_path_or_array(entry.sql.text, span):
+                continue
             for found in re.finditer(r"(?<![\w:]):(\w+)|\{\s*(\w+)\s*\}", text):
                 if (name := found[1] or found[2]) in given:
                     message = f"this is in quotes, so it is plain text and not the input `{name}`"
                     help = f"write `:{name}` outside the quotes; the database adds its own"
+                    help += ". If just these letters are meant, build them from two texts"
                     self._report.add("quoted-parameter", within(entry.sql, span), message, help)
         for slot in query.checked.statement.slots:
             if (

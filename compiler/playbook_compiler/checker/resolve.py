@@ -1,4 +1,4 @@
-"""The first pass: gathers what a playbook declares, parses its expressions, and resolves names."""
+"""The first pass: gathers what a playbook declares, and parses its expressions."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +9,6 @@ from playbook_compiler.checker.declarations import check_ids, declare_inputs
 from playbook_compiler.checker.definitions import declare_definitions, within_expansion_limit
 from playbook_compiler.checker.evidence_types import resolve_evidence_types
 from playbook_compiler.checker.imports import Reader
-from playbook_compiler.checker.names import resolve_names, time_columns
 from playbook_compiler.checker.references import declare_queries
 from playbook_compiler.checker.scope import Scope, Site
 from playbook_compiler.checker.scoring import FACTORS
@@ -28,7 +27,7 @@ _Text = tuple[KeyPath, str | None, bool]  # where it is, what it says, and wheth
 
 
 class Resolved(NamedTuple):
-    """A playbook whose every name is known, or has been reported. Nothing is typed yet."""
+    """A playbook whose declarations are known, or have been reported. Nothing is typed yet."""
 
     scope: Scope
     conditions: dict[KeyPath, Site]
@@ -52,14 +51,9 @@ def resolve(
     roots = [*conditions.values(), *formulas.values()]
     scope = replace(scope, sites=(*scope.sites, *roots)).with_columns(evidence.columns)
     if not within_expansion_limit(scope, roots):
-        conditions, formulas, roots = {}, {}, []
-    bodies = [site for each in scope.definitions.values() for site in each.sites]
-    scope = scope.with_columns(resolve_names(scope, [*bodies, *roots]))
-    times = time_columns(scope)
-    scope = scope.with_columns(times)
-    hints = evidence.hints + [(Field(*key), "datetime") for key in times]
+        conditions, formulas = {}, {}
     by_name = {str(path[-1]): site for path, site in formulas.items()}
-    return Resolved(scope, conditions, by_name, dive_queries, evidence.types, hints)
+    return Resolved(scope, conditions, by_name, dive_queries, evidence.types, evidence.hints)
 
 
 def _parse(

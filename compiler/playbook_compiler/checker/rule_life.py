@@ -74,8 +74,12 @@ def _in_rollout(rule_id: str, rollout: Rollout, by: Node, scope: Scope) -> Expr:
     if field.type not in ("string", "integer"):
         message = f"a roll-out goes by an id, but `{field.name}` is {TYPE_WORDS[field.type]}"
         scope.report.add("type-mismatch", by.place, message, "name a `string` or `integer` input")
-    if rollout.percent in (0, 100):
-        return TRUE if rollout.percent else FALSE
+    if rollout.percent == 0:
+        return FALSE
     limit = f"{int(Fraction(str(rollout.percent)) * 2**32 / 100):08x}"
+    if rollout.percent == 100:
+        if field.required or field.default is not None:
+            return TRUE
+        limit = "g"  # above every hash, so that only null is left out
     texts = [Expr("const", "string", value=each) for each in (rule_id, limit)]
     return build("test", build("in_rollout", Expr("input", field.type, value=field.name), *texts))

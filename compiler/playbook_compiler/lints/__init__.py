@@ -7,7 +7,6 @@ from playbook_compiler.checker.scope import Scope
 from playbook_compiler.lints import escapes, letter_case, literals, patterns, plain_text, values
 from playbook_compiler.lints.calls import check_call, check_scale
 from playbook_compiler.lints.counts import check_counts
-from playbook_compiler.lints.list_files import check_list_files
 from playbook_compiler.lints.logic import check_logic
 from playbook_compiler.lints.sql import check_json_arrows, check_pitfalls, check_typed_parameters
 from playbook_compiler.lints.uses import Finding, Literal, Use, find_uses
@@ -44,7 +43,6 @@ def lint(scope: Scope) -> None:
             elif type(node) is nodes.Call:
                 plain_text.check_words(site, node, scope)
                 check_call(site, node, scope)
-    check_list_files(scope)
     literals.check_numbers_and_days(found, scope)
     for use in find_uses(found, scope):
         for literal, finding in islice(_findings(use), _MOST_IN_ONE_LIST):

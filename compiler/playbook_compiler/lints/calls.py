@@ -1,5 +1,6 @@
 """Calls that are valid, but follow another tool's scale, order or spelling."""
 
+import re
 from collections.abc import Iterator
 
 from playbook_compiler.catalog.columns import row_limit
@@ -10,6 +11,12 @@ from playbook_compiler.lints.counts import MIRRORED
 from playbook_compiler.lints.uses import Finding, describe_subject, literals_in
 from playbook_grammar import nodes
 from playbook_runtime.errors import shorten
+
+# IANA has these as zones of their own, though people say them to mean a place's clocks.
+_CITIES = {
+    "EST": "America/New_York", "MST": "America/Denver", "HST": "Pacific/Honolulu",
+    "GMT": "Europe/London",
+}  # fmt: skip
 
 
 def check_call(site: Site, call: nodes.Call, scope: Scope) -> None:
@@ -52,6 +59,15 @@ def _local_time(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]
     if column and column.type == "date" and (call.function == "hour" or call.arguments[1:]):
         message = f"`{column.name}` is a date, which stands for its midnight in UTC"
         yield Finding("misread-value", message, "use a time, or for `weekday` leave out the zone")
+    for zone in literals_in(site, call.arguments[-1], scope) if call.arguments[1:] else ():
+        name = zone.text.upper().removeprefix("ETC/")
+        if name in _CITIES or re.fullmatch("GMT[+-][1-9][0-9]?", name):
+            message = f"{shorten(zone.text)} is a fixed offset, and never has summer time"
+            if city := _CITIES.get(name):
+                help, fix = f"write `{city}`, or another place", zone.becomes(city)
+            else:
+                help, fix = "name a place, like `Europe/Paris`", None
+            yield Finding("misread-value", message, help, fix, zone.place)
 
 
 def _lookup(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:

@@ -21,7 +21,8 @@ def misread_text(use: Use, literal: Literal) -> Finding | None:
     mended: str | None = None
     if use.is_pattern or (use.column and text in use.column.values):
         return None
-    if is_bare and text in use.scope.definitions:
+    own_list = use.scope.follow(use.site, use.node.right)[1]
+    if is_bare and text in use.scope.definitions and own_list != nodes.Name(text):
         message = f"in a YAML list, `{text}` is just that word, and not the definition"
         help = "test each list by itself, joined by `or`; if the word is meant, put it in quotes"
     elif is_bare and "\n" in literal.place.text:

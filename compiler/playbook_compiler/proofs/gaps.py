@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from playbook_compiler.proofs.behaviour import may_run_out_of_queries
 from playbook_runtime.adapters.sql.lexing import readings
-from playbook_runtime.expressions.tree import Expr, walk
+from playbook_runtime.expressions.tree import walk
 from playbook_runtime.plan import Plan, Query
 
 
@@ -40,19 +40,14 @@ def _deciding_queries(plan: Plan) -> set[str]:
     """Return the queries that rules read, and those that settle whether these run."""
     read = {query for rule in plan.rules for query in rule.condition.reads}
     if any(query.id in read and not query.baseline for query in plan.queries):
-        read.update(*[each.reads for each in _gates(plan)])
+        read.update(*[each.reads for each in plan.gates()])
     return read
-
-
-def _gates(plan: Plan) -> list[Expr]:
-    gates = [each for dive in plan.deep_dives for each in dive.entries + dive.exits]
-    return [each for each in (*gates, plan.policy.dive_if) if each is not None]
 
 
 def _schedule(plan: Plan) -> tuple[Any, ...]:
     baseline = {query.id for query in plan.queries if query.baseline}
     dives = [(dive.queries, dive.entries, dive.exits) for dive in plan.deep_dives]
-    read = {node.value for node in walk(*_gates(plan)) if node.op == "input"}
+    read = {node.value for node in walk(*plan.gates()) if node.op == "input"}
     defaults = {field.name: field.default for field in plan.inputs if field.name in read}
     return baseline, dives, defaults, plan.policy.dive_if, plan.policy.max_queries
 

@@ -77,6 +77,14 @@ def absence(name: str, steps: Sequence[str], keys: Sequence[str], within: int) -
     ]
 
 
+def ties(name: str, steps: Sequence[str], keys: Sequence[str]) -> Tables:
+    """The result is null unless two events have one time and one key."""
+    by = ", ".join(["pb_key", *keys, "pb_time"])
+    every = " UNION ALL ".join(f"SELECT {by} FROM {step}" for step in steps)
+    tied = f"SELECT {by} FROM ({every}) AS pb_every GROUP BY {by} HAVING COUNT(*) > 1"
+    return [(f"{name}_tied", tied), _best(name, "MAX(pb_time)", f"{name}_tied")]
+
+
 def _beside(events: str, others: str, by: str, total: str, order: str) -> str:
     """Give each event a total over the rows of `others` that come strictly before it."""
     both = (

@@ -3,6 +3,7 @@
 A run's arithmetic is exact, and SQL's doubles are rounded. So a comparison is in doubt when its
 sides are closer than rounding could have moved them. A run's patterns know Unicode, and SQL's are
 given the ASCII meaning. So a pattern is in doubt on a text where the two could differ.
+And only a run works out whether an unreadable value, a tie or a missing key could change a label.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from playbook_compiler.sqlgen.ranges import SMALL, is_computed
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.builtins.record import BY_A_RUN
 from playbook_runtime.expressions.tree import STRUCTURE, TRUE, Expr, operands
+from playbook_runtime.expressions.unknowns import texts_to_read
 from playbook_runtime.numbers import has_more_digits, ratio
 from playbook_runtime.values import NUMERIC
 
@@ -75,8 +77,10 @@ class Doubts:
             return sql(sql.dialect.matches, self._expressions.value(args[0], at), pattern)
         if op not in STRUCTURE and (causes := list(self._of_builtin(node, at))):
             return sql.chain("OR", causes, "FALSE")
-        if op == "events":  # rounding could split a key in two
-            return sql.chain("OR", [self._rounded(each, at) for each in args[3:]], "FALSE")
+        if op == "events":
+            return self._of_events(node, at)
+        if op in ("sequence", "absence"):
+            return self._expressions.has_ties(node, at)
         if not any(map(self._may_round, args)) or any(arg.type == "null" for arg in args):
             return None
         if op in _COMPARISONS:
@@ -94,11 +98,20 @@ class Doubts:
             return self._close(divisor, _ZERO, _CANCELLED if trusted else 2.0, at)
         return None
 
+    def _of_events(self, node: Expr, at: Group) -> Tree:
+        """A row may lack its time or a key, and rounding could split a key in two."""
+        sql, expressions, (where, time, _, *keys) = self._sql, self._expressions, node.args
+        nulls = [sql("_0 IS NULL", expressions.value(each, at)) for each in (time, *keys)]
+        lacking = sql("_0 AND _1", expressions.condition(where, at), sql.chain("OR", nulls, ""))
+        return sql.chain("OR", [lacking, *(self._rounded(each, at) for each in keys)], "")
+
     def _of_builtin(self, node: Expr, at: Group) -> Iterator[Tree]:
         sql, record, value = self._sql, builtin(node.op), self._expressions.value
         template = template_of(node.op, sql.dialect)
         given = node.args[:1] if node.is_aggregate else node.args
         given = tuple(arg for arg in given if arg.op not in ("list", "table"))
+        for arg, _ in texts_to_read(node):
+            yield sql("_0 IS NOT NULL", value(arg, at))
         if template == BY_A_RUN:
             needed = () if record.nulls == "is passed in" else given
             yield sql.chain("AND", [sql("_0 IS NOT NULL", value(x, at)) for x in needed], "TRUE")

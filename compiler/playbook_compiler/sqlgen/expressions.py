@@ -17,6 +17,7 @@ from playbook_runtime.expressions.tree import (
     STRUCTURE,
     TRUE,
     Expr,
+    join,
     walk,
     without_row,
 )
@@ -240,17 +241,28 @@ class Expressions:
             steps = [arg for arg in node.args if arg.op == "events"]
             kinds = [_shared_type(keys) for keys in zip(*[x.args[3:] for x in steps], strict=True)]
             names = [self._events(x, f"{name}_step_{at}", kinds) for at, x in enumerate(steps)]
-            keys, within = across.key_names(len(kinds)), whole(node.args[0].value)
-            if node.op == "peak":
+            keys = across.key_names(len(kinds))
+            if node.op == "ties":
+                group.tables = across.ties(name, names, keys)
+            elif node.op == "peak":
                 peak = across.running_peak if self._sql.dialect.quirks else across.peak
-                group.tables = peak(name, node.value, names[0], keys, within)
+                group.tables = peak(name, node.value, names[0], keys, whole(node.args[0].value))
             elif node.op == "sequence":
                 group.tables = across.sequence(name, names, keys)
             else:
-                group.tables = across.absence(name, names, keys, within)
+                group.tables = across.absence(name, names, keys, whole(node.args[0].value))
             self.groups[self._level(node), f"~~{name}"] = group  # after the rest of its level
         reader.needs[self._passes[node].name] = None
         return exp.column("pb_result", self._passes[node].name)
+
+    def has_ties(self, node: Expr, reader: Group) -> Tree:
+        """Say whether two rows of a sequence's steps have one time and one key."""
+        by_query: dict[str, Expr] = {}  # a row that passes two steps is still one row
+        for step in (arg for arg in node.args if arg.op == "events"):
+            where = join("or", [step.args[0], by_query.get(step.value, step).args[0]])
+            by_query[step.value] = Expr("events", step.type, (where, *step.args[1:]), step.value)
+        ties = Expr("ties", "boolean", tuple(by_query.values()))
+        return self._sql("_0 IS NOT NULL", self._across(ties, reader))
 
     def _events(self, node: Expr, name: str, kinds: list[Type]) -> str:
         sql, (where, time, item, *keys) = self._sql, node.args

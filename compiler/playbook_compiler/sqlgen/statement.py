@@ -21,6 +21,7 @@ from playbook_runtime.expressions.tree import FALSE, Expr, walk
 from playbook_runtime.expressions.untyped import compared_columns
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.protocols import DEFAULT_MAX_ROWS
+from playbook_runtime.run.shadows import own_columns
 from playbook_runtime.values import Type
 
 # By query and column, in small letters: the column's type in the engine.
@@ -37,10 +38,7 @@ _FLAG = "CASE WHEN _0 THEN 1 ELSE 0 END"
 def queries_needed(plan: Plan) -> list[Query]:
     """Return the queries that can run with no model, and whose rows or failure can matter."""
     ran = conditions_to_run(plan)
-    conditions = [rule.condition for rule in plan.rules + plan.shadow_rules] + [
-        plan.policy.dive_if or FALSE
-    ]
-    conditions += [each for dive in plan.deep_dives for each in dive.entries + dive.exits]
+    conditions = [rule.condition for rule in plan.rules + plan.shadow_rules] + plan.gates()
     read = frozenset().union(*[each.reads for each in conditions])
     read |= {query.id for query in plan.queries if query.required or plan.unmatched == "default"}
     return [query for query in plan.queries if query.id in read and ran[query.id] != FALSE]
@@ -77,6 +75,7 @@ class Statement:
             cases, {f.parameter: f"pb_input_{at}" for at, f in enumerate(plan.inputs)}
         )
         self._queries = queries_needed(plan)
+        self._own_columns = own_columns(plan, [rule.condition for rule in plan.rules])
         lower = lowering()
         ran = {query: lower(each) for query, each in conditions_to_run(plan).items()}
         conditions = [known(lower(rule.condition), ran) for rule in plan.rules]
@@ -120,11 +119,14 @@ class Statement:
             finder.find(root, answer)
         doubts = [sql(f"{INPUTS}.{UNSURE} = 1")]
         doubts += [sql("COALESCE(_0, FALSE)", doubt) for doubt in answer.doubts]
+        tests = [rule.condition for rule in plan.rules] + plan.gates()
+        bare = frozenset().union(*[each.bare for each in tests])
         for query in self._queries:
             flag = expressions.read(
                 expressions.group(query.id), "unsure", sql(f"MAX({ROW}.{UNSURE})"), answer
             )
-            sizes = f"{int(query.required)} AND {1 if query.one_row else max_rows}"
+            needs_a_row = query.required or (query.id in bare and not query.may_be_empty)
+            sizes = f"{int(needs_a_row)} AND {1 if query.one_row else max_rows}"
             failed = sql(
                 f"COALESCE(_0, 0) = 1 OR _1 NOT BETWEEN {sizes}",
                 flag,
@@ -228,7 +230,7 @@ class Statement:
                     cell(name),
                     self._kind_of(query.id, name),
                 )
-                for name, kind in query.columns
+                for name, kind in query.columns + self._own_columns.get(query.id, ())
             ]
             return self._converted(cells, allowed)
 
@@ -248,7 +250,8 @@ class Statement:
         values = {name: name for name in rows.named_selects if name != KEY}
         values |= {self._leaves[node]: lag(self._leaves[node.args[0]]) for node in before}
         # Rows with one time keep the order in which they came, which only a run can see.
-        values[UNSURE] = f"CASE WHEN {lag(time)} = {time} THEN 1 ELSE pb_timed.{UNSURE} END"
+        unplaced = f"{time} IS NULL OR {lag(time)} = {time}"
+        values[UNSURE] = f"CASE WHEN {unplaced} THEN 1 ELSE pb_timed.{UNSURE} END"
         named = [exp.alias_(self.sql(text), name, copy=False) for name, text in values.items()]
         return exp.select(KEY, *named, copy=False).from_(rows.subquery("pb_timed", copy=False))
 

@@ -30,7 +30,8 @@ def _describe(change: Change, old: Plan, new: Plan) -> dict[str, Any]:
     before, after, witness = change
     labels = [_label(rule, plan) for rule, plan in ((before, old), (after, new))]
     expect = {"rule": "none"} if after is None else {"label": after.label, "rule": after.id}
-    name = f"was {labels[0] or 'left to the model'}, now {labels[1] or 'left to the model'}"
+    was, now = (label or "left to a model or person" for label in labels)
+    name = f"was {was}, now {now}"
     case = case_of(witness, old, new)
     return {
         "before": labels[0],

@@ -13,6 +13,7 @@ from playbook_compiler.pipeline import Analysis
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.expressions.tree import Expr, walk
+from playbook_runtime.plan import Column
 from playbook_runtime.values import TYPE_WORDS
 from playbookc.actions.backtest import prepare
 from playbookc.actions.listener import Listener
@@ -88,7 +89,10 @@ def open_cases(
 ) -> Iterator[Source]:
     """Open the database, and read the cases as a backtest does."""
     # With `unmatched: default`, every query that can run counts as needed.
-    whole = Bundle(draft.bundle.plan._replace(unmatched="default"))
+    # A search may be about a shadow rule, so the columns are typed as they are once it is live.
+    plan, typed = draft.bundle.plan, _columns(draft)
+    queries = tuple(query._replace(columns=typed[query.id]) for query in plan.queries)
+    whole = Bundle(plan._replace(queries=queries, unmatched="default"))
     (bundle,), cases, opening = prepare(services, [whole], cases, listener)
     named = [each for each in draft.checked.definitions.values() if isinstance(each, Expr)]
     nodes = walk(*named, *draft.checked.conditions.values())
@@ -101,13 +105,21 @@ def open_cases(
 
 def newly_typed(old: Draft, new: Draft) -> dict[str, str]:
     """Return a warning for each column that only the new rules give a type, by its name."""
-    pairs = zip(old.bundle.plan.queries, new.bundle.plan.queries, strict=True)
+    before = _columns(old)
     return {
-        name: f"`{query.id}.{name}` has no declared type, so this makes it {TYPE_WORDS[kind]}; "
-        "any other value will fail the query, for the live rules too"
-        for before, query in pairs
-        for name, kind in query.columns
-        if kind != "any" and (name, kind) not in before.columns
+        name: f"`{query}.{name}` has no declared type, so this makes it {TYPE_WORDS[kind]}; "
+        "once this is live, any other value will fail the query, for every rule"
+        for query, columns in _columns(new).items()
+        for name, kind in columns
+        if kind != "any" and (name, kind) not in before[query]
+    }
+
+
+def _columns(draft: Draft) -> dict[str, tuple[Column, ...]]:
+    """Return each query's columns, with the types that any rule gives them, live or not."""
+    return {
+        query.id: tuple(Column(each.name, each.type) for each in query.columns.values())
+        for query in draft.checked.scope.queries.values()
     }
 
 

@@ -6,6 +6,7 @@ from playbook_compiler.sqlgen.queries import is_a_total
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.tree import TRUE, Expr, join, negate, walk
 from playbook_runtime.plan import Plan, Query, Rule
+from playbook_runtime.run.shadows import View
 from playbook_runtime.values import NUMERIC
 from playbookc.reports.figures import counted
 
@@ -26,14 +27,13 @@ class Blanks:
                 columns = [n for n in nodes if n.op == "column" and n.value[0] == query.id]
                 self._unmet[query.id, ""] = _has_rows(query, columns)
                 self._unmet |= {each.value: _some(query, _present(each)) for each in columns}
+        self._views = {key: View(plan, [condition]) for key, condition in self._unmet.items()}
 
-    def observe(self, case: Interpreter, failed: set[str]) -> None:
-        """Take note of one case's evidence, and of `failed` queries that nothing else reports."""
-        for rule in self._plan.shadow_rules if failed else ():
-            if rule.condition.reads & failed and case.truth(rule.condition) is Truth.UNDECIDED:
-                self._untried[rule.id] += 1
+    def observe(self, case: Interpreter, undecided_shadow_rules: list[str]) -> None:
+        """Take note of one case's evidence."""
+        self._untried.update(undecided_shadow_rules)
         for key, condition in list(self._unmet.items()):
-            if case.truth(condition) is not Truth.FALSE:
+            if self._views[key].of(case).truth(condition) is not Truth.FALSE:
                 self._unmet.pop(key, None)
 
     def as_plan(self) -> Plan | None:
@@ -48,8 +48,8 @@ class Blanks:
     def warnings(self) -> list[str]:
         """Name the shadow rules that lacked evidence, and what no case had."""
         untried = [
-            f"`{rule}` could not be tried on {counted(cases, 'case')}, as a query failed or gave "
-            "more than `max_rows` rows; they count as no match"
+            f"`{rule}` could not be decided on {counted(cases, 'case')}, as a query failed, a row "
+            "was missing or a value could not be read; a live rule would send them to a person"
             for rule, cases in self._untried.items()
         ]
         return untried + [

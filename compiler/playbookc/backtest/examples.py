@@ -3,8 +3,9 @@
 from typing import Any
 
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
-from playbook_runtime.plan import Rule
+from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.run.explanation import explain
+from playbook_runtime.run.shadows import View
 from playbook_runtime.values import to_json
 from playbookc.backtest.deciding import Decided
 from playbookc.reports.backtest import Example
@@ -49,11 +50,12 @@ class Examples:
             valid = f"SELECT pb_key FROM {cases.table} WHERE problem IS NULL"
             for run in decided.rerun(f"{valid} AND pb_key IN ({_listed(set(to_explain))})"):
                 for example, rule in to_explain[run.key]:
-                    example["values"] = values_read(rule, run.interpreter)
+                    example["values"] = values_read(rule, cases.plan, run.interpreter)
 
 
-def values_read(rule: Rule, case: Interpreter) -> dict[str, Any]:
+def values_read(rule: Rule, plan: Plan, case: Interpreter) -> dict[str, Any]:
     """Return what a rule read, by expression. Evidence that is missing has no value to show."""
+    case = View(plan, [rule.condition]).of(case)
     if case.blocked(rule.condition) and case.truth(rule.condition) is not Truth.TRUE:
         return {}
     values: dict[str, Any] = explain(rule, case)["values"]

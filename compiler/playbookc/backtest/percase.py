@@ -9,6 +9,7 @@ from playbook_runtime.adapters.databases.backtest import Engine
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
+from playbook_runtime.run.doubts import failures_that_count
 from playbook_runtime.values import Row
 from playbookc.backtest.blanks import Blanks
 from playbookc.backtest.staging import Cases
@@ -75,11 +76,8 @@ def decide_each(
     plan = cases.plan
     positions = {rule.id: position for position, rule in enumerate(plan.rules)}
     shadows = {rule.id: at for at, rule in enumerate(plan.shadow_rules, len(plan.rules))}
-    by_default = plan.unmatched == "default"
-    required = {query.id for query in plan.queries if query.required}
 
     for key, result, interpreter in run_each(engine, cases, keys, max_rows):
-        rows = interpreter.rows
         hits, truth = [], interpreter.truth
         if result.hard_rule_triggered is not None:
             # A run stops at the first match, but the summary counts the overlap too.
@@ -87,16 +85,22 @@ def decide_each(
             later = enumerate(plan.rules[first + 1 :], first + 1)
             hits = [first, *(i for i, rule in later if truth(rule.condition) is Truth.TRUE)]
         hits += [shadows[rule] for rule in result.shadow_matches]
-        problem = None
-        # With no model to weigh a gap in the evidence, any failed query stops the default.
-        needed = (
-            result.evidence.keys() if by_default and not result.hard_rule_triggered else required
-        )
-        if result.undecided_rules or (needed & result.evidence.keys()) - rows.keys():
-            failed = [f"`{q}`: {e['error']}" for q, e in result.evidence.items() if q not in rows]
-            problem = failed[0] if failed else "`phase_budget` allows too few queries"
-        blanks.observe(interpreter, set() if problem else result.evidence.keys() - rows.keys())
-        yield Ruling(key, "".join(f"{hit}," for hit in hits), problem)
+        blanks.observe(interpreter, result.undecided_shadow_rules)
+        yield Ruling(key, "".join(f"{hit}," for hit in hits), _problem(plan, result, interpreter))
+
+
+def _problem(plan: Plan, result: Result, case: Interpreter) -> str | None:
+    """Say why the rules leave a case to a person, if its evidence is the cause."""
+    failed = [query for query in result.evidence if query not in case.rows]
+    if not result.undecided_rules:
+        # A model would weigh a gap in the evidence, so a case that is left to one stays so.
+        is_settled = result.hard_rule_triggered is not None or plan.unmatched == "ask"
+        failed = failures_that_count(failed, plan, is_settled, case)
+    if failed:
+        return f"`{failed[0]}`: {result.evidence[failed[0]]['error']}"
+    if result.undecided_rules:
+        return "`phase_budget` allows too few queries"
+    return result.unknowns[0]["problem"] if result.unknowns else None
 
 
 def positions_in(hits: str) -> list[int]:

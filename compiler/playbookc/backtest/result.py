@@ -126,7 +126,7 @@ class Backtest:
             for done, ((hits,), run) in enumerate(zip(found, runs, strict=True), 1):
                 progress("Explaining", done, total)
                 rules = (tried[position] for position in positions_in(hits))
-                values = {rule.id: values_read(rule, run.interpreter) for rule in rules}
+                values = {rule.id: values_read(rule, plan, run.interpreter) for rule in rules}
                 # A lone surrogate becomes its JSON escape.
                 text = json.dumps(values, ensure_ascii=False).encode(errors="backslashreplace")
                 yield run.key, text.decode()

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from playbook_runtime.files import write_atomically
 from playbookc.cli import options
-from playbookc.cli.output import Terminal, show_error, show_json, show_summary
+from playbookc.cli.output import Terminal, show_error, show_json, show_summary, warn
 from playbookc.project.revisions import is_revision, load_version
 from playbookc.project.services import Flags, Services
 from playbookc.project.workspace import load_playbook
@@ -80,11 +80,11 @@ def command(
         raise click.UsageError("--max-broken needs --against, to say what the cases were before")
     if explain and out is None:
         raise click.UsageError("--explain adds columns to --out; give that too")
-    services, bundle = Services(playbook, flags), load_playbook(playbook)
+    services, bundle = Services(playbook, flags), load_playbook(playbook, warn)
     if not (cases := cases or services.settings.cases):
         raise click.UsageError("say which cases to decide: give --cases, or the setting `cases`")
     options.refuse_overwriting("--report", report, playbook, against, cases, out, services.database)
-    old = None if against is None else load_version(against, playbook)
+    old = None if against is None else load_version(against, playbook, warn)
     try:
         with services, Terminal() as terminal:
             summary = backtest(

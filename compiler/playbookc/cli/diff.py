@@ -7,7 +7,7 @@ import click
 from playbook_compiler import CompileError
 from playbookc.actions.diff import compare_playbooks
 from playbookc.cli.options import PATH, format_option
-from playbookc.cli.output import show_diagnostics, show_json
+from playbookc.cli.output import show_diagnostics, show_json, warn
 from playbookc.project.revisions import load_version
 from playbookc.reports.terminal.differences import render_differences
 
@@ -22,7 +22,7 @@ def command(old: Path, new: Path, output: str) -> None:
     Either may be git:REVISION, for the other playbook as it was then.
     """
     try:
-        plans = load_version(old, new).plan, load_version(new, old).plan
+        plans = load_version(old, new, warn).plan, load_version(new, old, warn).plan
     except CompileError as error:
         show_diagnostics(error.diagnostics, err=True)
         raise SystemExit(2) from None  # here, 1 would mean that they differ

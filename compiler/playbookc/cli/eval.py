@@ -9,7 +9,7 @@ from playbook_runtime.files import write_atomically
 from playbookc.actions.evaluate import evaluate
 from playbookc.cli import options
 from playbookc.cli.golden import listing_bad_rows
-from playbookc.cli.output import Terminal, show_summary
+from playbookc.cli.output import Terminal, show_summary, warn
 from playbookc.project.services import Flags, Services
 from playbookc.project.workspace import load_playbook
 from playbookc.reports.terminal.evaluation import render_summary
@@ -64,8 +64,8 @@ def command(
     }
     with listing_bad_rows(), Services(playbook, flags) as services, Terminal() as terminal:
         summary = evaluate(
-            services, load_playbook(playbook), golden, slices=slices, limit=limit, record=record,
-            firewall=firewall, gates=gates, jobs=jobs, now=now, listener=terminal,
+            services, load_playbook(playbook, warn), golden, slices=slices, limit=limit,
+            record=record, firewall=firewall, gates=gates, jobs=jobs, now=now, listener=terminal,
         )  # fmt: skip
     show_summary(summary, output, render_summary)
     if report is not None:

@@ -10,7 +10,7 @@ import click
 
 from playbook_runtime.files import write_atomically
 from playbookc.cli import options
-from playbookc.cli.output import Terminal, show_summary
+from playbookc.cli.output import Terminal, show_summary, warn
 from playbookc.project.services import Flags, Services
 
 if TYPE_CHECKING:
@@ -54,8 +54,10 @@ def opened(
 ) -> Iterator[tuple[Services, "Draft", str, Terminal]]:
     """Compile the playbook, and find its cases."""
     from playbookc.actions.finding import open_draft
+    from playbookc.project.workspace import tell_warnings
 
     services, draft = Services(playbook, flags), open_draft(playbook)
+    tell_warnings(draft.diagnostics, warn)
     if not (cases := cases or services.settings.cases):
         raise click.UsageError("say which cases to use: give --cases, or the setting `cases`")
     options.refuse_overwriting("--report", report, draft.path, cases, services.database)

@@ -71,14 +71,14 @@ def command(
         from playbookc.trail.exporting import golden_lines
 
         rows = golden_lines(
-            open_store(location, out), load_playbook(playbook).plan, provenance, warn
+            open_store(location, out), load_playbook(playbook, warn).plan, provenance, warn
         )
         count, status, detail = save_golden(rows, out, check)
     else:
         with listing_bad_rows(), Services(playbook, flags) as services, Terminal() as terminal:
             count, status, detail = build_golden(
-                services, load_playbook(playbook), services.cases_file(cases), out, check=check,
-                provenance=provenance, jobs=jobs, now=now, listener=terminal,
+                services, load_playbook(playbook, warn), services.cases_file(cases), out,
+                check=check, provenance=provenance, jobs=jobs, now=now, listener=terminal,
             )  # fmt: skip
     if output == "json":
         show_json({"path": str(out), "cases": count, "status": status})

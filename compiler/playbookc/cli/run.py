@@ -60,7 +60,7 @@ def command(
     options.refuse_both(("--model", flags.model), ("--reply", reply_files))
     options.refuse_both(("--session-id", session_id is not None), ("--cases", cases))
     options.refuse_both(("--show-prompt", show_prompt), ("--format html", output == "html"))
-    services, bundle = Services(playbook, flags), load_playbook(playbook)
+    services, bundle = Services(playbook, flags), load_playbook(playbook, warn)
     inputs = options.parse_inputs(pairs, bundle.plan)
     replies = [read_text(file) for file in reply_files] if reply_files or show_prompt else None
     tally, finished = RunTally(), False

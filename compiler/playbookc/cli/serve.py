@@ -80,7 +80,7 @@ def command(
         require_loopback(host)
     given = Options(paths, candidates, flags, timeout, max_concurrent)
     served = compile_live(given, services, warn)
-    in_shadow = compile_candidates(given, services, served)
+    in_shadow = compile_candidates(given, services, served, warn)
 
     def work(load: Load, later: Iterator[Load], warn: _Warn, ready: Callable[[], None]) -> None:
         from playbookc.service.access import Access

@@ -51,7 +51,7 @@ def command(
     """Show each query as the driver will get it, with its bindings. Nothing is run."""
     options.refuse_both(("--backtest", backtest), ("--input", pairs))
     options.refuse_both(("--backtest", backtest), ("--now", now))
-    services, bundle = Services(playbook, flags), load_playbook(playbook)
+    services, bundle = Services(playbook, flags), load_playbook(playbook, warn)
     database, own = services.database, {}
     if services.settings.sources and dialect is None:
         served = {q.id: services.location_of(q) for q in bundle.plan.queries if q.sql}

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import click
 
+from playbook_compiler.diagnostics import in_order
 from playbook_runtime.errors import visible
 from playbookc.cli.options import PATH, format_option, transpile_option
-from playbookc.cli.output import show_diagnostics, show_json
+from playbookc.cli.output import show_diagnostics, show_json, warn
+from playbookc.project.workspace import tell_warnings
 from playbookc.testing.junit import to_junit
 from playbookc.testing.report import text_lines, to_dict
 from playbookc.testing.session import Session, run_tests
@@ -48,6 +50,7 @@ def command(
     session = run_tests(paths or [Path()], min_coverage, transpile)
     if suggest and not session.diagnostics and _suggest(session, err=output != "text"):
         session = run_tests(paths or [Path()], min_coverage, transpile)
+    tell_warnings(in_order(session.playbook_warnings), warn)
     if output == "json":
         show_json(to_dict(session))
     elif output == "junit":

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -32,10 +33,10 @@ def is_revision(version: Path) -> bool:
     return str(version).startswith("git:") and not os.path.lexists(version)
 
 
-def load_version(version: Path, other: Path) -> Bundle:
+def load_version(version: Path, other: Path, warn: Callable[[str], None]) -> Bundle:
     """Open a playbook, or a revision. One with no path of its own takes that of `other`."""
     if not is_revision(version):
-        return load_playbook(version)
+        return load_playbook(version, warn)
     try:
         return _load_revision(version, other)
     except PlaybookError as error:
@@ -77,7 +78,7 @@ def _load_revision(version: Path, other: Path) -> Bundle:
         _write_out(top, _needed(tree, path), copy)
         _keep_private_settings(top, today, copy)
         try:
-            return load_playbook(copy / path)
+            return load_playbook(copy / path, lambda _: None)  # nobody can mend the past
         except CompileError as error:
             first = next(each for each in error.diagnostics if each.severity == "error")
             place = f"{first.place.source.path}:{first.place.line}"

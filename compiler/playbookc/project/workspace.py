@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from playbook_compiler import Diagnostic
@@ -17,6 +17,7 @@ from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.project.settings import load_settings
 
 _NOT_OURS = {"node_modules", "site-packages", "__pycache__"}
+_MOST_WARNINGS = 20
 
 
 def find_files(paths: Iterable[Path], endings: tuple[str, ...]) -> list[Path]:
@@ -116,10 +117,25 @@ def one_playbook(path: Path) -> Path:
     return found[0]
 
 
-def load_playbook(path: Path) -> Bundle:
+def load_playbook(path: Path, warn: Callable[[str], None]) -> Bundle:
     """Open a bundle, or compile a source file. Raises CompileError or another PlaybookError."""
     path = one_playbook(path)
-    return Bundle.load(path) if is_bundle(path) else analyse_playbook(path).bundle()
+    if is_bundle(path):
+        return Bundle.load(path)
+    analysis = analyse_playbook(path)
+    bundle = analysis.bundle()
+    tell_warnings(analysis.diagnostics, warn)
+    return bundle
+
+
+def tell_warnings(diagnostics: Iterable[Diagnostic], warn: Callable[[str], None]) -> None:
+    """Pass on the warnings of a playbook that compiled, a line each."""
+    found = [each for each in diagnostics if each.severity == "warning"]
+    for each in found[:_MOST_WARNINGS]:
+        help = f"; {each.help}" if each.help else ""
+        warn(f"{each.path}:{each.line}:{each.column}: {each.message}{help} [{each.code}]")
+    if more := found[_MOST_WARNINGS:]:
+        warn(f"there are {len(more):,} more; `playbookc check` shows them all")
 
 
 def is_bundle(path: Path) -> bool:

@@ -119,6 +119,13 @@ class Cut(_Part):
     shown: Count
 
 
+class Unknown(_Part):
+    """A value that a rule could not read, or a row that it lacked."""
+
+    rule: str
+    problem: str
+
+
 class Result(_Part):
     """One decision."""
 
@@ -156,3 +163,5 @@ class Result(_Part):
     notice: str | None = None
     scores: dict[str, Score] = {}
     signal_points: dict[str, dict[str, float]] = {}
+    unknowns: list[Unknown] = []
+    undecided_shadow_rules: list[str] = []

@@ -8,14 +8,18 @@ from playbookc.reports.figures import Accuracy, counted
 
 STATUS_WORDS = {
     "rule": "decided by a rule",
-    "model": "left to the model",
+    "model": "left to a model or person",
     "default": "given the default",
     "undecided": "undecided",
     "refused": "refused",
 }
 NO_ANSWER = ("undecided", "refused")
-ROUTE_WORDS = {"auto": "automatic", "review": "sent to review", "model": "left to the model"}
-UNMATCHED_NOTE = "A case left to the model counts as the default label, since no model is asked."
+ROUTE_WORDS = {
+    "auto": "automatic",
+    "review": "sent to review",
+    "model": "left to a model or person",
+}
+UNMATCHED_NOTE = "A case that no rule matches counts as the default label, since no model is asked."
 
 
 class Verdict(NamedTuple):

@@ -63,7 +63,7 @@ def load_again(options: Options, warn: Callable[[str], None]) -> Load:
             warn(f"the settings have a fault; of their tokens, these still work: {names}")
         return Load(settings, tokens, None, [], describe_fault(error))
     try:
-        candidates = compile_candidates(options, services, served)
+        candidates = compile_candidates(options, services, served, warn)
     except Exception as error:  # a candidate must not hold up a live change
         candidates = []
         warn(f"nothing is in shadow now: {describe_fault(error)}")
@@ -104,7 +104,7 @@ def load_served(
     found: dict[str, tuple[Bundle, Path]] = {}
 
     def add(file: Path) -> str:
-        bundle = load_playbook(file)
+        bundle = load_playbook(file, warn)
         first, first_file = found.setdefault(bundle.plan.id, (bundle, file))
         if first.digest != bundle.digest:
             raise PlaybookError(
@@ -150,12 +150,14 @@ def load_served(
     return Served(bundles, {queue: target for queue, target in ids.items() if target in found})
 
 
-def compile_candidates(options: Options, services: Services, live: Served) -> list[Bundle]:
+def compile_candidates(
+    options: Options, services: Services, live: Served, warn: Callable[[str], None]
+) -> list[Bundle]:
     """Load the playbooks for `--shadow`. Each stands beside the live one that has its id."""
     found: dict[str, Bundle] = {}
     paths, served = options.candidates, [bundle.plan.id for bundle in live.bundles]
     for file in find_files(paths, _ENDINGS):
-        bundle = load_playbook(file)
+        bundle = load_playbook(file, warn)
         if (name := bundle.plan.id) not in served:
             raise PlaybookError(
                 f"{file}: the candidate is `{name}`, so it would get no case; give it the "
@@ -172,5 +174,5 @@ def _ids_in(folder: Path) -> set[str]:
     ids = set()
     for file in find_files([folder], _ENDINGS):
         with suppress(PlaybookError):
-            ids.add(load_playbook(file).plan.id)
+            ids.add(load_playbook(file, lambda _: None).plan.id)
     return ids

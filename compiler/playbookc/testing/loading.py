@@ -1,7 +1,7 @@
 """Reads and checks a tests file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Loaded(NamedTuple):
 
     diagnostics: list[Diagnostic]
     suite: Suite | None = None
+    playbook_warnings: Sequence[Diagnostic] = ()
 
 
 def check_test_file(path: StrPath, unsaved: Mapping[Path, str] | None = None) -> list[Diagnostic]:
@@ -65,7 +66,8 @@ def load_test_file(path: Path, unsaved: Mapping[Path, str] | None = None) -> Loa
             scenarios.append(scenario)
     if report.has_errors:
         return Loaded(report.sorted())
-    return Loaded([], Suite(path, playbook, analysis.bundle(), tables.layout, scenarios))
+    suite = Suite(path, playbook, analysis.bundle(), tables.layout, scenarios)
+    return Loaded([], suite, analysis.diagnostics)
 
 
 def _read_root(path: Path, files: Files, report: Report) -> tree.Mapping | None:

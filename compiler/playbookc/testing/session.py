@@ -33,6 +33,7 @@ class Session:
 
     min_coverage: float | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    playbook_warnings: list[Diagnostic] = field(default_factory=list)  # which fail no run
     outcomes: list[TestResult] = field(default_factory=list)
     coverage: dict[str, Coverage] = field(default_factory=dict)  # by the playbook's real path
 
@@ -76,7 +77,8 @@ def run_tests(
     named = [test for path in paths if is_playbook(path) for test in tests_of(path)]
     files = find_files([*paths, *named], (*TESTS_ENDINGS, *PLAYBOOK_ENDINGS))
     for path in (file for file in files if not is_playbook(file)):
-        diagnostics, suite = load_test_file(path)
+        diagnostics, suite, warnings = load_test_file(path)
+        session.playbook_warnings += warnings
         session.diagnostics += diagnostics
         if suite is not None:
             fired = session.cover(suite.playbook, suite.bundle.plan).fired
@@ -89,6 +91,7 @@ def run_tests(
             analysis = analyse_playbook(path)
             session.diagnostics += [d for d in analysis.diagnostics if d.severity == "error"]
             if analysis.checked is not None and not analysis.report.has_errors:
+                session.playbook_warnings += analysis.diagnostics
                 session.cover(path, analysis.checked.plan)
     session.diagnostics = in_order(session.diagnostics)
     return session

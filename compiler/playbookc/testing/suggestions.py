@@ -20,7 +20,7 @@ from playbook_runtime.files import write_atomically
 from playbook_runtime.plan import Plan
 from playbookc.inputs.reading import read_text
 from playbookc.project.editing import rewrite
-from playbookc.project.workspace import load_playbook
+from playbookc.project.workspace import analyse_playbook
 from playbookc.testing.discovery import tests_of
 from playbookc.testing.loading import load_test_file
 from playbookc.testing.running import run_suite
@@ -47,7 +47,7 @@ def suggest_tests(coverage: Coverage) -> Suggestions:
     result = Suggestions(usual if usual in existing or not existing else existing[0])
     if not existing and os.path.exists(usual):
         raise PlaybookError(f"{usual} tests another playbook, so there is nowhere to add tests")
-    plan = load_playbook(playbook).plan
+    plan = analyse_playbook(playbook).bundle().plan
     analysis, tests = RuleAnalysis(plan), {}
     for position, rule in enumerate(plan.rules):
         if rule.id not in coverage.fired:
@@ -60,7 +60,7 @@ def suggest_tests(coverage: Coverage) -> Suggestions:
     if not tests:
         return result
     text = read_text(result.path) if existing else "tests:\n"
-    _, suite = load_test_file(result.path, {result.path: _extended(result.path, text, tests)})
+    _, suite, _ = load_test_file(result.path, {result.path: _extended(result.path, text, tests)})
     outcomes = list(run_suite(suite, False))[-len(tests) :] if suite else []
     passing = [name for name, outcome in zip(tests, outcomes, strict=False) if outcome.passed]
     unreached = "the case that was found does not reach it in a real run"

@@ -53,6 +53,8 @@ def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], lis
             why["values"] = dict.fromkeys(why["values"], NOT_STORED)
             if "found" in why:
                 why["found"] = [each | {"text": NOT_STORED} for each in why["found"]]
+    if result.get("unknowns") and reads_any(plan.expressions(), lacking):
+        masked["unknowns"] = [each | {"problem": NOT_STORED} for each in result["unknowns"]]
     # A model may put a value in its own words, so none of its text is kept.
     if verdict := result["verdict"]:
         lists = ("supporting_evidence", "contradicting_evidence")

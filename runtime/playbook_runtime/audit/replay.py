@@ -18,6 +18,7 @@ from playbook_runtime.run.result import Result
 
 # Another playbook differs in digest, explanation and much else, so only its decision is compared.
 _DECISION = ("label", "route", "decided_by", "hard_rule_triggered", "review_reasons", "actions")
+_ROUTING = ("route", "review_reasons", "actions")
 
 
 class Difference(NamedTuple):
@@ -85,10 +86,15 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
     if not lacking:
         after = mask_result(after, plan)[0]  # the text of an error may have been left out
     differences = [Difference(n, before[n], after[n]) for n in fields if before[n] != after[n]]
+    is_as_it_was = bundle.digest == record.bundle_digest
+    if is_as_it_was and result.unknowns and "unknowns" not in before:
+        # The release that stored it routed no case by these, so that is no sign of damage.
+        differences = [each for each in differences if each.field not in _ROUTING]
+        notes += [f"today a person would look: {each['problem']}" for each in result.unknowns[:1]]
     if "cut_evidence" not in before:  # stored by a release whose arithmetic was not exact
         differences = [d for d in differences if not (d.field == "explanation" and _near(*d[1:]))]
-        if differences and bundle.digest == record.bundle_digest:
-            notes.append("an earlier release stored this session, and may have decided it wrongly")
+    if differences and is_as_it_was and "unknowns" not in before and not evidence.withheld:
+        notes.append("an earlier release stored this session, and may have decided it wrongly")
     notes = list(dict.fromkeys(notes + evidence.notes + model.notes))
     if differences and lacking and (evidence.withheld or result.model_calls):
         return LimitedReplay(result, [], notes)

@@ -4,14 +4,11 @@ The digest catches accidents. This catches a file that was edited and given a ne
 fault in the compiler.
 """
 
-from datetime import timedelta
-
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.signatures import result_type
 from playbook_runtime.expressions.tree import (
     ACROSS,
     CONDITIONS,
-    FOREVER,
     FORMULA_VARIABLES,
     SEVERAL,
     STRUCTURE,
@@ -29,9 +26,8 @@ def verify(plan: Plan) -> None:
     """Raise ValueError, naming the first thing in `plan` that the compiler would not write."""
     _verify_references(plan)
     _require(_is_contract_schema(plan.contract.schema), "the contract's schema")
-    conditions = [rule.condition for rule in plan.rules] + plan.reported()
-    conditions += [c for dive in plan.deep_dives for c in dive.entries + dive.exits]
-    conditions += [c for c in (plan.policy.dive_if, plan.policy.stop_if) if c is not None]
+    conditions = [rule.condition for rule in plan.rules] + plan.reported() + plan.gates()
+    conditions += [] if plan.policy.stop_if is None else [plan.policy.stop_if]
     factors = [f.formula for f in plan.scoring.factors if f.formula is not None]
     factors += [score.total for score in plan.scores]
     formulas = factors + ([] if plan.scoring.formula is None else [plan.scoring.formula])
@@ -47,6 +43,10 @@ def verify(plan: Plan) -> None:
         for query in plan.queries
         for column in query.columns
     }
+    # What is only reported on may give a column a type of its own.
+    leaves |= {
+        node for node in walk(*plan.reported()) if node.op == "column" and node.value[0] in queries
+    }.difference(walk(*plan.expressions()) if plan.shadow_rules or plan.scores else ())
     for node in walk(*conditions, *factors):
         _verify_node(node, leaves, queries, many)
     leaves |= {Expr("variable", "float", (), name) for name in FORMULA_VARIABLES}
@@ -78,16 +78,12 @@ def _verify_node(node: Expr, leaves: set[Expr], queries: set[str], many: set[str
 def _has_fitting_arguments(node: Expr) -> bool:
     """Say whether a node has arguments of the types and forms that its operation takes."""
     args, types = node.args, [arg.type for arg in node.args]
-    if node.op == "peak":
-        kind = types[1] if node.value == "sum" and len(args) == 2 else "integer"
-        known = node.value in ("count", "count_distinct", "sum") and len(args) == 2
-        return known and kind in NUMERIC and node.type == kind and _has_steps(node, 1)
+    if node.op in ACROSS or node.op == "previous":
+        from playbook_runtime.expressions.across import is_well_formed
+
+        return is_well_formed(node)
     if result_type(node.op, types) != node.type:
         return False
-    if node.op in ACROSS:
-        return _has_steps(node, 2 if node.op == "absence" else 1)
-    if node.op == "previous":
-        return all(arg.op == "column" and arg.value[0] == node.value for arg in args)
     if node.op == "in":
         return args[0].op not in SEVERAL and args[1].op in ("list", "values")
     if node.op in STRUCTURE:
@@ -104,15 +100,6 @@ def _has_fitting_arguments(node: Expr) -> bool:
             constants = arg.value if arg.op == "list" else [arg.value]
             fits = fits and not (parameter.problem and any(map(parameter.problem, constants)))
     return fits
-
-
-def _has_steps(node: Expr, first: int) -> bool:
-    within, steps = node.args[0], node.args[first:]
-    return (
-        (within.op, within.type) == ("const", "duration")
-        and timedelta(0) <= within.value <= FOREVER
-        and all(step.op == "events" and len(step.args) == len(steps[0].args) for step in steps)
-    )
 
 
 def _verify_references(plan: Plan) -> None:

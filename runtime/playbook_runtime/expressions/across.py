@@ -12,7 +12,9 @@ from operator import itemgetter
 from typing import Any
 
 from playbook_runtime import numbers
-from playbook_runtime.values import Row
+from playbook_runtime.expressions.signatures import result_type
+from playbook_runtime.expressions.tree import FOREVER, Expr
+from playbook_runtime.values import NUMERIC, Row
 
 Events = Sequence[tuple[Any, ...]]
 # One key's events in order: their times, as spans since `_START`, and their positions. Two flat
@@ -100,6 +102,28 @@ def evaluator(op: str, kind: str | None) -> Callable[..., Any]:
         return lambda within, events: best_window(str(kind), events, within)[0]
     searches: dict[str, Callable[..., Any]] = {"sequence": first_chain, "absence": first_unanswered}
     return lambda *args: searches[op](*args) is not None
+
+
+def is_well_formed(node: Expr) -> bool:
+    """Say whether a `peak`, `sequence`, `absence` or `previous` node has the arguments it needs."""
+    args, types = node.args, [arg.type for arg in node.args]
+    if node.op == "peak":
+        if node.value not in ("count", "count_distinct", "sum") or len(args) != 2:
+            return False
+        kind = types[1] if node.value == "sum" else "integer"
+        has_its_type = kind in NUMERIC and node.type == kind
+    else:
+        has_its_type = result_type(node.op, types) == node.type
+    if not has_its_type:
+        return False
+    if node.op == "previous":
+        return all(arg.op == "column" and arg.value[0] == node.value for arg in args)
+    within, steps = args[0], args[2 if node.op == "absence" else 1 :]
+    return (
+        (within.op, within.type) == ("const", "duration")
+        and timedelta(0) <= within.value <= FOREVER
+        and all(step.op == "events" and len(step.args) == len(steps[0].args) for step in steps)
+    )
 
 
 def rows_before(rows: Sequence[Row], time: str) -> dict[int, Row]:

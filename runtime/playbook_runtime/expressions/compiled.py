@@ -32,14 +32,14 @@ class CompiledInterpreter(Interpreter):
             return super().truths(conditions)
         if (key := id(conditions)) not in self._parts:
             self._parts[key] = compile_values(conditions)
-        return list(self._parts[key](self.rows, self._inputs, self._now))
+        return list(self._parts[key](self.rows, self._inputs, self.now))
 
     def passing(self, test: Expr, query: str) -> Iterable[int]:
         if query in self._unavailable or not test.reads.isdisjoint(self._unavailable):
             return super().passing(test, query)
         if (key := (test, query)) not in self._parts:
             self._parts[key] = compile_passing(test, query)
-        found: list[int] = self._parts[key](self.rows, self._inputs, self._now)
+        found: list[int] = self._parts[key](self.rows, self._inputs, self.now)
         return found
 
     def total(self, score: Expr) -> Any:
@@ -51,4 +51,4 @@ class CompiledInterpreter(Interpreter):
             return super()._range(node)
         if node not in self._parts:
             self._parts[node] = compile_values([node])
-        return self._parts[node](self.rows, self._inputs, self._now)[0]
+        return self._parts[node](self.rows, self._inputs, self.now)[0]

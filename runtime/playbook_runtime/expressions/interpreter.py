@@ -49,10 +49,16 @@ class Interpreter:
     ) -> None:
         self.rows = rows
         self._inputs = inputs
-        self._now = now
+        self.now = now
         self._unavailable = unavailable or {}
         self._variables = variables or {}
         self._over_rows: dict[Expr, Any] = {}
+
+    def with_rows(self, rows: Mapping[str, Sequence[Row]], failed: Iterable[str]) -> "Interpreter":
+        """Return an interpreter of this case in which some queries gave other rows, or failed."""
+        unavailable = {**self._unavailable, **dict.fromkeys(failed, Truth.UNDECIDED)}
+        kept = {q: found for q, found in {**self.rows, **rows}.items() if q not in unavailable}
+        return Interpreter(kept, self._inputs, self.now, unavailable)
 
     def truth(self, node: Expr, picked: Picked | None = None) -> Truth:
         """Decide a condition."""
@@ -129,7 +135,7 @@ class Interpreter:
             case "input":
                 return self._inputs.get(node.value)
             case "now":
-                return self._now
+                return self.now
             case "variable":
                 return self._variables[node.value]
             case "test":
@@ -141,7 +147,7 @@ class Interpreter:
                 return all(self.value(arg, picked) for arg in node.args)
             case "or":
                 return any(self.value(arg, picked) for arg in node.args)
-        return self._apply(node, [self.value(arg, picked) for arg in node.args])
+        return self.apply(node, [self.value(arg, picked) for arg in node.args])
 
     def as_given(self, node: Expr, picked: Picked) -> Any:
         """As `value`, but an untyped column is its cell, and not the stand-in that tests use."""
@@ -161,7 +167,8 @@ class Interpreter:
         before: Row | None = self._over_rows[time].get(id(self._row(previous.value, picked)))
         return before
 
-    def _apply(self, node: Expr, args: list[Any]) -> Any:
+    def apply(self, node: Expr, args: list[Any]) -> Any:
+        """Return the value of a node that needs no rows, given those of its arguments."""
         match node.op:
             case op if op in _ORDER:
                 return None not in args and _ORDER[op](*args)

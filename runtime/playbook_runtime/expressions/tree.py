@@ -151,6 +151,13 @@ def operands(node: Expr) -> tuple[Expr, ...]:
     return node.args[1:] if node.op == "if" else node.args
 
 
+def may_be_unknown(node: Expr) -> bool:
+    """Say whether a node reads a text that may be unreadable, or needs rows' times or keys."""
+    if node.op in STRUCTURE:
+        return node.op in ACROSS or node.op == "previous"
+    return any(parameter.unreadable for parameter in builtin(node.op).signature.parameters)
+
+
 def walk(*roots: Expr) -> Iterator[Expr]:
     """Yield each distinct node once, after its arguments, from left to right."""
     seen: set[Expr] = set()

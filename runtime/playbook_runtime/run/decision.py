@@ -1,8 +1,10 @@
 """Settles the label and the route. This is the only place where either is chosen."""
 
 import time
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from playbook_runtime.expressions.tree import may_be_unknown, walk
+from playbook_runtime.plan import Plan
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.confidence import (
     NO_OPINION,
@@ -15,6 +17,10 @@ from playbook_runtime.run.explanation import explain
 from playbook_runtime.run.result import Result
 from playbook_runtime.run.rules import RuleBook, Ruling
 
+if TYPE_CHECKING:
+    from playbook_runtime.run.doubts import Doubts
+    from playbook_runtime.run.shadows import Shadows
+
 
 class Advice(NamedTuple):
     """What came of asking a model. With no verdict, `label` and `opinion` are None."""
@@ -26,8 +32,39 @@ class Advice(NamedTuple):
     record: dict[str, Any]  # its part of the result, by field
 
 
+class Examiners:
+    """What looks at each case of one playbook. Threads may share it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.rules = RuleBook(plan)
+        self.doubts = _doubts_of(plan)
+        self.shadows = _shadows_of(plan)
+
+
+def _doubts_of(plan: Plan) -> "Doubts | None":
+    conditions = [rule.condition for rule in plan.rules] + plan.gates()
+    if not any(x.bare for x in conditions) and not any(map(may_be_unknown, walk(*conditions))):
+        return None
+    from playbook_runtime.run.doubts import Doubts
+
+    return Doubts(plan, plan.rules)
+
+
+def _shadows_of(plan: Plan) -> "Shadows | None":
+    if not (plan.shadow_rules or plan.scores):
+        return None
+    from playbook_runtime.run.shadows import Shadows
+
+    return Shadows(plan)
+
+
 def decide(
-    case: Case, rules: RuleBook, ruling: Ruling, advice: Advice | None, digest: str, session_id: str
+    case: Case,
+    examiners: Examiners,
+    ruling: Ruling,
+    advice: Advice | None,
+    digest: str,
+    session_id: str,
 ) -> Result:
     """Return the result of a case on which all evidence and advice is in."""
     plan, rule = case.plan, ruling.rule
@@ -45,20 +82,26 @@ def decide(
     unmet = unmet_evidence_types(case) if plan.evidence_types else []
     confidence = measure_confidence(case, opinion, bool(unmet))
 
+    seen = examiners.rules.interpreter(case)
+    doubts = examiners.doubts.about_ruling(ruling, seen) if examiners.doubts else []
+
     reasons = ["undecided_rule"] if ruling.undecided else []
     [chosen] = [each for each in plan.labels if each.id == label]
     if chosen.review:
         reasons.append("label_needs_review")
-    if rule is None:
-        if needs_model:
-            reasons += ["no_model"] if advice is None else advice.review_reasons
-        if case.errors or unmet or (advice is not None and advice.lacked_evidence):
-            reasons.append("missing_evidence")
-        if verdict is not None and confidence.score < plan.policy.target_confidence:
-            reasons.append("low_confidence")
-    elif case.errors and any(q.required and q.id in case.errors for q in plan.queries):
-        # The case may be about nothing at all, whichever queries the rule reads.
+    if needs_model:
+        reasons += ["no_model"] if advice is None else advice.review_reasons
+    lacked = rule is None and (unmet or (advice is not None and advice.lacked_evidence))
+    if case.errors and not lacked:
+        from playbook_runtime.run.doubts import failures_that_count
+
+        lacked = bool(failures_that_count(case.errors, plan, rule is not None, seen))
+    if lacked:
         reasons.append("missing_evidence")
+    if decided_by == "model" and confidence.score < plan.policy.target_confidence:
+        reasons.append("low_confidence")
+    if doubts:
+        reasons += dict.fromkeys(each.reason for each in doubts if each.reason not in reasons)
     actions = () if reasons else chosen.actions + (rule.actions if rule else ())
     return Result(
         playbook_id=plan.id,
@@ -81,24 +124,11 @@ def decide(
             for query in case.executed
         },
         unmet_evidence_types=unmet,
-        explanation=None if rule is None else explain(rule, rules.interpreter(case)),
+        explanation=None if rule is None else explain(rule, seen),
         actions=list(dict.fromkeys(actions)),
         notice=(rule and rule.notice) or chosen.notice,
-        **(_reported(case, rules) if plan.shadow_rules or plan.scores else {}),
+        unknowns=[{"rule": each.rule, "problem": each.problem} for each in doubts],
+        **(examiners.shadows.report(seen) if examiners.shadows else {}),
         duration_ms=int((time.monotonic() - case.started) * 1e6) / 1000,
         **({} if advice is None else advice.record),
     )
-
-
-def _reported(case: Case, rules: RuleBook) -> dict[str, Any]:
-    """Return the shadow matches and the scores, neither of which changes the decision."""
-    plan, interpreter = case.plan, rules.interpreter(case)
-    holds = iter(interpreter.truths(rules.reported))
-    return {
-        "shadow_matches": [rule.id for rule in plan.shadow_rules if next(holds)],
-        "scores": {
-            id: {"total": interpreter.total(total), "signals": [x.id for x in each if next(holds)]}
-            for id, each, total in plan.scores
-        },
-        "signal_points": {s.id: {x.id: x.points.value for x in s.signals} for s in plan.scores},
-    }

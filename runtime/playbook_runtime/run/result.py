@@ -11,7 +11,7 @@ from playbook_runtime.values import to_json
 ReviewReason = Literal[
     "undecided_rule", "label_needs_review", "no_model", "no_verdict", "model_error",
     "budget_exhausted", "low_confidence", "conflicting_verdicts", "tainted_reply",
-    "missing_evidence",
+    "missing_evidence", "unknown_value",
 ]  # fmt: skip
 
 
@@ -53,6 +53,8 @@ class Result:
     notice: str | None = None
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
     signal_points: dict[str, dict[str, float]] = field(default_factory=dict)
+    unknowns: list[dict[str, str]] = field(default_factory=list)
+    undecided_shadow_rules: list[str] = field(default_factory=list)
     repeated: bool = field(default=False, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:

@@ -25,7 +25,6 @@ class RuleBook:
 
     def __init__(self, plan: Plan) -> None:
         rules = self._rules = plan.rules
-        self.reported = plan.reported()
         self._parts: dict[Any, Evaluator] = {}
         self._uses = 0
         self._read = frozenset().union(*[rule.condition.reads for rule in rules])

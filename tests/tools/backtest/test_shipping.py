@@ -60,7 +60,7 @@ def test_a_higher_threshold(shop):
         ),
         (
             "  hard_rules", "  unmatched: default\n  hard_rules",
-            ["1 correct OK decision now automatic, instead of left to the model"],
+            ["1 correct OK decision now automatic, instead of left to a model or person"],
         ),
     ],
 )  # fmt: skip

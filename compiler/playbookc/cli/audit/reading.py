@@ -142,7 +142,7 @@ def replay_command(
     session: str | None, location: str | None, output: str, playbook: Path | None
 ) -> None:
     """Decide SESSION, or every session, again from its record, and report any difference."""
-    instead = None if playbook is None else load_playbook(playbook)
+    instead = None if playbook is None else load_playbook(playbook, warn)
     store = open_store(location)
     totals: Counter[str] = Counter(same=0, different=0, refused=0, skipped=0, limited=0, erased=0)
 

@@ -18,6 +18,7 @@ REASONS = {
     "model_error": "the model could not be reached, or failed",
     "budget_exhausted": "the budget ran out before a verdict",
     "missing_evidence": "evidence is missing",
+    "unknown_value": "a value that could change the label cannot be read or known",
     "low_confidence": "confidence is below the target",
     "conflicting_verdicts": "the model gave verdicts that disagree",
     "tainted_reply": "the reply shows signs of a broken agent run",
@@ -46,6 +47,8 @@ def render_result(result: dict[str, Any]) -> str:
         ("notice", result.get("notice") or ""),
     ]
     facts.append(("shadow", ", ".join(result.get("shadow_matches", ()))))
+    if untried := result.get("undecided_shadow_rules"):
+        facts.append(("shadow", f"could not be decided: {', '.join(untried)}"))
     facts += [("review", f"{REASONS[reason]} ({reason})") for reason in result["review_reasons"]]
     for name, key in (
         ("undecided", "undecided_rules"),
@@ -53,6 +56,7 @@ def render_result(result: dict[str, Any]) -> str:
         ("too weak", "unmet_evidence_types"),
     ):
         facts.append((name, ", ".join(result[key])))
+    facts += [("unknown", f"{x['rule']}: {x['problem']}") for x in result.get("unknowns", ())]
     misses = list(result.get("null_misses", {}).items())
     facts += [
         ("missed", f"{rule}, only because {' and '.join(why)}")

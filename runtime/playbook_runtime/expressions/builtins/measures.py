@@ -1,7 +1,6 @@
 """Local time, distance, rounding and statistics."""
 
 import math
-import re
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 from functools import cache, lru_cache
@@ -45,12 +44,13 @@ def _zone(name: str) -> tzinfo | None:
         return ZoneInfo.from_file(file)
 
 
+def _no_zone(name: str) -> str | None:
+    return None if _zone(name) else "is not a time zone"
+
+
 def _bad_zone(name: str) -> str | None:
     if _zone(name):
         return None
-    if offset := re.fullmatch(r"(?i)(?:utc|gmt)? ?([+-])0?([1-9]|1[0-2])(?::?00)?", name):
-        fixed = f"Etc/GMT{'-' if offset[1] == '+' else '+'}{offset[2]}"  # IANA reverses the sign
-        return f"is not a time zone; name a city, or write `{fixed}` for that offset all year"
     cities = {each.rpartition("/")[2]: each for each in _zone_names().values() if "/" in each}
     near = None if name.isupper() else closest(name.rpartition("/")[2].replace(" ", "_"), cities)
     return f"is not a time zone; write an IANA name, like `{cities[near or 'Paris']}`"
@@ -74,6 +74,10 @@ def _distance(*degrees: Any) -> float | None:
     north, east = math.sin((lat2 - lat1) * _RADIANS / 2), math.sin((lon2 - lon1) * _RADIANS / 2)
     chord = north * north + math.cos(lat1 * _RADIANS) * math.cos(lat2 * _RADIANS) * east * east
     return 2 * _EARTH_KM * math.asin(math.sqrt(min(abs(chord), 1)))
+
+
+def _not_whole(digits: Any) -> str | None:
+    return None if is_infinite(digits) or numbers.as_whole(digits) is not None else "is not whole"
 
 
 def _round(number: Any, digits: Any) -> Any:
@@ -127,7 +131,7 @@ def _whole_part(top: str, bottom: int, cycle: int) -> str:
     return f"CAST({within} - {within} % {bottom} AS DOUBLE) / {bottom}"
 
 
-_ZONE = TEXT._replace(default="UTC", problem=_bad_zone)
+_ZONE = TEXT._replace(default="UTC", problem=_bad_zone, unreadable=_no_zone)
 _HALF = f"{_RADIANS / 2:.17e}"
 _CHORD = (
     f"POWER(SIN((CAST(_2 AS DOUBLE) - _0) * {_HALF}), 2)"
@@ -197,7 +201,7 @@ BUILTINS = (
         signature=Signature(
             (
                 NUMBER,
-                NUMBER._replace(default=0, problem=lambda x: "is not whole" if x % 1 else None),
+                NUMBER._replace(default=0, problem=_not_whole, unreadable=_not_whole),
             ),
             "float",
         ),

@@ -18,6 +18,8 @@ class Parameter(NamedTuple):
     takes_list: bool = False  # `apply` then gets a frozenset of constants, or else one value
     avoids_list: bool = False  # the test is for what no entry covers, so it needs them all at once
     problem: Callable[[Any], str | None] | None = None  # says what is wrong with a constant
+    # Says why a value from a case cannot be read. The case then goes to a person, if it matters.
+    unreadable: Callable[[Any], str | None] | None = None
 
 
 TEXT = Parameter("text", frozenset({"string"}), "string")

@@ -21,12 +21,12 @@ _MAY_HOLD_A_LINK = "[^\t-\r -~\xa0\ufeff]|[.:\ufeff][!-,/-~-]"
 
 
 def _as_domain(entry: str) -> str | None:
-    host = standard_host(entry.strip().removeprefix("."))
+    host = standard_host(re.sub(r"^\*?\.", "", entry.strip()))
     return host if host and re.fullmatch(r"[\w.-]+|\[.*", host) else None
 
 
 def _bad_domain(entry: str) -> str | None:
-    if _as_domain(entry):
+    if _as_domain(entry) and "*" not in entry:
         return None
     hosts = filter(None, map(host_of, reversed(entry.replace("*.", "").split())))
     meant = next(hosts, "example.com")  # the last, as in a line of a hosts file
@@ -39,6 +39,22 @@ def _bad_range(entry: str) -> str | None:
     return range_problem(entry)
 
 
+def _no_domain(entry: str) -> str | None:
+    return None if _as_domain(entry) else "is not a domain"
+
+
+def _no_address(text: str) -> str | None:
+    from playbook_runtime.text.networks import address_of
+
+    return "is not an IP address" if address_of(text) is None else None
+
+
+def _no_range(entry: str) -> str | None:
+    from playbook_runtime.text.networks import span_of
+
+    return None if span_of(entry) else "is not an IP address or a range"
+
+
 @prepared
 def _ranges(entries: Collection[str]) -> Any:
     from playbook_runtime.text.networks import Ranges
@@ -47,7 +63,9 @@ def _ranges(entries: Collection[str]) -> Any:
 
 
 _domains = prepared(lambda entries: {_as_domain(each): each for each in sorted(entries)})
-_DOMAINS = TEXT._replace(takes_list=True, problem=_bad_domain)
+_DOMAINS = TEXT._replace(takes_list=True, problem=_bad_domain, unreadable=_no_domain)
+_ADDRESS = TEXT._replace(unreadable=_no_address)
+_RANGES = TEXT._replace(takes_list=True, problem=_bad_range, unreadable=_no_range)
 
 
 def _above(host: str | None, entries: Entries) -> str | None:
@@ -141,7 +159,7 @@ BUILTINS = (
         op="in_network",
         usage="in_network(address, ranges)",
         doc="Whether an IPv4 or IPv6 address is in one of the ranges.",
-        signature=Signature((TEXT, TEXT._replace(takes_list=True, problem=_bad_range)), "boolean"),
+        signature=Signature((_ADDRESS, _RANGES), "boolean"),
         apply=lambda text, entries: _ranges(entries).find(text) is not None,
         nulls="is false",
         sql=BY_A_RUN,
