@@ -29,6 +29,8 @@ MINE = " FROM accounts WHERE account_id = :account_id"
             ["part"],
         ),
         ("SELECT to_json(a) AS whole, home FROM accounts a", ["whole"]),
+        ("SELECT a.email AS e FROM (reports r JOIN accounts a USING (account_id))", ["e"]),
+        ("SELECT j.key AS k FROM accounts a, json_each(a.email) j", ["k"]),
         ("SELECT count(DISTINCT email) AS n, count(*) AS m" + MINE, []),
         ("SELECT email IS NULL AS lacks, length(email) AS n" + MINE, []),
         ("SELECT CASE WHEN email LIKE '%.example' THEN home END AS h" + MINE, []),
@@ -44,3 +46,14 @@ def test_a_column_that_may_carry_the_value(tmp_path, sql, hidden):
     files = {"catalog/twin.sql": f"-- catalog_id: twin\n-- version: 1.0.0\n{sql}\n"}
     queries = compile_project(tmp_path, patch | {"allowed_catalog_refs": refs}, files).plan.queries
     assert {q.id: list(q.never_store) for q in queries} == {"account": ["email"], "twin": hidden}
+
+
+def test_the_other_keys_of_a_json_column_are_stored(tmp_path):
+    sql = "SELECT data->>'email' AS email, data->>'country' AS country, data FROM events"
+    refs = ["event@1.0.0"]
+    patch = rules(
+        never_store=["event.email"], baseline_catalog_refs=refs, allowed_catalog_refs=refs
+    )
+    files = {"catalog/event.sql": f"-- catalog_id: event\n-- version: 1.0.0\n{sql}\n"}
+    [query] = compile_project(tmp_path, patch, files).plan.queries
+    assert query.never_store == ("data", "email")

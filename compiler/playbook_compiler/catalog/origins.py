@@ -5,38 +5,68 @@ several tables, this gives them all.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sqlglot import exp
 
 WHOLE_ROW = "*"  # in place of a column's name, as for `to_json(logins)`
-_TELLS_WITHOUT_GIVING = (exp.Count, exp.CountIf, exp.Length, exp.Predicate)
+_TELLS_WITHOUT_GIVING = (exp.Count, exp.CountIf, exp.Length, exp.Predicate, exp.Where)
 _ONLY_CHOOSES_ROWS = ("partition_by", "order")
+_MADE_COLUMNS = (WHOLE_ROW, "key", "value", "col")  # of `json_each`, `flatten` and `explode`
 
-Origin = tuple[str, str]  # a table and its column, in small letters
 _Step = tuple[exp.Expr, str | None]  # a column of a table or of a query; with None, a value
+
+
+class Origin(NamedTuple):
+    """A column of a table, in small letters. With a `key`, only that part of its JSON."""
+
+    table: str
+    column: str
+    key: str | None = None
+
+    def overlaps(self, other: "Origin") -> bool:
+        """Say whether the two may hold the same value."""
+        if self.table != other.table:
+            return False
+        if self.column != other.column:
+            return WHOLE_ROW in (self.column, other.column)
+        return self.key == other.key or None in (self.key, other.key)
 
 
 def origins_of(tree: exp.Query, name: str) -> set[Origin]:
     """Return where the query's column of this name comes from."""
     named = {cte.alias.lower(): cte for cte in tree.find_all(exp.CTE)}
-    found, seen = set[Origin](), set[tuple[int, str | None]]()
-    steps: list[_Step] = [(tree, name.lower())]
+    found, seen = set[Origin](), set[tuple[int, str | None, str | None]]()
+    steps: list[tuple[exp.Expr, str | None, str | None]] = [(tree, name.lower(), None)]
     while steps:
-        node, column = steps.pop()
-        if (id(node), column) in seen:
+        node, column, key = steps.pop()
+        if (id(node), column, key) in seen:
             continue
-        seen.add((id(node), column))
+        seen.add((id(node), column, key))
         if column is None:
-            steps += _behind_value(node)
+            steps += [(*step, _json_key(node)) for step in _behind_value(node)]
+            # ClickHouse's `WITH lower(email) AS who` names a value.
+            if isinstance(node, exp.Column) and (cte := named.get(node.name.lower())):
+                steps += [(cte.this, None, None)] if cte.args.get("scalar") else []
         elif isinstance(node, exp.Table) and node.name:
             cte = None if node.db else named.get(node.name.lower())
             if cte is not None:
-                steps.append((cte, column))
+                steps.append((cte, column, None))
             if cte is None or node.find_ancestor(exp.CTE) is cte:  # it may take its table's name
-                found.add((node.name.lower(), column))
+                found.add(Origin(node.name.lower(), column, key))
         else:
-            steps += _behind_column(node, column)
+            steps += [(*step, None) for step in _behind_column(node, column)]
     return found
+
+
+def _json_key(node: exp.Expr) -> str | None:
+    """Return the first key of the path, if this is the column in `column ->> 'key'`."""
+    parent = node.parent
+    if isinstance(node, exp.Column) and isinstance(parent, exp.JSONExtract | exp.JSONExtractScalar):
+        match parent.expression.expressions:
+            case [exp.JSONPathRoot(), exp.JSONPathKey(this=str(key)), *_]:
+                return key.lower()
+    return None
 
 
 def _behind_value(node: exp.Expr) -> Iterator[_Step]:
@@ -57,6 +87,8 @@ def _behind_column(node: exp.Expr, name: str) -> Iterator[_Step]:
         for item in node.selects:
             if item.is_star:
                 yield from _in_sources(item, item.text("table").lower(), name)
+                renamed = item.find_all(exp.Alias)  # as in `* REPLACE (email AS contact)`
+                yield from ((each, None) for each in renamed if each.alias.lower() == name)
             elif name in (item.alias_or_name.lower(), WHOLE_ROW):
                 yield item, None
     elif isinstance(node, exp.SetOperation):
@@ -64,7 +96,7 @@ def _behind_column(node: exp.Expr, name: str) -> Iterator[_Step]:
         yield from _by_position(node.right, [x.alias_or_name for x in node.selects], name)
     elif isinstance(node, exp.CTE | exp.Subquery | exp.Lateral):
         yield from _by_position(node.this, node.alias_column_names, name)
-    elif name in (WHOLE_ROW, node.alias.lower(), "value", *map(str.lower, node.alias_column_names)):
+    elif name in (*_MADE_COLUMNS, node.alias.lower(), *map(str.lower, node.alias_column_names)):
         yield node, None  # rows that a function makes of its arguments, such as `unnest`
 
 
@@ -86,8 +118,7 @@ def _in_sources(node: exp.Expr, qualifier: str, name: str) -> Iterator[_Step]:
     """Yield a column of each source that a name in this place could mean."""
     select, nearest = node.parent_select, None
     while select is not None:
-        clauses = [select.args.get("from_"), *select.args.get("joins", ())]
-        sources = [each.this for each in clauses if each] + select.args.get("laterals", [])
+        sources = list(_sources(select))
         nearest = nearest or sources
         for source in sources:
             if source.alias_or_name.lower() == (qualifier or name):
@@ -99,3 +130,14 @@ def _in_sources(node: exp.Expr, qualifier: str, name: str) -> Iterator[_Step]:
         select = select.parent_select
     # A qualifier that is no source is a column, and the name is a field of it.
     yield from ((source, qualifier or name) for source in nearest or ())
+
+
+def _sources(node: exp.Expr) -> Iterator[exp.Expr]:
+    for clause in filter(None, [node.args.get("from_"), *(node.args.get("joins") or ())]):
+        source = clause.this
+        while isinstance(source, exp.Subquery) and not source.alias:  # as in `FROM (a JOIN b)`
+            source = source.this
+        yield source
+        if not isinstance(source, exp.Select):
+            yield from _sources(source)
+    yield from node.args.get("laterals") or ()

@@ -37,14 +37,14 @@ def _add_twins(found: dict[str, set[str]], scope: Scope) -> None:
         for name in names
         for origin in _origins(scope.queries[query_id], name)
     }
-    behind_a_star = {name for _, name in hidden} - {WHOLE_ROW}
-    hidden |= {(table, WHOLE_ROW) for table, _ in hidden}
+    behind_a_star = {origin.column for origin in hidden} - {WHOLE_ROW}
     for query in scope.queries.values():
         names = {column.name for column in query.columns.values()}
         if not query.all_columns_known:
             names |= behind_a_star - query.columns.keys()
-        if twins := {name for name in names if hidden & _origins(query, name)}:
-            found.setdefault(query.id, set()).update(twins)
+        for name in names:
+            if any(each.overlaps(other) for each in _origins(query, name) for other in hidden):
+                found.setdefault(query.id, set()).add(name)
 
 
 def _origins(query: QueryInfo, name: str) -> set[Origin]:
