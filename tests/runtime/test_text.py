@@ -3,11 +3,12 @@
 # ruff: noqa: E501  (a table of disguised texts)
 
 import random
+import re
 import unicodedata
 
 import pytest
 
-from playbook_runtime.expressions.builtins import function
+from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.text.folding import normalize
 from playbook_runtime.text.links import links_in
 from projects import compile_project, rules
@@ -82,7 +83,7 @@ AS_READ = {
         ["po ker", "p o ker", "po_ker", "my_po_ker_x", "po|ker", "s p o k er", "po**kers"],
     ),
     ("has_lookalike", "ass"): (["🅰🆂🆂", "ⓐ$$"], ["🅲🅻🅰🆂🆂", "ⓒⓛⓐⓢⓢ", "🅲 🅻 🅰 🆂 🆂", "a**s", "4*5*5", "as s", "as sss"]),
-    ("has_lookalike", "tits"): (["t i ts"], ["don't it's"]),
+    ("has_lookalike", "tits"): (["t i ts", "l't.i.t.s"], ["don't it's"]),
     ("has_lookalike", "bs"): (["🅱🆂"], ["🇧🇸"]),
     ("links_to", "prizes.com"): (
         ["at prizes.com today", "//prizes.com", "(PRIZES.COM).", "a.prizes.com", "prizes\\.com\\/x", "kim@prizes.com", "prizes.com.Thanks", "https://prizes.com-wow", "看prizes.com吧", "ｐｒｉｚｅｓ．ｃｏｍ", "pri\u200bzes.com", "https://a.test/?u=https%3A%2F%2Fprizes.com", "https://prizes.com或联系kim@a.test", "https://prizes.com\\.a.test", "[x](https://prizes.com)@kim"],
@@ -114,3 +115,23 @@ def test_a_pile_of_marks_is_normalized_as_python_does(form):
     for _ in range(20):
         text = "".join(rng.choices("\u0301\u0316\u0f73\u1dc2\uff9e™e", [20] * 6 + [1], k=600))
         assert normalize(form, text) == unicodedata.normalize(form, text)
+
+
+def test_a_backtest_leaves_every_text_with_a_link_to_a_run():
+    parts = ["a", "a", "com", "www", "http", "1", "%2e", *"...::\ufeff\xa0 \n\\/-_"]
+    rng = random.Random(1)
+    texts = ["".join(rng.choices(parts, k=rng.randint(2, 6))) for _ in range(20_000)]
+    for name, entry in [("links_to", "a.com"), ("links_outside", "z.test")]:
+        hits = [text for text in texts if function(name)(text, entry)]
+        assert hits and all(re.search(builtin(name).unsure_text, text) for text in hits)
+
+
+@pytest.mark.parametrize("name", ["has_word", "has_lookalike", "links_to"])
+def test_a_list_finds_what_its_entries_do(name):
+    """The prover relies on it."""
+    entries = ["a.com", "a.a.com", "com", "ass", "as s", "a-s", "sa"]
+    parts = ["a", "s", "a.com", "http://", "4", "$", "字", "🅰", "\ud800", *" ..*_-@/\\"]
+    rng, test, whole = random.Random(1), function(name), frozenset(entries)
+    texts = ["".join(rng.choices(parts, k=rng.randint(1, 8))) for _ in range(2000)]
+    found = [text for text in texts if test(text, whole)]
+    assert found and found == [text for text in texts if any(test(text, x) for x in entries)]

@@ -40,10 +40,12 @@ def fold(text: str) -> str:
     return _fold_lately(text) if len(text) <= _LONGEST_KEPT else _fold(text)
 
 
-def spellings_of_word(entry: str) -> set[str]:
+def spellings_of_word(entry: str) -> tuple[str, ...]:
     """Return what a listed word is in folded text. Keyboards differ in their apostrophe."""
-    word = fold(entry)
-    return {word, word.replace("’", "'"), word.replace("'", "’")} - {""}
+    word = _fold(entry)  # not kept, since a list would push out the texts that are
+    if "'" in word or "’" in word:
+        return word, word.replace("’", "'"), word.replace("'", "’")
+    return (word,) if word else ()
 
 
 def without_invisibles(text: str) -> str:

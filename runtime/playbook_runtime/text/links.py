@@ -24,7 +24,7 @@ _LAST_LABEL = r"[a-z0-9é]++(?:-++[a-z0-9é]++)*+|字++"
 _PLAIN_NAME = re.compile(rf"(?i)\[[0-9a-f:.]+\]|{_LABEL}(?:\.[a-z0-9_é-]++)*+")
 _ENDING = re.compile(rf"(?i)\.(?:{_LAST_LABEL})")
 _START = r"""(?: (?<![a-z])(?:https?|ftp|wss?):[/\\]*+ | (?:https?|ftp):[/\\]++ | (?<=[a-z0-9])://
-    | (?<![a-z0-9é@])(?<![a-z0-9é][.-]) (?=www\.[^\s.]) )"""
+    | (?<![a-z0-9é@])(?<![a-z0-9é][.-]) (?=www\.[a-z0-9é字★%_-]) )"""
 # With no scheme, a sign or another script ends a name, unless it is the last before a dot.
 _BARE = rf"""(?: (?<![a-z0-9é_-])(?!字) | (?<!字)(?=字) ) (?<![a-z0-9é字★_-]\.) [_-]*+
     (?P<bare> (?: (?:{_LABEL}★?|★) \. )+ (?:{_LAST_LABEL}) )

@@ -139,8 +139,8 @@ def _began_late(text: str, first: int, attempt: _Attempt) -> bool:
     if " " in attempt.spelt:
         return False
     before = text[max(first - 5, 0) : first][::-1]
-    is_contraction = before[:1] in _APOSTROPHES and before[1:2].isalpha()
-    return is_contraction or _goes_on(before, attempt.gap)
+    is_contraction = attempt.gap == " " and text[first] in "dmst" and re.match(r"['’]\w", before)
+    return bool(is_contraction) or _goes_on(before, attempt.gap)
 
 
 def _goes_on(side: str, gap: str) -> bool:

@@ -17,7 +17,9 @@ from playbook_runtime.text.hosts import host_of, standard_host
 from playbook_runtime.text.links import is_named, links_in, spellings_of
 
 _MOST_LABELS = 128  # that a name in DNS can have
-_MAY_HOLD_A_LINK = "[^\t-\r -~\xa0\ufeff]|[.:\ufeff][!-,/-~-]"
+_MAY_HOLD_A_LINK = (
+    "[^\t-\r -~\xa0\ufeff]|\ufeff[!-~]|[.][0-9A-Za-z%_-]|[pPsS]:[!-~]|[:.][/\\\\]|[\\\\]:"
+)
 
 
 def _as_domain(entry: str) -> str | None:
