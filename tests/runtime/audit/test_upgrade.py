@@ -9,8 +9,14 @@ import pytest
 
 from commands import ROOT, as_json, playbookc
 from playbook_runtime import RecordedEvidence, Runner, open_audit
+from projects import write_project
 
 RELEASE = "593bf76"
+BUILD = """
+import sys
+from playbook_compiler import compile_playbook
+compile_playbook(sys.argv[1]).save(sys.argv[2])
+"""
 KILLED_WHILE_INDEXING = """
 import os, sys
 from playbook_runtime.adapters.databases.audit import chain
@@ -22,17 +28,20 @@ cli(["audit", "index", "--audit", sys.argv[1]])
 
 
 @pytest.fixture(scope="module")
-def old_writer(tmp_path_factory, bundle):
+def old_writer(tmp_path_factory):
     """Starts a writer of the release. It begins when it is sent a line."""
     folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE, "runtime"], cwd=ROOT, capture_output=True)
+    packages = ("runtime", "compiler", "grammar")
+    archive = subprocess.run(["git", "archive", RELEASE, *packages], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("the release is not in this clone's history")
     subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
-    bundle.save(folder / "bundle.json")
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(str(folder / each) for each in packages)}
+    # By the release's own compiler, as its runtime cannot read today's bundles.
+    build = [sys.executable, "-c", BUILD, write_project(folder / "project"), folder / "bundle.json"]
+    subprocess.run(build, env=env, check=True)
     program = [sys.executable, Path(__file__).with_name("writer.py"), folder / "bundle.json"]
     pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
-    env = os.environ | {"PYTHONPATH": str(folder / "runtime")}
     return lambda *given: subprocess.Popen([*program, *map(str, given)], env=env, **pipes)
 
 
