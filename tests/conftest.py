@@ -17,7 +17,8 @@ SLOW = re.compile(
     r"|/(connections|pages|service|lsp|learning|reference|llama)/|test_(differential"
     r"|shipped|command_line|service|faults|commands|sets|proofs|proofs_are_sound|mutations|schemas"
     r"|limits|database_values|file_values|saved_files|alone|structure|backtest"
-    r"|run|own_drivers|snapshots|shipped_playbooks|hard_replies|evaluation|fmt_and_ci|seeded)\.py"
+    r"|run|own_drivers|snapshots|shipped_playbooks"
+    r"|hard_replies|evaluation|fmt_and_ci|hosts_in_a_browser|seeded)\.py"
 )
 
 

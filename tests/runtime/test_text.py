@@ -8,10 +8,12 @@ import unicodedata
 
 import pytest
 
+from playbook_runtime import Bundle
+from playbook_runtime.expressions import folded
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.text.folding import normalize
 from playbook_runtime.text.links import links_in
-from projects import compile_project, rules
+from projects import check_project, compile_project, rules
 
 WORDS = "['ass', 'casino', 'gift card', 'c++', '赌场', 'scam', 'kill']"
 SITE = "['bank.example']"
@@ -135,3 +137,23 @@ def test_a_list_finds_what_its_entries_do(name):
     texts = ["".join(rng.choices(parts, k=rng.randint(1, 8))) for _ in range(2000)]
     found = [text for text in texts if test(text, whole)]
     assert found and found == [text for text in texts if any(test(text, x) for x in entries)]
+
+
+@pytest.mark.parametrize(
+    ("test", "text"),
+    [
+        ("contains '\u2764\ufe0f'", "I \u2764\ufe0f it"),
+        ("== '\u06a9\u062a\u0627\u0628'", "\u06a9\u062a\u0627\u0628"),
+        ("in ['\u06a9\u062a\u0627\u0628', 'x']", "\u0643\u062a\u0627\u0628"),
+        ("matches '^\u06a9+\u062a'", "\u06a9\u062a\u0627\u0628"),
+    ],
+)
+def test_a_text_that_fold_changes_unseen_still_matches(tmp_path, monkeypatch, test, text):
+    patch, rows = rules(f"fold(reports.reason) {test}"), {"reports": [{"reason": text}]}
+    assert check_project(tmp_path, patch) == []
+    assert compile_project(tmp_path, patch).first_match(rows) == "r0"
+    with monkeypatch.context() as earlier:  # an earlier release stored the text as it was typed
+        earlier.setattr(folded, "respelt", lambda text, is_pattern: text)
+        stored = compile_project(tmp_path, patch)
+    assert stored.first_match(rows) is None
+    assert Bundle.from_bytes(stored.to_bytes()).first_match(rows) == "r0"

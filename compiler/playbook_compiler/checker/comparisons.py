@@ -12,7 +12,15 @@ from playbook_compiler.diagnostics import Fix
 from playbook_grammar import nodes
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.tree import NULL, STRUCTURE, TRUE, Expr, join, negate
+from playbook_runtime.expressions.tree import (
+    NULL,
+    STRUCTURE,
+    TRUE,
+    Expr,
+    join,
+    negate,
+    with_texts_as_folded,
+)
 from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.values import ITEM_TYPES, ORDERED, TYPE_WORDS, common_type
 
@@ -88,7 +96,7 @@ def _bare_word(context: Context, column: Expr, node: nodes.Name) -> Expr:
 
 def _equality(context: Context, node: nodes.Comparison, left: Expr, right: Expr) -> Expr:
     if left.type == right.type != "null" and left.type not in ITEM_TYPES:
-        return Expr("eq", "boolean", (left, right))
+        return with_texts_as_folded(Expr("eq", "boolean", (left, right)))
     if NULL in (left, right):
         return build("is_null", right if left == NULL else left)
     sides = context.alike(node, (node.left, node.right), (left, right))

@@ -10,7 +10,14 @@ from playbook_grammar import nodes
 from playbook_grammar.nodes import Node
 from playbook_runtime.errors import shorten
 from playbook_runtime.expressions.signatures import result_type
-from playbook_runtime.expressions.tree import CONDITIONS, NULL, Expr, negate, walk
+from playbook_runtime.expressions.tree import (
+    CONDITIONS,
+    NULL,
+    Expr,
+    negate,
+    walk,
+    with_texts_as_folded,
+)
 from playbook_runtime.values import ITEM_TYPES, NUMERIC, TYPE_WORDS, common_type, convert
 
 _CONDITIONS = CONDITIONS - {"pick"} | {"const"}
@@ -188,7 +195,7 @@ def build(op: str, *args: Expr, value: Any = None) -> Expr:
     """Build a node whose arguments are known to fit."""
     kind = result_type(op, [arg.type for arg in args])
     assert kind is not None, (op, args)
-    return Expr(op, kind, args, value)
+    return with_texts_as_folded(Expr(op, kind, args, value))
 
 
 def failed(*values: object) -> bool:

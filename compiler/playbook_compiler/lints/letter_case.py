@@ -6,6 +6,7 @@ from typing import cast
 from playbook_compiler.lints.uses import Finding, Literal, Recase, Use, as_host, folded
 from playbook_runtime.errors import shorten
 from playbook_runtime.expressions.builtins.text import lower
+from playbook_runtime.expressions.folded import is_unseen, respelt
 from playbook_runtime.patterns.tokens import Characters, escape, read_tokens
 from playbook_runtime.text.folding import fold
 from playbook_runtime.text.hosts import host_of
@@ -24,6 +25,8 @@ def other_case(use: Use, literal: Literal) -> Finding | None:
     text, recase = literal.text, use.recase
     if recase is None:
         return None
+    if recase is folded:
+        text = respelt(text, use.is_pattern)  # as the checker does
     mended: str | None = recase(text)
     if use.node.op in ("==", "!=", "in") and recase in (folded, as_host):
         mended = fold(text) if recase is folded else host_of(text) or mended
@@ -41,7 +44,7 @@ def other_case(use: Use, literal: Literal) -> Finding | None:
         # Nor can a character just go, since a `?` after it would pass to the one before.
         is_simple = all(end - start == 1 and recase(text[start]) for _, start, end in lost)
         mended = "".join(letters) if is_simple else None
-    if recase is folded and (unseen := next(filter(_is_folded_unseen, text), None)):
+    if recase is folded and (unseen := next(filter(is_unseen, text), None)):
         name = f"U+{ord(unseen):04X} ({unicodedata.name(unseen, 'invisible').lower()})"
         message = f"{shorten(use.subject)} never has {name}, but {shorten(text)} asks for it"
         if mended is None:
@@ -79,12 +82,6 @@ def dotless_i(use: Use, literal: Literal) -> Finding | None:
     if mended == text:
         return None
     return Finding("letter-case", message, f"write `{either}`", literal.becomes(mended))
-
-
-def _is_folded_unseen(character: str) -> bool:
-    """Say whether `fold` drops it, or swaps it for a twin, so that an author sees no difference."""
-    is_caseless = unicodedata.category(character) in ("Cf", "Lm", "Lo", "Mn")
-    return is_caseless and folded(character) != character
 
 
 def _is_lost(part: Characters, recase: Recase) -> bool:

@@ -13,7 +13,13 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from playbook_runtime.expressions.builtins import find
-from playbook_runtime.expressions.tree import MAX_HEIGHT, MAX_NODES, STRUCTURE, Expr
+from playbook_runtime.expressions.tree import (
+    MAX_HEIGHT,
+    MAX_NODES,
+    STRUCTURE,
+    Expr,
+    with_texts_as_folded,
+)
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import Type, convert
 
@@ -71,7 +77,7 @@ def _read_node(entry: Any, nodes: list[Expr]) -> Expr:
     # Lowering adds nodes to the MAX_NODES that an author may write.
     if node.height > MAX_HEIGHT or node.size > 4 * MAX_NODES:
         raise ValueError("too deep or too large")
-    return node
+    return with_texts_as_folded(node)  # `fold` kept more characters when formats 1 to 3 were built
 
 
 def _read_constant(value: Any, type: Type) -> Any:

@@ -151,6 +151,15 @@ def operands(node: Expr) -> tuple[Expr, ...]:
     return node.args[1:] if node.op == "if" else node.args
 
 
+def with_texts_as_folded(node: Expr) -> Expr:
+    """Return a node that, if it tests a `fold` against constants, has them as folded text does."""
+    if not (node.is_predicate and any(arg.op == "fold" for arg in node.args)):
+        return node
+    from playbook_runtime.expressions.folded import with_folded_constants
+
+    return with_folded_constants(node)
+
+
 def may_be_unknown(node: Expr) -> bool:
     """Say whether a node reads a text that may be unreadable, or needs rows' times or keys."""
     if node.op in STRUCTURE:

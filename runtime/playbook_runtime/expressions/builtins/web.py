@@ -129,7 +129,7 @@ BUILTINS = (
     Builtin(
         op="links_to",
         usage="links_to(text, domains)",
-        doc="Whether some link in free text is in those domains.",
+        doc="Whether free text links to, or names, a host in those domains.",
         signature=Signature((TEXT, _DOMAINS), "boolean"),
         apply=lambda text, entries: _linked(text, entries) is not None,
         nulls="is false",
