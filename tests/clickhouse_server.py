@@ -20,6 +20,12 @@ from ports import free_port
 
 _NOT_SETTINGS = re.compile(r"param_|query$|database|query_id|wait_end|client_protocol|.*http")
 
+# What the profile of the user `careless` turns on.
+CARELESS = (
+    "skip_unavailable_shards", "limit", "use_query_cache",
+    "fallback_to_stale_replicas_for_distributed_queries",
+)  # fmt: skip
+
 
 def require_chdb() -> None:
     from commands import give_up
@@ -109,6 +115,8 @@ class _Handler(BaseHTTPRequestHandler):
                 shape = given.pop(f"{name}_format"), given.pop(f"{name}_structure")
                 connection.query(f"CREATE TEMPORARY TABLE {name} ({shape[1]}) ENGINE Memory")
                 connection.query(f"INSERT INTO {name} SELECT * FROM file('{name}', {shape[0]})")
+            if user == "careless":
+                connection.query(f"SET {', '.join(f'{name} = 1' for name in CARELESS)}")
             connection.query(f"SET readonly = { {'locked': 1, 'reader': 2}.get(user, 0) }")
             if settings := [f"{k} = '{v}'" for k, v in given.items() if not _NOT_SETTINGS.match(k)]:
                 connection.query(f"SET {', '.join(settings)}")

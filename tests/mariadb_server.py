@@ -44,7 +44,11 @@ class MariaDbServer:
         )
         self.port = free_port()
 
-    def start(self) -> None:
+    def start(self, certificate: Path | None = None) -> None:
+        """`certificate` is a file with its key. With none, the server has no TLS."""
+        tls = (
+            [f"--ssl-{x}={certificate}" for x in ("cert", "key")] if certificate else ["--skip-ssl"]
+        )
         options = [
             "--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self._folder}/socket",
             "--skip-name-resolve", f"--init-file={self._folder}/init.sql",
@@ -52,7 +56,9 @@ class MariaDbServer:
             "--sql-mode=NO_BACKSLASH_ESCAPES,EMPTY_STRING_IS_NULL,HIGH_NOT_PRECEDENCE",
         ]  # fmt: skip
         with open(self._folder / "log", "w") as log:
-            self._process = subprocess.Popen([self._program, *self._common, *options], stderr=log)
+            self._process = subprocess.Popen(
+                [self._program, *self._common, *options, *tls], stderr=log
+            )
         wait_for_port(self.port, self._process, self._folder / "log")
         self.execute("SELECT 1")  # it listens a little before it is ready
 

@@ -20,7 +20,7 @@ def find_binaries() -> Path | None:
 
 
 class PostgresServer:
-    """A new cluster on a free port. Its time zone is not UTC, so that tests notice a leak."""
+    """A new cluster on a free port. Its first database's time zone is not UTC."""
 
     def __init__(self, binaries: Path) -> None:
         self._binaries = binaries
@@ -44,20 +44,29 @@ class PostgresServer:
             )
         self.url = self._url("postgres")
 
-    def start(self) -> None:
-        self._run("pg_ctl", "start", "-D", "data", "-w", "-l", "log")
+    def start(self, certificate: Path | None = None) -> None:
+        """`certificate` is a file with its key. With none, the server has no TLS."""
+        options = "-c ssl=off"
+        if certificate:
+            own = shutil.copy(certificate, self._folder / "server.pem")
+            os.chmod(own, 0o600)
+            if self._user:
+                shutil.chown(own, self._user)
+            options = f"-c ssl=on -c ssl_cert_file={own} -c ssl_key_file={own}"
+        self._run("pg_ctl", "start", "-D", "data", "-w", "-l", "log", "-o", options)
 
     def stop(self) -> None:
         if (self._folder / "data" / "postmaster.pid").exists():
             self._run("pg_ctl", "stop", "-D", "data", "-w", "-m", "fast")
 
-    def create_database(self, script: str = "") -> str:
-        """Make an empty database, run `script` in it, and return its URL."""
+    def create_database(self, script: str = "", zone: str = "UTC") -> str:
+        """Make an empty database whose own zone is `zone`, run `script`, and return its URL."""
         import psycopg
 
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"ALTER DATABASE {name} SET timezone = '{zone}'")
         if script:
             with psycopg.connect(self._url(name)) as connection:
                 connection.execute(script)

@@ -53,6 +53,67 @@ class Allowed(NamedTuple):
     values: tuple[Any, ...]
 
 
+class Name(NamedTuple):
+    """A table or a column: its last part in small letters, and its SQL as the author wrote it."""
+
+    plain: str = ""
+    written: str = ""
+
+
+class Origin(NamedTuple):
+    """Where a value is stored: in the first of these tables that has the column.
+
+    The column may be a part of one, such as `doc->>'amount'`. If its plain name is `*`, it is
+    written as `*` for every column, or as the position of one, from 0.
+    """
+
+    column: Name = Name()
+    tables: tuple[Name, ...] = ()
+
+
+UseKind = Literal[
+    "order",  # by `<`, `max`, ORDER BY and their kin
+    "tie",  # by a later key of an ORDER BY
+    "equal", "sum", "average",
+    "time",  # by one of SQLite's time functions
+    "calendar",  # its day or its hour is taken, with no zone named
+    "hidden",  # ClickHouse would take the name for an alias
+]  # fmt: skip
+
+
+class Use(NamedTuple):
+    """Something that a query does with a stored value. The later fields are its other side."""
+
+    kind: UseKind
+    origin: Origin
+    ruled_out: tuple[str, ...] = ()  # texts that the query sets aside
+    partners: tuple[Origin, ...] = ()
+    parameters: tuple[str, ...] = ()  # those that are text
+    number: str | None = None  # as written
+    text: str | None = None  # a literal
+    # If it is the same in every row. For `time` it is the call, with a nameless slot for the cell.
+    value: Sql | None = None
+    span: tuple[int, ...] = ()  # with a `value`: the column's fragment, and its start and end there
+
+
+class Trap(NamedTuple):
+    """Why one engine would answer a query wrongly, whatever its tables hold."""
+
+    dialect: str
+    why: str
+
+
+class Facts(NamedTuple):
+    """What the compiler found in a query's SQL, so that a store needs no parser to check it."""
+
+    tables: tuple[Name, ...] = ()
+    columns: tuple[Origin, ...] = ()
+    uses: tuple[Use, ...] = ()
+    numeric_parameters: tuple[str, ...] = ()  # text that should equal a number that is worked out
+    extremes: tuple[str, ...] = ()  # the result's columns that come straight from `min` or `max`
+    traps: tuple[Trap, ...] = ()
+
+
 class Query(NamedTuple):
     """A catalog query. With no `sql`, only a custom evidence store can serve it."""
 
@@ -69,6 +130,7 @@ class Query(NamedTuple):
     source: str | None = None  # the database that serves it, if there are several
     never_store: tuple[str, ...] = ()  # columns that are kept out of the audit trail
     may_be_empty: bool = False  # a rule that reads its one row is still sure when there is none
+    facts: Facts | None = None  # None in formats 1 to 3, and for SQL that could not be parsed
 
 
 class Label(NamedTuple):

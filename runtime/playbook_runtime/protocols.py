@@ -49,6 +49,7 @@ class EvidenceStore(Protocol):
 
     Our own stores have more, which are not promised:
 
+    - `admit(queries)`: a runner calls it first, so that it can refuse a query for another source.
     - `is_quick`: true while queries take too little time to be worth running side by side.
     - `fetch_tuples(request)`: column names and tuples, which saves making a dict of each row.
     - `omits_nulls = True`: a column that a row leaves out is null.

@@ -57,6 +57,8 @@ class Runner:
             raise ValueError("`query_timeout`, `max_rows` and `model_timeout` should be above 0")
         if not 0 <= second_look <= 1:
             raise ValueError("`second_look` should be a share, from 0 to 1")
+        if admit := getattr(evidence, "admit", None):
+            admit(bundle.plan.queries)
         self.bundle = bundle
         self._fetcher = Fetcher(bundle.plan.queries, evidence, query_timeout, max_rows)
         self._decider = Decider(

@@ -8,7 +8,7 @@ import pytest
 
 from commands import NOW, as_json, edit, json_lines, playbookc
 from playbook_compiler import compile_playbook
-from playbook_runtime import Runner, open_sources
+from playbook_runtime import EvidenceError, Runner, open_evidence, open_sources
 
 PLAYBOOK = """\
 use_case_id: p
@@ -99,12 +99,17 @@ def test_a_misspelt_source():
     assert "did you mean `big-one`" in playbookc("check", status=1).output
 
 
-def test_with_no_sources_the_header_is_a_note():
+def test_a_source_that_is_not_named_stops_everything_before_any_case():
     Path("playbookc.toml").write_text('database = "data"')
     edit(Path("catalog/far.sql"), "-- dialect: sqlite", "")
-    assert rules_of(json_lines(*RUN)) == ["here", None, None]
-    for command in (RUN, ("backtest", *RUN[1:])):
-        assert "`far` names the source `big-one`, but" in playbookc(*command).stderr
+    golden = ("golden", *RUN[1:], "--out", "g.jsonl")
+    for command in (RUN, ("backtest", *RUN[1:]), golden, ("serve", "p.playbook.yaml")):
+        refusal = playbookc(*command, status=2).stderr
+        assert "`far` is served by `big-one`, which is not under `[sources]`" in refusal
+    bundle = compile_playbook("p.playbook.yaml")
+    for opening in (open_evidence("data"), open_sources({"other": "warehouse.db"}, "data")):
+        with opening as evidence, pytest.raises(EvidenceError, match="there is no such source"):
+            Runner(bundle, evidence)
 
 
 def test_cases_that_repeat_are_noted():

@@ -7,6 +7,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
+from playbook_compiler.catalog.facts import facts_of
 from playbook_compiler.dialect_names import GUESSES, dialect_named
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError
@@ -67,4 +68,5 @@ def _transpile_query(query: Query, dialect: str) -> Query:
         raise PlaybookError(f"`{query.id}` cannot be translated to {dialect}: {reason}") from None
     pieces = re.split(rf"(?i){_MARK}(\d+)_", text)
     slots = tuple(query.sql.slots[int(index)] for index in pieces[1::2])
-    return query._replace(sql=Sql(tuple(pieces[::2]), slots, dialect))
+    sql = Sql(tuple(pieces[::2]), slots, dialect)
+    return query._replace(sql=sql, facts=facts_of(sql))

@@ -13,7 +13,7 @@ from playbook_runtime.adapters.databases.drivers import locate_for_backtest
 from playbook_runtime.adapters.sql.lexing import quote_name
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.backtest import open_engine, run_backtest
+from playbookc.backtest import run_backtest
 from playbookc.backtest.gates import check_gates
 from playbookc.backtest.result import output_format
 from playbookc.backtest.sources import SeveralSources
@@ -89,8 +89,6 @@ def prepare(
         parts = (x if x.isidentifier() else quote_name(x) for x in cases.split("."))
         sql = cases if is_select(cases) else f"SELECT * FROM {'.'.join(parts)}"
         cases = str(services.cases_file(sql))
-    for warning in services.source_warnings(plan):
-        listener.warn(warning)
     opening: Callable[[], Engine]
     if len(used) > 1:
         bundles = [services.for_database(each) for each in bundles]
@@ -98,7 +96,7 @@ def prepare(
     else:
         dialect = locate_for_backtest(database, engine).driver.dialect
         bundles = [_served_here(services, each, database, dialect) for each in bundles]
-        opening = partial(open_engine, database, engine, services.column_types())
+        opening = partial(services.engine, database, engine)
     listener.step(f"Opening {dialect}")
     return bundles, cases, opening
 

@@ -10,12 +10,13 @@ from playbook_compiler.checker.scope import QueryInfo
 from playbook_compiler.pipeline import Analysis
 from playbook_compiler.source import Place
 from playbook_compiler.sqlgen.dialects import has_loose_types
-from playbook_runtime import EvidenceError, open_evidence
+from playbook_runtime import EvidenceError
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import TYPE_WORDS, Type
 from playbookc.project.services import Flags, Services
+from playbookc.project.settings import settings_file
 
 _NUMBERS = {"integer", "float", "decimal"}
 # The kinds of column that each type can always be read from.
@@ -47,12 +48,17 @@ def check_against_databases(path: Path, analysis: Analysis, flags: Flags) -> Non
         nulls = dict.fromkeys(field.parameter for field in plan.inputs)
         for query in (query for query in plan.queries if query.sql):
             if (location := services.location_of(query)) not in stores:
-                opened = open_evidence(location, column_types=services.column_types())
-                stores[location] = services.enter_context(opened)
+                stores[location] = services.enter_context(services.store(location))
             request = EvidenceRequest(query, nulls, datetime.now(UTC), timeout=60)
             info = analysis.checked.scope.queries[query.id]
             for place, message, help in _differences(stores[location], request, info):
                 analysis.report.add("database-drift", place, message, help)
+
+
+def role_warnings(paths: list[Path], flags: Flags) -> list[str]:
+    """Name each role, of the databases for these paths, that may do more than read tables."""
+    near = {settings_file(path): path for path in paths}.values()
+    return list(dict.fromkeys(x for path in near for x in Services(path, flags).role_warnings()))
 
 
 def _differences(

@@ -47,8 +47,6 @@ def evaluate(
         if not services.has_evidence:
             raise PlaybookError(f"{golden}, line {bare.line}: the row has no `evidence`; give --db")
         bundle, store = services.for_database(bundle), services.evidence()
-        for warning in services.source_warnings(plan):
-            listener.warn(warning)
     if any(case.replies is None for case in cases):
         model = services.model()
     if services.flags.model and (scripted := sum(case.replies is not None for case in cases)):

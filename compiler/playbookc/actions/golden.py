@@ -43,8 +43,6 @@ def build_golden(
 ) -> GoldenReport:
     """Write the set whole or not at all. With `check`, only compare it with what is there."""
     plan, settings = services.for_database(bundle).plan, services.settings
-    for warning in services.source_warnings(plan):
-        listener.warn(warning)
     ignored = partial(listener.ignored_columns, cases)
     provenance = provenance or f"labels from {cases.name}"
     rows = labelled_rows(cases, plan, now, provenance, ignored, settings.files)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from playbook_compiler.sqlgen import Inexpressible, NotJoinable, backtest_sql, queries_needed
 from playbook_runtime import workers
 from playbook_runtime.adapters.databases.backtest import ANSWER, CASES, OnlyByRuns, StatementEngine
-from playbook_runtime.adapters.databases.text_order import numeric_extremes
+from playbook_runtime.adapters.databases.vetting import numeric_extremes
 from playbook_runtime.adapters.sql.results import refused
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Plan
@@ -37,6 +37,8 @@ def fit_queries(
         request = EvidenceRequest(query, parameters, first[0].now or cases.now, QUERY_TIMEOUT)
         if query.sql is not None:
             with _explaining(engine, f"`{query.id}` failed on {engine.dialect}: {{}}"):
+                for guard in engine.guards(request):
+                    cases.set_aside(guard.parameter, f"{guard.safe}|[^0-9]*")
                 found = kinds[query.id] = engine.describe(request)
                 # A run refuses these, so each case is left to one.
                 found |= {n: "other" for n in numeric_extremes(query) if found.get(n) == "text"}

@@ -6,7 +6,7 @@ import click
 
 from playbookc.actions.check import check_paths
 from playbookc.cli.options import PATH, format_option, transpile_option
-from playbookc.cli.output import show_diagnostics, show_json
+from playbookc.cli.output import show_diagnostics, show_json, warn
 from playbookc.project.editing import apply_safe_fixes
 from playbookc.reports.figures import counted
 from playbookc.reports.terminal.diagnostics import tally
@@ -43,6 +43,11 @@ def command(
             break
         fixed += applied
         diagnostics, playbooks = check_paths(targets, flags)
+    if flags is not None:
+        from playbookc.actions.drift import role_warnings
+
+        for warning in role_warnings(targets, flags):
+            warn(warning)
     if output == "json":
         show_json({"diagnostics": [diagnostic.to_dict() for diagnostic in diagnostics]})
     elif output == "text":

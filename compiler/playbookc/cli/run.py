@@ -72,8 +72,6 @@ def command(
         )  # fmt: skip
         if session_id is not None and services.audit_location is None:
             warn("there is no audit store, so this session is not stored; give --audit")
-        for warning in services.source_warnings(run.plan) if evidence is None else ():
-            warn(warning)
         misses = NullMisses(run.plan)
         try:
             for each in (

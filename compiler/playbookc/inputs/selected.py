@@ -8,7 +8,7 @@ from playbook_runtime import EvidenceStore
 from playbook_runtime.adapters.files.delimited import check_distinct
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import as_whole
-from playbook_runtime.plan import Query, Sql
+from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import to_exact_json
 from playbookc.inputs.cases import CasesError
@@ -17,9 +17,11 @@ _HOUR = 3600
 _ALL_ROWS = 2**31 - 2
 
 
-def select(store: EvidenceStore, sql: str, most: int = _ALL_ROWS) -> list[dict[str, Any]]:
+def select(
+    store: EvidenceStore, sql: str, most: int = _ALL_ROWS, facts: Facts | None = None
+) -> list[dict[str, Any]]:
     """Return the rows of SQL that has no parameters, or raise EvidenceError."""
-    query = Query("cases", "", Sql((sql,), ()))
+    query = Query("cases", "", Sql((sql,), ()), facts=facts)
     request = EvidenceRequest(query, {}, datetime.now(UTC), _HOUR, most)
     if not hasattr(store, "fetch_tuples"):
         return list(map(dict, store.fetch(request)))
@@ -33,8 +35,10 @@ def select(store: EvidenceStore, sql: str, most: int = _ALL_ROWS) -> list[dict[s
 
 def save_cases(store: EvidenceStore, sql: str, path: str) -> str:
     """Write the rows of a SELECT to a JSONL file of cases, and return its path."""
+    from playbook_compiler.catalog.facts import facts_of
+
     try:
-        rows = select(store, sql)
+        rows = select(store, sql, facts=facts_of(Sql((sql,), ())))
     except EvidenceError as error:
         raise CasesError(f"the SELECT of cases failed: {error}") from None
     if not rows:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from playbook_compiler.sqlgen import Inexpressible, evidence_sql, queries_needed
 from playbook_runtime.adapters.databases.backtest import CASES, Engine, OnlyByRuns, StatementEngine
-from playbook_runtime.adapters.databases.text_order import numeric_extremes
+from playbook_runtime.adapters.databases.vetting import numeric_extremes
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.untyped import compared_columns
 from playbook_runtime.plan import Plan

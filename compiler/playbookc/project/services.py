@@ -8,14 +8,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from playbook_runtime import Bundle, EvidenceStore, Model, Runner, open_evidence, open_sources
-from playbook_runtime.adapters.databases.drivers import locate
-from playbook_runtime.errors import PlaybookError
-from playbook_runtime.plan import Plan, Query
+from playbook_runtime import Bundle, EvidenceStore, Model, Runner, open_sources
+from playbook_runtime.adapters.databases.drivers import locate, open_engine, open_store
+from playbook_runtime.adapters.databases.options import Options, time_zone_of
+from playbook_runtime.errors import EvidenceError, PlaybookError
+from playbook_runtime.plan import Query
 from playbookc.project.settings import Settings, is_select, load_settings
 
 if TYPE_CHECKING:
     from playbook_runtime import AuditStore
+    from playbook_runtime.adapters.databases.backtest import Engine
+    from playbook_runtime.adapters.databases.store import SqlStore
     from playbook_runtime.adapters.files.folder import ColumnTypes
 
 
@@ -72,32 +75,25 @@ class Services(ExitStack):
         return self.database
 
     def location_of(self, query: Query) -> str:
-        """Return where a query's database is. With no `[sources]`, its header is only a note."""
+        """Return where a query's database is, or raise PlaybookError if nothing says."""
         sources = self.settings.sources
-        if query.source is None or not sources:
+        if query.source is None:
             if sources and not self.database:
                 raise PlaybookError(f"`{query.id}` names no source; give it one, or give --db")
             return self.location()
         if query.source not in sources:
             raise PlaybookError(
-                f"`{query.id}` is served by `{query.source}`, which is not under `[sources]`"
+                f"`{query.id}` is served by `{query.source}`, which is not under `[sources]` in "
+                "playbookc.toml; add it there, or delete the query's `source` header"
             )
         return sources[query.source]
-
-    def source_warnings(self, plan: Plan) -> list[str]:
-        """Name each `source` header that is taken for a note, as `[sources]` may be forgotten."""
-        return [
-            f"`{query.id}` names the source `{query.source}`, but there is no `[sources]`, so it "
-            "runs on the default database"
-            for query in plan.queries
-            if query.source and self.database and not self.settings.sources
-        ]
 
     def for_database(self, bundle: Bundle) -> Bundle:
         """Return a bundle that can run on its databases, or say why this one cannot."""
         for query in bundle.plan.queries:
-            if query.baseline and query.sql is None:
+            if query.baseline or query.sql:
                 self.location_of(query)
+            if query.baseline and query.sql is None:
                 raise PlaybookError(
                     f"there is no SQL for `{query.id}`; add it to the catalog, or give its rows "
                     "with --evidence"
@@ -128,10 +124,50 @@ class Services(ExitStack):
 
     def evidence(self) -> EvidenceStore:
         """Open the database, or all of them."""
-        if sources := self.settings.sources:
-            types = self.column_types()
-            return self.enter_context(open_sources(sources, self.database, column_types=types))
-        return self.enter_context(open_evidence(self.location(), column_types=self.column_types()))
+        settings = self.settings
+        if not settings.sources:
+            return self.enter_context(self.store(self.location()))
+        sources = open_sources(
+            settings.sources,
+            self.database,
+            column_types=self.column_types(),
+            time_zone=settings.time_zone,
+            row_security=settings.row_security,
+        )
+        return self.enter_context(sources)
+
+    def store(self, location: str) -> "SqlStore":
+        """Open one of the databases, with its settings. The caller closes it."""
+        zone = self._zone_of(location)
+        return open_store(location, Options(self.column_types(), zone, self.settings.row_security))
+
+    def engine(self, location: str, name: str | None = None) -> "Engine":
+        """As `store`, for a backtest. `name` is the engine that should read a folder."""
+        zone, accepts = self._zone_of(location), self.settings.row_security
+        return open_engine(
+            location, name, self.column_types(), time_zone=zone, row_security=accepts
+        )
+
+    def role_warnings(self) -> list[str]:
+        """Name each server whose role may do more than read tables, or that will not say."""
+        warnings = []
+        for location in dict.fromkeys([self.database, *self.settings.sources.values()]):
+            try:
+                if location and "://" in location and not locate(location).driver._is_file:
+                    with self.store(location) as store:
+                        if rights := store.excess_rights():
+                            warnings.append(
+                                f"the role of `{store.name}` can {' and '.join(rights)}; connect "
+                                "as one that can only read the tables that playbooks need"
+                            )
+            except EvidenceError as error:
+                warnings.append(f"a role's rights could not be checked: {error}")
+        return warnings
+
+    def _zone_of(self, location: str) -> str | None:
+        named = (name for name, each in self.settings.sources.items() if each == location)
+        source = None if location == self.database else next(named, None)
+        return time_zone_of(source, self.settings.time_zone)
 
     def cases_file(self, cases: str) -> Path:
         """Return a file of cases. The rows of a SELECT are saved in one until this is closed."""
@@ -140,7 +176,7 @@ class Services(ExitStack):
         from playbookc.inputs.selected import save_cases
 
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="playbook-"))
-        with open_evidence(self.location(), column_types=self.column_types()) as store:
+        with self.store(self.location()) as store:
             return Path(save_cases(store, cases, os.path.join(folder, "selected.jsonl")))
 
     def audit(self) -> "AuditStore | None":

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from playbook_compiler.diagnostics import listed
 from playbook_compiler.dialect_names import DIALECTS, dialect_named
 from playbook_compiler.project import Project
+from playbook_runtime.adapters.databases.options import time_zone_of
 from playbook_runtime.adapters.files.names import format_of
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.protocols import (
@@ -40,6 +41,15 @@ def _dialect(name: str) -> str:
     return dialect
 
 
+def _zones(given: object) -> object:
+    for name in given.values() if isinstance(given, dict) else [given]:
+        try:
+            time_zone_of(None, str(name))
+        except PlaybookError:
+            raise ValueError("it should be `UTC` or a place, like `Asia/Tokyo`") from None
+    return given
+
+
 class Settings(BaseModel):
     """Every setting. docs/command-line.md describes them."""
 
@@ -48,6 +58,8 @@ class Settings(BaseModel):
     dialect: Annotated[str, AfterValidator(_dialect)] | None = None
     database: str | None = Field(default=None, min_length=1, repr=False)
     sources: dict[str, Annotated[str, Field(min_length=1)]] = Field(default={}, repr=False)
+    time_zone: Annotated[Any, AfterValidator(_zones)] = None  # a name, or a table of them
+    row_security: bool = False
     cases: str | None = Field(default=None, min_length=1)
     audit: str | None = Field(default=None, min_length=1, repr=False)
     second_look: float = Field(default=0, ge=0, le=1)
@@ -111,7 +123,14 @@ def load_settings(near: Path, environment: Mapping[str, str] = os.environ) -> Se
         # Other programs may share the prefix, so only a near miss counts as a mistake.
         elif variable.startswith(_PREFIX) and value and closest(name, _VARIABLES, 0.85):
             overrides[name] = value
-    return _validate(written | overrides, f"the variable `{_PREFIX}{{}}`", strict=False)
+    settings = _validate(written | overrides, f"the variable `{_PREFIX}{{}}`", strict=False)
+    for name in settings.time_zone if isinstance(settings.time_zone, dict) else ():
+        if name.lower() not in ("database", *sources):
+            raise SettingsError(
+                f"{file}: `[time_zone]` names {shorten(name)}, which is no source; "
+                f"use {listed(['database', *sources], 'or')}"
+            )
+    return settings
 
 
 def _beside(file: Path | None, location: str) -> str:

@@ -85,9 +85,6 @@ def compile_live(options: Options, services: Services, warn: Callable[[str], Non
     """Return the playbooks to serve, fit to run on their databases."""
     served = load_served(options.paths, services.settings.queues, warn, options.candidates)
     bundles = [services.for_database(bundle) for bundle in served.bundles]
-    for bundle in bundles:
-        for warning in services.source_warnings(bundle.plan):
-            warn(warning)
     return served._replace(bundles=bundles)
 
 

@@ -7,8 +7,8 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from playbook_runtime import Driver, EvidenceError, EvidenceStore, open_evidence
-from playbook_runtime.adapters.databases.drivers import DRIVERS, FOR_FILES
+from playbook_runtime import Driver, EvidenceError, EvidenceStore
+from playbook_runtime.adapters.databases.drivers import DRIVERS, FOR_FILES, open_store
 from playbook_runtime.adapters.sql.lexing import quote_name
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.plan import Plan
@@ -37,7 +37,7 @@ def scratch_database(
                     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
                     connection.execute(f"CREATE VIEW {schema}.{name} AS FROM main.{name}")
             connection.commit()
-        with open_evidence(str(path)) as store:
+        with open_store(str(path)) as store:
             yield store
 
 

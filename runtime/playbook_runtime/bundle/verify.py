@@ -16,7 +16,7 @@ from playbook_runtime.expressions.tree import (
     walk,
 )
 from playbook_runtime.patterns import plain_matcher
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Plan, Sql, Use
 from playbook_runtime.values import NUMERIC, convert
 
 _CONDITIONS = CONDITIONS | {"const"}
@@ -134,6 +134,8 @@ def _verify_references(plan: Plan) -> None:
             named = {slot.name for slot in query.sql.slots if slot.source == "parameter"}
             fits = len(query.sql.fragments) == len(query.sql.slots) + 1 and named <= parameters
             _require(fits, f"the SQL of `{query.id}`")
+            for use in query.facts.uses if query.facts else ():
+                _require(_fits(use, query.sql), f"a fact about `{query.id}`")
     for field in plan.inputs:
         _require(field.type != "null", f"input `{field.name}`")
         convert(field.default, field.type)
@@ -150,6 +152,15 @@ def _verify_references(plan: Plan) -> None:
     ]
     _require(all(0 <= share <= 1 for share in shares), "a confidence setting")
     _require(len({factor.name for factor in scoring.factors}) == 4, "the list of factors")
+
+
+def _fits(use: Use, sql: Sql) -> bool:
+    if use.value is None:
+        return use.kind != "time" and not use.span
+    slots = {slot for slot in use.value.slots if slot.name}
+    if len(use.value.fragments) != len(use.value.slots) + 1 or not slots <= {*sql.slots}:
+        return False
+    return not use.span or (len(use.span) == 3 and 0 <= use.span[0] < len(sql.fragments))
 
 
 def _is_contract_schema(schema: object) -> bool:

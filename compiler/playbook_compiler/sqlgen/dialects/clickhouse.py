@@ -87,7 +87,7 @@ DIALECT = Dialect(
         nullable="toNullable(_0)",
         join_key="toInt128(_0)",  # version 24 cannot join an Int64 to a UInt64
         settings="session_timezone = 'UTC', join_use_nulls = 1, "
-        "aggregate_functions_null_for_empty = 1",
+        "aggregate_functions_null_for_empty = 1, final = 1",
         conversions={
             ("integer", "integer"): (_WHOLE, f"{_WHOLE} IS NOT NULL"),
             ("float", "integer"): (_WHOLE, f"{_WHOLE} IS NOT NULL AND {_SAFE}"),

@@ -6,10 +6,12 @@ from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from playbook_runtime.adapters.databases.local import LocalStore
 from playbook_runtime.adapters.databases.store import SqlStore
+from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError, PlaybookError
-from playbook_runtime.plan import Query, Sql
+from playbook_runtime.plan import Facts, Name, Origin, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
 
 CASES = "playbook_backtest_cases"
@@ -76,15 +78,13 @@ class CaseByCase(Engine):
         super().__init__()
         self.store = self._store = self.enter_context(store)
         self.dialect = store.dialect
+        if isinstance(store, LocalStore):
+            store._follows_changes = False  # every case must be decided on the same data
 
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
         if not all(part.isidentifier() for part in table):  # engines quote names differently
             raise EvidenceError("name it with letters, digits, `_` and `.` only")
-        query = Query("cases", "", Sql((f"SELECT * FROM {'.'.join(table)}",), ()))
-        most = 2**31 - 2
-        return Rows(
-            *self._store.fetch_tuples(EvidenceRequest(query, {}, datetime.now(UTC), 3600, most))
-        )
+        return Rows(*self._store.fetch_tuples(whole_table(".".join(table))))
 
 
 class StatementEngine(Engine):
@@ -106,6 +106,13 @@ class StatementEngine(Engine):
     def cancel(self) -> None:
         """Stop `answer`, from another thread."""
 
+    def guards(self, request: EvidenceRequest) -> list[Guard]:
+        """Refuse a query as a run would, or return the tests that a run makes of each case."""
+        if not isinstance(self.store, SqlStore):
+            return []
+        self.store.admit([request.query])
+        return self.store.guards(request)
+
     def rows_of(self, sql: str) -> Sequence[Sequence[Any]] | None:
         """Return a SELECT's rows with the very values that the store would give, if it can."""
         return None
@@ -120,6 +127,14 @@ class StatementEngine(Engine):
         One text that cannot be cast would fail every case, so a case with any other is run alone.
         """
         return ()
+
+
+def whole_table(name: str) -> EvidenceRequest:
+    """Return the request for every row of a table of cases, which is named as in SQL."""
+    tables = (Name(name.rpartition(".")[2].strip('"').lower(), name),)
+    facts = Facts(tables, (Origin(Name("*", "*"), tables),))
+    query = Query("cases", "", Sql((f"SELECT * FROM {name}",), ()), facts=facts)
+    return EvidenceRequest(query, {}, datetime.now(UTC), 3600, 2**31 - 2)
 
 
 def whole_pattern(bits: int, signed: bool = True) -> str:

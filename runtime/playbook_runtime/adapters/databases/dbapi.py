@@ -6,6 +6,7 @@ from typing import Any
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.store import Result, SqlStore
 from playbook_runtime.adapters.sql.results import one_line, refused
 from playbook_runtime.errors import EvidenceError
@@ -18,8 +19,10 @@ from playbook_runtime.secrets import redact
 class DbApiStore(SqlStore):
     """It cannot stop a query, so a run calls it on a thread and walks away when time is up."""
 
-    def __init__(self, url: str, driver: Driver) -> None:
-        super().__init__(redact(url), driver.dialect, self._bind)
+    def __init__(self, url: str, driver: Driver, options: Options) -> None:
+        super().__init__(redact(url), driver.dialect, self._bind, options)
+        if self._zone:
+            raise EvidenceError(f"the driver for {driver.dialect} takes no `time_zone` but UTC")
         self._driver = driver
         self._open = partial(driver.connect, url)
         self._give_back(self._connect())

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, positional, without_zone
 from playbook_runtime.plan import Sql
@@ -10,7 +11,6 @@ if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
     from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
-    from playbook_runtime.adapters.files.folder import ColumnTypes
 
 
 class Driver:
@@ -27,6 +27,7 @@ class Driver:
     _is_file: ClassVar[bool] = False  # its URLs are like `scheme:///path`
     _serves_runs: ClassVar[bool] = True  # if not, it is only for backtests
     _reads_folders: ClassVar[bool] = False
+    _has_only_moments: ClassVar[bool] = False  # none of its times lacks a zone
     _keeps_audits: ClassVar[bool] = False
     _makes_scratch: ClassVar[bool] = False  # it can build a database for `playbookc test`
 
@@ -45,15 +46,15 @@ class Driver:
     def _binder(self, sql: Sql) -> Binder:
         return positional(sql, self.placeholder, self.adapt)
 
-    def _open(self, location: str, types: "ColumnTypes | None") -> "SqlStore":
+    def _open(self, location: str, options: Options) -> "SqlStore":
         from playbook_runtime.adapters.databases.dbapi import DbApiStore
 
-        return DbApiStore(location, self)
+        return DbApiStore(location, self, options)
 
-    def _open_backtest(self, location: str, types: "ColumnTypes | None") -> "Engine":
+    def _open_backtest(self, location: str, options: Options) -> "Engine":
         from playbook_runtime.adapters.databases.backtest import CaseByCase
 
-        return CaseByCase(self._open(location, types))
+        return CaseByCase(self._open(location, options))
 
     def _open_audit(self, location: str, create: bool, timeout: float) -> "SqlAudit":
         raise EvidenceError(f"{self.dialect} cannot hold an audit trail")

@@ -16,6 +16,7 @@ from playbook_runtime.adapters.databases import (
     sqlite,
 )
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.errors import AuditError, EvidenceError, describe_exception, visible
 from playbook_runtime.files import StrPath
 from playbook_runtime.secrets import redact
@@ -63,26 +64,48 @@ def open_evidence(
     *,
     column_types: "ColumnTypes | None" = None,
     files: dict[str, dict[str, object]] | None = None,
+    time_zone: str | None = None,
+    row_security: bool = False,
 ) -> "SqlStore":
     """Open a folder of data files, a database file or a database URL, read-only.
 
     `column_types` has types for a folder's columns, like `{"payouts": {"amount": "decimal"}}`.
     `files` has what `[files]` has in the settings, like `{"a.csv": {"date_order": "day-first"}}`.
+    `time_zone` is that of times which have none, like `Asia/Tokyo`. `row_security` accepts that
+    PostgreSQL's policies hide some rows.
     """
     if files:
         from playbook_runtime.adapters.files.options import with_files
 
         column_types = with_files(column_types, files)
+    store = open_store(location, Options(column_types, time_zone, row_security))
+    store.serves_any_source = False
+    return store
+
+
+def open_store(location: StrPath, options: Options = NO_OPTIONS) -> "SqlStore":
+    """Open a database for whichever queries the caller has found to be its own."""
     driver, target = locate(location)
-    return driver._open(target, column_types)
+    return driver._open(target, options)
 
 
 def open_engine(
-    location: StrPath, engine: str | None = None, column_types: "ColumnTypes | None" = None
+    location: StrPath,
+    engine: str | None = None,
+    column_types: "ColumnTypes | None" = None,
+    *,
+    time_zone: str | None = None,
+    row_security: bool = False,
 ) -> "Engine":
     """Open a database for a backtest. `engine` names the one that should read a folder."""
     driver, target = locate_for_backtest(location, engine)
-    return driver._open_backtest(target, column_types)
+    options = Options(column_types, time_zone, row_security)
+    if options.local_zone is None or driver._has_only_moments:
+        return driver._open_backtest(target, options)
+    if not driver._serves_runs:
+        raise EvidenceError(f"{driver.dialect} takes no `time_zone` but UTC")
+    # The rules in a statement would read its times in UTC, so each case is a run.
+    return Driver._open_backtest(driver, target, options)
 
 
 def open_audit(

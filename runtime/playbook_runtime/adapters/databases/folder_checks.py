@@ -1,14 +1,14 @@
-"""Loads the files that statements read, and stops a statement that would misread one."""
+"""Loads the files that queries read, and stops a query that reads a fault in one."""
 
 import errno
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
+from typing import Any
 
 import duckdb
 
-from playbook_runtime.adapters.databases.text_order import Ask, Forms, misorder, read_forms
+from playbook_runtime.adapters.databases.vetting import Stored
 from playbook_runtime.adapters.files.folder import Loaded, load_table, locate
-from playbook_runtime.adapters.files.inference import has_shape
 from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.options import (
     Declared,
@@ -17,11 +17,13 @@ from playbook_runtime.adapters.files.options import (
     setting,
     type_setting,
 )
-from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, column_terms, reads_of
+from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, likely_reads, query_reads
 from playbook_runtime.adapters.files.spreadsheets import names_an_id
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.ordering import Reading
-from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.errors import EvidenceError
+from playbook_runtime.plan import Query
+
+Ask = Callable[[str], list[Any]]  # runs a statement
 
 # These are the machine's troubles and not the file's, so the next query must try again.
 _PASSING = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
@@ -29,13 +31,6 @@ _COUNTS: dict[Declared, tuple[int, int]] = {
     "epoch": (10**8, 10**19),
     "excel_date": (20_000, 80_000),
 }  # what looks like each
-_FORM = (
-    r"CASE WHEN regexp_full_match(v, '\d+') THEN 'digits' "
-    r"WHEN regexp_full_match(v, ' *-?(\d+\.?\d*|\.\d+) *') THEN 'numeral' "
-    r"WHEN regexp_matches(v, '^\d{4}-\d\d-\d\d') THEN 'time' "
-    f"WHEN {has_shape('v', 'local_date')} THEN 'local time' "
-    f"WHEN {has_shape('v', 'local_number')} THEN 'numeral' ELSE 'word' END"
-)
 
 
 class FolderTables:
@@ -48,7 +43,6 @@ class FolderTables:
         self.spare: set[str] = set()  # usable names that nothing has asked for yet
         self._names: frozenset[str] = frozenset()
         self._kinds: dict[tuple[str, str], str] = {}
-        self._forms: dict[tuple[str, str], Forms] = {}
 
     def load(self, connection: duckdb.DuckDBPyConnection, reads: Reads) -> list[str]:
         """Load what these reads lack, and return those tables. A file's fault is only noted."""
@@ -76,52 +70,39 @@ class FolderTables:
             self._kinds |= {(table, name.lower()): kind for name, kind, *_ in described}
         return sorted(tables & self.loaded.keys())
 
-    def require_sound(self, sql: str, results: Iterable[str] = ()) -> None:
-        """Raise EvidenceError if the statement reads a file or a column that has a fault."""
-        reads = reads_of(sql)
-        for table in sorted(reads.tables & self.faults.keys()):
-            raise EvidenceError(self.faults[table])
-        tables = reads.tables & self.loaded.keys()
-        for table in sorted(tables):
-            loaded = self.loaded[table]
-            # A statement that names one of its cells knows that the row is a header.
-            if loaded.doubt and not (reads.names | {*results}) & {
-                *loaded.names,
-                *loaded.names.values(),
-            }:
+    def require_sound(self, query: Query, behind_stars: bool = False) -> None:
+        """Raise EvidenceError if a query reads a file or a column that has a fault."""
+        reads, facts = query_reads(query), query.facts
+        for table in sorted(reads.tables):
+            if facts and table in self.faults:  # with none, it may only be a word of the SQL
+                raise EvidenceError(self.faults[table])
+            loaded = self.loaded.get(table)
+            # A query that names one of its cells knows that the row is a header.
+            if (
+                loaded
+                and loaded.doubt
+                and not self._names & {*loaded.names, *loaded.names.values()}
+            ):
                 raise EvidenceError(loaded.doubt)
-            if not loaded.faults:
-                continue
-            faults = loaded.faults | {loaded.names[own]: why for own, why in loaded.faults.items()}
-            reading = Reading(sql)
-            for use in (use for term in column_terms(reading) for use in reading.columns(term)):
-                owners = use.tables_among(tables)
-                is_anothers = any((other, use.column) in self._kinds for other in owners)
-                if use.column in faults and table in owners and not is_anothers:
-                    raise EvidenceError(faults[use.column])
+        for column, tables in facts.columns if facts else ():
+            if not any((table.plain, column.plain) in self._kinds for table in tables):
+                for loaded in filter(None, (self.loaded.get(table.plain) for table in tables)):
+                    for own, fault in loaded.faults.items():
+                        spellings = {own, loaded.names[own]}
+                        is_wanted = not query.columns or spellings & reads.names
+                        if column.plain in spellings or (
+                            behind_stars and column.plain == "*" and is_wanted
+                        ):
+                            raise EvidenceError(fault)
 
-    def check(self, sql: str, ask: Ask) -> None:
-        """As `require_sound`, and name a cell if the statement would order numbers as text."""
-        self.require_sound(sql, self._names)
-        reading = Reading(sql)
-        tables = reading.names & self.loaded.keys()
-        for use in reading.ordered():
-            for table in use.tables_among(tables):
-                key, loaded = (table, use.column), self.loaded[table]
-                if self._kinds.get(key) != "VARCHAR" or use.column in loaded.declared:
-                    continue
-                source, column = loaded.source, quote_name(use.column)
-                if key not in self._forms:
-                    cells = f"SELECT {column} AS v FROM {source}"
-                    self._forms[key] = read_forms(ask, _FORM, cells)
-                if found := misorder(use, self._forms[key]):
-                    cell = quote_text(found[0])
-                    [(row,)] = ask(f"SELECT min(rowid) FROM {source} WHERE {column} = {cell}")
-                    where = f"`{loaded.path.name}`, {locate(loaded.path, row, loaded.options)}"
-                    raise EvidenceError(
-                        f"{where}: column `{use.column}` has {shorten(found[0])} {found[1]}, "
-                        "or declare its true type in schema.sql"
-                    )
+    def place(self, stored: Stored, cell: str, ask: Ask) -> str:
+        """Say where a cell is in its file."""
+        loaded, column = self.loaded[stored.table.plain], stored.column
+        first = (
+            f"SELECT min(rowid) FROM {loaded.source} WHERE ({column.written}) = {quote_text(cell)}"
+        )
+        where = locate(loaded.path, ask(first)[0][0], loaded.options)
+        return f"`{loaded.path.name}`, {where}: column `{column.plain}`"
 
     def explain(self, sql: str, complaint: str, ask: Ask) -> str:
         """Return an engine's complaint, or its cause if that lies in a file."""
@@ -130,7 +111,7 @@ class FolderTables:
             return fault
         if table := missing_table(complaint):
             return self.faults.get(table.lower()) or self.listing.why_missing(table)
-        reads = reads_of(sql)
+        reads = likely_reads(sql)
         for table in sorted(reads.tables & self.loaded.keys()):
             path, names = self.loaded[table].path, self.loaded[table].names
             if "Referenced column" in complaint and not reads.names & {*names, *names.values()}:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.store import Result, Session, SqlStore
 from playbook_runtime.adapters.sql.results import timed_out
 from playbook_runtime.errors import EvidenceError
@@ -46,8 +47,8 @@ class LocalStore(SqlStore):
     inline = True
     _follows_changes = True  # if not, it keeps to the data that it opened
 
-    def __init__(self, path: StrPath, driver: Driver) -> None:
-        super().__init__(os.fspath(path), driver.dialect, driver._binder)
+    def __init__(self, path: StrPath, driver: Driver, options: Options) -> None:
+        super().__init__(os.fspath(path), driver.dialect, driver._binder, options)
         self._path = Path(path).absolute()  # not resolved, since a link may be pointed elsewhere
 
     @abstractmethod

@@ -3,6 +3,8 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from ipaddress import ip_address
 from itertools import groupby
 from time import monotonic
 from typing import Any, NamedTuple
@@ -10,16 +12,25 @@ from urllib.parse import unquote, urlsplit
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.store import Result, Session, SqlStore, Table
+from playbook_runtime.adapters.databases.vetting import Columns, Guard, require_zones
 from playbook_runtime.adapters.sql.results import one_line, timed_out
 from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.secrets import redact
 
 CONNECT_SECONDS = 5
 GRACE = 1.0  # seconds that a server gets to report its own time-out
 LONGEST = 86_400.0  # seconds; servers refuse or overflow on an endless time-out
+WRITING, READING_FILES = "write to tables", "read the server's files"
 _QUICK = 0.001  # seconds
+# A session tells a time with no zone from others, as `local`. `describe` does not.
+_STORED_KINDS = {
+    "text": "text", "integer": "integer", "boolean": "integer", "float": "fraction",
+    "decimal": "fraction", "local": "local",
+}  # fmt: skip
 
 
 class StaleError(EvidenceError):
@@ -29,9 +40,9 @@ class StaleError(EvidenceError):
 class ServerStore(SqlStore):
     """Serves evidence over at most `max_connections` connections, and replaces any that drop."""
 
-    def __init__(self, url: str, driver: Driver, max_connections: int) -> None:
+    def __init__(self, url: str, driver: Driver, options: Options, max_connections: int) -> None:
         self._max_connections = max_connections
-        super().__init__(redact(url), driver.dialect, driver._binder)
+        super().__init__(redact(url), driver.dialect, driver._binder, options)
         self._typical_seconds = 2 * _QUICK
         self._idle.append(self._connect())
 
@@ -39,6 +50,29 @@ class ServerStore(SqlStore):
     def is_quick(self) -> bool:
         """Whether queries have lately taken too little time to be worth running side by side."""
         return self._typical_seconds < _QUICK
+
+    def kinds(self, select: str) -> list[tuple[str, str]]:
+        return [(name, _STORED_KINDS.get(kind, "other")) for name, kind in self._ask(select, 0)]
+
+    def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
+        try:
+            self._vet_names(facts, columns)
+            return super()._vet(request, facts, columns)
+        finally:
+            columns.may_have_changed()  # a server does not say when it has
+
+    def _vet_names(self, facts: Facts, columns: Columns) -> None:
+        """Make the checks that read no rows."""
+        if self.options.time_zone is None and facts.columns and self._own_zone:
+            require_zones(facts, columns, self._own_zone)
+
+    @cached_property
+    def _own_zone(self) -> str | None:
+        return self._read_own_zone()
+
+    @abstractmethod
+    def _read_own_zone(self) -> str | None:
+        """Return the zone that the server gives other clients, or None if that is UTC."""
 
     @abstractmethod
     def _new_session(self) -> Session:
@@ -88,7 +122,9 @@ class ServerStore(SqlStore):
             if slot.source == "parameter" and given.get(slot.name) is None:
                 given[slot.name] = 1 if slot.type in ("integer", "number") else None  # for LIMIT
         _, columns = self._run(*bind(given, request.now), request.timeout, 0)
-        return {name.lower(): kind for name, kind in columns}
+        if facts := request.query.facts:
+            self._vet_names(facts, self._columns)
+        return {name.lower(): "timestamp" if kind == "local" else kind for name, kind in columns}
 
     def _listed(self, text: str) -> list[Table]:
         """Run a query for each column's schema, table, name and type, in that order."""
@@ -110,6 +146,14 @@ class Address(NamedTuple):
     port: int | None
     path: list[str]
     options: dict[str, str]
+
+
+def is_local(host: str) -> bool:
+    """Say whether a host is this machine, so that nobody else can be on the way to it."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"
 
 
 def read_address(url: str, form: str, options: Collection[str]) -> Address:

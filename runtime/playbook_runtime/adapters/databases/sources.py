@@ -5,9 +5,15 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from playbook_runtime.adapters.databases.drivers import open_evidence
+from playbook_runtime.adapters.databases.drivers import open_store
+from playbook_runtime.adapters.databases.options import Options, time_zone_of
 from playbook_runtime.adapters.databases.pool import Pool
-from playbook_runtime.adapters.databases.store import Result, SqlStore
+from playbook_runtime.adapters.databases.store import (
+    Result,
+    SqlStore,
+    no_such_source,
+    warn_if_unchecked,
+)
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Query
@@ -22,26 +28,45 @@ def open_sources(
     default: StrPath | None = None,
     *,
     column_types: "ColumnTypes | None" = None,
+    time_zone: str | Mapping[str, str] | None = None,
+    row_security: bool = False,
 ) -> "Sources":
     """Open databases by name. `default` serves the queries that name none.
 
-    One that is down fails only its own queries, and is tried again for each of them.
+    One that is down fails only its own queries, and is tried again for each of them. The
+    options are those of `open_evidence`, but `time_zone` may give each source its own, by name,
+    with `database` for the default.
     """
     locations: dict[str | None, StrPath] = {name.lower(): x for name, x in sources.items()}
-    return Sources(locations | ({None: default} if default else {}), column_types)
+    if default:
+        locations[None] = default
+    options = {
+        name: Options(column_types, time_zone_of(name, time_zone), row_security)
+        for name in locations
+    }
+    return Sources(locations, options)
 
 
 class Sources(Pool):
     """It is never `inline`, so that a silent database cannot hold up the others."""
 
-    def __init__(self, locations: dict[str | None, StrPath], types: "ColumnTypes | None") -> None:
+    def __init__(
+        self, locations: dict[str | None, StrPath], options: dict[str | None, Options]
+    ) -> None:
         self._locations = locations
-        self._types = types
+        self._options = options
         self._stores: dict[str | None, SqlStore] = {}
         super().__init__()
         for name in locations:  # now, so that a slow start is not counted against a query
             with suppress(EvidenceError):
                 self._store(name)
+
+    def admit(self, queries: Iterable[Query]) -> None:
+        """Refuse a query whose database is not named, and warn of one that cannot be checked."""
+        for query in (query for query in queries if query.sql):
+            if query.source and query.source not in self._locations:
+                raise no_such_source(query)
+            warn_if_unchecked(query)
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the query's database is named, and, if it is up, can run its SQL."""
@@ -84,7 +109,7 @@ class Sources(Pool):
             raise EvidenceError(f"{called} is not answering")
         try:
             if name not in self._stores:
-                self._stores[name] = open_evidence(self._locations[name], column_types=self._types)
+                self._stores[name] = open_store(self._locations[name], self._options[name])
             return self._stores[name]
         except EvidenceError as error:
             raise EvidenceError(f"{called} is down: {error}") from None

@@ -1,20 +1,34 @@
 """What the SQL evidence stores share: a pool, binding, and the checks on a result."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from functools import lru_cache, partial
+from time import monotonic
 from typing import Any, NamedTuple, Protocol
 
 from playbook_runtime import forks
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.pool import Pool
-from playbook_runtime.adapters.databases.text_order import numeric_extremes
+from playbook_runtime.adapters.databases.vetting import (
+    Columns,
+    Guard,
+    Stored,
+    numeric_extremes,
+    vet,
+)
+from playbook_runtime.adapters.sql.results import RefusedError, mended
 from playbook_runtime.errors import EvidenceError, shorten
 from playbook_runtime.parameters import Binder
-from playbook_runtime.plan import Query, Sql
+from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 
 Result = tuple[Sequence[str], Sequence[Sequence[Any]]]  # column names, and rows
 
+CHECK_SECONDS = 60.0  # for each statement that looks at a column
 _MOST_REMEMBERED = 4096
+_SAMPLE = 10_000  # rows
 
 
 class Table(NamedTuple):
@@ -45,6 +59,8 @@ class _Prepared:
     def __init__(self, query: Query, bind: Binder) -> None:
         self.query = query  # held, so that no other query can take its id()
         self.bind = bind
+        self.vetted_on: Columns | None = None
+        self.guards: list[Guard] = []
         self.checked: Sequence[str] | None = None
         self.extremes: list[int] = []  # the positions of `numeric_extremes`
 
@@ -53,13 +69,28 @@ class SqlStore(Pool):
     """A read-only database that serves evidence to any number of threads."""
 
     has_batches = False  # whether `fetch_many` is worth calling
+    serves_any_source = True  # if not, it is the default database, and there is no other
+    orders_text_as_numbers = False
+    takes_words_for_numbers = False
 
-    def __init__(self, name: str, dialect: str, binder: Callable[[Sql], Binder]) -> None:
+    def __init__(
+        self, name: str, dialect: str, binder: Callable[[Sql], Binder], options: Options
+    ) -> None:
         super().__init__()
         self.dialect = dialect
         self._binder = binder
         self.name = name
+        self.options = options
+        self._zone = options.local_zone
         self._prepared: dict[int, _Prepared] = {}
+        self._columns = Columns(self)
+
+    def admit(self, queries: Iterable[Query]) -> None:
+        """Refuse a query that is for another database, and warn of one that cannot be checked."""
+        for query in (query for query in queries if query.sql):
+            if query.source and not self.serves_any_source:
+                raise no_such_source(query)
+            warn_if_unchecked(query)
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the query has SQL that is meant for this engine."""
@@ -73,13 +104,20 @@ class SqlStore(Pool):
     def fetch_tuples(self, request: EvidenceRequest) -> Result:
         """As `fetch`, but return the column names and the rows as the driver gave them."""
         forks.catch_up()
-        query, parameters, now, timeout, max_rows = request
+        query = request.query
         prepared = self._prepared.get(id(query)) or self._prepare(query)
-        text, values = prepared.bind(parameters, now)
-        names, rows = self._run(text, values, timeout, max_rows + 1)
+        bind = prepared.bind
+        # The checks come second, as it is running a query that shows whether the data is new.
+        try:
+            names, rows = self._answer(bind, request)
+        except RefusedError:
+            self._require_sound(prepared, request)  # which may know the cause
+            raise
+        self._require_sound(prepared, request)
+        if prepared.bind is not bind:
+            names, rows = self._answer(prepared.bind, request)
         if names != prepared.checked:
             _check_columns(query, names)
-            self._check(query, timeout)
             prepared.extremes = [
                 [n.lower() for n in names].index(x) for x in numeric_extremes(query)
             ]
@@ -91,6 +129,19 @@ class SqlStore(Pool):
                     "more than 900; cast them to numbers inside `min` or `max`"
                 )
         return names, rows
+
+    def guards(self, request: EvidenceRequest) -> list[Guard]:
+        """Raise EvidenceError if no case could trust a query, or return what each must pass."""
+        prepared = self._prepared.get(id(request.query)) or self._prepare(request.query)
+        if self._columns.expires < monotonic():
+            self._columns = Columns(self)
+        columns, facts = self._columns, request.query.facts
+        if facts is not None and prepared.vetted_on is not columns:
+            self._refuse_traps(facts)
+            prepared.guards = self._vet(request, facts, columns)
+            if self._is_vetted_by(request):
+                prepared.vetted_on = columns
+        return prepared.guards
 
     def fetch_many(self, requests: Sequence[EvidenceRequest], most: int) -> list[Result | None]:
         """Answer one query for many cases, in `most` rows. None is for a case to run alone."""
@@ -108,6 +159,23 @@ class SqlStore(Pool):
         """
         raise EvidenceError(f"the driver for {self.dialect} cannot describe a query")
 
+    def excess_rights(self) -> list[str]:
+        """Return what the role may do beyond reading tables, each like `write to tables`."""
+        return []
+
+    def kinds(self, select: str) -> list[tuple[str, str]]:
+        """Return the name and the kind of each column, as `Stored` has them, reading no rows."""
+        return []
+
+    def cells(self, stored: Stored, few: bool) -> list[Any]:
+        """Return the distinct cells in a sample of a column."""
+        first = f"SELECT {stored.column.written} AS v FROM {stored.table.written} LIMIT {_SAMPLE}"
+        return [row[0] for row in self._ask(f"SELECT DISTINCT v FROM ({first}) AS cells", _SAMPLE)]
+
+    def place(self, stored: Stored, cell: Any) -> str:
+        """Say where a cell is."""
+        return f"`{stored.table.plain}.{stored.column.plain}`"
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
@@ -115,8 +183,40 @@ class SqlStore(Pool):
     def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
         """Run a statement on an idle connection or a new one, or raise EvidenceError."""
 
-    def _check(self, query: Query, timeout: float) -> None:
-        """Raise EvidenceError if a query that has run for the first time cannot be trusted."""
+    def _ask(self, select: str, limit: int) -> Sequence[Sequence[Any]]:
+        """Run SQL that holds some of a query's own names."""
+        text, values = self._binder(Sql((select,), ()))({}, datetime.min)
+        return self._run(text, values, CHECK_SECONDS, limit)[1]
+
+    def _answer(self, bind: Binder, request: EvidenceRequest) -> Result:
+        query, parameters, now, timeout, max_rows = request
+        if (zone := self._zone) is None:
+            return self._run(*bind(parameters, now), timeout, max_rows + 1)
+        parameters = {name: _as_local(zone, value) for name, value in parameters.items()}
+        names, rows = self._run(*bind(parameters, _as_local(zone, now)), timeout, max_rows + 1)
+        # In a table of cases, `now` is the clock.
+        times = {"now", *(name.lower() for name, kind in query.columns if kind == "datetime")}
+        return names, mended(rows, [partial(_in_zone, zone, n.lower() in times) for n in names])
+
+    def _require_sound(self, prepared: _Prepared, request: EvidenceRequest) -> None:
+        columns = self._columns
+        is_known = prepared.vetted_on is columns and columns.expires > monotonic()
+        for guard in prepared.guards if is_known else self.guards(request):
+            if refusal := guard.refusal(request.parameters):
+                raise refusal
+
+    def _refuse_traps(self, facts: Facts) -> None:
+        for trap in facts.traps:
+            if trap.dialect == self.dialect:
+                raise EvidenceError(trap.why)
+
+    def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
+        """Make the checks of `guards`. An engine may add its own."""
+        return vet(facts, columns)
+
+    def _is_vetted_by(self, request: EvidenceRequest) -> bool:
+        """Say whether the checks of this case hold for all others."""
+        return True
 
     def _require_open(self) -> None:
         if self._closed:
@@ -149,6 +249,44 @@ class SqlStore(Pool):
             self._prepared.clear()
         prepared = self._prepared[id(query)] = _Prepared(query, self._binder(query.sql))
         return prepared
+
+
+def no_such_source(query: Query) -> EvidenceError:
+    """Return the error for a query whose `source` header names no database."""
+    return EvidenceError(
+        f"`{query.id}` is served by `{query.source}`, but there is no such source; "
+        "name it in `open_sources`, or delete the query's `source` header"
+    )
+
+
+def warn_if_unchecked(query: Query) -> None:
+    """Warn of a query whose bundle does not say what its SQL does."""
+    if query.facts is None:
+        _warn_once(query.id, query.sql)
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _warn_once(query_id: str, sql: Sql | None) -> None:
+    import logging
+
+    logging.getLogger("playbookc").warning(
+        "warning: `%s` is not checked for numbers held as text, ids like 007 or misread times; "
+        "build its bundle again, and mend any `unchecked-sql` that `playbookc check` reports",
+        query_id,
+    )
+
+
+def _as_local(zone: tzinfo, value: Any) -> Any:
+    return value.astimezone(zone).replace(tzinfo=None) if isinstance(value, datetime) else value
+
+
+def _in_zone(zone: tzinfo, is_a_time: bool, cell: Any) -> Any:
+    """Give a time that has no zone this one."""
+    time = cell
+    if is_a_time and isinstance(cell, str):
+        with suppress(ValueError):  # the run says what is wrong with it
+            time = datetime.fromisoformat(cell)
+    return time.replace(tzinfo=zone) if isinstance(time, datetime) and not time.tzinfo else cell
 
 
 def _check_columns(query: Query, names: Sequence[str]) -> None:

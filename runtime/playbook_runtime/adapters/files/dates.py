@@ -79,7 +79,7 @@ def from_count(cell: str, digits: int | None) -> str | None:
     with suppress(OverflowError):
         if digits is not None:
             since = timedelta(microseconds=count * 10**6 // (scale * 10**digits))
-            return str(datetime(1970, 1, 1) + since)
+            return f"{datetime(1970, 1, 1) + since}Z"
         if count >= 61 * scale:  # spreadsheets count a 29 February 1900, which never was
             return str(
                 datetime(1899, 12, 30) + timedelta(milliseconds=round(count * 864e5 / scale))

@@ -1,6 +1,5 @@
 """The in-memory DuckDB database in which data files are read."""
 
-import json
 import os
 import shutil
 import tempfile
@@ -10,12 +9,13 @@ from typing import Any
 
 import duckdb
 
-from playbook_runtime.adapters.sql.results import with_cell
+from playbook_runtime.adapters.sql.lexing import quote_text
+from playbook_runtime.adapters.sql.results import from_json, with_cell
 from playbook_runtime.numbers import from_single
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    """Open an empty in-memory database, in UTC, that never fetches an extension."""
+def connect(zone: str | None = None) -> duckdb.DuckDBPyConnection:
+    """Open an empty in-memory database, in UTC or in `zone`, that never fetches an extension."""
     # Rows go here if memory runs short. A folder that DuckDB made would be readable by all.
     spill = tempfile.mkdtemp(prefix="playbook-")
     connection = duckdb.connect(
@@ -27,7 +27,8 @@ def connect() -> duckdb.DuckDBPyConnection:
         }
     )
     weakref.finalize(connection, _remove, spill, os.getpid())
-    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute(f"SET GLOBAL TimeZone = {quote_text(zone or 'UTC')}")
+    connection.execute("SET enable_progress_bar = false")
     return connection
 
 
@@ -44,8 +45,4 @@ def as_written(description: Sequence[Any], rows: list[Any]) -> list[Any]:
     return rows
 
 
-def _from_json(text: str) -> Any:
-    return json.loads(text) if text[:1] == '"' or text == "null" else text
-
-
-_MENDS: dict[str, Callable[[Any], Any]] = {"FLOAT": from_single, "JSON": _from_json}
+_MENDS: dict[str, Callable[[Any], Any]] = {"FLOAT": from_single, "JSON": from_json}

@@ -307,11 +307,6 @@ def _present(value: str) -> str:
     return f"CASE WHEN NOT {_matches(value, MISSING + '|')} THEN {value} END"
 
 
-def has_shape(value: str, shape: str) -> str:
-    """Return SQL that says whether a text has one of the shapes that types are chosen by."""
-    return _matches(f"trim({value})", _SHAPES[shape])
-
-
 def _matches(value: str, pattern: str) -> str:
     return f"regexp_full_match({value}, {quote_text(pattern)}, 'i')"
 
@@ -339,7 +334,10 @@ def _time(cells: Cells, value: str, shapes: set[str]) -> str:
     if "zoned" in shapes:
         tidy = f"replace(replace(upper({value}), 'UTC', 'Z'), 'GMT', 'Z')"
         tidy = f"replace(replace(replace({tidy}, ' Z', 'Z'), ' +', '+'), ' -', '-')"
-        zoned = f"make_timestamp(epoch_us(TRY_CAST({tidy} AS TIMESTAMPTZ)))"
+        moment = f"TRY_CAST({tidy} AS TIMESTAMPTZ)"
+        # A table's times are in the connection's zone. For UTC there is a much quicker way.
+        [(zone,)] = cells.connection.execute("SELECT current_setting('TimeZone')").fetchall()
+        zoned = f"make_timestamp(epoch_us({moment}))" if zone == "UTC" else f"{moment}::TIMESTAMP"
         if shapes != {"zoned"}:
             zoned = f"CASE WHEN {_matches(value, _SHAPES['zoned'])} THEN {zoned} ELSE {result} END"
         result = zoned

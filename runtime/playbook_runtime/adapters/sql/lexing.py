@@ -61,6 +61,17 @@ def one_select(text: str, dialect: str | None = None) -> str:
     return text[: len(code)]
 
 
+def calls(function: str, text: str, dialect: str) -> bool:
+    """Say whether SQL calls a function, by a bare name or by a quoted one."""
+    code = mask(text, dialect)
+    for name in re.finditer(r"(\w+|'+)(?:\s|/\*M?!\d*|\*/)*\(", code):
+        written = text[name.start(1) : name.end(1)]
+        # An escape in a quoted name could spell anything.
+        if re.sub(r"^\d+|\W", "", written).lower() == function or "\\" in written:
+            return True
+    return False
+
+
 def limited(select: str, limit: int, dialect: str) -> str:
     """Return a SELECT that stops at `limit` rows, and keeps their order."""
     code, found = mask(select, dialect), 1

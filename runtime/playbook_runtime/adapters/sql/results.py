@@ -1,5 +1,6 @@
 """Tidies what a database's driver gives back: its rows, and its error messages."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +8,10 @@ from typing import Any
 from playbook_runtime.errors import EvidenceError, visible
 
 Mender = Callable[[Any], Any]
+
+
+class RefusedError(EvidenceError):
+    """The engine would not run a statement, though it was reached and had time."""
 
 
 def with_cell(row: Sequence[Any], index: int, mend: Mender) -> Sequence[Any]:
@@ -22,6 +27,11 @@ def mended(rows: Sequence[Sequence[Any]], menders: Sequence[Mender | None]) -> S
     return rows
 
 
+def from_json(text: str) -> Any:
+    """Return the value of JSON's text or null. Any other JSON stays as it is written."""
+    return json.loads(text) if text.lstrip()[:1] == '"' or text.strip() == "null" else text
+
+
 def timed_out(timeout: float) -> EvidenceError:
     """Return the error for a query that ran out of time."""
     return EvidenceError(f"timed out after {round(timeout, 3):g} s")
@@ -33,8 +43,8 @@ def one_line(error: object) -> str:
     return visible(text if len(text) <= 400 else text[:399] + "…") or type(error).__name__
 
 
-def refused(cause: str) -> EvidenceError:
+def refused(cause: str) -> RefusedError:
     """Return the error for SQL that an engine would not run."""
     foreign = re.search(r"(?i)syntax error|no such function|function .* does not exist", cause)
     hint = "; if the SQL is for another engine, try `--transpile`" if foreign else ""
-    return EvidenceError(cause + hint)
+    return RefusedError(cause + hint)

@@ -95,7 +95,7 @@ def test_snowflake_is_sent_its_zone_its_time_out_and_values_apart_from_sql(snowf
         ("mysql://u:hunter2/x@127.0.0.1/d", "percent-encode"),
         ("mysql://u:12#hunter2@127.0.0.1/d", "percent-encode"),
         ("mariadb://u:hunter2@127.0.0.1:x/d", "mariadb://USER:PASSWORD@HOST:PORT/NAME"),
-        ("mysql://u:hunter2@127.0.0.1/d?sslmode=require", "unknown option `sslmode`; use ssl_ca"),
+        ("mysql://u:hunter2@127.0.0.1/d?sslmode=require", "unknown option `sslmode`; use ssl_mode"),
         ("clickhouse://u:hunter2@127.0.0.1:9000/d", "give its HTTP port"),
         ("clickhouses://u:hunter2@/d", "not a valid URL"),
         ("snowflake://u:hunter2@/d/s/t", "ACCOUNT/DATABASE/SCHEMA"),

@@ -6,6 +6,7 @@ from contextlib import closing
 import duckdb
 import pytest
 
+from commands import playbookc
 from playbook_compiler import compile_playbook
 from playbook_runtime import Runner, open_evidence
 
@@ -251,7 +252,7 @@ def test_a_store_that_stays_open_checks_rows_that_come_later(project, create):
 @pytest.mark.parametrize("engine", ["duckdb", "postgres"])
 def test_the_greatest_text_is_not_read_as_the_greatest_number(project, create, engine):
     database = create(engine, table("TEXT", "'900'", "'95'"))
-    project.ask("SELECT max(v) AS top FROM t", "q.top > 500")
+    project.ask("-- columns: top integer\nSELECT max(v || '') AS top FROM t", "q.top > 500")
     assert "cast them to numbers" in project.run(database)
     assert project.backtest(database)[1] == ["undecided"]
 
@@ -269,4 +270,12 @@ def test_rows_that_row_level_security_hides_are_not_taken_for_none(project, crea
     assert project.run(database) is True
     assert "row-level security" in project.run(limited)
     project.ask(BY_ID.replace("FROM t", "FROM u"), "q.v > 5")
+    assert "set `row_security = true`" in project.run(limited)
+    project.write("cases.csv", "id\na\n")
+    backtest = ("backtest", "p.playbook.yaml", "--db", limited, "--cases", "cases.csv")
+    assert "set `row_security = true`" in playbookc(*backtest, "--sample", 0, status=2).stderr
+    project.write("playbookc.toml", "row_security = true")
     assert project.run(limited) is True
+    assert project.backtest(limited)[1] == ["FLAG"]
+    project.ask(BY_ID, "q.v > 5")
+    assert "hides every row of `t`" in project.run(limited)

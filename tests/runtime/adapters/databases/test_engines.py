@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from clickhouse_server import create_folder
+from plain_sql import compiled
 from playbook_runtime.adapters.databases.drivers import DRIVERS, driver_for, open_evidence
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Column, Query, Slot, Sql
@@ -55,7 +56,7 @@ def cut(text, dialect=None):
 
 
 def fetch(store, text, columns=(), timeout=10.0, max_rows=100, **parameters):
-    query = Query("q", "1", cut(text), tuple(Column(name, "any") for name in columns))
+    query = compiled(cut(text), tuple(Column(name, "any") for name in columns))
     return store.fetch(EvidenceRequest(query, parameters, NOW, timeout, max_rows))
 
 
@@ -95,10 +96,11 @@ def store(request, tmp_path_factory):
         assert request.param == "postgres", "teach this fixture to make the new database"
         location = request.getfixturevalue("postgres_server").create_database(
             f"{SCRIPT} CREATE SEQUENCE s; CREATE TYPE tier AS ENUM ('free', 'paid');"
-            f"CREATE TABLE users AS SELECT '{UUID}'::uuid AS id, 'paid'::tier AS tier, 7 AS k"
+            f"CREATE TABLE users AS SELECT '{UUID}'::uuid AS id, 'paid'::tier AS tier, 7 AS k",
+            zone="Asia/Tokyo",
         )
     # Two at once, as when two runners share a file.
-    with open_evidence(location), open_evidence(location) as opened:
+    with open_evidence(location), open_evidence(location, time_zone="UTC") as opened:
         yield opened
 
 
@@ -193,7 +195,7 @@ def test_columns_are_checked_even_with_no_rows(store):
     with pytest.raises(EvidenceError, match="no column `total`; it has `id`"):
         fetch(store, "SELECT id FROM events WHERE id < 0", ["total"])
     with pytest.raises(EvidenceError, match="`id` twice"):
-        fetch(store, "SELECT id, account AS id FROM events", ["id"])
+        fetch(store, "SELECT e.id, account AS id FROM events e", ["id"])
 
 
 def test_a_misspelt_quoted_column_fails_in_one_line(store):
@@ -244,7 +246,7 @@ def test_tables_are_listed_with_their_columns(store):
 def test_a_query_is_described_with_no_values(store):
     def describe(text):
         nulls = dict.fromkeys(["a", "n", "since"])
-        return store.describe(EvidenceRequest(Query("q", "1", cut(text)), nulls, NOW))
+        return store.describe(EvidenceRequest(compiled(cut(text)), nulls, NOW))
 
     text = "SELECT id, account, seen FROM events WHERE account = :a AND seen > :since LIMIT :n"
     assert describe(text) == {"id": "integer", "account": "text", "seen": "timestamp"}

@@ -93,8 +93,8 @@ def test_a_store_shows_no_password(postgres_server):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(
-        sys.modules, "playbook_runtime.adapters.databases.postgres.store", raising=False
-    )
+    for module in ("store", "connecting"):
+        name = f"playbook_runtime.adapters.databases.postgres.{module}"
+        monkeypatch.delitem(sys.modules, name, raising=False)
     with pytest.raises(EvidenceError, match=r'pip install "\.\[postgres\]"'):
         open_evidence("postgresql://")

@@ -6,9 +6,11 @@ from decimal import Decimal
 
 import pytest
 
+from clickhouse_server import CARELESS
 from commands import as_json
+from plain_sql import compiled
 from playbook_runtime import EvidenceError, open_evidence
-from playbook_runtime.plan import Query, Slot, Sql
+from playbook_runtime.plan import Slot, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import convert
 
@@ -18,17 +20,21 @@ TABLES = {
     "mariadb_server": """
         CREATE TABLE t (id INT PRIMARY KEY, owner INT, code VARCHAR(9), stamp TIMESTAMP,
             never DATETIME, half DATE, single FLOAT, flag BIT(1), bits BIT(16), yes TINYINT(1),
-            amount DECIMAL(30, 2), doc JSON, KEY (owner), KEY (code));
+            amount DECIMAL(30, 2), doc JSON, state JSON, KEY (owner), KEY (code));
         INSERT INTO t VALUES
             (7, 7, 'abc', '2026-01-31 23:30:00', '0000-00-00', '2026-00-00', 12345.67, 1, 300, 1,
-                12345678901234567890.25, '{"country": "US"}'),
-            (0, 0, '7', NULL, NULL, NULL, 0.1, 0, 0, 0, 0, NULL)""",
+                12345678901234567890.25, '{"country": "US"}', '"banned"'),
+            (0, 0, '7', NULL, NULL, NULL, 0.1, 0, 0, 0, 0, NULL, 'null')""",
     "clickhouse_server": f"""
         CREATE TABLE t (id Int32, stamp DateTime, far DateTime64(3, 'America/Lima'),
             code LowCardinality(FixedString(4)), tier Enum8('free' = 1, 'paid' = 2), big UInt64,
             uid UUID, ip IPv4, single Float32, codes Array(FixedString(3)), amount Decimal(30, 2));
         INSERT INTO t VALUES (7, 1769902200, '2026-01-31 18:30:00', 'ab', 'paid',
-            18446744073709551615, '{UUID}', '10.0.0.1', 0.1, ['x'], '12345678901234567890.25')""",
+            18446744073709551615, '{UUID}', '10.0.0.1', 0.1, ['x'], '12345678901234567890.25');
+        CREATE TABLE versions (id Int32, status String, v UInt8) ENGINE ReplacingMergeTree(v)
+            ORDER BY id SETTINGS max_bytes_to_merge_at_max_space_in_pool = 1;
+        INSERT INTO versions VALUES (1, 'banned', 1);
+        INSERT INTO versions VALUES (1, 'cleared', 2)""",
     "snowflake_server": """
         CREATE TABLE t (id NUMBER, ntz TIMESTAMP_NTZ, tz TIMESTAMP_TZ, amount NUMBER(30, 2),
             doc VARIANT, tags ARRAY);
@@ -41,7 +47,7 @@ MARIADB, CLICKHOUSE, SNOWFLAKE = TABLES
 @pytest.fixture(scope="module")
 def store(request):
     url = request.getfixturevalue(request.param).create_database(TABLES[request.param])
-    with open_evidence(url) as opened:
+    with open_evidence(url, time_zone="UTC") as opened:
         yield opened
 
 
@@ -49,7 +55,7 @@ def request_for(text, given=None, dialect=None):
     fragments = tuple(text.split(":p"))
     slot = Slot("parameter", "p", {int: "integer", datetime: "datetime"}.get(type(given), "string"))
     sql = Sql(fragments, (slot,) * (len(fragments) - 1), dialect)
-    return EvidenceRequest(Query("q", "1", sql), {"p": given}, MOMENT, 30)
+    return EvidenceRequest(compiled(sql), {"p": given}, MOMENT, 30)
 
 
 def column(store, *asked):
@@ -71,6 +77,11 @@ def column(store, *asked):
         (MARIADB, "amount", "any", Decimal("12345678901234567890.25")),
         (MARIADB, "1 / 40000", "float", 0.000025),
         (MARIADB, "json_extract(doc, '$.country')", "string", "US"),
+        (MARIADB, "state", "string", "banned"),
+        (MARIADB, "max(state)", "string", "banned"),
+        (MARIADB, "(SELECT state FROM t WHERE id = 0)", "string", None),
+        (MARIADB, "doc", "string", '{"country": "US"}'),
+        (MARIADB, "concat(state, '')", "string", '"banned"'),
         (MARIADB, "code || 'd'", "string", "abcd"),
         (MARIADB, "length(group_concat(repeat(code, 400000)))", "integer", 1_200_000),
         (CLICKHOUSE, "stamp", "datetime", MOMENT),
@@ -118,6 +129,9 @@ def test_a_value_arrives_as_it_was_stored(store, expression, kind, expected):
         (CLICKHOUSE, "SELECT max(stamp) FROM t WHERE id = :p", 8, [None]),
         (CLICKHOUSE, "SELECT sum(amount) FROM t WHERE id = :p", 8, [None]),
         (CLICKHOUSE, "SELECT count(DISTINCT id) FROM t WHERE id = :p", 8, [0]),
+        (CLICKHOUSE, "SELECT id * 2 AS id FROM t WHERE t.id = 7", None, [14]),
+        (CLICKHOUSE, "SELECT id * 2 AS twice FROM t WHERE twice = 14", None, [14]),
+        (CLICKHOUSE, "SELECT status FROM versions", None, ["cleared"]),
         (SNOWFLAKE, "SELECT id FROM t WHERE ntz = :p AND tz = :p", MOMENT, [7]),
     ],
     indirect=["store"],
@@ -135,7 +149,7 @@ def test_the_right_rows_are_found(store, text, given, expected):
             for test in ("id = :p", "owner = :p", ":p <=> x.`owner`", "owner IN (trim(:p))")
             for given in ("7x", "abc", "6.6", "")
         ),
-        (MARIADB, "SELECT id FROM t WHERE owner > :p", "abc", "had to guess.*'abc'"),
+        (MARIADB, "SELECT id FROM t WHERE owner > :p", "abc", "rows of another value"),
         (MARIADB, "SELECT id FROM t WHERE code = :p", 0, "had to guess.*'abc'"),
         (MARIADB, "SELECT sum(code) FROM t", None, "had to guess.*'abc'"),
         (MARIADB, "SELECT id FROM t WHERE stamp > :p", "soon", "had to guess.*'soon'"),
@@ -147,6 +161,16 @@ def test_the_right_rows_are_found(store, text, given, expected):
         (CLICKHOUSE, "SELECT dateDiff('day', stamp, now()) FROM t", None, "server's zone"),
         (CLICKHOUSE, "SELECT dateName('weekday', stamp) FROM t", None, "server's zone"),
         (CLICKHOUSE, "SELECT toHour(max(stamp)) FROM t", None, "server's zone"),
+        (CLICKHOUSE, "SELECT id FROM t WHERE stamp >= toDate(:p)", MOMENT, "server's zone"),
+        (CLICKHOUSE, "SELECT id / 2 AS id FROM t WHERE id > 5", None, "for the alias"),
+        (CLICKHOUSE, "SELECT big AS id FROM t WHERE id = 7", None, "for the alias"),
+        (CLICKHOUSE, "SELECT id / 2 AS id, id + 1 AS next FROM t", None, "for the alias"),
+        (CLICKHOUSE, "SELECT k * 2 AS k FROM (SELECT id k FROM t) WHERE k = 7", None, "the alias"),
+        (CLICKHOUSE, "SELECT `file`('absent')", None, "not files"),
+        *(
+            (MARIADB, f"SELECT {name}('absent')", None, "not files")
+            for name in ("`load_file`", "`LOAD_FILE` /* */ ", '"load_file"', "/*!50000load_file*/")
+        ),
         (CLICKHOUSE, "SELECT :p", MOMENT.replace(year=1800), "1900 to 2299"),
         (SNOWFLAKE, "SELECT 1 ->> SELECT 2", None, "read-only"),
         (SNOWFLAKE, "SELECT s.nextval", None, "read-only"),
@@ -156,6 +180,14 @@ def test_the_right_rows_are_found(store, text, given, expected):
 def test_a_guess_fails_the_query(store, text, given, cause):
     with pytest.raises(EvidenceError, match=cause):
         column(store, text, given)
+
+
+def test_a_profile_cannot_make_clickhouse_give_a_partial_or_old_answer(clickhouse_server):
+    url = clickhouse_server.create_database().replace("tester", "careless")
+    with open_evidence(url) as store:
+        assert column(store, "SELECT number FROM numbers(3)") == [0, 1, 2]
+        for name in CARELESS:
+            assert column(store, f"SELECT toUInt64(getSetting('{name}'))") == [0]
 
 
 @pytest.mark.parametrize("store", [MARIADB], indirect=True)
@@ -168,7 +200,7 @@ def test_sql_that_is_written_for_mysql_keeps_its_meaning(store):
     ("store", "kinds"),
     [
         (MARIADB, "integer integer text timestamp timestamp date float boolean integer boolean "
-                  "decimal text"),
+                  "decimal text text"),
         (CLICKHOUSE, "integer timestamp timestamp text text integer uuid text float list decimal"),
         (SNOWFLAKE, "integer timestamp timestamp decimal other"),
     ],
@@ -203,6 +235,7 @@ def test_the_commands_work(request, project, name):
         "INSERT INTO logins VALUES ('a', '2026-01-30 00:00:00'), ('b', '2026-03-01 00:00:00');"
         "INSERT INTO asked VALUES ('a'), ('b')"
     )
+    project.write("playbookc.toml", 'time_zone = "UTC"')
     text = "SELECT count(*) AS n FROM logins WHERE id = :id AND seen < CURRENT_TIMESTAMP"
     project.ask(text, "q.n > 0")
     assert [project.run(url, key) for key in "abc"] == [True, False, False]

@@ -23,6 +23,7 @@ from playbook_runtime.adapters.databases.backtest import (
 )
 from playbook_runtime.adapters.databases.clickhouse.store import ClickHouseStore, explain
 from playbook_runtime.adapters.databases.clickhouse.values import kind_of
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.sql.lexing import one_select
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.patterns.tokens import escape
@@ -73,8 +74,8 @@ class ClickHouseEngine(CaseByCase, StatementEngine):
     _store: ClickHouseStore
     errors = (EvidenceError, Error)  # type: ignore[assignment]
 
-    def __init__(self, url: str) -> None:
-        super().__init__(ClickHouseStore(url))
+    def __init__(self, url: str, options: Options = NO_OPTIONS) -> None:
+        super().__init__(ClickHouseStore(url, options))
         self._mark = f"/* playbookc {uuid4()} */"  # by which `cancel` finds the statement
         self._casts: dict[Query, dict[int, str]] = {}
         self._held: tuple[str, bytes] | None = None  # the cases' columns, and their Parquet
@@ -177,7 +178,6 @@ class ClickHouseEngine(CaseByCase, StatementEngine):
             self._store.describe(blank)
         except EvidenceError:  # it may only be that a function takes no null
             self._store.describe(request)
-        self._store._check(request.query, request.timeout)
 
     def _require_columns(self, query: Query, types: Mapping[int, str]) -> None:
         assert query.sql is not None

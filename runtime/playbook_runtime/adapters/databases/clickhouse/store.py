@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import lru_cache
 from importlib.util import find_spec
 from time import monotonic
@@ -12,25 +12,36 @@ from urllib.parse import unquote
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.clickhouse import DRIVER
-from playbook_runtime.adapters.databases.clickhouse.values import PARAMETER, kind_of, mender
-from playbook_runtime.adapters.databases.clickhouse.zones import require_utc
+from playbook_runtime.adapters.databases.clickhouse.values import (
+    PARAMETER,
+    kind_of,
+    mender,
+    names_no_zone,
+)
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options, is_utc
 from playbook_runtime.adapters.databases.server import (
     CONNECT_SECONDS,
     GRACE,
     LONGEST,
+    READING_FILES,
+    WRITING,
     ServerStore,
     StaleError,
+    is_local,
     read_address,
 )
-from playbook_runtime.adapters.databases.store import Result, Table
-from playbook_runtime.adapters.sql.lexing import mask, one_select
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.vetting import Columns
+from playbook_runtime.adapters.sql.lexing import calls, one_select
 from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra, visible
-from playbook_runtime.plan import Query
+from playbook_runtime.plan import Facts
 
 try:
     import clickhouse_connect
     from clickhouse_connect.driver.exceptions import Error, OperationalError
+    from clickhouse_connect.driver.httputil import get_pool_manager
+    from clickhouse_connect.driver.models import SettingDef
     from urllib3 import Timeout
 except ImportError:
     raise needs_extra("ClickHouse needs", "clickhouse") from None
@@ -44,7 +55,14 @@ SETTINGS = {
     "join_use_nulls": "1",
     "aggregate_functions_null_for_empty": "1",
     "empty_result_for_aggregation_by_empty_set": "0",
+    "final": "1",  # or a ReplacingMergeTree gives the rows that it has replaced, too
+    # A user's profile may have any of these, with which an answer can be partial or old.
+    "skip_unavailable_shards": "0",
+    "use_query_cache": "0",
+    "fallback_to_stale_replicas_for_distributed_queries": "0",
 }
+_LISTED_SETTINGS = "SELECT name, value, readonly FROM system.settings"
+_CERTIFICATES = ("ca_cert", "client_cert", "client_cert_key")
 _TIMED_OUT = (159, 160)  # the second is for a query that the server foresees will be too slow
 _COLUMNS = """SELECT nullIf(database, currentDatabase()), table, name, type FROM system.columns
     WHERE lower(database) NOT IN ('system', 'information_schema')
@@ -56,10 +74,13 @@ _chdb_processes: set[int] = set()  # this one and its forebears, if they have st
 class ClickHouseStore(ServerStore):
     """Serves evidence from a ClickHouse server or a chdb folder."""
 
-    def __init__(self, url: str, *, max_connections: int = 10) -> None:
+    def __init__(
+        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
+    ) -> None:
         self.in_process = url.lower().startswith("chdb:")
         self._options = _folder_options(url) if self.in_process else _server_options(url)
-        super().__init__(url, DRIVER, max_connections)
+        # Each of its times is a moment, so `time_zone` has nothing to say.
+        super().__init__(url, DRIVER, options._replace(time_zone=None), max_connections)
 
     def new_client(self) -> Any:
         """Return a client that has `SETTINGS`, and is not yet read-only. The caller closes it."""
@@ -67,9 +88,12 @@ class ClickHouseStore(ServerStore):
             _chdb_processes.add(os.getpid())
             if len(_chdb_processes) > 1:  # it would wait for ever for its parent's threads
                 raise EvidenceError("chdb cannot cross a fork; open it only after the fork")
-        client = clickhouse_connect.get_client(**self._options, tz_mode="aware")
+        client = clickhouse_connect.get_client(**self._options, **self._route, tz_mode="aware")
         try:
-            known = client.server_settings
+            # The library has read these, but a `limit` in the user's profile cuts its list short.
+            listed = client.query(_LISTED_SETTINGS, settings={"limit": 0}).result_rows
+            known = client.server_settings = {row[0]: SettingDef(*row) for row in listed}
+            client.set_client_setting("limit", 0)
             # With `break` or `any`, a query that reaches a limit gives part of its answer.
             limits = {name: "throw" for name in known if "_overflow_mode" in name}
             for name, value in (SETTINGS | limits).items():
@@ -87,9 +111,55 @@ class ClickHouseStore(ServerStore):
     def tables(self) -> list[Table]:
         return self._listed(_COLUMNS)
 
-    def _check(self, query: Query, timeout: float) -> None:
-        assert query.sql is not None
-        require_utc(query.sql, lambda text: self._run(text, [], timeout, 2**31)[1])
+    def excess_rights(self) -> list[str]:
+        if self.in_process:  # it has no users
+            return []
+        with closing(self.new_client()) as client:
+            if client.server_settings["readonly"].value != "0":
+                return []
+            try:
+                lines = "\n".join(row[0] for row in client.query("SHOW GRANTS FINAL").result_rows)
+            except Error as error:
+                raise EvidenceError(explain(error)) from None
+        rights = {WRITING: "ALL|INSERT|ALTER|DROP|TRUNCATE", READING_FILES: "ALL|FILE|SOURCES"}
+        return [
+            x for x, names in rights.items() if re.search(rf"(?m)^GRANT .*\b({names})\b", lines)
+        ]
+
+    def close(self) -> None:
+        super().close()
+        if pool := self._route.get("pool_mgr"):
+            pool.clear()
+
+    def _start_in_process(self) -> None:
+        """The library's shared sockets would cross a fork, and its own would follow any proxy."""
+        super()._start_in_process()
+        options = self._options
+        self._route: dict[str, Any] = {} if self.in_process else {"dedicated_pool": True}
+        is_near = options["interface"] == "https" and is_local(options["host"].strip("[]"))
+        if is_near or options["interface"] == "http":
+            certificates: dict[str, Any] = {name: options.get(name) for name in _CERTIFICATES}
+            self._route = {"pool_mgr": get_pool_manager(**certificates, maxsize=16)}
+
+    def _vet_names(self, facts: Facts, columns: Columns) -> None:
+        for use in facts.uses:
+            name = use.origin.column.written
+            if use.kind == "hidden" and (not use.origin.tables or columns.find(use.origin)):
+                raise EvidenceError(
+                    f"ClickHouse takes `{name}` for the alias of that name wherever it stands, "
+                    "and not for the column; rename the alias, or put the table before the column"
+                )
+            # Such a column has the server's zone, whatever the session's is.
+            if use.kind == "calendar" and self._own_zone:
+                for _ in (each for each in columns.find(use.origin) if each.kind == "local"):
+                    raise EvidenceError(
+                        f"the day and the hour of `{name}` would be those of the server's zone, "
+                        f"{self._own_zone}; write `toTimeZone({name}, 'UTC')` in its place"
+                    )
+
+    def _read_own_zone(self) -> str | None:
+        [(name,)] = self._run("SELECT serverTimezone()", [], CHECK_SECONDS, 1)[1]
+        return None if is_utc(name) else str(name)
 
     def _new_session(self) -> "_Session":
         return _Session(self.new_client(), self.in_process)
@@ -113,7 +183,10 @@ class _Session:
         select = _checked(text)
         if not limit:
             described = self._query(f"DESCRIBE ({select}\n)", values, timeout)
-            return ("name", "kind"), [(row[0], kind_of(row[1])) for row in described.result_rows]
+            return ("name", "kind"), [
+                (name, "local" if names_no_zone(declared) else kind_of(declared))
+                for name, declared, *_ in described.result_rows
+            ]
         result = self._query(f"SELECT * FROM ({select}\n) LIMIT {limit}", values, timeout)
         if result.column_names:
             menders = [mender(each.name) for each in result.column_types]
@@ -160,7 +233,7 @@ def explain(error: Exception) -> str:
 @lru_cache(1000)
 def _checked(text: str) -> str:
     select = one_select(text, DRIVER.dialect)
-    if re.search(r"(?i)\bfile\s*\(", mask(select, DRIVER.dialect)):  # `readonly` lets it through
+    if calls("file", select, DRIVER.dialect):  # `readonly` lets it through
         raise EvidenceError("a query may read tables, but not files")
     return select
 
@@ -174,7 +247,12 @@ def _require_changeable(settings: dict[str, Any], name: str) -> None:
 
 
 def _server_options(url: str) -> dict[str, Any]:
-    address = read_address(url, "HOST:PORT/NAME", ("ca_cert", "client_cert", "client_cert_key"))
+    address = read_address(url, "HOST:PORT/NAME", _CERTIFICATES)
+    if address.options and address.scheme != "clickhouses":
+        raise EvidenceError(
+            f"clickhouse:// has no TLS, so `{min(address.options)}` would be ignored and the "
+            "password sent in the clear; write clickhouses://, whose port is usually 8443"
+        )
     if address.port in (9000, 9440):
         raise EvidenceError(
             f"port {address.port} is for ClickHouse's own protocol; give its HTTP port, "
@@ -192,7 +270,6 @@ def _server_options(url: str) -> dict[str, Any]:
         "send_receive_timeout": 2 * CONNECT_SECONDS,
         "query_retries": 0,
         "autogenerate_session_id": False,
-        "dedicated_pool": True,  # the library's shared sockets would cross a fork
     }
 
 

@@ -84,6 +84,11 @@ def kind_of(declared: str) -> str:
     return next((kind for kind, names in _KINDS.items() if re.fullmatch(names, name)), "other")
 
 
+def names_no_zone(declared: str) -> bool:
+    """Say whether a type is a time whose day and hour are those of the server's own zone."""
+    return re.fullmatch(r"DateTime(64\(\d\))?", _bare(declared)) is not None
+
+
 @cache
 def mender(declared: str) -> Mender | None:
     """Return what makes a value of this type as other engines give it, if it is not so already."""

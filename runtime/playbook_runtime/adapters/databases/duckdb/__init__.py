@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.sql.binding import CASTS, Casts, numbered
 from playbook_runtime.adapters.sql.lexing import quote_text
 from playbook_runtime.errors import needs_extra
@@ -14,7 +15,6 @@ from playbook_runtime.plan import Sql
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
-    from playbook_runtime.adapters.files.folder import ColumnTypes
 
 _CASTS = Casts(
     CASTS | {"datetime": "timestamp", "number": "float8"}, ("integer", "bigint", "hugeint"), None
@@ -34,17 +34,17 @@ class DuckDb(Driver):
     def _binder(self, sql: Sql) -> Binder:
         return numbered(sql, _CASTS, self.adapt)
 
-    def _open(self, location: str, types: "ColumnTypes | None") -> "SqlStore":
+    def _open(self, location: str, options: Options) -> "SqlStore":
         if find_spec("duckdb") is None:
             raise needs_extra("DuckDB and data files need", "duckdb")
         from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 
-        return DuckDbStore(location, types)
+        return DuckDbStore(location, options)
 
-    def _open_backtest(self, location: str, types: "ColumnTypes | None") -> "Engine":
+    def _open_backtest(self, location: str, options: Options) -> "Engine":
         from playbook_runtime.adapters.databases.duckdb.backtest import DuckDbEngine
 
-        return DuckDbEngine(location, types)
+        return DuckDbEngine(location, options)
 
     def _create_scratch(self, path: str) -> Any:
         from playbook_runtime.adapters.files.engine import connect

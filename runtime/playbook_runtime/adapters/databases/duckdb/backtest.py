@@ -14,15 +14,17 @@ from playbook_runtime.adapters.databases.backtest import (
     NewFile,
     Rows,
     StatementEngine,
+    whole_table,
 )
 from playbook_runtime.adapters.databases.duckdb import DRIVER
 from playbook_runtime.adapters.databases.duckdb.database import Database
 from playbook_runtime.adapters.databases.duckdb.describing import kinds_of
 from playbook_runtime.adapters.databases.duckdb.plans import QueryPlan
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.files.engine import as_written
-from playbook_runtime.adapters.files.folder import ColumnTypes, parquet_source
-from playbook_runtime.adapters.files.reads import reads_of
+from playbook_runtime.adapters.files.folder import parquet_source
+from playbook_runtime.adapters.files.reads import Reads, query_reads
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.protocols import EvidenceRequest
 
@@ -37,16 +39,19 @@ class DuckDbEngine(StatementEngine):
     dialect = DRIVER.dialect
     errors = (duckdb.Error,)
 
-    def __init__(self, path: str, column_types: ColumnTypes | None = None) -> None:
+    def __init__(self, path: str, options: Options = NO_OPTIONS) -> None:
         super().__init__()
-        self.store = self._store = self.enter_context(_Store(path, column_types))
+        self.store = self._store = self.enter_context(_Store(path, options))
         self._held = self.enter_context(ExitStack())
         self._database: Database | None = None
 
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
-        select = f"FROM {'.'.join(map(quote_name, table))}"
-        self._reach(select)
-        return self._copy(select, new_file)
+        name = ".".join(map(quote_name, table))
+        query = whole_table(name).query
+        if tables := self._store._tables_for(query_reads(query)):
+            tables.require_sound(query)
+        self._reach()
+        return self._copy(f"FROM {name}", new_file)
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         described = self._store._described(request)
@@ -78,10 +83,9 @@ class DuckDbEngine(StatementEngine):
     def cancel(self) -> None:
         self._connection.interrupt()
 
-    def _reach(self, sql: str = "") -> None:
-        """Load what a statement reads, and move to the store's database if that is a new one."""
-        if tables := self._store._tables_for(reads_of(sql)):
-            tables.require_sound(sql)
+    def _reach(self) -> None:
+        """Move to the store's database, if that is a new one."""
+        self._store._want(Reads())
         if (database := self._store._current()) is self._database:
             return
         self._held.close()

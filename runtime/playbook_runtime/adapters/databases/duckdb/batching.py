@@ -30,8 +30,8 @@ def fetch_many(
         if (batch := _batch_of(store, requests[alike[0]], text)) is None:
             return found
         alike = [at for at in alike if batch.takes(requests[at], bound[at][1])]
-        # Only a run finds out whether `007` would be taken for 7, however deep the cast lies.
-        alike = [at for at in alike if not store._odd_numbers(requests[at])]
+        guards = store.guards(requests[alike[0]]) if alike else []
+        alike = [at for at in alike if not any(x.refusal(requests[at].parameters) for x in guards)]
         answers = _run_batch(store, batch, [(requests[at], bound[at][1]) for at in alike], most)
         for at, answer in zip(alike, answers, strict=False):
             found[at] = answer

@@ -16,7 +16,7 @@ from playbook_runtime.adapters.databases.store import Result
 from playbook_runtime.adapters.files.engine import as_written
 from playbook_runtime.adapters.files.reads import Reads
 from playbook_runtime.adapters.sql.lexing import quote_name
-from playbook_runtime.adapters.sql.results import one_line, refused
+from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
 from playbook_runtime.errors import EvidenceError
 
 Stamps = Stamp | dict[str, Stamp]  # of a database file, or of a folder's data files by name
@@ -24,7 +24,7 @@ Stamps = Stamp | dict[str, Stamp]  # of a database file, or of a folder's data f
 _WATCHDOG = Watchdog()
 
 
-class MissingTableError(EvidenceError):
+class MissingTableError(RefusedError):
     """A statement reads a table that was not loaded from the folder."""
 
     def __init__(self, message: str, table: str = "") -> None:
@@ -140,7 +140,5 @@ class Session:
         statements = self._connection.extract_statements(text)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
             raise EvidenceError("the database is read-only; write one SELECT")
-        if self._database.tables:
-            self._database.tables.check(text, partial(_ask, self._connection))
         self._statements[text] = statements[0]
         return statements[0]

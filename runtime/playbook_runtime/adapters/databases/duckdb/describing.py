@@ -18,6 +18,11 @@ _KINDS = {
     "list": r".*\[\d*\]",
     "null": '"?NULL"?',
 }
+_STORED_KINDS = {
+    "text": "VARCHAR",
+    "integer": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+, ?0\)",
+    "fraction": r"DECIMAL\(.*\)|DOUBLE|FLOAT",
+}
 COLUMNS = (
     "SELECT nullif(schema_name, 'main'), table_name, column_name, data_type FROM duckdb_columns() "
     "WHERE database_name = current_database() AND NOT internal "
@@ -32,6 +37,14 @@ def kinds_of(described: Iterable[Sequence[Any]], renamed: dict[str, str]) -> dic
         for name, type, *_ in described
     }
     return {name: renamed.get(kind, kind) for name, kind in kinds.items()}
+
+
+def stored_kinds(described: Iterable[Sequence[Any]]) -> list[tuple[str, str]]:
+    """Return each column's name, and its kind for the checks on stored values."""
+    return [
+        (name, next((k for k, p in _STORED_KINDS.items() if re.fullmatch(p, type)), "other"))
+        for name, type, *_ in described
+    ]
 
 
 def tables_of(columns: Iterable[Sequence[Any]]) -> list[Table]:

@@ -1,7 +1,6 @@
 """Evidence from a DuckDB file, or from a folder of data files."""
 
 import os
-import re
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
@@ -20,26 +19,29 @@ from playbook_runtime.adapters.databases.duckdb.database import (
     Session,
     Stamps,
 )
-from playbook_runtime.adapters.databases.duckdb.describing import COLUMNS, kinds_of, tables_of
+from playbook_runtime.adapters.databases.duckdb.describing import (
+    COLUMNS,
+    kinds_of,
+    stored_kinds,
+    tables_of,
+)
 from playbook_runtime.adapters.databases.folder_checks import FolderTables, tables_in
 from playbook_runtime.adapters.databases.local import LocalStore, RetryError, stamp_of
-from playbook_runtime.adapters.databases.store import Result, Table
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import Listing
-from playbook_runtime.adapters.files.options import ColumnTypes, FolderTypes
-from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, query_reads, reads_of, text_of
+from playbook_runtime.adapters.files.options import FolderTypes
+from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, query_reads
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.adapters.sql.results import one_line
-from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
-from playbook_runtime.plan import Query
+from playbook_runtime.plan import Facts, Query
 from playbook_runtime.protocols import EvidenceRequest
 
-# Text that may be cast to a whole number, but is not how that number is written.
-_ODD_NUMBER = re.compile(
-    r"(?!(?:0|-?[1-9][0-9]*)\Z)\s*[+-]?(?:[0-9._]+(?:[eE][+-]?[0-9]+)?|0[xXbB]\w+)\s*"
-)
-_WORD = "not a number"
+_MOST_CELLS = 500_000  # distinct ones of a column, that are checked
 _QUIET_SECONDS = 0.05  # how long a folder must stay the same before it is read again
 _LONG_SECONDS = 3600
 _EVERYTHING = Reads(frozenset({EVERY_TABLE}))
@@ -52,11 +54,10 @@ class DuckDbStore(LocalStore):
     cannot be undone, so each further table means a new database. `preload` asks for many at once.
     """
 
-    has_batches = True
-
-    def __init__(self, path: StrPath, column_types: ColumnTypes | None = None) -> None:
-        super().__init__(path, DRIVER)
-        self._types = FolderTypes(column_types)
+    def __init__(self, path: StrPath, options: Options = NO_OPTIONS) -> None:
+        super().__init__(path, DRIVER, options)
+        self.has_batches = self._zone is None  # a batch binds its times in UTC
+        self._types = FolderTypes(options.column_types)
         if not os.path.exists(path):
             raise EvidenceError(f"cannot open `{self.name}`: there is no such file or folder")
         self.faults: list[str] = []  # of the files and columns that `tables` last left out
@@ -79,21 +80,35 @@ class DuckDbStore(LocalStore):
         served = [query for query in queries if self._is_folder and self.can_serve(query)]
         if served and (tables := self._tables_for(Reads().joined(*map(query_reads, served)))):
             for query in served:
-                tables.require_sound(text_of(query), query_reads(query).names)
+                tables.require_sound(query)
 
     def fetch_tuples(self, request: EvidenceRequest) -> Result:
-        """As in any store, but text such as `007` never finds the rows of the number 7."""
-        if self._is_folder:
-            self._want(query_reads(request.query))
-        names, rows = super().fetch_tuples(request)
-        for name in self._odd_numbers(request) if rows else ():
-            self._require_text(request, name)
-        return names, rows
+        if not self._is_folder:
+            return super().fetch_tuples(request)
+        self._want(query_reads(request.query))
+        if request.query.facts is None and (tables := self._current().tables):
+            tables.require_sound(request.query)
+        return super().fetch_tuples(request)
 
-    def _odd_numbers(self, request: EvidenceRequest) -> list[str]:
-        slots = request.query.sql.slots if request.query.sql else ()
-        given = {slot.name: request.parameters.get(slot.name) for slot in slots}.items()
-        return [name for name, x in given if isinstance(x, str) and _ODD_NUMBER.fullmatch(x)]
+    def kinds(self, select: str) -> list[tuple[str, str]]:
+        return stored_kinds(self._ask(f"DESCRIBE {select}", 2**31))
+
+    def cells(self, stored: Stored, few: bool) -> list[Any]:
+        if few:
+            return super().cells(stored, few)
+        select = f"SELECT DISTINCT {stored.column.written} FROM {stored.table.written}"
+        return [row[0] for row in self._ask(f"{select} LIMIT {_MOST_CELLS}", _MOST_CELLS)]
+
+    def place(self, stored: Stored, cell: Any) -> str:
+        tables = self._current().tables
+        if tables is None or stored.table.plain not in tables.loaded:
+            return super().place(stored, cell)
+        return tables.place(stored, cell, lambda sql: [*self._run(sql, [], CHECK_SECONDS, 1)[1]])
+
+    def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
+        if tables := self._tables_for(query_reads(request.query)):
+            tables.require_sound(request.query)
+        return super()._vet(request, facts, columns)
 
     def fetch_many(self, requests: Sequence[EvidenceRequest], most: int) -> list[Result | None]:
         from playbook_runtime.adapters.databases.duckdb.batching import fetch_many
@@ -127,6 +142,8 @@ class DuckDbStore(LocalStore):
         return tables
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
+        if self._is_folder:  # its rows are read in any case
+            self.guards(request)
         return kinds_of(self._described(request), {"null": "other"})
 
     def _described(self, request: EvidenceRequest) -> Iterable[Any]:
@@ -135,20 +152,6 @@ class DuckDbStore(LocalStore):
         self._want(query_reads(query))
         text, values = prepared.bind(request.parameters, request.now)
         return self._run(f"DESCRIBE {text}", values, request.timeout, 2**31)[1]
-
-    def _require_text(self, request: EvidenceRequest, name: str) -> None:
-        # DuckDB casts text to the type beside it, rounding if need be. Only a word reveals that.
-        try:
-            super().fetch_tuples(request._replace(parameters={**request.parameters, name: _WORD}))
-        except EvidenceError as error:
-            # A fraction may be meant where the column has some, but `007` is never a number.
-            is_code = re.match(r"\s*(\+|0[0-9])", request.parameters[name])
-            kinds = r"U?(HUGE)?INT|DECIMAL\(\d+,0\)" + ("|DECIMAL|DOUBLE|FLOAT" if is_code else "")
-            if re.search(f"{_WORD}['\"] to ({kinds})", str(error)):
-                raise EvidenceError(
-                    f"`:{name}` is the text {shorten(request.parameters[name])}, but is compared "
-                    "with numbers, so it would find the rows of another value"
-                ) from None
 
     def close(self) -> None:
         super().close()
@@ -162,14 +165,12 @@ class DuckDbStore(LocalStore):
         self._reloading: Future[None] | None = None
 
     def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
-        if self._is_folder:
-            self._want(reads_of(text))
         try:
             return super()._run(text, values, timeout, limit)
         except MissingTableError as error:
             if error.table in self._wanted.tables:
                 raise
-            # It is read in a way that `reads_of` does not know, such as `query_table('logins')`.
+            # It is read in a way that the compiler does not know, such as `query_table('logins')`.
             self._want(Reads(frozenset({error.table})))
         return self._run(text, values, timeout, limit)
 
@@ -263,7 +264,7 @@ class DuckDbStore(LocalStore):
         if not self._follows_changes and not _among(stamps, self._first_stamps):
             raise EvidenceError(f"`{self.name}` has changed since it was opened")
         with forks.database_call:
-            connection, tables = connect(), None
+            connection, tables = connect(self.options.time_zone if self._zone else None), None
             try:
                 if self._is_folder:
                     self._listed = None  # the working folder may have changed
@@ -285,6 +286,7 @@ class DuckDbStore(LocalStore):
         with forks.database_call:
             with self._lock:
                 old, self._database = self._database, new
+                self._columns = Columns(self)
             self._close_idle()
             if old:
                 old.release()

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.parameters import Binder
 from playbook_runtime.plan import Sql
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.store import SqlStore
-    from playbook_runtime.adapters.files.folder import ColumnTypes
 
 
 class MySql(Driver):
@@ -22,10 +22,10 @@ class MySql(Driver):
 
         return binder(sql)
 
-    def _open(self, location: str, types: "ColumnTypes | None") -> "SqlStore":
+    def _open(self, location: str, options: Options) -> "SqlStore":
         from playbook_runtime.adapters.databases.mysql.store import MySqlStore
 
-        return MySqlStore(location)
+        return MySqlStore(location, options)
 
 
 DRIVER = MySql()

@@ -2,33 +2,43 @@
 
 import json
 import math
-import os
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
+from datetime import UTC, tzinfo
 from functools import lru_cache
 from time import monotonic
 from typing import Any
 
 from playbook_runtime.adapters.databases.mysql import DRIVER
-from playbook_runtime.adapters.databases.mysql.lookups import guarded
+from playbook_runtime.adapters.databases.mysql.connecting import (
+    VERIFYING,
+    is_zone,
+    read_url,
+    session_zone,
+)
 from playbook_runtime.adapters.databases.mysql.values import literal
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.server import (
-    CONNECT_SECONDS,
     GRACE,
     LONGEST,
+    READING_FILES,
+    WRITING,
     ServerStore,
     StaleError,
-    read_address,
 )
-from playbook_runtime.adapters.databases.store import Result, Table
-from playbook_runtime.adapters.sql.lexing import limited, mask, one_select
-from playbook_runtime.adapters.sql.ordering import Reading
-from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.sql.lexing import calls, limited, one_select
+from playbook_runtime.adapters.sql.results import (
+    RefusedError,
+    from_json,
+    mended,
+    one_line,
+    refused,
+    timed_out,
+    with_cell,
+)
 from playbook_runtime.errors import EvidenceError, needs_extra, shorten
 from playbook_runtime.numbers import from_single
-from playbook_runtime.parameters import Binder
-from playbook_runtime.plan import Sql
-from playbook_runtime.protocols import DEFAULT_TIMEOUT
 
 try:
     import pymysql
@@ -41,7 +51,7 @@ except ImportError:
 # The rest of the server's `sql_mode` is dropped, as it changes what quotes, NOT and '' mean.
 _MODE = "PIPES_AS_CONCAT,NO_UNSIGNED_SUBTRACTION"
 _SET_UP = (
-    "SET SESSION time_zone = '+00:00', sql_auto_is_null = 0, group_concat_max_len = 16777216, "
+    "SET SESSION sql_auto_is_null = 0, group_concat_max_len = 16777216, "
     "div_precision_increment = 16, sql_mode = "
     f"IF(FIND_IN_SET('ONLY_FULL_GROUP_BY', @@sql_mode), '{_MODE},ONLY_FULL_GROUP_BY', '{_MODE}')",
     # A transaction that is only started as read-only would let DROP TABLE through.
@@ -49,6 +59,7 @@ _SET_UP = (
 )
 _COLUMNS = """SELECT NULL, table_name, column_name, column_type FROM information_schema.columns
     WHERE table_schema = DATABASE() ORDER BY CAST(table_name AS BINARY), ordinal_position"""
+_WRITES = r"ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER|CREATE(?! TEMP| VIEW)"
 _TIMED_OUT = (1969, 3024)  # MariaDB's code, and MySQL's
 _DROPPED = (0, 1053, 1927, 2006, 2013, 2014, 2055, 4031)
 _HARMLESS = (1287, 1681, 3090, 3719, 3720, 3778)  # warnings of syntax that is going out of use
@@ -58,7 +69,8 @@ _KINDS = {
     "decimal": ("DECIMAL", "NEWDECIMAL"),
     "text": ("VARCHAR", "VAR_STRING", "STRING", "TINY_BLOB", "BLOB", "MEDIUM_BLOB", "LONG_BLOB"),
     "date": ("DATE", "NEWDATE"),
-    "timestamp": ("DATETIME", "TIMESTAMP"),
+    "timestamp": ("TIMESTAMP",),
+    "local": ("DATETIME",),
 }
 # A FLOAT is sent with six digits, so 12345.67 is 12345.7. A BIT is a byte, but its `max` is digits.
 _WIDENED = {FIELD_TYPE.FLOAT: " + 0e0", FIELD_TYPE.BIT: " + 0"}
@@ -68,40 +80,55 @@ _KIND_OF = {getattr(FIELD_TYPE, name): kind for kind, names in _KINDS.items() fo
 class MySqlStore(ServerStore):
     """Serves evidence from MySQL or MariaDB."""
 
-    def __init__(self, url: str, *, max_connections: int = 10) -> None:
-        self._options = _options(url)
-        super().__init__(url, DRIVER, max_connections)
-        self._binder = self._guarded_binder
+    orders_text_as_numbers = takes_words_for_numbers = True
+
+    def __init__(
+        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
+    ) -> None:
+        self._options, self._verifies_unasked = read_url(url)
+        super().__init__(url, DRIVER, options, max_connections)
 
     def tables(self) -> list[Table]:
         if not self._options["database"]:
             raise EvidenceError(f"`{self.name}` names no database; end it with /NAME")
         return self._listed(_COLUMNS)
 
-    def _guarded_binder(self, sql: Sql) -> Binder:
-        def ask(text: str, values: list[Any]) -> Any:
-            return self._run(text, values, DEFAULT_TIMEOUT, 1000)[1]
+    def excess_rights(self) -> list[str]:
+        with closing(self._connect()) as session:
+            assert isinstance(session, _Session)
+            grants = re.findall(r"(?m)^GRANT (.*?) ON (\S+) TO", session.grants())
+        found = [WRITING] if any(re.search(rf"(^|, )({_WRITES})", x) for x, _ in grants) else []
+        if any(re.search(r"ALL PRIVILEGES|\bFILE\b", x) and on == "*.*" for x, on in grants):
+            found.append(READING_FILES)
+        return found
 
-        return guarded(DRIVER._binder(sql), sql, ask)
+    def _read_own_zone(self) -> str | None:
+        own = "@@global.time_zone"
+        name = f"IF({own} = 'SYSTEM', @@system_time_zone, {own})"
+        [row] = self._run(f"SELECT {name}, {is_zone(own, UTC)}", [], CHECK_SECONDS, 1)[1]
+        return None if row[1] else str(row[0])
 
     def _new_session(self) -> "_Session":
-        return _Session(self._options)
+        return _Session(self._options, self._zone)
 
     def _why_not_connected(self, error: Exception) -> str:
         # What follows `password:` would be hidden as if it were one.
-        return re.sub(r" \(using password: \w+\)", "", _cause(error))
+        cause = re.sub(r" \(using password: \w+\)", "", _cause(error))
+        return f"{cause}; {VERIFYING}" if self._verifies_unasked and "SSL" in cause else cause
 
 
 class _Session:
     """With a limit of 0, `run` reads nothing, and its rows are each column's name and kind."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: dict[str, Any], zone: tzinfo | None) -> None:
         self._connection: Any = pymysql.connect(**options, conv=_READERS)
         self._cursor = self._connection.cursor(pymysql.cursors.SSCursor)  # it holds no spare rows
         self._is_mariadb = "mariadb" in self._connection.get_server_info().lower()
         self._limits: tuple[float, int] | None = None
+        self._holds_json: dict[tuple[str, str], bool] = {}  # by statement and column
         self.usable = True
         try:
+            self._cursor.execute(f"SET SESSION time_zone = '{session_zone(zone, self._cursor)}'")
             for statement in _SET_UP:
                 self._cursor.execute(statement)
             # Both would stop a recursive query at 1,000 rounds.
@@ -122,11 +149,16 @@ class _Session:
             columns, rows = self._ask(select % literals, limit)
             if rows and any(each[1] in _WIDENED for each in columns):
                 rows = self._ask_widened(limited(select, limit, "mysql") % literals, columns, limit)
+            names = [each[0] for each in columns]
+            for index, name in enumerate(names if self._is_mariadb else ()):
+                if (text, name) not in self._holds_json and any(
+                    _may_be_json(r[index]) for r in rows
+                ):
+                    self._find_json(text, limited(select, limit, "mysql") % literals, name)
+                if self._holds_json.get((text, name)):
+                    rows = [with_cell(row, index, from_json) for row in rows]
             if monotonic() - started >= seconds:  # some functions, when stopped, give a value
                 raise timed_out(timeout)
-            names = [each[0] for each in columns]
-            if self._is_mariadb and (extracts := _extracts(text)):  # it marks no column as JSON
-                rows = mended(rows, [json.loads if n.lower() in extracts else None for n in names])
             return names, rows
         except pymysql.Error as error:
             code = error.args[0] if error.args else 0
@@ -138,6 +170,13 @@ class _Session:
             raise refused(_cause(error)) from None
         except ValueError as error:
             raise EvidenceError(one_line(error)) from None
+
+    def grants(self) -> str:
+        """Return the user's grants, one a line."""
+        try:
+            return "\n".join(line for (line,) in self._ask("SHOW GRANTS", 10**6)[1])
+        except pymysql.Error as error:
+            raise EvidenceError(_cause(error)) from None
 
     def close(self) -> None:
         # Left active, the rest of an answer would be read when the cursor is freed.
@@ -172,12 +211,22 @@ class _Session:
 
     def _ask_widened(self, select: str, columns: Any, limit: int) -> Any:
         """Ask again, for the columns that the server's text would misstate, as wider numbers."""
-        quoted = ["`" + each[0].replace("`", "``") + "`" for each in columns]
+        quoted = [_quoted(each[0]) for each in columns]
         wide = [
             name + _WIDENED.get(each[1], "") for name, each in zip(quoted, columns, strict=True)
         ]
         _, rows = self._ask(f"SELECT {', '.join(wide)} FROM ({select}\n) AS e", limit)
         return mended(rows, [from_single if c[1] == FIELD_TYPE.FLOAT else None for c in columns])
+
+    def _find_json(self, text: str, select: str, name: str) -> None:
+        """MariaDB sends JSON as plain text, but does not quote it again inside more JSON."""
+        column = _quoted(name)
+        test = f"JSON_ARRAY({column}) <> JSON_ARRAY(CAST({column} AS CHAR))"
+        where = f"{column} IS NOT NULL LIMIT 1"
+        _, rows = self._ask(f"SELECT {test} FROM ({select}\n) AS e WHERE {where}", 1)
+        if not rows:
+            raise StaleError("the rows changed while they were read")
+        self._holds_json[text, name] = bool(rows[0][0])
 
     def _set_limits(self, seconds: float, limit: int) -> None:
         if (seconds, limit) != self._limits:
@@ -193,26 +242,31 @@ class _Session:
         for level, code, message in self._connection.show_warnings():
             if level != "Note" and code not in _HARMLESS:
                 advice = "; compare text with text, and numbers with numbers" * (code == 1292)
-                raise EvidenceError(f"the server had to guess: {one_line(message)}{advice}")
+                raise RefusedError(f"the server had to guess: {one_line(message)}{advice}")
 
 
 @lru_cache(1000)
 def _checked(text: str) -> str:
     select = one_select(text, DRIVER.dialect)
-    if re.search(r"(?i)\bload_file\s*\(", mask(select, DRIVER.dialect)):
+    if calls("load_file", select, DRIVER.dialect):
         raise EvidenceError("a query may read tables, but not files")
     return select
 
 
-@lru_cache(1000)
-def _extracts(text: str) -> set[str]:
-    return Reading(text).aliases_of("json_extract") if "json_extract" in text.lower() else set()
+def _may_be_json(cell: Any) -> bool:
+    return isinstance(cell, str) and re.fullmatch(r'(?s)\s*(".*"|null)\s*', cell) is not None
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def _kind(column: tuple[Any, ...]) -> str:
     code, width = column[1], column[3]
     if code in (FIELD_TYPE.TINY, FIELD_TYPE.BIT) and width == 1:
         return "boolean"
+    if _KIND_OF.get(code) == "decimal" and not column[5]:  # it has no places
+        return "integer"
     return _KIND_OF.get(code, "other")
 
 
@@ -236,24 +290,3 @@ _READERS: dict[Any, Any] = conversions | {
     FIELD_TYPE.TIMESTAMP: _moment,
     FIELD_TYPE.JSON: json.loads,
 }
-
-
-def _options(url: str) -> dict[str, Any]:
-    address = read_address(url, "HOST:PORT/NAME", ("ssl_ca", "ssl_cert", "ssl_key", "unix_socket"))
-    checks = ("ssl_verify_cert", "ssl_verify_identity") if "ssl_ca" in address.options else ()
-    return {
-        **address.options,
-        **dict.fromkeys(checks, True),
-        "host": address.host,
-        "port": address.port or 3306,
-        "user": address.user,
-        # As bytes, because PyMySQL would send text as Latin-1.
-        "password": (address.password or os.environ.get("MYSQL_PWD", "")).encode(),
-        "database": address.path[0] if address.path else None,
-        "charset": "utf8mb4",
-        "autocommit": True,  # so that each query sees new rows
-        "program_name": "playbookc",
-        "connect_timeout": CONNECT_SECONDS,
-        "read_timeout": CONNECT_SECONDS,
-        "write_timeout": CONNECT_SECONDS,
-    }

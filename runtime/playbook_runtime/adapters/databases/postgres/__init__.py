@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.sql.binding import CASTS, Casts, numbered
 from playbook_runtime.parameters import Binder
 from playbook_runtime.plan import Sql
@@ -12,9 +13,8 @@ if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
     from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
-    from playbook_runtime.adapters.files.folder import ColumnTypes
 
-_CASTS = Casts(
+CASTS_FOR_SLOTS = Casts(
     CASTS | {"datetime": "timestamptz", "number": "numeric", "string": "text"},
     ("integer", "bigint", "numeric"),
     "numeric",
@@ -33,17 +33,17 @@ class Postgres(Driver):
         return value.replace(tzinfo=UTC) if is_naive else value
 
     def _binder(self, sql: Sql) -> Binder:
-        return numbered(sql, _CASTS, self.adapt)
+        return numbered(sql, CASTS_FOR_SLOTS, self.adapt)
 
-    def _open(self, location: str, types: "ColumnTypes | None") -> "SqlStore":
+    def _open(self, location: str, options: Options) -> "SqlStore":
         from playbook_runtime.adapters.databases.postgres.store import PostgresStore
 
-        return PostgresStore(location)
+        return PostgresStore(location, options)
 
-    def _open_backtest(self, location: str, types: "ColumnTypes | None") -> "Engine":
+    def _open_backtest(self, location: str, options: Options) -> "Engine":
         from playbook_runtime.adapters.databases.postgres.backtest import PostgresEngine
 
-        return PostgresEngine(location)
+        return PostgresEngine(location, options)
 
     def _open_audit(self, location: str, create: bool, timeout: float) -> "SqlAudit":
         from playbook_runtime.adapters.databases.postgres.audit import PostgresAudit

@@ -30,7 +30,7 @@ try:
 except ImportError:
     raise needs_extra("PostgreSQL needs", "postgres", AuditError) from None
 
-from playbook_runtime.adapters.databases.postgres.store import parse_url
+from playbook_runtime.adapters.databases.postgres.connecting import Target
 
 _VERSIONS = "playbook_audit_schema"
 _TABLES = (_VERSIONS, BUNDLES, RECORDS)
@@ -95,7 +95,7 @@ class PostgresAudit(SqlAudit):
     def __init__(self, url: str, create: bool, timeout: float) -> None:
         super().__init__(url, create, timeout)
         try:
-            self._options = parse_url(url)
+            self._target = Target(url)
         except EvidenceError as error:
             raise AuditError(str(error)) from None
         self._call("open", self._prepare, writing=True)
@@ -143,7 +143,7 @@ class PostgresAudit(SqlAudit):
                 self._close_idle()
         try:
             with forks.database_call:  # name look-up and TLS take process-wide locks
-                session = _Session(self._options, self._timeout)
+                session = _Session(self._target, self._timeout)
         except (psycopg.Error, ValueError) as error:
             raise StoreError(_cause(error)) from None
         return self._use(session, work, deadline)
@@ -193,8 +193,8 @@ class _Driver(psycopg.Connection[Any]):
 class _Session:
     """Leaves no setting or prepared statement on the connection, which a pooler may share."""
 
-    def __init__(self, options: dict[str, Any], timeout: float) -> None:
-        self.driver = _Driver.connect(autocommit=True, prepare_threshold=None, **options)
+    def __init__(self, target: Target, timeout: float) -> None:
+        self.driver = target.connect(_Driver)
         limit = max(1, round(timeout * 1000))
         # The second limit frees the chain from a client that froze while it held the lock.
         self._limits = (

@@ -15,13 +15,11 @@ from playbook_runtime.adapters.databases.backtest import (
     Rows,
     StatementEngine,
     whole_pattern,
+    whole_table,
 )
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.postgres import DRIVER
-from playbook_runtime.adapters.databases.postgres.store import (
-    LOCAL_SETTINGS,
-    PostgresStore,
-    parse_url,
-)
+from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
 from playbook_runtime.adapters.sql.lexing import mask, quote_name
 from playbook_runtime.patterns.tokens import escape
 from playbook_runtime.plan import Query
@@ -33,8 +31,6 @@ import psycopg
 
 from playbook_runtime.adapters.databases.backtest import CASES
 
-# Compiling a statement of this size just in time takes longer than it saves.
-_SETTINGS = f"SET LOCAL jit = off; {LOCAL_SETTINGS}"
 _OPEN = (psycopg.pq.TransactionStatus.INTRANS, psycopg.pq.TransactionStatus.INERROR)
 _TYPES = {"VARCHAR": "text", "DOUBLE": "float8", "TIMESTAMP": "timestamptz"}
 _KINDS = {
@@ -81,20 +77,20 @@ class PostgresEngine(StatementEngine):
     errors = (psycopg.Error,)
     jobs = 4
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, options: Options = NO_OPTIONS) -> None:
         super().__init__()
-        self.store = self._store = self.enter_context(PostgresStore(url))
-        self._options = parse_url(url)
+        self.store = self._store = self.enter_context(PostgresStore(url, options))
 
     @cached_property
     def _connection(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+        connection = self._store.target.connect(psycopg.Connection)
         return self.enter_context(closing(connection))
 
     @contextmanager
     def _transaction(self, access: str = "READ ONLY") -> Iterator[None]:
         try:
-            self._connection.execute(f"BEGIN {access}; {_SETTINGS}")
+            # Compiling a statement of this size just in time takes longer than it saves.
+            self._connection.execute(f"BEGIN {access}; SET LOCAL jit = off; {self._store.settings}")
             yield
         finally:
             # Not if the connection is lost, or still busy with a statement that Ctrl-C left.
@@ -104,6 +100,7 @@ class PostgresEngine(StatementEngine):
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
         # The server reads the name, so that it folds the case as it would in a query.
         name = ".".join(part if part.isidentifier() else quote_name(part) for part in table)
+        self._store.guards(whole_table(name))
         with self._transaction():
             header = self._connection.execute(f"SELECT * FROM {name} LIMIT 0").description or []
             # With the extra cell, a row of nulls is still a case and not a blank line.
@@ -112,7 +109,8 @@ class PostgresEngine(StatementEngine):
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         columns, _ = self._types(request)
-        self._store._check(request.query, request.timeout)
+        if facts := request.query.facts:
+            self._store._vet_names(facts, self._store._columns)
         return {name.lower(): _KINDS.get(kind.family, "other") for name, kind in columns.items()}
 
     def for_statement(self, request: EvidenceRequest) -> Query:
@@ -172,6 +170,9 @@ class PostgresEngine(StatementEngine):
 
     def answer(self, sql: str, new_file: NewFile) -> Rows:
         return Rows(list(ANSWER), self._copy(sql, new_file))
+
+    def explain(self, error: Exception) -> str:
+        return explained(super().explain(error))
 
     def cancel(self) -> None:
         with suppress(psycopg.Error):

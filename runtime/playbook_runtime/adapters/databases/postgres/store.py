@@ -4,44 +4,38 @@ import hashlib
 import math
 import re
 import select
+from datetime import datetime
 from functools import lru_cache
 from time import monotonic
 from typing import Any
 
-from playbook_runtime.adapters.databases.postgres import DRIVER
-from playbook_runtime.adapters.databases.server import GRACE, ServerStore, StaleError
-from playbook_runtime.adapters.databases.store import Result, Table
-from playbook_runtime.adapters.sql.lexing import mask
-from playbook_runtime.adapters.sql.ordering import Reading
-from playbook_runtime.adapters.sql.results import one_line, refused, timed_out, with_cell
-from playbook_runtime.errors import EvidenceError, needs_extra
-from playbook_runtime.plan import Query
-from playbook_runtime.protocols import EvidenceRequest
-from playbook_runtime.secrets import redact
-
-try:
-    import psycopg
-    from psycopg.adapt import PyFormat, Transformer
-    from psycopg.conninfo import conninfo_to_dict
-    from psycopg.pq import DiagnosticField, ExecStatus
-    from psycopg.pq.abc import PGresult
-except ImportError:
-    raise needs_extra("PostgreSQL needs", "postgres") from None
-
-_DEFAULTS = {"connect_timeout": "5", "fallback_application_name": "playbookc"}
-# They end with the transaction, since a pooler may then give the connection to another client.
-LOCAL_SETTINGS = "SELECT " + ", ".join(
-    f"pg_catalog.set_config('{name}', '{value}', true)"
-    for name, value in {
-        "TimeZone": "UTC",
-        "DateStyle": "ISO",
-        "IntervalStyle": "postgres",
-        "standard_conforming_strings": "on",
-        "extra_float_digits": "3",
-    }.items()
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options, is_utc
+from playbook_runtime.adapters.databases.postgres import CASTS_FOR_SLOTS, DRIVER
+from playbook_runtime.adapters.databases.postgres.connecting import Target
+from playbook_runtime.adapters.databases.server import (
+    GRACE,
+    READING_FILES,
+    WRITING,
+    ServerStore,
+    StaleError,
 )
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.vetting import Columns
+from playbook_runtime.adapters.sql.binding import numbered
+from playbook_runtime.adapters.sql.lexing import mask, quote_text
+from playbook_runtime.adapters.sql.results import one_line, refused, timed_out, with_cell
+from playbook_runtime.errors import EvidenceError
+from playbook_runtime.plan import Facts
+from playbook_runtime.protocols import EvidenceRequest
+
+# isort: split
+# `connecting` comes first, as it says what to install if the driver is missing.
+import psycopg
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.pq.abc import PGresult
+
 _BEGIN = b"BEGIN READ ONLY"
-_CONFIGURE = (f"{LOCAL_SETTINGS}, pg_catalog.set_config('statement_timeout', $1, true)").encode()
 _SERVER_PROCESS = b"SELECT pg_catalog.pg_backend_pid()"
 _ROLLBACK = b"ROLLBACK"
 _HIDDEN_TABLES = """SELECT lower(relname) FROM pg_catalog.pg_class AS c
@@ -50,6 +44,23 @@ _HIDDEN_TABLES = """SELECT lower(relname) FROM pg_catalog.pg_class AS c
         SELECT FROM pg_catalog.pg_policy, pg_catalog.unnest(polroles) AS role
         WHERE polrelid = c.oid AND polpermissive AND polcmd IN ('r', '*')
         AND CASE role WHEN 0 THEN true ELSE pg_catalog.pg_has_role(role, 'USAGE') END)"""
+_OWN_ZONE = "SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'TimeZone'"
+_RIGHTS = """SELECT
+    EXISTS (SELECT FROM pg_catalog.pg_class AS c
+        JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
+        WHERE relkind IN ('r', 'p', 'f') AND nspname !~ '^pg_' AND relname !~ '^playbook_audit_'
+        AND (pg_catalog.has_table_privilege(c.oid, 'DELETE, TRUNCATE')
+            OR pg_catalog.has_any_column_privilege(c.oid, 'INSERT, UPDATE'))),
+    pg_catalog.has_function_privilege('pg_catalog.pg_read_file(text)', 'EXECUTE')
+        OR pg_catalog.has_function_privilege('pg_catalog.pg_read_binary_file(text)', 'EXECUTE')
+        OR pg_catalog.has_function_privilege('pg_catalog.lo_import(text)', 'EXECUTE')
+        OR pg_catalog.pg_has_role('pg_read_server_files', 'MEMBER')
+        OR pg_catalog.pg_has_role('pg_execute_server_program', 'MEMBER')"""
+# By each type's number. Those of extensions, such as `citext`, have no fixed one.
+_KINDS = {
+    20: "integer", 21: "integer", 23: "integer", 700: "float", 701: "float", 1700: "decimal",
+    19: "text", 25: "text", 1042: "text", 1043: "text", 1114: "local", 1115: "local",
+}  # fmt: skip
 _LONGEST_MS = 2**31 - 1
 _MOST_STATEMENTS = 1000
 _CANCELLED = b"57014"
@@ -59,9 +70,18 @@ _PADDED_TEXT = 1042  # the type `char(n)`, whose padding means nothing to Postgr
 class PostgresStore(ServerStore):
     """Serves evidence from PostgreSQL, over at most `max_connections` connections."""
 
-    def __init__(self, url: str, *, max_connections: int = 10) -> None:
-        self._url, self._options = url, parse_url(url)
-        super().__init__(url, DRIVER, max_connections)
+    def __init__(
+        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
+    ) -> None:
+        self._url, self.target = url, Target(url)
+        self.settings = _local_settings(options)
+        super().__init__(url, DRIVER, options, max_connections)
+        if zone := self._zone:
+
+            def adapt(value: Any) -> Any:  # with its offset, as one hour in a year comes twice
+                return value.replace(tzinfo=zone) if isinstance(value, datetime) else value
+
+            self._binder = lambda sql: numbered(sql, CASTS_FOR_SLOTS, adapt)
 
     def tables(self) -> list[Table]:
         from playbook_runtime.adapters.databases.postgres.describing import COLUMNS, tables_of
@@ -71,28 +91,32 @@ class PostgresStore(ServerStore):
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         from playbook_runtime.adapters.databases.postgres.backtest import PostgresEngine
 
-        with PostgresEngine(self._url) as engine:
+        with PostgresEngine(self._url, self.options) as engine:
             try:
                 return engine.describe(request)
             except psycopg.Error as error:
-                raise EvidenceError(one_line(error).removeprefix("ERROR: ")) from None
+                raise EvidenceError(explained(one_line(error).removeprefix("ERROR: "))) from None
 
-    def _check(self, query: Query, timeout: float) -> None:
-        """Refuse a table of which this role can see no row, as that would look like no evidence."""
-        assert query.sql is not None
-        _, hidden = self._run(_HIDDEN_TABLES, [], timeout, _MOST_STATEMENTS)
-        names = Reading("?".join(query.sql.fragments)).names if hidden else set()
-        for table in sorted(names & {name for (name,) in hidden}):
-            raise EvidenceError(
-                f"row-level security hides every row of `{table}` from this role; "
-                "give the role a policy, or BYPASSRLS"
-            )
+    def excess_rights(self) -> list[str]:
+        [answers] = self._run(_RIGHTS, [], CHECK_SECONDS, 1)[1]
+        return [right for right, has in zip((WRITING, READING_FILES), answers, strict=True) if has]
+
+    def _vet_names(self, facts: Facts, columns: Columns) -> None:
+        super()._vet_names(facts, columns)
+        if self.options.row_security:  # a policy may be meant, but not the lack of any
+            hidden = {name for (name,) in self._run(_HIDDEN_TABLES, [], CHECK_SECONDS, 10**6)[1]}
+            for table in sorted(hidden & {table.plain for table in facts.tables}):
+                raise EvidenceError(
+                    f"row-level security hides every row of `{table}` from this role; "
+                    "give the role a policy, or BYPASSRLS"
+                )
+
+    def _read_own_zone(self) -> str | None:
+        [(name,)] = self._run(_OWN_ZONE, [], CHECK_SECONDS, 1)[1]
+        return None if is_utc(name) else str(name)
 
     def _new_session(self) -> "_Session":
-        return _Session(psycopg.connect(autocommit=True, **self._options))
-
-    def _why_not_connected(self, error: Exception) -> str:
-        return one_line(str(error).split("\n")[0].rpartition("failed: ")[2])
+        return _Session(self.target.connect(psycopg.Connection), self.settings)
 
 
 class _Session:
@@ -103,9 +127,13 @@ class _Session:
 
     Statements are prepared only on a direct connection. Behind a pooler they would be left on a
     server connection that other clients share, and the next query may get another one.
+
+    With a limit of 0, `run` reads nothing, and its rows are each column's name and kind.
     """
 
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], settings: str) -> None:
+        timeout = "pg_catalog.set_config('statement_timeout', $1, true)"
+        self._configure = f"{settings}, {timeout}".encode()
         self._connection = connection
         self._wire = connection.pgconn
         self._wire.enter_pipeline_mode()
@@ -124,6 +152,9 @@ class _Session:
                 raise self._failure(result, timeout, monotonic() - started)
             self._adapter.set_pgresult(result)
             names = [(result.fname(i) or b"").decode() for i in range(result.nfields)]
+            if not limit:
+                kinds = [_KINDS.get(result.ftype(i), "other") for i in range(result.nfields)]
+                return ("name", "kind"), list(zip(names, kinds, strict=True))
             rows: list[Any] = self._adapter.load_rows(0, result.ntuples, tuple)
             for index in range(result.nfields):
                 if result.ftype(index) == _PADDED_TEXT:
@@ -150,7 +181,7 @@ class _Session:
         self._send(_BEGIN, None, sent)
         if self._is_direct is None:
             self._send(_SERVER_PROCESS, None, sent)
-        self._send(_CONFIGURE, [b"%d" % milliseconds], sent)
+        self._send(self._configure, [b"%d" % milliseconds], sent)
         self._send(query, values, sent)
         position = len(sent) - 1
         self._send(_ROLLBACK, None, sent)
@@ -219,7 +250,29 @@ class _Session:
         if result.error_field(DiagnosticField.SOURCE_FUNCTION) == b"RevalidateCachedQuery":
             self.usable = False
             return StaleError(cause)
-        return refused(cause)
+        return refused(explained(cause))
+
+
+def explained(cause: str) -> str:
+    """Return the server's complaint, with the way out if that is one of our settings."""
+    if "affected by row-level security" not in cause:
+        return cause
+    return f"{cause}; give the role BYPASSRLS, or if the policy is meant, set `row_security = true`"
+
+
+def _local_settings(options: Options) -> str:
+    """They end with the transaction, since a pooler may then give the connection to another."""
+    settings = {
+        "TimeZone": str(options.local_zone or "UTC"),
+        "DateStyle": "ISO",
+        "IntervalStyle": "postgres",
+        "standard_conforming_strings": "on",
+        "extra_float_digits": "3",
+        # When it is off, a query fails if a policy might hide any of its rows.
+        "row_security": "on" if options.row_security else "off",
+    }
+    calls = (f"pg_catalog.set_config('{k}', {quote_text(v)}, true)" for k, v in settings.items())
+    return f"SELECT {', '.join(calls)}"
 
 
 @lru_cache(_MOST_STATEMENTS)
@@ -229,33 +282,3 @@ def _capped(text: str, limit: int) -> bytes:
     if ";" in code or not re.match(r"[\s(]*(select|with|values|table)\b", code, re.IGNORECASE):
         raise EvidenceError("the database is read-only; write one SELECT")
     return f"SELECT * FROM ({text[: len(code)]}\n) AS evidence LIMIT {limit}".encode()
-
-
-def parse_url(url: str) -> dict[str, Any]:
-    """Return libpq's options for a URL, or raise EvidenceError without its password."""
-    # libpq quotes what it cannot parse, and takes the tail of an unescaped password for a host.
-    (scheme, _, rest), unknown = url.partition("://"), None
-    authority, _, tail = rest.partition("/")
-    clear = (
-        authority.count("@") <= 1
-        and "@" not in tail.partition("?")[0]
-        and not re.search(r"\?\w+=.*@", authority)
-    )
-    try:
-        options = conninfo_to_dict(f"{scheme.lower()}://{rest}") if clear else None
-    except (psycopg.Error, ValueError) as error:
-        options, found = None, re.search(r'query parameter: "(\w+)"', str(error))
-        # After `password=`, what looks like a parameter may be the rest of the password.
-        if found and re.search(rf"[?&]{found[1]}=", redact(url)):
-            unknown = found[1]
-    if unknown:
-        instead = "; for a schema, write `options=-csearch_path%3DNAME`" * (unknown == "schema")
-        raise EvidenceError(
-            f"PostgreSQL's URLs have no parameter `{unknown}`, so take it out{instead}"
-        )
-    if options is None or not re.fullmatch(r"[0-9,]*", str(options.get("port", ""))):
-        raise EvidenceError(
-            f"`{redact(url)}` is not a valid URL; write postgresql://USER:PASSWORD@HOST:PORT/NAME "
-            "and percent-encode any of `@ / % & =` or a space in the password"
-        )
-    return _DEFAULTS | options | {"client_encoding": "utf8"}

@@ -8,6 +8,8 @@ from functools import lru_cache
 from time import monotonic
 from typing import Any
 
+from playbook_runtime import forks
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options, is_utc
 from playbook_runtime.adapters.databases.server import (
     CONNECT_SECONDS,
     LONGEST,
@@ -21,6 +23,7 @@ from playbook_runtime.adapters.databases.store import Result, Table
 from playbook_runtime.adapters.sql.lexing import limited, mask, one_select
 from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra
+from playbook_runtime.secrets import redact
 
 try:
     import snowflake.connector
@@ -30,10 +33,9 @@ except ImportError:
 
 _OPTIONS = (
     "warehouse", "role", "authenticator", "private_key_file", "token_file_path", "host", "port",
-    "protocol",
+    "protocol", "workload_identity_provider",
 )  # fmt: skip
 _SESSION = {
-    "TIMEZONE": "UTC",
     "AUTOCOMMIT": True,
     "MULTI_STATEMENT_COUNT": 1,
     "ROWS_PER_RESULTSET": 0,  # an account's own cap would cut an answer short in silence
@@ -57,28 +59,45 @@ _EXPIRED = (390104, 390111, 390112, 390114)  # the session is gone, or its token
 _NUMBER, _JSON = 0, (5, 9, 10)
 _KINDS = {
     1: "float", 2: "text", 3: "date", 4: "timestamp", 6: "timestamp", 7: "timestamp",
-    8: "timestamp", 10: "list", 13: "boolean",
+    8: "local", 10: "list", 13: "boolean",
 }  # fmt: skip
 
 
 class SnowflakeStore(ServerStore):
     """Serves evidence from Snowflake."""
 
-    def __init__(self, url: str, *, max_connections: int = 10) -> None:
+    orders_text_as_numbers = True
+
+    def __init__(
+        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
+    ) -> None:
         self._options = _options(url)
         # Or each login would first ask the clouds' metadata addresses where it is running.
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
-        super().__init__(url, DRIVER, max_connections)
+        super().__init__(url, DRIVER, options, max_connections)
 
     def tables(self) -> list[Table]:
         if "database" not in self._options:
             raise EvidenceError(f"`{self.name}` names no database; end it with /DATABASE/SCHEMA")
         return self._listed(_COLUMNS)
 
+    def _read_own_zone(self) -> str | None:
+        """Ask in a session that names no zone, and so has the user's or the account's."""
+        try:
+            with forks.database_call, closing(self._login(_SESSION)) as connection:
+                cursor = connection.cursor()
+                cursor.execute("SHOW PARAMETERS LIKE 'TIMEZONE'", timeout=_LOGIN_SECONDS)
+                name = str(cursor.fetchone()[1])
+            return None if is_utc(name) else name
+        except Exception as error:  # it lets through those of its HTTP and Arrow libraries
+            cause = redact(_cause(error))
+        raise EvidenceError(f"cannot tell the account's zone, so set `time_zone`: {cause}")
+
+    def _login(self, settings: dict[str, Any]) -> Any:
+        return snowflake.connector.connect(**self._options, session_parameters={**settings})
+
     def _new_session(self) -> "_Session":
-        return _Session(
-            snowflake.connector.connect(**self._options, session_parameters={**_SESSION})
-        )
+        return _Session(self._login({**_SESSION, "TIMEZONE": str(self._zone or "UTC")}))
 
     def _why_not_connected(self, error: Exception) -> str:
         return _cause(error)
@@ -150,6 +169,8 @@ def _options(url: str) -> dict[str, Any]:
         **dict(zip(("database", "schema"), address.path, strict=False)),
         **address.options,
     }
+    if "workload_identity_provider" in given:
+        given.setdefault("authenticator", "WORKLOAD_IDENTITY")
     # Version 4 would try a dead server for ever. To version 5, this is a limit on every query.
     if snowflake.connector.__version__.startswith("4."):
         given["network_timeout"] = CONNECT_SECONDS

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.backtest import Engine
-    from playbook_runtime.adapters.files.folder import ColumnTypes
 
 
 class Spark(Driver):
@@ -20,10 +20,10 @@ class Spark(Driver):
     def _claims(self, location: str, start: bytes) -> bool:
         return location.lower().startswith("local[")
 
-    def _open_backtest(self, location: str, types: "ColumnTypes | None") -> "Engine":
+    def _open_backtest(self, location: str, options: Options) -> "Engine":
         from playbook_runtime.adapters.databases.spark.backtest import SparkEngine
 
-        return SparkEngine.open(location, types)
+        return SparkEngine.open(location, options.column_types)
 
 
 DRIVER = Spark()

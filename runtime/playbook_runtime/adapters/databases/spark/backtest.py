@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import duckdb
+
 from playbook_runtime.adapters.databases.backtest import (
     ANSWER,
     CASES,
@@ -16,8 +18,10 @@ from playbook_runtime.adapters.databases.backtest import (
     NewFile,
     Rows,
     StatementEngine,
+    whole_table,
 )
-from playbook_runtime.adapters.databases.folder_checks import FolderTables
+from playbook_runtime.adapters.databases.duckdb.describing import stored_kinds
+from playbook_runtime.adapters.databases.folder_checks import Ask, FolderTables
 from playbook_runtime.adapters.databases.spark import DRIVER
 from playbook_runtime.adapters.databases.spark.session import SETTINGS, start_session
 from playbook_runtime.adapters.databases.spark.store import (
@@ -26,12 +30,15 @@ from playbook_runtime.adapters.databases.spark.store import (
     plain_row,
     spark_error,
 )
+from playbook_runtime.adapters.databases.store import warn_if_unchecked
+from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored, vet
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import list_folder
 from playbook_runtime.adapters.files.options import ColumnTypes, FolderTypes
-from playbook_runtime.adapters.files.reads import reads_of
+from playbook_runtime.adapters.files.reads import query_reads
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.errors import EvidenceError
+from playbook_runtime.adapters.sql.results import RefusedError, one_line
+from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 
 _KINDS = {
@@ -86,10 +93,14 @@ class SparkEngine(StatementEngine):
         return engine
 
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
-        self._store.check(f"FROM {'.'.join(map(quote_name, table))}", ("*",))
+        self._store.check(whole_table(".".join(map(quote_name, table))).query)
         frame = self._session.table(".".join(map(_quoted, table)))
         types, rows = frame.dtypes, in_microseconds(frame).toLocalIterator()
         return Rows(frame.columns, ([*plain_row(types, row).values()] for row in rows))
+
+    def guards(self, request: EvidenceRequest) -> list[Guard]:
+        warn_if_unchecked(request.query)
+        return self._store.check(request.query)
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         return {
@@ -132,18 +143,14 @@ class SparkEngine(StatementEngine):
         def ask(sql: str) -> list[Any]:
             return connection.execute(sql).fetchall()
 
-        def check(sql: str, results: tuple[str, ...]) -> None:
-            reads = reads_of(sql, results)
+        def check(query: Query) -> list[Guard]:
+            reads = query_reads(query)
             with lock:
                 for table in tables.load(connection, reads):
                     share(table)
-                tables.check(sql, ask)
-            # Spark gets only the sound columns, so behind a `*` the others would go unnoticed.
-            for table in reads.tables & tables.loaded.keys():
-                loaded = tables.loaded[table]
-                for own, fault in loaded.faults.items():
-                    if {"*", own, loaded.names[own]} & (reads.names - reads_of(sql).names):
-                        raise EvidenceError(fault)
+                # Spark gets only the sound columns, so behind a `*` the others would go unnoticed.
+                tables.require_sound(query, behind_stars=True)
+                return vet(query.facts, Columns(_Folder(tables, ask))) if query.facts else []
 
         one_case = self._session.newSession()
         for key, value in (SETTINGS | _ONE_CASE).items():
@@ -164,6 +171,32 @@ class SparkEngine(StatementEngine):
             cached = one_case.read.parquet(path).selectExpr(*typed).coalesce(1).cache()
             cached.createOrReplaceTempView(_quoted(table))
             self.callback(cached.unpersist)
+
+
+class _Folder:
+    """Shows a folder's tables, as DuckDB has loaded them, to the checks on stored values."""
+
+    orders_text_as_numbers = takes_words_for_numbers = False
+
+    def __init__(self, tables: FolderTables, ask: Ask) -> None:
+        self._tables, self._ask = tables, ask
+
+    def kinds(self, select: str) -> list[tuple[str, str]]:
+        try:
+            return stored_kinds(self._ask(f"DESCRIBE {_in_quotes(select)}"))
+        except duckdb.ProgrammingError as error:
+            raise RefusedError(one_line(error)) from None
+
+    def cells(self, stored: Stored, few: bool) -> list[Any]:
+        select = f"SELECT DISTINCT {stored.column.written} FROM {stored.table.written}"
+        return [cell for (cell,) in self._ask(_in_quotes(select))]
+
+    def place(self, stored: Stored, cell: Any) -> str:
+        return self._tables.place(stored, cell, lambda sql: self._ask(_in_quotes(sql)))
+
+
+def _in_quotes(sql: str) -> str:
+    return re.sub(r"('[^']*')|`([^`]*)`", lambda found: found[1] or quote_name(found[2]), sql)
 
 
 def _for_spark(name: str, kind: str) -> str:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
-from playbook_runtime.adapters.files.reads import text_of
+from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError
@@ -32,23 +32,25 @@ class SparkStore:
     def __init__(
         self,
         session: Any,
-        check: Callable[[str, tuple[str, ...]], None] = lambda sql, results: None,
+        check: Callable[[Query], list[Guard]] = lambda query: [],
     ) -> None:
         self._session = session
-        # It loads the files that SQL reads, and raises EvidenceError if it would misread them.
+        # It loads the files that a query reads, and checks them as `SqlStore.guards` does.
         self.check = cache(check)
 
     def preload(self, queries: Iterable[Query]) -> None:
         """Load the files that these queries read, or raise EvidenceError for a fault in them."""
         for query in queries:
-            self.check(text_of(query), tuple(column.name for column in query.columns))
+            self.check(query)
 
     def frame(self, request: EvidenceRequest) -> Any:
         """Return a query's data frame, which is not yet run."""
         sql, now = request.query.sql, request.now
         if sql is None:
             raise EvidenceError("the query has no SQL, so only a custom store can serve it")
-        self.preload([request.query])
+        for guard in self.check(request.query):
+            if refusal := guard.refusal(request.parameters):
+                raise refusal
         text, values = sql.fragments[0], {}
         for slot, after in zip(sql.slots, sql.fragments[1:], strict=True):
             if slot.source == "time":

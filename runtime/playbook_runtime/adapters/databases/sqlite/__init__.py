@@ -5,13 +5,13 @@ from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.adapters.databases.driver import Driver
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.parameters import without_zone
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
     from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
-    from playbook_runtime.adapters.files.folder import ColumnTypes
 
 
 class Sqlite(Driver):
@@ -31,15 +31,15 @@ class Sqlite(Driver):
     def _claims(self, location: str, start: bytes) -> bool:
         return start == b"SQLite format 3\0"
 
-    def _open(self, location: str, types: "ColumnTypes | None") -> "SqlStore":
+    def _open(self, location: str, options: Options) -> "SqlStore":
         from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
 
-        return SqliteStore(location)
+        return SqliteStore(location, options)
 
-    def _open_backtest(self, location: str, types: "ColumnTypes | None") -> "Engine":
+    def _open_backtest(self, location: str, options: Options) -> "Engine":
         from playbook_runtime.adapters.databases.sqlite.backtest import SqliteEngine
 
-        return SqliteEngine(location)
+        return SqliteEngine(location, options)
 
     def _open_audit(self, location: str, create: bool, timeout: float) -> "SqlAudit":
         from playbook_runtime.adapters.databases.sqlite.audit import SqliteAudit

@@ -14,6 +14,7 @@ from playbook_runtime.adapters.databases.backtest import (
     Rows,
     StatementEngine,
 )
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.sqlite import DRIVER
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
@@ -35,9 +36,9 @@ class SqliteEngine(StatementEngine):
     dialect = DRIVER.dialect
     errors = (sqlite3.Error,)
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, options: Options = NO_OPTIONS) -> None:
         super().__init__()
-        self.store = self._store = self.enter_context(_Store(path))
+        self.store = self._store = self.enter_context(_Store(path, options))
         uri = uri_of(Path(path).absolute()) + "?mode=ro"
         connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
         self._connection = self.enter_context(closing(connection))
@@ -48,8 +49,8 @@ class SqliteEngine(StatementEngine):
         return Rows([column[0] for column in rows.description], rows)
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        # Columns have no types here, but the store refuses queries that SQLite would misread.
-        self.store.fetch(request._replace(max_rows=0))
+        # Columns have no types here, so it only shows whether SQLite takes the query.
+        self._store._answer(self._store._prepare(request.query).bind, request._replace(max_rows=0))
         return {}
 
     def for_statement(self, request: EvidenceRequest) -> Query | None:

@@ -4,213 +4,185 @@ SQLite has no type for times, puts every number before every text, and takes a w
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
-from playbook_runtime.adapters.databases.sqlite.forms import (
-    FORM,
-    TIME_FUNCTION,
-    KnownForms,
-    reading_advice,
-)
-from playbook_runtime.adapters.databases.text_order import NUMBERS, Forms, misorder
-from playbook_runtime.adapters.sql.lexing import quote_name
-from playbook_runtime.adapters.sql.ordering import Ordered, Reading, Term
+from playbook_runtime.adapters.databases.forms import LAST_JULIAN_DAY, NUMBERS, form_of
+from playbook_runtime.adapters.databases.sqlite import DRIVER
+from playbook_runtime.adapters.databases.vetting import Columns, Stored
 from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.plan import Sql, Use
+from playbook_runtime.protocols import EvidenceRequest
 
-_NEWEST_ROWS = 500_000
-_SAMPLE = 1000  # for `=`, which an index makes so quick that a longer check would show
-_TIME_FUNCTIONS = ("date", "time", "datetime", "julianday", "unixepoch", "strftime")
-_SAME_IN_EVERY_ROW = {"", "cast", "coalesce", *_TIME_FUNCTIONS}
-_TYPES = ("int", "integer", "real", "text")
-_IN_ORDER = {"date", "time", "padded", "empty"}
+TIME_FUNCTION = "playbook_time"
+
+_RESPELT = {"padded", "utc"}  # by `TIME_FUNCTION`, to meet a `time`
+_IN_ORDER = {"date", "time", "empty", *_RESPELT}
+_WITH_T = {"date", "T", "T_utc", "empty"}
 # By the form of a time, the forms that it can be compared with.
 _FITTING = {
-    "time": _IN_ORDER, "padded": _IN_ORDER, "T": {"date", "T", "empty"},
-    "date": _IN_ORDER | {"T"},  # against a day alone, only the first ten characters count
+    "time": _IN_ORDER, "padded": _IN_ORDER, "utc": _IN_ORDER, "T": _WITH_T, "T_utc": _WITH_T,
+    "date": _IN_ORDER | _WITH_T,  # against a day alone, only the first ten characters count
     "number": {"number"}, "seconds": {"seconds", "number"},
     "milliseconds": {"milliseconds", "number"}, "microseconds": {"microseconds", "number"},
 }  # fmt: skip
-
-_read = lru_cache(maxsize=1024)(Reading)
+_NO_ZONE = {"date", "time", "padded", "T", "empty", "word"}
+_STYLES = {"padded": "time", "utc": "time", "T_utc": "T"}
 
 
 class StatementCheck:
-    """Checks one statement. `read` has its tables' columns, and `ask` runs other statements."""
+    """Checks one query, with one case's values. `ask` runs other statements."""
 
     def __init__(
         self,
-        sql: str,
-        values: Sequence[Any],
-        read: set[tuple[str, str]],
-        known: KnownForms,
-        version: object,
-        ask: Callable[..., list[Any]],
+        request: EvidenceRequest,
+        columns: Columns,
+        ask: Callable[[str, list[Any]], Sequence[Any]],
+        is_local: bool,  # whether its times are not in UTC
     ) -> None:
-        self._sql, self._reading = sql, _read(sql)
-        self._read, self._known, self._version, self._ask = read, known, version, ask
-        marks = [term.start for term in self._reading.root.walk() if term.word == "?"]
-        self._bound = dict(zip(marks, values, strict=False))
+        self._request, self._columns, self._ask, self._is_local = request, columns, ask, is_local
 
-    def statement(self) -> str:
+    def statement(self, sql: Sql, uses: Sequence[Use]) -> Sql:
         """Return the statement to run, or raise EvidenceError."""
-        self._check_calls()
-        padded, timed = set(), set()
-        for side, other, is_equality in self._reading.comparisons():
-            self._check_kinds(side, other)
-            for use in self._reading.columns(side):
-                if (form := self._form_of_time(other)) is not None:
-                    timed.add(use.term.start)
-                    if self._check_against_time(use, form):
-                        padded.add((use.term.start, use.term.end))
-                elif is_equality:
-                    self._check_equality(use, other)
-        for use in self._reading.ordered():
-            if use.term.start not in timed:
-                self._check_order(use)
-        sql = self._sql
-        for start, end in sorted(padded, reverse=True):
-            sql = f"{sql[:start]}{TIME_FUNCTION}({sql[start:end]}){sql[end:]}"
-        return sql
+        spans = set()
+        for use in sorted(uses, key=lambda use: use.kind != "time"):
+            if use.kind == "time" and not use.origin.tables:
+                self._check_constant(use)
+            elif use.kind not in ("calendar", "hidden"):
+                for stored in self._columns.find(use.origin):
+                    if self._check(use, stored) and use.span:
+                        spans.add(use.span)
+        fragments = list(sql.fragments)
+        for at, start, end in sorted(spans, reverse=True):
+            text = fragments[at]
+            fragments[at] = f"{text[:start]}{TIME_FUNCTION}({text[start:end]}){text[end:]}"
+        return sql._replace(fragments=tuple(fragments))
 
-    def _check_calls(self) -> None:
-        for call, _ in self._reading.calls("cast"):
-            if call.inside and call.inside[-1].word in ("date", "datetime", "timestamp"):
-                raise EvidenceError(f"{self._quoted(call)} gives SQLite a year; use `datetime()`")
-        for call, arguments in self._reading.calls(*_TIME_FUNCTIONS):
-            if self._value(call) is None and None not in self._bound.values():
-                raise EvidenceError(f"{self._quoted(call)} is null; check its units and its time")
-            subject = arguments[call.word == "strftime" :][:1]
-            for use in self._reading.columns(subject[0][0]) if [*map(len, subject)] == [1] else ():
-                for name, forms in self._columns(use):
-                    for form, (_, cell, _) in sorted(forms.items()):
-                        if (
-                            re.search("[0-9]", str(cell))
-                            and self._value(call, use.term, cell) is None
-                        ):
-                            advice = reading_advice(use.column, form, cell)
-                            _refuse(name, cell, f"for which {self._quoted(call)} is null; {advice}")
-        for call, arguments in self._reading.calls("sum", "total", "avg"):
-            for use in self._reading.columns(arguments[0][0]) if len(arguments[0]) == 1 else ():
-                for name, forms in self._columns(use):
-                    if odd := forms.get("word") or (
-                        forms.get("empty") if call.word == "avg" else None
-                    ):
-                        advice = f"mend that cell, or write `NULLIF({use.column}, ...)`"
-                        _refuse(name, odd.example, f"which `{call.word}` would misread; {advice}")
+    def _check(self, use: Use, stored: Stored) -> bool:
+        """Check one use, and say whether the column's times must be respelt."""
+        if use.kind == "time":
+            self._check_time_function(use, stored)
+        elif use.kind in ("sum", "average"):
+            self._check_total(use, stored)
+        elif use.value and (form := self._form_of_time(use.value)):
+            return self._check_against_time(use, stored, form)
+        elif use.kind == "equal":
+            self._check_equality(use, stored)
+        else:
+            self._check_styles(use, stored)
+        return False
 
-    def _check_kinds(self, side: Term, other: Term) -> None:
-        """Refuse text against a number where no column is there to make SQLite convert one."""
-        is_arithmetic = other.word == "" and any(
-            t.word in "+-*/" for t in other.inside or () if t.word
-        )
-        if side.word == "strftime" and (is_arithmetic or other.word[:1].isdigit()):
-            raise EvidenceError(f"{self._quoted(side)} is text; cast it to compare with a number")
-        is_number = side.inside and side.word in ("count", "sum", "total", "avg", "length")
-        if is_number and other.word == "?" and isinstance(self._bound.get(other.start), str):
-            advice = "give that input a numeric `field_type`"
-            raise EvidenceError(f"{self._quoted(side)} is compared with text; {advice}")
-        for term in other.inside or () if is_arithmetic else ():
-            if term.word == "?" and re.match(r"\d{4}-\d\d-\d\d", str(self._bound.get(term.start))):
-                advice = "write it like `datetime(:now, '-1 day')`"
-                raise EvidenceError(f"arithmetic on a time would use just its year; {advice}")
+    def _check_constant(self, use: Use) -> None:
+        assert use.value is not None
+        has_values = None not in self._bound(use.value)[1]
+        if has_values and self._value(use.value) is None:
+            raise EvidenceError(f"{_quoted(use.value)} is null; check its units and its time")
 
-    def _check_against_time(self, use: Ordered, form: str) -> bool:
-        """Refuse times of another form, and say whether the column's must be respelt."""
-        is_padded = False
-        for name, forms in self._columns(use):
-            for own, (_, cell, _) in sorted(forms.items()):
-                if own not in _FITTING[form]:
-                    advice = f"{reading_advice(use.column, own, cell)}, against a time like `:now`"
-                    _refuse(name, cell, f"where a time in another form is expected; {advice}")
-            is_padded |= "padded" in forms and form == "time"
-        return is_padded
+    def _check_time_function(self, use: Use, stored: Stored) -> None:
+        assert use.value is not None
+        for form, (_, cell, _) in sorted(self._columns.forms(stored, use.ruled_out).items()):
+            self._require_no_zone(stored, form, cell)
+            has_values = None not in self._bound(use.value, cell)[1]
+            if (
+                has_values
+                and re.search("[0-9]", str(cell))
+                and self._value(use.value, cell) is None
+            ):
+                call, advice = _quoted(use.value, stored), _advice(stored, form, cell)
+                self._columns.refuse(stored, cell, f"for which {call} is null; {advice}")
 
-    def _check_equality(self, use: Ordered, other: Term) -> None:
-        if other.word in ("true", "false") or other.word[:1].isdigit():
-            for name, forms in self._columns(use, _SAMPLE):
-                is_all_text = not forms.keys() & NUMBERS
-                if odd := forms.get("numeral") or (forms.get("word") if is_all_text else None):
-                    why = f"as text, which never equals `{other.word}`; compare it with text"
-                    _refuse(name, odd.example, f"{why}, or cast it")
-        elif other.word == "?" and isinstance(self._bound.get(other.start), str):
-            column = quote_name(use.column)
-            for table in self._tables(use):
-                # Like a bound value, the result of `||` has no type that the column could take.
-                first = f"FROM {quote_name(table)} WHERE {column} IS NOT NULL LIMIT 1"
-                for cell, is_found in self._ask(
-                    f"SELECT {column}, {column} = {column} || '' {first}"
-                ):
-                    if not is_found and not isinstance(cell, float):
-                        why = "which no text equals; give the input its type, or cast one side"
-                        _refuse(f"{table}.{use.column}", cell, why)
+    def _check_total(self, use: Use, stored: Stored) -> None:
+        forms = self._columns.forms(stored, use.ruled_out)
+        for form in ("word", "amount", "empty") if use.kind == "average" else ("word", "amount"):
+            if form in forms:
+                advice = f"mend that cell, or write `NULLIF({stored.column.written}, ...)`"
+                why = f"which its {use.kind} would misread; {advice}"
+                self._columns.refuse(stored, forms[form].example, why)
 
-    def _check_order(self, use: Ordered) -> None:
-        partners = self._reading.columns(use.against) if use.against else ()
-        theirs = {form for each in partners for _, forms in self._columns(each) for form in forms}
-        for name, forms in self._columns(use):
-            times = forms.keys() - NUMBERS - {"word", "empty"}
-            styles = {"time" if f == "padded" else f for f in times | theirs} - {"date", "empty"}
-            if times and "word" not in forms and (len(styles) > 1 or forms.keys() & NUMBERS):
-                form = min(times)
-                advice = reading_advice(use.column, form, forms[form].example)
-                why = f"among times in other forms, which sort apart; {advice}, and so for each"
-                _refuse(name, forms[form].example, why)
-            if found := misorder(use, forms):
-                _refuse(name, *found)
+    def _check_against_time(self, use: Use, stored: Stored, form: str) -> bool:
+        forms = self._columns.forms(stored, use.ruled_out)
+        for own, (_, cell, _) in sorted(forms.items()):
+            self._require_no_zone(stored, own, cell)
+            if own not in _FITTING[form]:
+                advice = f"{_advice(stored, own, cell)}, against a time like `:now`"
+                why = f"where a time in another form is expected; {advice}"
+                self._columns.refuse(stored, cell, why)
+        return form == "time" and bool(forms.keys() & _RESPELT)
 
-    def _form_of_time(self, term: Term) -> str | None:
-        """Return the form of a time that is the same in every row, if the term is one."""
-        value = self._value(term)
-        if value is ... or value is None:
-            return None
-        is_computed = any(
-            each.word in _TIME_FUNCTIONS for each in term.walk() if each.inside is not None
-        )
+    def _check_equality(self, use: Use, stored: Stored) -> None:
+        if use.number:
+            forms = self._columns.forms(stored, use.ruled_out, few=True)
+            word = None if forms.keys() & NUMBERS else forms.get("word")
+            if odd := forms.get("numeral") or forms.get("amount") or word:
+                why = f"as text, which never equals `{use.number}`; compare it with text"
+                self._columns.refuse(stored, odd.example, f"{why}, or cast it")
+        elif use.parameters and use.value and not "".join(use.value.fragments).strip():
+            # A bound text is like the result of `||`: if a cell differs from itself as such a
+            # text, then no input can find it.
+            column, table = stored.column.written, stored.table.written
+            first = f"FROM {table} WHERE {column} IS NOT NULL LIMIT 1"
+            for cell, is_found in self._ask(
+                f"SELECT {column}, {column} = ({column}) || '' {first}", []
+            ):
+                if not is_found and not isinstance(cell, float):
+                    why = "which no text equals; give the input its type, or cast one side"
+                    self._columns.refuse(stored, cell, why)
+
+    def _check_styles(self, use: Use, stored: Stored) -> None:
+        partners = [each for origin in use.partners for each in self._columns.find(origin)]
+        theirs = {form for each in partners for form in self._columns.forms(each)}
+        forms = self._columns.forms(stored, use.ruled_out)
+        times = forms.keys() - NUMBERS - {"word", "empty", "bytes"}
+        styles = {_STYLES.get(form, form) for form in times | theirs} - {"date", "empty"}
+        if times and "word" not in forms and (len(styles) > 1 or forms.keys() & NUMBERS):
+            cell = forms[min(times)].example
+            advice = _advice(stored, min(times), cell)
+            why = f"among times in other forms, which sort apart; {advice}, and so for each"
+            self._columns.refuse(stored, cell, why)
+
+    def _require_no_zone(self, stored: Stored, form: str, cell: Any) -> None:
+        if self._is_local and form not in _NO_ZONE:
+            why = "which SQLite reads in UTC, so it cannot be used with this `time_zone`"
+            self._columns.refuse(stored, cell, why)
+
+    def _form_of_time(self, sql: Sql) -> str | None:
+        """Return the form of a value that is the same in every row, if it is a time."""
+        value = self._value(sql)
+        is_computed = re.search(r"(?i)(date|time|julianday|unixepoch)\(", "".join(sql.fragments))
         if is_computed and re.fullmatch("[0-9]{9,}", str(value)):
             value = int(value)
-        if isinstance(value, str) or (is_computed and value > 2_000_000):
-            [(form,)] = self._ask(f"SELECT {FORM} FROM (SELECT ? AS v)", [value])
-            return form if form in _FITTING else None
+        if isinstance(value, str) or (is_computed and value is not None and value > 2_000_000):
+            return form if (form := form_of(value)) in _FITTING else None
         return None
 
-    def _value(self, term: Term, column: Term | None = None, cell: Any = None) -> Any:
-        """Work out a term, with `cell` in place of `column`. It is `...` if it needs other rows."""
-        for each in term.walk():
-            is_other_call = each.inside is not None and each.word not in _SAME_IN_EVERY_ROW
-            if is_other_call or (each.is_name and each is not column and each.word not in _TYPES):
-                return ...
-        is_a_row = term.word == "" and any(each.word == "," for each in term.inside or ())
-        if is_a_row or (term.inside is None and term.word[:1] not in "?'"):
-            return ...
-        sql = self._sql[term.start : term.end]
-        if column is not None:
-            sql = f"{sql[: column.start - term.start]}?{sql[column.end - term.start :]}"
-        marks = [each for each in term.walk() if each.word == "?" or each is column]
-        values = [cell if each is column else self._bound[each.start] for each in marks]
-        return self._ask(f"SELECT {sql}", values)[0][0]
+    def _bound(self, sql: Sql, cell: Any = None) -> tuple[str, list[Any]]:
+        parameters: Mapping[str, Any] = {**self._request.parameters, "": cell}
+        return DRIVER._binder(sql)(parameters, self._request.now)
 
-    def _tables(self, use: Ordered) -> list[str]:
-        named = self._reading.names & {table for table, _ in self._read}
-        return [table for table in use.tables_among(named) if (table, use.column) in self._read]
-
-    def _columns(self, use: Ordered, rows: int = _NEWEST_ROWS) -> Iterator[tuple[str, Forms]]:
-        """Yield the forms of each column that a name may mean, less any that the SQL rules out."""
-        name = rf"\b{re.escape(use.column)}\W?"
-        if re.search(rf"(?i)typeof\(\S*{name}\)", self._sql):
-            return
-        left_out = re.findall(
-            rf"(?i)(?:nullif\(\S*{name}\s*,|{name}\s*(?:<>|!=))\s*'([^']*)'", self._sql
-        )
-        for table in self._tables(use):
-            forms = self._known.of(table, use.column, rows, self._version, self._ask)
-            kept = {f: x for f, x in forms.items() if x.distinct > 1 or x.example not in left_out}
-            yield f"{table}.{use.column}", kept
-
-    def _quoted(self, term: Term) -> str:
-        return shorten(" ".join(self._sql[term.start : term.end].split()))
+    def _value(self, sql: Sql, cell: Any = None) -> Any:
+        text, values = self._bound(sql, cell)
+        return self._ask(f"SELECT {text}", values)[0][0]
 
 
-def _refuse(column: str, cell: Any, why: str) -> NoReturn:
-    raise EvidenceError(f"`{column}` has {shorten(cell) if cell != '' else 'empty text'} {why}")
+def as_bound_time(cell: Any) -> Any:
+    """Respell a time in UTC as a bound one is spelt, so that the same moments are equal."""
+    found = re.match(r"\S{10} [0-9:.]+", cell) if isinstance(cell, str) else None
+    return datetime.fromisoformat(found[0]).isoformat(" ") if found else cell
+
+
+def _advice(stored: Stored, form: str, example: Any) -> str:
+    """Say how to read a form of time, if SQLite can."""
+    if form in ("word", "amount", "local_date", "unreadable_time", "empty", *_RESPELT):
+        return "store times like 2026-01-31 09:30:00"
+    column = stored.column.written
+    size = float(example) if re.fullmatch(r"[0-9.e+]+", str(example)) else 0
+    if size <= LAST_JULIAN_DAY:
+        return f"write `datetime({column})`"
+    unit = next((f" / {10**power}" for power in (9, 6, 3) if size >= 10 ** (8 + power)), "")
+    return f"write `datetime({column}{unit}, 'unixepoch')`"
+
+
+def _quoted(sql: Sql, stored: Stored | None = None) -> str:
+    names = [stored.column.written if stored and not x.name else f":{x.name}" for x in sql.slots]
+    return shorten("".join(a + b for a, b in zip(sql.fragments, [*names, ""], strict=True)))

@@ -1,9 +1,8 @@
 """Evidence from a SQLite file."""
 
-import math
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -17,19 +16,21 @@ from playbook_runtime.adapters.databases.local import (
     require_not_overwritten,
     stamp_of,
 )
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.sqlite import DRIVER
-from playbook_runtime.adapters.databases.sqlite.checks import StatementCheck
-from playbook_runtime.adapters.databases.sqlite.forms import (
+from playbook_runtime.adapters.databases.sqlite.checks import (
     TIME_FUNCTION,
-    KnownForms,
+    StatementCheck,
     as_bound_time,
 )
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
-from playbook_runtime.adapters.databases.store import Result, Table
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.sql.lexing import with_backticks
-from playbook_runtime.adapters.sql.results import one_line, refused
+from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
+from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 
 _READS = {
@@ -46,14 +47,17 @@ _INTERNAL = {
 _STEPS_BETWEEN_CHECKS = 2000
 _LOCK_WAIT = 0.05  # seconds; repeated until the query's time is up
 _OPENING_TIMEOUT = 5.0
+_NEWEST_ROWS = 500_000
+_FEW_ROWS = 1000  # for `=`, which an index makes so quick that a longer check would show
+_QUICK = 0.01  # seconds
 
 
 class SqliteStore(LocalStore):
     """Serves evidence from an existing SQLite file, which it cannot change."""
 
-    def __init__(self, path: StrPath) -> None:
-        super().__init__(path, DRIVER)
-        self._forms = KnownForms()
+    def __init__(self, path: StrPath, options: Options = NO_OPTIONS) -> None:
+        super().__init__(path, DRIVER, options)
+        self._has_respelt = False
         try:
             if not os.path.isfile(path):
                 raise EvidenceError("there is no such file")
@@ -72,11 +76,49 @@ class SqliteStore(LocalStore):
         from playbook_runtime.adapters.databases.sqlite.describing import kinds_of
 
         assert request.query.sql is not None
-        return kinds_of(self._path, request.query.sql)
+        kinds = kinds_of(self._path, request.query.sql)
+        self._refuse_traps(request.query.facts or Facts())
+        return kinds
+
+    def kinds(self, select: str) -> list[tuple[str, str]]:
+        return [(name, "loose") for name in self._run(f"{select} LIMIT 0", [], CHECK_SECONDS, 1)[0]]
+
+    def cells(self, stored: Stored, few: bool) -> list[Any]:
+        most = _FEW_ROWS if few else _NEWEST_ROWS
+        column, table = stored.column.written, stored.table.written
+        select = f"SELECT DISTINCT v FROM (SELECT {column} AS v FROM {table}"
+        try:
+            rows = self._ask(f"{select} ORDER BY rowid DESC LIMIT {most})", most)
+        except RefusedError as error:
+            if "rowid" not in str(error):  # which views and some tables lack
+                raise
+            rows = self._ask(f"{select} LIMIT {most})", most)
+        return [row[0] for row in rows]
 
     def respells_times(self) -> bool:
         """Say whether any query so far has needed more than its own SQL to compare times."""
-        return self._forms.has_respelt
+        return self._has_respelt
+
+    def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
+        def ask(sql: str, values: list[Any]) -> Sequence[Any]:
+            return self._run(sql, values, CHECK_SECONDS, 1)[1]
+
+        written = request.query.sql
+        assert written is not None
+        sql = StatementCheck(request, columns, ask, bool(self._zone)).statement(written, facts.uses)
+        if sql != written:  # and it stays so, as respelling never does harm
+            self._has_respelt = True
+            prepared = self._prepared.get(id(request.query)) or self._prepare(request.query)
+            prepared.bind = self._binder(sql)
+        return super()._vet(request, facts, columns)
+
+    def _is_vetted_by(self, request: EvidenceRequest) -> bool:
+        # A null does not show whether its input is a time.
+        slots = request.query.sql.slots if request.query.sql else ()
+        return all(request.parameters.get(slot.name, "") is not None for slot in slots)
+
+    def _note_change(self) -> None:
+        self._columns.may_have_changed(_QUICK)
 
     def _before_fork(self) -> None:
         # SQLite records a file's locks once for the whole process. A child would inherit that
@@ -91,9 +133,11 @@ class SqliteStore(LocalStore):
             raise EvidenceError("the database file is empty; it may be half-written")
         if version.identity != self._opened.identity:
             _refuse_leftover_log(self._path, version)
-            self._forms = KnownForms()
+            self._columns = Columns(self)
+        elif version != self._opened:
+            self._note_change()
         try:
-            session = _Session(self._path, version, self._follows_changes, self._forms)
+            session = _Session(self._path, version, self._follows_changes, self._note_change)
         except sqlite3.Error as error:
             raise _failure(error) from None
         self._opened = version
@@ -104,9 +148,9 @@ class _Session:
     usable = True
 
     def __init__(
-        self, path: Path, version: Stamp, follows_changes: bool, forms: KnownForms
+        self, path: Path, version: Stamp, follows_changes: bool, note_change: Callable[[], None]
     ) -> None:
-        self._forms = forms
+        self._note_change = note_change
         self.version: object = version
         self._path = os.fspath(path)
         self._connection = connection = sqlite3.connect(
@@ -140,17 +184,19 @@ class _Session:
         self._deadline = deadline = [0.0]  # shared with the handler, which must not hold `self`
         connection.set_progress_handler(lambda: monotonic() > deadline[0], _STEPS_BETWEEN_CHECKS)
         connection.create_function(TIME_FUNCTION, 1, as_bound_time, deterministic=True)
-        self._vetted: dict[str, str] = {}  # what to run for each statement
+        self._explained: set[str] = set()
 
     def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
-        # Checking columns is bounded work, and must not use up the time of a first query.
-        deadline = self._deadline[0] = math.inf
+        deadline = self._deadline[0] = monotonic() + timeout
         try:
             if self._has_log and (changes := self._ask("PRAGMA data_version")) != self._changes:
-                self._vetted, self._changes = {}, changes
-            statement = self._vetted.get(text) or self._vet(text, values)
-            deadline = self._deadline[0] = monotonic() + timeout
-            cursor = self._connection.execute(statement, values)
+                self._changes = changes
+                self._note_change()
+            if text not in self._explained:
+                # SQLite reads a "name" that it cannot find as a string, which would hide a typo.
+                self._connection.execute(f"EXPLAIN {with_backticks(text)}", values).close()
+                self._explained.add(text)
+            cursor = self._connection.execute(text, values)
             try:
                 rows = cursor.fetchmany(limit)
                 if self._checks_overwriting:
@@ -170,29 +216,8 @@ class _Session:
         self._first_read.close()
         self._connection.close()
 
-    def _vet(self, text: str, values: list[Any]) -> str:
-        read: set[tuple[str, str]] = set()
-
-        def note(action: int, table: str | None, column: str | None, *_: str | None) -> int:
-            if action == sqlite3.SQLITE_READ and table and column:
-                read.add((table.lower(), column.lower()))
-            return _authorize(action, table)
-
-        self._connection.set_authorizer(note)
-        try:
-            # SQLite reads a "name" that it cannot find as a string, which would hide a typo.
-            self._connection.execute(f"EXPLAIN {with_backticks(text)}", values).close()
-        finally:
-            self._connection.set_authorizer(_authorize)
-        version = self.version, self._changes
-        statement = StatementCheck(text, values, read, self._forms, version, self._ask).statement()
-        self._forms.has_respelt |= statement != text
-        if None not in values:  # a null does not show whether its input is a time
-            self._vetted[text] = statement
-        return statement
-
-    def _ask(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        return self._connection.execute(sql, values).fetchall()
+    def _ask(self, sql: str) -> list[Any]:
+        return self._connection.execute(sql).fetchall()
 
 
 def _refuse_leftover_log(path: Path, new: Stamp) -> None:

@@ -1,0 +1,206 @@
+"""One check on every engine: numbers held as text are not ordered, and 007 does not find 7."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import duckdb
+import pytest
+
+from commands import ROOT, playbookc
+from plain_sql import compiled, rows
+from playbook_compiler import compile_playbook
+from playbook_runtime import Bundle, EvidenceError, Runner, open_evidence
+from playbook_runtime.plan import Slot, Sql
+from playbook_runtime.protocols import EvidenceRequest
+
+SERVERS = ("postgres", "mariadb", "clickhouse", "snowflake")
+ENGINES = ("folder", "duckdb", "sqlite", *SERVERS)
+TEXTS = {
+    "stray": ("95", "900", "unknown"),
+    "plain": ("95", "900", "12"),
+    "euros": ("95 EUR", "900 EUR", "12 EUR"),
+    "spaced": ("9 500", "12 000", "800"),
+    "dollars": ("$1,200", "$95", "$3.50"),
+    "weights": ("95 kg", "900 kg", "1 kg"),
+    "word": ("ann", "bo", "7"),
+    "zip": ("10115", "20095", "01067"),
+    "code": ("007", "7", "x"),
+}
+COLUMNS = ["n", *TEXTS]
+ROWS = [(n, *cells) for n, *cells in zip((7, 8, 9), *TEXTS.values(), strict=True)]
+SCRIPT = (
+    f"CREATE TABLE pay (n INTEGER, {', '.join(f'{name} VARCHAR(20)' for name in TEXTS)});"
+    f"INSERT INTO pay VALUES {', '.join(map(repr, ROWS))}"
+)
+
+
+@pytest.fixture(scope="module", params=ENGINES)
+def location(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pay")
+    if request.param in SERVERS:
+        return request.getfixturevalue(f"{request.param}_server").create_database(SCRIPT)
+    with closing(duckdb.connect(folder / "pay.duckdb")) as connection:
+        connection.execute(f"{SCRIPT}; COPY pay TO '{folder}/pay.parquet'")
+    with closing(sqlite3.connect(folder / "pay.sqlite")) as connection:
+        connection.executescript(SCRIPT)
+    return folder if request.param == "folder" else folder / f"pay.{request.param}"
+
+
+@pytest.fixture(scope="module")
+def store(location):
+    with open_evidence(location) as opened:
+        yield opened
+
+
+def fetch(store, text, given):
+    fragments = tuple(text.split(":p"))
+    slot = Slot("parameter", "p", "string" if isinstance(given, str) else "integer")
+    query = compiled(Sql(fragments, (slot,) * (len(fragments) - 1)))
+    found = store.fetch_tuples(EvidenceRequest(query, {"p": given}, datetime.now(UTC), 60))[1]
+    return sorted(row[0] for row in found)
+
+
+@pytest.mark.parametrize("column", ["stray", "plain", "euros", "spaced", "dollars", "weights"])
+def test_numbers_and_amounts_are_not_ordered_as_text(store, column):
+    with pytest.raises(EvidenceError, match=f"{column}` has .* wrong order"):
+        rows(store, f"SELECT {column} x FROM pay ORDER BY x DESC LIMIT 1")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT n FROM pay ORDER BY zip IS NULL, euros DESC LIMIT 1",
+        "SELECT * FROM pay ORDER BY 4 DESC LIMIT 1",
+        "WITH w AS (SELECT p.euros AS e FROM pay p) SELECT max(e) AS top FROM w",
+        "SELECT row_number() OVER (ORDER BY euros) AS place FROM pay",
+        "SELECT max(replace(euros, ' EUR', '')) AS top FROM pay",
+        "SELECT max(substr(dollars, 2)) AS top FROM pay",
+        "SELECT n FROM pay WHERE stray <> 'unknown' AND stray > '500'",
+        "SELECT n FROM pay WHERE zip > '500'",
+    ],
+)
+def test_however_the_column_is_reached(store, sql):
+    with pytest.raises(EvidenceError, match="wrong order"):
+        rows(store, sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("SELECT n FROM pay ORDER BY CAST(plain AS INTEGER) DESC LIMIT 1", 8),
+        ("SELECT n FROM pay ORDER BY CAST(euros AS CHAR(20)) DESC LIMIT 1", 7),
+        ("SELECT n FROM pay ORDER BY word DESC LIMIT 1", 8),
+        ("SELECT n FROM pay ORDER BY zip LIMIT 1", 9),
+        ("SELECT n FROM pay WHERE n = 7 ORDER BY euros", 7),
+        ("SELECT max(euros) AS top FROM (SELECT n AS euros FROM pay) AS renamed", 9),
+    ],
+)
+def test_an_order_that_is_right_or_meant_is_left_alone(store, sql, expected):
+    assert [row[0] for row in rows(store, sql)] == [expected]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT n FROM pay WHERE n = :p",
+        "SELECT n FROM pay AS x WHERE x.n IN (:p, '1')",
+        "SELECT n FROM pay WHERE n = CAST(:p AS INTEGER)",
+        "SELECT k FROM (SELECT n k FROM pay) AS renamed WHERE :p = k",
+    ],
+)
+def test_007_never_finds_the_rows_of_7(store, sql):
+    assert fetch(store, sql, "7") == [7]
+    for text in ("007", "+7", " 7", "7.0"):
+        with pytest.raises(EvidenceError, match="rows of another value"):
+            fetch(store, sql, text)
+
+
+def test_text_still_finds_text(store):
+    assert [fetch(store, "SELECT n FROM pay WHERE code = :p", x) for x in ("007", "7")] == [
+        [7],
+        [8],
+    ]
+
+
+def test_a_join_does_not_take_007_for_7(store):
+    with pytest.raises(EvidenceError, match="`007` as text"):
+        rows(store, "SELECT a.n FROM pay a JOIN pay b ON a.n = b.code")
+
+
+def test_digits_of_one_length_meet_only_that_length(store):
+    assert fetch(store, "SELECT n FROM pay WHERE zip > :p", "15000") == [8]
+    with pytest.raises(EvidenceError, match="the 5 digits of `zip`"):
+        fetch(store, "SELECT n FROM pay WHERE zip > :p", "500")
+
+
+def test_a_backtest_refuses_what_a_run_refuses(project, location):
+    project.ask("SELECT n FROM pay WHERE n = :id", "count(q) > 0")
+    assert project.backtest(location, ["7", "007", "1"])[1] == ["FLAG", "undecided", "ALLOW"]
+    project.ask("SELECT euros x FROM pay WHERE n = :id ORDER BY x DESC LIMIT 1", "count(q) > 0")
+    assert "wrong order" in project.run(location, "7")
+    project.write("cases.csv", "id\n7\n")
+    if str(location).startswith(("mysql", "snowflake")):  # each case is a run
+        assert project.backtest(location, ["7"])[1] == ["undecided"]
+    else:
+        options = ("--db", location, "--cases", "cases.csv", "--sample", 0)
+        assert "wrong order" in playbookc("backtest", "p.playbook.yaml", *options, status=2).stderr
+
+
+def test_a_schema_that_calls_amounts_text_is_no_excuse(project):
+    project.write("data/pay.csv", "id,amount\na,95 EUR\na,900 EUR\n")
+    project.write("catalog/schema.sql", "CREATE TABLE pay (id TEXT, amount TEXT)")
+    project.ask("SELECT amount FROM pay ORDER BY amount DESC LIMIT 1", "q.amount == '900 EUR'")
+    assert "`pay.csv`, line 3: column `amount` has `900 EUR` as text" in project.run()
+
+
+def test_numbers_in_json_are_text_too_in_postgres(postgres_server):
+    documents = ", ".join(f"('{json.dumps({'amount': n})}', {n})" for n in (95, 900))
+    script = f"CREATE TABLE t (doc jsonb, price money); INSERT INTO t VALUES {documents}"
+    with open_evidence(postgres_server.create_database(script)) as store:
+        with pytest.raises(EvidenceError, match="wrong order"):
+            rows(store, "SELECT 1 FROM t ORDER BY t.doc->>'amount' DESC LIMIT 1")
+        assert rows(store, "SELECT max((doc->>'amount')::int) FROM t") == [(900,)]
+        assert rows(store, "SELECT max(price) FROM t") == [("$900.00",)]
+
+
+def test_a_table_that_was_empty_is_looked_at_again(postgres_server):
+    import psycopg
+
+    url = postgres_server.create_database("CREATE TABLE t (amount text)")
+    query = compiled(Sql(("SELECT max(amount) AS top FROM t",), ()))
+    request = EvidenceRequest(query, {}, datetime.now(UTC))
+    with open_evidence(url) as store:
+        assert store.fetch(request) == [{"top": None}]
+        with psycopg.connect(url) as connection:
+            connection.execute("INSERT INTO t VALUES ('95 EUR'), ('900 EUR')")
+        with pytest.raises(EvidenceError, match="wrong order"):
+            store.fetch(request)
+
+
+def test_an_older_bundle_runs_and_says_what_it_lacks(project, caplog):
+    project.write("data/My Pay.csv", "id,Order Total\na,9\n")
+    project.write("data/other.csv", "id\na\n")
+    sql = "SELECT order_total FROM other AS o, my_pay WHERE o.id = :id"
+    project.ask(sql, "q.order_total == 9")
+    bundle = compile_playbook("p.playbook.yaml")
+    older = tuple(query._replace(facts=None) for query in bundle.plan.queries)
+    for each, warnings in ((bundle, 0), (Bundle(bundle.plan._replace(queries=older)), 1)):
+        with open_evidence("data") as store:
+            assert Runner(each, store).run({"id": "a"}).label == "FLAG"
+        assert caplog.text.count("`q` is not checked for numbers held as text") == warnings
+
+
+def test_every_stored_bundle_lacks_facts():
+    paths = sorted((ROOT / "tests" / "fixtures").rglob("*.bundle.json"))
+    assert paths
+    assert {q.facts for path in paths for q in Bundle.load(path).plan.queries} == {None}
+
+
+def test_sql_that_cannot_be_parsed_says_so_when_it_runs(project, postgres_server, caplog):
+    url = postgres_server.create_database("CREATE TABLE t AS SELECT inet '192.0.2.1' AS ip")
+    sql = "SELECT 1 AS n FROM t WHERE ip <<= '192.0.2.0/24' -- playbookc: ignore unchecked-sql"
+    project.ask(f"-- columns: n integer\n{sql}", "q.n == 1")
+    assert project.run(url) is True
+    assert "`q` is not checked" in caplog.text
