@@ -13,6 +13,7 @@ from playbook_runtime.adapters.databases.drivers import (
     driver_for,
     locate_for_backtest,
 )
+from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.errors import PlaybookError, visible
 from playbook_runtime.expressions.describe import literal
@@ -72,6 +73,8 @@ def command(
         )
     plan = (bundle if own else for_dialect(bundle, dialect, flags.transpile)).plan
     if backtest:
+        if Options(time_zone=services.zone_of(database)).local_zone:
+            raise PlaybookError("one statement would ignore `time_zone`; use `backtest`")
         _show_backtest(plan, dialect, cases or "cases", output)
         return
     given = options.parse_inputs(pairs, plan)

@@ -138,12 +138,12 @@ class Services(ExitStack):
 
     def store(self, location: str) -> "SqlStore":
         """Open one of the databases, with its settings. The caller closes it."""
-        zone = self._zone_of(location)
+        zone = self.zone_of(location)
         return open_store(location, Options(self.column_types(), zone, self.settings.row_security))
 
     def engine(self, location: str, name: str | None = None) -> "Engine":
         """As `store`, for a backtest. `name` is the engine that should read a folder."""
-        zone, accepts = self._zone_of(location), self.settings.row_security
+        zone, accepts = self.zone_of(location), self.settings.row_security
         return open_engine(
             location, name, self.column_types(), time_zone=zone, row_security=accepts
         )
@@ -164,7 +164,8 @@ class Services(ExitStack):
                 warnings.append(f"a role's rights could not be checked: {error}")
         return warnings
 
-    def _zone_of(self, location: str) -> str | None:
+    def zone_of(self, location: str | None) -> str | None:
+        """Return the `time_zone` of one of the databases."""
         named = (name for name, each in self.settings.sources.items() if each == location)
         source = None if location == self.database else next(named, None)
         return time_zone_of(source, self.settings.time_zone)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
@@ -49,6 +49,7 @@ class Reading:
         self.sql, self.tree = sql, tree
         self._text, self._dialect = "".join(pieces), dialect
         self._starts = [0, *accumulate(map(len, pieces))][::2]  # of each fragment
+        self._outputs: dict[tuple[int, Name], list[Leaf]] = {}
         for identifier in tree.find_all(exp.Identifier):
             identifier.set("this", identifier.name.lower())
         for call in list(tree.find_all(exp.Min, exp.Max, exp.ArgMin, exp.ArgMax)):
@@ -168,6 +169,8 @@ class Reading:
             return [node.this]
         if isinstance(node, exp.Distinct | exp.Select):
             return [*node.expressions[:1]]
+        if isinstance(node, exp.Array):  # as in `= ANY(ARRAY[:a, :b])`
+            return [*node.expressions] if node.find_ancestor(exp.Any) else None
         if isinstance(node, exp.SetOperation):
             return [node.left, node.right]
         if isinstance(node, exp.Case | exp.If):
@@ -200,6 +203,9 @@ class Reading:
 
     def _meanings(self, column: exp.Column) -> list[Leaf]:
         owner = column.find_ancestor(exp.Select, exp.SetOperation)
+        order = column.find_ancestor(exp.Order, exp.Select)
+        if isinstance(order, exp.Order) and isinstance(order.parent, exp.Subquery):
+            return self._output(order.parent, column.this, [])
         if isinstance(owner, exp.SetOperation):  # its ORDER BY
             return self._output(owner, column.this, [])
         alias: exp.Expr | None = self.aliased(column)
@@ -232,7 +238,13 @@ class Reading:
         for sources in levels:
             for _, source in sources:
                 if isinstance(source, Scope):
-                    found += self._output(source.expression, name, source.outer_columns)
+                    # A recursive query's scope lacks the names that its WITH gives.
+                    owner = source.expression.find_ancestor(exp.CTE, exp.Subquery)
+                    renamed = source.outer_columns or (owner.alias_column_names if owner else [])
+                    found += self._output(source.expression, name, renamed)
+                elif isinstance(source, exp.Table) and name.name in source.alias_column_names:
+                    position = Name("*", str(source.alias_column_names.index(name.name)))
+                    return [Origin(position, self._names_of([("", source)]))]
             if any(isinstance(each, exp.Expr) for each in found):
                 break  # a subquery gives that name, so these tables cannot have it too
             tables += self._names_of(sources)
@@ -240,16 +252,32 @@ class Reading:
 
     def _output(self, query: exp.Expr, name: exp.Expr, renamed: list[str]) -> list[Leaf]:
         """Return what a subquery gives under a name. `renamed` has new names for its columns."""
-        branches = branches_of(query)
-        names = renamed or [item.alias_or_name for item in branches[0].selects] if branches else []
-        if name.name in names:
-            return [item for each in branches for item in self.item(each, names.index(name.name))]
-        return [
-            leaf
-            for branch in branches
-            for sources in self._behind_stars(branch)
-            for leaf in self._look_up(name, [sources])
-        ]
+        key = id(query), self.name(name)
+        if key not in self._outputs:  # a chain of subqueries may reach one in very many ways
+            self._outputs[key] = []
+            found = self._find_output(branches_of(query), name, renamed)
+            self._outputs[key] = [
+                *{x if isinstance(x, Origin) else id(x): x for x in found}.values()
+            ]
+        return self._outputs[key]
+
+    def _find_output(
+        self, branches: list[exp.Select], name: exp.Expr, renamed: list[str]
+    ) -> Iterator[Leaf]:
+        names = renamed or [item.alias_or_name for each in branches[:1] for item in each.selects]
+        for branch in branches:
+            stars = [
+                star for item in branch.selects if item.is_star for star in item.find_all(exp.Star)
+            ]
+            # These are the items of `* REPLACE (...)` and `* RENAME (...)`.
+            given = (item for star in stars for item in star.iter_expressions())
+            if name.name in names:
+                yield from self.item(branch, names.index(name.name))
+            elif item := next((each for each in given if each.alias == name.name), None):
+                yield item
+            else:
+                for sources in self._behind_stars(branch):
+                    yield from self._look_up(name, [sources])
 
     def item(self, select: exp.Select, position: int) -> list[Leaf]:
         """Return an item of a select list, by its position from 0."""
@@ -308,10 +336,14 @@ def read(sql: Sql) -> Reading | None:
         dialect = Dialect.get_or_raise(name)
         try:
             tokens = dialect.tokenize(text)
-            # So a call keeps its own name and arguments, whichever dialect happens to read it.
             for token in tokens:
+                # So a call keeps its own name and arguments, whichever dialect happens to read it.
                 if token.token_type is TokenType.R_PAREN:
                     token.comments = [exp.SQLGLOT_ANONYMOUS]
+            for token, after in pairwise(tokens):
+                # Inside a call, sqlglot would take `doc -> 'key'` for a lambda.
+                if (token.token_type, after.token_type) == (TokenType.ARROW, TokenType.STRING):
+                    token.token_type = TokenType.DARROW
             tree = dialect.parser().parse(tokens, text)[0]
             if isinstance(tree, exp.Query):
                 return Reading(sql, pieces, tree, name)

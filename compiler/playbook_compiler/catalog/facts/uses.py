@@ -37,9 +37,12 @@ def uses(reading: Reading) -> Iterator[Use]:
             yield from _against(reading, found, side, other)
     for join in reading.tree.find_all(exp.Join):
         for name in join.args.get("using") or ():
-            sides = [each for side in reading.joined(join, name) for each in reading.origins(side)]
+            leaves = reading.joined(join, name)
+            sides = [origin for leaf in leaves for origin in reading.origins(leaf)]
+            texts = tuple(text for leaf in leaves for text in _text_parameters(reading, leaf))
             for origin in sides:
-                yield Use("equal", origin, partners=tuple(x for x in sides if x != origin))
+                partners = tuple(each for each in sides if each != origin)
+                yield Use("equal", origin, partners=partners, parameters=texts)
     for call in reading.calls(r"min|max|least|greatest"):
         for argument in call.expressions:
             yield from uses_of(reading, "order", argument)
@@ -84,13 +87,10 @@ def is_number(reading: Reading, leaf: Leaf) -> bool:
         return slot.type in NUMERIC
     if isinstance(leaf, exp.Cast):
         return leaf.to.is_type(*exp.DataType.NUMERIC_TYPES)
-    if isinstance(leaf, exp.Add | exp.Sub):  # of a time and a number of days, it is a time
-        parts = [each for side in (leaf.left, leaf.right) for each in reading.leaves(side)]
-        return not leaf.find(exp.Interval) and all(
-            isinstance(each, Origin) or is_number(reading, each) for each in parts
-        )
-    if isinstance(leaf, ARITHMETIC):
-        return not leaf.find(exp.Interval)
+    if isinstance(leaf, ARITHMETIC):  # unless it moves a time, as `:today - 1` does
+        slots = filter(None, map(reading.slot, leaf.find_all(exp.Column)))
+        has_a_time = any(slot.type in ("date", "datetime", "duration") for slot in slots)
+        return not has_a_time and not leaf.find(exp.Interval, exp.Cast, exp.Anonymous)
     return leaf.is_number or is_call(leaf, "count|sum|total|avg|abs|round|length")
 
 
@@ -154,7 +154,7 @@ def _against(reading: Reading, found: list[Use], side: exp.Expr, other: exp.Expr
             yield use
 
 
-def _text_parameters(reading: Reading, node: exp.Expr) -> Iterator[str]:
+def _text_parameters(reading: Reading, node: Leaf) -> Iterator[str]:
     for leaf in reading.leaves(node, through_casts=True):
         if (slot := reading.slot(leaf)) and (slot.source, slot.type) == ("parameter", "string"):
             yield slot.name
@@ -169,7 +169,7 @@ def _keys(reading: Reading, order: exp.Order) -> Iterator[list[Leaf]]:
     branches = branches_of(owner) if isinstance(owner, exp.Query) else []
     for ordered in order.expressions:
         key = ordered.this if isinstance(ordered, exp.Ordered) else ordered
-        if branches and key.is_int:
+        if branches and isinstance(key, exp.Literal) and key.is_int:
             yield [item for each in branches for item in reading.item(each, int(key.name) - 1)]
         elif branches and key.name.lower() == "all" and not key.is_string:
             for position in range(len(branches[0].selects)):

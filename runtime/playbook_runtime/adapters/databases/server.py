@@ -25,6 +25,7 @@ CONNECT_SECONDS = 5
 GRACE = 1.0  # seconds that a server gets to report its own time-out
 LONGEST = 86_400.0  # seconds; servers refuse or overflow on an endless time-out
 WRITING, READING_FILES = "write to tables", "read the server's files"
+_TRUSTED_SECONDS = 10  # for which what a column was seen to hold is taken to be so still
 _QUICK = 0.001  # seconds
 # A session tells a time with no zone from others, as `local`. `describe` does not.
 _STORED_KINDS = {
@@ -59,7 +60,7 @@ class ServerStore(SqlStore):
             self._vet_names(facts, columns)
             return super()._vet(request, facts, columns)
         finally:
-            columns.may_have_changed()  # a server does not say when it has
+            columns.may_have_changed(least=_TRUSTED_SECONDS)  # a server does not say when it has
 
     def _vet_names(self, facts: Facts, columns: Columns) -> None:
         """Make the checks that read no rows."""

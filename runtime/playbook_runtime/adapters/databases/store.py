@@ -59,7 +59,7 @@ class _Prepared:
     def __init__(self, query: Query, bind: Binder) -> None:
         self.query = query  # held, so that no other query can take its id()
         self.bind = bind
-        self.vetted_on: Columns | None = None
+        self.vetted_on: object = None  # a state of the store's `Columns`
         self.guards: list[Guard] = []
         self.checked: Sequence[str] | None = None
         self.extremes: list[int] = []  # the positions of `numeric_extremes`
@@ -136,11 +136,12 @@ class SqlStore(Pool):
         if self._columns.expires < monotonic():
             self._columns = Columns(self)
         columns, facts = self._columns, request.query.facts
-        if facts is not None and prepared.vetted_on is not columns:
+        state = columns.state
+        if facts is not None and prepared.vetted_on is not state:
             self._refuse_traps(facts)
             prepared.guards = self._vet(request, facts, columns)
             if self._is_vetted_by(request):
-                prepared.vetted_on = columns
+                prepared.vetted_on = state
         return prepared.guards
 
     def fetch_many(self, requests: Sequence[EvidenceRequest], most: int) -> list[Result | None]:
@@ -200,7 +201,7 @@ class SqlStore(Pool):
 
     def _require_sound(self, prepared: _Prepared, request: EvidenceRequest) -> None:
         columns = self._columns
-        is_known = prepared.vetted_on is columns and columns.expires > monotonic()
+        is_known = prepared.vetted_on is columns.state and columns.expires > monotonic()
         for guard in prepared.guards if is_known else self.guards(request):
             if refusal := guard.refusal(request.parameters):
                 raise refusal

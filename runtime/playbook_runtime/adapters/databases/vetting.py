@@ -75,15 +75,20 @@ class Columns:
     def __init__(self, store: Vetted) -> None:
         self.store = store
         self.expires = math.inf  # on the monotonic clock
-        self.has_met_no_rows = False
+        self.state = object()  # another, once a query that was vetted must be so again
         self._made, self._spent = monotonic(), 0.0
         self._kinds: dict[tuple[str, Name], list[tuple[str, str]]] = {}
         self._forms: dict[tuple[Stored, tuple[str, ...], bool], Forms] = {}
 
-    def may_have_changed(self, quick: float = 0) -> None:
-        """Expire soon. What took under `quick` seconds to learn, or found no rows, goes at once."""
-        is_cheap = self._spent < quick or self.has_met_no_rows
-        self.expires = 0 if is_cheap else self._made + _PATIENCE * self._spent
+    def may_have_changed(self, *, quick: float = 0, least: float = 0) -> None:
+        """Expire soon, but not before `least` seconds. What took under `quick` goes at once."""
+        patience = max(least, _PATIENCE * self._spent)
+        self.expires = 0 if self._spent < quick else self._made + patience
+        # A column with no values says nothing of those to come.
+        for key, forms in list(self._forms.items()):
+            if not forms:
+                self._forms.pop(key, None)
+                self.state = object()
 
     def find(self, origin: Origin) -> list[Stored]:
         """Return the column that an origin means, or none, or all those of a `*`."""
@@ -101,13 +106,13 @@ class Columns:
 
     def forms(self, stored: Stored, ruled_out: tuple[str, ...] = (), few: bool = False) -> Forms:
         """Return the forms of a column's cells, but for some."""
-        if (key := (stored, ruled_out, few)) not in self._forms:
-            started = monotonic()
-            cells = [cell for cell in self.store.cells(stored, few) if cell is not None]
-            self.has_met_no_rows |= not cells
-            self._forms[key] = read_forms(cell for cell in cells if cell not in ruled_out)
+        key, started = (stored, ruled_out, few), monotonic()
+        if (forms := self._forms.get(key)) is None:
+            cells = self.store.cells(stored, few)
+            forms = read_forms(x for x in cells if x is not None and x not in ruled_out)
+            self._forms[key] = forms
             self._spent += monotonic() - started
-        return self._forms[key]
+        return forms
 
     def refuse(self, stored: Stored, cell: Any, why: str) -> NoReturn:
         """Raise the error that names a cell."""

@@ -102,6 +102,15 @@ def test_each_source_may_have_its_own_zone(project, database):
         assert runner.run({"id": "a"}, project.now).label == "FLAG"
 
 
+def test_what_cannot_keep_to_a_zone_refuses_it(project):
+    project.ask(SEEN, RECENT)
+    project.write("playbookc.toml", TOKYO)
+    project.write("data/changes.csv", "id,seen\n")
+    spark = ("backtest", "--db", "data", "--cases", "changes", "--engine", "spark")
+    for command in (("sql", "--backtest"), spark):
+        assert "`time_zone`" in playbookc(*command, "p.playbook.yaml", status=2).stderr
+
+
 def test_summer_time_in_postgres(postgres_server):
     script = (
         "CREATE TABLE t AS SELECT unnest('{2026-01-15 12:00, 2026-07-15 12:00}'::timestamp[]) v"

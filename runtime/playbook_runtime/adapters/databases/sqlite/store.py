@@ -118,7 +118,7 @@ class SqliteStore(LocalStore):
         return all(request.parameters.get(slot.name, "") is not None for slot in slots)
 
     def _note_change(self) -> None:
-        self._columns.may_have_changed(_QUICK)
+        self._columns.may_have_changed(quick=_QUICK)
 
     def _before_fork(self) -> None:
         # SQLite records a file's locks once for the whole process. A child would inherit that
