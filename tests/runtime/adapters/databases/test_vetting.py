@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import duckdb
 import pytest
 
-from commands import ROOT, playbookc
+from commands import ROOT, playbookc, require_spark
 from plain_sql import compiled, rows
 from playbook_compiler import compile_playbook
 from playbook_runtime import Bundle, EvidenceError, Runner, open_evidence
@@ -204,3 +204,13 @@ def test_sql_that_cannot_be_parsed_says_so_when_it_runs(project, postgres_server
     project.ask(f"-- columns: n integer\n{sql}", "q.n == 1")
     assert project.run(url) is True
     assert "`q` is not checked" in caplog.text
+
+
+def test_spark_checks_a_folder_as_duckdb_does(project):
+    require_spark()
+    project.write("data/pay.csv", "n,amount\n7,95 EUR\n7,900 EUR\n")
+    project.ask("SELECT n FROM pay WHERE `n` = :id", "count(q) > 0")
+    assert project.backtest("data", ["7", "007"], "--engine", "spark")[1] == ["FLAG", "undecided"]
+    project.ask("SELECT `amount` x FROM pay ORDER BY x DESC LIMIT 1", "count(q) > 0")
+    options = ("--db", "data", "--cases", "cases.csv", "--engine", "spark")
+    assert "wrong order" in playbookc("backtest", "p.playbook.yaml", *options, status=2).stderr
