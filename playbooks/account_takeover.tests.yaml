@@ -34,6 +34,7 @@ tests:
       usual_logins: *usual
       recent_logins: *stranger
       recent_changes: *new_password
+      failed_logins: [{attempts: 0, addresses: 0}]
       recent_payouts: {error: timed out}
     expect: {review_reasons: [undecided_rule, label_needs_review]}
 

@@ -10,6 +10,7 @@ tests:
   - name: talk of subscribers is no plea
     evidence:
       comment: [{content: She has 20 million subscribers now}]
+      earlier_copies: [{copies: 0}]
     expect: {label: NOT_SPAM, rule: none, review_reasons: [no_model]}
 
   - name: a plug for a channel
@@ -89,5 +90,6 @@ tests:
   - name: a reply with no verdict sends the case to a person
     evidence:
       comment: [{content: go to prizes dot example}]
+      earlier_copies: [{copies: 0}]
     replies: [Hard to say., Still hard to say.]
     expect: {label: NOT_SPAM, review_reasons: [no_verdict]}

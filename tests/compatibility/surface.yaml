@@ -481,11 +481,11 @@ diagnostics:
   error: [ambiguous-row, catalog-header, definition-cycle, duplicate-id, duplicate-key, floating-version,
     formula-inflates, formula-range, guarantee-broken, guarantee-undecided, invalid-regex,
     invalid-template, invalid-value, invalid-version, limit-exceeded, missing-field, query-not-allowed,
-    sql-not-read-only, sql-syntax, syntax, type-mismatch, unbound-parameter, unknown-column,
+    quoted-parameter, sql-not-read-only, sql-syntax, syntax, type-mismatch, unbound-parameter, unknown-column,
     unknown-field, unknown-function, unknown-input, unknown-label, unknown-name, unknown-query,
     unknown-version, unreadable-file, version-reused, weights-sum, yaml-syntax]
   warning: [bare-word, budget-too-small, guarantee-vacuous, no-catalog, query-not-in-catalog,
-    quoted-parameter, rule-always-fires, rule-needs-optional-query, rule-never-fires, rule-shadowed,
+    rule-always-fires, rule-needs-optional-query, rule-never-fires, rule-shadowed,
     unchecked-column, unenforced-quality, unusable-knowledge, unused-ignore]
   note: [prose-condition]
 schemas:

@@ -13,7 +13,7 @@ from playbook_compiler.pipeline import Analysis
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.expressions.tree import Expr, walk
-from playbook_runtime.plan import Column
+from playbook_runtime.plan import Column, Plan
 from playbook_runtime.values import TYPE_WORDS
 from playbookc.actions.backtest import prepare
 from playbookc.actions.listener import Listener
@@ -48,6 +48,11 @@ class Draft(NamedTuple):
         if asked is None:
             raise PlaybookError(f"say which label with --label: {', '.join(labels)}")
         return known("label", asked, labels)
+
+    def typed_as_if_live(self) -> Plan:
+        """Return the plan with the types that its columns will have once every rule is live."""
+        plan, typed = self.bundle.plan, _columns(self)
+        return plan._replace(queries=tuple(x._replace(columns=typed[x.id]) for x in plan.queries))
 
     def save(self, text: str) -> str:
         """Write a new text over this one, unless the file has changed meanwhile."""
@@ -89,10 +94,7 @@ def open_cases(
 ) -> Iterator[Source]:
     """Open the database, and read the cases as a backtest does."""
     # With `unmatched: default`, every query that can run counts as needed.
-    # A search may be about a shadow rule, so the columns are typed as they are once it is live.
-    plan, typed = draft.bundle.plan, _columns(draft)
-    queries = tuple(query._replace(columns=typed[query.id]) for query in plan.queries)
-    whole = Bundle(plan._replace(queries=queries, unmatched="default"))
+    whole = Bundle(draft.typed_as_if_live()._replace(unmatched="default"))
     (bundle,), cases, opening = prepare(services, [whole], cases, listener)
     named = [each for each in draft.checked.definitions.values() if isinstance(each, Expr)]
     nodes = walk(*named, *draft.checked.conditions.values())

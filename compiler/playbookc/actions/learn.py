@@ -68,7 +68,8 @@ def learn(
         conditions = [
             new.checked.conditions[*RULES, new.checked.rule_ids.index(x), "condition"] for x in ids
         ]
-        *counts, together = history.count(new.bundle.plan, [*conditions, join("or", conditions)])
+        conditions.append(join("or", conditions))
+        *counts, together = history.count(new.typed_as_if_live(), conditions)
     hits, unseen = union(found.rules), folds.each[-1].unseen
     summary = summary_of(history, judge, folds, target, (found.tally, hits, together))
     held_out = judge.estimate(judge.tally([(hits, unseen)]))

@@ -55,7 +55,7 @@ def tune(
         conditions = [each.checked.conditions[*at, "condition"] for each in (draft, new)]
         if matcher.matches(conditions[1]) != tuner.hits(tuned.setting):
             raise PlaybookError(f"cannot tune `{rule_id}`: an alias gives one number several uses")
-        before, after = history.count(plan, conditions)
+        before, after = history.count(draft.typed_as_if_live(), conditions)
 
     def point(setting: Setting) -> Point:
         figures = judge.estimate(judge.tally([(tuner.hits(setting), judge.everyone)]))

@@ -109,6 +109,8 @@ class Service(ExitStack):
             audit, shadow = self._audit, None
             runners = [services.runner(bundle, evidence, model, audit=audit) for bundle in bundles]
             self._warn_of_versions(bundles, candidates, warn)
+            for warning in services.role_warnings():
+                warn(warning)
             if candidates:
                 shadow = Shadow(candidates, services, audit, self.metrics, timeout * RUN_SHARE)
                 services.callback(shadow.close)

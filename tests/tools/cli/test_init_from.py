@@ -238,7 +238,7 @@ def test_a_condition_whose_query_failed_is_not_just_a_miss():
     settings = Path("p/playbookc.toml")
     settings.write_text("max_rows = 20\n" + settings.read_text())
     warnings = as_json("try", "p", "count(events) > 10")["warnings"]
-    assert "could not be tried on 1 case" in str(warnings)
+    assert "could not be decided on 1 case" in str(warnings)
 
 
 @pytest.mark.parametrize("database", ["duckdb", "sqlite", "postgres"], indirect=True)
