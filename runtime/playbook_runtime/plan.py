@@ -130,6 +130,7 @@ class Query(NamedTuple):
     source: str | None = None  # the database that serves it, if there are several
     never_store: tuple[str, ...] = ()  # columns that are kept out of the audit trail
     may_be_empty: bool = False  # a rule that reads its one row is still sure when there is none
+    breaks_ties: bool = False  # its ORDER BY says which of two rows of one time came first
     facts: Facts | None = None  # None in formats 1 to 3, and for SQL that could not be parsed
 
 

@@ -19,6 +19,19 @@ def test_in_one_text_is_mended_by_its_fix(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("condition", "fix"),
+    [
+        ("'@' not in logins.country", "logins.country not contains '@'"),
+        ("'casino' in logins.post_body", "logins.post_body contains 'casino'"),
+    ],
+)
+def test_in_is_no_search_even_where_a_query_may_have_many_rows(tmp_path, condition, fix):
+    sql = HEAD.replace("failed integer", "country string, post_body string") + "SELECT * FROM t"
+    [found] = check_project(tmp_path, rules(condition), {"catalog/logins.sql": sql})
+    assert (found.severity, found.fix.replacement) == ("error", fix)
+
+
+@pytest.mark.parametrize(
     ("test", "is_refused"),
     [
         ("id = ':account_id'", True),
@@ -102,11 +115,41 @@ def with_list(name):
         "free cash, lottery, prize\nwinner, casino, poker\n" * 9,
         "free cash\tspam\nlottery\tspam\n",
         "||ads.example^\n||track.example^\n",
+        "casino, poker\nslots, bingo\n",
+        "prize\n" * 20 + "casino, poker, free cash, slots, bingo\n",
+        '{"words": ["casino", "poker"]}',
+        "['poker']",
+        'prize\n"free money"\nwinner\n',
+        "casino #gambling\npoker #gambling\n",
+        "-casino\n-poker\n",
+        "1.casino\n2.poker\n",
+        "a.example b.example c.example\nd.example\ne.example\n",
+        "```\ncasino\npoker\nslots\n```\n",
+        "1001\n1002\n1.41421E+18\n",
+        'a\nb\n="007"\n',
+        "free money\ncasino\n127.0.0.1 evil.example\n",
+        "0.0.0.0 a.example\n192.0.2.1 video.example\n",
+        "#domain,#severity\na.example,suspend\nb*d.example,suspend\n",
     ],
 )
 @pytest.mark.parametrize("name", ["list.txt", "list"])
 def test_a_list_that_cannot_be_meant(tmp_path, text, name):
     assert errors(check_project(tmp_path, with_list(name), {name: text})) == ["unreadable-list"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Comment\ncasino\n",
+        "hash\nweed\n",
+        "ID\nNG\nRU\n",
+        "casino\nbet.example\n",
+        'word\n"a\nb"\n',
+    ],
+)
+def test_a_csv_with_two_readings(tmp_path, text):
+    found = check_project(tmp_path, with_list("list.csv"), {"list.csv": text})
+    assert errors(found) == ["unreadable-list"]
 
 
 HOSTS = """#Blocked
@@ -137,7 +180,9 @@ THREE = {"a.example", "b.example", "c.example"}
         ("blocks.csv", "a.example\r\nb.example\r\nc.example\r\n", THREE),
         ("blocks.csv", '\ufeff"Our blocks",\n"a.example",\nb.example,\n,\nc.example,\n', THREE),
         ("words.csv", 'word\ncasino\n"hi, you, win, now"\n', {"casino", "hi, you, win, now"}),
-        ("words.csv", "casino\npoker\n", {"casino", "poker"}),
+        ("words.csv", "sep=,\nentry\nhash\nID\n", {"hash", "ID"}),
+        ("hosts", "0.0.0.0 a.example\nb.example\n::1 c.example", THREE),
+        ("odd.txt", "(a|b)[,;]c\n\\d+,\\d+\n", {"(a|b)[,;]c", "\\d+,\\d+"}),
         ("names.txt", "Smith, John\nDoe, Jane\n#ad\n", {"Smith, John", "Doe, Jane", "#ad"}),
         ("odd.txt", "a{2,3}\n[a-z]+\n1.2.3.4\n", {"a{2,3}", "[a-z]+", "1.2.3.4"}),
     ],

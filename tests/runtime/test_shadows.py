@@ -46,6 +46,12 @@ def test_it_gives_no_type_to_a_column(
     assert (result.shadow_matches, result.undecided_shadow_rules) == expected
 
 
+def test_nor_does_a_definition_that_nothing_uses(tmp_path):
+    patch = playbook(definitions={"big": "logins.device > 100"})
+    result = decide(tmp_path, patch, {"logins": [{"device": "007"}, {"device": "7"}]})
+    assert (result.label, result.route) == ("REMOVE", "auto")
+
+
 def test_it_makes_no_column_needed(tmp_path):
     patch = playbook({"condition": "logins.missing > 1", "status": "shadow"})
     result = decide(tmp_path, patch, {"logins": [{"device": "a"}, {"device": "b"}]}, "*")

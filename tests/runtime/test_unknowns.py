@@ -3,7 +3,7 @@
 import json
 import random
 from datetime import UTC, datetime, timedelta
-from itertools import product
+from itertools import pairwise, product
 
 import pytest
 
@@ -49,6 +49,7 @@ DOMAIN, LINK = "in_domain(logins.ip, logins.net)", "links_to(logins.ip, logins.n
 STEPS = "sequence(logins.kind == 'a' then logins.kind == 'b' within 10m)"
 NO_STEP = "sequence(logins.kind == 'a' then no logins.kind == 'b' within 10m)"
 PEAK = "peak(count(logins) per logins.ip within 10m) >= 3"
+RISE = "logins.n > previous(logins.n) + 5"
 CASES = [
     (RANGES, [{"ip": "10.1.2.9:443"}], "REMOVE auto"),
     (RANGES, [{"ip": "[2001:db8::1]:443"}], "REMOVE auto"),
@@ -96,6 +97,12 @@ CASES = [
     ("logins.kind != coalesce(previous(logins.kind), '')", [at(0)], "REMOVE auto"),
     ("previous(logins.kind) is null", [at(0)], "REMOVE auto"),
     ("logins.kind != previous(logins.kind)", [at(0), at(None, "b")], "ALLOW review"),
+    ("logins.kind != previous(logins.kind)", [at(0), at(None), at(0)], "ALLOW auto"),
+    (RISE, [at(0, n=1), at(0, n=9)], "REMOVE review"),
+    (RISE, [at(0, n=9), at(0, n=1)], "ALLOW review"),
+    (RISE, [at(0, n=2), at(0, n=1), at(None, n=3)], "ALLOW auto"),
+    (RISE, [at(0, n=2), at(0, n=1), at(1, n=9)], "REMOVE auto"),
+    ("logins.seen - previous(logins.seen) < 1m", [at(0), at(None)], "ALLOW review"),
 ]  # fmt: skip
 
 
@@ -125,8 +132,19 @@ def test_a_backtest_and_try_agree(tmp_path, condition):
     assert summary["routes"]["review"] == summary["statuses"]["undecided"] == reviewed
     tried = as_json("try", path, condition, "--label", "REMOVE", *options)
     assert tried["hits"] == summary["rules"][0]["hits"] == sum("REMOVE" in x for _, x in own)
-    said = f"`tried_1` could not be decided on {reviewed} case"
+    said = f"the condition could not be decided on {reviewed} case"
     assert any(said in each for each in tried["warnings"]) == bool(reviewed)
+
+
+@pytest.mark.parametrize(
+    ("order", "route"),
+    [("seen, id", "auto"), ("seen DESC, id", "auto"), ("seen DESC, id DESC", "review"),
+     ("kind, seen", "review")],
+)  # fmt: skip
+def test_a_query_may_say_which_row_of_a_moment_came_first(tmp_path, order, route):
+    files = {"catalog/logins.sql": f"{LOGINS} ORDER BY {order}"}
+    result = decide(tmp_path, playbook(RISE), [at(0, n=1), at(0, n=9)], files)
+    assert outcome(result) == f"REMOVE {route}"
 
 
 def test_the_result_names_the_value(tmp_path):
@@ -226,7 +244,15 @@ def events(rows, kinds="ab"):
     return [across.Event(time, (key,), 1) for time, key, kind in rows if kind in kinds]
 
 
+def neighbours(rows):
+    return pairwise(sorted(rows, key=lambda row: row[0]))
+
+
 FORMS = {
+    "any(logins.kind == 'b' and previous(logins.kind) == 'a')":
+        lambda rows: any((a[2], b[2]) == ("a", "b") for a, b in neighbours(rows)),
+    "count(logins where logins.kind == 'b' and logins.seen - previous(logins.seen) < 12m) >= 1":
+        lambda rows: any(b[2] == "b" and b[0] - a[0] < 12 for a, b in neighbours(rows)),
     "peak(count(logins) per logins.ip within 12m) >= 2":
         lambda rows: across.peak(len, events(rows), 12) >= 2,
     "sequence(logins.kind == 'a' then logins.kind == 'b' per logins.ip within 12m)":
@@ -252,4 +278,6 @@ def test_a_case_is_automatic_only_if_every_reading_agrees(tmp_path, condition):
         differs = any(FORMS[condition](each) != matched for each in readings(rows))
         counts[result.route == "review", differs] += 1
     assert counts[False, True] == 0
-    assert min(counts[True, True], counts[False, False]) > 10 and counts[True, False] < 15
+    assert min(counts[True, True], counts[False, False]) > 10
+    # Each row is doubted by itself, so a rule may hold in every order, but by no one row.
+    assert counts[True, False] < (25 if "previous" in condition else 15)

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -143,6 +143,20 @@ def row_limit(tree: exp.Query) -> int | None:
     inexact = options and (options.args.get("percent") or options.args.get("with_ties"))
     is_number = isinstance(count, exp.Literal) and re.fullmatch("[0-9]{1,18}", count.name)
     return int(count.name) if is_number and not inexact else None
+
+
+def breaks_ties(tree: exp.Query, times: Collection[str]) -> bool:
+    """Say whether an ORDER BY ends with a rising key that is not a time, such as an id."""
+    keys = order.expressions if (order := tree.args.get("order")) else []
+    if not keys or keys[-1].args.get("desc"):
+        return False
+    last = keys[-1].this
+    if last.is_int and 0 < int(last.name) <= len(tree.selects):
+        last = tree.selects[int(last.name) - 1].unalias()
+    names = {last.name, *[x.alias for x in tree.selects if last in x.find_all(exp.Column)]}
+    if not isinstance(last, exp.Column) or any(name.lower() in times for name in names):
+        return False
+    return len(keys) > 1 or last.name.lower().endswith("id")
 
 
 def returns_one_row(tree: exp.Query) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from playbook_compiler.catalog.columns import breaks_ties
 from playbook_compiler.catalog.facts import facts_of
 from playbook_compiler.checker import declarations
 from playbook_compiler.checker.never_store import resolve_never_store
@@ -150,12 +151,14 @@ def _policy(document: Validated[Playbook], scope: Scope, conditions: _Conditions
 
 
 def _query(query: QueryInfo, scope: Scope, never_store: set[str]) -> plan.Query:
-    sql = _sql(query, scope)
+    sql, checked = _sql(query, scope), query.checked
+    times = [x.name.lower() for x in query.columns.values() if x.type in ("datetime", "date")]
     return plan.Query(
         id=query.id,
         version=query.version,
         sql=sql,
         facts=facts_of(sql) if sql else None,
+        breaks_ties=bool(checked and times and breaks_ties(checked.statement.tree, times)),
         columns=tuple(plan.Column(each.name, each.type) for each in query.columns.values()),
         all_columns_known=query.all_columns_known,
         one_row=query.one_row,

@@ -27,6 +27,8 @@ from playbook_runtime.values import ITEM_TYPES, ORDERED, TYPE_WORDS, common_type
 _ORDERINGS: dict[str, str] = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _TEXT_TESTS = ("contains", "starts_with", "ends_with", "matches")
 
+_PROSE = {"bio", "body", "comment", "content", "description", "message", "subject", "text", "title"}
+
 
 def check_comparison(context: Context, node: nodes.Comparison) -> Expr:
     """Return a `test` node."""
@@ -192,8 +194,11 @@ def _membership(context: Context, node: nodes.Comparison, left: Expr) -> Expr:
     if right.type in ITEM_TYPES and right.op != "values":
         return _has_item(context, right, node.left, left)
     column = right.args[0] if right.op == "midnight" else right
-    if column.op == "column" and column.type == "string" and not context.scope.many_rows(column):
-        return _in_one_text(context, node)
+    if column.op == "column" and column.type == "string":
+        if not context.scope.many_rows(column):
+            return _inside_text(context, node, "is one text, and `in` does not look inside it")
+        if left.op == "const" and _is_part_of_a_text(str(left.value), column.value[1]):
+            return _inside_text(context, node, "has texts, and `in` does not look inside them")
     if column.op == "column":
         right = build("values", right, TRUE, value=column.value[0])
         context.state.has_memberships = True
@@ -207,11 +212,17 @@ def _membership(context: Context, node: nodes.Comparison, left: Expr) -> Expr:
     return ERROR if sides is None else build("in", *sides)
 
 
-def _in_one_text(context: Context, node: nodes.Comparison) -> Expr:
+def _is_part_of_a_text(constant: str, column: str) -> bool:
+    """Say whether a constant is unlikely to be a whole cell, as `@` is, or any word of a `body`."""
+    is_fragment = constant != "" and not (constant[0].isalnum() and constant[-1].isalnum())
+    return is_fragment or column.lower().rpartition("_")[2] in _PROSE
+
+
+def _inside_text(context: Context, node: nodes.Comparison, problem: str) -> Expr:
     """`in` compares whole values, though Python's looks inside a text."""
     part, text = context.site.text(node.left), context.site.text(node.right)
     meant = f"{text} {'not contains' if node.negated else 'contains'} {part}"
-    message = f"{shorten(text)} is one text, and `in` does not look inside it"
+    message = f"{shorten(text)} {problem}"
     whole = "`!=`" if node.negated else "`==`"
     help = f"write {shorten(meant, 120)}; to compare the whole text, use {whole}"
     return context.error(

@@ -12,13 +12,16 @@ from playbook_runtime.errors import shorten
 _LINE = re.compile(r"[^\r\n]+")
 # A hosts file blocks names by sending them to an address that leads nowhere.
 _BLOCKED_HOST = re.compile(r"(?:0\.0\.0\.0|127\.0\.0\.1|::1?)[ \t]+[\w-]+\.[\w.-]*[a-zA-Z]")
-_HOSTS_LINE = re.compile(r"[0-9a-fA-F.:]+(?:%\w+)?[ \t]+([^#]*)")
+_NOWHERE = re.compile(r"0\.0\.0\.0|127\.[0-9.]+|::1?")
+_HOSTS_LINE = re.compile(r"([0-9a-fA-F]*[.:][0-9a-fA-F.:]+)(?:%\w+)?[ \t]+([^#]*)")
+_DOMAIN = r"[\w-]+(?:\.[\w-]+)+"
 _OWN_MACHINE = re.compile(r"[^.]*|[0-9.]+|localhost\.localdomain")
 _MASTODON = re.compile(r'(?i)"?#?domain"?,"?#?severity\b')
+# Headings that nobody would list as a word. `hash`, `link` and `ID` may well be entries.
 _COLUMN_NAME = re.compile(
-    r"(?i)#?(?:\w+_|(?:bad|banned|blocked|allowed|e-?mail|ip) )?(?:domain|host|hostname|url|link"
-    r"|word|keyword|term|phrase|pattern|e-?mail|address|ip|cidr|range|network|name|id|code|hash"
-    r"|country|countrie|value|item|entry|entrie|list)(?:e?s)?"
+    r"(?i)#?(?:\w+_|(?:bad|banned|blocked|allowed|e-?mail|ip) )?(?:domain|host|hostname|url"
+    r"|word|keyword|term|phrase|pattern|e-?mail|address|cidr|name|username|(?<=_)id|(?<=_)code"
+    r"|country|countrie|value|item|entry|entrie)(?:e?s)?"
 )
 _ADDRESS = re.compile(r"^\S*\w[.@:]\S+$|^[+0-9][0-9 -]*$")  # or a number
 
@@ -28,29 +31,37 @@ _NEVER_MEANT = {
     r"""^\[\s*(?:["'“].*["'”]\s*,\s*["'“]|"[^"]*"\s*\]$|$)|^\[[-0-9., ]*,[-0-9., ]*\]$""": (
         "is a JSON array"
     ),
+    r"""^\[\s*'[^']*'\s*\]$|^\{\s*(?:["'].*["']\s*:|$)""": "is JSON",
+    r'^["“][^"“”]+["”],?$': "is in quotes",
     r"^[•◦‣▪●]\s*\w": "has a bullet",
+    r"^```": "is Markdown",
     r"\S\s+#\s": "has a comment beside it",
+    r"""^[0-9]\.[0-9]+E\+[0-9]+$|^="|^'[+=@][^']+$|^#(?:NAME\?|REF!|VALUE!|N/A|DIV/0!)$""": (
+        "was changed by a spreadsheet"
+    ),
+    rf"^{_DOMAIN}(?:\s+{_DOMAIN})+$|^(?:[\w.-]+(?: [\w.-]+)?, ?){{3}}\w": "is several entries",
 }
 # One line like these may be meant. They are a format when half of the lines are alike.
 _FORMATS = {
     r"""^["'“‘].*["'”’],?$""": "is in quotes",
-    r"^[-*+·–—]\s+\S": "has a bullet",
-    r"^\(?[0-9]{1,4}[.)]\s+\S": "is numbered",
+    r"^[-*+·–—](?:\s+\S|[^\W\d])": "has a bullet",
+    r"^\(?[0-9]{1,4}[.)]\s+\S|^[0-9][.)][^\W\d]{4,}$": "is numbered",
     r"^\|\|[\w.-]+\^": "is a rule for an ad blocker",
     r",$": "ends with a comma",
-    r"^[^,;\t{\[]+(?:[,;\t]\S|[,;] [^,;]+[,;] \S)": "is several entries",
+    r"\w\s+#\w": "has a comment beside it",
+    r"^[^,;\t{\[(\\]+(?:[,;\t]\S|[,;] [^,;]+[,;] \S)|^[a-z]\S*[,;] [a-z]\S*$": (
+        "is several entries"
+    ),
 }
-_SEVERAL = re.compile(r"^[^,;{\[]+[,;，、] ?\S|\S \| \S")
-_MANY = re.compile(r"^[^,{\[]+(?:, ?[^,]+){3,}$")
+_SEVERAL = re.compile(r"^[^,;{\[(\\]+[,;，、] ?\S|\S \| \S")  # on a file's only line
 _LINES_READ = 1000
-_A_SHORT_FILE = 8
 
 
 def read_entries(source: Source, report: Report) -> list[Line] | None:
     """Return the entries, or report a file that was saved in a form that would match nothing."""
     lines = list(_lines(source))
     if any(_BLOCKED_HOST.match(line.text) for line in lines[:_LINES_READ]):
-        return [name for line in lines for name in _host_names(line)]
+        return _blocked_hosts(lines, report)
     is_mastodon = bool(lines and _MASTODON.match(lines[0].text))
     if is_mastodon or source.path.suffix.lower() == ".csv":
         return _first_column(lines, is_mastodon, report)
@@ -72,50 +83,84 @@ def _part_of(line: Line, text: str) -> Line:
     return Line(line.source, line.start + at, line.start + at + len(text), text)
 
 
-def _host_names(line: Line) -> list[Line]:
-    found = _HOSTS_LINE.match(line.text)
-    names = (found[1] if found else line.text.partition("#")[0]).split()
-    return [_part_of(line, name) for name in names if not _OWN_MACHINE.fullmatch(name)]
+def _refuse(line: Line, problem: str, help: str, report: Report) -> None:
+    report.add("unreadable-list", line.place, f"{shorten(line.text)} {problem}", help)
+
+
+def _blocked_hosts(lines: list[Line], report: Report) -> list[Line] | None:
+    entries = []
+    for line in lines:
+        if found := _HOSTS_LINE.match(line.text):
+            names = [name for name in found[2].split() if not _OWN_MACHINE.fullmatch(name)]
+            if names and not _NOWHERE.fullmatch(found[1]):
+                help = "delete the line, or write 0.0.0.0 if the name is meant to be listed"
+                _refuse(line, "gives a name an address, and does not block it", help, report)
+                return None
+            entries += [_part_of(line, name) for name in names]
+        elif re.fullmatch(_DOMAIN, line.text):
+            entries.append(line)
+        elif not line.text.startswith("#"):
+            help = "keep it in another list, or take the addresses off the other lines"
+            _refuse(line, "is no host, but this is a hosts file", help, report)
+            return None
+    return entries
 
 
 def _first_column(lines: list[Line], is_mastodon: bool, report: Report) -> list[Line] | None:
     entries, unquoted = [], []
-    rows = csv.reader((line.text for line in lines), strict=True)
+    lines = lines[1:] if lines and lines[0].text == "sep=," else lines  # a hint for Excel
+    rows = csv.reader((f"{line.text}\n" for line in lines), strict=True)
     try:
         for row in rows:
             line, (first, *others) = lines[rows.line_num - 1], [cell.strip() for cell in row]
-            if any(others) and not is_mastodon:
-                help = "keep one column, and put quotes around an entry that has a comma"
-                message = f"{shorten(line.text)} has several columns"
-                report.add("unreadable-list", line.place, message, help)
+            if fault := _fault_in_row(first, others, is_mastodon):
+                _refuse(line, *fault, report)
                 return None
             if first and others[:1] != ["noop"]:  # which Mastodon lists, and does not block
                 entries.append(_part_of(line, first))
                 if not line.text.startswith('"'):
                     unquoted.append(entries[-1])
     except csv.Error as error:
-        place = lines[rows.line_num - 1].place
-        report.add("unreadable-list", place, f"this is not valid CSV: {error}", "mend its quotes")
+        _refuse(lines[rows.line_num - 1], f"is not valid CSV: {error}", "mend its quotes", report)
         return None
     if not _is_one_entry_each(unquoted, report):
         return None
-    return entries[1:] if is_mastodon or _has_a_header(entries) else entries
+    return _without_heading(entries, report)
 
 
-def _has_a_header(entries: list[Line]) -> bool:
-    """Say whether the first cell names the column, or is the only plain word among addresses."""
-    first, *others = [each.text for each in entries[:_LINES_READ]] or [""]
-    is_odd_one = not _ADDRESS.search(first) and all(map(_ADDRESS.search, others))
-    return bool(others) and (is_odd_one or _COLUMN_NAME.fullmatch(first) is not None)
+def _fault_in_row(first: str, others: list[str], is_mastodon: bool) -> tuple[str, str] | None:
+    if any(others) and not is_mastodon:
+        return "has several columns", "keep one, and put quotes around an entry that has a comma"
+    if "\n" in first:
+        return "ends a cell of several lines", "put each entry on one line"
+    if is_mastodon and "*" in first.removeprefix("*."):
+        return "has a domain whose letters were hidden", "write it in full, or delete the row"
+    return None
+
+
+def _without_heading(entries: list[Line], report: Report) -> list[Line] | None:
+    """Nothing in a CSV marks its heading. A wrong guess would lose an entry, or list a word."""
+    if not entries or _ADDRESS.search(entries[0].text):
+        return entries
+    first, *others = entries
+    # Above addresses, a word such as `casino` may be listed too, but `Our blocks` is a title.
+    is_title = not re.fullmatch("[a-z]{3,}", first.text) and all(
+        _ADDRESS.search(each.text) for each in others[:_LINES_READ]
+    )
+    if _COLUMN_NAME.fullmatch(first.text) or (is_title and others):
+        return others
+    help = "if it is the heading, change it to `entry`; if not, put a line `entry` above it"
+    _refuse(first, "may be the column's heading, or an entry", help, report)
+    return None
 
 
 def _is_one_entry_each(lines: list[Line], report: Report) -> bool:
     for line, problem in _misread(lines):
         help = (
-            "put one plain entry on each line; if all of this is meant as one, "
-            "save the list as a .csv file with the entry in double quotes"
+            "put one plain entry on each line; if this is meant as it stands, put it in double "
+            "quotes, in a .csv file with the heading `entry`"
         )
-        report.add("unreadable-list", line.place, f"{shorten(line.text)} {problem}", help)
+        _refuse(line, problem, help, report)
         return False
     return True
 
@@ -130,6 +175,5 @@ def _misread(lines: list[Line]) -> Iterator[tuple[Line, str]]:
         alike = [line for line in sample if re.search(pattern, line.text)]
         if alike and 2 * len(alike) >= len(sample):
             yield alike[0], problem
-    for line in lines if len(lines) <= _A_SHORT_FILE else ():
-        if (_SEVERAL if len(lines) == 1 else _MANY).search(line.text):
-            yield line, "is several entries"
+    if len(lines) == 1 and _SEVERAL.search(lines[0].text):
+        yield lines[0], "is several entries"

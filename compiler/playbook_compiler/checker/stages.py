@@ -23,24 +23,24 @@ class Stage(NamedTuple):
 
 
 def stages_of(playbook: Playbook, resolved: Resolved) -> list[Stage]:
-    """Return the live stage, and then each other one that has a rule."""
+    """Return the live stage, and then each other one that has something to check."""
     scope, rules = resolved.scope, playbook.decision_logic.hard_rules
     live: dict[KeyPath, Site] = {}
     later: dict[str, dict[KeyPath, Site]] = {"shadow": {}, "off": {}}
     for path, site in resolved.conditions.items():
         status = _status(rules[int(path[2])]) if path[:2] == RULES else "live"
         later.get(status, live)[path] = site
-    if len(live) == len(resolved.conditions):
+    everything = [*resolved.conditions.values(), *resolved.formulas.values()]
+    unused = scope.definitions.keys() - _reached(everything, scope)
+    if len(live) == len(resolved.conditions) and not unused:
         return [Stage(scope, live)]
-    # A definition that nothing uses counts as live, so that it is still checked.
-    held_back = _reached([site for each in later.values() for site in each.values()], scope)
-    names = scope.definitions.keys() - held_back
     roots = [*resolved.formulas.values()]
     stages = []
-    for conditions in [live, *filter(None, later.values())]:
+    # A definition that nothing uses is still checked, but last of all.
+    steps = [(each, set[str]()) for each in (live, *filter(None, later.values()))]
+    for conditions, extra in [*steps, ({}, unused)] if unused else steps:
         roots += conditions.values()
-        bodies = [site for name in names for site in scope.definitions[name].sites]
-        names |= _reached([*roots, *bodies], scope)
+        names = _reached(roots, scope) | extra
         definitions = {name: each for name, each in scope.definitions.items() if name in names}
         sites = (*[site for each in definitions.values() for site in each.sites], *roots)
         stages.append(Stage(replace(scope, definitions=definitions, sites=sites), conditions))

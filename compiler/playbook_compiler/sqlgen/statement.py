@@ -249,7 +249,7 @@ class Statement:
 
         values = {name: name for name in rows.named_selects if name != KEY}
         values |= {self._leaves[node]: lag(self._leaves[node.args[0]]) for node in before}
-        # Rows with one time keep the order in which they came, which only a run can see.
+        # Only a run can tell whether the order of rows with one time is known, and matters.
         unplaced = f"{time} IS NULL OR {lag(time)} = {time}"
         values[UNSURE] = f"CASE WHEN {unplaced} THEN 1 ELSE pb_timed.{UNSURE} END"
         named = [exp.alias_(self.sql(text), name, copy=False) for name, text in values.items()]

@@ -72,7 +72,8 @@ def try_condition(
         examples=own["examples"],
         mistakes=own["mistakes"],
         trend=trend and {**trend, "rules": trend["rules"][-1:]},
-        warnings=warnings + summary["warnings"],
+        warnings=warnings
+        + [each.replace(f"`{rule_id}`", "the condition") for each in summary["warnings"]],
     )
 
 

@@ -49,8 +49,9 @@ def all_warnings(
     reasons = [each.why_by_runs for each in (new, old) if each and each.why_by_runs]
     warnings += [f"the backtest went case by case, which is slower: {why}" for why in reasons]
     for problem, count in cases.scratch.run(
-        f"SELECT problem, sum(count(*)) OVER () FROM {new.table} WHERE status = 'undecided' "
-        "GROUP BY problem ORDER BY count(*) DESC, problem LIMIT 1"
+        f"SELECT min(problem), sum(count(*)) OVER () FROM {new.table} WHERE status = 'undecided' "
+        # One cause is worded differently for each row that it names.
+        "GROUP BY regexp_replace(problem, '[0-9]+', '', 'g') ORDER BY count(*) DESC, 1 LIMIT 1"
     ):
         warnings.append(f"{counted(count, 'case')} could not be decided; most often: {problem}")
     if cases.scratch.run(f"FROM {new.table} WHERE status <> 'refused' LIMIT 1"):

@@ -16,9 +16,12 @@ from playbook_runtime.expressions.across_bounds import Event
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter, Picked
+from playbook_runtime.expressions.row_order import RowOrder
 from playbook_runtime.expressions.tree import ACROSS, CONDITIONS, STRUCTURE, TRUE, Expr, walk
-from playbook_runtime.values import NUMERIC
+from playbook_runtime.plan import Query
+from playbook_runtime.values import NUMERIC, Row
 
+_BEFORE = "the row before"  # among the picked rows. No query can have this name.
 _Check = Callable[[Any], str | None]  # says why a value cannot be read
 
 
@@ -49,13 +52,20 @@ def texts_to_read(node: Expr) -> list[tuple[Expr, _Check]]:
 class Screen:
     """Looks once at each value that could put some conditions in doubt."""
 
-    def __init__(self, conditions: Sequence[Expr], many: frozenset[str]) -> None:
-        """`many` are the queries that may have more than one row."""
-        self.touched: set[Expr] = set()  # the nodes that may be unknown
+    def __init__(self, conditions: Sequence[Expr], queries: Sequence[Query]) -> None:
+        many = {query.id for query in queries if not query.one_row}
+        self.in_order = {query.id for query in queries if query.breaks_ties}
+        # The time of each query whose rows `previous` reads.
+        self.times = {x.value: x.args[1] for x in walk(*conditions) if x.op == "previous"}
+        self.looking_back: set[Expr] = set()  # the nodes of one row that read the row before it
+        self.touched = set(self.times.values())  # the nodes that may be unknown
         self._values: set[tuple[Expr, _Check]] = set()
         self._timelines: set[tuple[frozenset[Expr], bool]] = set()  # and whether ties matter
         for node in walk(*conditions):
             texts = texts_to_read(node)
+            looks_back = not node.is_over_rows and not self.looking_back.isdisjoint(node.args)
+            if looks_back or node.op == "previous":
+                self.looking_back.add(node)
             for arg, check in texts:
                 for query in arg.bare & many:
                     arg = Expr("values", arg.type, (arg, TRUE), query)
@@ -65,7 +75,8 @@ class Screen:
                 lines = frozenset(_timeline(x.value, x.args[1], *x.args[3:]) for x in steps)
                 self._timelines.add((lines, node.op != "peak"))
             elif node.op == "previous":
-                self._timelines.add((frozenset([_timeline(node.value, node.args[1])]), False))
+                lines = frozenset([_timeline(node.value, node.args[1])])
+                self._timelines.add((lines, node.value not in self.in_order))
             elif not texts and self.touched.isdisjoint(node.args):
                 continue
             self.touched.add(node)
@@ -96,9 +107,11 @@ class Doubter:
     def __init__(self, case: Interpreter, screen: Screen, not_run: Mapping[str, str]) -> None:
         """`not_run` says why each of some queries may have been left out by mistake."""
         self._case = case
+        self._screen = screen
         self._touched = screen.touched
         self._not_run = not_run
         self._over_rows: dict[Expr, Any] = {}
+        self._orders: dict[str, RowOrder] = {}
 
     def may_differ(self, condition: Expr) -> bool:
         """Say whether a condition has any part that could be unknown."""
@@ -127,8 +140,8 @@ class Doubter:
         if node.op == "test":
             rows = (picked[q] if q in picked else case.choices(q)[0] for q in node.needs_row)
             return None not in rows and self.value(node.args[0], picked)
-        if node.op == "previous":
-            return self._unplaced_row(node) or case.value(node, picked)
+        if node.op in ("column", "previous"):
+            return self._cell(node, picked)
         return self._apply(node, [self.value(arg, picked) for arg in node.args])
 
     def _apply(self, node: Expr, args: list[Any]) -> Any:
@@ -163,18 +176,17 @@ class Doubter:
             return self._across(node)
         query = node.value
         rows = self._case.choices(query) if node.op == "pick" else self._case.rows[query]
-        each = [{query: row} for row in rows]
         if node.is_aggregate:
-            return self._aggregate(node, each)
-        answers = (self.value(node.args[0], picked) for picked in each)
+            return self._aggregate(node, rows)
+        answers = (self._in_row(node.args[0], query, row) for row in rows)
         return bool(rows) and _combine("and" if node.op == "all" else "or", answers)
 
-    def _aggregate(self, node: Expr, rows: Sequence[Picked]) -> Any:
+    def _aggregate(self, node: Expr, rows: Sequence[Row | None]) -> Any:
         item, where, *constants = node.args
         sure, unsure, unknown = [], [], None
-        for picked in rows:
-            counts = self.value(where, picked)
-            if not counts or (value := self.value(item, picked)) is None:
+        for row in rows:
+            counts = self._in_row(where, node.value, row)
+            if not counts or (value := self._in_row(item, node.value, row)) is None:
                 continue
             if found := _first_unknown([counts, value]):
                 unsure.append(value)
@@ -198,16 +210,33 @@ class Doubter:
                 return _between(unknown.why, *sorted([total(sure), total(sure + unsure)]))
         return Unknown(unknown.why)
 
-    def _unplaced_row(self, previous: Expr) -> Unknown | None:
-        """A row with no time could come before any other."""
-        if previous not in self._over_rows:
-            rows, time = self._case.rows[previous.value], previous.args[1]
-            timeless = (at for at, row in enumerate(rows) if row[time.value[1]] is None)
-            index = next(timeless, None) if len(rows) > 1 else None
-            found = None if index is None else Unknown(_null_in(time, previous.value, index))
-            self._over_rows[previous] = found
-        unknown: Unknown | None = self._over_rows[previous]
-        return unknown
+    def _in_row(self, node: Expr, query: str, row: Row | None) -> Any:
+        """Evaluate for one row, with each of the rows that could have come before it."""
+        if row is None or node not in self._screen.looking_back or query not in self._screen.times:
+            return self.value(node, {query: row})
+        if query not in self._orders:
+            time, in_order = self._screen.times[query].value[1], query in self._screen.in_order
+            self._orders[query] = RowOrder(query, self._case.rows[query], time, in_order)
+        order = self._orders[query]
+        if (rows_before := order.could_precede(row)) is None:
+            return Unknown(order.why)
+        answer, *others = [self.value(node, {query: row, _BEFORE: x}) for x in rows_before]
+        for other in others:
+            answer = _either(order.why, answer, other, node.type in NUMERIC)
+        return answer
+
+    def _cell(self, node: Expr, picked: Picked) -> Any:
+        if _BEFORE not in picked:
+            return self._case.value(node, picked)
+        column = node.args[0] if node.op == "previous" else node
+        query = column.value[0]
+        if query not in picked:  # it has one row
+            return self._case.value(node, picked)
+        row = picked[_BEFORE if node.op == "previous" else query]
+        value = self._case.value(column, {query: row})
+        if value is None and row is not None and column == self._screen.times[query]:
+            return Unknown(self._orders[query].why)
+        return value
 
     def _across(self, node: Expr) -> Any:
         causes: list[str | None] = []
@@ -232,9 +261,9 @@ class Doubter:
         """Yield each row that may take part in a step, and add to `causes` what is unknown."""
         query, (where, *parts) = step.value, step.args
         for index, row in enumerate(self._case.rows[query]):
-            if not (passes := self.value(where, {query: row})):
+            if not (passes := self._in_row(where, query, row)):
                 continue
-            time, value, *key = [self.value(part, {query: row}) for part in parts]
+            time, value, *key = [self._in_row(part, query, row) for part in parts]
             causes += [x.why for x in (passes, time, value, *key) if isinstance(x, Unknown)]
             for part, found in zip([parts[0], *parts[2:]], [time, *key], strict=True):
                 if found is None:

@@ -148,11 +148,12 @@ def _screen_of(plan: Plan, conditions: list[Expr]) -> "Screen | None":
         return None  # as for many playbooks, which saves loading it
     from playbook_runtime.expressions.unknowns import Screen
 
-    return Screen(conditions, frozenset(query.id for query in plan.queries if not query.one_row))
+    return Screen(conditions, plan.queries)
 
 
 def _no_row(condition: Expr, empty: list[str]) -> str | None:
     for query in empty:
         if query in condition.bare:
-            return f"`{query}` has no row; if that is normal, mark it `-- required: false`"
+            advice = "if that is normal, compile it with the header `-- required: false`"
+            return f"`{query}` has no row; {advice}"
     return None

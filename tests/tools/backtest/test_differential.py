@@ -1,7 +1,9 @@
 """Random conditions and data on five real engines, against the runtime."""
 
 from collections import Counter
+from datetime import timedelta
 from hashlib import md5
+from itertools import cycle
 
 import pytest
 
@@ -15,6 +17,7 @@ from playbook_runtime.expressions.builtins.record import NotInSql
 from playbook_runtime.expressions.interpreter import Interpreter
 from playbook_runtime.patterns import matcher
 from playbook_runtime.plan import Sql
+from playbook_runtime.run.doubts import Doubts
 from projects import rules, write_project
 from random_playbooks import (
     COLUMNS,
@@ -70,6 +73,12 @@ def random_world(generator, sql_engine, accounts):
     return [(evidence[key % accounts], inputs) for key, inputs in enumerate(cases)]
 
 
+def plan_of(tmp_path, texts):
+    """Many accounts have no row. Saying that this is normal keeps their cases in the statement."""
+    plan = analyse_conditions(tmp_path, texts).checked.plan
+    return plan._replace(queries=tuple(x._replace(may_be_empty=True) for x in plan.queries))
+
+
 def expressible(rule, plan, dialect):
     try:
         return bool(backtest_sql(plan._replace(rules=(rule,)), dialect, "cases", {}))
@@ -86,7 +95,7 @@ def test_random_conditions(sql_engine, tmp_path):
         generator = Generator(seed)
         cases = random_world(generator, sql_engine, 40)
         texts = [text for text in sound_conditions(tmp_path, generator, 110) if len(text) < 300]
-        plan = analyse_conditions(tmp_path, texts).checked.plan
+        plan = plan_of(tmp_path, texts)
         kept = [rule for rule in plan.rules if expressible(rule, plan, sql_engine.dialect)]
         # One rule's doubt hides a case from the others, so they get few fellows.
         size = 12 if sql_engine.dialect == "spark" else 2
@@ -113,7 +122,7 @@ def test_a_query_with_no_parameter_is_read_once_for_all_cases(sql_engine, tmp_pa
         "logins.ip in reports.ip",
         "logins.failed not in (reports.weight where reports.weight > 0)",
     ]
-    plan, compared = analyse_conditions(tmp_path, texts).checked.plan, Counter()
+    plan, compared = plan_of(tmp_path, texts), Counter()
     select = f"SELECT {', '.join(COLUMNS['reports'])} FROM reports WHERE account_id = "
     sql = Sql((f"{select}'{owner['account_id']}'",), ())
     queries = tuple(x._replace(sql=sql) if x.id == "reports" else x for x in plan.queries)
@@ -130,9 +139,11 @@ def compare(sql_engine, plan, cases):
     """Hold each answer that SQL is sure of to the interpreter's, and count them."""
     answers, counts = sql_engine.backtest(plan), Counter()
     assert len(answers) == len(cases)
+    doubts = Doubts(plan, plan.rules)
     for key, (rows, inputs) in enumerate(cases):
         interpreter = Interpreter(rows, inputs, NOW)
         counts["unsure" if answers[key] is None else "sure"] += 1
+        assert answers[key] is None or not list(doubts.rules_in_doubt(interpreter)), rows
         for at, rule in enumerate(plan.rules if answers[key] is not None else ()):
             expected = interpreter.value(rule.condition, {})
             assert (at in answers[key]) == expected, (rule.source, rows)
@@ -146,6 +157,20 @@ def test_windows_and_sequences_run_in_the_statement(sql_engine, tmp_path):
         query: rows + evidence()[query] + evidence()[query] if query in MANY else rows
         for query, rows in evidence().items()
     }
+    drawn = generator.evidence
+
+    def mostly_placed():
+        """A row with no time or key, or a tie, leaves its case to a run. Most cases have none."""
+        rows = drawn()
+        if next(turns):
+            for at, row in enumerate(rows["logins"]):
+                row["seen"] = (row["seen"] or NOW) - timedelta(seconds=at + 1)
+                row["vpn"], row["ip"] = bool(row["vpn"]), row["ip"] or "US"
+            days = {row["day"]: row for row in rows["reports"] if row["day"] and row["ip"]}
+            rows["reports"] = list(days.values())
+        return rows
+
+    turns, generator.evidence = cycle(range(8)), mostly_placed
     cases = random_world(generator, sql_engine, 80)
     totals = [
         "count(logins)",
@@ -174,7 +199,7 @@ def test_windows_and_sequences_run_in_the_statement(sql_engine, tmp_path):
         "any(logins.failed > previous(logins.failed) and logins.seen - previous(logins.seen) < 13h)"
     )
     counts = compare(sql_engine, analyse_conditions(tmp_path, [before]).checked.plan, cases)
-    assert counts["sure"] > 10 and counts["unsure"] > 10  # rows with one time are left to a run
+    assert counts["sure"] > 10 and counts["unsure"] > 5  # rows with one time are left to a run
 
 
 @pytest.mark.parametrize(

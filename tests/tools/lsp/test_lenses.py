@@ -190,6 +190,7 @@ async def test_a_change_to_anything_read_is_stale(editor):
 
 async def test_undecided_and_refused_cases_and_warnings_are_shown(editor):
     logins = FILES["data/logins.csv"] + "a4,US,1\n"
+    logins += "a5,US,1\n"
     cases = CASES + "b1,LOCK\na5,BAN\n"
     write_project(editor.folder, files=FILES | {"data/logins.csv": logins, "cases.csv": cases})
     [(kind, message)] = await run(editor)
