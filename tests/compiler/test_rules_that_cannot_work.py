@@ -28,7 +28,7 @@ def test_in_one_text_is_mended_by_its_fix(tmp_path):
 def test_in_is_no_search_even_where_a_query_may_have_many_rows(tmp_path, condition, fix):
     sql = HEAD.replace("failed integer", "country string, post_body string") + "SELECT * FROM t"
     [found] = check_project(tmp_path, rules(condition), {"catalog/logins.sql": sql})
-    assert (found.severity, found.fix.replacement) == ("error", fix)
+    assert (found.severity, found.help.split("`")[1]) == ("error", fix)
 
 
 @pytest.mark.parametrize(

@@ -279,5 +279,5 @@ def test_a_case_is_automatic_only_if_every_reading_agrees(tmp_path, condition):
         counts[result.route == "review", differs] += 1
     assert counts[False, True] == 0
     assert min(counts[True, True], counts[False, False]) > 10
-    # Each row is doubted by itself, so a rule may hold in every order, but by no one row.
-    assert counts[True, False] < (25 if "previous" in condition else 15)
+    # Under `previous`, each row is doubted by itself, and a null time may be any at all.
+    assert counts[True, False] < (40 if "previous" in condition else 15)

@@ -1,6 +1,7 @@
 """Checks tests: comparisons, text tests, null tests and `in`."""
 
 import re
+import string
 
 from playbook_compiler.checker.arguments import alternatives, typed_items
 from playbook_compiler.checker.context import Context, build, failed
@@ -214,7 +215,7 @@ def _membership(context: Context, node: nodes.Comparison, left: Expr) -> Expr:
 
 def _is_part_of_a_text(constant: str, column: str) -> bool:
     """Say whether a constant is unlikely to be a whole cell, as `@` is, or any word of a `body`."""
-    is_fragment = constant != "" and not (constant[0].isalnum() and constant[-1].isalnum())
+    is_fragment = constant != constant.strip("@.:/ ") or constant in tuple(string.punctuation)
     return is_fragment or column.lower().rpartition("_")[2] in _PROSE
 
 

@@ -197,7 +197,7 @@ async def test_undecided_and_refused_cases_and_warnings_are_shown(editor):
     assert kind == "Warning"
     for part in ("1 case refused; the first is case 5", "1 case could not be decided", "`BAN`"):
         assert part in message
-    assert (await titles(editor))[0].endswith("6 cases, 1 undecided, 1 refused · 2 warnings")
+    assert (await titles(editor))[0].endswith("6 cases, 1 undecided, 1 refused · 3 warnings")
 
 
 @pytest.mark.parametrize(
