@@ -31,16 +31,15 @@ def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], lis
         lacking.update(dict.fromkeys((query, name) for name in names))
         return row | dict.fromkeys(names, NOT_STORED)
 
-    def mask_error(query: str, text: str) -> str:
-        # A database's message, and ours, may quote the value that was wrong.
-        may_quote = query in hidden or any(f"{other}." in text for other in hidden)
+    def mask_error(text: str) -> str:
+        # A database's message, and ours, may quote any cell that a query reads, returned or not.
         is_plain = text == NO_REQUIRED_ROW or text.startswith("timed out")
-        return f"failed: {NOT_STORED}" if may_quote and not is_plain else text
+        return f"failed: {NOT_STORED}" if hidden and not is_plain else text
 
     evidence = {
         query: [mask_row(query, row) for row in rows]
         if isinstance(rows, list)
-        else {"error": mask_error(query, rows["error"])}
+        else {"error": mask_error(rows["error"])}
         for query, rows in result["evidence"].items()
     }
     masked = result | {"evidence": evidence}
