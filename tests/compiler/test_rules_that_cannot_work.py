@@ -76,13 +76,29 @@ INSERT INTO known VALUES ('1', 'old', 'o'), ('2', NULL, 'o');
         "device NOT IN (SELECT d FROM (SELECT id AS d FROM known) AS inside)",
         "device NOT IN (WITH w AS (SELECT id FROM known) SELECT id FROM w)",
         "device NOT IN ('old', 'older')",
+        "device NOT IN ('old', NULL)",
+        "device IN ('new', NULL)",
+        "device NOT IN (SELECT device FROM known WHERE logins.device = 'new')",
+        "device NOT IN (SELECT device FROM known WHERE known.device = 'old')",
+        "(device IN (SELECT device FROM known)) = false",
+        "(device IN (SELECT device FROM known)) <> 1",
+        "(device IN (SELECT device FROM known)) IS FALSE",
+        "(device IN (SELECT device FROM known)) IS NOT TRUE",
+        "device NOT IN (SELECT device FROM known WHERE device NOT IN ('', 'x'))",
+        "device NOT IN (SELECT device FROM known WHERE device NOT IN (SELECT '' WHERE 1 = 0))",
+        "device NOT IN (SELECT device FROM known WHERE device = 'x' OR device = 'y')",
+        "device NOT IN (SELECT device FROM known WHERE NOT (device IS NULL OR owner = 'x'))",
+        "device NOT IN (SELECT device FROM known WHERE NOT (device = 'x' AND owner = 'x'))",
+        "device NOT IN (SELECT device FROM known WHERE length(trim(device)) - 1 > 0)",
+        "device NOT IN (SELECT device FROM known WHERE coalesce(device, '') <> 'x')",
+        "device NOT IN (SELECT :account_id)",
         "NOT EXISTS (SELECT 1 FROM known WHERE device IN (SELECT device FROM known) AND id = '9')",
     ],
 )
 def test_not_in_is_refused_exactly_where_a_null_hides_the_row(tmp_path, test):
     database, select = sqlite3.connect(":memory:"), f"SELECT failed FROM logins WHERE {test}"
     database.executescript(TABLES + ROWS)
-    expected = [] if database.execute(select).fetchall() else ["not-in-null"]
+    expected = [] if database.execute(select, {"account_id": "a1"}).fetchall() else ["not-in-null"]
     files = {"catalog/logins.sql": HEAD + select, "catalog/schema.sql": TABLES}
     assert errors(check_project(tmp_path, None, files)) == expected
 

@@ -195,6 +195,13 @@ class Catalog:
             name = value.unalias().sql(statement.dialect)
             message = f"if {shorten(name)} is null in any row, this `NOT IN` is never true"
             help = f"add {shorten(f'WHERE {name} IS NOT NULL', 120)} to it, or use `NOT EXISTS`"
+            if not isinstance(value.parent, exp.Select):
+                message = "with a null in its list, this `NOT IN` is never true"
+                help = "take the null out; `NOT IN` leaves out rows with a null anyway"
+                value = value.parent or value
+            elif value.find(exp.Placeholder):  # the tree does not have its name
+                message = "if this value is null in any row, this `NOT IN` is never true"
+                help = "test it with `IS NOT NULL` in the subquery, or use `NOT EXISTS`"
             span = span_of(value.find(exp.Identifier) or value)
             self._report.add("not-in-null", within(sql, span), message, help)
 

@@ -8,6 +8,10 @@ from playbook_compiler.catalog.schema import Schema, tables_in
 
 _REJECT_NULL = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Like, exp.ILike)
 _KEEP_NULL = (exp.Lower, exp.Upper, exp.Trim, exp.Cast, exp.Paren, exp.Alias)
+# Each is null if its first argument is, and perhaps otherwise too.
+_PASS_NULL = (*_KEEP_NULL, exp.Length, exp.Abs, exp.Substring, exp.Left, exp.Right, exp.Nullif)
+_TRUTH_TESTS = exp.EQ | exp.NEQ | exp.Is
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod)
 
 
 def nullable_exclusions(tree: exp.Expr, schema: Schema) -> Iterator[exp.Expr]:
@@ -17,16 +21,25 @@ def nullable_exclusions(tree: exp.Expr, schema: Schema) -> Iterator[exp.Expr]:
             query = node.this if isinstance(node.parent, exp.NEQ) else None
         else:
             query = node.args.get("query") if _is_negated(node) else None
+            if _is_negated(node):
+                yield from (x for x in node.expressions if isinstance(_plain(x), exp.Null))
         if isinstance(query, exp.Query):
             for select in _branches(query):
                 yield from (x for x in select.selects if _may_be_null(x, select, schema))
 
 
 def _is_negated(node: exp.Expr) -> bool:
-    is_negated, parent = False, node.parent
-    while isinstance(parent, exp.Not | exp.Paren | exp.Connector):
+    is_negated = False
+    while isinstance(parent := node.parent, exp.Not | exp.Paren | exp.Connector | _TRUTH_TESTS):
+        if isinstance(parent, _TRUTH_TESTS):
+            other = (parent.right if node is parent.left else parent.left).sql()
+            if other not in ("TRUE", "FALSE", "1", "0"):
+                break
+            is_negated ^= (other in ("FALSE", "0")) != isinstance(parent, exp.NEQ)
+            if isinstance(parent, exp.Is):  # which is never null itself
+                break
         is_negated ^= isinstance(parent, exp.Not)
-        parent = parent.parent
+        node = parent
     return is_negated
 
 
@@ -40,14 +53,14 @@ def _branches(query: exp.Expr) -> list[exp.Select]:
 
 
 def _may_be_null(value: exp.Expr, select: exp.Select, schema: Schema) -> bool:
-    if any(_is_same(_plain(value), _plain(tested)) for tested in _not_null_by_where(select)):
+    if any(_needs(test, _plain(value), select) for test in _conditions(select)):
         return False
     value = _plain(value)
     if isinstance(value, exp.Coalesce):
         return all(_may_be_null(each, select, schema) for each in [value.this, *value.expressions])
     if isinstance(value, exp.Column):
         return not _is_declared_not_null(value, select, schema)
-    return not isinstance(value, exp.Literal | exp.Count)
+    return not isinstance(value, exp.Literal | exp.Count | exp.Placeholder)
 
 
 def _plain(value: exp.Expr) -> exp.Expr:
@@ -57,41 +70,63 @@ def _plain(value: exp.Expr) -> exp.Expr:
     return value
 
 
-def _is_same(one: exp.Expr, other: exp.Expr) -> bool:
+def _is_same(one: exp.Expr, other: exp.Expr, select: exp.Select) -> bool:
     if isinstance(one, exp.Column) and isinstance(other, exp.Column):
-        tables = {one.table.lower(), other.table.lower()} - {""}
-        return one.name.lower() == other.name.lower() and len(tables) < 2
+        tables = {one.table.lower(), other.table.lower()}
+        own = {"", *(source.alias_or_name.lower() for source in _sources(select))}
+        # A bare name is of the subquery's own tables, and not of the query around it.
+        is_one_table = len(tables) == 1 or ("" in tables and tables <= own)
+        return one.name.lower() == other.name.lower() and is_one_table
     return one == other
 
 
-def _not_null_by_where(select: exp.Select) -> Iterator[exp.Expr]:
-    """Yield the values that a row must have to be selected."""
+def _sources(select: exp.Select) -> list[exp.Expr]:
+    clauses = [select.args.get("from_"), *select.args.get("joins", ())]
+    return [each.this for each in clauses if each]
+
+
+def _conditions(select: exp.Select) -> list[exp.Expr]:
+    """Return the tests that a row must pass to be selected."""
     clauses = [select.args.get("where"), select.args.get("having")]
     tests = [each.this for each in clauses if each]
     if not any(join.side for join in select.args.get("joins", ())):
         tests += [join.args["on"] for join in select.args.get("joins", ()) if join.args.get("on")]
-    while tests:
-        test = tests.pop().unnest()
-        is_negated = isinstance(test, exp.Not)
-        inner = test.this.unnest() if is_negated else test
-        if isinstance(test, exp.And):
-            tests += [test.left, test.right]
-        elif isinstance(inner, exp.Is) and isinstance(inner.expression, exp.Null):
-            if is_negated != bool(inner.args.get("negate")):
-                yield inner.this
-        elif isinstance(inner, _REJECT_NULL):
-            yield from (inner.this, inner.expression)
-        elif isinstance(test, exp.In | exp.Between):
-            yield test.this
+    return tests
+
+
+def _needs(test: exp.Expr, value: exp.Expr, select: exp.Select, outcome: bool = True) -> bool:
+    """Say whether a test can have this outcome only where a value is not null."""
+    test = test.unnest()
+    if isinstance(test, exp.Not):
+        return _needs(test.this, value, select, not outcome)
+    if isinstance(test, exp.And | exp.Or):
+        answers = (_needs(each, value, select, outcome) for each in test.flatten())
+        return any(answers) if isinstance(test, exp.And) == outcome else all(answers)
+    operands = []
+    if isinstance(test, exp.Is) and isinstance(test.expression, exp.Null):
+        operands = [test.this] if outcome == bool(test.args.get("negate")) else []
+    elif isinstance(test, _REJECT_NULL):
+        # Against no rows, ALL is true and ANY is false even of a null.
+        is_sure = not isinstance(test.expression, exp.All if outcome else exp.Any)
+        operands = [test.this, test.expression] if is_sure else []
+    elif isinstance(test, exp.In | exp.Between) and (outcome or not test.args.get("query")):
+        operands = [test.this]
+    while operands:
+        if _is_same(operand := operands.pop(), value, select):
+            return True
+        if isinstance(operand, _PASS_NULL):
+            operands.append(operand.this)
+        elif isinstance(operand, _ARITHMETIC):
+            operands += [operand.left, operand.right]
+    return False
 
 
 def _is_declared_not_null(column: exp.Column, select: exp.Select, schema: Schema) -> bool:
     joins = select.args.get("joins", ())
     if any(join.side for join in joins) or not select.args.get("from_"):
         return False  # an outer join makes nulls of its own
-    sources = [select.args["from_"].this, *(join.this for join in joins)]
     found = []
-    for source in sources:
+    for source in _sources(select):
         if column.table and column.table.lower() != source.alias_or_name.lower():
             continue
         if inner := _query_behind(source):
