@@ -11,7 +11,9 @@ from playbookc.reports.figures import counted
 def future_warnings(plan: Plan) -> list[str]:
     """Name the queries that would flatter the rules with hindsight."""
     return [
-        f"`{query.id}` has no upper bound on the clock, so it can see what happened after a case"
+        f"`{query.id}` has no upper bound on the clock, so it can see what happened after a case; "
+        "add a test like `created_at <= :now`. If its tables keep no times, each case sees them as "
+        "they are today, which is sound only for values that do not change"
         for query in queries_needed(plan)
         if query.sql and can_see_the_future(query)
     ]

@@ -82,7 +82,12 @@ def _load_revision(version: Path, other: Path) -> Bundle:
         except CompileError as error:
             first = next(each for each in error.diagnostics if each.severity == "error")
             place = f"{first.place.source.path}:{first.place.line}"
-            problem = f"the playbook of that revision does not compile: {place}: {first.message}"
+            problem = (
+                f"the playbook of that revision does not compile: {place}: {first.message}. "
+                "Give a bundle that was built from it instead, like `OLD.bundle.json`, or commit "
+                "that mend alone and name that commit. To see what an upgrade of playbookc "
+                "changes, run `playbookc audit replay`"
+            )
         except PlaybookError as error:
             problem = str(error)
         raise PlaybookError(problem.replace(f"{copy}{os.sep}", "").replace(str(copy), "."))

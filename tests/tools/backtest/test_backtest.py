@@ -240,7 +240,8 @@ def test_warnings(project):
     assert "case 1: id=a now=2026-06-01" in result.stdout
     (project / "cases.csv").write_text(CASES)
     edit(project / "catalog" / "events.sql", " AND seen <= :now", "")
-    assert "`events` has no upper bound on the clock" in playbookc(*RUN).stderr
+    said = playbookc(*RUN).stderr
+    assert "`events` has no upper bound on the clock" in said and "<= :now`" in said
 
 
 def test_cases_in_a_table(project, postgres_server):

@@ -63,6 +63,7 @@ def test_the_old_imports_and_schema_are_used(shop):
         "git:HEAD: the playbook of that revision does not compile: shop/catalog/orders.sql:5"
         in said
     )
+    assert "`OLD.bundle.json`" in said
 
 
 def test_a_linked_catalog_is_the_old_one_or_is_refused(shop, tmp_path_factory):
