@@ -7,6 +7,7 @@ from pathlib import Path
 
 from playbook_compiler import Diagnostic
 from playbook_compiler.catalog.catalog import Catalog
+from playbook_compiler.catalog.facts import facts_of
 from playbook_compiler.checker.imports import parse_shared
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.pipeline import Analysis, Proofs, analyse
@@ -121,7 +122,7 @@ def load_playbook(path: Path, warn: Callable[[str], None]) -> Bundle:
     """Open a bundle, or compile a source file. Raises CompileError or another PlaybookError."""
     path = one_playbook(path)
     if is_bundle(path):
-        return Bundle.load(path)
+        return Bundle.load(path).with_facts(facts_of)
     analysis = analyse_playbook(path)
     bundle = analysis.bundle()
     tell_warnings(analysis.diagnostics, warn)

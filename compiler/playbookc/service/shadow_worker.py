@@ -12,6 +12,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, BinaryIO, NamedTuple
 
+from playbook_compiler.catalog.facts import facts_of as facts_of_sql
 from playbook_runtime import Bundle, InputError, PlaybookError, Result, Runner
 from playbook_runtime.adapters.databases.audit.shadow import Side
 from playbook_runtime.adapters.queues import job_inputs
@@ -69,7 +70,8 @@ def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
     near, flags, settings, saved, timeout = pickle.load(requests)
     with Services(near, flags, settings) as services:
         try:
-            evidence, bundles = services.evidence(), map(Bundle.from_bytes, saved)
+            evidence = services.evidence()
+            bundles = [Bundle.from_bytes(each).with_facts(facts_of_sql) for each in saved]
             runners = {each.plan.id: services.runner(each, evidence, None) for each in bundles}
         except (PlaybookError, OSError) as error:
             return reply(describe_exception(error))

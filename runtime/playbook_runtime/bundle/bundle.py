@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from playbook_runtime.bundle.codec import UnknownOperationError, decode
 from playbook_runtime.bundle.verify import verify
 from playbook_runtime.errors import BundleError, shorten
 from playbook_runtime.expressions.tree import walk
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Facts, Plan, Sql
 from playbook_runtime.recursion import room_to_recurse, with_room
 from playbook_runtime.values import Row, convert
 
@@ -85,6 +85,16 @@ class Bundle:
     def digest(self) -> str:
         """The SHA-256 of the bundle's content, as `sha256:HEX`."""
         return _digest(self._content)
+
+    def with_facts(self, facts_of: Callable[[Sql], Facts | None]) -> "Bundle":
+        """Return it with the facts that formats 1 to 3 lack. Its bytes and digest stay the same."""
+        queries = tuple(
+            query._replace(facts=facts_of(query.sql)) if query.sql and not query.facts else query
+            for query in self.plan.queries
+        )
+        bundle = Bundle(self.plan._replace(queries=queries))
+        bundle.__dict__.update(_content=self._content, digest=self.digest)
+        return bundle
 
     def to_bytes(self) -> bytes:
         """Return the bundle file: the same bytes on every machine."""

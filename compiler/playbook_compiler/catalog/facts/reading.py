@@ -26,7 +26,8 @@ _PASSED_ON = {
     "coalesce|ifnull|nvl|least|greatest|min|max": slice(None),
     "if|iif|iff": slice(1, None),
     "nullif|[lr]?trim|btrim|lower|upper|replace|any|any_value|first|last|lag|lead|mode|median"
-    "|(first|last|nth)_value|arg_?(min|max)|(min|max)_by|assumenotnull|(min|max)if": slice(1),
+    "|(first|last|nth)_value|arg_?(min|max)|(min|max)_by|assumenotnull|(min|max)if"
+    "|list|array_?agg|group(uniq)?array|collect_(list|set)|(list|array)_?distinct": slice(1),
 }
 # A part of a stored text is stored text too, though it has no column of its own.
 _TAKES_A_PART = (

@@ -48,6 +48,7 @@ def uses(reading: Reading) -> Iterator[Use]:
             yield from uses_of(reading, "order", argument)
     for names, position in (
         (r"median|quantile\w*|(min|max)if", 0),
+        ("(list|array)_?(min|max|median|(reverse_?)?sort)|sort_array", 0),
         ("arg_?m(in|ax)|m(in|ax)_by", 1),
     ):
         for call in reading.calls(names):

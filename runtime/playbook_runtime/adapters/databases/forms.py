@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.files.amounts import read_amount
+from playbook_runtime.adapters.files.dates import read_time
 
 LAST_JULIAN_DAY = 5_373_484
 # By the least of each. A large number may be a time since 1970.
@@ -18,6 +19,8 @@ NUMBERS = {"number", *_COUNTS, "digits", "numeral", "amount"}
 _DAY = "[0-9]{4}-[0-9][0-9]-[0-9][0-9]"
 _REAL_DAY = "[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
 _CLOCK = r"(?:[01][0-9]|2[0-4]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
+_PHONE = r"\+(?: *[0-9]){7,} *"
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 # A `time` is written as SQLite's bound ones are. A `padded` one has other decimals, and a `utc`
 # one says so: they sort rightly too, except against the same moment.
 _TEXT = re.compile(
@@ -28,11 +31,14 @@ _TEXT = re.compile(
     rf"|(?P<T>{_REAL_DAY}T{_CLOCK})|(?P<T_utc>{_REAL_DAY}T{_CLOCK} ?(?:[Zz]|[+-]00:00))"
     rf"|{_REAL_DAY}[ T]{_CLOCK} ?(?P<offset>[+-][0-9][0-9]:[0-9][0-9])"
     rf"|(?P<unreadable_time>{_DAY}.[0-9].*)"
-    r"|(?P<local_date>[0-9][0-9]?[/.-][0-9][0-9]?[/.-][0-9]{4}(?:[ ,].*)?)"
-    r"|(?P<numeral> *-?(?:[0-9]+\.?[0-9]*|\.[0-9]+(?:[eE][+-]?[0-9]+)?) *)"
-    r"|(?P<word>\+[0-9 ]+|\D*|.{40,})",  # the first is a phone number
+    r"|(?P<local_date>(?:[0-9][0-9]?[/.-][0-9][0-9]?[/.-][0-9]{4}|[0-9]{2}(?:\.[0-9]{2}){2}"
+    r"|[0-9]{4}[/-](?:[0-9][/-][0-9][0-9]?|[0-9][0-9][/-][0-9]))(?:[ ,].*)?)"
+    rf"|(?P<word>{_PHONE}|{_OCTET}(?:\.{_OCTET}){{3}}|\D*)"
+    r"|(?P<numeral> *[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})? *)",
     re.DOTALL,
 )
+_LONG = 40  # characters
+_NO_LOCAL_DATE = re.compile(r"[0-9]{4}|[0-9.]+$")  # a year comes first, or it may be a version
 _UNIT = re.compile(r"\s?%$|(?<=[0-9])\s[^\W\d]{1,8}$")
 _ALL_NINES = str.maketrans("12345678", "9" * 8)
 
@@ -72,6 +78,10 @@ def form_of(cell: Any) -> str:
         return "bytes"
     if found := _TEXT.fullmatch(cell):
         return found["offset"] or str(found.lastgroup)
+    if len(cell) >= _LONG:
+        return "word"
+    if not _NO_LOCAL_DATE.match(cell) and read_time(cell):
+        return "local_date"
     return "amount" if _is_amount(cell.translate(_ALL_NINES)) else "word"
 
 

@@ -28,7 +28,7 @@ Result = tuple[Sequence[str], Sequence[Sequence[Any]]]  # column names, and rows
 
 CHECK_SECONDS = 60.0  # for each statement that looks at a column
 _MOST_REMEMBERED = 4096
-_SAMPLE = 10_000  # rows
+_SAMPLE, _OTHERS = 10_000, 100  # rows
 
 
 class Table(NamedTuple):
@@ -170,8 +170,18 @@ class SqlStore(Pool):
 
     def cells(self, stored: Stored, few: bool) -> list[Any]:
         """Return the distinct cells in a sample of a column."""
-        first = f"SELECT {stored.column.written} AS v FROM {stored.table.written} LIMIT {_SAMPLE}"
-        return [row[0] for row in self._ask(f"SELECT DISTINCT v FROM ({first}) AS cells", _SAMPLE)]
+        column = f"SELECT {stored.column.written} AS v FROM {stored.table.written}"
+        sample = f"SELECT DISTINCT v FROM ({column} LIMIT {_SAMPLE}) AS cells"
+        cells = [row[0] for row in self._ask(sample, _SAMPLE)]
+        texts = [cell for cell in cells if cell]
+        lengths = {len(cell) for cell in cells if isinstance(cell, str)}
+        # A default, or digits of one length, are in the right order only if the other rows agree.
+        is_even = len(lengths - {0}) == 1 and all(str(text).isdigit() for text in texts)
+        if not few and cells and (is_even or len(texts) <= 1):
+            seen = ", ".join(map(str, [-1, *lengths]))
+            others = f"{column} WHERE length({stored.column.written}) NOT IN ({seen})"
+            cells += {row[0] for row in self._ask(f"{others} LIMIT {_OTHERS}", _OTHERS)}
+        return cells
 
     def place(self, stored: Stored, cell: Any) -> str:
         """Say where a cell is."""

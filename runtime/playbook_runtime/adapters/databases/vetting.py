@@ -22,6 +22,7 @@ _PLAIN = {"integer": _WHOLE, "fraction": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"}
 # Text that some engine casts to a number.
 _CASTS = r"\s*[+-]?([0-9._]+([eE][+-]?[0-9]+)?|0[xXbB]\w+)\s*"
 _PATIENCE = 100  # checks are made again after this many times as long as they took
+_SLOW = 0.05  # seconds
 
 
 class Stored(NamedTuple):
@@ -79,6 +80,7 @@ class Columns:
         self._made, self._spent = monotonic(), 0.0
         self._kinds: dict[tuple[str, Name], list[tuple[str, str]]] = {}
         self._forms: dict[tuple[Stored, tuple[str, ...], bool], Forms] = {}
+        self._slow: set[object] = set()  # the keys of those too slow to read for every case
 
     def may_have_changed(self, *, quick: float = 0, least: float = 0) -> None:
         """Expire soon, but not before `least` seconds. What took under `quick` goes at once."""
@@ -86,7 +88,7 @@ class Columns:
         self.expires = 0 if self._spent < quick else self._made + patience
         # A column with no values says nothing of those to come.
         for key, forms in list(self._forms.items()):
-            if not forms:
+            if not forms and key not in self._slow:
                 self._forms.pop(key, None)
                 self.state = object()
 
@@ -110,6 +112,8 @@ class Columns:
         if (forms := self._forms.get(key)) is None:
             cells = self.store.cells(stored, few)
             forms = read_forms(x for x in cells if x is not None and x not in ruled_out)
+            if cells and monotonic() - started > _SLOW:
+                self._slow.add(key)
             self._forms[key] = forms
             self._spent += monotonic() - started
         return forms
@@ -145,11 +149,16 @@ def require_zones(facts: Facts, columns: Columns, zone: str) -> None:
     """Refuse a time with no zone, which a server in `zone` may have filled in by its own clock."""
     for stored in (stored for origin in facts.columns for stored in columns.find(origin)):
         if stored.kind == "local":
-            raise EvidenceError(
-                f"`{stored.table.plain}.{stored.column.plain}` holds times with no zone, and the "
-                f"server's own zone is {zone}; say which zone they are in with the setting "
-                '`time_zone`, like `time_zone = "UTC"` or `time_zone = "Asia/Tokyo"`'
-            )
+            raise no_zone(f"{stored.table.plain}.{stored.column.plain}", zone)
+
+
+def no_zone(column: str, zone: str) -> EvidenceError:
+    """Return the error for a column of times with no zone."""
+    return EvidenceError(
+        f"`{column}` holds times with no zone, and the server's own zone is {zone}; say which "
+        'zone they are in with the setting `time_zone`, like `time_zone = "UTC"` or '
+        '`time_zone = "Asia/Tokyo"`'
+    )
 
 
 def numeric_extremes(query: Query) -> list[str]:

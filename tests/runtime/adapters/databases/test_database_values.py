@@ -178,7 +178,7 @@ def test_sqlite_cells_that_would_compare_wrongly(project, create, kind, values, 
         ((900, "''"), "v <> '' AND v > 100"),
         ((900, "'x'", "'y'"), "typeof(v) = 'integer' AND v > 100"),
         ((1, 0), "v AND v = TRUE AND v IS NOT NULL AND (v, 1) = (1, 1)"),
-        (("'+4915'", "'+15550100'"), "v = (SELECT max(v) FROM t)"),
+        (("'+4915112345'", "'+15550100'"), "v = (SELECT max(v) FROM t)"),
         ((f"'{NOON}'",), "CAST(strftime('%H', v) AS INT) > 5 AND date(v) < date('now')"),
     ],
 )

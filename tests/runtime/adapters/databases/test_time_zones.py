@@ -66,6 +66,43 @@ def test_a_query_that_reads_no_such_time_runs(project, database):
     assert project.run(database) is True
 
 
+@pytest.mark.parametrize("by", ["role", "client"])
+@pytest.mark.parametrize(
+    ("zone", "said"), [("'Asia/Tokyo'", "is Asia/Tokyo"), ("DEFAULT", "is hidden"), ("'UTC'", "")]
+)
+def test_a_login_in_utc_does_not_speak_for_the_server(
+    project, postgres_server, monkeypatch, by, zone, said
+):
+    url = postgres_server.create_database(
+        f"CREATE TABLE changes (id text, seen timestamp); INSERT INTO changes VALUES {CHANGES}"
+    )
+    name = url.rpartition("/")[2]
+    with pytest.importorskip("psycopg").connect(url) as connection:
+        connection.execute(f"ALTER DATABASE {name} SET timezone = {zone}")
+        if by == "role":
+            connection.execute(f"ALTER ROLE CURRENT_USER IN DATABASE {name} SET timezone = 'UTC'")
+        else:
+            monkeypatch.setenv("PGTZ", "UTC")
+    project.ask(SEEN, RECENT)
+    if said:
+        assert f"the server's own zone {said}" in project.run(url, "b")
+        project.write("playbookc.toml", 'time_zone = "UTC"')
+    assert project.run(url, "b") is True
+
+
+def test_a_view_does_not_hide_such_a_time(project, postgres_server):
+    script = f"""CREATE TABLE t (id text, at timestamp); INSERT INTO t VALUES {CHANGES};
+        CREATE VIEW zoned AS SELECT id, at::timestamptz AS seen FROM t;
+        CREATE VIEW changes AS SELECT * FROM zoned; CREATE VIEW ids AS SELECT id FROM t"""
+    url = postgres_server.create_database(script, "Asia/Tokyo")
+    project.ask("SELECT id FROM ids", "count(q) == 3")
+    assert project.run(url) is True
+    project.ask(SEEN, RECENT)
+    assert "`t.at` holds times with no zone" in project.run(url)
+    project.write("playbookc.toml", TOKYO)
+    assert [project.run(url, key) for key in "abc"] == [True, False, False]
+
+
 @on("postgres")
 def test_the_other_commands_refuse_it_too(project, database):
     project.ask(SEEN, RECENT)

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 import duckdb
 import pytest
 
-from commands import ROOT, playbookc, require_spark
+from commands import ROOT, as_json, playbookc, require_spark
 from plain_sql import compiled, rows
 from playbook_compiler import compile_playbook
+from playbook_compiler.catalog.facts import facts_of
 from playbook_runtime import Bundle, EvidenceError, Runner, open_evidence
 from playbook_runtime.plan import Slot, Sql
 from playbook_runtime.protocols import EvidenceRequest
@@ -24,6 +25,14 @@ TEXTS = {
     "spaced": ("9 500", "12 000", "800"),
     "dollars": ("$1,200", "$95", "$3.50"),
     "weights": ("95 kg", "900 kg", "1 kg"),
+    "signed": ("+95", "+900", "+12"),
+    "powers": ("9.5e1", "9.0e2", "1.2E+1"),
+    "slashed": ("9/1/26", "10/1/26", "11/1/26"),
+    "months": ("9 Jan 2026", "10 Jan 2026", "Feb 1, 2026"),
+    "unpadded": ("2026/9/1", "2026/10/1", "2026/11/1"),
+    "ip": ("10.100.200.250", "192.168.100.200", "9.9.9.9"),
+    "phone": ("+4915112345", "+15550100", "+33 1 23 45 67 89"),
+    "padded": ("2026/09/01", "2026/10/01", "2026/01/31"),
     "word": ("ann", "bo", "7"),
     "zip": ("10115", "20095", "01067"),
     "code": ("007", "7", "x"),
@@ -62,7 +71,7 @@ def fetch(store, text, given):
     return sorted(row[0] for row in found)
 
 
-@pytest.mark.parametrize("column", ["stray", "plain", "euros", "spaced", "dollars", "weights"])
+@pytest.mark.parametrize("column", list(TEXTS)[: list(TEXTS).index("ip")])
 def test_numbers_and_amounts_are_not_ordered_as_text(store, column):
     with pytest.raises(EvidenceError, match=f"{column}` has .* wrong order"):
         rows(store, f"SELECT {column} x FROM pay ORDER BY x DESC LIMIT 1")
@@ -93,6 +102,9 @@ def test_however_the_column_is_reached(store, sql):
         ("SELECT n FROM pay ORDER BY CAST(euros AS CHAR(20)) DESC LIMIT 1", 7),
         ("SELECT n FROM pay ORDER BY word DESC LIMIT 1", 8),
         ("SELECT n FROM pay ORDER BY zip LIMIT 1", 9),
+        ("SELECT n FROM pay ORDER BY ip DESC LIMIT 1", 9),
+        ("SELECT n FROM pay ORDER BY phone DESC LIMIT 1", 7),
+        ("SELECT n FROM pay ORDER BY padded DESC LIMIT 1", 8),
         ("SELECT n FROM pay WHERE n = 7 ORDER BY euros", 7),
         ("SELECT max(euros) AS top FROM (SELECT n AS euros FROM pay) AS renamed", 9),
     ],
@@ -155,6 +167,19 @@ def test_a_schema_that_calls_amounts_text_is_no_excuse(project):
     assert "`pay.csv`, line 3: column `amount` has `900 EUR` as text" in project.run()
 
 
+def test_a_refusal_does_not_store_a_cell_that_is_never_stored(project):
+    project.write("data/t.csv", "id,n,phone\na,1,555 0100\nb,2,4441234\nc,3,95\n")
+    project.ask("SELECT n FROM t WHERE id = :id ORDER BY phone LIMIT 1", "q.n > 0 and count(z) > 0")
+    head = "-- catalog_id: z\n-- version: 1.0.0\n"
+    project.write("catalog/z.sql", f"{head}SELECT phone FROM t WHERE id = :id")
+    playbook = (project.folder / "p.playbook.yaml").read_text().replace("q@", "z@1.0.0, q@")
+    project.write("p.playbook.yaml", f"{playbook}\nnever_store: [z.phone]\n")
+    result = as_json("run", "p.playbook.yaml", "--db", "data", "-i", "id=a", "--audit", "a.db")
+    [quoted] = [x for x in ("555 0100", "4441234") if x in result["evidence"]["q"]["error"]]
+    stored = b"".join(path.read_bytes() for path in project.folder.glob("a.db*"))
+    assert b"failed: [not stored]" in stored and quoted.encode() not in stored
+
+
 def test_numbers_in_json_are_text_too_in_postgres(postgres_server):
     documents = ", ".join(f"('{json.dumps({'amount': n})}', {n})" for n in (95, 900))
     script = f"CREATE TABLE t (doc jsonb, price money); INSERT INTO t VALUES {documents}"
@@ -163,6 +188,24 @@ def test_numbers_in_json_are_text_too_in_postgres(postgres_server):
             rows(store, "SELECT 1 FROM t ORDER BY t.doc->>'amount' DESC LIMIT 1")
         assert rows(store, "SELECT max((doc->>'amount')::int) FROM t") == [(900,)]
         assert rows(store, "SELECT max(price) FROM t") == [("$900.00",)]
+
+
+@pytest.mark.parametrize("top", ["list_max(list(amount))", "list_sort(array_agg(amount))[-1]"])
+def test_the_order_of_a_list_is_an_order_too(project, top):
+    project.write("data/pay.csv", "id,amount\na,95 EUR\na,900 EUR\n")
+    project.ask(f"SELECT {top} AS top FROM pay", "q.top == '900 EUR'")
+    assert "wrong order" in project.run()
+
+
+@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("first", ["'10'", "NULL", "'none'"])
+def test_a_server_looks_past_first_rows_that_are_all_alike(request, server, first):
+    kind = "Nullable(String)" if server == "clickhouse" else "VARCHAR(9)"
+    values = ", ".join([f"({first})"] * 10_000 + ["('95')", "('900')"])
+    script = f"CREATE TABLE t (n INTEGER, amount {kind}); INSERT INTO t (amount) VALUES {values}"
+    url = request.getfixturevalue(f"{server}_server").create_database(script)
+    with open_evidence(url) as store, pytest.raises(EvidenceError, match="wrong order"):
+        rows(store, "SELECT max(amount) AS top FROM t")
 
 
 def test_a_table_that_was_empty_is_looked_at_again(postgres_server):
@@ -192,10 +235,32 @@ def test_an_older_bundle_runs_and_says_what_it_lacks(project, caplog):
         assert caplog.text.count("`q` is not checked for numbers held as text") == warnings
 
 
-def test_every_stored_bundle_lacks_facts():
+def test_the_commands_check_an_older_bundle_and_keep_its_digest(project):
+    project.write("data/pay.csv", "n,amount\n7,95 EUR\n7,900 EUR\n")
+    project.write("cases.csv", "id\n007\n")
+    for sql, cause in (
+        ("SELECT n FROM pay WHERE n = :id", "rows of another value"),
+        ("SELECT max(amount) AS top FROM pay", "wrong order"),
+    ):
+        project.ask(sql, "count(q) > 0")
+        plan = compile_playbook("p.playbook.yaml").plan
+        older = Bundle(plan._replace(queries=tuple(q._replace(facts=None) for q in plan.queries)))
+        older.save("old.bundle.json")
+        given = ("old.bundle.json", "--db", "data")
+        result = as_json("run", *given, "-i", "id=007")
+        assert result["route"] == "review" and cause in result["evidence"]["q"]["error"]
+        assert result["bundle_digest"] == older.digest
+    assert "wrong order" in playbookc("backtest", *given, "--cases", "cases.csv", status=2).stderr
+
+
+def test_every_stored_bundle_lacks_facts_and_can_be_given_them():
     paths = sorted((ROOT / "tests" / "fixtures").rglob("*.bundle.json"))
     assert paths
     assert {q.facts for path in paths for q in Bundle.load(path).plan.queries} == {None}
+    for path in paths:
+        bundle = Bundle.load(path).with_facts(facts_of)
+        assert bundle.to_bytes() == path.read_bytes()
+        assert all(query.facts for query in bundle.plan.queries if query.sql)
 
 
 def test_sql_that_cannot_be_parsed_says_so_when_it_runs(project, postgres_server, caplog):

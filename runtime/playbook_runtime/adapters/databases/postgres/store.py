@@ -20,7 +20,7 @@ from playbook_runtime.adapters.databases.server import (
     StaleError,
 )
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
-from playbook_runtime.adapters.databases.vetting import Columns
+from playbook_runtime.adapters.databases.vetting import Columns, no_zone
 from playbook_runtime.adapters.sql.binding import numbered
 from playbook_runtime.adapters.sql.lexing import mask, quote_text
 from playbook_runtime.adapters.sql.results import one_line, refused, timed_out, with_cell
@@ -44,7 +44,25 @@ _HIDDEN_TABLES = """SELECT lower(relname) FROM pg_catalog.pg_class AS c
         SELECT FROM pg_catalog.pg_policy, pg_catalog.unnest(polroles) AS role
         WHERE polrelid = c.oid AND polpermissive AND polcmd IN ('r', '*')
         AND CASE role WHEN 0 THEN true ELSE pg_catalog.pg_has_role(role, 'USAGE') END)"""
-_OWN_ZONE = "SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'TimeZone'"
+# With our own setting undone: the login's zone, whether others share it, and the database's.
+_OWN_ZONE = """SELECT zone,
+    (SELECT source NOT IN ('client', 'user', 'database user') FROM pg_catalog.pg_settings
+        WHERE name = 'TimeZone' AND setting = zone),
+    (SELECT split_part(item, '=', 2)
+        FROM pg_catalog.pg_db_role_setting, pg_catalog.unnest(setconfig) AS item
+        WHERE setrole = 0 AND item ILIKE 'timezone=%' AND setdatabase IN (0,
+            (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
+        ORDER BY setdatabase DESC LIMIT 1)
+    FROM pg_catalog.set_config('TimeZone', NULL, true) AS zone"""
+_TIMES_BEHIND_A_VIEW = """WITH RECURSIVE used (relation, number) AS (
+        SELECT pg_catalog.to_regclass($1::text)::oid, 0
+        UNION SELECT refobjid, refobjsubid FROM used
+        JOIN pg_catalog.pg_rewrite AS rule ON ev_class = relation AND ev_type = '1'
+        JOIN pg_catalog.pg_depend ON objid = rule.oid AND classid = rule.tableoid
+            AND refclassid = 'pg_catalog.pg_class'::regclass)
+    SELECT attrelid::regclass::text || '.' || attname FROM used
+    JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (relation, number)
+    WHERE atttypid IN (1114, 1115) ORDER BY 1"""
 _RIGHTS = """SELECT
     EXISTS (SELECT FROM pg_catalog.pg_class AS c
         JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
@@ -103,6 +121,12 @@ class PostgresStore(ServerStore):
 
     def _vet_names(self, facts: Facts, columns: Columns) -> None:
         super()._vet_names(facts, columns)
+        if self.options.time_zone is None and self._own_zone:
+            for table in facts.tables:  # a view would cast or compare such a time in our zone
+                for (name,) in self._run(_TIMES_BEHIND_A_VIEW, [table.written], CHECK_SECONDS, 1)[
+                    1
+                ]:
+                    raise no_zone(name, self._own_zone)
         if self.options.row_security:  # a policy may be meant, but not the lack of any
             hidden = {name for (name,) in self._run(_HIDDEN_TABLES, [], CHECK_SECONDS, 10**6)[1]}
             for table in sorted(hidden & {table.plain for table in facts.tables}):
@@ -112,7 +136,9 @@ class PostgresStore(ServerStore):
                 )
 
     def _read_own_zone(self) -> str | None:
-        [(name,)] = self._run(_OWN_ZONE, [], CHECK_SECONDS, 1)[1]
+        [(name, is_shared, databases)] = self._run(_OWN_ZONE, [], CHECK_SECONDS, 1)[1]
+        if is_utc(name) and not is_shared:
+            name = databases or "hidden by the role's or the client's setting"
         return None if is_utc(name) else str(name)
 
     def _new_session(self) -> "_Session":
