@@ -31,7 +31,7 @@ test-lowest: | $(BIN)/python
 	rm -rf .cache/lowest && $(PYTHON) -m venv .cache/lowest
 	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[serve,postgres]"
 	.cache/lowest/bin/python -m pip install --quiet pytest pytest-xdist pytest-asyncio markdown-it-py
-	.cache/lowest/bin/pytest -n auto -q -m "not slow" --ignore tests/tools/lsp \
+	.cache/lowest/bin/pytest -n auto -q -m "not slow" --ignore tests/tools/author/lsp \
 	  --deselect tests/compiler/test_schema.py::test_tests_can_fill_the_table
 
 test-llama: $(VENV)/.installed-dev

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from commands import ROOT, as_json, edit, playbookc
-from playbookc.service.metrics import Metrics
+from playbookc.operate.service.metrics import Metrics
 from projects import PLAYBOOK, check_project, errors, rules
 
 PAGES = [ROOT / "README.md", ROOT / "playbooks" / "README.md", *sorted(ROOT.glob("docs/*.md"))]

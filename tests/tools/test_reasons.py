@@ -1,7 +1,7 @@
 """A failed test, and a run's text, can speak of any condition."""
 
 from playbook_runtime import RecordedEvidence, Runner
-from playbookc.testing.reasons import account_for_rules
+from playbookc.author.testing.reasons import account_for_rules
 from projects import compile_project, rules
 
 SCORES = {"risk": [{"signal_id": "s", "when": "sequence(logins then logins)", "points": 5}]}

@@ -13,10 +13,10 @@ from playbook_runtime.adapters.databases.drivers import locate_for_backtest
 from playbook_runtime.adapters.sql.lexing import quote_name
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.backtest import run_backtest
-from playbookc.backtest.gates import check_gates
-from playbookc.backtest.result import output_format
-from playbookc.backtest.sources import SeveralSources
+from playbookc.measure.backtest import run_backtest
+from playbookc.measure.backtest.gates import check_gates
+from playbookc.measure.backtest.result import output_format
+from playbookc.measure.backtest.sources import SeveralSources
 from playbookc.project.services import Services, for_dialect
 from playbookc.project.settings import is_cases_file, is_select
 from playbookc.reports.backtest import BacktestReport

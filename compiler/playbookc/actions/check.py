@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from playbook_compiler import Diagnostic
 from playbook_compiler.diagnostics import in_order
 from playbook_compiler.project import PLAYBOOK_ENDINGS, SHARED_ENDINGS, is_shared
+from playbookc.author.testing.discovery import TESTS_ENDINGS, is_test_file
 from playbookc.project.workspace import (
     analyse_playbook,
     check_queries,
@@ -15,7 +16,6 @@ from playbookc.project.workspace import (
     importers_of,
     is_catalog_file,
 )
-from playbookc.testing.discovery import TESTS_ENDINGS, is_test_file
 
 if TYPE_CHECKING:
     from playbookc.project.services import Flags
@@ -48,7 +48,7 @@ def check_paths(paths: list[Path], flags: "Flags | None" = None) -> tuple[list[D
     found += [d for file in catalogs.values() for d in check_queries(file)]
     found += [d for file in shared for d in check_shared(file)]
     if tests:
-        from playbookc.testing.loading import check_test_file
+        from playbookc.author.testing.loading import check_test_file
 
         found += [d for file in tests for d in check_test_file(file)]
     return in_order(found), len(playbooks)

@@ -7,7 +7,7 @@ from playbook_compiler.proofs.comparison import Change, compare_rules
 from playbook_compiler.proofs.gaps import find_gaps
 from playbook_compiler.proofs.search import UNKNOWN_BECAUSE
 from playbook_runtime.plan import Plan, Rule
-from playbookc.testing.witnesses import as_yaml, case_of
+from playbookc.author.testing.witnesses import as_yaml, case_of
 
 
 def compare_playbooks(old: Plan, new: Plan) -> dict[str, Any]:

@@ -10,15 +10,15 @@ from typing import Any
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.evaluation.firewall import Firewall
-from playbookc.evaluation.gaps import set_warnings
-from playbookc.evaluation.gates import check_gates
-from playbookc.evaluation.loading import GoldenCase, load_golden, unknown
-from playbookc.evaluation.metrics import summarise
-from playbookc.evaluation.recording import Recording
-from playbookc.evaluation.running import Evaluator
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
+from playbookc.measure.evaluation.firewall import Firewall
+from playbookc.measure.evaluation.gaps import set_warnings
+from playbookc.measure.evaluation.gates import check_gates
+from playbookc.measure.evaluation.loading import GoldenCase, load_golden, unknown
+from playbookc.measure.evaluation.metrics import summarise
+from playbookc.measure.evaluation.recording import Recording
+from playbookc.measure.evaluation.running import Evaluator
 from playbookc.project.services import Services
 from playbookc.reports.evaluation import EvaluationReport
 from playbookc.reports.figures import counted

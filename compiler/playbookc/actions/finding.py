@@ -17,12 +17,12 @@ from playbook_runtime.plan import Column, Plan
 from playbook_runtime.values import TYPE_WORDS
 from playbookc.actions.backtest import prepare
 from playbookc.actions.listener import Listener
-from playbookc.backtest.running import plain_errors, stage
-from playbookc.backtest.scratch import Scratch
 from playbookc.inputs.reading import read_text
-from playbookc.learning.folds import Folds
-from playbookc.learning.history import History, Source
-from playbookc.learning.judging import Judge, Tally
+from playbookc.measure.backtest.running import plain_errors, stage
+from playbookc.measure.backtest.scratch import Scratch
+from playbookc.measure.learning.folds import Folds
+from playbookc.measure.learning.history import History, Source
+from playbookc.measure.learning.judging import Judge, Tally
 from playbookc.project.editing import rewrite
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook, is_bundle, one_playbook

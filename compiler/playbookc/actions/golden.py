@@ -10,11 +10,11 @@ from playbook_runtime import Bundle, EvidenceError
 from playbook_runtime.files import write_atomically
 from playbook_runtime.run.fetching import Fetcher
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.evaluation.freezing import freeze, labelled_rows
-from playbookc.evaluation.loading import BadRowsError
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.inputs.reading import read_text
+from playbookc.measure.evaluation.freezing import freeze, labelled_rows
+from playbookc.measure.evaluation.loading import BadRowsError
 from playbookc.project.services import Services, preload
 from playbookc.reports.figures import counted
 

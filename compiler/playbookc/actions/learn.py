@@ -10,14 +10,14 @@ from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.tree import join
 from playbookc.actions.finding import Draft, draft_of, newly_typed, open_cases, summary_of
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.learning.columns import IGNORED, MIXED, Column, columns_of, leave_out, named
-from playbookc.learning.folds import make_folds
-from playbookc.learning.history import History
-from playbookc.learning.judging import Judge
-from playbookc.learning.proposing import Rule
-from playbookc.learning.search import search, too_good
-from playbookc.learning.selecting import union
-from playbookc.learning.vocabulary import Vocabulary
+from playbookc.measure.learning.columns import IGNORED, MIXED, Column, columns_of, leave_out, named
+from playbookc.measure.learning.folds import make_folds
+from playbookc.measure.learning.history import History
+from playbookc.measure.learning.judging import Judge
+from playbookc.measure.learning.proposing import Rule
+from playbookc.measure.learning.search import search, too_good
+from playbookc.measure.learning.selecting import union
+from playbookc.measure.learning.vocabulary import Vocabulary
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook

@@ -9,9 +9,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from playbook_compiler.documents.fields import Section
 from playbook_compiler.playbook import Playbook
 from playbook_compiler.shared import Shared
-from playbookc.evaluation.model import GoldenRow
+from playbookc.author.testing.model import TestFile
+from playbookc.measure.evaluation.model import GoldenRow
 from playbookc.reports.result_model import Result
-from playbookc.testing.model import TestFile
 
 MODELS: dict[str, type[BaseModel]] = {
     "playbook": Playbook,

@@ -6,13 +6,13 @@ from playbook_compiler.checker.resolve import RULES
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.finding import Draft, known, open_cases, open_draft, summary_of
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.learning.columns import columns_of, leave_out
-from playbookc.learning.folds import make_folds
-from playbookc.learning.history import History
-from playbookc.learning.judging import Judge
-from playbookc.learning.matching import Matcher
-from playbookc.learning.numbers import Numbers, Setting
-from playbookc.learning.tuning import Tuner
+from playbookc.measure.learning.columns import columns_of, leave_out
+from playbookc.measure.learning.folds import make_folds
+from playbookc.measure.learning.history import History
+from playbookc.measure.learning.judging import Judge
+from playbookc.measure.learning.matching import Matcher
+from playbookc.measure.learning.numbers import Numbers, Setting
+from playbookc.measure.learning.tuning import Tuner
 from playbookc.project.editing import apply_edits
 from playbookc.project.services import Services
 from playbookc.reports.finding import Point, TuneReport

@@ -74,7 +74,7 @@ def command(
     is_usual = click.get_current_context().get_parameter_source("sample") is ParameterSource.DEFAULT
     # Imported here, so that `playbookc --help` loads no driver.
     from playbookc.actions.backtest import backtest
-    from playbookc.backtest import Disagreement
+    from playbookc.measure.backtest import Disagreement
 
     if max_broken is not None and against is None:
         raise click.UsageError("--max-broken needs --against, to say what the cases were before")

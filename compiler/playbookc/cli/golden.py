@@ -11,7 +11,7 @@ from playbook_runtime.errors import visible
 from playbookc.actions.golden import build_golden, save_golden
 from playbookc.cli import options
 from playbookc.cli.output import Terminal, show_error, show_json, warn
-from playbookc.evaluation.loading import BadRowsError
+from playbookc.measure.evaluation.loading import BadRowsError
 from playbookc.project.services import Flags, Services
 from playbookc.project.workspace import load_playbook
 
@@ -68,7 +68,7 @@ def command(
         raise click.UsageError("--provenance should not be empty")
     if cases is None:
         from playbookc.cli.audit.options import open_store
-        from playbookc.trail.exporting import golden_lines
+        from playbookc.operate.trail.exporting import golden_lines
 
         rows = golden_lines(
             open_store(location, out), load_playbook(playbook, warn).plan, provenance, warn

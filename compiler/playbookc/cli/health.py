@@ -10,10 +10,10 @@ from playbookc.cli import options
 from playbookc.cli.audit.options import open_store, subcommand
 from playbookc.cli.output import show_summary
 from playbookc.inputs.periods import read_length
+from playbookc.operate.trail.alarms import DEFAULT_OVERTURN_LIMIT
+from playbookc.operate.trail.health import check_health
+from playbookc.operate.trail.tallies import Periods
 from playbookc.reports.terminal.health import render_health
-from playbookc.trail.alarms import DEFAULT_OVERTURN_LIMIT
-from playbookc.trail.health import check_health
-from playbookc.trail.tallies import Periods
 
 
 @subcommand("health")

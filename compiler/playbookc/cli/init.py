@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from playbook_runtime.errors import visible
+from playbookc.author.scaffold import NEXT_COMMANDS, write_project
 from playbookc.cli.options import PATH, format_option
 from playbookc.cli.output import show_json
-from playbookc.scaffold import NEXT_COMMANDS, write_project
 
 
 @click.command("init")
@@ -37,8 +37,8 @@ def command(
     else:
         if not key:
             raise click.UsageError("--from needs --id, the column that names a case")
-        from playbookc.scaffold.from_data import start_from
-        from playbookc.scaffold.survey import Given
+        from playbookc.author.scaffold.from_data import start_from
+        from playbookc.author.scaffold.survey import Given
 
         paths, inferred, steps = start_from(folder, source, Given(table, key, label, time))
     written = [path.as_posix() for path in paths]

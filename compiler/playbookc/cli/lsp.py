@@ -10,7 +10,7 @@ import click
 @click.option("--stdio", is_flag=True, expose_value=False, help="Accepted, and always so.")
 def command() -> None:
     """Serve an editor, over standard input and output."""
-    from playbookc.lsp.server import Server
+    from playbookc.author.lsp.server import Server
 
     server = Server()
     # Else the collector pauses an edit now and then, to go through every imported object.

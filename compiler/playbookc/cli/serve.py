@@ -15,9 +15,15 @@ from playbook_runtime.adapters.queues import DEFAULT_JOB_TIMEOUT, DEFAULT_MAX_CO
 from playbook_runtime.errors import PlaybookError
 from playbookc.cli import options
 from playbookc.cli.output import warn
+from playbookc.operate.service.address import (
+    TOKEN_VARIABLE,
+    listen,
+    require_loopback,
+    take_token,
+    url_of,
+)
+from playbookc.operate.service.loading import Load, Options, compile_candidates, compile_live
 from playbookc.project.services import Flags, Services
-from playbookc.service.address import TOKEN_VARIABLE, listen, require_loopback, take_token, url_of
-from playbookc.service.loading import Load, Options, compile_candidates, compile_live
 
 _Warn = Callable[[str], None]
 _EXTRA = ("fastapi", "prometheus_client", "uvicorn")
@@ -83,10 +89,10 @@ def command(
     in_shadow = compile_candidates(given, services, served, warn)
 
     def work(load: Load, later: Iterator[Load], warn: _Warn, ready: Callable[[], None]) -> None:
-        from playbookc.service.access import Access
-        from playbookc.service.reloading import Service
-        from playbookc.service.server import serve
-        from playbookc.service.telemetry import sending_spans
+        from playbookc.operate.service.access import Access
+        from playbookc.operate.service.reloading import Service
+        from playbookc.operate.service.server import serve
+        from playbookc.operate.service.telemetry import sending_spans
 
         assert load.served is not None
         access = Access(token, load.tokens)
@@ -109,10 +115,10 @@ def command(
             )
         announce = partial(click.echo, f"Listening on {url_of(listener)}")
         if workers == 1:
-            from playbookc.service.server import loads_on_hangup
+            from playbookc.operate.service.server import loads_on_hangup
 
             work(first, loads_on_hangup(given, hangups), warn, announce)
         else:
-            from playbookc.service.processes import Workers
+            from playbookc.operate.service.processes import Workers
 
             Workers(work, first, given, warn).run(workers, hangups, announce)

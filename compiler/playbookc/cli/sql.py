@@ -102,7 +102,7 @@ def command(
 def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
     from playbook_compiler.sqlgen import warehouse_sql
     from playbook_compiler.sqlgen.dialects import dialect_named
-    from playbookc.backtest.cautions import future_warnings
+    from playbookc.measure.backtest.cautions import future_warnings
 
     statement = warehouse_sql(plan, dialect, table)
     for warning in future_warnings(plan):

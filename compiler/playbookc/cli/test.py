@@ -6,12 +6,12 @@ import click
 
 from playbook_compiler.diagnostics import in_order
 from playbook_runtime.errors import visible
+from playbookc.author.testing.junit import to_junit
+from playbookc.author.testing.report import text_lines, to_dict
+from playbookc.author.testing.session import Session, run_tests
 from playbookc.cli.options import PATH, format_option, transpile_option
 from playbookc.cli.output import show_diagnostics, show_json, warn
 from playbookc.project.workspace import tell_warnings
-from playbookc.testing.junit import to_junit
-from playbookc.testing.report import text_lines, to_dict
-from playbookc.testing.session import Session, run_tests
 
 
 def _percent(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -68,7 +68,7 @@ def command(
 
 def _suggest(session: Session, err: bool) -> bool:
     """Add tests, say what was done, and return whether any file changed."""
-    from playbookc.testing.suggestions import suggest_tests
+    from playbookc.author.testing.suggestions import suggest_tests
 
     done = [suggest_tests(each) for each in session.coverage.values() if each.unfired]
     for each in done:

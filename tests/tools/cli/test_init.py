@@ -47,7 +47,9 @@ def test_the_workflow_holds_the_url_that_was_installed(tmp_path, monkeypatch, ur
     (tmp_path / "direct_url.json").write_text(
         json.dumps({"url": url, "vcs_info": {"commit_id": "abc1"}})
     )
-    monkeypatch.setattr("playbookc.scaffold.distribution", lambda _: Distribution.at(tmp_path))
+    monkeypatch.setattr(
+        "playbookc.author.scaffold.distribution", lambda _: Distribution.at(tmp_path)
+    )
     playbookc("init", tmp_path / "new")
     workflow = yaml.safe_load((tmp_path / "new/.github/workflows/playbooks.yml").read_text())
     assert workflow["jobs"]["check"]["steps"][2]["env"] == {"PLAYBOOKC_GIT_URL": written}

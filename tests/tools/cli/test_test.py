@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 import pytest
 
 from commands import ROOT, as_json, edit, playbookc
-from playbookc.testing.loading import check_test_file
-from playbookc.testing.session import run_tests
+from playbookc.author.testing.loading import check_test_file
+from playbookc.author.testing.session import run_tests
 
 PLAYBOOK = "reported_account.playbook.yaml"
 TESTS = "reported_account.tests.yaml"

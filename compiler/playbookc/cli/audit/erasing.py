@@ -13,9 +13,9 @@ from playbookc.cli import options
 from playbookc.cli.audit.options import open_store, subcommand
 from playbookc.cli.output import Terminal, show_summary
 from playbookc.inputs.periods import read_cut_off
+from playbookc.operate.trail.erasure import Eraser, Erasure
+from playbookc.operate.trail.resolving import checked_name
 from playbookc.reports.figures import counted
-from playbookc.trail.erasure import Eraser, Erasure
-from playbookc.trail.resolving import checked_name
 
 _MOST_SHOWN = 20
 _by_option = click.option("--by", metavar="NAME", help="Who is erasing; else your login name.")

@@ -13,8 +13,8 @@ from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.errors import shorten
 from playbookc.cli import options
 from playbookc.inputs.periods import read_time
+from playbookc.operate.trail.finding import open_to_change
 from playbookc.project.settings import load_settings
-from playbookc.trail.finding import open_to_change
 
 
 def subcommand(name: str, *formats: str) -> Callable[[Any], click.Command]:

@@ -12,10 +12,10 @@ from playbookc.cli import options
 from playbookc.cli.audit.options import filters, open_store, subcommand
 from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import Terminal, show_json, warn
+from playbookc.operate.trail.exporting import export_cases
+from playbookc.operate.trail.finding import Plans, record_of
+from playbookc.operate.trail.resolving import answer_to, answers_in, checked_name
 from playbookc.reports.figures import counted
-from playbookc.trail.exporting import export_cases
-from playbookc.trail.finding import Plans, record_of
-from playbookc.trail.resolving import answer_to, answers_in, checked_name
 
 _AT_ONCE = 200  # outcomes in one transaction, so that writers do not wait long
 

@@ -11,7 +11,7 @@ import pytest
 
 from accounts import failed, write_data
 from playbook_runtime import Runner, open_evidence
-from playbookc.backtest import open_engine
+from playbookc.measure.backtest import open_engine
 from playbookc.project.services import preload
 
 KINDS = pytest.mark.parametrize("kind", ["duckdb", "sqlite", "folder"])

@@ -16,7 +16,7 @@ from commands import give_up
 from mariadb_server import MariaDbServer, find_mariadb
 from plain_sql import rows
 from playbook_runtime import AuditError, EvidenceError, open_audit, open_evidence
-from playbookc.backtest import open_engine
+from playbookc.measure.backtest import open_engine
 from postgres_server import PASSWORD, PostgresServer, find_binaries
 
 HOST = "db.example"

@@ -15,11 +15,11 @@ from playbook_runtime.adapters.files.names import table_name, usable_name, usabl
 from playbook_runtime.adapters.files.options import file_options
 from playbook_runtime.plan import InputField
 from playbook_runtime.values import convert
-from playbookc.backtest.given import load_given
-from playbookc.backtest.scratch import Scratch
-from playbookc.backtest.staging import Cases
 from playbookc.inputs.cases import read_cases
 from playbookc.inputs.selected import select
+from playbookc.measure.backtest.given import load_given
+from playbookc.measure.backtest.scratch import Scratch
+from playbookc.measure.backtest.staging import Cases
 
 
 class Saved:

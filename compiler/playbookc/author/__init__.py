@@ -1,0 +1,1 @@
+"""For those who write playbooks: the editor, new projects and tests."""

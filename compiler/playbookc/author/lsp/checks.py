@@ -1,0 +1,88 @@
+"""Decides which files to check, and checks one."""
+
+import re
+from pathlib import Path
+
+from playbook_compiler.diagnostics import Diagnostic, Report
+from playbook_compiler.project import PLAYBOOK_ENDINGS, Project, is_playbook, is_shared
+from playbook_compiler.source import Files, Place, Source
+from playbook_runtime.errors import PlaybookError
+from playbookc.author.lsp.session import Session
+from playbookc.author.testing.discovery import is_test_file, playbook_of
+from playbookc.author.testing.loading import check_test_file
+from playbookc.project.workspace import (
+    check_queries,
+    check_shared,
+    find_files,
+    importers_of,
+    is_catalog_file,
+)
+
+
+def is_ours(path: Path) -> bool:
+    """Say whether a file is a playbook, or holds its tests, queries or shared names."""
+    has_playbook = is_test_file(path) and playbook_of(path, None, Files()).is_file()
+    return is_playbook(path) or has_playbook or is_catalog_file(path) or is_shared(path)
+
+
+def subjects(session: Session) -> list[Path]:
+    """Return the open files that are ours, then the playbooks that read an open one."""
+    opened = [path for path in session.buffers if is_ours(path)]
+    readers = [reader for path in opened if is_catalog_file(path) for reader in _readers(path)]
+    readers += [
+        each for path in opened if is_shared(path) for each in importers_of(path, session.unsaved)
+    ]
+    return list(dict.fromkeys(opened + readers))
+
+
+def check(session: Session, path: Path) -> list[Diagnostic]:
+    """Return what checking a file finds, in it and in the files that it reads."""
+    try:
+        if is_playbook(path):
+            return session.analysis(path).diagnostics
+        if is_shared(path):
+            return check_shared(path, session.unsaved)
+        if is_test_file(path):
+            return [d for d in check_test_file(path, session.unsaved) if d.path == str(path)]
+        return check_queries(path, session.unsaved)
+    except PlaybookError as error:
+        return _bad_settings(session, path, str(error))
+
+
+def _readers(queries: Path) -> list[Path]:
+    catalog = next((folder for folder in queries.parents if folder.name == "catalog"), None)
+    if queries.name.lower().endswith(".catalog.sql"):
+        stem = Project.around(queries).stem
+        own = (queries.with_name(stem + ending) for ending in PLAYBOOK_ENDINGS)
+        if found := [path for path in own if path.is_file()]:
+            return found
+    if catalog is None or not catalog.is_dir():
+        return []
+    playbooks = find_files([catalog.parent], PLAYBOOK_ENDINGS)
+    return [path for path in playbooks if Project.around(path).nearest("catalog") == catalog]
+
+
+def _bad_settings(session: Session, path: Path, problem: str) -> list[Diagnostic]:
+    """Report a fault in the settings there, and in the file that it leaves unchecked."""
+    report, settings = Report(), Project.around(path).settings
+    if settings and problem.startswith(f"{settings}: "):
+        problem = problem.removeprefix(f"{settings}: ")
+        if source := report.read(Files(), settings):
+            report.add("invalid-value", _line(source, _line_named(source, problem)), problem)
+        problem = f"{settings.name}: {problem}"
+    if path in session.buffers:
+        place = _line(session.source(path), 1)
+        report.add("invalid-value", place, problem, "this file is not checked until that is mended")
+    return report.sorted()
+
+
+def _line_named(source: Source, problem: str) -> int:
+    if number := re.search(r"at line (\d+)", problem):
+        return int(number[1])
+    name = re.search(r"`(\w+)`", problem)
+    typed = re.search(rf"(?m)^[ \t\[]*{name[1]}\b", source.text) if name else None
+    return source.position(typed.start())[0] if typed else 1
+
+
+def _line(source: Source, number: int) -> Place:
+    return Place(source, source.offset(number, 1), source.offset(number, len(source.text) + 1))

@@ -1,0 +1,154 @@
+"""Completion. The context comes from the text, and the names from the best analysis at hand."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+from lsprotocol import types
+from lsprotocol.types import CompletionItemKind as Icon
+
+from playbook_compiler.checker.functions import FUNCTIONS
+from playbook_compiler.documents.validation import BROKEN, KeyPath, fields_of, section_at
+from playbook_compiler.playbook import Playbook
+from playbook_compiler.project import is_shared
+from playbook_compiler.shared import Shared
+from playbook_compiler.source import Place
+from playbookc.author.lsp.cursor import Cursor, cursor_after
+from playbookc.author.lsp.descriptions import VARIABLES, describe
+from playbookc.author.lsp.roles import Role, field_at, role_of
+from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.symbols import WORDS, Index, Symbol
+
+TRIGGERS = [".", "@"]
+_CLOSED_TEXT = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+
+
+class _Offer(NamedTuple):
+    label: str
+    icon: Icon
+    about: str | None = None
+    suffix: str = ""
+
+
+def complete(
+    session: Session, path: Path, params: types.CompletionParams
+) -> list[types.CompletionItem]:
+    """Return all that may stand at the cursor. The editor filters by what has been typed."""
+    source, offset = session.source(path), session.offset(path, params.position)
+    cursor, index = cursor_after(source.text[:offset]), Index(session.names(path))
+    quote = cursor.typed[:1] if cursor.typed[:1] in ("'", '"') else ""
+    typed, role = cursor.typed.removeprefix(quote), role_of(cursor.path)
+    if not quote and typed[:1] not in ("|", ">") and re.search(r"(?:^|\s)#.*\Z", typed):
+        return []
+    if role in ("condition", "formula"):
+        expression = typed.replace("''" if quote == "'" else '\\"', quote) if quote else typed
+        offers = list(_in_expression(index, cursor.path, expression))
+        typed = re.split(r"\W", typed)[-1]
+    elif "\n" in typed or "\r" in typed:
+        return []
+    elif cursor.may_be_key and not (role == "reference" and _is_after_dash(source.text, offset)):
+        has_colon = re.compile(r"\w*[ \t]*:").match(source.text, offset)
+        model = Shared if is_shared(path) else Playbook
+        offers = list(_keys(model, cursor, "" if quote or has_colon else ": "))
+    else:
+        offers = list(_values(index, cursor.path, role, source.text[:offset]))
+    replaced = session.range(Place(source, offset - len(typed), offset))
+    return [
+        types.CompletionItem(
+            offer.label,
+            kind=offer.icon,
+            documentation=types.MarkupContent(types.MarkupKind.Markdown, offer.about or ""),
+            sort_text=f"{rank:05}",
+            text_edit=types.TextEdit(replaced, offer.label + offer.suffix),
+        )
+        for rank, offer in enumerate(offers)
+    ]
+
+
+def _is_after_dash(text: str, offset: int) -> bool:
+    """Tell the short form of a reference from a key of the long one."""
+    return bool(re.search(r"""-[ \t]+["']?[\w@.]*\Z""", text[max(0, offset - 200) : offset]))
+
+
+def _keys(model: type[Shared], cursor: Cursor, suffix: str) -> Iterator[_Offer]:
+    for name, field in fields_of(section_at(model, cursor.path)).items():
+        yield _Offer(name, Icon.Property, field.description, suffix)
+
+
+def _values(index: Index, path: KeyPath, role: Role | None, before: str) -> Iterator[_Offer]:
+    document, catalog = index.analysis.document, index.analysis.catalog
+    entries = catalog.entries if catalog else {}
+    match role:
+        case "label" if document:
+            for label in document.value.labels:
+                if label.label_id != BROKEN:
+                    yield _offer(index, Symbol("label", label.label_id), Icon.EnumMember)
+        case "reference":
+            for name, versions in entries.items():
+                for version in versions:
+                    about = describe(index, Symbol("query", name, version))
+                    yield _Offer(f"{name}@{version}", Icon.Module, about)
+        case "catalog id":
+            yield from (_Offer(name, Icon.Module) for name in entries)
+        case "catalog version":
+            versions = entries.get(_latest("catalog_id", before), {})
+            yield from (_Offer(version, Icon.Value) for version in versions)
+        case "input":
+            yield from _members(index, "input")
+        case "query":
+            yield from _queries(index)
+        case "column":
+            yield from _members(index, _latest("query", before))
+        case None if field := field_at(path):
+            yield from (_Offer(choice, Icon.Value) for choice in _choices(field.annotation))
+
+
+def _in_expression(index: Index, path: KeyPath, typed: str) -> Iterator[_Offer]:
+    code = _CLOSED_TEXT.sub(" ", typed)
+    if "'" in code or '"' in code:
+        return
+    if member := re.search(r"\b(\w+)\.\w*\Z", code):
+        yield from _members(index, member[1])
+        return
+    yield from _queries(index)
+    for name in index.scope.definitions:
+        if path[1:2] != (name,):
+            yield _offer(index, Symbol("definition", name), Icon.Variable)
+    if index.scope.inputs:
+        yield _Offer("input", Icon.Module, "The values that each case supplies.")
+    for name in VARIABLES if path == ("confidence_computation", "formula") else ["now"]:
+        yield _offer(index, Symbol("variable", name), Icon.Constant)
+    yield from (_offer(index, Symbol("function", name), Icon.Function) for name in FUNCTIONS)
+    yield from (_Offer(word, Icon.Keyword) for word in sorted(WORDS))
+
+
+def _queries(index: Index) -> Iterator[_Offer]:
+    for query in index.scope.queries.values():
+        yield _offer(index, Symbol("query", query.id, query.version), Icon.Module)
+
+
+def _members(index: Index, owner: str) -> Iterator[_Offer]:
+    if owner == "input":
+        yield from (_offer(index, Symbol("input", name), Icon.Field) for name in index.scope.inputs)
+    elif query := index.scope.queries.get(owner):
+        for key, column in query.columns.items():
+            yield _Offer(column.name, Icon.Field, describe(index, Symbol("column", key, owner)))
+
+
+def _offer(index: Index, symbol: Symbol, icon: Icon) -> _Offer:
+    return _Offer(symbol.name, icon, describe(index, symbol))
+
+
+def _latest(key: str, text: str) -> str:
+    """Return the value last given to a key."""
+    values: list[str] = re.findall(rf"""\b{key}["']?\s*:\s*["']?(\w+)""", text)
+    return values[-1] if values else ""
+
+
+def _choices(annotation: Any) -> list[str]:
+    if annotation is bool:
+        return ["true", "false"]
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]

@@ -1,0 +1,79 @@
+"""Describes a symbol in Markdown, for hover and completion."""
+
+from playbook_compiler.checker.functions import FUNCTIONS
+from playbook_compiler.checker.scope import ERROR, Items, Signals, Site
+from playbook_runtime.values import TYPE_WORDS
+from playbookc.author.lsp.symbols import Index, Symbol
+
+VARIABLES = {
+    "now": "The time at which the run started, in UTC.",
+    "c_ground": "The weighted sum of the four factors, from 0 to 1.",
+    "alpha": "The setting `llm_uncertainty_alpha`.",
+    "u_llm": "The model's doubt, from 0 to 1.",
+    "evidence_completeness": "How much evidence is there, from 0 to 1.",
+    "signal_strength": "How strong the evidence is, from 0 to 1.",
+    "signal_agreement": "How well the evidence agrees, from 0 to 1.",
+    "data_quality": "How sound the evidence is, from 0 to 1.",
+}
+
+
+def describe(index: Index, symbol: Symbol) -> str:
+    """Return a heading and any details, or nothing for an unknown symbol."""
+    return "\n\n".join(filter(None, _paragraphs(index, symbol)))
+
+
+def _paragraphs(index: Index, symbol: Symbol) -> list[str]:
+    name, scope = symbol.name, index.scope
+    match symbol.kind:
+        case "function":
+            return [text for usage, doc in FUNCTIONS[name] for text in (f"`{usage}`", doc)]
+        case "variable":
+            return [f"`{name}`", VARIABLES.get(name, "")]
+        case "input" if field := scope.inputs.get(name):
+            optional = "" if field.required else ", optional"
+            return [f"`input.{name}`: {TYPE_WORDS[field.type]}{optional}", field.description]
+        case "column" if column := index.column(symbol):
+            kind = "of unknown type" if column.type == "any" else TYPE_WORDS[column.type]
+            entry = scope.queries[symbol.within].entry
+            return [f"`{symbol.within}.{column.name}`: {kind}", entry.description if entry else ""]
+        case "query":
+            return _query(index, symbol)
+        case "definition" if name in scope.definitions:
+            return _definition(index, name)
+        case "label" if index.analysis.document:
+            for label in index.analysis.document.value.labels:
+                if label.label_id == name:
+                    facts = ["label", label.severity, "always reviewed" if label.review else None]
+                    heading = f"`{name}`: {', '.join(filter(None, facts))}"
+                    return [heading, label.description or label.display_name]
+    return []
+
+
+def _query(index: Index, symbol: Symbol) -> list[str]:
+    if (entry := index.entry(symbol)) is None:
+        return []
+    title, query = f"`{entry.id}@{entry.version}`", index.scope.queries.get(entry.id)
+    if entry.members is not None:
+        members = ", ".join(f"`{member.text}`" for member in entry.members)
+        return [f"{title}: a bundle of {members}", entry.description]
+    if query is None or query.entry is not entry:
+        return [title, entry.description]
+    columns = "\n".join(f"- `{each.name}`: {each.type}" for each in query.columns.values())
+    return [f"{title}: {'one row' if query.one_row else 'many rows'}", entry.description, columns]
+
+
+def _definition(index: Index, name: str) -> list[str]:
+    assert index.analysis.checked is not None
+    value, body = index.analysis.checked.definitions[name], index.scope.definitions[name].body
+    if isinstance(value, Items):
+        noun = "table" if value.form == "table" else "list"
+        kind = f"a {noun} of {len(value.constants) + len(value.others):,}"
+    else:
+        kind = "a definition" if value is ERROR else TYPE_WORDS[value.type]
+    text = f"```\n{body.scalar.text.strip()}\n```" if isinstance(body, Site) else ""
+    if isinstance(body, Signals):
+        kind = "a score"
+        text = "\n".join(
+            f"- {x.points:+} `{x.id}`: `{x.site.text(x.site.tree)}`" for x in body.each
+        )
+    return [f"`{name}`: {kind}", text]

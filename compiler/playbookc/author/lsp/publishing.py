@@ -1,0 +1,64 @@
+"""Sends diagnostics, each under the file that it is in."""
+
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+from lsprotocol import types
+
+from playbook_compiler.diagnostics import Diagnostic, in_order
+from playbookc.author.lsp.session import Session
+
+_SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "note": types.DiagnosticSeverity.Information,
+}
+
+
+class Publisher:
+    """Several checks may report on one file, so what each found is kept apart and merged."""
+
+    def __init__(
+        self, session: Session, send: Callable[[types.PublishDiagnosticsParams], None]
+    ) -> None:
+        self._session = session
+        self._send = send
+        self._found: dict[Path, dict[Hashable, list[Diagnostic]]] = {}  # by file, then check
+
+    def publish(self, check: Hashable, subject: Path, diagnostics: list[Diagnostic]) -> None:
+        """Replace all that a check found before. Its subject is always answered, and last."""
+        old = {path: found.pop(check) for path, found in self._found.items() if check in found}
+        new: dict[Path, list[Diagnostic]] = {}
+        for each in diagnostics:
+            new.setdefault(Path(each.path), []).append(each)
+        for path, found in new.items():
+            self._found.setdefault(path, {})[check] = found
+        for path in (*sorted((old.keys() | new.keys()) - {subject}), subject):
+            buffer = self._session.buffers.get(path)
+            shown = [to_protocol(self._session, each) for each in self.found_in(path)]
+            version = buffer.version if buffer else None
+            self._send(types.PublishDiagnosticsParams(self._session.uri(path), shown, version))
+
+    def withdraw(self, check: Hashable) -> None:
+        """Drop what a check found, ahead of a publication that would show it again."""
+        for found in self._found.values():
+            found.pop(check, None)
+
+    def expire(self, path: Path) -> None:
+        """Drop what was found in a file whose text has changed, as its places are now wrong."""
+        self._found.pop(path, None)
+
+    def found_in(self, path: Path) -> list[Diagnostic]:
+        """Return what all checks have found in a file."""
+        return in_order(each for found in self._found.get(path, {}).values() for each in found)
+
+
+def to_protocol(session: Session, diagnostic: Diagnostic) -> types.Diagnostic:
+    """Return a diagnostic as an editor takes it."""
+    return types.Diagnostic(
+        session.range(diagnostic.place),
+        diagnostic.message + (f"\nhelp: {diagnostic.help}" if diagnostic.help else ""),
+        _SEVERITIES[diagnostic.severity],
+        diagnostic.code,
+        source="playbookc",
+    )

@@ -1,0 +1,176 @@
+"""Connects the protocol's messages to the features."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+
+from playbook_compiler.project import is_playbook, is_shared
+from playbook_runtime.errors import PlaybookError
+from playbookc.author.lsp.backtests import Backtests
+from playbookc.author.lsp.checks import is_ours
+from playbookc.author.lsp.completion import TRIGGERS, complete
+from playbookc.author.lsp.fixes import quick_fixes
+from playbookc.author.lsp.formatting import format_document
+from playbookc.author.lsp.hover import hover
+from playbookc.author.lsp.lenses import COMMAND, lenses
+from playbookc.author.lsp.navigation import definition, references
+from playbookc.author.lsp.outline import outline
+from playbookc.author.lsp.publishing import Publisher
+from playbookc.author.lsp.rename import prepare_rename, rename
+from playbookc.author.lsp.scheduler import Scheduler
+from playbookc.author.lsp.session import Buffer, Session, path_of
+from playbookc.author.lsp.tokens import LEGEND, semantic_tokens
+
+_Feature = Callable[[Session, Path, Any], object]
+_FEATURES: list[tuple[str, _Feature, object]] = [
+    (types.TEXT_DOCUMENT_COMPLETION, complete, types.CompletionOptions(TRIGGERS)),
+    (types.TEXT_DOCUMENT_HOVER, hover, None),
+    (types.TEXT_DOCUMENT_DEFINITION, definition, None),
+    (types.TEXT_DOCUMENT_REFERENCES, references, None),
+    (types.TEXT_DOCUMENT_PREPARE_RENAME, prepare_rename, None),
+    (types.TEXT_DOCUMENT_RENAME, rename, None),
+    (types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, outline, None),
+    (types.TEXT_DOCUMENT_FORMATTING, format_document, None),
+    (types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, semantic_tokens, LEGEND),
+]
+_WATCHED = (
+    "**/*.{sql,md,j2,txt}",
+    "**/*.{playbook,definitions}.{yaml,yml,json}",
+    "**/playbookc.{toml,lock}",
+)
+
+
+class Server(LanguageServer):
+    """The language server for playbooks and catalog SQL."""
+
+    def __init__(self) -> None:
+        # Whole texts, because pygls misplaces a partial edit that comes after U+2028.
+        super().__init__("playbookc", version("playbookc"), types.TextDocumentSyncKind.Full)
+        self.session = Session()
+        self.publisher = Publisher(self.session, self.text_document_publish_diagnostics)
+        self.scheduler = Scheduler(self.session, self.publisher)
+        self.backtests = Backtests(self, self.session)
+        self.feature(types.INITIALIZED)(_initialized)
+        self.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
+        self.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
+        self.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
+        self.feature(types.TEXT_DOCUMENT_DID_SAVE)(_saved)
+        self.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_changed_on_disk)
+        fix_options = types.CodeActionOptions([types.CodeActionKind.QuickFix])
+        self.feature(types.TEXT_DOCUMENT_CODE_ACTION, fix_options)(_code_actions)
+        self.feature(types.TEXT_DOCUMENT_CODE_LENS)(_lenses)
+        self.command(COMMAND)(_backtest)
+        for method, feature, options in _FEATURES:
+            self.feature(method, options)(_for_playbooks(feature))
+
+    def report_server_error(self, error: Exception, source: Any) -> None:
+        """Keep quiet about a refusal, which the editor shows by itself."""
+        if not isinstance(error, JsonRpcException):
+            super().report_server_error(error, source)
+
+
+def _for_playbooks(feature: _Feature) -> Callable[[Server, Any], object]:
+    def handle(ls: Server, params: Any) -> object:
+        path = path_of(params.text_document.uri)
+        if (
+            path is None
+            or path not in ls.session.buffers
+            or not (is_playbook(path) or is_shared(path))
+        ):
+            return None
+        ls.scheduler.catch_up(path)
+        try:
+            return feature(ls.session, path, params)
+        except PlaybookError as error:
+            raise JsonRpcException(str(error), types.LSPErrorCodes.RequestFailed) from None
+
+    return handle
+
+
+def _initialized(ls: Server, params: types.InitializedParams) -> None:
+    ls.session.encoding = types.PositionEncodingKind(ls.workspace.position_encoding).value
+    workspace = ls.client_capabilities.workspace
+    watching = workspace.did_change_watched_files if workspace else None
+    if watching and watching.dynamic_registration:
+        watchers = [types.FileSystemWatcher(pattern) for pattern in _WATCHED]
+        options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
+        wanted = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+        ls.client_register_capability(types.RegistrationParams([wanted]))
+
+
+def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
+    document = params.text_document
+    if path := path_of(document.uri):
+        ls.session.buffers[path] = Buffer(document.uri, document.version, document.text)
+        if is_ours(path):
+            ls.scheduler.rescan()
+            ls.scheduler.edited(path)
+        _age_figures(ls)
+
+
+def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
+    document = params.text_document
+    if (path := path_of(document.uri)) and path in ls.session.buffers and params.content_changes:
+        text = params.content_changes[-1].text
+        ls.session.buffers[path] = Buffer(document.uri, document.version, text)
+        if is_ours(path):
+            ls.scheduler.edited(path)
+        _age_figures(ls)
+
+
+def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
+    if path := path_of(params.text_document.uri):
+        ls.session.close(path)
+        ls.backtests.close(path)
+        _age_figures(ls)
+        if is_ours(path):
+            ls.publisher.expire(path)
+            ls.scheduler.rescan()
+
+
+def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
+    # For an editor that watches no files, this is the only news of the disk.
+    ls.scheduler.rescan()
+    ls.backtests.refresh()
+
+
+def _changed_on_disk(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
+    ls.scheduler.rescan()
+    ls.backtests.refresh()
+
+
+def _age_figures(ls: Server) -> None:
+    """Have lenses that show figures asked for again, since any file may be one that was read."""
+    if ls.backtests.last:
+        ls.backtests.refresh()
+
+
+def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction] | None:
+    if (path := path_of(params.text_document.uri)) is None or not is_ours(path):
+        return None
+    ls.scheduler.catch_up(path)
+    return quick_fixes(ls.session, ls.publisher.found_in(path), params)
+
+
+def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens] | None:
+    if (path := _open_playbook(ls, params.text_document.uri)) is None:
+        return None
+    ls.scheduler.catch_up(path)
+    return lenses(ls.session, ls.backtests, path)
+
+
+async def _backtest(ls: Server, uri: str) -> None:
+    if (path := _open_playbook(ls, uri)) is None:
+        raise JsonRpcException(f"{uri} is not an open playbook", types.LSPErrorCodes.RequestFailed)
+    # Answered at the end, as an editor that cannot be told to refresh its lenses does so then.
+    await ls.backtests.run(path)
+
+
+def _open_playbook(ls: Server, uri: str) -> Path | None:
+    path = path_of(uri)
+    return path if path and path in ls.session.buffers and is_playbook(path) else None

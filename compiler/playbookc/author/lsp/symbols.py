@@ -1,0 +1,193 @@
+"""Finds each name in a playbook, and what it refers to."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from playbook_compiler.catalog.catalog import ColumnInfo
+from playbook_compiler.catalog.headers import Entry
+from playbook_compiler.checker.definitions import KEYWORDS, SECTIONS
+from playbook_compiler.checker.functions import FUNCTIONS
+from playbook_compiler.checker.scope import Scope
+from playbook_compiler.documents.tree import Mapping, Node, Scalar
+from playbook_compiler.documents.validation import KeyPath
+from playbook_compiler.pipeline import Analysis
+from playbook_compiler.source import Place
+from playbook_runtime.expressions.tree import FORMULA_VARIABLES
+from playbookc.author.lsp.roles import role_of, walk
+
+Kind = Literal[
+    "label", "definition", "input", "query", "column", "function", "variable", "unknown",
+    "keyword", "string", "number", "operator",
+]  # fmt: skip
+CLAUSE_WORDS = ("then", "no", "per", "within")
+WORDS = KEYWORDS | {"true", "false", "null", *CLAUSE_WORDS}
+
+# Lexemes and not syntax trees, so that a half-typed condition still has its names.
+_LEXEME = re.compile(
+    r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)
+    |(?P<number>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+|[smhd])?(?![\w.]))
+    |(?P<owner>\w+)\.(?P<member>\w*)
+    |(?P<word>\w+)(?=(?P<call>\s*\()?)
+    |(?P<operator>[=!<>]=?|&&|\|\||[-+*/])""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Symbol(NamedTuple):
+    """What a name means. `within` is the query of a column, or the version of a query."""
+
+    kind: Kind
+    name: str
+    within: str = ""
+
+
+class Mention(NamedTuple):
+    """One appearance of a symbol."""
+
+    symbol: Symbol
+    place: Place
+    scalar: Scalar
+    declares: bool = False
+
+
+class Index:
+    """The mentions in one analysis of a playbook, seen from it or from a file that it imports."""
+
+    def __init__(self, analysis: Analysis, imported: Path | None = None) -> None:
+        self.analysis = analysis
+        self.scope = analysis.scope or Scope(analysis.report)
+        self._roots = [analysis.document.root, *self.scope.imported] if analysis.document else []
+        own = (
+            r for r in self._roots if not imported or r.source.path.resolve() == imported.resolve()
+        )
+        self.root = next(own, None)
+
+    @cached_property
+    def mentions(self) -> list[Mention]:
+        """Every mention in this file, in order. An alias shares those of its anchor."""
+        return [] if self.root is None else self._mentions_in(self.root)
+
+    @cached_property
+    def _everywhere(self) -> list[Mention]:
+        others = [root for root in self._roots if root is not self.root]
+        return self.mentions + [mention for root in others for mention in self._mentions_in(root)]
+
+    def _mentions_in(self, root: Node) -> list[Mention]:
+        notes = [d.place for d in self.analysis.diagnostics if d.code == "prose-condition"]
+        prose = [place.start for place in notes if place.source is root.source]
+        found: list[Mention] = []
+        for path, node in walk(root):
+            if len(path) == 1 and path[0] in SECTIONS and isinstance(node, Mapping):
+                keys = node.keys.values()
+                found += [whole(Symbol("definition", key.text), key, True) for key in keys]
+            elif isinstance(node, Scalar) and not any(node.start <= at < node.end for at in prose):
+                found += self._in_scalar(root, path, node)
+        once = {m.place.start: m for m in sorted(found, key=lambda m: m.declares)}
+        return [once[start] for start in sorted(once)]
+
+    def at(self, offset: int) -> Mention | None:
+        """Return the name that the cursor is in, or just after."""
+        touched = [m for m in self.mentions if m.place.start <= offset <= m.place.end]
+        return next((m for m in reversed(touched) if m.symbol.kind != "operator"), None)
+
+    def of(self, symbol: Symbol) -> list[Mention]:
+        """Return every mention of a symbol, in the playbook and in what it imports."""
+        return [mention for mention in self._everywhere if mention.symbol == symbol]
+
+    def entry(self, query: Symbol) -> Entry | None:
+        """Return a query's entry in the catalog."""
+        catalog = self.analysis.catalog
+        return catalog.entries.get(query.name, {}).get(query.within) if catalog else None
+
+    def column(self, column: Symbol) -> ColumnInfo | None:
+        """Return what is known of a column."""
+        query = self.scope.queries.get(column.within)
+        return query.columns.get(column.name) if query else None
+
+    def declaration(self, symbol: Symbol) -> Place | None:
+        """Return where a symbol is declared, which may be in an SQL file."""
+        if symbol.kind == "query":
+            return entry.place if (entry := self.entry(symbol)) else None
+        if symbol.kind == "column":
+            return column.place if (column := self.column(symbol)) else None
+        return next((mention.place for mention in self.of(symbol) if mention.declares), None)
+
+    def _in_scalar(self, root: Node, path: KeyPath, scalar: Scalar) -> Iterator[Mention]:
+        role, text = role_of(path), scalar.text.strip()
+        if role is None or not text:
+            return
+
+        def sibling(key: str) -> str:
+            node = root.at(*path[:-1]).child(key)
+            return node.text if isinstance(node, Scalar) else ""
+
+        match role:
+            case "condition" | "formula":
+                for symbol, span in self._in_expression(scalar.text):
+                    yield Mention(symbol, scalar.place_of(*span), scalar)
+            case "label" | "new label":
+                yield whole(Symbol("label", text), scalar, role == "new label")
+            case "input" | "new input":
+                yield whole(Symbol("input", text), scalar, role == "new input")
+            case "reference":
+                name, _, version = text.partition("@")
+                yield whole(Symbol("query", name, version), scalar)
+            case "catalog id":
+                yield whole(Symbol("query", text, sibling("version")), scalar)
+            case "query":
+                yield whole(self._query(text), scalar)
+            case "column":
+                yield whole(Symbol("column", text.lower(), sibling("query")), scalar)
+
+    def _in_expression(self, text: str) -> Iterator[tuple[Symbol, tuple[int, int]]]:
+        for lexeme in _LEXEME.finditer(text):
+            if owner := lexeme["owner"]:
+                member, is_input = lexeme["member"], owner == "input"
+                first = Symbol("keyword", owner) if is_input else self._query(owner)
+                yield first, lexeme.span("owner")
+                if member and is_input:
+                    yield Symbol("input", member), lexeme.span("member")
+                elif member:
+                    yield Symbol("column", member.lower(), owner), lexeme.span("member")
+            elif word := lexeme["word"]:
+                # After a value, these are keywords even if something has their name.
+                is_clause = word.lower() in CLAUSE_WORDS and _is_clause(lexeme)
+                symbol = (
+                    Symbol("keyword", word) if is_clause else self._word(word, bool(lexeme["call"]))
+                )
+                yield symbol, lexeme.span()
+            else:
+                kind: Kind = "string" if lexeme["string"] else "number"
+                yield Symbol("operator" if lexeme["operator"] else kind, lexeme[0]), lexeme.span()
+
+    def _word(self, word: str, called: bool) -> Symbol:
+        if called and word.lower() in FUNCTIONS:
+            return Symbol("function", word.lower())
+        if word in self.scope.definitions:
+            return Symbol("definition", word)
+        if word in self.scope.queries and not called:
+            return self._query(word)
+        if word.lower() == "now" or word in FORMULA_VARIABLES:
+            return Symbol("variable", word.lower())
+        return Symbol("keyword" if word.lower() in WORDS else "unknown", word)
+
+    def _query(self, name: str) -> Symbol:
+        listed = self.scope.queries.get(name)
+        return Symbol("query", name, listed.version if listed else "")
+
+
+def _is_clause(word: re.Match[str]) -> bool:
+    before, after = word.string[: word.start()].lower(), word.string[word.end() :].lower()
+    previous = re.findall(r"\w+|\S", before[-200:])[-1:] or ["("]
+    if word[0].lower() == "no":
+        return previous == ["then"] and not re.match(r"\s*(\)|(then|per|within)\b)", after)
+    is_value = re.match(r"""[\w)\]'"]""", previous[0]) and previous[0] not in KEYWORDS
+    return bool(is_value) and previous[0] not in CLAUSE_WORDS
+
+
+def whole(symbol: Symbol, scalar: Scalar, declares: bool = False) -> Mention:
+    """Return the mention that is all of a scalar, less its quotes and anchor."""
+    return Mention(symbol, scalar.place_of(0, len(scalar.text.rstrip())), scalar, declares)

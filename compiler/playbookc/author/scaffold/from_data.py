@@ -1,0 +1,120 @@
+"""Starts a project from a team's own file, folder or database."""
+
+import json
+import os
+import re
+import shlex
+import tempfile
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+from playbook_compiler.dialect_names import dialect_named
+from playbook_compiler.project import SETTINGS_FILE
+from playbook_runtime import open_evidence
+from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
+from playbook_runtime.adapters.files.delimited import format_of
+from playbook_runtime.adapters.files.listing import list_folder
+from playbook_runtime.adapters.files.names import table_name
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.files import write_atomically
+from playbook_runtime.secrets import redact
+from playbookc.author.scaffold import write_files
+from playbookc.author.scaffold.drafting import cases_sql, draft
+from playbookc.author.scaffold.survey import Given, NotATimeError, Survey, survey
+from playbookc.inputs.reading import read_text
+from playbookc.project.services import Flags, Services
+from playbookc.project.settings import load_settings
+
+
+class Started(NamedTuple):
+    """The files, what was inferred, and the commands to run next."""
+
+    written: list[Path]
+    inferred: list[str]
+    next: list[str]
+
+
+def start_from(folder: Path, source: str, given: Given) -> Started:
+    """Write a project. Settings that are there already, such as `[files]`, are used and kept."""
+    path, old = folder / SETTINGS_FILE, ""
+    if path.is_file():
+        load_settings(folder, {})
+        if taken := {"database", "cases"} & tomllib.loads(old := read_text(path)).keys():
+            raise PlaybookError(f"{path} already sets `{min(taken)}`, so nothing was written")
+    file = Path(source) if os.path.isfile(source) and format_of(source) else None
+    location = source if file is None else str(file.parent)
+    if file and "files" not in tomllib.loads(old):
+        table = table_name(file)
+        # A workbook beside its own CSV export, say, is not the table unless a setting says so.
+        if list_folder(location, {}).files.get(table.lower(), [file.name]) != [file.name]:
+            old += f"\n[files.{_toml(file.name)}]\ntable = {_toml(table)}\n"
+    try:
+        found = _survey(location, file, given, old)
+    except NotATimeError as error:
+        files = [file] if file else sorted(Path(location).glob("*"))
+        own = [x for x in files if file or (format_of(x) and table_name(x) == error.table)]
+        if not own or "files" in tomllib.loads(old):
+            raise
+        old += f'\n[files.{_toml(own[0].name)}]\ntypes = {{ {_toml(error.column)} = "epoch" }}\n'
+        found = _survey(location, file, given, old)
+        found.notes.append(f"`{error.column}` is read as the seconds, or finer, since 1970")
+    database = _as_setting(location, folder)
+    lines = [
+        "# Where the evidence is. PLAYBOOKC_DATABASE in the environment overrides it.",
+        f"database = {_toml(database)}",
+        "# The past cases that `playbookc backtest` decides.",
+        f"cases = {_toml(cases_sql(found))}",
+    ]
+    if "dialect" not in tomllib.loads(old) and (dialect := dialect_named(found.dialect)):
+        lines += [f"dialect = {_toml(dialect)}"] * (not os.path.isdir(location))
+    written = write_files(folder, {name: text.encode() for name, text in draft(found).items()})
+    write_atomically(path, "\n".join([*lines, old]).encode(), public=True)
+    steps = [f"playbookc backtest {shlex.quote(found.subject.id)}.playbook.yaml"]
+    if redact(location) != location and "://" in location:
+        found.notes.append("the password is not saved; give the whole URL in PLAYBOOKC_DATABASE")
+        steps.insert(0, f"export PLAYBOOKC_DATABASE={shlex.quote(redact(location))}")
+    return Started([*written, path], found.notes, steps)
+
+
+def _survey(location: str, file: Path | None, given: Given, settings: str) -> Survey:
+    # In a scratch folder, so that a failure leaves nothing in the user's.
+    with tempfile.TemporaryDirectory(prefix="playbook-") as scratch:
+        Path(scratch, SETTINGS_FILE).write_text(settings, encoding="utf-8")
+        services = Services(Path(scratch), Flags(location))
+        types = services.column_types()
+    with open_evidence(location, column_types=types) as store:
+        if file is None or not isinstance(store, DuckDbStore):
+            tables = store.tables()
+        else:
+            named = services.settings.files.get(file.name)
+            tables = store.tables(only=(named and named.table) or table_name(file))
+        faults = getattr(store, "faults", [])
+        try:
+            found = survey(store, tables, given)
+        except PlaybookError as error:
+            if not faults or isinstance(error, NotATimeError):
+                raise
+            raise PlaybookError(f"{error}; also, {faults[0]}") from None
+    found.notes += [f"left out: {fault}" for fault in faults]
+    return found
+
+
+def _as_setting(location: str, folder: Path) -> str:
+    """Return a location as it is reached from the project, with no password."""
+    local = re.fullmatch(r"(\w+:///)?([^/].*|/.*)", location)
+    if "://" in location and not (local and local[1]):
+        bare = re.sub(r"(://[^:/]*):.*@", r"\1@", location)
+        return bare if redact(bare) == bare else bare.partition("?")[0]
+    assert local is not None
+    if local[1]:  # a path in a URL is taken from the working folder
+        is_relative = os.path.exists(local[2].partition("?")[0])
+        return local[1] + os.path.abspath(local[2]) if is_relative else location
+    relative = os.path.relpath(os.path.realpath(location), os.path.realpath(folder))
+    is_near = not os.path.isabs(location) or not relative.startswith("../..")
+    return Path(relative if is_near else location).as_posix()
+
+
+def _toml(text: str) -> str:
+    is_literal = '"' in text and "'" not in text and text.isprintable()
+    return f"'{text}'" if is_literal else json.dumps(text, ensure_ascii=False)

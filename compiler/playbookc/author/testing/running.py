@@ -1,0 +1,148 @@
+"""Runs one test, and compares its result with what it expects."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from playbook_runtime import (
+    EvidenceError,
+    EvidenceRequest,
+    EvidenceStore,
+    PlaybookError,
+    RecordedEvidence,
+    Result,
+    ScriptedModel,
+)
+from playbook_runtime.plan import Query
+from playbook_runtime.run.rows import NO_REQUIRED_ROW
+from playbook_runtime.values import Row
+from playbookc.author.testing.database import engine_for, scratch_database
+from playbookc.author.testing.reasons import RuleAccount, account_for_rules
+from playbookc.author.testing.suite import Scenario, Suite
+from playbookc.project.services import Services, for_dialect
+
+# Sums of weights are inexact, and a score of 0.7999999999999999 should pass `min: 0.8`.
+_TOLERANCE = 1e-9
+_NOT_THERE = r"Table with name|Referenced column|have a column named|no such (table|column)"
+
+
+class Mismatch(NamedTuple):
+    """One key of `expect` that the result does not meet."""
+
+    key: str
+    expected: Any
+    actual: Any
+
+
+@dataclass
+class TestResult:
+    """How one test went. `problems` kept it from being a fair run; `rules` explain a failure."""
+
+    suite: Suite
+    scenario: Scenario
+    seconds: float = 0.0
+    result: Result | None = None
+    mismatches: list[Mismatch] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    rules: list[RuleAccount] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not (self.mismatches or self.problems)
+
+
+class _Failing:
+    """A store in which some queries fail on purpose."""
+
+    inline = True
+
+    def __init__(self, store: EvidenceStore, errors: dict[str, str]) -> None:
+        self._store = store
+        self._errors = errors
+        self.omits_nulls = getattr(store, "omits_nulls", False)
+
+    def can_serve(self, query: Query) -> bool:
+        return query.sql is not None or isinstance(self._store, RecordedEvidence)
+
+    def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
+        if request.query.id in self._errors:
+            raise EvidenceError(self._errors[request.query.id])
+        return self._store.fetch(request)
+
+
+def run_suite(suite: Suite, transpile: bool = False) -> Iterator[TestResult]:
+    """Run each test of a file. No configured database or model is ever opened."""
+    services = Services(suite.playbook)
+    for scenario in suite.scenarios:
+        outcome, started = TestResult(suite, scenario), time.monotonic()
+        try:
+            outcome.result = result = _run(suite, scenario, services, transpile)
+        except PlaybookError as error:
+            outcome.problems.append(str(error))
+        else:
+            outcome.mismatches += _mismatches(scenario.expected, result)
+            outcome.problems += _accidents(scenario, result)
+            if not outcome.passed:
+                outcome.rules = account_for_rules(suite.bundle.plan, result)
+        outcome.seconds = time.monotonic() - started
+        yield outcome
+
+
+def _run(suite: Suite, scenario: Scenario, services: Services, transpile: bool) -> Result:
+    bundle = suite.bundle
+    with ExitStack() as stack:
+        store: EvidenceStore = RecordedEvidence(scenario.rows)
+        if scenario.on_tables:
+            engine = engine_for(bundle.plan)
+            bundle = for_dialect(bundle, engine.dialect, transpile)
+            store = stack.enter_context(scratch_database(engine, suite.layout, scenario.rows))
+        model = None if scenario.replies is None else ScriptedModel(scenario.replies)
+        store = _Failing(store, scenario.failing)
+        runner = services.runner(bundle, store, model, always_ask=scenario.always_ask)
+        return runner.run(scenario.inputs, scenario.now)
+
+
+def _mismatches(expected: dict[str, Any], result: Result) -> Iterator[Mismatch]:
+    actual: dict[str, Any] = {
+        "label": result.label,
+        "rule": result.hard_rule_triggered,
+        "route": result.route,
+        "review_reasons": result.review_reasons,
+        "confidence": result.confidence.score,
+        "shadow_matches": result.shadow_matches,
+        "actions": result.actions,
+        "notice": result.notice,
+    }
+    scores = expected.get("scores", {})
+    expected = expected | {f"scores.{n}.{k}": x for n in scores for k, x in scores[n].items()}
+    actual |= {
+        f"scores.{n}.{k}": x for n in scores for k, x in result.to_dict()["scores"][n].items()
+    }
+    for key, found in actual.items():
+        if key in expected and not _meets(key, expected[key], found):
+            yield Mismatch(key, expected[key], found)
+
+
+def _meets(key: str, wanted: Any, found: Any) -> bool:
+    if key == "confidence":
+        return bool(wanted.get("min", 0) - _TOLERANCE <= found <= wanted.get("max", 1) + _TOLERANCE)
+    in_any_order = isinstance(wanted, list) and key != "actions"
+    return bool(set(wanted) == set(found) if in_any_order else wanted == found)
+
+
+def _accidents(scenario: Scenario, result: Result) -> Iterator[str]:
+    """A broken query sends a case to review, which a test of that route would take for a pass."""
+    expects_review = scenario.expected.get("route") == "review"
+    expects_review |= bool(scenario.expected.get("review_reasons"))
+    for query, rows in result.evidence.items():
+        if expects_review and rows == {"error": NO_REQUIRED_ROW}:
+            continue  # the query works, and the test is about a case with no row
+        if isinstance(rows, dict) and query not in scenario.failing:
+            hint = "; add it to a row under `tables`, or to catalog/schema.sql"
+            unknown = bool(re.search(_NOT_THERE, rows["error"]))
+            clock = f", and that its rows are not after the test's `now`, {result.ran_at:%Y-%m-%d}"
+            more = clock if rows["error"] == NO_REQUIRED_ROW else hint * unknown
+            yield f"the query `{query}` failed: {rows['error']}{more}"

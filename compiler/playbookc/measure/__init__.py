@@ -1,0 +1,1 @@
+"""For those who ask how well a playbook does: backtests, learning and evaluation."""

@@ -1,0 +1,9 @@
+"""Runs a playbook's rules over history, in one SQL statement where the data lives."""
+
+from playbook_runtime.adapters.databases.backtest import Engine
+from playbook_runtime.adapters.databases.drivers import open_engine
+from playbookc.measure.backtest.result import Backtest, CaseOutcome
+from playbookc.measure.backtest.running import run_backtest
+from playbookc.measure.backtest.selfcheck import Disagreement
+
+__all__ = ["Backtest", "CaseOutcome", "Disagreement", "Engine", "open_engine", "run_backtest"]

@@ -1,0 +1,120 @@
+"""Decides one playbook's cases: by the statement where it can vouch, and else by the runtime."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from time import perf_counter
+from typing import NamedTuple
+
+from playbook_runtime.adapters.databases.backtest import Engine, OnlyByRuns, StatementEngine
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.plan import Plan
+from playbookc.measure.backtest.blanks import Blanks
+from playbookc.measure.backtest.percase import Ruling, Run, decide_each, positions_in, run_each
+from playbookc.measure.backtest.selfcheck import choose_sample, compare
+from playbookc.measure.backtest.staging import Cases
+from playbookc.measure.backtest.statement import OFFER, run_statement, write_statement
+
+# Told what is under way and, if it can be counted, how much of how many is done.
+Progress = Callable[[str, int, int | None], None]
+
+
+class Decided(NamedTuple):
+    """`table` has `pb_key`, `hits`, `rule`, `label`, `status`, `problem`, `expected`, `pb_now`."""
+
+    cases: Cases
+    table: str
+    by_runtime: int
+    checked: int
+    statement_seconds: float | None
+    blanks: Blanks
+    why_by_runs: str | None  # if the engine could not have the statement
+    rerun: Callable[[str], Iterator[Run]]  # by a query of keys, while the engine is open
+
+
+def decide_all(
+    engine: Engine, cases: Cases, per_case: bool, sample: int, max_rows: int, progress: Progress
+) -> Decided:
+    """Return the outcome of every case, or raise Disagreement."""
+    scratch, seconds, checked, blanks = cases.scratch, None, 0, Blanks(cases.plan)
+
+    def each(step: str, keys: str) -> Iterator[Ruling]:
+        [(total,)] = scratch.run(f"SELECT count(*) FROM ({keys})")
+        rulings = decide_each(engine, cases, keys, max_rows, blanks) if total else ()
+        for done, ruling in enumerate(rulings):
+            progress(step, done + 1, total)
+            yield ruling
+
+    answers = scratch.name("answers")
+    scratch.run(f"CREATE TABLE {answers} (pb_key BIGINT, hits VARCHAR, by_runtime BOOLEAN)")
+    progress(f"Running `{cases.plan.id}` on {engine.dialect}", 0, None)
+    whole = engine if isinstance(engine, StatementEngine) and not per_case else None
+    why_by_runs = None
+    try:
+        if whole and (sql := write_statement(whole, cases, cases.plan, max_rows)):
+            started = perf_counter()
+            rows = run_statement(whole, cases, sql)
+            seconds = perf_counter() - started
+    except OnlyByRuns as why:
+        why_by_runs = str(why)
+    if seconds is not None:
+        columns = "pb_key, coalesce(pb_hits, ''), pb_unsure IS DISTINCT FROM 0"
+        scratch.run(f"INSERT INTO {answers} SELECT {columns} FROM {rows}")
+        _require_one_row_each(cases, answers)
+        if sample:
+            chosen = choose_sample(cases, answers, sample)
+            checked = compare(cases, chosen, each("Checking", f"SELECT pb_key FROM {chosen}"))
+    rest = (
+        f"SELECT pb_key FROM {cases.table} "
+        f"ANTI JOIN (FROM {answers} WHERE NOT by_runtime) USING (pb_key) WHERE problem IS NULL"
+    )
+    rulings = scratch.source(
+        {"pb_key": "BIGINT", "hits": "VARCHAR", "problem": "VARCHAR"}, each("Deciding", rest)
+    )
+    [(by_runtime,)] = scratch.run(f"SELECT count(*) FROM {rulings}")
+    # The cases that were run have usually shown every kind of evidence, which saves a second pass.
+    unmet = blanks.as_plan() if seconds is not None else None
+    if whole and unmet and (sql := write_statement(whole, cases, unmet, max_rows)):
+        found = scratch.run(f"SELECT DISTINCT pb_hits FROM {run_statement(whole, cases, sql)}")
+        blanks.matched({position for (hits,) in found for position in positions_in(hits or "")})
+    table = _settle(cases, answers, rulings)
+    rerun = partial(run_each, engine, cases, max_rows=max_rows)
+    return Decided(cases, table, by_runtime, checked, seconds, blanks, why_by_runs, rerun)
+
+
+def unmatched_status(plan: Plan) -> str:
+    """Return the status of a case that no live rule matches."""
+    return "default" if plan.unmatched == "default" else "model"
+
+
+def _require_one_row_each(cases: Cases, answers: str) -> None:
+    tally = "SELECT count(*), sum(hash(pb_key))"
+    if cases.scratch.run(f"{tally} FROM {answers}") != cases.scratch.run(
+        f"{tally} {cases.for_sql}"
+    ):
+        raise PlaybookError(f"the statement did not return one row for each case; {OFFER}")
+
+
+def _settle(cases: Cases, answers: str, rulings: str) -> str:
+    plan, table = cases.plan, cases.scratch.name("outcomes")
+    cases.scratch.run(
+        f"""
+        CREATE TABLE {table} AS
+        SELECT pb_key, coalesce(a.hits, '') AS hits, ($1::VARCHAR[])[first] AS rule,
+            CASE WHEN c.problem IS NULL THEN coalesce(($2::VARCHAR[])[first], $3) END AS label,
+            CASE WHEN c.problem IS NOT NULL THEN 'refused'
+                WHEN a.problem IS NOT NULL THEN 'undecided'
+                WHEN ($1::VARCHAR[])[first] IS NULL THEN $4 ELSE 'rule' END AS status,
+            coalesce(c.problem, a.problem) AS problem, expected, pb_now
+        FROM {cases.table} AS c LEFT JOIN (
+            SELECT *, TRY_CAST(split_part(hits, ',', 1) AS INTEGER) + 1 AS first
+            FROM (FROM {rulings} UNION ALL
+                SELECT pb_key, hits, NULL FROM {answers} WHERE NOT by_runtime)
+        ) AS a USING (pb_key)
+        """,
+        [rule.id for rule in plan.rules],
+        [rule.label for rule in plan.rules],
+        plan.default_label,
+        unmatched_status(plan),
+    )
+    cases.scratch.run(f"DROP TABLE {answers}")
+    return table

@@ -1,0 +1,108 @@
+"""Decides cases one at a time, through the ordinary runtime."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from playbook_compiler.sqlgen import queries_needed
+from playbook_runtime import Bundle, Result, Runner
+from playbook_runtime.adapters.databases.backtest import Engine
+from playbook_runtime.expressions.interpreter import Interpreter, Truth
+from playbook_runtime.plan import Plan
+from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
+from playbook_runtime.run.doubts import failures_that_count
+from playbook_runtime.values import Row
+from playbookc.inputs.batches import batched
+from playbookc.inputs.cases import CaseRow
+from playbookc.inputs.concurrency import ordered_map
+from playbookc.measure.backtest.blanks import Blanks
+from playbookc.measure.backtest.staging import Cases
+
+# A backtest asks what the rules say, and not how busy the database is today.
+QUERY_TIMEOUT = 3600.0
+
+
+class Ruling(NamedTuple):
+    """`hits` is written as the statement writes it. `problem` says why a case is undecided."""
+
+    key: int
+    hits: str
+    problem: str | None
+
+
+class Run(NamedTuple):
+    """One case's result, and an interpreter over its evidence."""
+
+    key: int
+    result: Result
+    interpreter: Interpreter
+
+
+class _Needed:
+    """Skips the queries that only the model would read, as the statement does."""
+
+    inline = True
+
+    def __init__(self, store: EvidenceStore, plan: Plan) -> None:
+        self._store = store
+        self._needed = {query.id for query in queries_needed(plan)}
+
+    def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
+        return self._store.fetch(request) if request.query.id in self._needed else ()
+
+
+def run_each(engine: Engine, cases: Cases, keys: str, max_rows: int) -> Iterator[Run]:
+    """Run the valid cases whose keys a query selects, from their cells as they were given."""
+    plan = cases.plan
+    bundle = Bundle(plan._replace(policy=plan.policy._replace(max_duration_ms=None)))
+    batches = batched(engine.store, plan, QUERY_TIMEOUT, max_rows, queries_needed(plan))
+    store, ready = _Needed(batches or engine.store, plan), cases.read(keys)
+    if batches:
+        ready = batches.ahead(ready, lambda case: (case.inputs, case.now or cases.now))
+    runner = Runner(bundle, store, query_timeout=QUERY_TIMEOUT, max_rows=max_rows)
+
+    def run(case: CaseRow) -> Run:
+        result = runner.run(case.inputs, case.now or cases.now)
+        rows = {query: rows for query, rows in result.evidence.items() if isinstance(rows, list)}
+        absent = {query.id: Truth.UNDECIDED for query in plan.queries if query.id not in rows}
+        return Run(case.line, result, Interpreter(rows, result.inputs, result.ran_at, absent))
+
+    return ordered_map(run, ready, engine.jobs)
+
+
+def decide_each(
+    engine: Engine, cases: Cases, keys: str, max_rows: int, blanks: Blanks
+) -> Iterator[Ruling]:
+    """Run those cases, and give the answers in the statement's form."""
+    plan = cases.plan
+    positions = {rule.id: position for position, rule in enumerate(plan.rules)}
+    shadows = {rule.id: at for at, rule in enumerate(plan.shadow_rules, len(plan.rules))}
+
+    for key, result, interpreter in run_each(engine, cases, keys, max_rows):
+        hits, truth = [], interpreter.truth
+        if result.hard_rule_triggered is not None:
+            # A run stops at the first match, but the summary counts the overlap too.
+            first = positions[result.hard_rule_triggered]
+            later = enumerate(plan.rules[first + 1 :], first + 1)
+            hits = [first, *(i for i, rule in later if truth(rule.condition) is Truth.TRUE)]
+        hits += [shadows[rule] for rule in result.shadow_matches]
+        blanks.observe(interpreter, result.undecided_shadow_rules)
+        yield Ruling(key, "".join(f"{hit}," for hit in hits), _problem(plan, result, interpreter))
+
+
+def _problem(plan: Plan, result: Result, case: Interpreter) -> str | None:
+    """Say why the rules leave a case to a person, if its evidence is the cause."""
+    failed = [query for query in result.evidence if query not in case.rows]
+    if not result.undecided_rules:
+        # A model would weigh a gap in the evidence, so a case that is left to one stays so.
+        is_settled = result.hard_rule_triggered is not None or plan.unmatched == "ask"
+        failed = failures_that_count(failed, plan, is_settled, case)
+    if failed:
+        return f"`{failed[0]}`: {result.evidence[failed[0]]['error']}"
+    if result.undecided_rules:
+        return "`phase_budget` allows too few queries"
+    return result.unknowns[0]["problem"] if result.unknowns else None
+
+
+def positions_in(hits: str) -> list[int]:
+    """Return the positions of the rules that matched, in order."""
+    return [int(hit) for hit in hits.split(",")[:-1]]

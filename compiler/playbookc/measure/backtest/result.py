@@ -1,0 +1,160 @@
+"""What a backtest returns."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, Self
+
+import duckdb
+
+from playbook_runtime.adapters.files.spreadsheets import FORMULA, NEGATIVE
+from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
+from playbook_runtime.adapters.sql.results import one_line
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.files import StrPath, replacing
+from playbook_runtime.plan import Rule
+from playbookc.measure.backtest.changes import Changes
+from playbookc.measure.backtest.deciding import Decided, Progress
+from playbookc.measure.backtest.examples import values_read
+from playbookc.measure.backtest.percase import positions_in
+from playbookc.reports.backtest import BacktestReport
+
+_ADDED = {
+    "hard_rule_triggered": "new.rule",
+    "label": "new.label",
+    "status": "new.status",
+    "problem": "new.problem",
+}
+_AGAINST = {"old_rule": "old.rule", "old_label": "old.label", "old_status": "old.status"}
+
+
+class CaseOutcome(NamedTuple):
+    """One case. `hits` has every matching rule; `problem` is why it is undecided or refused."""
+
+    status: Literal["rule", "model", "default", "undecided", "refused"]
+    rule: str | None
+    label: str | None
+    hits: tuple[str, ...]
+    problem: str | None
+
+
+class Backtest:
+    """A finished backtest. `summary` is JSON data; the outcomes last until it is closed."""
+
+    def __init__(self, decided: Decided, changes: Changes | None, summary: BacktestReport) -> None:
+        self._changes = changes
+        self._decided = decided
+        self._scratch = decided.cases.scratch
+        self.summary = summary
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop the outcomes."""
+        self._scratch.close()
+
+    def outcomes(self) -> Iterator[CaseOutcome]:
+        """Yield each case's outcome, in the cases' order."""
+        rules = self._decided.cases.plan.rules
+        select = f"SELECT status, rule, label, hits, problem FROM {self._decided.table}"
+        for status, rule, label, hits, problem in self._scratch.stream(f"{select} ORDER BY pb_key"):
+            matched = tuple(
+                rules[position].id for position in positions_in(hits) if position < len(rules)
+            )
+            yield CaseOutcome(status, rule, label, matched, problem)
+
+    def write(
+        self, path: StrPath, explain: bool = False, progress: Progress = lambda *_: None
+    ) -> None:
+        """Write the cases and their outcomes as CSV or Parquet, whole or not at all.
+
+        `explain` adds the rules that matched and what they read, so it needs the engine still open.
+        """
+        as_csv = output_format(path) == "csv"
+        given_cases = self._decided.cases.given_cases
+        added, joins = _ADDED, f"JOIN {self._decided.table} AS new ON new.pb_key = given.rowid"
+        plan = self._decided.cases.plan
+        if plan.shadow_rules:
+            added = added | {"shadow_matches": _matching(plan.shadow_rules, len(plan.rules))}
+        if self._changes is not None:
+            added = added | _AGAINST
+            joins += f" JOIN {self._changes.old.table} AS old ON old.pb_key = given.rowid"
+        if explain:
+            added = added | {"matching_rules": _matching(plan.rules, 0), "values": "why.text"}
+            joins += f" LEFT JOIN {self._values(progress)} AS why ON why.pb_key = given.rowid"
+        if explain and self._changes is not None:
+            added = added | {"change": "moved.kind"}
+            joins += f" LEFT JOIN ({self._changes.moved}) AS moved ON moved.pb_key = given.rowid"
+        taken = {name.lower() for name in [*given_cases.names, *added]}
+        columns: dict[str, str] = {}
+        for name, cell in zip(given_cases.names, given_cases.cells, strict=True):
+            if name.lower() in added or name.lower() in map(str.lower, columns):
+                while name.lower() in taken:
+                    name = f"case_{name}"
+                taken.add(name.lower())
+            if name:
+                columns[name] = cell
+        columns |= added
+        if as_csv:
+            columns = {self._safe(name): _safe_sql(cell) for name, cell in columns.items()}
+        select = (
+            f"SELECT {', '.join(f'{cell} AS {quote_name(n)}' for n, cell in columns.items())} "
+            f"FROM {given_cases.table} AS given {joins} ORDER BY new.pb_key"
+        )
+        options = "FORMAT csv, HEADER, COMPRESSION none" if as_csv else "FORMAT parquet"
+        try:
+            with replacing(path) as scratch:
+                self._scratch.export(select, scratch, f"{options}, USE_TMP_FILE false")
+        except (duckdb.Error, RuntimeError) as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise PlaybookError(f"cannot write `{path}`: {one_line(error)}") from None
+
+    def _values(self, progress: Progress) -> str:
+        """Run each case that a rule matched, and return SQL for what its rules read, as JSON."""
+        plan, matched = self._decided.cases.plan, f"FROM {self._decided.table} WHERE hits <> ''"
+        tried = plan.rules + plan.shadow_rules
+        [(total,)] = self._scratch.run(f"SELECT count(*) {matched}")
+
+        def rows() -> Iterator[tuple[int, str]]:
+            found = self._scratch.stream(f"SELECT hits {matched} ORDER BY pb_key")
+            runs = self._decided.rerun(f"SELECT pb_key {matched}")
+            for done, ((hits,), run) in enumerate(zip(found, runs, strict=True), 1):
+                progress("Explaining", done, total)
+                rules = (tried[position] for position in positions_in(hits))
+                values = {rule.id: values_read(rule, plan, run.interpreter) for rule in rules}
+                # A lone surrogate becomes its JSON escape.
+                text = json.dumps(values, ensure_ascii=False).encode(errors="backslashreplace")
+                yield run.key, text.decode()
+
+        return self._scratch.source({"pb_key": "BIGINT", "text": "VARCHAR"}, rows())
+
+    def _safe(self, text: str) -> str:
+        return str(self._scratch.run(f"SELECT {_safe_sql('$1')}", text)[0][0])
+
+
+def output_format(path: StrPath) -> str:
+    """Return `csv` or `parquet`, by the file's ending."""
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in (".csv", ".parquet"):
+        raise PlaybookError(f"cannot write `{path}`: its name should end in .csv or .parquet")
+    return ending[1:]
+
+
+def _matching(rules: Sequence[Rule], first: int) -> str:
+    each = [
+        f"CASE WHEN contains(',' || new.hits, ',{at},') THEN {quote_text(rule.id)} END"
+        for at, rule in enumerate(rules, first)
+    ]
+    return f"concat_ws(', ', {', '.join(each) or 'NULL'})"
+
+
+def _safe_sql(cell: str) -> str:
+    # A spreadsheet runs a cell that looks like a formula, unless an apostrophe comes first.
+    text = f"CAST({cell} AS VARCHAR)"
+    risky = f"regexp_matches({text}, '{FORMULA}') AND NOT regexp_full_match({text}, '{NEGATIVE}')"
+    return f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"

@@ -1,0 +1,172 @@
+"""Gives every case the defaults, types and validation that a run would."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from playbook_runtime.errors import InputError
+from playbook_runtime.numbers import has_more_digits
+from playbook_runtime.plan import InputField, Plan
+from playbook_runtime.run.inputs import validate_input, validate_inputs
+from playbook_runtime.values import Type
+from playbookc.inputs.cases import CaseRow, make_case, match_columns
+from playbookc.measure.backtest.cells import SQL_TYPES, usual_value
+from playbookc.measure.backtest.given import GivenCases
+from playbookc.measure.backtest.scratch import Scratch
+
+_Part = tuple[str, str, Type, InputField | None]  # column, name in the file, type, declaration
+
+
+class Cases:
+    """One playbook's view of the given cases.
+
+    `table` has `pb_key`, `pb_now`, `expected`, `pb_input_0`..., the `problem` of a refused case,
+    and `alone` for a case that SQL cannot take.
+    """
+
+    def __init__(
+        self, scratch: Scratch, given_cases: GivenCases, plan: Plan, now: datetime
+    ) -> None:
+        self.scratch = scratch
+        self.given_cases = given_cases
+        self.plan = plan
+        self.now = now
+        self.table = scratch.name("cases")
+        self.targets: dict[str, str] = {}
+        self.ignored = match_columns(
+            given_cases.names, plan.inputs, self.targets, given_cases.doubt
+        )
+        self._parts: list[_Part] = [
+            ("pb_now", "now", "datetime", None),
+            ("expected", "expected_label", "string", None),
+            *((f"pb_input_{i}", f.name, f.type, f) for i, f in enumerate(plan.inputs)),
+        ]
+        self._stage()
+
+    def read(self, keys: str) -> Iterator[CaseRow]:
+        """Yield the cases whose keys a query selects, as `run` reads them, with `line` as key."""
+        declared = {field.name: field.type for field in self.plan.inputs}
+        given_cases = self.given_cases
+        select = f"SELECT rowid, * FROM {given_cases.table} WHERE rowid IN ({keys}) ORDER BY rowid"
+        for key, problem, exact, *cells in self.scratch.stream(select):
+            if problem:
+                yield CaseRow(key, problem=problem)
+            else:
+                pairs = given_cases.pairs(exact, cells)
+                yield make_case(key, pairs, self.targets, declared, given_cases.spellings)
+
+    @property
+    def for_sql(self) -> str:
+        """The `FROM` clause of the cases that the statement decides."""
+        return f"FROM {self.table} WHERE problem IS NULL AND NOT alone"
+
+    def count_without_clock(self) -> int:
+        """Count the valid cases that took `now` for their clock."""
+        select = f"SELECT count(*) FROM {self.table} WHERE problem IS NULL AND pb_now = ?"
+        return int(self.scratch.run(select, self.now.replace(tzinfo=None))[0][0])
+
+    def columns(self) -> dict[str, str]:
+        """Return the DuckDB type of each column that the statement reads."""
+        types = {"pb_key": "BIGINT", "pb_now": "TIMESTAMP"}
+        for index, field in enumerate(self.plan.inputs):
+            name = f"pb_input_{index}"
+            types[name] = SQL_TYPES[field.type]
+            if field.type == "integer":
+                wide = f"{self.for_sql} AND {name} NOT BETWEEN -2147483647 AND 2147483647 LIMIT 1"
+                types[name] = "BIGINT" if self.scratch.run(wide) else "INTEGER"
+        return types
+
+    def save(self, ending: str) -> str:
+        """Write the cases that the statement decides to a file, and return its path."""
+        columns = (f"CAST({name} AS {kind}) AS {name}" for name, kind in self.columns().items())
+        options = "HEADER" if ending == ".csv" else "FORMAT parquet"
+        select = f"SELECT {', '.join(columns)} {self.for_sql}"
+        return self.scratch.export(select, self.scratch.file(ending), options)
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """Yield those cases, with dates and times as text."""
+        forms = {
+            "TIMESTAMP": "replace(strftime({}, '%Y-%m-%d %H:%M:%S.%f'), '.000000', '')",
+            "DATE": "{}::VARCHAR",
+        }
+        values = (forms.get(kind, "{}").format(name) for name, kind in self.columns().items())
+        return self.scratch.stream(f"SELECT {', '.join(values)} {self.for_sql}")
+
+    def set_aside(self, parameter: str, safe: str) -> None:
+        """Leave to a run each case whose text for a parameter does not fit a pattern."""
+        column = f"pb_input_{[field.parameter for field in self.plan.inputs].index(parameter)}"
+        unsafe = f"NOT regexp_full_match({column}, ?)"
+        self.scratch.run(f"UPDATE {self.table} SET alone = true WHERE {unsafe}", safe)
+
+    def _stage(self) -> None:
+        values, unusual = [], ["problem IS NOT NULL", "exact IS NOT NULL"]
+        defaults: list[Any] = []
+        for column, name, kind, field in self._parts:
+            found = [i for i, n in enumerate(self.given_cases.names) if self.targets.get(n) == name]
+            cell, value = "NULL", f"NULL::{SQL_TYPES[kind]}"
+            if len(found) > 1:
+                unusual.append("true")
+            elif found:
+                cell, given = f"c{found[0]}", self.given_cases.types[found[0]]
+                # A label is trimmed, so only one with nothing to trim is usual.
+                pattern = field.pattern if field else "[!-~]+" if kind == "string" else None
+                value = usual_value(self.scratch, cell, given, kind, pattern)
+                if kind == "float" and given == "VARCHAR":
+                    unusual.append(self.given_cases.may_be_thousands(cell))
+            values.append(f"{value} AS {column}")
+            unusual.append(f"({column} IS NULL AND {cell} IS NOT NULL)")
+            default = self.now if column == "pb_now" else None
+            try:
+                default = validate_input(field, None) if field else default
+            except InputError:
+                unusual.append(f"{column} IS NULL")
+            if not _fits_sql(default):
+                unusual.append(f"{column} IS NULL")
+            defaults.append(_as_text(default))
+        run, rough = self.scratch.run, self.scratch.name("rough")
+        names = [column for column, *_ in self._parts]
+        run(
+            f"CREATE TABLE {rough} AS SELECT pb_key, {', '.join(names)}, "
+            f"{' OR '.join(unusual)} AS unusual "
+            f"FROM (SELECT rowid AS pb_key, *, {', '.join(values)} FROM {self.given_cases.table})"
+        )
+        types = {column: SQL_TYPES[kind] for column, _, kind, _ in self._parts}
+        converted = self.scratch.source(
+            {"pb_key": "BIGINT", "problem": "VARCHAR", "alone": "BOOLEAN", **types},
+            map(self._convert, self.read(f"SELECT pb_key FROM {rough} WHERE unusual")),
+        )
+        filled = (f"coalesce({c}, CAST(? AS {kind})) AS {c}" for c, kind in types.items())
+        run(
+            f"CREATE TABLE {self.table} AS SELECT pb_key, problem, alone, {', '.join(filled)} "
+            f"FROM (SELECT pb_key, NULL::VARCHAR AS problem, false AS alone, {', '.join(names)} "
+            f"FROM {rough} WHERE NOT unusual UNION ALL FROM {converted})",
+            *defaults,
+        )
+        run(f"DROP TABLE {rough}")
+
+    def _convert(self, case: CaseRow) -> list[Any]:
+        problem = case.problem
+        if problem is None:
+            try:
+                inputs = validate_inputs(self.plan.inputs, case.inputs).values()
+            except InputError as error:
+                problem = str(error)
+            else:
+                alone = not all(map(_fits_sql, inputs))
+                values = map(_as_text, inputs)
+                return [case.line, None, alone, _as_text(case.now), case.expected_label, *values]
+        return [case.line, problem, False, *[None] * len(self._parts)]
+
+
+def _fits_sql(value: object) -> bool:
+    if isinstance(value, str):
+        return "\0" not in value
+    if isinstance(value, float):
+        return not has_more_digits(value)
+    return not isinstance(value, int) or value.bit_length() < 64
+
+
+def _as_text(value: object) -> str | None:
+    if value is None or not _fits_sql(value):
+        return None
+    return str(value.replace(tzinfo=None) if isinstance(value, datetime) else value)

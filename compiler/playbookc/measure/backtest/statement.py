@@ -1,0 +1,100 @@
+"""Has an engine decide all the cases at once."""
+
+from collections.abc import Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+
+from playbook_compiler.sqlgen import Inexpressible, NotJoinable, backtest_sql, queries_needed
+from playbook_runtime import workers
+from playbook_runtime.adapters.databases.backtest import ANSWER, CASES, OnlyByRuns, StatementEngine
+from playbook_runtime.adapters.databases.vetting import numeric_extremes
+from playbook_runtime.adapters.sql.results import refused
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.plan import Plan
+from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.inputs import validate_inputs
+from playbookc.measure.backtest.percase import QUERY_TIMEOUT
+from playbookc.measure.backtest.staging import Cases
+
+OFFER = "add --per-case to run the queries as written, a case at a time"
+_CANCEL_TRIES = 20
+
+
+def fit_queries(
+    engine: StatementEngine, cases: Cases, plan: Plan
+) -> tuple[Plan, dict[str, dict[str, str]]] | None:
+    """Return the plan as SQL for all cases must have it, and the kind of each query's columns.
+
+    Cases that such SQL cannot take are set aside. None means that it can take no case.
+    """
+    first = list(cases.read(f"SELECT min(pb_key) {cases.for_sql}"))
+    if not first:
+        return None
+    inputs = validate_inputs(plan.inputs, first[0].inputs)
+    parameters = {field.parameter: inputs[field.name] for field in plan.inputs}
+    kinds, queries = {}, {query.id: query for query in plan.queries}
+    for query in queries_needed(plan):
+        request = EvidenceRequest(query, parameters, first[0].now or cases.now, QUERY_TIMEOUT)
+        if query.sql is not None:
+            with _explaining(engine, f"`{query.id}` failed on {engine.dialect}: {{}}"):
+                for guard in engine.guards(request):
+                    cases.set_aside(guard.parameter, f"{guard.safe}|[^0-9]*")
+                found = kinds[query.id] = engine.describe(request)
+                # A run refuses these, so each case is left to one.
+                found |= {n: "other" for n in numeric_extremes(query) if found.get(n) == "text"}
+                for parameter, safe in engine.safe_texts(request):
+                    cases.set_aside(parameter, safe)
+                if (written := engine.for_statement(request)) is None:
+                    return None
+                queries[query.id] = written
+    if not cases.scratch.run(f"{cases.for_sql} LIMIT 1"):
+        return None
+    return plan._replace(queries=tuple(queries.values())), kinds
+
+
+def write_statement(engine: StatementEngine, cases: Cases, plan: Plan, max_rows: int) -> str | None:
+    """Return the statement for the engine's real column types, or None if no case needs it."""
+    if (fitted := fit_queries(engine, cases, plan)) is None:
+        return None
+    try:
+        return backtest_sql(fitted[0], engine.dialect, CASES, fitted[1], max_rows)
+    except NotJoinable as error:
+        raise OnlyByRuns(str(error)) from None
+    except Inexpressible as error:
+        raise Inexpressible(f"{error}; {OFFER}") from None
+
+
+def run_statement(engine: StatementEngine, cases: Cases, sql: str) -> str:
+    """Run it, and return SQL with which the scratch can read its rows. Ctrl-C cancels it."""
+    failure = f"the statement failed on {engine.dialect}: {{}}; {OFFER}"
+    with _explaining(engine, failure), engine.holding(cases):
+        # On a thread, because drivers hold back a signal until they are done.
+        running = workers.start(
+            lambda: cases.scratch.reading(
+                engine.answer(sql, cases.scratch.file), [*ANSWER.values()]
+            )
+        )
+        try:
+            while not wait([running], 0.2).done:
+                pass
+        except KeyboardInterrupt:
+            for _ in range(_CANCEL_TRIES):  # it may not have begun
+                engine.cancel()
+                if wait([running], 0.25).done:
+                    break
+            raise
+        return running.result()
+
+
+@contextmanager
+def _explaining(engine: StatementEngine, template: str) -> Iterator[None]:
+    errors: tuple[type[Exception], ...] = (PlaybookError, *engine.errors)
+    try:
+        yield
+    except OnlyByRuns:
+        raise
+    except errors as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        cause = error if isinstance(error, PlaybookError) else refused(engine.explain(error))
+        raise PlaybookError(template.format(cause)) from None

@@ -1,0 +1,190 @@
+"""Sums up a backtest as JSON data. docs/backtest.md describes each field."""
+
+from collections import Counter, defaultdict
+from itertools import combinations
+from typing import Any
+
+from playbook_runtime.plan import Rule
+from playbookc.measure.backtest.analysis import idle_rules, trend_of
+from playbookc.measure.backtest.cautions import all_warnings
+from playbookc.measure.backtest.changes import Changes
+from playbookc.measure.backtest.deciding import Decided, unmatched_status
+from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
+from playbookc.measure.backtest.percase import positions_in
+from playbookc.measure.backtest.routes import Router
+from playbookc.measure.backtest.stakes import Stakes
+from playbookc.reports.backtest import Against, BacktestReport, Figures, Marks, Method
+from playbookc.reports.figures import Share, accuracy, share
+from playbookc.reports.shipping import ROUTE_WORDS
+
+STATUSES = ("rule", "model", "undecided", "refused")
+
+
+class _Tally:
+    """Counts cases under any number of headings, and keeps the first few of each."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[Any, ...]] = Counter()
+        self.keys: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        self.patterns: set[tuple[int, ...]] = set()  # of live rules that matched together
+        self.in_doubt = 0  # this many rules, from the first, may have lacked evidence for a case
+
+    def add(self, heading: tuple[Any, ...], count: int, keys: list[int]) -> None:
+        self.counts[heading] += count
+        self.keys[heading] = sorted(self.keys[heading] + keys)[:EXAMPLES]
+
+
+def summarise(
+    new: Decided, changes: Changes | None, stakes: Stakes | None, engine: str, has_clock: bool
+) -> BacktestReport:
+    """Return the summary of one playbook's outcomes, and how they differ from an older one's."""
+    against: Against | None = None
+    if changes:
+        against = {
+            **_provenance(changes.old),
+            "revision": None,
+            **changes.report(stakes),
+            "before": _figures(changes.old),
+        }
+    ungraded = against["ungraded_changes"] if against else []
+    warnings = all_warnings(new, changes.old if changes else None, ungraded, has_clock)
+    return {
+        **_provenance(new),
+        "engine": engine,
+        **_figures(new),
+        "against": against,
+        "stakes": stakes.report(new.table) if stakes else None,
+        "trend": trend_of(new),
+        "gates": [],
+        "warnings": warnings + (stakes.warnings if stakes else []),
+    }
+
+
+def _figures(decided: Decided) -> Figures:
+    plan, tally, examples = decided.cases.plan, _tally(decided), Examples(decided)
+    counts = tally.counts
+    unmatched, idle = unmatched_status(plan), idle_rules(plan, tally.patterns, tally.in_doubt)
+    statuses = list(dict.fromkeys([*STATUSES[:2], unmatched, *STATUSES[2:]]))
+    total = sum(counts["status", status] for status in statuses)
+    expected = {heading[1]: n for heading, n in counts.items() if heading[0] == "expected"}
+
+    def marks(heading: tuple[Any, ...], label: str, rule: Rule | None = None) -> Marks:
+        right, wrong = counts["right", *heading], counts["wrong", *heading]
+        return {
+            **accuracy(right, right + wrong, expected.get(label, 0)),
+            "mistakes": examples(tally.keys["wrong", *heading], rule),
+        }
+
+    def precision(*heading: Any) -> Share | None:
+        right = counts["right", *heading]
+        return share(right, right + counts["wrong", *heading])
+
+    figures: Figures = {
+        "cases": total,
+        "labelled": sum(expected.values()),
+        "statuses": {status: counts["status", status] for status in statuses},
+        "routes": {route: counts["route", route] for route in ROUTE_WORDS},
+        "examples": {status: examples(tally.keys["status", status]) for status in statuses[1:]},
+        "rules": [
+            {
+                "id": rule.id,
+                "label": rule.label,
+                "hits": counts["hits", position],
+                "decided": counts["rule", position],
+                "lost": counts["lost", position],
+                "hit_precision": precision("hits", position),
+                "alone": counts["alone", position],
+                "alone_precision": precision("alone", position),
+                "adds_nothing": position in idle,
+                "examples": examples(
+                    tally.keys["rule", position] or tally.keys["hits", position], rule
+                ),
+                **marks(("rule", position), rule.label),
+            }
+            for position, rule in enumerate(plan.rules)
+        ],
+        "shadow_rules": [
+            {
+                "id": rule.id,
+                "label": rule.label,
+                "hits": counts["shadow", position],
+                "unmatched": counts["shadow alone", position],
+                "hit_precision": precision("shadow", position),
+                "unmatched_precision": precision("shadow alone", position),
+                "examples": examples(tally.keys["shadow", position], rule),
+                **marks(("shadow", position), rule.label, rule),
+            }
+            for position, rule in enumerate(plan.shadow_rules)
+        ],
+        "overlaps": [
+            {"earlier": plan.rules[pair[0]].id, "later": plan.rules[pair[1]].id, "cases": count}
+            for (kind, *pair), count in counts.most_common()
+            if kind == "overlap"
+        ],
+        "labels": [
+            {
+                "id": label.id,
+                "decided": counts["label", label.id],
+                "expected": expected.get(label.id, 0),
+                **marks(("label", label.id), label.id),
+            }
+            for label in plan.labels
+        ],
+        "left_to_model": {
+            "share": counts["status", unmatched] / total if total else None,
+            "default_label": plan.default_label,
+            **marks(("default",), plan.default_label),
+        },
+    }
+    examples.fill()
+    return figures
+
+
+def _provenance(decided: Decided) -> Method:
+    seconds = decided.statement_seconds
+    return {
+        "playbook_id": decided.cases.plan.id,
+        "playbook_version": decided.cases.plan.version,
+        "by_runtime": decided.by_runtime,
+        "self_checked": decided.checked,
+        "statement_seconds": seconds and round(seconds, 3),
+    }
+
+
+def _tally(decided: Decided) -> _Tally:
+    tally, plan, router = _Tally(), decided.cases.plan, Router(decided.cases.plan)
+    live, tried = len(plan.rules), plan.rules + plan.shadow_rules
+    groups = decided.cases.scratch.stream(
+        f"SELECT status, hits, rule, label, expected, count(*), {FIRST_KEYS} "
+        f"FROM {decided.table} GROUP BY ALL ORDER BY ALL"
+    )
+    for status, hits, rule, label, expected, count, keys in groups:
+        matched = [each for each in positions_in(hits) if each < live]
+        if status == "undecided":
+            tally.in_doubt = max(tally.in_doubt, matched[0] if matched else live)
+        if status != "refused":
+            tally.patterns.add(tuple(matched))
+        tally.counts["route", router.standing(rule, label, status)["route"]] += count
+        verdicts: list[tuple[Any, ...]] = [("default",)] if status == unmatched_status(plan) else []
+        if status == "rule":
+            verdicts = [("rule", matched[0]), ("label", label)]
+        headings = [("status", status), *verdicts]
+        headings += [("lost", each) for each in matched[1:]]
+        if expected is not None:
+            mark = "right" if expected == label else "wrong"
+            headings += [("expected", expected), *((mark, *each) for each in verdicts)]
+        for position in positions_in(hits):
+            if position < live:
+                own = [("hits", position), *[("alone", position)] * (len(matched) == 1)]
+            else:
+                shadow = position - live
+                own = [("shadow", shadow), *[("shadow alone", shadow)] * (not matched)]
+            headings += own
+            if expected is not None:
+                mark = "right" if expected == tried[position].label else "wrong"
+                headings += [(mark, *each) for each in own]
+        for heading in headings:
+            tally.add(heading, count, keys)
+        for pair in combinations(matched, 2):
+            tally.counts["overlap", *pair] += count
+    return tally

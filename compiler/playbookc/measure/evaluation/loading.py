@@ -1,0 +1,190 @@
+"""Checks every row of a golden set against a playbook, so that no mistake is paid for or graded."""
+
+import json
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from playbook_compiler.collector import collector_paused
+from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
+from playbook_runtime.plan import Plan
+from playbook_runtime.run.inputs import validate_inputs
+from playbook_runtime.run.rows import RowConverter
+from playbook_runtime.values import convert
+from playbookc.inputs.recorded import Mistake, evidence_mistakes, input_mistakes
+from playbookc.measure.evaluation.files import read_rows
+from playbookc.measure.evaluation.model import Expected, GoldenRow, Route
+from playbookc.reports.figures import counted
+
+_SHAPES = {
+    "string_type": "text",
+    "string_unicode": "valid Unicode text",
+    "dict_type": "an object",
+    "model_type": "an object",
+    "list_type": "a list",
+    "literal_error": "`auto` or `review`",
+}
+
+
+class GoldenCase(NamedTuple):
+    """A checked row, with typed inputs and evidence. `labels` is None for a single label."""
+
+    line: int
+    id: str
+    slice: str
+    inputs: dict[str, Any]
+    now: datetime | None
+    evidence: dict[str, Any] | None
+    replies: list[str] | None
+    label: str
+    route: Route | None
+    labels: frozenset[str] | None
+
+
+class BadRowsError(PlaybookError):
+    """Some rows cannot be used. `problems` names the file and the line of each."""
+
+    def __init__(self, path: Path, problems: list[tuple[int, str]], outcome: str) -> None:
+        super().__init__(f"{path} has {counted(len(problems), 'bad row')}, so {outcome}")
+        self.problems = [f"{path}, line {line}: {problem}" for line, problem in problems]
+
+
+class RowChecker:
+    """Checks the rows of one file, in order. Each fault is a ValueError."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._labels = dict.fromkeys(label.id for label in plan.labels)
+        self._required = [field.name for field in plan.inputs if field.required]
+        self._converters = {query.id: RowConverter(query, True) for query in plan.queries}
+        self._columns = {query.id: {each.name for each in query.columns} for query in plan.queries}
+        self._versions = {query.id: query.version for query in plan.queries}
+        self._lines: dict[str, int] = {}
+
+    def check(self, line: int, data: Any) -> GoldenCase:
+        """Return the case that a row describes."""
+        try:
+            row = GoldenRow.model_validate(data)
+        except ValidationError as error:
+            raise ValueError(_describe(error)) from None
+        name = str(row.id).strip()
+        if name in self._lines:
+            raise ValueError(f"the id {shorten(name)} is repeated from line {self._lines[name]}")
+        self._lines[name] = line
+        try:
+            now = convert(row.now, "datetime")
+        except ValueError as error:
+            raise ValueError(f"`now` {error}") from None
+        if row.evidence is not None and row.queries not in (None, self._versions):
+            raise ValueError(self._staleness(row.queries or {}))
+        expected = row.expected
+        label = self._label(expected.label)
+        return GoldenCase(
+            line,
+            name,
+            row.slice.strip(),
+            self.inputs(row.input),
+            now,
+            None if row.evidence is None else self._evidence(row.evidence),
+            None if row.replies is None else [_reply(each) for each in row.replies],
+            label,
+            expected.route,
+            frozenset([label, *map(self._label, expected.labels)]) if expected.labels else None,
+        )
+
+    def inputs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the typed inputs."""
+        for mistake in input_mistakes(given, self._plan):
+            raise ValueError(str(mistake))
+        for name in self._required:
+            if isinstance(value := given.get(name), str) and not value.strip():
+                raise ValueError(f"input `{name}` is empty")
+        return validate_inputs(self._plan.inputs, given)
+
+    def _staleness(self, frozen: Mapping[str, str]) -> str:
+        query, _ = min(frozen.items() ^ self._versions.items())
+        was, now = (
+            shorten(f"{query}@{versions[query]}") if query in versions else "no such query"
+            for versions in (frozen, self._versions)
+        )
+        return (
+            f"the evidence was frozen with {was}, but the playbook has {now}; "
+            "build the set again with `playbookc golden`"
+        )
+
+    def _label(self, text: str) -> str:
+        if (label := text.strip()) not in self._labels:
+            raise ValueError(unknown("the playbook has no label", label, self._labels))
+        return label
+
+    def _evidence(self, given: dict[str, Any]) -> dict[str, Any]:
+        if not self._is_plain(given):
+            for mistake in evidence_mistakes(given, self._plan):
+                raise ValueError(str(mistake))
+        for query, rows in given.items():
+            if rows and isinstance(rows, list):  # no rows is a case, even if they are required
+                try:
+                    given[query] = self._converters[query].from_mappings(rows)
+                except EvidenceError as error:
+                    raise ValueError(f"evidence `{query}`: {error}") from None
+        return given
+
+    def _is_plain(self, given: dict[str, Any]) -> bool:
+        """Pass exact names quickly: the search for mistakes costs as much as a run."""
+        for query, rows in given.items():
+            if (columns := self._columns.get(query)) is None or type(rows) is not list:
+                return False
+            for row in rows:
+                if type(row) is not dict or not columns.issuperset(row):
+                    return False
+        return True
+
+
+def load_golden(path: Path, plan: Plan) -> list[GoldenCase]:
+    """Return every case of a file, or raise BadRowsError with every row that is wrong."""
+    checker, cases, problems = RowChecker(plan), [], []
+    with collector_paused():
+        for line, row, problem in read_rows(path):
+            if problem:
+                problems.append((line, f"the row {problem}"))
+                continue
+            try:
+                cases.append(checker.check(line, row))
+            except ValueError as error:
+                problems.append((line, str(error)))
+    if problems:
+        raise BadRowsError(path, problems, "nothing was run")
+    if not cases:
+        raise PlaybookError(f"{path} has no cases; write one {{...}} on each line")
+    return cases
+
+
+def unknown(message: str, name: str, choices: Collection[str]) -> str:
+    """Finish a message about an unknown name with the nearest known one, or with them all."""
+    return str(Mistake("unknown-name", (name,), f"{message} {shorten(name)}", choices))
+
+
+def _reply(reply: object) -> str:
+    if isinstance(reply, dict):
+        return json.dumps(reply, ensure_ascii=False)
+    if not isinstance(reply, str):
+        raise ValueError("each of `replies` should be text or an object")
+    return reply
+
+
+def _describe(error: ValidationError) -> str:
+    # A misspelt key is also a missing one, and the misspelling says more.
+    first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    kind, place = first["type"], [str(part) for part in first["loc"]]
+    if kind == "extra_forbidden":
+        owner, model = ("`expected`", Expected) if len(place) > 1 else ("the row", GoldenRow)
+        return unknown(f"{owner} has the unknown key", place[-1], model.model_fields)
+    name = shorten(".".join(place[:2] if place[:1] == ["expected"] else place[:1]) or "row")
+    if kind == "missing":
+        return f"{name} is missing"
+    if kind in ("string_pattern_mismatch", "too_short") or first["input"] is None:
+        return f"{name} is empty"
+    return f"{name} should be {_SHAPES.get(kind, 'valid')}, but is {shorten(first['input'])}"

@@ -1,0 +1,145 @@
+"""Parts the cases into those that a search may see, and those that it is judged on."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from hashlib import md5
+from math import prod
+from typing import NamedTuple
+
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.values import NUMERIC
+from playbookc.measure.learning.columns import AN_ID, Column, named
+from playbookc.measure.learning.history import History
+from playbookc.measure.learning.sets import set_of
+
+_PARTS = 5
+_FEWEST = 5  # cases of each kind, on each side of a fold
+_FEWEST_ENTITIES = 20
+
+
+class Fold(NamedTuple):
+    """Two sets of cases, which share no entity."""
+
+    seen: int
+    unseen: int
+
+
+class Folds(NamedTuple):
+    """The last fold sees the most cases, and by time, is judged on the newest."""
+
+    each: list[Fold]
+    by_time: bool
+    entity: str | None
+    warnings: list[str]
+
+
+def make_folds(
+    history: History, columns: Sequence[Column], entity: str | None, wanted: int
+) -> Folds:
+    """Part the cases by time if they have a clock, and never put one entity on both sides."""
+    entity, values = _entities(history, columns, entity)
+    # Cases with the same inputs are about the same thing, whatever else is known.
+    keys = [
+        repr((tuple(case.inputs.values()), None) if value is None else (None, value))
+        for case, value in zip(history.cases, values, strict=True)
+    ]
+    warnings = []
+    if len(set(keys)) == len(keys) and (contents := _contents(columns)):
+        keys = contents
+        if (copies := len(keys) - len(set(keys))) > len(keys) / 5:
+            warnings.append(
+                f"{copies:,} cases have the same evidence as another; copies are kept on one side, "
+                "but each counts, so the intervals are too narrow"
+            )
+    if history.has_clock:
+        if folds := _usable(_by_time(history, keys), wanted):
+            return Folds(folds, True, entity, warnings)
+        warnings.append(
+            "the cases cannot be parted by time with enough of each label on both sides, so the "
+            "estimate does not show how the rules will do on later cases"
+        )
+    if len(folds := _usable(_by_entity(history, keys), wanted)) < _PARTS:
+        what = f"`{entity}`" if entity else "the inputs"
+        raise PlaybookError(f"too few labels: they belong to too few different values of {what}")
+    return Folds(folds, False, entity, warnings)
+
+
+def _entities(
+    history: History, columns: Sequence[Column], name: str | None
+) -> tuple[str | None, Sequence[Hashable]]:
+    single = [each for each in columns if not each.many]
+    if name is None:
+        # Of the ids that come again, the one with the largest groups.
+        groups = [
+            (Counter(x.values), x) for x in single if x.left_out == AN_ID and x.type[-1] != "]"
+        ]
+        sizes = [
+            ([n for value, n in counts.items() if value is not None], x) for counts, x in groups
+        ]
+        fitting = [
+            (len(n) / sum(n), x) for n, x in sizes if len(n) >= _FEWEST_ENTITIES and max(n) > 1
+        ]
+        best = min(fitting, key=lambda pair: pair[0], default=(0, None))[1]
+        return (best.text, best.values) if best else (None, [None] * len(history.cases))
+    given = [each.strip() for each in history.source.cases.given_cases.names]
+    found = [x for x in named("--entity", name, columns, given) if x.owner != name]
+    for column in found:
+        column.left_out = AN_ID
+    if usable := [each for each in found if not each.many]:
+        return usable[0].text, usable[0].values
+    cells = history.source.column("--entity", name)
+    return name, [cells[case.key] for case in history.cases]
+
+
+def _contents(columns: Sequence[Column]) -> list[str] | None:
+    """Return each case's own values, if they vary too much for two to be equal by chance."""
+    kinds = ("string", *NUMERIC)
+    own = [x.values for x in columns if not x.many and not x.left_out and x.type in kinds]
+    contents = list(map(repr, zip(*own, strict=True)))
+    possible, found = prod(len(set(values)) for values in own), len(set(contents))
+    return contents if found >= 2 * _FEWEST_ENTITIES and possible >= found**1.8 else None
+
+
+def _by_entity(history: History, keys: list[str]) -> list[Fold]:
+    """Deal out the entities, those with the most wanted cases first, to keep the folds alike."""
+    wanted = Counter(
+        k for k, x in zip(keys, history.cases, strict=True) if x.expected == history.label
+    )
+    order = sorted(set(keys), key=lambda key: (-wanted[key], _draw(key)))
+    parts = {key: position % _PARTS for position, key in enumerate(order)}
+    unseen = [set_of(parts[key] == part for key in keys) for part in range(_PARTS)]
+    return [Fold((1 << len(keys)) - 1 - each, each) for each in unseen]
+
+
+def _by_time(history: History, keys: list[str]) -> list[Fold]:
+    """Judge each of the last three fifths by what came before it."""
+    times = [case.now for case in history.cases]
+    ordered = sorted(times)
+    starts = sorted({ordered[len(times) * part // _PARTS] for part in range(2, _PARTS)})
+    folds = []
+    for start, end in zip(starts, [*starts[1:], None], strict=True):
+        early = [time < start for time in times]
+        late = [start <= time and (end is None or time < end) for time in times]
+        before, after = ({k for k, x in zip(keys, s, strict=True) if x} for s in (early, late))
+        # An entity with cases on both sides keeps those of one side only.
+        judged = after - {key for key in before & after if _draw(key)[0] % 3}
+        seen = set_of(x and key not in judged for x, key in zip(early, keys, strict=True))
+        folds.append(
+            Fold(seen, set_of(x and key in judged for x, key in zip(late, keys, strict=True)))
+        )
+    return folds
+
+
+def _usable(folds: list[Fold], wanted: int) -> list[Fold]:
+    def is_enough(cases: int, fewest: int) -> bool:
+        return min((cases & wanted).bit_count(), (cases & ~wanted).bit_count()) >= fewest
+
+    # A part with none of the label stays, since its false alarms count.
+    usable = [x for x in folds if is_enough(x.seen, _FEWEST) and x.unseen]
+    return (
+        usable if folds[-1] in usable and is_enough(sum(x.unseen for x in usable), _FEWEST) else []
+    )
+
+
+def _draw(key: str) -> bytes:
+    return md5(key.encode(errors="backslashreplace"), usedforsecurity=False).digest()

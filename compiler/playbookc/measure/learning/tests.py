@@ -1,0 +1,181 @@
+"""The tests that a learned rule may be made of, each with the cases that pass it."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import reduce
+from itertools import accumulate
+from operator import or_
+from typing import Any
+
+from playbook_grammar.printer import quote
+from playbookc.measure.learning.rounding import DURATIONS, Number, cuts, roughness, spelt
+from playbookc.measure.learning.sets import members, set_at, set_from_bytes, set_of
+
+FEWEST_CASES = 3  # that have a word or a category, for it to be tried
+LONGEST_LIST = 10
+_MOST_CUTS = 255  # so that a byte says where a value lies
+_MOST_ENTRIES = 5000
+
+
+@dataclass(eq=False, slots=True)
+class Test:
+    """`opposite` holds for the other cases, less any that lack the value. `cost` is 1 if plain."""
+
+    text: str
+    cases: int
+    subject: str
+    opposite: "Test | None" = None
+    cost: float = 1.0
+    may_stand: bool = True  # in a rule, and not only on the way to one
+    listed: "tuple[Entries, tuple[Any, ...]] | None" = None  # the entries that it asks for
+    cut: "tuple[Scale, int, bool] | None" = None  # its scale, its position there, and if it is `>=`
+
+
+def paired(first: Test, second: Test) -> Test:
+    """Make two tests each other's opposite, and return the first."""
+    first.opposite, second.opposite = second, first
+    return first
+
+
+class Scale:
+    """The thresholds of one number or duration. A test is only built once it is wanted."""
+
+    def __init__(self, subject: str, values: Sequence[Any]) -> None:
+        self.subject = subject
+        ordered = sorted([value for value in values if value is not None])
+        self.cuts: Sequence[Number] = []
+        if ordered and isinstance(ordered[0], timedelta):
+            self.cuts = [each for each in DURATIONS if ordered[0] < each <= ordered[-1]]
+        elif ordered:
+            self.cuts = cuts(ordered, _MOST_CUTS)
+        ranks = {value: bisect_right(self.cuts, value) for value in set(ordered)} | {None: 255}
+        self._ranks = bytes(map(ranks.__getitem__, values))
+        self._tests: dict[int, Test] = {}
+        # A cut between zero and the least amount above it only asks if there is any.
+        self._above_zero = None
+        if 0 in ranks and all(ranks[x] != ranks[0] for x in ranks if x and x > 0):
+            self._above_zero = ranks[0] if any(isinstance(x, float) for x in ranks) else None
+
+    def best_cut(self, wanted: int) -> int:
+        """Return the position of the cut that best parts these cases from the others."""
+        inside = Counter(map(self._ranks.__getitem__, members(wanted)))
+        outside = Counter(self._ranks) - inside
+        gaps = accumulate(
+            inside[rank] / inside.total() - outside[rank] / outside.total()
+            for rank in range(len(self.cuts))
+        )
+        return max(enumerate(gaps), key=lambda pair: abs(pair[1]))[0]
+
+    def test(self, position: int, at_least: bool = True) -> Test:
+        """Return `subject >= cut`, or `subject < cut`."""
+        if position not in self._tests:
+            cut, below, above = self.cuts[position], position + 1, 254 - position
+            cut, ops = (0, (">", "<=")) if position == self._above_zero else (cut, (">=", "<"))
+            tables = b"0" * below + b"1" * above, b"1" * below + b"0" * above
+            sides = [
+                Test(
+                    f"{self.subject} {op} {spelt(cut)}",
+                    set_from_bytes(self._ranks, digits + b"0"),
+                    self.subject,
+                    cost=1 + roughness(cut) / 20 + self.subject.count(" ") / 50,
+                    cut=(self, position, op == ops[0]),
+                )
+                for op, digits in zip(ops, tables, strict=True)
+            ]
+            self._tests[position] = paired(*sides)
+        test = self._tests[position]
+        return test if at_least else test.opposite or test
+
+
+@dataclass(eq=False)
+class Entries:
+    """The categories of a column, or the words of a text. Any list of them is one test.
+
+    `spell` gives a test and its opposite. `present` is the cases for which the opposite can hold.
+    """
+
+    subject: str
+    cases: dict[Any, int]
+    spell: Callable[[Sequence[Any]], tuple[str, str]]
+    present: int
+    are_words: bool = False
+    _tests: dict[tuple[Any, ...], Test] = field(default_factory=dict)
+
+    def test(self, entries: Iterable[Any]) -> Test:
+        """Return the test for any of these."""
+        key = tuple(sorted(entries))
+        if key not in self._tests:
+            cases = reduce(or_, [self.cases[entry] for entry in key])
+            (holds, fails), cost = self.spell(key), 1 + (len(key) - 1) / 2
+            # That a word is missing is seldom a reason, and most often an accident of the data.
+            self._tests[key] = paired(
+                Test(holds, cases, self.subject, cost=cost, listed=(self, key)),
+                Test(fails, self.present & ~cases, self.subject, None, cost, not self.are_words),
+            )
+        return self._tests[key]
+
+
+@dataclass
+class Tests:
+    """Everything that the search may try. None of it was chosen by looking at a label."""
+
+    plain: list[Test] = field(default_factory=list)
+    scales: list[Scale] = field(default_factory=list)
+    entries: list[Entries] = field(default_factory=list)
+
+    def without(self, subjects: Collection[str]) -> "Tests":
+        """Return the tests of all other subjects."""
+        return Tests(
+            [each for each in self.plain if each.subject not in subjects],
+            [each for each in self.scales if each.subject not in subjects],
+            [each for each in self.entries if each.subject not in subjects],
+        )
+
+    def add_flag(
+        self, subject: str, texts: tuple[str, str], flags: Iterable[object], present: int
+    ) -> Test:
+        """Add a test and its opposite, which holds for the rest of `present`. Return that."""
+        cases = set_of(flags) & present
+        opposite = Test(texts[1], present & ~cases, subject)
+        if cases not in (0, present):
+            self.plain.append(paired(Test(texts[0], cases, subject), opposite))
+        return opposite
+
+    def add_categories(self, subject: str, values: Sequence[Any], present: int) -> None:
+        """Add `==`, `in` and their opposites, for text or for whole numbers that are codes."""
+
+        def spell(entries: Sequence[Any]) -> tuple[str, str]:
+            if len(entries) == 1:
+                return f"{subject} == {listed(entries)}", f"{subject} != {listed(entries)}"
+            return f"{subject} in {listed(entries)}", f"{subject} not in {listed(entries)}"
+
+        plain = {value: [value] if is_plain(value) else [] for value in set(values)}
+        each = map(plain.__getitem__, values)
+        self.entries.append(Entries(subject, common_entries(each, len(values)), spell, present))
+
+
+def is_plain(value: object) -> bool:
+    """Say whether a category can be written in a rule so that a reader sees all of it."""
+    if isinstance(value, str):
+        return value.isprintable() and "\\" not in value and len(value) <= 80
+    return value is not None
+
+
+def listed(entries: Sequence[Any]) -> str:
+    """Return one entry as a literal, or several as a list."""
+    texts = [quote(each) if isinstance(each, str) else str(each) for each in entries]
+    return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
+
+
+def common_entries(each_case: Iterator[Iterable[Any]], size: int) -> dict[Any, int]:
+    """Return the cases that have each of the commonest entries, given each case's own."""
+    found: dict[Any, list[int]] = defaultdict(list)
+    for position, entries in enumerate(each_case):
+        for entry in entries:
+            found[entry].append(position)
+    common = [entry for entry, positions in found.items() if len(positions) >= FEWEST_CASES]
+    common.sort(key=lambda entry: (-len(found[entry]), entry))
+    return {entry: set_at(found[entry], size) for entry in common[:_MOST_ENTRIES]}

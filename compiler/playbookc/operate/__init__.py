@@ -1,0 +1,1 @@
+"""For those who run playbooks in production: the service and the audit trail."""

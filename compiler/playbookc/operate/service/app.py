@@ -1,0 +1,205 @@
+"""The routes, and their OpenAPI description."""
+
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from playbook_runtime.errors import shorten
+from playbook_runtime.plan import Plan
+from playbookc.operate.service import messages
+from playbookc.operate.service.access import Access, Caller
+from playbookc.operate.service.answers import STATUSES, RefusalError, answer
+from playbookc.operate.service.bodies import read_body
+from playbookc.operate.service.calls import on_thread
+from playbookc.operate.service.guard import Refusing
+from playbookc.operate.service.handlers import Handlers
+from playbookc.operate.service.metrics import CONTENT_TYPE
+from playbookc.operate.service.readiness import Readiness
+from playbookc.operate.service.review import add_review_pages
+from playbookc.operate.service.sessions import PARAMETERS, Sessions
+from playbookc.project.tokens import Scope
+from playbookc.reports.result_model import Result
+
+_Case = TypeVar("_Case", messages.RunRequest, messages.JobRequest)
+# Newer versions of FastAPI would send spans of their own, with the query of each URL in them.
+_NO_TELEMETRY: dict[str, Any] = {
+    "telemetry": dict.fromkeys(("auto_configure", "tracing", "metrics", "logs"), False)
+}
+
+
+def create_app(
+    handlers: Handlers, sessions: Sessions, readiness: Readiness, access: Access
+) -> FastAPI:
+    """Make the ASGI application of one set of playbooks. It must stand behind a `Guard`."""
+    # FastAPI's own documentation pages load scripts from a CDN.
+    app = FastAPI(
+        title="playbookc", version=version("playbookc"), docs_url=None, redoc_url=None,
+        redirect_slashes=False, generate_unique_id_function=lambda route: route.name,
+        **_NO_TELEMETRY,
+    )  # fmt: skip
+    app.add_middleware(Refusing, metrics=handlers.metrics)
+    listing = {
+        "playbooks": [_describe(handlers, name).model_dump() for name in sorted(handlers.runners)]
+    }
+
+    @app.get("/health", response_model=messages.Health, openapi_extra={"security": []})
+    async def health() -> Response:
+        """Say that the process is answering. No database is asked."""
+        return answer({"status": "ok"})
+
+    @app.get(
+        "/ready", response_model=messages.Health, responses=_errors(503),
+        openapi_extra={"security": []},
+    )  # fmt: skip
+    async def ready() -> Response:
+        """Say that the databases answer, and that a decision can be stored."""
+        await on_thread(readiness.check)
+        return answer({"status": "ok"})
+
+    for runner in handlers.runners.values():
+        _add_run(app, handlers, runner.bundle.plan)
+
+    @app.post("/v1/playbooks/{playbook_id}/runs", include_in_schema=False)
+    async def run_unknown(playbook_id: str, request: Request) -> Response:
+        _caller(request, "decide")
+        message = f"there is no playbook {shorten(playbook_id)}; /v1/playbooks lists the ids"
+        raise RefusalError("not_found", message)
+
+    @app.post(
+        "/v1/queues/{queue_id:path}/jobs", **_posting(messages.JobRequest.model_json_schema())
+    )
+    async def run_job(queue_id: str, request: Request) -> Response:
+        """Decide an item with its queue's playbook."""
+        body = await _read_case(request, messages.JobRequest)
+        return await on_thread(lambda: handlers.job(queue_id, body))
+
+    _add_sessions(app, sessions)
+    add_review_pages(app, sessions, access, handlers.metrics)
+
+    @app.get("/v1/playbooks", response_model=messages.Playbooks, responses=_errors(401, 403, 503))
+    async def list_playbooks(request: Request) -> Response:
+        """List the playbooks, with their inputs, labels and queues."""
+        _caller(request, "decide", "read")
+        return answer(listing)
+
+    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics(request: Request) -> Response:
+        """Give the counts of all workers to Prometheus."""
+        _caller(request, "metrics")
+        return Response(handlers.metrics.text(), media_type=CONTENT_TYPE)
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        code = "method_not_allowed" if error.status_code == 405 else "not_found"
+        route = shorten(f"{request.method} {request.scope['path']}")
+        handlers.metrics.refused(code)
+        allowed = (error.headers or {}).get("Allow")
+        advice = f"use {allowed}" if allowed else "see /openapi.json"
+        response = RefusalError(code, f"there is no route {route}; {advice}").response()
+        response.headers.update(error.headers or {})
+        return response
+
+    document = app.openapi()  # FastAPI keeps this object, and serves it
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{}, {"token": []}] if access.is_open else [{"token": []}]
+    return app
+
+
+def _add_run(app: FastAPI, handlers: Handlers, plan: Plan) -> None:
+    # A route for each playbook, so that a generated client knows its inputs.
+    @app.post(
+        f"/v1/playbooks/{plan.id}/runs",
+        name=f"run_playbook_{plan.id}",
+        summary=f"Run {plan.display_name or plan.id}",
+        description=plan.description,
+        **_posting(messages.run_schema(plan)),
+    )
+    async def run(request: Request) -> Response:
+        body = await _read_case(request, messages.RunRequest)
+        return await on_thread(lambda: handlers.run(plan.id, body))
+
+
+def _add_sessions(app: FastAPI, sessions: Sessions) -> None:
+    text = {"type": "string"}
+    parameters = [
+        {"name": name, "in": "query", "description": description}
+        | {"schema": {"type": "array", "items": text} if name == "input" else text}
+        for name, description in PARAMETERS.items()
+    ]
+
+    @app.get(
+        "/v1/sessions", response_model=messages.Sessions,
+        responses=_errors(401, 403, 404, 422, 500, 503), openapi_extra={"parameters": parameters},
+    )  # fmt: skip
+    async def list_sessions(request: Request) -> Response:
+        """Find sessions in the audit store, oldest first."""
+        _caller(request, "read")
+        return await on_thread(lambda: answer(sessions.listed(request.query_params.multi_items())))
+
+    @app.get(
+        "/v1/sessions/{session_id:path}", response_model=Result,
+        responses=_errors(401, 403, 404, 410, 422, 500, 503),
+    )  # fmt: skip
+    async def get_session(session_id: str, request: Request) -> Response:
+        """Fetch a result from the audit store."""
+        _caller(request, "read")
+        return await on_thread(lambda: answer(sessions.result(session_id)))
+
+    @app.post(
+        "/v1/sessions/{session_id:path}/outcome",
+        **_posting(messages.OutcomeRequest.model_json_schema(), messages.RecordedOutcome),
+    )
+    async def record_outcome(session_id: str, request: Request) -> Response:
+        """Record a reviewer's label. It supersedes any earlier one, and both stay."""
+        caller = _caller(request, "review")
+        body = await read_body(request, messages.OutcomeRequest)
+        return await on_thread(lambda: answer(sessions.resolve(session_id, body, caller)))
+
+
+def _caller(request: Request, *scopes: Scope) -> Caller:
+    caller: Caller = request.scope["caller"]
+    return caller.needs(*scopes)
+
+
+async def _read_case(request: Request, model: type[_Case]) -> _Case:
+    caller = _caller(request, "decide")
+    body = await read_body(request, model)
+    if body.now is not None:
+        caller.needs("set-the-clock")
+    return body
+
+
+def _describe(handlers: Handlers, playbook_id: str) -> messages.Playbook:
+    bundle = handlers.runners[playbook_id].bundle
+    plan = bundle.plan
+    return messages.Playbook(
+        id=plan.id,
+        version=plan.version,
+        bundle_digest=bundle.digest,
+        display_name=plan.display_name,
+        description=plan.description,
+        inputs=messages.inputs_schema(plan),
+        labels=[label.id for label in plan.labels],
+        queues=sorted(queue for queue, target in handlers.queues.items() if target == plan.id),
+    )
+
+
+def _posting(schema: dict[str, Any], model: type = Result) -> dict[str, Any]:
+    body = {"required": True, "content": {"application/json": {"schema": schema}}}
+    return {
+        "response_model": model,
+        "responses": _errors(*sorted(set(STATUSES.values()) - {405})),
+        "openapi_extra": {"requestBody": body},
+    }
+
+
+def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {
+        status: {
+            "model": messages.Error,
+            "description": ", ".join(code for code in STATUSES if STATUSES[code] == status),
+        }
+        for status in statuses
+    }

@@ -1,0 +1,93 @@
+"""Reads a request's body within its limits, and names the field that is wrong."""
+
+import asyncio
+import math
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+from playbook_compiler.diagnostics import listed
+from playbook_runtime.errors import PlaybookError, shorten
+from playbookc.inputs.reading import parse_json
+from playbookc.operate.service.answers import RefusalError
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 100
+BODY_SECONDS = 10
+
+_Body = TypeVar("_Body", bound=BaseModel)
+
+
+async def read_body(request: Request, model: type[_Body]) -> _Body:
+    """Return the body as `model`, or raise RefusalError."""
+    try:
+        data = parse_json((await _receive(request)).decode("utf-8-sig"), "the body")
+    except UnicodeDecodeError:
+        raise RefusalError("bad_input", "the body is not UTF-8", "body") from None
+    except PlaybookError as error:
+        raise RefusalError("bad_input", str(error), "body") from None
+    if not isinstance(data, dict):
+        raise RefusalError("bad_input", "the body should be a JSON object", "body")
+    _check(data, "body", 1)
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+    problem = {
+        "missing": "is required",
+        "extra_forbidden": f"is unknown; use {listed(model.model_fields, 'or')}",
+        "dict_type": "should be an object",
+        "literal_error": f"should be {first.get('ctx', {}).get('expected')}".replace("'", "`"),
+        "int_type": "should be a whole number",
+        "string_type": "should be text",
+        "string_too_short": "should not be empty",
+        "string_unicode": "is not valid Unicode text",
+    }.get(first["type"], "is not valid")
+    raise bad_field(str(first["loc"][0]) if first["loc"] else "body", problem)
+
+
+async def read_form(request: Request) -> dict[str, str]:
+    """Return the fields of a form, or raise RefusalError."""
+    try:
+        text = (await _receive(request)).decode()
+        return dict(parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=20))
+    except ValueError:
+        raise RefusalError("bad_input", "the form cannot be read", "body") from None
+
+
+def bad_field(field: str, problem: str) -> RefusalError:
+    """Refuse one field, whose name may be anything that a caller sent."""
+    return RefusalError("bad_input", f"{shorten(field)} {problem}", field[:200])
+
+
+async def _receive(request: Request) -> bytearray:
+    too_large = RefusalError("too_large", "the body is over the limit of 1 MiB")
+    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BYTES:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise RefusalError("slow_body", f"the body did not arrive in {BODY_SECONDS} s") from None
+    return body
+
+
+def _check(value: object, field: str, depth: int) -> None:
+    # Python's parser takes NaN, which a run would then read as a missing value.
+    if isinstance(value, float) and not math.isfinite(value):
+        raise bad_field(field, "should be a finite number")
+    if isinstance(value, dict | list) and depth > MAX_DEPTH:
+        raise bad_field(field, f"is nested deeper than the limit of {MAX_DEPTH}")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check(item, key if depth <= 2 else field, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            _check(item, field, depth + 1)

@@ -1,0 +1,72 @@
+"""Asks whether each database of the playbooks answers, and whether a decision can be stored."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from datetime import UTC, datetime
+from functools import partial
+
+from playbook_runtime import Bundle, EvidenceError, EvidenceStore, workers
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.adapters.queues import Failure
+from playbook_runtime.plan import Query, Sql
+from playbook_runtime.run.fetching import Fetcher
+from playbookc.operate.service.answers import RefusalError
+
+_SECONDS = 3
+_AUDIT = "the audit store"
+_log = logging.getLogger(__name__)
+
+
+class Readiness:
+    """Anyone may ask, so those who ask at once share one question to each database."""
+
+    def __init__(
+        self, bundles: Iterable[Bundle], evidence: EvidenceStore, audit: SqlAudit | None
+    ) -> None:
+        sources = {q.source for bundle in bundles for q in bundle.plan.queries if q.sql is not None}
+        self._checks: dict[str, Callable[[], object]] = {
+            f"the source `{source}`" if source else "the database": partial(_ask, evidence, source)
+            for source in sorted(sources, key=str)
+        }
+        if audit is not None:
+            self._checks[_AUDIT] = audit.rehearse
+        self._running: dict[str, Future[object]] = {}
+        self._lock = threading.Lock()
+        self._down: set[str] = set()
+
+    def check(self) -> None:
+        """Return if all of them answer in time, or else raise RefusalError."""
+        deadline, causes = time.monotonic() + _SECONDS, {}
+        with self._lock:
+            for name, ask in self._checks.items():
+                if name not in self._running or self._running[name].done():
+                    self._running[name] = workers.start(ask)
+            running = dict(self._running)
+        for name, future in running.items():
+            try:
+                future.result(max(0, deadline - time.monotonic()))
+            except TimeoutError:
+                causes[name] = f"no answer in {_SECONDS} s"
+            except Exception as error:
+                causes[name] = Failure.of(error).message
+        for name in causes.keys() - self._down:  # the cause names hosts, so only the log has it
+            _log.warning("not ready: %s: %s", name, causes[name])
+        self._down = set(causes)
+        if causes:
+            said = (
+                f"cannot write to {x}" if x == _AUDIT else f"no answer from {x}" for x in causes
+            )
+            raise RefusalError("not_ready", "; ".join(said))
+
+
+def _ask(evidence: EvidenceStore, source: str | None) -> None:
+    sql = Sql(("SELECT 1 AS ready",), ())
+    query = Query("ready", "1.0.0", sql, all_columns_known=False, source=source)
+    fetcher = Fetcher([query], evidence, _SECONDS, max_rows=1)
+    [outcome] = fetcher.fetch([query.id], {}, datetime.now(UTC), math.inf)
+    if isinstance(outcome, EvidenceError):
+        raise outcome

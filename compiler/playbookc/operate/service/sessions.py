@@ -1,0 +1,145 @@
+"""The work behind the routes that find sessions and record their outcomes."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from playbook_compiler.diagnostics import listed
+from playbook_runtime import AuditRecord, InputError
+from playbook_runtime.adapters.databases.audit.outcomes import (
+    AnsweredError,
+    Recorded,
+    record_outcomes,
+)
+from playbook_runtime.adapters.databases.audit.search import Wanted
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.audit.body import read_body
+from playbook_runtime.audit.trail import find_record
+from playbook_runtime.errors import shorten
+from playbookc.inputs.periods import read_time
+from playbookc.operate.service.access import Caller
+from playbookc.operate.service.answers import RefusalError
+from playbookc.operate.service.bodies import bad_field
+from playbookc.operate.service.calls import Calls
+from playbookc.operate.service.messages import OutcomeRequest
+from playbookc.operate.trail.finding import Listing, Plans
+from playbookc.operate.trail.resolving import answer_to
+
+_T = TypeVar("_T")
+_PAGE, _LARGEST_PAGE = 100, 1000
+PARAMETERS = {
+    "input": "KEY=VALUE. It may be repeated.",
+    "playbook": "A playbook's id.",
+    "rule": "The rule that decided.",
+    "shadow_rule": "A shadow rule that matched.",
+    "label": "The label that the playbook gave.",
+    "route": "`auto` or `review`.",
+    "since": "A run's clock, or so long ago, like 7d.",
+    "until": "The same, and not included.",
+    "pending": "`true` for those that wait for a person.",
+    "limit": f"At most {_LARGEST_PAGE}; else {_PAGE}.",
+    "after": "The `next` of the page before.",
+}
+
+
+class Sessions:
+    """Each method blocks until its deadline at most, and may raise RefusalError."""
+
+    def __init__(self, store: SqlAudit | None, timeout: float, max_concurrent: int) -> None:
+        self._kept = None if store is None else (store, Plans(store))
+        self._calls = Calls(max_concurrent, timeout)
+
+    def call(self, work: Callable[[SqlAudit, Plans], _T]) -> _T:
+        """Do work on the audit store."""
+        if (kept := self._kept) is None:
+            raise RefusalError("not_found", "no sessions are kept, as the service has no --audit")
+        return self._calls.call(lambda: work(*kept))
+
+    def result(self, session_id: str) -> dict[str, Any]:
+        """Return a stored result."""
+        return dict(self.call(lambda store, _: read_body(_record(store, session_id))["result"]))
+
+    def listed(self, parameters: Iterable[tuple[str, str]]) -> dict[str, Any]:
+        """Return a page of the sessions that fit a URL's parameters."""
+        wanted, after, limit = _read_parameters(parameters)
+
+        def work(store: SqlAudit, _: Plans) -> dict[str, Any]:
+            listing = Listing(store, wanted, after, limit)
+            return {"sessions": list(listing), **listing.totals}
+
+        return self.call(work)
+
+    def resolve(self, session_id: str, body: OutcomeRequest, caller: Caller) -> dict[str, Any]:
+        """Record an outcome, and return it."""
+        outcome, earlier, _ = self.call(
+            lambda store, plans: record_answer(
+                store, plans, _record(store, session_id), body, caller
+            )
+        )
+        supersedes = earlier._asdict() if earlier else None
+        return {"session_id": session_id, **outcome._asdict(), "supersedes": supersedes}
+
+
+def record_answer(
+    store: SqlAudit, plans: Plans, record: AuditRecord, body: OutcomeRequest, caller: Caller
+) -> Recorded:
+    """Record a caller's answer. The holder of a named token can answer only as themselves."""
+    if caller.is_named and body.by not in (None, caller.name):
+        raise RefusalError("forbidden", f"this token answers as `{caller.name}`", "by")
+    by = (caller.name or "anonymous") if body.by is None else body.by
+    try:
+        answer = answer_to(record, plans, body.label, by, body.note)
+        [done] = record_outcomes(store, [answer._replace(caller=caller.name, seen=body.seen)])
+    except InputError as error:
+        raise bad_field(*error.args) from None
+    except AnsweredError as error:
+        raise RefusalError(
+            "already_answered", str(error), outcome=error.outcome._asdict()
+        ) from None
+    return done
+
+
+def _record(store: SqlAudit, session_id: str) -> AuditRecord:
+    if (record := find_record(store, session_id)) is None:
+        raise RefusalError("not_found", f"there is no session {shorten(session_id)}")
+    return record
+
+
+def _read_parameters(parameters: Iterable[tuple[str, str]]) -> tuple[Wanted, int, int]:
+    given: dict[str, Any] = {}
+    inputs = []
+    for name, text in parameters:
+        # A filter that was ignored would list the wrong sessions as if they were the right ones.
+        if name not in PARAMETERS:
+            raise bad_field(name, f"is unknown; use {listed(PARAMETERS, 'or')}")
+        if name in given:
+            raise bad_field(name, "is given twice")
+        try:
+            if name != "input":
+                given[name] = _value(name, text)
+            elif "=" in text:
+                inputs.append((text.partition("=")[0], text.partition("=")[2]))
+            else:
+                raise ValueError("should be KEY=VALUE")
+        except ValueError as error:
+            raise bad_field(name, str(error)) from None
+    after, limit = given.pop("after", 0), given.pop("limit", _PAGE)
+    return Wanted(tuple(inputs), **given), after, limit
+
+
+def _value(name: str, text: str) -> Any:
+    if name in ("since", "until"):
+        # A `+` that was not escaped arrives as a space, which would hide the time zone.
+        return read_time(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text))
+    if name == "pending":
+        if text.lower() not in ("", "true", "1"):
+            raise ValueError("should be `true`; leave it out to list the others too")
+        return True
+    if name in ("after", "limit"):
+        least, most = (0, 2**62) if name == "after" else (1, _LARGEST_PAGE)
+        if not (re.fullmatch("[0-9]{1,19}", text) and least <= int(text) <= most):
+            raise ValueError(f"should be a whole number from {least} to {most}")
+        return int(text)
+    if name == "route" and text not in ("auto", "review"):
+        raise ValueError("should be `auto` or `review`")
+    return text

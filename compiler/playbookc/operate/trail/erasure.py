@@ -1,0 +1,219 @@
+"""Chooses the sessions to erase, and keeps the erased text out of the record of the erasure."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any, NotRequired, TypedDict
+
+from playbook_runtime import AuditError, AuditRecord
+from playbook_runtime.adapters.databases.audit import erasing
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.audit import notes
+from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
+from playbook_runtime.errors import PlaybookError
+from playbookc.operate.trail.finding import Plans, record_of
+from playbookc.operate.trail.needles import Needle
+from playbookc.reports.figures import counted
+
+_SHORTEST = 3  # characters to search for
+_SHORTEST_VALUE = 6  # of a session's own values, to be kept out of the reason
+_MOST_LISTED = 1000
+_MARK = "[erased]"
+
+Progress = Callable[[str, int, int | None], None]
+
+
+class Erasure(TypedDict):
+    """What was erased, or would be. `sessions` names the first few, where that repeats nothing."""
+
+    dry_run: bool
+    erased: int
+    sessions: list[dict[str, Any]]
+    warnings: list[str]
+    before: NotRequired[str]  # the cut-off of a pruning
+
+
+class Eraser:
+    """Each method erases, or with `dry_run` only reports."""
+
+    def __init__(
+        self, store: SqlAudit, by: str, reason: str, dry_run: bool, progress: Progress
+    ) -> None:
+        self._store = store
+        self._by, self._reason = by, reason
+        self._dry_run = dry_run
+        self._progress = progress
+        self._warnings: list[str] = []
+
+    def session(self, session_id: str) -> Erasure:
+        """Erase one session."""
+        record = record_of(self._store, session_id, erased=True)
+        if notes.erased_by(record) is not None:
+            self._warnings.append("that session was already erased")
+            return self._erase({})
+        body = _parsed(record)
+        result = body.get("result") if isinstance(body, dict) else None
+        values = _texts([result.get("inputs"), result.get("evidence")] if result else [])
+        long = {text for text in values if len(text.strip()) >= _SHORTEST_VALUE}
+        for text in sorted(long - {session_id, self._by}, key=len, reverse=True):
+            if text.casefold() in self._reason.casefold():
+                self._reason = self._without(self._reason, Needle(text))
+        return self._erase({record.sequence: session_id})
+
+    def containing(self, text: str) -> Erasure:
+        """Erase every session whose content, id or reviewers' notes hold this text, whole."""
+        needle = Needle(text.strip())
+        if len(needle.folded) < _SHORTEST:
+            raise PlaybookError(f"--containing needs at least {_SHORTEST} characters")
+        self._by, self._reason = (self._without(x, needle) for x in (self._by, self._reason))
+        chosen: dict[int, str | None] = {}
+        in_id, in_part, elsewhere = set[int](), set[int](), set[int]()
+        for record in self._records():
+            key, is_blank = str(record.session_id), notes.erased_by(record) is not None
+            ids = [] if key.startswith("\t") else [key]
+            body = None if is_blank else _parsed(record)
+            if not needle.is_in(_texts([ids, body])):
+                continue
+            owner = notes.session_of(record)
+            if needle.is_in(ids):
+                in_id.add(owner)
+            content = list(_texts(_content(body)))
+            # If the content has a longer address, the id `case-jo-ann@x.example` means that one.
+            is_named = any(map(needle.is_a_field_of, ids)) and not needle.is_in(content)
+            if is_blank or is_named or needle.is_whole_in(ids + content):
+                chosen.setdefault(owner, key if ids and owner not in in_id else None)
+            elif needle.is_in(ids + content):
+                in_part.add(owner)
+            elif needle.is_whole_in(_texts(body)):
+                elsewhere.add(owner)
+        if spared := sorted(in_part - chosen.keys()):
+            self._warnings.append(
+                f"{counted(len(spared), 'session')} kept, where the text is only a part of a "
+                f"longer word, id or address; to see the first, run `playbookc audit list --after "
+                f"{spared[0] - 1} --limit 1`"
+            )
+        if kept := elsewhere - chosen.keys():
+            self._warnings.append(
+                f"the text stays in {counted(len(kept), 'record')}, from record {min(kept)}, but "
+                "only as a name or a label, or in a rule or the reason for an earlier erasure"
+            )
+        for bundle in Plans(self._store).every():
+            if needle.is_whole_in(_texts(json.loads(bundle.to_bytes()))):
+                self._warnings.append(
+                    f"the text is in the playbook `{bundle.plan.id}` {bundle.plan.version} itself, "
+                    "which stays in the store"
+                )
+        # A caller may build an id from the text, so an erased session's id holds none of it.
+        return self._erase(chosen, in_id)
+
+    def before(self, moment: datetime, include_pending: bool) -> Erasure:
+        """Erase the sessions whose clock is before a time, but for those that await review."""
+        old, pending, damaged = list[int](), set[int](), 0
+        # The records are read, and not the index: the chain does not protect that from edits.
+        for record in self._records():
+            if notes.is_outcome(record):
+                pending.discard(notes.session_of(record))
+            clock, _, keys = entry_of(record)
+            damaged += DAMAGED in keys
+            if clock is not None and clock < ticks(moment):
+                old.append(record.sequence)
+                if FOR_A_PERSON in keys and not include_pending:
+                    pending.add(record.sequence)
+        if damaged:
+            count = counted(damaged, "damaged record")
+            self._warnings.append(f"{count} could not be dated; run `playbookc audit verify`")
+        if pending:
+            self._warnings.append(
+                f"{counted(len(pending), 'older session')} kept, as nobody has reviewed them; "
+                "`playbookc audit list --pending` shows them, and --include-pending erases them too"
+            )
+        if not self._dry_run:
+            erasing.prune_side_tables(self._store, moment)
+        done = self._erase({sequence: None for sequence in old if sequence not in pending})
+        done["before"] = moment.isoformat()
+        return done
+
+    def _records(self) -> Iterator[AuditRecord]:
+        for done, record in enumerate(self._store.records()):
+            if not done % 1000:
+                self._progress("Searching", done, None)
+            yield record
+
+    def _erase(self, chosen: dict[int, str | None], hide: Iterable[int] = ()) -> Erasure:
+        store, sequences, erased = self._store, sorted(chosen), 0
+        listed = [{"sequence": at, "session_id": chosen[at]} for at in sequences[:_MOST_LISTED]]
+        if self._dry_run:
+            return Erasure(
+                dry_run=True, erased=len(chosen), sessions=listed, warnings=self._warnings
+            )
+        hidden = set(hide)
+        try:
+            for start in range(0, len(sequences), erasing.MOST_AT_ONCE):
+                self._progress("Erasing", start, len(sequences))
+                part = sequences[start : start + erasing.MOST_AT_ONCE]
+                erased += erasing.erase(store, part, self._by, self._reason, hidden)
+            self._progress("Scrubbing", 0, None)
+            store.scrub()  # even if nothing was found, as an earlier try may have stopped here
+        except AuditError as error:
+            raise AuditError(
+                f"{error}. The erasure is not complete ({erased:,} of "
+                f"{counted(len(sequences), 'session')} blanked); mend that, and run it again"
+            ) from None
+        if erased and store.left_behind:
+            self._warnings.append(store.left_behind)
+        return Erasure(dry_run=False, erased=erased, sessions=listed, warnings=self._warnings)
+
+    def _without(self, text: str, needle: Needle) -> str:
+        if not needle.is_in([text]):
+            return text
+        self._warnings.append(f"the record of this erasure says {_MARK} in place of erased text")
+        text = re.sub(re.escape(needle.text), _MARK, text, flags=re.IGNORECASE)
+        return _MARK if needle.is_in([text]) else text
+
+
+def _parsed(record: AuditRecord) -> Any:
+    try:
+        return json.loads(record.body)
+    except (ValueError, TypeError, RecursionError):
+        return str(record.body)  # damaged, and searched as it is
+
+
+def _content(body: Any) -> Any:
+    """Return the parts of a body that came from the case, and not from the playbook or from us."""
+    try:
+        if "erasure" in body and "result" not in body and isinstance(body, dict):
+            return []
+        if "outcome" in body:
+            return [body["outcome"]["note"]]
+        result = body["result"]
+        verdict, evidence = result["verdict"] or {}, result["evidence"].values()
+        rows = [row for each in evidence for row in (each if isinstance(each, list) else [each])]
+        return [
+            [
+                list(each.values())
+                for each in (*rows, result["inputs"], body.get("exact_inputs", {}))
+            ],
+            [tagged[1] for *_, tagged in body["exact_values"]],
+            [value for name, value in verdict.items() if name not in ("verdict", "citations")],
+            result["model_problems"],
+            # A prompt shows the case as it is above. The rest of it is the playbook's.
+            [[each["error"], (each["reply"] or {}).get("text")] for each in body["exchanges"]],
+        ]
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return body  # damaged, so any part of it may be content
+
+
+def _texts(data: Any) -> Iterator[str]:
+    stack = [data]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, dict):
+            yield from value
+            stack += value.values()
+        elif isinstance(value, list):
+            stack += value
+        elif isinstance(value, float) and value.is_integer():
+            yield from (str(value), str(int(value)))  # an id may be in a column of floats
+        elif value is not None and not isinstance(value, bool):
+            yield str(value)

@@ -1,0 +1,162 @@
+"""Turns reviewed sessions into a file of cases, or into golden rows."""
+
+import csv
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from playbook_runtime import EvidenceError, InputError
+from playbook_runtime.adapters.databases.audit.search import Search, Session, Wanted
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.adapters.files.spreadsheets import guarded_cell, plain_cell
+from playbook_runtime.audit.body import inputs_of, restore_result
+from playbook_runtime.audit.playback import PlayedEvidence
+from playbook_runtime.errors import PlaybookError
+from playbook_runtime.files import replacing
+from playbook_runtime.plan import Plan
+from playbook_runtime.protocols import DEFAULT_TIMEOUT
+from playbook_runtime.run.fetching import Fetcher
+from playbook_runtime.run.rows import NO_REQUIRED_ROW
+from playbookc.measure.evaluation.freezing import freeze
+from playbookc.measure.evaluation.loading import RowChecker
+from playbookc.operate.trail.finding import Plans, search_warnings, unknown_names
+from playbookc.reports.figures import counted
+
+_Warn = Callable[[str], None]
+_ADDED = ("now", "expected_label")
+
+
+class Exported(NamedTuple):
+    """What was written. `slices` counts the cases by how they came to be reviewed."""
+
+    playbook: str
+    cases: int
+    slices: dict[str, int]
+
+
+def export_cases(store: SqlAudit, wanted: Wanted, out: Path, warn: _Warn) -> Exported:
+    """Write the reviewed sessions of one playbook, each with its clock and its last outcome."""
+    if out.suffix.lower() not in (".csv", ".jsonl"):
+        raise PlaybookError(f"{out}: the name should end in .csv or .jsonl")
+    slices, playbooks = Counter[str](), set[str]()
+    rows = []
+    for session in _reviewed(store, wanted, warn, slices):
+        result, inputs = session.body["result"], inputs_of(session.body)
+        playbooks.add(result["playbook_id"])
+        for name in inputs.keys() & _ADDED:
+            raise PlaybookError(f"the input `{name}` has a name that a file of cases reserves")
+        rows.append(inputs | {"now": _clock(session), "expected_label": session.outcomes[-1].label})
+    if len(playbooks) > 1:
+        names = ", ".join(f"`{name}`" for name in sorted(playbooks))
+        raise PlaybookError(f"a file holds the cases of one playbook; give --playbook: {names}")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as scratch, open(scratch, "w", encoding="utf-8", newline="") as file:
+        if out.suffix.lower() == ".jsonl":
+            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        else:
+            _write_csv(file, rows, warn)
+    if blank := sum(any(x == "" or str(x).isspace() for x in row.values()) for row in rows):
+        warn(f"{counted(blank, 'case')} had an input of blank text, which will be read as missing")
+    return Exported(playbooks.pop(), len(rows), dict(slices))
+
+
+def golden_lines(store: SqlAudit, plan: Plan, provenance: str | None, warn: _Warn) -> list[str]:
+    """Return a golden row for each reviewed session whose recorded evidence `plan` can use."""
+    plans, checker = Plans(store), RowChecker(plan)
+    lines, left_out, remarks = [], Counter[str](), Counter[str]()
+    for session in _reviewed(store, Wanted(playbook=plan.id), warn, Counter()):
+        outcome, declared = session.outcomes[-1], {field.name for field in plan.inputs}
+        inputs = inputs_of(session.body).items()
+        row = {
+            "id": session.record.session_id,
+            "slice": _slice(session),
+            "input": {name: x for name, x in inputs if x is not None and name in declared},
+            "now": _clock(session),
+            "expected": {"label": outcome.label},
+            "provenance": provenance or f"the outcome that {outcome.by} recorded",
+        }
+        played = _played(session, plans.of(session.record.bundle_digest), plan)
+        try:
+            checker.check(session.record.sequence, row)
+            fetcher = Fetcher(plan.queries, played, DEFAULT_TIMEOUT, sys.maxsize - 1)
+            lines.append(freeze(row, plan, fetcher))
+        except (EvidenceError, InputError, ValueError) as error:
+            left_out[str(error)] += 1
+            continue
+        remarks.update(played.notes)
+        lacking = session.body.get("not_stored", ())
+        remarks.update(f"`{query}.{name}` was never stored, and is null" for query, name in lacking)
+    for cause, count in left_out.most_common(5):
+        warn(f"left out {counted(count, 'session')}: {cause}")
+    if others := sum(count for _, count in left_out.most_common()[5:]):
+        warn(f"left out {counted(others, 'session')} for other causes")
+    for remark, count in remarks.items():
+        warn(f"in {counted(count, 'case')}, {remark}")
+    if not lines:
+        raise PlaybookError("no reviewed session has evidence that this playbook can use")
+    return lines
+
+
+def _played(session: Session, recorded: Plan, plan: Plan) -> PlayedEvidence:
+    stored = restore_result(session.body, recorded)
+    stored.evidence |= {
+        q: [] for q, x in stored.evidence.items() if x == {"error": NO_REQUIRED_ROW}
+    }
+    never_ran = [query.id for query in plan.queries if query.id not in stored.evidence]
+    played = PlayedEvidence(recorded, stored, never_ran)
+    played.note_dropped_inputs(plan)
+    played.withhold(session.body.get("not_stored", ()), plan)
+    return played
+
+
+def _reviewed(
+    store: SqlAudit, wanted: Wanted, warn: _Warn, slices: Counter[str]
+) -> Iterator[Session]:
+    search = Search(store)
+    for session in search.sessions(wanted._replace(reviewed=True)):
+        if session.error:
+            warn(f"left out: {session.error}")
+        else:
+            slices[_slice(session)] += 1
+            yield session
+    for warning in search_warnings(search):
+        warn(warning)
+    if not slices:
+        causes = unknown_names(store, wanted) or ["record some with `playbookc audit resolve`"]
+        raise PlaybookError(f"no such session has an outcome: {causes[0]}")
+    warn(
+        f"reviewed cases are a biased sample (sent to a person: {slices['review']:,}; drawn for a "
+        f"second look: {slices['second_look']:,}; picked by someone: {slices['picked']:,}), so "
+        "figures on them are not those of all traffic. Only those that the setting `second_look` "
+        "draws are a fair share of the automatic decisions"
+    )
+
+
+def _slice(session: Session) -> str:
+    if session.body["result"]["route"] == "review":
+        return "review"
+    return "second_look" if session.body.get("second_look") else "picked"
+
+
+def _clock(session: Session) -> str:
+    return str(session.body["result"]["ran_at"]).replace("+00:00", "Z")
+
+
+def _write_csv(file: Any, rows: list[dict[str, Any]], warn: _Warn) -> None:
+    names = list(dict.fromkeys(name for row in rows for name in row if name not in _ADDED))
+    writer, changed = csv.writer(file), 0
+    writer.writerow([*names, *_ADDED])
+    for row in rows:
+        values = [row.get(name) for name in (*names, *_ADDED)]
+        texts = ["" if x is None else x if isinstance(x, str) else json.dumps(x) for x in values]
+        cells = list(map(guarded_cell, texts))
+        changed += list(map(plain_cell, cells)) != texts
+        writer.writerow(cells)
+    if changed:
+        warn(
+            f"{counted(changed, 'case')} will not be read back as stored, as an input looks like "
+            "a formula or a spreadsheet's mark; export to a .jsonl file to keep every value"
+        )

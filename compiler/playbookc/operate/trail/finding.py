@@ -1,0 +1,166 @@
+"""Opens a trail, finds its sessions, and says why a search may have missed some."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, open_audit
+from playbook_runtime.adapters.databases.audit.search import Search, Session, Wanted
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.adapters.databases.audit.tables import BUNDLES
+from playbook_runtime.audit import notes
+from playbook_runtime.audit.body import restore_result
+from playbook_runtime.audit.bundles import StoredBundles
+from playbook_runtime.audit.trail import find_record
+from playbook_runtime.errors import ErasedError, shorten
+from playbook_runtime.plan import Plan
+from playbookc.measure.evaluation.loading import unknown
+from playbookc.reports.case_context import context_of
+from playbookc.reports.figures import counted
+from playbookc.reports.null_misses import NullMisses
+
+_LISTED = ("ran_at", "playbook_id", "playbook_version", "label", "route", "hard_rule_triggered")
+_SLOW = 5000  # records outside the index
+
+
+class NoSessionError(AuditError):
+    """No session has that id."""
+
+
+class Plans:
+    """The playbooks that a store holds, by digest."""
+
+    def __init__(self, store: SqlAudit) -> None:
+        self._store = store
+        self._bundles = StoredBundles(store)
+
+    def of(self, digest: str) -> Plan:
+        """Return one, or raise AuditError if it is missing or damaged."""
+        if isinstance(bundle := self._bundles.open(digest), str):
+            raise AuditError(f"a session cannot be read, as {bundle}; run `playbookc audit verify`")
+        return bundle.plan
+
+    def every(self) -> Iterator[Bundle]:
+        """Yield each that can be opened."""
+        for (digest,) in self._store.rows(f"SELECT digest FROM {BUNDLES} ORDER BY digest"):
+            if isinstance(bundle := self._bundles.open(digest), Bundle):
+                yield bundle
+
+
+def open_to_change(location: str) -> SqlAudit:
+    """Open a store for writing, but never create one: that would hide a mistyped location."""
+    open_audit(location, create=False).close()
+    return open_audit(location)
+
+
+def record_of(store: AuditStore, session: str, *, erased: bool = False) -> AuditRecord:
+    """Return the record of a session, which must exist. Only on request may it be erased."""
+    if (record := find_record(store, session)) is None:
+        raise NoSessionError(f"there is no session {shorten(session)}; `audit list` shows them all")
+    at = None if erased else notes.erased_by(record)
+    if at is not None and (erasure := notes.erasure_at(at, store.find)):
+        raise ErasedError(
+            f"that session was erased by {shorten(erasure['by'])} at {erasure['at']} "
+            f"(record {at}), for the reason {shorten(erasure['reason'], 200)}"
+        )
+    return record
+
+
+def session_of(store: SqlAudit, record: AuditRecord) -> Session:
+    """Return the session that a record holds, or raise AuditError."""
+    for session in Search(store).opened([record]):
+        if session.error:
+            raise AuditError(session.error)
+        return session
+    raise ErasedError("that session is blank; `playbookc audit verify` says whether it was erased")
+
+
+class Listing:
+    """A page of sessions, as they are listed. `totals` is complete once they have all been read."""
+
+    def __init__(
+        self,
+        store: SqlAudit,
+        wanted: Wanted,
+        after: int = 0,
+        limit: int | None = None,
+        only: AuditRecord | None = None,
+    ) -> None:
+        self._store, self._wanted, self._limit = store, wanted, limit
+        self._search = search = Search(store)
+        self._sessions = search.sessions(wanted, after) if only is None else search.opened([only])
+        self.totals: dict[str, Any] = {"damaged": 0, "next": None, "warnings": []}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        last = None
+        for count, session in enumerate(self._sessions):
+            if count == self._limit:
+                self.totals["next"] = last
+                break
+            last = session.record.sequence
+            self.totals["damaged"] += session.error is not None
+            yield _entry(session)
+        self.totals["warnings"] = search_warnings(self._search)
+        if last is None:
+            self.totals["warnings"] += unknown_names(self._store, self._wanted)
+
+
+def shown_result(session: Session, plan: Plan | None) -> dict[str, Any]:
+    """Return a session's result with all else that its page shows."""
+    record, body, outcomes, _ = session
+    result: dict[str, Any] = body["result"]
+    if plan is not None:
+        # A value that was never stored cannot be evaluated.
+        typed = None if "not_stored" in body else restore_result(body, plan)
+        result = NullMisses(plan).added_to(result, typed) if typed else result
+        result = result | {"context": context_of(plan, result, typed)}
+    link = {"sequence": record.sequence, "stored_at": record.stored_at, "hash": record.hash}
+    link |= {"caller": body.get("caller"), "outcomes": [each._asdict() for each in outcomes]}
+    return result | {"record": link}
+
+
+def _entry(session: Session) -> dict[str, Any]:
+    record, body, outcomes, error = session
+    entry = {"sequence": record.sequence, "session_id": str(record.session_id)}
+    if error:
+        return entry | {"error": error}
+    result, second_look = body["result"], body.get("second_look", False)
+    return (
+        entry
+        | {"stored_at": record.stored_at}
+        | {name: result[name] for name in (*_LISTED, "inputs")}
+        | {"caller": body.get("caller"), "second_look": second_look}
+        | {"pending": (second_look or result["route"] == "review") and not outcomes}
+        | {"outcome": outcomes[-1]._asdict() if outcomes else None}
+    )
+
+
+def search_warnings(search: Search) -> list[str]:
+    """Say what the last search could not match, or had to read the slow way."""
+    found = []
+    if search.damaged:
+        count = counted(search.damaged, "damaged record")
+        found.append(f"{count} could not be searched; run `playbookc audit verify`")
+    if search.unindexed > _SLOW:
+        count = counted(search.unindexed, "record")
+        found.append(f"{count} had to be read; `playbookc audit index` makes this quick")
+    return found
+
+
+def unknown_names(store: SqlAudit, wanted: Wanted) -> list[str]:
+    """Explain an empty result by the names in it that no stored playbook has."""
+    if not wanted._replace(pending=False, route=None).keys():
+        return []
+    plans = [bundle.plan for bundle in Plans(store).every()]
+    inputs = [field.name for plan in plans for field in plan.inputs]
+    asked = [
+        ("id", wanted.playbook, [plan.id for plan in plans]),
+        ("live rule", wanted.rule, [rule.id for plan in plans for rule in plan.rules]),
+        ("shadow rule", wanted.shadow_rule, [r.id for plan in plans for r in plan.shadow_rules]),
+        ("label", wanted.label, [label.id for plan in plans for label in plan.labels]),
+        *[("input", name, inputs) for name, _ in wanted.inputs],
+    ]
+    return [
+        unknown(f"the trail has no playbook with the {kind}", name, sorted(set(known)))
+        for kind, name, known in asked
+        if name is not None and name not in known
+    ]

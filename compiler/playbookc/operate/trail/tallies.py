@@ -1,0 +1,207 @@
+"""Counts what each rule and query did in two periods, from the index alone."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+from playbook_runtime.adapters.databases.audit import chain
+from playbook_runtime.adapters.databases.audit.search import Search, Wanted
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.audit.facts import Facts, ticks
+from playbook_runtime.audit.notes import read_outcome
+from playbook_runtime.errors import AuditError, PlaybookError
+from playbook_runtime.expressions.tree import Expr, walk
+from playbook_runtime.plan import Plan, Rule
+from playbook_runtime.values import convert
+from playbookc.operate.trail.finding import Plans, search_warnings
+from playbookc.reports.figures import counted
+
+_MOST_STEPS = 32
+_INSTANT = timedelta(microseconds=1)
+
+
+class Periods:
+    """The recent period, which ends with `now`, and the baseline just before it.
+
+    A trend cuts both into steps, which are numbered back from 0, the latest.
+    """
+
+    def __init__(self, now: datetime, recent: timedelta, baseline: timedelta) -> None:
+        try:
+            self.now, self.split, self.start = now, now - recent, now - recent - baseline
+            self.wanted = Wanted(since=self.start + _INSTANT, until=now + _INSTANT)
+        except OverflowError:
+            raise PlaybookError("the periods should lie within the years 1 to 9999") from None
+        self.recent_share = recent / (recent + baseline)
+        self.step = recent * math.ceil((recent + baseline) / recent / _MOST_STEPS)
+        self.steps = math.ceil((recent + baseline) / self.step)
+
+
+@dataclass
+class Count:
+    """How often something happened, as `[baseline, recent]` and by step."""
+
+    periods: list[float] = field(default_factory=lambda: [0, 0])
+    steps: Counter[int] = field(default_factory=Counter)
+
+    def add(self, is_recent: bool, step: int, cases: int, share: float = 1) -> None:
+        """Count some cases. Only a `share` of them counts towards the periods."""
+        self.periods[is_recent] += cases * share
+        self.steps[step] += cases
+
+
+@dataclass
+class RuleTally:
+    """A rule, as its last version to run had it. `exposed` counts the cases it was live for."""
+
+    rule: Rule
+    exposed: Count = field(default_factory=Count)
+    hits: Count = field(default_factory=Count)
+    shadow_matches: Count = field(default_factory=Count)
+    reviewed: Count = field(default_factory=Count)
+    overturned: Count = field(default_factory=Count)
+
+
+@dataclass
+class QueryTally:
+    """A query's runs."""
+
+    ran: Count = field(default_factory=Count)
+    failed: Count = field(default_factory=Count)
+    empty: Count = field(default_factory=Count)
+
+
+@dataclass
+class PlaybookTally:
+    """A playbook in all its versions. `plan` is the last of them to run."""
+
+    plan: Plan
+    versions: dict[str, str] = field(default_factory=dict)  # by digest
+    cases: Count = field(default_factory=Count)
+    for_review: Count = field(default_factory=Count)
+    rules: dict[str, RuleTally] = field(default_factory=dict)
+    queries: dict[str, QueryTally] = field(default_factory=dict)
+
+
+class _Group(NamedTuple):
+    """Sessions that count alike."""
+
+    facts: Facts
+    is_recent: bool
+    step: int
+    expired: int  # how many of its playbook's expiry dates had passed
+
+
+def expiry_of(rule: Rule) -> datetime | None:
+    """Return the moment from which a rule only reports."""
+    moment: datetime | None = convert(rule.expires, "datetime")
+    return moment
+
+
+def tally(
+    store: SqlAudit, periods: Periods, playbook: str | None
+) -> tuple[dict[str, PlaybookTally], list[str]]:
+    """Return the counts of each playbook that ran, or of one, and any warnings."""
+    search, plan_of = Search(store), cache(Plans(store).of)
+    wanted = periods.wanted._replace(playbook=playbook)
+    now, split, width = ticks(periods.now), ticks(periods.split), periods.step // _INSTANT
+
+    @cache
+    def expiries(digest: str) -> list[int]:
+        return sorted(ticks(at) for at in map(expiry_of, plan_of(digest).rules) if at)
+
+    groups = Counter[tuple[Facts, bool, int, int]]()
+    last_run: dict[str, int] = {}
+    for _, clock, facts in search.summaries(wanted):
+        digest = facts.bundle
+        groups[
+            facts, clock > split, (now - clock) // width, bisect_right(expiries(digest), clock)
+        ] += 1
+        if clock >= last_run.get(digest, clock):
+            last_run[digest] = clock
+    warnings = search_warnings(search)
+
+    found: dict[str, PlaybookTally] = {}
+    for digest in sorted(last_run, key=last_run.__getitem__, reverse=True):
+        plan = plan_of(digest)
+        whole = found.setdefault(plan.id, PlaybookTally(plan))
+        whole.versions[digest] = plan.version
+        for rule in plan.rules + plan.shadow_rules:
+            whole.rules.setdefault(rule.id, RuleTally(rule))
+    exposure = Counter[tuple[str, bool, int, int]]()
+    for group, cases in groups.items():
+        exposure[group[0].bundle, *group[1:]] += cases
+        _add(found[plan_of(group[0].bundle).id], _Group(*group), cases)
+    for (digest, is_recent, step, expired), cases in exposure.items():
+        plan, passed = plan_of(digest), expiries(digest)[:expired]
+        for rule in plan.rules:
+            if (at := expiry_of(rule)) is None or ticks(at) not in passed:
+                share = rule.rollout.percent / 100 if rule.rollout else 1
+                found[plan.id].rules[rule.id].exposed.add(is_recent, step, cases, share)
+
+    meanings = cache(lambda digest: set(map(_meaning, plan_of(digest).rules)))
+    set_aside: dict[tuple[str, str], list[bool]] = {}
+    reviewed = (x for x in search.summaries(wanted._replace(reviewed=True)) if x.facts.rule)
+    while page := {each.sequence: each for each in islice(reviewed, 500)}:
+        for sequence, records in store.read(lambda c: chain.outcomes_of(c, list(page))).items():
+            _, clock, facts = page[sequence]
+            try:
+                label = read_outcome(records[-1]).label
+            except AuditError as error:
+                warnings.append(str(error))
+                continue
+            plan = plan_of(facts.bundle)
+            counts = found[plan.id].rules.get(facts.rule or "") if plan.id in found else None
+            # What reviewers made of an earlier wording says nothing of the rule as it is now.
+            if counts and _meaning(counts.rule) in meanings(facts.bundle):
+                when = clock > split, (now - clock) // width
+                counts.reviewed.add(*when, 1)
+                counts.overturned.add(*when, int(label != facts.label))
+            elif counts:
+                set_aside.setdefault((plan.id, counts.rule.id), []).append(label != facts.label)
+    warnings += [
+        f"the rule `{rule}` of `{name}` has been rewritten, so {counted(len(each), 'review')} of "
+        f"its earlier form, which overturned {sum(each):,}, no longer count"
+        for (name, rule), each in set_aside.items()
+    ]
+    return found, warnings
+
+
+def _meaning(rule: Rule) -> tuple[object, ...]:
+    """Return what a rule tests and gives, but for its expiry, roll-out and lists' entries."""
+    condition = rule.condition
+    tests = condition.args if condition.op == "and" else (condition,)
+    if rule.expires or rule.rollout:
+        tests = tuple(test for test in tests if not _is_about_its_life(test, rule))
+    nodes = [node for node in walk(*tests) if node.op not in ("list", "table")]
+    # `walk` gives a repeated node once, so only its position says where else it stands.
+    at = {node: position for position, node in enumerate(nodes)}
+    return rule.id, rule.label, tuple((n.op, n.value, *map(at.get, n.args)) for n in nodes)
+
+
+def _is_about_its_life(test: Expr, rule: Rule) -> bool:
+    expiry = Expr("const", "datetime", value=expiry_of(rule))
+    return any(node.op == "in_rollout" or node == expiry for node in walk(test))
+
+
+def _add(whole: PlaybookTally, group: _Group, cases: int) -> None:
+    facts, when = group.facts, (group.is_recent, group.step, cases)
+    whole.cases.add(*when)
+    if facts.route == "review":
+        whole.for_review.add(*when)
+    if facts.rule is not None:
+        whole.rules[facts.rule].hits.add(*when)
+    for rule in facts.shadow:
+        whole.rules[rule].shadow_matches.add(*when)
+    for query in facts.ran:
+        counts = whole.queries.setdefault(query, QueryTally())
+        counts.ran.add(*when)
+        if query in facts.failed:
+            counts.failed.add(*when)
+        elif query in facts.empty:
+            counts.empty.add(*when)

@@ -1,0 +1,68 @@
+"""The set-ups in examples/editors."""
+
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+import tomllib
+from pathlib import Path
+
+from commands import give_up
+from projects import PLAYBOOK, fixture_files, write_project
+
+EDITORS = Path(__file__).parents[4] / "examples" / "editors"
+
+
+def in_neovim(path, script):
+    """Open a file with our set-up, and return the JSON that a script prints."""
+    if shutil.which("nvim") is None:
+        give_up("Neovim is not installed")
+    folder = path.parent
+    shutil.copy(Path(__file__).with_name(script), folder)
+    environment = os.environ | {
+        "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
+        "XDG_CACHE_HOME": str(folder),
+        "XDG_STATE_HOME": str(folder),
+    }
+    setup = EDITORS / "neovim" / "playbookc.lua"
+    command = ["nvim", "--headless", "--clean", "-n", "-u", setup, path, "-c", f"luafile {script}"]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_neovim(tmp_path):
+    text = fixture_files()[PLAYBOOK].replace("logins.failed", "logins.ip == '😀' or logins.faild")
+    path = write_project(tmp_path, files={PLAYBOOK: text.replace("\n", "\r\n")})
+    assert in_neovim(path, "neovim.lua") == {
+        "code": "unknown-column",
+        "underlined": "faild",
+        "mended": "condition: logins.ip == '😀' or logins.failed >= 10",
+        "offered": ["home", "age_days", "verified", "email"],
+    }
+
+
+def test_neovim_shows_and_runs_the_lens(tmp_path):
+    files = {
+        PLAYBOOK: fixture_files()[PLAYBOOK].replace("logins.failed", "input.ceiling"),
+        "playbookc.toml": 'database = "data"\ncases = "cases.csv"\n',
+        "data/logins.csv": "account_id,country,failed,ip,risk,vpn,seen\n",
+        "data/accounts.csv": "account_id,home,age_days,verified,email\n",
+        "data/reports.csv": "account_id,reason,weight,ip\n",
+        "cases.csv": "account_id,ceiling,expected_label\na1,12,REMOVE\na2,10,ALLOW\na3,1,ALLOW\n",
+    }
+    seen = in_neovim(write_project(tmp_path, files=files), "neovim_lens.lua")
+    assert [each.partition(" · 3 cases")[0] for each in seen] == [
+        "Backtest for hits and precision",
+        "2 hits, 50.0% precision (1 of 2 labelled)",
+        "Stale, run again · 2 hits, 50.0% precision (1 of 2 labelled)",
+        "1 hit, 100.0% precision (1 of 1 labelled)",
+        "",
+    ]
+
+
+def test_helix_names_the_server():
+    settings = tomllib.loads((EDITORS / "helix" / "languages.toml").read_text())
+    assert settings["language-server"] == {"playbookc": {"command": "playbookc", "args": ["lsp"]}}
+    assert [each["language-servers"] for each in settings["language"]] == [["playbookc"]] * 2
