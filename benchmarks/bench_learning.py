@@ -24,7 +24,7 @@ from sklearn.feature_selection import chi2
 from sklearn.tree import DecisionTreeClassifier
 from wittgenstein import RIPPER
 
-from playbookc.actions.finding import open_draft
+from playbookc.actions.drafts import open_draft
 from playbookc.actions.learn import learn as learn_here
 from playbookc.actions.listener import Listener
 from playbookc.project.services import Flags, Services

@@ -8,7 +8,7 @@ from playbook_compiler.documents.tree import Scalar
 from playbook_compiler.pipeline import Analysis
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.tree import join
-from playbookc.actions.finding import Draft, draft_of, newly_typed, open_cases, summary_of
+from playbookc.actions.drafts import Draft, draft_of, newly_typed, open_cases, summary_of
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.learning.columns import IGNORED, MIXED, Column, columns_of, leave_out, named
 from playbookc.measure.learning.folds import make_folds
@@ -22,7 +22,7 @@ from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import percent
-from playbookc.reports.finding import LearnedRule, LearnReport, LeftOut
+from playbookc.reports.rule_search import LearnedRule, LearnReport, LeftOut
 
 MOST_CASES = 100_000
 

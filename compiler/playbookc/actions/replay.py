@@ -8,7 +8,7 @@ from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, InputE
 from playbook_runtime.audit import notes
 from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.audit.replay import LimitedReplay, replay
-from playbookc.operate.trail.finding import record_of
+from playbookc.operate.trail.lookup import record_of
 
 _EDITED = "its record does not match its hash; run `playbookc audit verify`"
 

@@ -12,13 +12,13 @@ from playbook_compiler.pipeline import Analysis
 from playbook_compiler.source import Place, Source
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.backtest import backtest
-from playbookc.actions.finding import Draft, draft_of, newly_typed
+from playbookc.actions.drafts import Draft, draft_of, newly_typed
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import Share, counted
-from playbookc.reports.finding import TryReport
+from playbookc.reports.rule_search import TryReport
 
 
 def try_condition(

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from playbook_compiler.checker.resolve import RULES
 from playbook_runtime.errors import PlaybookError
-from playbookc.actions.finding import Draft, known, open_cases, open_draft, summary_of
+from playbookc.actions.drafts import Draft, known, open_cases, open_draft, summary_of
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.learning.columns import columns_of, leave_out
 from playbookc.measure.learning.folds import make_folds
@@ -15,7 +15,7 @@ from playbookc.measure.learning.numbers import Numbers, Setting
 from playbookc.measure.learning.tuning import Tuner
 from playbookc.project.editing import apply_edits
 from playbookc.project.services import Services
-from playbookc.reports.finding import Point, TuneReport
+from playbookc.reports.rule_search import Point, TuneReport
 
 MOST_CASES = 30_000
 

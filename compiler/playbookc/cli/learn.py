@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from playbookc.cli import finding, options
+from playbookc.cli import options, rule_search
 from playbookc.project.services import Flags
-from playbookc.reports.terminal.finding import render_learn
+from playbookc.reports.terminal.rule_search import render_learn
 
 
 def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -16,8 +16,8 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 
 @click.command("learn")
 @click.argument("playbook", type=options.PATH)
-@finding.label_option
-@finding.searching
+@rule_search.label_option
+@rule_search.searching
 @click.option(
     "--max-rules", type=click.IntRange(1, 50), default=10, metavar="N", help="Rules to propose: 10."
 )
@@ -32,15 +32,15 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     "--allow", multiple=True, callback=_names, metavar="COLUMN,...",
     help="Columns that were wrongly taken for an id or the label.",
 )  # fmt: skip
-@finding.common
+@rule_search.common
 def command(
     playbook: Path, flags: Flags, cases: str | None, report: Path | None, output: str, **asked: Any
 ) -> None:
     """Propose short rules for the cases that today's rules miss."""
     from playbookc.actions.learn import learn
 
-    with finding.opened(playbook, flags, cases, report) as (services, draft, cases, terminal):
+    with rule_search.opened(playbook, flags, cases, report) as (services, draft, cases, terminal):
         summary = learn(services, draft, cases, listener=terminal, **asked)
-    finding.finish("learn", summary, output, render_learn, report)
+    rule_search.finish("learn", summary, output, render_learn, report)
     if not summary["target_met"]:
         raise SystemExit(1)

@@ -8,7 +8,7 @@ import pytest
 from commands import DATA, NOW, ROOT, as_json, copy_playbooks, edit, playbookc
 from playbookc.reports.figures import percent
 from playbookc.reports.pages import backtest_page, case_page, evaluation_page
-from playbookc.reports.pages.finding import finding_page
+from playbookc.reports.pages.rule_search import finding_page
 
 PLAYBOOK = ROOT / "playbooks" / "account_takeover.playbook.yaml"
 CASES = ROOT / "examples" / "cases" / "account_takeover.csv"

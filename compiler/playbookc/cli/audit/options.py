@@ -13,7 +13,7 @@ from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.errors import shorten
 from playbookc.cli import options
 from playbookc.inputs.periods import read_time
-from playbookc.operate.trail.finding import open_to_change
+from playbookc.operate.trail.lookup import open_to_change
 from playbookc.project.settings import load_settings
 
 

@@ -19,7 +19,7 @@ from playbookc.actions.replay import Replayed, replay_sessions
 from playbookc.cli import options
 from playbookc.cli.audit.options import filters, open_store, subcommand
 from playbookc.cli.output import show_json, warn
-from playbookc.operate.trail.finding import Listing, record_of, session_of, shown_result
+from playbookc.operate.trail.lookup import Listing, record_of, session_of, shown_result
 from playbookc.project.workspace import load_playbook
 from playbookc.reports.figures import counted
 from playbookc.reports.pages import case_page

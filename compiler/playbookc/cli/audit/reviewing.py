@@ -13,7 +13,7 @@ from playbookc.cli.audit.options import filters, open_store, subcommand
 from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import Terminal, show_json, warn
 from playbookc.operate.trail.exporting import export_cases
-from playbookc.operate.trail.finding import Plans, record_of
+from playbookc.operate.trail.lookup import Plans, record_of
 from playbookc.operate.trail.resolving import answer_to, answers_in, checked_name
 from playbookc.reports.figures import counted
 

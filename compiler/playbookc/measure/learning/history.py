@@ -16,7 +16,7 @@ from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.learning.evidence import Gatherer, Known
 from playbookc.reports.figures import counted
-from playbookc.reports.finding import Counts
+from playbookc.reports.rule_search import Counts
 
 FEWEST_LABELS = 20  # of each kind
 MOST_CELLS = 10_000_000  # about 1 GiB

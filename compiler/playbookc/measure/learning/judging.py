@@ -6,7 +6,7 @@ from typing import NamedTuple
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.sets import set_of
 from playbookc.reports.figures import wilson
-from playbookc.reports.finding import Estimate
+from playbookc.reports.rule_search import Estimate
 
 _FEWEST_RIGHT = 10
 _UNSAFE = 0.88  # what recall counts for, at a precision that is only just enough

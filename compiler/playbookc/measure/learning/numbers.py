@@ -16,7 +16,7 @@ from playbook_grammar import nodes
 from playbook_runtime.expressions.tree import Expr
 from playbookc.measure.learning.rounding import Number, spelt
 from playbookc.project.editing import Edit, apply_edits
-from playbookc.reports.finding import OWN, Moved
+from playbookc.reports.rule_search import OWN, Moved
 
 Setting = tuple[Number, ...]  # a value for each number
 

@@ -23,7 +23,7 @@ from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.sessions import Sessions
 from playbookc.operate.service.shadow import Shadow
-from playbookc.operate.trail.finding import Plans
+from playbookc.operate.trail.lookup import Plans
 from playbookc.project.services import Services
 from playbookc.project.versions import reused_versions
 

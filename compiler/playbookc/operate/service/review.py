@@ -23,8 +23,8 @@ from playbookc.operate.service.messages import OutcomeRequest
 from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.sessions import Sessions, record_answer
 from playbookc.operate.service.visits import Visit
-from playbookc.operate.trail.finding import Plans, search_warnings, shown_result
 from playbookc.operate.trail.inbox import SEVERITIES, Place, rank_of, waiting
+from playbookc.operate.trail.lookup import Plans, search_warnings, shown_result
 from playbookc.reports.pages.review import review_page
 
 _PAGE = 50

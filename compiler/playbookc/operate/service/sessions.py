@@ -22,7 +22,7 @@ from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.calls import Calls
 from playbookc.operate.service.messages import OutcomeRequest
-from playbookc.operate.trail.finding import Listing, Plans
+from playbookc.operate.trail.lookup import Listing, Plans
 from playbookc.operate.trail.resolving import answer_to
 
 _T = TypeVar("_T")

@@ -12,7 +12,7 @@ from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit import notes
 from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
 from playbook_runtime.errors import PlaybookError
-from playbookc.operate.trail.finding import Plans, record_of
+from playbookc.operate.trail.lookup import Plans, record_of
 from playbookc.operate.trail.needles import Needle
 from playbookc.reports.figures import counted
 

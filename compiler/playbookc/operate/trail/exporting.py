@@ -22,7 +22,7 @@ from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbookc.measure.evaluation.freezing import freeze
 from playbookc.measure.evaluation.loading import RowChecker
-from playbookc.operate.trail.finding import Plans, search_warnings, unknown_names
+from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names
 from playbookc.reports.figures import counted
 
 _Warn = Callable[[str], None]

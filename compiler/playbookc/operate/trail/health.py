@@ -10,7 +10,7 @@ from playbook_runtime.adapters.databases.audit.shadow import comparisons
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail.alarms import Alarm, find_alarms
-from playbookc.operate.trail.finding import unknown_names
+from playbookc.operate.trail.lookup import unknown_names
 from playbookc.operate.trail.tallies import (
     Count,
     Periods,

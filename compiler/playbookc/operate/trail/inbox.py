@@ -6,7 +6,7 @@ from typing import NamedTuple
 from playbook_runtime.adapters.databases.audit.search import Search, Wanted
 from playbook_runtime.audit.facts import Facts
 from playbook_runtime.plan import Plan
-from playbookc.operate.trail.finding import Plans
+from playbookc.operate.trail.lookup import Plans
 
 SEVERITIES = ("CRITICAL", "HIGH", "MEDIUM", "LOW", "INFO", None)
 

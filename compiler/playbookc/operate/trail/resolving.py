@@ -11,7 +11,7 @@ from playbook_runtime.errors import ErasedError, PlaybookError, shorten
 from playbook_runtime.plan import InputField
 from playbookc.inputs.cases import CaseRow, read_cases
 from playbookc.measure.evaluation.loading import BadRowsError, unknown
-from playbookc.operate.trail.finding import NoSessionError, Plans, record_of
+from playbookc.operate.trail.lookup import NoSessionError, Plans, record_of
 from playbookc.reports.figures import counted
 
 LONGEST_NAME = 200

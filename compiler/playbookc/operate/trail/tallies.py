@@ -18,7 +18,7 @@ from playbook_runtime.errors import AuditError, PlaybookError
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.values import convert
-from playbookc.operate.trail.finding import Plans, search_warnings
+from playbookc.operate.trail.lookup import Plans, search_warnings
 from playbookc.reports.figures import counted
 
 _MOST_STEPS = 32

@@ -4,7 +4,7 @@ import pytest
 
 from commands import as_json, edit, playbookc
 from playbook_runtime.adapters.databases.store import SqlStore
-from playbookc.actions.finding import open_cases, open_draft
+from playbookc.actions.drafts import open_cases, open_draft
 from playbookc.actions.listener import SILENT
 from playbookc.measure.learning.columns import columns_of, leave_out
 from playbookc.measure.learning.history import History

@@ -27,7 +27,7 @@ from playbookc.project.editing import rewrite
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook, is_bundle, one_playbook
 from playbookc.reports.figures import percent
-from playbookc.reports.finding import Counts, Search
+from playbookc.reports.rule_search import Counts, Search
 
 
 class Draft(NamedTuple):

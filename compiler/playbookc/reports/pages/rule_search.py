@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from playbookc.reports import finding
+from playbookc.reports import rule_search as finding
 from playbookc.reports.pages.rendering import render
 
 

@@ -14,7 +14,7 @@ from playbookc.cli.output import Terminal, show_summary, warn
 from playbookc.project.services import Flags, Services
 
 if TYPE_CHECKING:
-    from playbookc.actions.finding import Draft
+    from playbookc.actions.drafts import Draft
 
 label_option = click.option(
     "--label",
@@ -53,7 +53,7 @@ def opened(
     playbook: Path, flags: Flags, cases: str | None, report: Path | None
 ) -> Iterator[tuple[Services, "Draft", str, Terminal]]:
     """Compile the playbook, and find its cases."""
-    from playbookc.actions.finding import open_draft
+    from playbookc.actions.drafts import open_draft
     from playbookc.project.workspace import tell_warnings
 
     services, draft = Services(playbook, flags), open_draft(playbook)
@@ -75,6 +75,6 @@ def finish(
     """Print the summary, and write its page."""
     show_summary(summary, output, render)
     if report is not None:
-        from playbookc.reports.pages.finding import finding_page
+        from playbookc.reports.pages.rule_search import finding_page
 
         write_atomically(report, finding_page(name, summary).encode())

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from playbookc.reports.figures import counted, percent
-from playbookc.reports.finding import (
+from playbookc.reports.rule_search import (
     Counts,
     LearnReport,
     Point,
