@@ -18,7 +18,6 @@ from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter, Picked
 from playbook_runtime.expressions.row_order import RowOrder
 from playbook_runtime.expressions.tree import ACROSS, CONDITIONS, STRUCTURE, TRUE, Expr, walk
-from playbook_runtime.plan import Query
 from playbook_runtime.values import NUMERIC, Row
 
 _BEFORE = "the row before"  # among the picked rows. No query can have this name.
@@ -52,9 +51,9 @@ def texts_to_read(node: Expr) -> list[tuple[Expr, _Check]]:
 class Screen:
     """Looks once at each value that could put some conditions in doubt."""
 
-    def __init__(self, conditions: Sequence[Expr], queries: Sequence[Query]) -> None:
-        many = {query.id for query in queries if not query.one_row}
-        self.in_order = {query.id for query in queries if query.breaks_ties}
+    def __init__(self, conditions: Sequence[Expr], many: set[str], in_order: set[str]) -> None:
+        """`many` are the queries that may have several rows. Those `in_order` break their ties."""
+        self.in_order = in_order
         # The time of each query whose rows `previous` reads.
         self.times = {x.value: x.args[1] for x in walk(*conditions) if x.op == "previous"}
         self.looking_back: set[Expr] = set()  # the nodes of one row that read the row before it

@@ -148,7 +148,8 @@ def _screen_of(plan: Plan, conditions: list[Expr]) -> "Screen | None":
         return None  # as for many playbooks, which saves loading it
     from playbook_runtime.expressions.unknowns import Screen
 
-    return Screen(conditions, plan.queries)
+    many = {query.id for query in plan.queries if not query.one_row}
+    return Screen(conditions, many, {query.id for query in plan.queries if query.breaks_ties})
 
 
 def _no_row(condition: Expr, empty: list[str]) -> str | None:
