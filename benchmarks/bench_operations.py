@@ -16,9 +16,9 @@ from urllib.parse import quote
 
 from harness import compile_files, race, report
 from playbook_runtime import AuditRecord, RecordedEvidence, Runner, open_audit
-from playbook_runtime.adapters.databases.audit.search import Wanted, build_index
 from playbookc.operate.trail.health import check_health
 from playbookc.operate.trail.lookup import Listing
+from playbookc.operate.trail.search import Wanted, build_index
 from playbookc.operate.trail.tallies import Periods
 from workload import make_rows, make_rules, playbook_files
 

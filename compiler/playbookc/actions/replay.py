@@ -7,8 +7,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, InputError
 from playbook_runtime.audit import notes
 from playbook_runtime.audit.bundles import StoredBundles
-from playbook_runtime.audit.replay import LimitedReplay, replay
 from playbookc.operate.trail.lookup import record_of
+from playbookc.operate.trail.replay import LimitedReplay, replay
 
 _EDITED = "its record does not match its hash; run `playbookc audit verify`"
 

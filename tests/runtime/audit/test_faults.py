@@ -11,7 +11,7 @@ import pytest
 
 from playbook_runtime import AuditError, RecordedEvidence, Runner, open_audit
 from playbook_runtime.audit import stored_result
-from playbook_runtime.audit.verify import verify
+from playbookc.operate.trail.verify import verify
 from postgres_server import PASSWORD
 
 CASE = {"account_id": "a1"}

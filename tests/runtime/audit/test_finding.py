@@ -8,7 +8,7 @@ import pytest
 from commands import as_json, playbookc
 from playbook_runtime import RecordedEvidence, Runner, open_audit
 from playbook_runtime.adapters.databases.audit import chain
-from playbook_runtime.adapters.databases.audit.search import Search, Wanted
+from playbookc.operate.trail.search import Search, Wanted
 from projects import compile_project
 
 START = datetime(2026, 3, 1, tzinfo=UTC)

@@ -8,12 +8,12 @@ import pytest
 
 from commands import NOW, as_json, edit, playbookc
 from playbook_runtime import RecordedEvidence, Runner, SessionConflictError, open_audit
-from playbook_runtime.adapters.databases.audit.outcomes import (
+from playbook_runtime.adapters.queues import Queues
+from playbookc.operate.trail.outcomes import (
     Answer,
     AnsweredError,
     record_outcomes,
 )
-from playbook_runtime.adapters.queues import Queues
 from projects import PLAYBOOK, compile_project, rules
 
 ANY_ID = {"input_context": [{"field_name": "account_id", "field_type": "string"}]}

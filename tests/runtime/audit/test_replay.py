@@ -12,8 +12,8 @@ import pytest
 
 from commands import as_json, playbookc
 from playbook_runtime import ModelReply, RecordedEvidence, Result, Runner, ScriptedModel, open_audit
-from playbook_runtime.audit.replay import replay
 from playbook_runtime.run.case import Case
+from playbookc.operate.trail.replay import replay
 from projects import compile_project, fixture_files, rules, write_project
 
 CASE = {"account_id": "a1"}

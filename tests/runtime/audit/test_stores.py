@@ -18,7 +18,7 @@ from playbook_runtime import (
     open_audit,
 )
 from playbook_runtime.audit import stored_result
-from playbook_runtime.audit.verify import verify
+from playbookc.operate.trail.verify import verify
 from postgres_server import PASSWORD
 from projects import compile_project, rules
 

@@ -2,8 +2,8 @@ import pytest
 
 from commands import as_json, playbookc
 from playbook_runtime import AuditError, AuditRecord, open_audit
-from playbook_runtime.adapters.databases.audit import erasing, index_check
 from playbook_runtime.audit import stored_result
+from playbookc.operate.trail import blanking, index_check
 
 RECORDS, BUNDLES = "playbook_audit_records", "playbook_audit_bundles"
 
@@ -135,7 +135,7 @@ def test_an_erasure_during_the_check_of_the_index_is_no_fault(location, fill, mo
 
     def erase_first(store, page):
         with open_audit(location) as writer:
-            erasing.erase(writer, [3], "dpo", "a request")
+            blanking.erase(writer, [3], "dpo", "a request")
         return compare(store, page)
 
     monkeypatch.setattr(index_check, "_compare", erase_first)

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from playbook_runtime import open_audit
-from playbook_runtime.adapters.databases.audit.search import Wanted
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.errors import shorten
 from playbookc.cli import options
 from playbookc.inputs.periods import read_time
 from playbookc.operate.trail.lookup import open_to_change
+from playbookc.operate.trail.search import Wanted
 from playbookc.project.settings import load_settings
 
 

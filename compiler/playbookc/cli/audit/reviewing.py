@@ -5,8 +5,6 @@ from pathlib import Path
 import click
 
 from playbook_runtime import InputError
-from playbook_runtime.adapters.databases.audit.outcomes import record_outcomes
-from playbook_runtime.adapters.databases.audit.search import Wanted, build_index
 from playbook_runtime.errors import PlaybookError, visible
 from playbookc.cli import options
 from playbookc.cli.audit.options import filters, open_store, subcommand
@@ -14,7 +12,9 @@ from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import Terminal, show_json, warn
 from playbookc.operate.trail.exporting import export_cases
 from playbookc.operate.trail.lookup import Plans, record_of
+from playbookc.operate.trail.outcomes import record_outcomes
 from playbookc.operate.trail.resolving import answer_to, answers_in, checked_name
+from playbookc.operate.trail.search import Wanted, build_index
 from playbookc.reports.figures import counted
 
 _AT_ONCE = 200  # outcomes in one transaction, so that writers do not wait long

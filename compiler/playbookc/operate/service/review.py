@@ -10,7 +10,6 @@ from urllib.parse import urlencode
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from playbook_runtime.adapters.databases.audit.search import Search, Session
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.facts import facts_of, moment_of, ticks
 from playbook_runtime.values import convert
@@ -25,6 +24,7 @@ from playbookc.operate.service.sessions import Sessions, record_answer
 from playbookc.operate.service.visits import Visit
 from playbookc.operate.trail.inbox import SEVERITIES, Place, rank_of, waiting
 from playbookc.operate.trail.lookup import Plans, search_warnings, shown_result
+from playbookc.operate.trail.search import Search, Session
 from playbookc.reports.pages.review import review_page
 
 _PAGE = 50

@@ -6,12 +6,6 @@ from typing import Any, TypeVar
 
 from playbook_compiler.diagnostics import listed
 from playbook_runtime import AuditRecord, InputError
-from playbook_runtime.adapters.databases.audit.outcomes import (
-    AnsweredError,
-    Recorded,
-    record_outcomes,
-)
-from playbook_runtime.adapters.databases.audit.search import Wanted
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.body import read_body
 from playbook_runtime.audit.trail import find_record
@@ -23,7 +17,13 @@ from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.calls import Calls
 from playbookc.operate.service.messages import OutcomeRequest
 from playbookc.operate.trail.lookup import Listing, Plans
+from playbookc.operate.trail.outcomes import (
+    AnsweredError,
+    Recorded,
+    record_outcomes,
+)
 from playbookc.operate.trail.resolving import answer_to
+from playbookc.operate.trail.search import Wanted
 
 _T = TypeVar("_T")
 _PAGE, _LARGEST_PAGE = 100, 1000

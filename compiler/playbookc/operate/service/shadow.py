@@ -16,15 +16,15 @@ from contextlib import suppress
 from typing import Any, NamedTuple, get_args
 
 from playbook_runtime import AuditError, Bundle, Result
-from playbook_runtime.adapters.databases.audit.shadow import (
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbookc.operate.service.metrics import Metrics
+from playbookc.operate.service.shadow_worker import Request, Seen, seen_in
+from playbookc.operate.trail.shadow_counts import (
     Compared,
     Comparison,
     Kind,
     save_comparisons,
 )
-from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbookc.operate.service.metrics import Metrics
-from playbookc.operate.service.shadow_worker import Request, Seen, seen_in
 from playbookc.project.services import Services
 
 _MOST_WAITING = 1000

@@ -14,10 +14,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from playbook_compiler.catalog.facts import facts_of as facts_of_sql
 from playbook_runtime import Bundle, InputError, PlaybookError, Result, Runner
-from playbook_runtime.adapters.databases.audit.shadow import Side
 from playbook_runtime.adapters.queues import job_inputs
 from playbook_runtime.audit.facts import facts_of
 from playbook_runtime.errors import describe_exception
+from playbookc.operate.trail.shadow_counts import Side
 from playbookc.project.services import Services
 
 

@@ -9,10 +9,10 @@ from urllib.parse import quote, unquote, urlsplit
 
 from fastapi import Request, Response
 
-from playbook_runtime.adapters.databases.audit import sign_ins
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbookc.operate.service.access import Access, Caller
 from playbookc.operate.service.answers import RefusalError
+from playbookc.operate.trail import sign_ins
 
 _COOKIE, _NAME = "playbookc_review", "playbookc_reviewer"
 _SIGNED_IN_FOR = timedelta(hours=12)

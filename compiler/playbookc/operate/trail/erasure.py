@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import Any, NotRequired, TypedDict
 
 from playbook_runtime import AuditError, AuditRecord
-from playbook_runtime.adapters.databases.audit import erasing
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit import notes
 from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
 from playbook_runtime.errors import PlaybookError
+from playbookc.operate.trail import blanking
 from playbookc.operate.trail.lookup import Plans, record_of
 from playbookc.operate.trail.needles import Needle
 from playbookc.reports.figures import counted
@@ -129,7 +129,7 @@ class Eraser:
                 "`playbookc audit list --pending` shows them, and --include-pending erases them too"
             )
         if not self._dry_run:
-            erasing.prune_side_tables(self._store, moment)
+            blanking.prune_side_tables(self._store, moment)
         done = self._erase({sequence: None for sequence in old if sequence not in pending})
         done["before"] = moment.isoformat()
         return done
@@ -149,10 +149,10 @@ class Eraser:
             )
         hidden = set(hide)
         try:
-            for start in range(0, len(sequences), erasing.MOST_AT_ONCE):
+            for start in range(0, len(sequences), blanking.MOST_AT_ONCE):
                 self._progress("Erasing", start, len(sequences))
-                part = sequences[start : start + erasing.MOST_AT_ONCE]
-                erased += erasing.erase(store, part, self._by, self._reason, hidden)
+                part = sequences[start : start + blanking.MOST_AT_ONCE]
+                erased += blanking.erase(store, part, self._by, self._reason, hidden)
             self._progress("Scrubbing", 0, None)
             store.scrub()  # even if nothing was found, as an earlier try may have stopped here
         except AuditError as error:

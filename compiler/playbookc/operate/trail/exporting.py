@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from playbook_runtime import EvidenceError, InputError
-from playbook_runtime.adapters.databases.audit.search import Search, Session, Wanted
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.files.spreadsheets import guarded_cell, plain_cell
 from playbook_runtime.audit.body import inputs_of, restore_result
-from playbook_runtime.audit.playback import PlayedEvidence
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import replacing
 from playbook_runtime.plan import Plan
@@ -23,6 +21,8 @@ from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbookc.measure.evaluation.freezing import freeze
 from playbookc.measure.evaluation.loading import RowChecker
 from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names
+from playbookc.operate.trail.playback import PlayedEvidence
+from playbookc.operate.trail.search import Search, Session, Wanted
 from playbookc.reports.figures import counted
 
 _Warn = Callable[[str], None]

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
-from playbook_runtime.adapters.databases.audit.search import Search, Wanted
-from playbook_runtime.adapters.databases.audit.shadow import comparisons
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail.alarms import Alarm, find_alarms
 from playbookc.operate.trail.lookup import unknown_names
+from playbookc.operate.trail.search import Search, Wanted
+from playbookc.operate.trail.shadow_counts import comparisons
 from playbookc.operate.trail.tallies import (
     Count,
     Periods,

@@ -3,10 +3,10 @@
 from functools import cache
 from typing import NamedTuple
 
-from playbook_runtime.adapters.databases.audit.search import Search, Wanted
 from playbook_runtime.audit.facts import Facts
 from playbook_runtime.plan import Plan
 from playbookc.operate.trail.lookup import Plans
+from playbookc.operate.trail.search import Search, Wanted
 
 SEVERITIES = ("CRITICAL", "HIGH", "MEDIUM", "LOW", "INFO", None)
 

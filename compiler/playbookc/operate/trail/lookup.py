@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, open_audit
-from playbook_runtime.adapters.databases.audit.search import Search, Session, Wanted
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import BUNDLES
 from playbook_runtime.audit import notes
@@ -14,6 +13,7 @@ from playbook_runtime.audit.trail import find_record
 from playbook_runtime.errors import ErasedError, shorten
 from playbook_runtime.plan import Plan
 from playbookc.measure.evaluation.loading import unknown
+from playbookc.operate.trail.search import Search, Session, Wanted
 from playbookc.reports.case_context import context_of
 from playbookc.reports.figures import counted
 from playbookc.reports.null_misses import NullMisses

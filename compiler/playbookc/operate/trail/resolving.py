@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 
 from playbook_runtime import AuditError, AuditRecord, InputError
-from playbook_runtime.adapters.databases.audit.outcomes import Answer
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.body import read_body
 from playbook_runtime.errors import ErasedError, PlaybookError, shorten
@@ -12,6 +11,7 @@ from playbook_runtime.plan import InputField
 from playbookc.inputs.cases import CaseRow, read_cases
 from playbookc.measure.evaluation.loading import BadRowsError, unknown
 from playbookc.operate.trail.lookup import NoSessionError, Plans, record_of
+from playbookc.operate.trail.outcomes import Answer
 from playbookc.reports.figures import counted
 
 LONGEST_NAME = 200

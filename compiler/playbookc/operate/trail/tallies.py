@@ -10,7 +10,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from playbook_runtime.adapters.databases.audit import chain
-from playbook_runtime.adapters.databases.audit.search import Search, Wanted
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.facts import Facts, ticks
 from playbook_runtime.audit.notes import read_outcome
@@ -19,6 +18,7 @@ from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.values import convert
 from playbookc.operate.trail.lookup import Plans, search_warnings
+from playbookc.operate.trail.search import Search, Wanted
 from playbookc.reports.figures import counted
 
 _MOST_STEPS = 32

@@ -15,7 +15,7 @@ from clickhouse_server import create_folder
 from commands import ROOT
 from model_servers import ModelServer, openai_answer
 from playbook_runtime import open_audit
-from playbook_runtime.audit.verify import verify
+from playbookc.operate.trail.verify import verify
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 FORKER = Path(__file__).with_name("forker.py")

@@ -16,8 +16,8 @@ from playbook_runtime import (
     open_audit,
     open_evidence,
 )
-from playbook_runtime.audit.verify import verify
 from playbook_runtime.plan import Query, Sql
+from playbookc.operate.trail.verify import verify
 from projects import write_project
 
 psycopg = pytest.importorskip("psycopg")

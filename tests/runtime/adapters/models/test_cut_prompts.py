@@ -6,8 +6,8 @@ import pytest
 
 from model_servers import ANSWERS, openai_answer
 from playbook_runtime import ModelReply, RecordedEvidence, Runner, ScriptedModel, open_audit
-from playbook_runtime.audit.replay import replay
 from playbook_runtime.protocols import Message, ModelRequest
+from playbookc.operate.trail.replay import replay
 from projects import compile_project, rules
 
 PROSE = "The buyer paid for the order and then asked for a refund. " * 400  # about 5,200 tokens

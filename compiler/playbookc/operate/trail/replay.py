@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from playbook_runtime.audit.body import read_body, restore_result
 from playbook_runtime.audit.masking import mask_result
-from playbook_runtime.audit.playback import PlayedCase, PlayedEvidence, PlayedModel
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.decider import Decider
@@ -15,6 +14,7 @@ from playbook_runtime.protocols import DEFAULT_EVIDENCE_BUDGET, DEFAULT_TIMEOUT
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.result import Result
+from playbookc.operate.trail.playback import PlayedCase, PlayedEvidence, PlayedModel
 
 # Another playbook differs in digest, explanation and much else, so only its decision is compared.
 _DECISION = ("label", "route", "decided_by", "hard_rule_triggered", "review_reasons", "actions")

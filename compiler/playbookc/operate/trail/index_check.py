@@ -9,7 +9,7 @@ from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS
 from playbook_runtime.audit import notes
 from playbook_runtime.audit.facts import entry_of
 from playbook_runtime.audit.record import AuditRecord
-from playbook_runtime.audit.verify import MOST_PROBLEMS, ChainFault
+from playbookc.operate.trail.verify import MOST_PROBLEMS, ChainFault
 
 _PAGE = 100
 _ADVICE = "run `playbookc audit index --rebuild`"
