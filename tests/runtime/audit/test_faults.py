@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
+from commands import ROOT
 from playbook_runtime import AuditError, RecordedEvidence, Runner, open_audit
 from playbook_runtime.audit import stored_result
 from playbookc.operate.trail.verify import verify
@@ -22,7 +22,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resourc
 def writers(bundle, tmp_path):
     """Starts writing processes, and lets them all go at the same moment."""
     bundle.save(tmp_path / "bundle.json")
-    program = [sys.executable, Path(__file__).with_name("writer.py"), tmp_path / "bundle.json"]
+    program = [sys.executable, ROOT / "tests" / "audit_writer.py", tmp_path / "bundle.json"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     started = []
 

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -40,7 +39,7 @@ def old_writer(tmp_path_factory):
     # By the release's own compiler, as its runtime cannot read today's bundles.
     build = [sys.executable, "-c", BUILD, write_project(folder / "project"), folder / "bundle.json"]
     subprocess.run(build, env=env, check=True)
-    program = [sys.executable, Path(__file__).with_name("writer.py"), folder / "bundle.json"]
+    program = [sys.executable, ROOT / "tests" / "audit_writer.py", folder / "bundle.json"]
     pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
     return lambda *given: subprocess.Popen([*program, *map(str, given)], env=env, **pipes)
 

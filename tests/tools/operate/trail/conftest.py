@@ -1,0 +1,1 @@
+from audit_stores import bundle, connect, fill, location  # noqa: F401
