@@ -16,7 +16,9 @@ _SECRET_VARIABLE = re.compile(
 )
 # Such as the variable that was given to `--db`. A web proxy's URL is left, as a program needs it.
 _DATABASE_LOGIN = re.compile(
-    r"\s*(?!https?:|socks)[\w+]+://(?:[^/:]*:.*@|.*password=)", re.IGNORECASE | re.DOTALL
+    r"\s*(?!https?:|socks)[\w+:]+://(?:[^/:]*:.*@|.*(?:pass|pwd|token|secret|key)\w*=)"
+    r"|(?:.*\s)?password\s*=",  # PostgreSQL's other form: `host=db password=...`
+    re.IGNORECASE | re.DOTALL,
 )
 
 

@@ -12,6 +12,7 @@ from playbook_runtime import Bundle
 from playbook_runtime.expressions import folded
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.text.folding import normalize
+from playbook_runtime.text.hosts import host_of, host_problem
 from playbook_runtime.text.links import links_in
 from projects import check_project, compile_project, rules
 
@@ -88,15 +89,15 @@ AS_READ = {
     ("has_lookalike", "tits"): (["t i ts", "l't.i.t.s"], ["don't it's"]),
     ("has_lookalike", "bs"): (["🅱🆂"], ["🇧🇸"]),
     ("links_to", "prizes.com"): (
-        ["at prizes.com today", "//prizes.com", "(PRIZES.COM).", "a.prizes.com", "prizes\\.com\\/x", "kim@prizes.com", "prizes.com.Thanks", "https://prizes.com-wow", "看prizes.com吧", "ｐｒｉｚｅｓ．ｃｏｍ", "pri\u200bzes.com", "https://a.test/?u=https%3A%2F%2Fprizes.com", "https://prizes.com或联系kim@a.test", "https://prizes.com\\.a.test", "[x](https://prizes.com)@kim"],
-        ["bigprizes.com", "no-prizes.com", "prizes.community", "prizes.com.au", "prizes.com-x.test", "prizes.com@a.test", "https://prizes.com(@a.test", "https://prizes.com가.a.test", "https://a.test/prizes.com", "prizes. com"],
+        ["at prizes.com today", "//prizes.com", "(PRIZES.COM).", "a.prizes.com", "prizes\\.com\\/x", "kim@prizes.com", "prizes.com.Thanks", "visit prizes.com.It is great", "prizes.com.2 left", "https://prizes.com-wow", "看prizes.com吧", "ｐｒｉｚｅｓ．ｃｏｍ", "pri\u200bzes.com", "https://a.test/?u=https%3A%2F%2Fprizes.com", "https://prizes.com或联系kim@a.test", "https://prizes.com\\.a.test", "[x](https://prizes.com)@kim"],
+        ["bigprizes.com", "no-prizes.com", "prizes.community", "prizes.com.au", "Prizes.Com.Au", "prizes.com.it", "prizes.com.2.test", "prizes.com-x.test", "prizes.com@a.test", "https://prizes.com(@a.test", "https://prizes.com가.a.test", "https://a.test/prizes.com", "prizes. com"],
     ),
     ("links_to", "xn--i-7iq.example"): (["http://i❤.example/a", "at i❤️.example", "www.i❤.example"], ["hi❤.example"]),
     ("links_to", "例子.中国"): (["请访问例子.中国吧", "xn--fsqu00a.xn--fiqs8s"], ["例.中国"]),
     ("links_to", "zip"): (["get.zip", "http://a.zip"], ["zip it", "a .zip file", "a.zipper"]),
     ("links_outside", "bank.example"): (
-        ["a.shop/x", "a.test:80/x", "//a.shop", "a.com", "A.Com.", "at a.ru.", "a.co.uk", "i❤.ws/x", "11번가.com/x", "203.0.113.9/x", "bank.example@a.test/x", "bank.example가.a.test/x", "www.bank.example(@a.test", "https://bank.example,a.test/x", "https://bank.example.a.™", "https://bank.example가.xn--a.a.test", "[x](https://bank.example\\@a.test)", "https://bank.example" + "\u1100\u1161\u11a8" * 90 + ".a.test", "http://" + "0" * 2000 + "177.1"],
-        ["Node.js/React", "yes.and/or", "notes.md", "setup.py", "ok.so", "thing.You", "J.Lo", "user.name", "v1.2.3.4", "first.co+x@a.com", "https://bank\\.example/x", "🔥bank.example/x🔥", "https://bank.example...wow.", "https://bank.example。好的", '<a href="https://bank.example">@kim</a>', "[https://bank.example](https://bank.example)"],
+        ["a.shop/x", "a.test:80/x", "//a.shop", "a.com", "A.Com.", "at a.ru.", "a.co.uk", "EVIL.RU", "prizes.shop", "a.to?ref=1", "a.com.Thanks", "socket.io", "https://bank.example/x*https://a.test", "i❤.ws/x", "11번가.com/x", "203.0.113.9/x", "bank.example@a.test/x", "bank.example가.a.test/x", "www.bank.example(@a.test", "https://bank.example,a.test/x", "https://bank.example.a.™", "https://bank.example가.xn--a.a.test", "[x](https://bank.example\\@a.test)", "https://bank.example" + "\u1100\u1161\u11a8" * 90 + ".a.test", "http://" + "0" * 2000 + "177.1"],
+        ["Node.js/React", "yes.and/or", "notes.md", "setup.py", "ok.so", "thing.You", "J.Lo", "user.name", "thing.Best", "OK.SO", "thank.you", "bank.example.It is", "https://bank.example/2020*/https://a.test", "v1.2.3.4", "first.co+x@a.com", "https://bank\\.example/x", "🔥bank.example/x🔥", "https://bank.example...wow.", "https://bank.example。好的", '<a href="https://bank.example">@kim</a>', "[https://bank.example](https://bank.example)"],
     ),
     ("in_domain", "burner.example"): (
         ["a.example/x@burner.example", "a.example?@burner.example", "a.example#x@burner.example", "//a.example/@burner.example", "burner.example/@kim", "mailto:k@burner.example?cc=k@a.example"],
@@ -109,6 +110,19 @@ AS_READ = {
 def test_words_and_links_are_read_as_a_reader_sees_them(name, entry):
     hits, misses = AS_READ[name, entry]
     assert [text for text in hits + misses if function(name)(text, entry)] == hits
+
+
+ONE_READING = {
+    "a.example": ["k@a.example (Kim)", '"Kim" <k@a.example> (work)', "<https://a.example/x>", '"https://a.example/x"', "'k@a.example'", "<a.example>", "Shop.com <k@a.example>", '"j@b.example" <k@a.example>', "k@a.example; j@a.example", "first.co+x@A.example", "a.example/@kim.lee", "@kim@a.example", "https://a.example/u?e=k@b.example", "https://a.example/?to=https://b.example", "https://a.example/my file.zip", "mailto:k@a.example?cc=j@b.example", " a.example:80/x,y\n"],
+    None: ["", "n/a", "no host here", "3.14", "use Node.js", "about:blank", "file:///tmp/x"],
+}  # fmt: skip
+UNCLEAR = ["b.example/u?e=k@a.example", "b.example/@a.team", "b.example#@a.example", "k@b.example, j@a.example", "k@b.example\nj@a.example", "K <k@b.example>, J <j@a.example>", "k@b.example, J <j@a.example>", "k@a.example (j@b.example)", "https://a.example/x https://b.example", "https://a.example,b.example", "a.example/x b.example/y", "see a.example", "k@a.example)", "k@a..example", "hxxp://a[.]example", "[x](https://a.example)"]  # fmt: skip
+
+
+def test_a_host_is_read_or_else_said_to_be_unclear():
+    for host, texts in ONE_READING.items():
+        assert [text for text in texts if host_of(text) != host or host_problem(text)] == []
+    assert [text for text in UNCLEAR if not host_problem(text)] == []
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFKD"])
@@ -143,6 +157,8 @@ def test_a_list_finds_what_its_entries_do(name):
     ("test", "text"),
     [
         ("contains '\u2764\ufe0f'", "I \u2764\ufe0f it"),
+        ("contains '1\ufe0f\u20e3'", "1\ufe0f\u20e3"),
+        ("contains '\u0645\u06cc\u200c\u0631\u0648'", "\u0645\u06cc\u200c\u0631\u0648"),
         ("== '\u06a9\u062a\u0627\u0628'", "\u06a9\u062a\u0627\u0628"),
         ("in ['\u06a9\u062a\u0627\u0628', 'x']", "\u0643\u062a\u0627\u0628"),
         ("matches '^\u06a9+\u062a'", "\u06a9\u062a\u0627\u0628"),
@@ -157,3 +173,22 @@ def test_a_text_that_fold_changes_unseen_still_matches(tmp_path, monkeypatch, te
         stored = compile_project(tmp_path, patch)
     assert stored.first_match(rows) is None
     assert Bundle.from_bytes(stored.to_bytes()).first_match(rows) == "r0"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "matches 'casino|\u0640\u0640\u0640'",
+        "matches '(casino|\ufe0f)'",
+        "matches '.\u0301'",
+        "contains ['casino', 'a\u200b']",
+        "contains 'l\u0640l'",
+        "contains '\u0647\u0640'",
+    ],
+)
+def test_an_unseen_character_that_is_looked_for_is_not_dropped(tmp_path, test):
+    patch = rules(f"fold(reports.reason) {test}")
+    (found,) = check_project(tmp_path, patch)
+    assert found.code == "letter-case" and "as it came" in found.help
+    rows = {"reports": [{"reason": "hello all \u0647"}]}
+    assert compile_project(tmp_path, patch).first_match(rows) is None

@@ -46,6 +46,7 @@ def at(minute, kind="a", ip="x", n=1):
 RANGES = "in_network(logins.ip, ['10.1.2.0/24', '2001:db8::/32'])"
 ENTRY, ZONE = "in_network(logins.ip, logins.net)", "hour(logins.seen, logins.net) == 14"
 DOMAIN, LINK = "in_domain(logins.ip, logins.net)", "links_to(logins.ip, logins.net)"
+HOST, NAME = "in_domain(logins.ip, 'bad.example')", "domain(logins.ip) == 'bad.example'"
 STEPS = "sequence(logins.kind == 'a' then logins.kind == 'b' within 10m)"
 NO_STEP = "sequence(logins.kind == 'a' then no logins.kind == 'b' within 10m)"
 PEAK = "peak(count(logins) per logins.ip within 10m) >= 3"
@@ -71,6 +72,14 @@ CASES = [
     (ENTRY, [{"ip": "10.1.2.9", "net": None}, {"ip": None, "net": "?"}], "ALLOW auto"),
     (DOMAIN, [{"ip": "a@x.bad.example", "net": "*.bad.example"}], "REMOVE auto"),
     (DOMAIN, [{"ip": "a@bad.example", "net": "bad example"}], "ALLOW review"),
+    (HOST, [{"ip": "kim@bad.example (Kim)"}], "REMOVE auto"),
+    (HOST, [{"ip": "kim@ok.example"}, {"ip": "n/a"}, {"ip": ""}], "ALLOW auto"),
+    (HOST, [{"ip": "bad.example/u?e=kim@ok.example"}], "ALLOW review"),
+    (HOST, [{"ip": "kim@bad.example, jo@ok.example"}], "ALLOW review"),
+    (HOST, [{"ip": "see bad.example"}, {"ip": "bad.example"}], "REMOVE auto"),
+    (NAME, [{"ip": "<https://bad.example/x>"}], "REMOVE auto"),
+    (NAME, [{"ip": "bad.example/@a.team"}], "ALLOW review"),
+    (NAME, [{"ip": "ok.example/x@bad.example"}], "REMOVE review"),
     (LINK, [{"ip": "plain words", "net": "https://bad.example/"}], "ALLOW review"),
     (ZONE, [{"seen": NOW, "net": "Europe/Oslo"}], "REMOVE auto"),
     (ZONE, [{"seen": NOW, "net": "Europe/Olso"}], "ALLOW review"),
@@ -145,6 +154,12 @@ def test_a_query_may_say_which_row_of_a_moment_came_first(tmp_path, order, route
     files = {"catalog/logins.sql": f"{LOGINS} ORDER BY {order}"}
     result = decide(tmp_path, playbook(RISE), [at(0, n=1), at(0, n=9)], files)
     assert outcome(result) == f"REMOVE {route}"
+
+
+@pytest.mark.parametrize("condition", [RANGES, ZONE])
+def test_an_empty_text_comes_with_a_remedy(tmp_path, condition):
+    result = decide(tmp_path, playbook(condition), [{"ip": "", "net": "", "seen": NOW}])
+    assert "is empty" in str(result.unknowns) and "NULLIF" in str(result.unknowns)
 
 
 def test_the_result_names_the_value(tmp_path):

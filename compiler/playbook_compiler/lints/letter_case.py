@@ -47,9 +47,9 @@ def other_case(use: Use, literal: Literal) -> Finding | None:
     if recase is folded and (unseen := next(filter(is_unseen, text), None)):
         name = f"U+{ord(unseen):04X} ({unicodedata.name(unseen, 'invisible').lower()})"
         message = f"{shorten(use.subject)} never has {name}, but {shorten(text)} asks for it"
-        if mended is None:
-            return Finding("letter-case", message, "write the pattern for the folded text")
-        return Finding("letter-case", message, f"write {shorten(mended)}", literal.becomes(mended))
+        # No fix is offered: without the character, the test might hold for every text.
+        help = "to look for that character, test the text as it came; else spell it as `fold` does"
+        return Finding("letter-case", message, help)
     missing = _NEVER_HAS.get(recase, "small letters")
     message = f"{shorten(use.subject)} never has {missing}, but {shorten(text)} asks for some"
     if mended is None:

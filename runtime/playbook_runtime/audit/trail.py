@@ -77,10 +77,12 @@ class Trail:
         elif body["result"]["playbook_id"] != case.plan.id:
             other = "another playbook"
         elif (earlier := self._of_other_version(record, body, case)) is None:
-            other = "another playbook version, and other inputs"
+            other = "another build of the playbook, and other inputs"
         else:
+            is_rebuilt = earlier.playbook_version == case.plan.version
+            other = "another build of this" if is_rebuilt else "another"
             error = SessionConflictError(
-                f"{name} is already stored with another playbook version "
+                f"{name} is already stored with {other} playbook version "
                 f"({earlier.playbook_version}), which gave `{earlier.label}`; use that result, as "
                 "a new session id would decide the case twice"
             )

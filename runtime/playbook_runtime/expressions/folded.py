@@ -10,6 +10,12 @@ import unicodedata
 from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.text.folding import fold
 
+# In a text's kinds, `t` is a letter that has a twin, `x` any other that is seen and beyond ASCII,
+# `m` a mark that is dropped, and `j` anything else that is. A mark on such a letter or emoji, or a
+# joiner between two, is only spelling. Any other may be what is looked for, so it stays: without
+# it, the test would hold for far more. The lint on letter case then says that it never holds.
+_SPELLING = re.compile("t|(?<=[tx])(?:[mj]+(?=[tx])|m+)")
+
 
 def with_folded_constants(test: Expr) -> Expr:
     """Return a test, one of whose arguments is a `fold`, with its constants respelt."""
@@ -29,17 +35,28 @@ def respelt(text: str, is_pattern: bool) -> str:
     """Return text without what `fold` changes unseen, unless that could change its sense."""
     if text.isascii():
         return text
-    parts = []
-    for at, character in enumerate(text):
-        usual = fold(character) if is_unseen(character) else character
-        is_one_letter = len(usual) == 1 and usual.isalpha()
+    parts = list(text)
+    kinds = "".join(
+        map(_kind, re.sub("[0-9#*](?=\ufe0f\u20e3)", "★", text))
+    )  # a keycap is an emoji
+    for at in (at for found in _SPELLING.finditer(kinds) for at in range(*found.span())):
+        usual = fold(text[at])
         # In a pattern, a `?` would pass to the character before, and a range would change.
-        if is_pattern and usual != character:
+        if is_pattern:
+            is_one_letter = len(usual) == 1 and usual.isalpha()
             is_repeated = not is_one_letter and re.match(r"[?*+{]", text[at + 1 :])
             if is_repeated or re.search(r"\[[^]]*$", text[:at]) or (usual and not is_one_letter):
-                return text
-        parts.append(usual)
-    return "".join(parts) or text
+                continue
+        parts[at] = usual
+    return "".join(parts)
+
+
+def _kind(character: str) -> str:
+    if not is_unseen(character):
+        return "." if character.isascii() or character.isspace() else "x"
+    if fold(character):
+        return "t"
+    return "m" if unicodedata.category(character) == "Mn" else "j"
 
 
 def is_unseen(character: str) -> bool:

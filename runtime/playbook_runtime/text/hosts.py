@@ -20,14 +20,24 @@ _ONLY_A_HOST = re.compile(r"\[[0-9A-Fa-f:.]+\]|[^\x00-\x20/\\?#@:%\ud800-\udfff]
 _PLAIN_NAME = re.compile(r"(?:[\w-]++\.)*[A-Za-z][\w-]*+\.?")
 _DOTTED = re.compile(r"[\w-]+(?:\.[\w-]+)+")
 _QUAD = re.compile(r"[0-9]+(?:\.[0-9]+){3}")
+_ENCLOSED = re.compile(r"""<[^<>]*>|"[^"]*"|'[^']*'""")
+_ORDINARY = re.compile(r"(?a)(?:https?://|[\w.+-]++@)?(?:[\w-]++\.)++[a-z]++(?:/[^\s,;|@]*+)?")
+_BEFORE_A_HOST = re.compile(r"://[^/]|\w@\w")
+_DISPLAY_NAME = re.compile(r'\A(?:"[^"]*+"\s*+|[^<>@]*+)(?=<)')
+_COMMENT = re.compile(r" \([^()@]*+\)\Z")
+_BETWEEN_URLS = re.compile(r"(?i)[\s,;|](?=https?://|www\.)")
 _EDGES = "".join(map(chr, range(33))) + "\xa0,;"
 
 
 def host_of(text: str) -> str | None:
     """Return the host of a URL, an email address or a bare name with a dot, or None."""
     text = re.sub("[\t\r\n]", "", text.strip(_EDGES))
+    if _ENCLOSED.fullmatch(text):
+        text = text[1:-1]
     if scheme := _SCHEME.match(text):
         return standard_host(_name_in(text[scheme.end() :]))
+    if text.endswith(")"):
+        text = _COMMENT.sub("", text)
     if email := _EMAIL.match(text):
         return standard_host(email[1] or email[2])
     # An address may have `/`, `?` or `#` before its `@`, and its owner chooses them.
@@ -38,6 +48,32 @@ def host_of(text: str) -> str | None:
     if host and before.endswith("/") and not has_real_ending(host):
         return _bare_host(before) or host  # no mail goes there: it is like `social.example/@kim`
     return host
+
+
+def host_problem(text: str) -> str | None:
+    """Say why the answer of `host_of` cannot be trusted, or return None if it can."""
+    if _ORDINARY.fullmatch(text):
+        return None
+    host, text = host_of(text), text.strip(_EDGES)
+    if host is None:
+        names = map(_bare_host, re.findall(r"[\w.-]+", text))
+        if not (_BEFORE_A_HOST.search(text) or any(map(has_real_ending, names))):
+            return None
+    if host is None or not is_plain_host(host):
+        return "seems to hold a host, but is not one URL, email address or name"
+    if _SCHEME.match(text.lstrip("<\"'")):
+        readings = list(map(host_of, _BETWEEN_URLS.split(text.strip("<>\"'"))))
+    else:  # it may be a list, and what has an `@` may be an address or a URL
+        parts = re.split(r"[\s,;|<>]+", _COMMENT.sub("", _DISPLAY_NAME.sub("", text)))
+        readings = [read(part) for part in parts for read in (host_of, _bare_host)]
+    if any(each != host and has_real_ending(each) for each in readings):
+        return "can be read as more than one host"
+    return None
+
+
+def is_plain_host(host: str) -> bool:
+    """Say whether a host is free of the quotes, brackets and commas that a browser lets pass."""
+    return re.fullmatch(r"[\w.-]+|\[.*", host) is not None
 
 
 @lru_cache(maxsize=4096)

@@ -28,7 +28,7 @@ _START = r"""(?: (?<![a-z])(?:https?|ftp|wss?):[/\\]*+ | (?:https?|ftp):[/\\]++ 
 # With no scheme, a sign or another script ends a name, unless it is the last before a dot.
 _BARE = rf"""(?: (?<![a-z0-9é_-])(?!字) | (?<!字)(?=字) ) (?<![a-z0-9é字★_-]\.) [_-]*+
     (?P<bare> (?: (?:{_LABEL}★?|★) \. )+ (?:{_LAST_LABEL}) )
-    (?P<slash> (?=(?::[0-9]+)?[/÷]) )?"""
+    (?P<slash> (?=(?::[0-9]+)?(?:[/÷]|\?[a-z0-9_]++=)) )?"""
 _LINK = re.compile(
     rf"""(?ix) (?<=\]\() {_START} (?P<in_markdown> [^\s/\\?\#()]*+ ) (?=\))
     | (?<==") {_START} (?P<in_html> [^\s/\\?\#"]*+ ) (?=")
@@ -38,7 +38,7 @@ _LINK = re.compile(
 _BARE_NAME = re.compile(f"(?ix){_BARE}")
 _PATH = re.compile(
     r"""(?ix) \.?(?::[0-9]*)? [/÷\\?\#]
-    (?: (?![,;|!.](?:https?:|www\.)) [^\s<>"'()\[\]{}字、★¡] )*+"""
+    (?: (?![,;|!.](?:https?:|www\.)|[*~_`^$-]https?://) [^\s<>"'()\[\]{}字、★¡] )*+"""
 )
 _NEW_CLAUSE = re.compile(r"(?i)[,;)\]>、字][(\[<]?[a-z0-9]")
 _PASSED_ON = re.compile(r"(?:(?<=[=,;|])|(?<=//))[^/?&#=,;|]+")  # as by a link that redirects
@@ -46,10 +46,13 @@ _MAY_NAME_A_HOST = re.compile(r"[.:．：。｡﹒․][^ .\ufeff]|[.:]\ufeff+[^ 
 _REST_OF_A_USER = re.compile(r"[\w.+-]{0,64}+@")
 _MORE_OF_A_NAME = re.compile(r"(?:[.-]-*+[^\W_]++)*+")
 
-# With no scheme and no path, `thing.you` and `notes.md` are likelier a slip and a file than links.
-# So only these endings count there, and those of countries that are no common word or file type.
+# With no scheme and no path, `thing.you`, `notes.md` and `user.name` are likelier a slip, a file
+# and a field than links. So are `thing.Best` and `J.Lo`, but `Prizes.Com` is not.
+_ALSO_WORDS = re.compile(
+    "a[mst]|b[ey]|do|i[dmnst]|m[ey]|no|so|to|us|you|how|now|here|new|next|one"
+    "|ai|cc|m[dkl]|p[lmsy]|rs|sh|tf|zip|mov|java|map|name|email|date|data"
+)
 _NEVER_WORDS = ("com", "net", "org", "edu", "gov", "info", "biz", "xyz", "example")
-_ALSO_WORDS = re.compile("a[imst]|b[ey]|cc|do|i[dmnst]|m[dekly]|no|p[lmsy]|rs|s[ho]|t[fo]|us")
 
 
 class Links(NamedTuple):
@@ -100,7 +103,9 @@ def _ends_a_name(text: str, last: int) -> bool:
         return False
     more = _MORE_OF_A_NAME.match(after)
     endings = more[0].split(".")[1:] if more else []
-    return not any(has_real_ending(standard_host(f"a.{x}")) or x.isdigit() for x in endings)
+    if text[last].isdigit() and any(map(str.isdigit, endings)):
+        return False  # a part of a longer run of numbers
+    return not any(has_real_ending(standard_host(f"a.{x}")) for x in endings)
 
 
 def _read(text: str) -> Links:
@@ -151,16 +156,27 @@ def _bare_host(text: str, found: re.Match[str]) -> str | None:
     """Return the host of a name with no scheme, if it is written as a link is."""
     start, end = found.span("bare")
     name, before = text[start:end], text[max(start - 2, 0) : start]
-    ending = name.rpartition(".")[2]
+    rest, _, ending = name.rpartition(".")
     if name[:4].lower() == "www.":
         return standard_host(name)
+    if found["slash"] is None and before != "//":
+        if before[-1:] == "@" or _REST_OF_A_USER.match(text, end):
+            return None
+        # The next sentence may follow with no space, as in `prizes.com.It is great`.
+        is_run_on = (ending.istitle() or ending.isdigit()) and rest.rpartition(".")[2].islower()
+        return _host_alone(name) or (_host_alone(rest) if is_run_on else None)
     if ending.isdigit():
         return name if found["slash"] is not None and standard_host(name) == name else None
-    if found["slash"] is None and before != "//":
-        is_email = before[-1:] == "@" or _REST_OF_A_USER.match(text, end)
-        is_country = len(ending) == 2 and ending.islower() and not _ALSO_WORDS.fullmatch(ending)
-        if is_email or not (is_country or ending.lower() in _NEVER_WORDS):
-            return None
+    host = standard_host(name)
+    return host if has_real_ending(host) else None
+
+
+def _host_alone(name: str) -> str | None:
+    """Return the host of a name that has only its ending to show that it is one."""
+    ending = name.rpartition(".")[2]
+    is_word = ending.istitle() or ending.isdigit() or _ALSO_WORDS.fullmatch(ending.lower())
+    if is_word and ending.lower() not in _NEVER_WORDS:
+        return None
     host = standard_host(name)
     return host if has_real_ending(host) else None
 

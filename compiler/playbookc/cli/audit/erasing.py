@@ -92,10 +92,13 @@ def _run(
 
 
 def _render(done: Erasure) -> str:
-    named = [each for each in done["sessions"] if each["session_id"]][:_MOST_SHOWN]
-    lines = [visible(f"{each['sequence']:>6}  {each['session_id']}") for each in named]
     if "before" in done:
-        lines.append(f"The cut-off is {done['before']}")
+        lines = [f"The cut-off is {done['before']}"]
+    else:
+        lines = [
+            visible(f"{each['sequence']:>6}  {each['session_id'] or '(its id holds the text)'}")
+            for each in done["sessions"][:_MOST_SHOWN]
+        ]
     verb = "would be erased; nothing was changed" if done["dry_run"] else "erased"
     return "\n".join([*lines, f"{counted(done['erased'], 'session')} {verb}"])
 

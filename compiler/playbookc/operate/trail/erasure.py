@@ -82,7 +82,10 @@ class Eraser:
             # If the content has a longer address, the id `case-jo-ann@x.example` means that one.
             is_named = any(map(needle.is_a_field_of, ids)) and not needle.is_in(content)
             if is_blank or is_named or needle.is_whole_in(ids + content):
-                chosen.setdefault(owner, key if ids and owner not in in_id else None)
+                if owner not in chosen:
+                    session = record if ids else next(self._store.records(owner - 1), record)
+                    is_shown = owner not in in_id and not notes.is_note(session)
+                    chosen[owner] = session.session_id if is_shown else None
             elif needle.is_in(ids + content):
                 in_part.add(owner)
             elif needle.is_whole_in(_texts(body)):

@@ -16,6 +16,9 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _HEX = re.compile("[0-9a-fA-F]{12,}")  # fewer digits would spell a text by chance
 _ESCAPED_VALUE = re.compile(r"(?<![^\s\0=&])[^\s\0=&]*?%[0-9a-fA-F]{2}[^\s\0=&]*")
 _ADDRESS = re.compile(r"\S+@\S+")
+_START_OF_A_MAILBOX = re.compile(r"\w[\w.!#$'*+=^~-]*")
+_HEX_GROUPS = re.compile(r"[0-9a-f]*(?::[0-9a-f.]*){2,}")  # as in an IPv6 or a MAC address
+_ANOTHER_GROUP = re.compile(r"::|:?[0-9a-f]{1,4}\b")
 
 
 class Needle:
@@ -33,7 +36,7 @@ class Needle:
 
     def is_whole_in(self, texts: Iterable[str]) -> bool:
         """Say whether any holds it, other than as a part of a longer word, id or address."""
-        for text in _readings(texts):
+        for text in _readings(each for each in texts if not self._is_in_longer_address(each)):
             for form in self._forms:
                 start = -1
                 while (start := text.find(form, start + 1)) >= 0:
@@ -46,6 +49,13 @@ class Needle:
         field = rf"(?:^|[-_]){re.escape(self.folded)}(?:[-_]|$)"
         return self._is_address and re.search(field, _folded(session_id)) is not None
 
+    def _is_in_longer_address(self, value: str) -> bool:
+        """In a sentence or a URL, `=` comes before an address. In a whole value, it is in one."""
+        if not (self._is_address and "@" in value):
+            return False
+        start, found, rest = _folded(value).strip().partition(self.folded)
+        return bool(found and not rest and _START_OF_A_MAILBOX.fullmatch(start))
+
     def _stands_alone(self, text: str, start: int, end: int) -> bool:
         # Neighbours are unescaped first: `Ren%C3%A9e` does not hold the word `Ren`.
         before = _unescaped(text[max(0, start - _BESIDE) : start])[::-1]
@@ -53,7 +63,9 @@ class Needle:
         if self._is_address:  # a mailbox's name may hold more marks than a host's
             if after.startswith("_"):
                 before, after = before.removeprefix("_"), ""  # as in Markdown's `_emphasis_`
-            return not (_goes_on(text[start], before, ".-+'") or _goes_on(text[end - 1], after))
+            return not (_goes_on(text[start], before, ".-+'&") or _goes_on(text[end - 1], after))
+        if _HEX_GROUPS.fullmatch(self.folded) and any(map(_ANOTHER_GROUP.match, (before, after))):
+            return False
         return not (_goes_on(text[start], before) or _goes_on(text[end - 1], after))
 
 
@@ -124,7 +136,7 @@ def _folded(text: str) -> str:
         return _one_space(text.lower())
     # Turkish has an `i` with a dot and one without, and their capitals cross with ours.
     text = unicodedata.normalize("NFKC", without_invisibles(text)).replace("İ", "i").casefold()
-    return _one_space(text.replace("ı", "i").replace("i\u0307", "i"))
+    return _one_space(text.replace("ı", "i").replace("i\u0307", "i").replace("’", "'"))
 
 
 def _one_space(text: str) -> str:

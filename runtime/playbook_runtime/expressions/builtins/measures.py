@@ -16,6 +16,7 @@ from playbook_runtime.expressions.builtins.record import (
     TIME,
     Builtin,
     Signature,
+    is_not,
     usually,
 )
 from playbook_runtime.numbers import from_ratio, is_infinite, ratio
@@ -45,7 +46,7 @@ def _zone(name: str) -> tzinfo | None:
 
 
 def _no_zone(name: str) -> str | None:
-    return None if _zone(name) else "is not a time zone"
+    return None if _zone(name) else is_not("a time zone", name)
 
 
 def _bad_zone(name: str) -> str | None:

@@ -22,6 +22,13 @@ class Parameter(NamedTuple):
     unreadable: Callable[[Any], str | None] | None = None
 
 
+def is_not(what: str, text: str) -> str:
+    """Say why a text cannot be read as `what`."""
+    if text:
+        return f"is not {what}"
+    return "is empty; if that stands for none, have the query give `NULLIF(column, '')`"
+
+
 TEXT = Parameter("text", frozenset({"string"}), "string")
 NUMBER = Parameter("numbers", NUMERIC, "number")
 TIME = Parameter("times", frozenset({"datetime"}), "datetime")

@@ -11,9 +11,10 @@ from playbook_runtime.expressions.builtins.record import (
     TEXT,
     Builtin,
     Signature,
+    is_not,
     usually,
 )
-from playbook_runtime.text.hosts import host_of, standard_host
+from playbook_runtime.text.hosts import host_of, host_problem, is_plain_host, standard_host
 from playbook_runtime.text.links import is_named, links_in, spellings_of
 
 _MOST_LABELS = 128  # that a name in DNS can have
@@ -24,7 +25,7 @@ _MAY_HOLD_A_LINK = (
 
 def _as_domain(entry: str) -> str | None:
     host = standard_host(re.sub(r"^\*?\.", "", entry.strip()))
-    return host if host and re.fullmatch(r"[\w.-]+|\[.*", host) else None
+    return host if host and is_plain_host(host) else None
 
 
 def _bad_domain(entry: str) -> str | None:
@@ -42,19 +43,19 @@ def _bad_range(entry: str) -> str | None:
 
 
 def _no_domain(entry: str) -> str | None:
-    return None if _as_domain(entry) else "is not a domain"
+    return None if _as_domain(entry) else is_not("a domain", entry)
 
 
 def _no_address(text: str) -> str | None:
     from playbook_runtime.text.networks import address_of
 
-    return "is not an IP address" if address_of(text) is None else None
+    return is_not("an IP address", text) if address_of(text) is None else None
 
 
 def _no_range(entry: str) -> str | None:
     from playbook_runtime.text.networks import span_of
 
-    return None if span_of(entry) else "is not an IP address or a range"
+    return None if span_of(entry) else is_not("an IP address or a range", entry)
 
 
 @prepared
@@ -66,6 +67,7 @@ def _ranges(entries: Collection[str]) -> Any:
 
 _domains = prepared(lambda entries: {_as_domain(each): each for each in sorted(entries)})
 _DOMAINS = TEXT._replace(takes_list=True, problem=_bad_domain, unreadable=_no_domain)
+_HOST = TEXT._replace(unreadable=host_problem)
 _ADDRESS = TEXT._replace(unreadable=_no_address)
 _RANGES = TEXT._replace(takes_list=True, problem=_bad_range, unreadable=_no_range)
 
@@ -103,7 +105,7 @@ BUILTINS = (
         op="domain",
         usage="domain(text)",
         doc="The host of a URL, an email address or a bare host name; null if there is none.",
-        signature=Signature((TEXT,), "string"),
+        signature=Signature((_HOST,), "string"),
         apply=host_of,
         nulls="gives null",
         sql=usually(BY_A_RUN, sqlite=REGISTERED),
@@ -116,7 +118,7 @@ BUILTINS = (
         op="in_domain",
         usage="in_domain(text, domains)",
         doc="Whether that host is an entry, or is under one.",
-        signature=Signature((TEXT, _DOMAINS), "boolean"),
+        signature=Signature((_HOST, _DOMAINS), "boolean"),
         apply=lambda text, entries: _above(host_of(text), entries) is not None,
         nulls="is false",
         sql=BY_A_RUN,

@@ -132,6 +132,7 @@ def test_a_program_gets_none_of_our_secrets(monkeypatch):
     )
     ours = dict.fromkeys(names.split(), "secret")
     ours |= {"OWNER": "postgresql://u:p/w@db/a", "DB": "postgres://db/a?password=x"}
+    ours |= {"MY_SPARK": "sc://h:443/;token=abc", "DSN": "host=db password=x"}
     its_own = {"AGENT_KEY": "k", "A_PROXY": "http://u:p@proxy", "TOOLS": "/a:/b:/opt/node@20"}
     for name, value in (ours | its_own).items():
         monkeypatch.setenv(name, value)

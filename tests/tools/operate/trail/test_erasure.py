@@ -279,12 +279,17 @@ ANN = "ann@x.example"
             [f"jo{ANN}", f"jo.{ANN}", f"jo_{ANN}", f"jo-{ANN}", f"jo+{ANN}", f"o'{ANN}", f"_{ANN}",
              f"7{ANN}", f"é{ANN}", f"{ANN}.org", f"{ANN}s", f"{ANN}-mail.org", f"jo\u200b{ANN}",
              f"jo&#46;{ANN}", f"{ANN}%2Eorg", "to=jo%2Bann%40x.example", "jo%252Bann%2540x.example",
-             f"jo.{ANN}".encode().hex()],
+             f"jo.{ANN}".encode().hex(), f"o’{ANN}", f"by jo&{ANN}", f"bounce={ANN}"],
         ),
         ("Ren", ["ren's", "@ren", "Ren: hi"], ["Renée", "Ren%C3%A9e", "Ren&eacute;e", "Karen"]),
         ("Ann Lee", ["ANN\u00a0 LEE", "Ann\nLee", "q=hi+Ann+Lee"], ["Joann Lee", "Ann Lee-Ray"]),
         ("user_12", ["/u/user_12/x", "(user_12)"], ["user_123", "user_12_b", "my_user_12"]),
         ("10.1.2.3", ["10.1.2.3:443", "from 10.1.2.3."], ["10.1.2.30", "110.1.2.3", "10.1.2.3.4"]),
+        ("2001:db8::1", ["[2001:db8::1]:443", "src:2001:DB8::1", "2001:db8::1: refused"],
+         ["2001:db8::1:5", "2001:db8::1:abcd/64", "2001:db8::15", "a:2001:db8::1"]),
+        ("2001:db8::", ["2001:db8::/32"], ["2001:db8::1"]),
+        ("Sean O'Neil", ["Sean O’Neil", "Sean O&#39;Neil", "Sean O&rsquo;Neil"], ["Sean O’Neill"]),
+        ("O’Neil", ["O'Neil"], ["ONeil"]),
         ("nancy", [r"C:\users\nancy\notes"], ["tenancy"]),
         ("+4477001", ["tel+4477001"], ["+44770012"]),
         ("山田太郎", ["私は山田太郎です"], ["山田花子"]),
@@ -308,6 +313,17 @@ def test_what_was_spared_is_named_and_an_erased_id_keeps_nothing(tmp_path, bundl
     assert "1 session kept" in done["warnings"][0] and "--after 1 " in done["warnings"][0]
     left = everything(location, connect)
     assert "a77001-" not in left and "appeal-a770018-1" in left
+
+
+def test_a_session_that_is_chosen_by_a_note_is_listed(tmp_path, bundle):
+    with open_audit(location := tmp_path / "audit.db") as store:
+        for session in ("other", "appeal-17", "of Bob Ray"):
+            run(store, bundle, session)
+    for session in ("appeal-17", "of Bob Ray"):
+        note = ("--label=ALLOW", "--by=kim", "--note=like Bob Ray")
+        playbookc("audit", "resolve", session, *note, "--audit", location)
+    shown = playbookc(*ERASE, "--containing=Bob Ray", "--dry-run", "--audit", location).stdout
+    assert shown.splitlines()[:2] == ["     2  appeal-17", "     3  (its id holds the text)"]
 
 
 def test_a_number_is_found_whole(tmp_path, bundle):

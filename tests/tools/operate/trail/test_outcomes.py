@@ -133,6 +133,15 @@ def test_a_share_of_automatic_decisions_gets_a_second_look(tmp_path, bundle):
     assert {(each["route"], each["second_look"]) for each in pending} == {("auto", True)}
 
 
+def test_a_retry_on_a_new_build_does_not_blame_the_version(tmp_path, fill):
+    fill(location := tmp_path / "audit.db", 1)
+    rebuilt = compile_project(tmp_path, rules("logins.failed > 99"))
+    with open_audit(location) as store:
+        runner = Runner(rebuilt, RecordedEvidence({}), audit=store)
+        with pytest.raises(SessionConflictError, match="another build of this playbook version"):
+            runner.run({"account_id": "a1"}, session_id="s1")
+
+
 def test_a_retry_on_another_version_carries_the_stored_result(tmp_path, fill):
     fill(location := tmp_path / "audit.db", 1)
     more = [{"field_name": "account_id", "field_type": "string"}]
