@@ -21,7 +21,7 @@ _PLAIN_NAME = re.compile(r"(?:[\w-]++\.)*[A-Za-z][\w-]*+\.?")
 _DOTTED = re.compile(r"[\w-]+(?:\.[\w-]+)+")
 _QUAD = re.compile(r"[0-9]+(?:\.[0-9]+){3}")
 _ENCLOSED = re.compile(r"""<[^<>]*>|"[^"]*"|'[^']*'""")
-_ORDINARY = re.compile(r"(?a)(?:https?://|[\w.+-]++@)?(?:[\w-]++\.)++[a-z]++(?:/[^\s,;|@]*+)?")
+_ORDINARY = re.compile(r"(?a)(?:https?://|[\w.+-]++@)?((?:[\w-]++\.)++[a-z]++)(?:/[^\s,;|@]*+)?")
 _BEFORE_A_HOST = re.compile(r"://[^/]|\w@\w")
 _DISPLAY_NAME = re.compile(r'\A(?:"[^"]*+"\s*+|[^<>@]*+)(?=<)')
 _COMMENT = re.compile(r" \([^()@]*+\)\Z")
@@ -31,6 +31,8 @@ _EDGES = "".join(map(chr, range(33))) + "\xa0,;"
 
 def host_of(text: str) -> str | None:
     """Return the host of a URL, an email address or a bare name with a dot, or None."""
+    if ordinary := _ORDINARY.fullmatch(text):
+        return standard_host(ordinary[1])
     text = re.sub("[\t\r\n]", "", text.strip(_EDGES))
     if _ENCLOSED.fullmatch(text):
         text = text[1:-1]
