@@ -5,6 +5,8 @@ from itertools import accumulate
 
 from playbook_runtime.errors import EvidenceError
 
+NOT_ONE_SELECT = "the database is read-only; write one SELECT"
+
 _NAMES = r'"(?:[^"]|"")*"'
 _STRINGS = r"'[^']*'"
 _SQLITE = re.compile(rf"--[^\n]*|/\*.*?(?:\*/|\Z)|{_STRINGS}|{_NAMES}|`[^`]*`|\[[^\]]*\]", re.S)
@@ -57,7 +59,7 @@ def one_select(text: str, dialect: str | None = None) -> str:
         raise EvidenceError("the SQL has a `)` with no `(`")
     reads = re.match(r"[\s(]*(select|with|values|table)\b", code, re.IGNORECASE)
     if not reads or re.search(r";|(?<![\w$.:])into\b", code, re.IGNORECASE):
-        raise EvidenceError("the database is read-only; write one SELECT")
+        raise EvidenceError(NOT_ONE_SELECT)
     return text[: len(code)]
 
 

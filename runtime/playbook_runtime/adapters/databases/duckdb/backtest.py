@@ -25,7 +25,7 @@ from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.files.engine import as_written
 from playbook_runtime.adapters.files.folder import parquet_source
 from playbook_runtime.adapters.files.reads import Reads, query_reads
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
+from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbook_runtime.protocols import EvidenceRequest
 
 
@@ -100,7 +100,7 @@ class DuckDbEngine(StatementEngine):
     def _run(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         statement, *others = self._connection.extract_statements(sql)
         if others:
-            raise duckdb.Error("the database is read-only; write one SELECT")
+            raise duckdb.Error(NOT_ONE_SELECT)
         rows = self._connection.execute(statement, values).fetchall()
         assert self._database is not None
         self._database.require_intact()

@@ -15,7 +15,7 @@ from playbook_runtime.adapters.databases.local import RetryError, Stamp, require
 from playbook_runtime.adapters.databases.store import Result
 from playbook_runtime.adapters.files.engine import as_written
 from playbook_runtime.adapters.files.reads import Reads
-from playbook_runtime.adapters.sql.lexing import quote_name
+from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name
 from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
 from playbook_runtime.errors import EvidenceError
 
@@ -139,6 +139,6 @@ class Session:
         # A read-only transaction still allows temporary tables, SET and COMMIT.
         statements = self._connection.extract_statements(text)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-            raise EvidenceError("the database is read-only; write one SELECT")
+            raise EvidenceError(NOT_ONE_SELECT)
         self._statements[text] = statements[0]
         return statements[0]

@@ -20,7 +20,7 @@ from playbook_runtime.adapters.databases.backtest import (
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.postgres import DRIVER
 from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
-from playbook_runtime.adapters.sql.lexing import mask, quote_name
+from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_name
 from playbook_runtime.patterns.tokens import escape
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
@@ -180,7 +180,7 @@ class PostgresEngine(StatementEngine):
 
     def _copy(self, select: str, new_file: NewFile) -> str:
         if ";" in mask(select):
-            raise psycopg.Error("the database is read-only; write one SELECT")
+            raise psycopg.Error(NOT_ONE_SELECT)
         path = new_file(".csv")
         with (
             self._connection.cursor() as cursor,

@@ -22,7 +22,7 @@ from playbook_runtime.adapters.databases.server import (
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
 from playbook_runtime.adapters.databases.vetting import Columns, no_zone
 from playbook_runtime.adapters.sql.binding import numbered
-from playbook_runtime.adapters.sql.lexing import mask, quote_text
+from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_text
 from playbook_runtime.adapters.sql.results import one_line, refused, timed_out, with_cell
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Facts
@@ -306,5 +306,5 @@ def _capped(text: str, limit: int) -> bytes:
     # As a subquery it can only be one SELECT, and the server stops at the cap.
     code = mask(text).rstrip("; \t\r\n")
     if ";" in code or not re.match(r"[\s(]*(select|with|values|table)\b", code, re.IGNORECASE):
-        raise EvidenceError("the database is read-only; write one SELECT")
+        raise EvidenceError(NOT_ONE_SELECT)
     return f"SELECT * FROM ({text[: len(code)]}\n) AS evidence LIMIT {limit}".encode()

@@ -20,7 +20,7 @@ from playbook_runtime.adapters.databases.server import (
 from playbook_runtime.adapters.databases.snowflake import DRIVER
 from playbook_runtime.adapters.databases.snowflake.values import from_variant
 from playbook_runtime.adapters.databases.store import Result, Table
-from playbook_runtime.adapters.sql.lexing import limited, mask, one_select
+from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, limited, mask, one_select
 from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra
 from playbook_runtime.secrets import redact
@@ -139,7 +139,7 @@ class _Session:
 def _capped(text: str, limit: int) -> str:
     select = one_select(text, DRIVER.dialect)
     if found := _WRITES.search(mask(select, DRIVER.dialect)):
-        raise EvidenceError(f"the database is read-only; write one SELECT, with no `{found[0]}`")
+        raise EvidenceError(f"{NOT_ONE_SELECT}, with no `{found[0]}`")
     return limited(select, limit, DRIVER.dialect)
 
 

@@ -26,7 +26,7 @@ from playbook_runtime.adapters.databases.sqlite.checks import (
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
-from playbook_runtime.adapters.sql.lexing import with_backticks
+from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, with_backticks
 from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
@@ -239,7 +239,7 @@ def _failure(error: Exception) -> EvidenceError:
     if _code(error) == sqlite3.SQLITE_BUSY:
         return RetryError("the database is locked")
     if _code(error) == sqlite3.SQLITE_AUTH:
-        return EvidenceError("the database is read-only; write one SELECT")
+        return EvidenceError(NOT_ONE_SELECT)
     return refused(one_line(error))
 
 
