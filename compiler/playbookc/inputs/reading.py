@@ -1,11 +1,11 @@
 """Reads users' small files, with errors that name the file."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import decode
+from playbook_runtime.strict_json import STRICT_JSON
 
 
 def read_text(path: Path) -> str:
@@ -21,17 +21,8 @@ def read_text(path: Path) -> str:
 def parse_json(text: str, where: object) -> Any:
     """Parse JSON in which no key is repeated. `where` names the text in an error."""
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return STRICT_JSON.decode(text)
     except ValueError as error:
         raise PlaybookError(f"{where}: not valid JSON: {error}") from None
     except RecursionError:
         raise PlaybookError(f"{where}: nested too deeply") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {shorten(key)} is repeated")
-        found[key] = value
-    return found

@@ -19,6 +19,7 @@ from playbook_runtime.adapters.files.text import UNDECODABLE
 from playbook_runtime.adapters.files.text import open_text as open_text
 from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
+from playbook_runtime.strict_json import STRICT_JSON, RepeatedKeyError
 
 Found = tuple[int, Any, str | None]  # a JSON row's line, its object, and any problem
 
@@ -190,20 +191,12 @@ def json_problem(error: Exception) -> str:
     """Say why `STRICT_JSON` refused a row."""
     if isinstance(error, json.JSONDecodeError):
         return f"is not valid JSON: {error.msg.lower()} (column {error.colno})"
-    if isinstance(error, KeyError):
+    if isinstance(error, RepeatedKeyError):
         return f"has the key {shorten(error.args[0])} twice"
     return "holds a value that is too long or too deeply nested"
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = dict(pairs)
-    if len(result) < len(pairs):
-        raise KeyError(next(key for key, _ in pairs if result.pop(key, pairs) is pairs))
-    return result
-
-
-STRICT_JSON = json.JSONDecoder(object_pairs_hook=_object)  # it refuses a repeated key
-JSON_ERRORS = (ValueError, KeyError, RecursionError)
+JSON_ERRORS = (ValueError, RecursionError)
 
 
 def _records(lines: Iterable[str], delimiter: str, skipped: int, padded: bool) -> Iterator[Record]:
