@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from sqlglot import exp
 
 from playbook_compiler.catalog.schema import Name, Schema, Shape, tables_in
+from playbook_compiler.typos import is_typo
 from playbook_runtime.adapters.files.names import usable_name, usable_names
 from playbook_runtime.errors import closest, shorten
 
@@ -78,13 +79,5 @@ def unknown_tables(tree: exp.Query, schema: Schema) -> Iterator[tuple[exp.Expr, 
 def _slip_for(name: str, choices: Iterable[str]) -> str | None:
     """Return the choice that is a key or two away. `events_2025` is no slip for `events_2024`."""
     digits = re.findall(r"\d+", name)
-    alike = [
-        each
-        for each in choices
-        if abs(len(each) - len(name)) <= 1 + (len(name) > 9) and re.findall(r"\d+", each) == digits
-    ]
-    swapped = (name[:at] + name[at + 1] + name[at] + name[at + 2 :] for at in range(len(name) - 1))
-    meant = next((each for each in swapped if each in alike), None) or closest(name, alike, 0.8)
-    # Long names that share most of their words, like `user_logins` and `user_logouts`, are no slip.
-    changed = meant and sum(abs(name.count(c) - meant.count(c)) for c in {*name, *meant})
-    return meant if meant != name and (changed or 0) <= 2 else None
+    alike = [each for each in choices if each != name and re.findall(r"\d+", each) == digits]
+    return closest(name, [each for each in alike if is_typo(name, each)], 0)

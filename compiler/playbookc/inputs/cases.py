@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
+from playbook_compiler.typos import is_typo
 from playbook_runtime.adapters.files import delimited, spreadsheets
 from playbook_runtime.adapters.files.layout import Header
 from playbook_runtime.adapters.files.names import ENDINGS, ending_of, usable_name
@@ -269,7 +270,7 @@ def match_columns(
     absent = [name for name in names if name not in targets.values()]
     for column in ignored:
         for name in absent:
-            if _is_typo(column, name):
+            if is_typo(column, name):
                 raise ValueError(
                     f"has the unknown column {shorten(column)}; did you mean `{name}`?"
                 )
@@ -278,24 +279,3 @@ def match_columns(
             found = ", ".join(shorten(column) for column in columns[:20]) or "none"
             raise ValueError(f"has no column for the required input `{each.name}`; it has {found}")
     return ignored
-
-
-def _is_typo(column: str, name: str) -> bool:
-    typed, meant = ("".join(filter(str.isalnum, text.lower())) for text in (column, name))
-    if typed.removesuffix("s") == meant.removesuffix("s"):
-        return True
-    if len(meant) <= 4:  # `row` is no typo of `now`, nor `ip` of `id`
-        return set(typed) == set(meant) and _within(typed, meant, 1)
-    return _within(typed, meant, 1 if len(meant) < 10 else 2)
-
-
-def _within(a: str, b: str, edits: int) -> bool:
-    """Say whether this many insertions, deletions, changes or swaps turn `a` into `b`."""
-    if a == b or not edits or abs(len(a) - len(b)) > edits:
-        return a == b
-    same = len(os.path.commonprefix([a, b]))  # noqa: RUF071 - these are not paths
-    a, b = a[same:], b[same:]
-    rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:])]
-    if a[:2] == b[1::-1]:
-        rests.append((a[2:], b[2:]))
-    return any(_within(x, y, edits - 1) for x, y in rests)
