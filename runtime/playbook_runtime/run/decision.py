@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from playbook_runtime.expressions.tree import may_be_unknown, walk
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Label, Plan, Rule
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.confidence import (
     NO_OPINION,
@@ -58,6 +58,17 @@ def _shadows_of(plan: Plan) -> "Shadows | None":
     return Shadows(plan)
 
 
+def treat(
+    label: Label, rule: Rule | None, is_in_doubt: bool
+) -> tuple[Literal["auto", "review"], list[str], str | None]:
+    """Return the route, the actions and the notice that go with a label. Backtests ask too."""
+    notice = (rule and rule.notice) or label.notice
+    if is_in_doubt or label.review:
+        return "review", [], notice
+    actions = label.actions + rule.actions if rule else label.actions
+    return "auto", list(dict.fromkeys(actions)) if actions else [], notice
+
+
 def decide(
     case: Case,
     examiners: Examiners,
@@ -102,7 +113,7 @@ def decide(
         reasons.append("low_confidence")
     if doubts:
         reasons += dict.fromkeys(each.reason for each in doubts if each.reason not in reasons)
-    actions = () if reasons else chosen.actions + (rule.actions if rule else ())
+    route, actions, notice = treat(chosen, rule, bool(reasons))
     return Result(
         playbook_id=plan.id,
         playbook_version=plan.version,
@@ -112,7 +123,7 @@ def decide(
         inputs=case.inputs,
         label=label,
         decided_by=decided_by,
-        route="review" if reasons else "auto",
+        route=route,
         review_reasons=reasons,
         hard_rule_triggered=None if rule is None else rule.id,
         undecided_rules=ruling.undecided,
@@ -125,8 +136,8 @@ def decide(
         },
         unmet_evidence_types=unmet,
         explanation=None if rule is None else explain(rule, seen),
-        actions=list(dict.fromkeys(actions)),
-        notice=(rule and rule.notice) or chosen.notice,
+        actions=actions,
+        notice=notice,
         unknowns=[{"rule": each.rule, "problem": each.problem} for each in doubts],
         **(examiners.shadows.report(seen) if examiners.shadows else {}),
         duration_ms=int((time.monotonic() - case.started) * 1e6) / 1000,

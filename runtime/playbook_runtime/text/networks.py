@@ -78,7 +78,8 @@ def _is_plain(entry: str) -> bool:
 
 
 def _without_port(text: str) -> str:
-    found = _WITH_PORT.fullmatch(text := text.strip())
+    text = text.strip()
+    found = _WITH_PORT.fullmatch(text) if ":" in text or "[" in text else None
     return found[1] or found[2] if found else text
 
 

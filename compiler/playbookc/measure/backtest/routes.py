@@ -1,14 +1,14 @@
 """Where a run would send a case, as far as the rules alone can say."""
 
 from playbook_runtime.plan import Plan
+from playbook_runtime.run.decision import treat
 from playbookc.reports.backtest import Standing
 
 
 class Router:
-    """Follows `run/decision.py` for one playbook."""
+    """Asks `run/decision.py` about the outcomes of one playbook's backtest."""
 
     def __init__(self, plan: Plan) -> None:
-        self._reviewed = {label.id for label in plan.labels if label.review}
         self._asking = {rule.id for rule in plan.rules if not rule.bypass_model}
         self._asks_unmatched = plan.unmatched == "ask"
         self._labels = {label.id: label for label in plan.labels}
@@ -16,18 +16,22 @@ class Router:
 
     def standing(self, rule: str | None, label: str | None, status: str) -> Standing:
         """Return the standing of a case with this outcome. A refused case has no route."""
-        if status == "refused":
+        if status == "refused" or label is None:
             return {"label": label, "status": status, "route": None, "asks_model": False}
-        is_reviewed = status == "undecided" or label in self._reviewed
-        route = "model" if status == "model" else "review" if is_reviewed else "auto"
+        route, _, _ = treat(self._labels[label], None, status == "undecided")
         asks = rule in self._asking if rule else self._asks_unmatched
-        return {"label": label, "status": status, "route": route, "asks_model": asks}
+        return {
+            "label": label,
+            "status": status,
+            "route": "model" if status == "model" else route,
+            "asks_model": asks,
+        }
 
     def treatment(self, rule: str | None, standing: Standing) -> tuple[set[str], str | None]:
         """Return a case's actions and notice, or none if the rules do not settle its label."""
         if standing["label"] is None or standing["status"] not in ("rule", "default"):
             return set(), None
-        label, decider = self._labels[standing["label"]], self._rules.get(rule or "")
-        actions = {*label.actions, *(decider.actions if decider else ())}
-        notice = (decider.notice if decider else None) or label.notice
-        return actions if standing["route"] == "auto" else set(), notice
+        _, actions, notice = treat(
+            self._labels[standing["label"]], self._rules.get(rule or ""), False
+        )
+        return set(actions), notice
