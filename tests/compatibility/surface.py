@@ -1,4 +1,4 @@
-"""Compares what the product offers now with what release 0.1.0 offered, in surface.yaml.
+"""Compares what the product offers now with what its manual has shown, in surface.yaml.
 
 Only public names, the command and HTTP are used here, so no change inside the product is a reason
 to edit these tests or that file.

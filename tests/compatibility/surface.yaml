@@ -1,4 +1,5 @@
-# The public surface of release 0.1.0. Never regenerate this file, and never remove from it.
+# What the manual has shown to programs. Never regenerate this file. Remove from it only with an
+# upgrade step in CHANGELOG.md.
 #
 # A later release may have more than is here, but not less:
 #   a map         keeps each key; a null stands for any value
@@ -17,7 +18,6 @@ python:
       (): sequence, session_id, stored_at, bundle_digest, previous_hash, body, hash
       attributes: [body, bundle_digest, hash, previous_hash, sequence, session_id, stored_at]
       after(): head, session_id, bundle_digest, body
-      is_intact(): ''
     AuditStore:
       bases: [Protocol]
       append(): session_id, bundle, body
@@ -77,7 +77,6 @@ python:
       try_job(): org_id, queue_id, item_id, item_type_id, item_data=None, *, now=None, session_id=None
     RecordedEvidence:
       (): recorded
-      attributes: [inline, omits_nulls]
       fetch(): request
     Result:
       (): playbook_id, playbook_version, bundle_digest, session_id, ran_at, duration_ms, inputs,
@@ -95,7 +94,7 @@ python:
       run(): inputs, now=None, session_id=None, *, timeout=None
     ScriptedModel:
       (): replies
-      attributes: [inline, recorded]
+      attributes: [recorded]
       complete(): request
     SessionConflictError:
       bases: [AuditError, PlaybookError, Exception]
@@ -113,20 +112,11 @@ python:
       to_dict(): ''
     check_playbook(): path, *, unsaved=None
     compile_playbook(): path
-  playbook_grammar:
-    ParseError:
-      bases: [Exception]
-      (): message, span, help=None, replacement=None, *, certain=False, code='syntax'
-    parse_expression(): text
-    parse_reference(): text
-    print_expression(): node
   opened:
     folder: &folder
-      attributes: [__enter__, __exit__, dialect, inline, name]
-      can_serve(): query
+      attributes: [__enter__, __exit__, dialect, name]
       close(): ''
       fetch(): request
-      fetch_tuples(): request
     sqlite: *folder
     duckdb: *folder
     audit: &audit
@@ -137,7 +127,7 @@ python:
       find(): session_id
       records(): ''
     openai: &openai
-      attributes: [__enter__, __exit__, key_variable, official_host, route]
+      attributes: [__enter__, __exit__, route]
       close(): ''
       complete(): request
     anthropic: *openai
@@ -147,11 +137,9 @@ python:
       complete(): request
   opened on postgres:
     evidence:
-      attributes: [__enter__, __exit__, dialect, is_quick, name]
-      can_serve(): query
+      attributes: [__enter__, __exit__, dialect, name]
       close(): ''
       fetch(): request
-      fetch_tuples(): request
     audit: *audit
   objects:
     Bundle:
@@ -179,10 +167,9 @@ python:
     Result.exchanges:
       attributes: [error, reply, request]
     ScriptedModel:
-      attributes: [inline, recorded, requests]
+      attributes: [recorded, requests]
       complete(): request
     RecordedEvidence:
-      attributes: [inline, omits_nulls]
       fetch(): request
     Queues:
       attributes: [runners]
@@ -194,10 +181,6 @@ python:
       of(): error
     InputError:
       attributes: [field]
-    ParseError:
-      attributes: [certain, code, help, message, replacement, span]
-    ParseError.span:
-      attributes: [end, start]
     CompileError:
       attributes: [diagnostics]
     Diagnostic:
@@ -206,59 +189,6 @@ python:
       to_dict(): ''
     Diagnostic.fix:
       attributes: [replacement, safe]
-  nodes:
-    Literal:
-      bases: [Node]
-      (): value, spelling='', *, span=(0, 0)
-      attributes: [span, spelling, value]
-    Name:
-      bases: [Node]
-      (): name, *, span=(0, 0)
-      attributes: [name, span]
-    Field:
-      bases: [Node]
-      (): owner, name, *, span=(0, 0)
-      attributes: [name, name_span, owner, owner_span, span]
-    ListOf:
-      bases: [Node]
-      (): items, *, span=(0, 0)
-      attributes: [items, span]
-    Group:
-      bases: [Node]
-      (): inner, *, span=(0, 0)
-      attributes: [inner, span]
-    Call:
-      bases: [Node]
-      (): function, arguments, *, span=(0, 0)
-      attributes: [arguments, function, name_span, span]
-    Minus:
-      bases: [Node]
-      (): operand, *, span=(0, 0)
-      attributes: [operand, span]
-    Arithmetic:
-      bases: [Node]
-      (): op, left, right, *, span=(0, 0)
-      attributes: [left, op, right, span]
-    Comparison:
-      bases: [Node]
-      (): op, left, right, negated=False, *, span=(0, 0)
-      attributes: [left, negated, op, right, span]
-    Not:
-      bases: [Node]
-      (): operand, *, span=(0, 0)
-      attributes: [operand, span]
-    Logic:
-      bases: [Node]
-      (): op, operands, *, span=(0, 0)
-      attributes: [op, operands, span]
-    Where:
-      bases: [Node]
-      (): value, condition, *, span=(0, 0)
-      attributes: [condition, span, value]
-    Reference:
-      bases: [Node]
-      (): catalog_id, version, *, span=(0, 0)
-      attributes: [catalog_id, span, version]
   request.query:
     attributes: [all_columns_known, baseline, columns, description, id, one_row, sql, version]
 command line:

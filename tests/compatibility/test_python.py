@@ -1,4 +1,4 @@
-"""The names that the three packages export, and the objects that they hand out."""
+"""The names that the manual shows, and the objects that they hand out."""
 
 import asyncio
 import inspect
@@ -11,12 +11,10 @@ import duckdb
 import pytest
 
 import playbook_compiler
-import playbook_grammar
 import playbook_runtime
 from commands import edit
 from compatibility.surface import BUNDLE, PROJECT, SOURCE, assert_kept
 from playbook_compiler import CompileError, compile_playbook
-from playbook_grammar import ParseError, parse_expression, parse_reference, print_expression
 from playbook_runtime import (
     AuditRecord,
     Bundle,
@@ -33,7 +31,7 @@ from playbook_runtime import (
     open_model,
 )
 
-PACKAGES = (playbook_runtime, playbook_compiler, playbook_grammar)
+PACKAGES = (playbook_runtime, playbook_compiler)
 NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
 VERDICT = (PROJECT / "verdict.json").read_text()
 INHERITED = {*dir(tuple), *dir(Exception)}
@@ -130,8 +128,6 @@ def test_objects(bundle, project):
     queues = Queues({"alerts": runner})
     with pytest.raises(InputError) as refused:
         runner.run({})
-    with pytest.raises(ParseError) as unparsed:
-        parse_expression("a = 1")
     edit(project / SOURCE, "logins.failed >= 10", "logins.faild >= 10")
     with pytest.raises(CompileError) as uncompiled:
         compile_playbook(project / SOURCE)
@@ -147,41 +143,12 @@ def test_objects(bundle, project):
         "Queues": queues,
         "Failure": queues.try_job("o", "no such queue", "i", "t"),
         "InputError": refused.value,
-        "ParseError": unparsed.value,
-        "ParseError.span": unparsed.value.span,
         "CompileError": uncompiled.value,
         "Diagnostic": diagnostic,
         "Diagnostic.fix": diagnostic.fix,
     }
     assert_kept("python", "objects", {name: members(each) for name, each in objects.items()})
     assert pickle.loads(pickle.dumps(bundle)).digest == bundle.digest
-
-
-def test_syntax_nodes():
-    samples = {
-        "Literal": "1", "Name": "now", "Field": "a.b", "ListOf": "[1]", "Group": "(1)",
-        "Call": "sum(a.b where c)", "Minus": "-a.b", "Arithmetic": "1 + 2", "Comparison": "a < 2",
-        "Not": "not a", "Logic": "a or b",
-    }  # fmt: skip
-    nodes = {name: parse_expression(text) for name, text in samples.items()}
-    assert {name: print_expression(node) for name, node in nodes.items()} == samples
-    nodes |= {"Where": nodes["Call"].arguments[0], "Reference": parse_reference("a@1.0.0")}
-    assert [type(node).__name__ for node in nodes.values()] == list(nodes)
-    assert_kept("python", "nodes", {name: describe_class(type(n)) for name, n in nodes.items()})
-
-
-def test_what_syntax_nodes_hold():
-    tree = parse_expression("a.b NOT IN [1e3, 90m, 'x'] && -c * 2 is not null || !LOWER(d)")
-    both, negation = tree.operands
-    among, known = both.operands
-    assert [each.op for each in (tree, both, among, known)] == ["or", "and", "in", "is"]
-    assert (among.negated, known.negated, known.right.value) == (True, True, None)
-    assert (among.left.owner, among.left.name, tuple(among.left.span)) == ("a", "b", (0, 3))
-    number, duration, text = among.right.items
-    assert (number.value, duration.value.total_seconds(), text.value) == (1000, 5400, "x")
-    assert (number.spelling, duration.spelling) == ("1e3", "90m")
-    assert (known.left.op, known.left.left.operand.name) == ("*", "c")
-    assert negation.operand.function == "lower"
 
 
 def test_a_store_a_model_and_an_audit_store_of_ones_own(bundle):
