@@ -195,7 +195,7 @@ def test_columns_are_checked_even_with_no_rows(store):
     with pytest.raises(EvidenceError, match="no column `total`; it has `id`"):
         fetch(store, "SELECT id FROM events WHERE id < 0", ["total"])
     with pytest.raises(EvidenceError, match="`id` twice"):
-        fetch(store, "SELECT e.id, account AS id FROM events e", ["id"])
+        fetch(store, 'SELECT id, account AS "ID" FROM events', ["id"])
 
 
 def test_a_misspelt_quoted_column_fails_in_one_line(store):
