@@ -19,7 +19,7 @@ _WARNINGS = """
     rule-never-fires rule-always-fires rule-shadowed guarantee-vacuous ignored-header unknown-value
     misread-escape suspicious-pattern pattern-as-text letter-case wrapped-text ascii-pattern
     count-past-limit typed-parameter quoted-json misread-value misread-logic sql-pitfall
-    rule-expired unreadable-table unknown-table schema-mismatch unchecked-sql actions-never-given
+    rule-expired unreadable-table unknown-table unchecked-sql actions-never-given
 """
 _NOTES = "prose-condition"
 

@@ -93,21 +93,6 @@ def analyse(
 ) -> Analysis:
     """Run every stage that can run. `dialect` overrides the one in `playbookc.toml`."""
     files = Files(unsaved)
-    analysis = _analyse(path, files, dialect, proofs, as_listed=False)
-    if analysis.report.has_errors and analysis.catalog and analysis.catalog.followed_the_schema():
-        # Errors that come only of following views, schemas and changes are warnings.
-        plain = _analyse(path, files, dialect, proofs, as_listed=True)
-        if not plain.report.has_errors:
-            for each in (each for each in analysis.diagnostics if each.severity == "error"):
-                message = f"by schema.sql, {each.message}"
-                plain.report.add("schema-mismatch", each.place, message, each.help, each.fix)
-            return plain
-    return analysis
-
-
-def _analyse(
-    path: StrPath, files: Files, dialect: str | None, proofs: Proofs, as_listed: bool
-) -> Analysis:
     report = Report()
     analysis = Analysis(Project.around(Path(path)), report)
     source = report.read(files, Path(path))
@@ -117,7 +102,7 @@ def _analyse(
             return analysis
         analysis.document = Validated(Playbook, root, report)
         dialect = dialect or analysis.project.dialect(files, report)
-        analysis.catalog = Catalog(analysis.project, files, dialect, report, as_listed)
+        analysis.catalog = Catalog(analysis.project, files, dialect, report)
         reader = Reader(analysis.project, files, report)
         analysis.checked = check(analysis.document, analysis.catalog, reader, report)
         lint(analysis.checked.scope)

@@ -117,12 +117,10 @@ def test_a_broken_table_costs_only_itself(broken, tmp_path):
         ("SELECT n FROM pya", "q.n > 1", [("unknown-table", "did you mean `pay`?")]),
         ("SELECT n FROM payouts", "q.n > 1", []),
         ("WITH pays AS (SELECT n FROM pay) SELECT n FROM pays", "q.n > 1", []),
-        ("SELECT totl FROM v", "q.totl > 1", [("schema-mismatch", "did you mean `total`?")]),
-        ("SELECT * FROM v", "q.totl > 1", [("schema-mismatch", "did you mean `total`?")]),
     ],
 )
 def test_slips_in_names_are_warnings(sql, condition, expected, tmp_path):
-    found = checked(tmp_path, PAY + "CREATE VIEW v AS SELECT n AS total FROM pay", sql, condition)
+    found = checked(tmp_path, PAY, sql, condition)
     assert [(d.code, d.help) for d in found.diagnostics if d.code != "unchecked-column"] == expected
     assert not found.report.has_errors
 
@@ -207,11 +205,22 @@ def test_tests_can_fill_the_table(schema, source, codes, tmp_path):
     assert source in playbookc("sql", found.project.playbook).output
 
 
-def test_a_mismatch_leaves_the_allowed_values_of_other_columns(tmp_path):
-    schema = CHECKED + "CREATE VIEW v AS SELECT a AS code FROM pay"
-    found = checked(tmp_path, schema, "SELECT pay.a, v.code FROM pay, v", "q.code > 5")
-    assert "schema-mismatch" in [each.code for each in found.diagnostics]
-    assert dict(found.bundle().plan.queries[0].allowed) == {"a": ("x", "y")}
+@pytest.mark.parametrize(
+    ("sql", "condition", "code"),
+    [
+        ("SELECT totl FROM v", "q.totl > 1", "unknown-column"),
+        ("SELECT * FROM v", "q.totl > 1", "unknown-column"),
+        ("SELECT code FROM v", "q.code > 5", "type-mismatch"),
+        ("SELECT z FROM pay", "q.z > 1", "unknown-column"),
+    ],
+)
+def test_what_views_and_changes_rule_out_is_an_error(sql, condition, code, tmp_path):
+    schema = (
+        "CREATE TABLE pay (a text, n int, z int); ALTER TABLE pay DROP z;"
+        "CREATE VIEW v AS SELECT a AS code, n AS total FROM pay"
+    )
+    found = checked(tmp_path, schema, sql, condition)
+    assert [(each.severity, each.code) for each in found.diagnostics] == [("error", code)]
 
 
 @pytest.mark.parametrize(

@@ -52,17 +52,8 @@ class CatalogQuery:
 class Catalog:
     """Reads every header at once, and a query's SQL only when it is asked for."""
 
-    def __init__(
-        self,
-        project: Project,
-        files: Files,
-        dialect: str | None,
-        report: Report,
-        as_listed: bool = False,
-    ) -> None:
+    def __init__(self, project: Project, files: Files, dialect: str | None, report: Report) -> None:
         self._project = project
-        self._as_listed = as_listed  # see `Schema.as_listed`
-        self._statements: list[Statement] = []
         self._report = report
         self._dialect = dialect
         self._schema = NO_SCHEMA
@@ -115,10 +106,9 @@ class Catalog:
         statement = self._parse(entry, dialect)
         if statement is None:
             return None
-        self._statements.append(statement)
         self._check_names(entry.sql, statement)
         self._check_exclusions(entry.sql, statement)
-        outputs, all_known = outputs_of(statement, self._schema, self._as_listed)
+        outputs, all_known = outputs_of(statement, self._schema)
         columns: dict[str, ColumnInfo] = {}
         for output in outputs:
             place = within(entry.sql, output.span)
@@ -147,13 +137,6 @@ class Catalog:
         one_row = returns_one_row(statement.tree) if entry.one_row is None else entry.one_row
         return CatalogQuery(statement, dialect, columns, known, one_row)
 
-    def followed_the_schema(self) -> bool:
-        """Say whether any query has other columns than a plain reading of the schema would give."""
-        return any(
-            outputs_of(each, self._schema, False) != outputs_of(each, self._schema, True)
-            for each in self._statements
-        )
-
     def _parse(self, entry: Entry, dialect: str | None) -> Statement | None:
         try:
             try:
@@ -175,14 +158,10 @@ class Catalog:
             help = f"did you mean {shorten(meant)}?" if meant else "a `DROP` there removes it"
             fix = Fix(place.text.replace(node.name, meant)) if meant else None
             self._report.add("unknown-table", place, message, help, fix)
-        plainly = unknown_columns(tree, partial(shape_of, schema, as_listed=True))
-        missing = list(unknown_columns(tree, partial(shape_of, schema)))
-        sure = {id(column) for column, _ in plainly} if missing else set()
-        for column, choices in missing:
-            code = "unknown-column" if id(column) in sure else "schema-mismatch"
+        for column, choices in unknown_columns(tree, partial(shape_of, schema)):
             message = f"schema.sql has no column {shorten(column.name)} in this query's tables"
             place = within(sql, span_of(column.this))
-            self._report.unknown(code, place, message, column.name, choices, "columns")
+            self._report.unknown("unknown-column", place, message, column.name, choices, "columns")
         for table, name in tables_in(tree):
             shape_of(schema, name)
             if any(each.unreadable for each in schema.find(name)):

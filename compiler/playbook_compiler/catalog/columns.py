@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from sqlglot import exp, parse_one
@@ -40,23 +40,15 @@ class Output:
 
 
 @lru_cache(maxsize=1024)
-def outputs_of(
-    statement: Statement, schema: Schema, as_listed: bool = False
-) -> tuple[tuple[Output, ...], bool]:
+def outputs_of(statement: Statement, schema: Schema) -> tuple[tuple[Output, ...], bool]:
     """Return the named columns, and whether they are all of them (a `*` may hide more)."""
-    shapes = partial(shape_of, schema, as_listed=as_listed)
-    outputs, all_known = _outputs(statement.tree, statement.dialect, shapes)
-    if not as_listed:
-        return tuple(outputs), all_known
-    # A mismatch in one column must not stop the allowed values of the others being enforced.
-    allowed = {(o.name, o.type): o.values for o in outputs_of(statement, schema, False)[0]}
-    plain = (replace(o, list_type=None, values=allowed.get((o.name, o.type), ())) for o in outputs)
-    return tuple(plain), all_known
+    outputs, all_known = _outputs(statement.tree, statement.dialect, partial(shape_of, schema))
+    return tuple(outputs), all_known
 
 
-def shape_of(schema: Schema, name: Name, as_listed: bool = False) -> Shape | None:
+def shape_of(schema: Schema, name: Name) -> Shape | None:
     """Return what the schema says of the table or view that a query calls `name`."""
-    return schema.as_listed(name[-1]) if as_listed else _shape(schema, schema.find(name))
+    return _shape(schema, schema.find(name))
 
 
 def work_out_view(view: Table, schema: Schema) -> None:

@@ -4,14 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
-from playbook_compiler.catalog.schema_kinds import UNKNOWN, kind_as_written, kind_of
+from playbook_compiler.catalog.schema_kinds import UNKNOWN, kind_of
 from playbook_compiler.catalog.schema_values import Values, lists_in_check
 from playbook_compiler.catalog.script import Command
-from playbook_compiler.dialect_names import GUESSES
 
 Name = tuple[str, ...]  # the dotted parts, in small letters
 _USUAL_SCHEMAS = ((), ("public",), ("main",), ("default",), ("dbo",))
@@ -52,7 +49,6 @@ class Table:
     path: tuple[Name, ...] = ()  # the schemas that its query looks in
     is_view: bool = False
     unreadable: bool = False
-    listed: list[tuple[str, str]] = field(default_factory=list)  # each name and type ever given
 
     def values(self, name: str) -> Values:
         """Return all that a column may hold, or nothing if that is not listed."""
@@ -133,28 +129,6 @@ class Schema:
         while column.domain:
             column = column.domain.columns["value"]
         return kind_of(column.spelling, self.dialect)
-
-    def as_listed(self, name: str) -> Shape | None:
-        """Return every column that was ever listed for a table of this name, in any schema.
-
-        Only a fault that this plain reading shows is an error. One that shows only by following
-        views, schemas and changes is a warning, since release 0.1.0 compiled such playbooks.
-        """
-        tables = [each for each in self.created.get(name, ()) if self._is_plain(each)]
-        spellings = {n: c.spelling for each in tables for n, c in each.columns.items()}
-        spellings.update(pair for each in tables for pair in each.listed)
-        kinds = {n: kind_as_written(spelling, self.dialect) for n, spelling in spellings.items()}
-        return Shape(kinds, {}, all(each.complete for each in tables)) if tables else None
-
-    def _is_plain(self, table: Table) -> bool:
-        """Say whether it lists columns, in a statement that sqlglot reads to the end."""
-        for guess in (self.dialect or "", *GUESSES) if table.listed else ():
-            try:
-                tree = sqlglot.parse_one(table.made_by.text, read=guess)
-            except (SqlglotError, RecursionError, ValueError):
-                continue
-            return isinstance(tree, exp.Create)
-        return bool(table.listed)
 
 
 NO_SCHEMA = Schema()

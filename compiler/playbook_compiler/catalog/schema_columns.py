@@ -50,7 +50,6 @@ def add_item(table: Table, item: list[str], find_type: FindType) -> None:
     column = read_column(words, find_type)
     if column.spelling or name not in table.columns:  # a partition may only add to a column
         table.columns[name] = column
-        table.listed.append((name, column.spelling))
     add_checks(table, words.rest)
 
 

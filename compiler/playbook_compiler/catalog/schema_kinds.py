@@ -43,7 +43,7 @@ def kind_of(spelling: str, dialect: str | None) -> exp.DataType:
     for name, pattern in _SPELLINGS.items():
         if re.fullmatch(pattern, bare, re.DOTALL):
             return exp.DataType(this=exp.DType[name.upper()])
-    return kind_as_written(re.sub(r"(?i)\sunsigned$", "", spelling), dialect)
+    return _parsed(re.sub(r"(?i)\sunsigned$", "", spelling), dialect)
 
 
 def array_of(item: exp.DataType) -> exp.DataType:
@@ -51,8 +51,7 @@ def array_of(item: exp.DataType) -> exp.DataType:
     return exp.DataType(this=exp.DType.ARRAY, expressions=[item.copy()], nested=True)
 
 
-@lru_cache(maxsize=4096)
-def kind_as_written(spelling: str, dialect: str | None) -> exp.DataType:
+def _parsed(spelling: str, dialect: str | None) -> exp.DataType:
     """Return sqlglot's reading of a type, in the first dialect that knows it."""
     if not spelling:  # SQLite lets a column go without a type
         return UNKNOWN

@@ -192,7 +192,6 @@ class _Reader:
         target = words.name() if words.take("to") else None  # where ClickHouse keeps its rows
         for item in words.group() or ():
             add_item(table, item, self._type)
-        table.listed.clear()
         if target and not table.columns:
             self._copy(table, target)
         elif not table.columns or not all(each.spelling for each in table.columns.values()):

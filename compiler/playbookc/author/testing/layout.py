@@ -49,10 +49,9 @@ class Tables:
             shapes = [
                 shape_of(schema, name) for name in sorted(self._read_as.get(table, {(table,)}))
             ]
-            shape, listed = merged([each for each in shapes if each]), schema.as_listed(table)
+            shape = merged([each for each in shapes if each])
             declared, seen = shape.kinds if shape else {}, cells.get(table, {})
-            # As in `check`, only the plain reading of a table can refuse a column.
-            more = [n for n in seen if not listed or not listed.complete or n in listed.kinds]
+            more = [] if shape and shape.complete else list(seen)
             self.layout[table] = {
                 name: _declared(declared.get(name)) or self._inferred(name, seen.get(name, []))
                 for name in [*declared, *more]
