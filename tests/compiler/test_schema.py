@@ -161,29 +161,25 @@ def test_sql_that_cannot_be_parsed_is_still_bound(tmp_path):
             for end in ("; DROP TABLE pay", " FOR UPDATE", " AND nextval('s') > 1")
         ),
         (UNPARSED.replace("SELECT", "WITH d AS (DELETE FROM pay) SELECT"), "sql-not-read-only"),
-        *(
-            (UNPARSED + end, "sql-syntax")
-            for end in (" AND", " AND (n > 1", " AND a = 'x", " AND a = $1")
-        ),
+        *((UNPARSED + end, "sql-syntax") for end in (" AND (n > 1", " AND a = 'x", " AND a = $1")),
+        (UNPARSED.replace("SELECT", "SELEC"), "sql-syntax"),
         (UNPARSED + " AND a = :nope", "unbound-parameter"),
-        *(
-            (f"-- columns: n integer\nSELECT {rest}", "sql-syntax")
-            for rest in (
-                "n FORM pay",
-                "n FROM pay WHER n > 1",
-                "n FROM pay WHERE AND n",
-                "a AS b n FROM pay",
-                "n FROM pay WHERE n = 1 a = 2",
-                "n FROM pay WHERE n =< 1",
-                "FROM pay",
-            )
-        ),
     ],
 )
-def test_slips_and_writes_stay_errors(sql, code, tmp_path):
+def test_what_is_not_one_query_that_reads_is_an_error(sql, code, tmp_path):
     assert [d.code for d in checked(tmp_path, PAY, sql).diagnostics if d.severity == "error"] == [
         code
     ]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["n FORM pay", "n FROM pay WHERE AND n", "a AS b n FROM pay", "n FROM pay WHERE n =< 1"],
+)
+def test_a_slip_is_never_passed_in_silence(rest, tmp_path):
+    for header, code in (("", "sql-syntax"), ("-- columns: n integer\n", "unchecked-sql")):
+        found = checked(tmp_path, PAY, f"{header}SELECT {rest}")
+        assert [each.code for each in found.diagnostics] == [code]
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,10 @@ class Catalog:
             except StatementError as error:
                 statement = accept_unparsed(entry.sql.text, dialect, error, bool(entry.columns))
                 message = f"{error}, so only the database can check this query"
-                help = "if it is right, end this line with `-- playbookc: ignore unchecked-sql`"
+                help = (
+                    "look for a slip here or just before; if it is right, end this line with "
+                    "`-- playbookc: ignore unchecked-sql`"
+                )
                 self._report.add("unchecked-sql", within(entry.sql, error.span), message, help)
                 return statement
         except StatementError as error:

@@ -1,4 +1,4 @@
-"""Lets through a query that sqlglot cannot parse, once its tokens show no slip and no write."""
+"""Lets through a query that sqlglot cannot parse, if its tokens show one read-only SELECT."""
 
 import re
 from itertools import accumulate
@@ -15,29 +15,16 @@ from playbook_compiler.catalog.statement import (
     StatementError,
     dialects_for,
 )
-from playbook_runtime.errors import closest
 
 # These patterns read a query's outline: its tokens in small letters, with a space on each side,
 # `'` for a string, `"` for a quoted name and `:` for a parameter.
-_CLAUSE = "from|where|group by|order by|having|limit|union|and|or|then|else|end"
-_OPENER = "select|from|where|group by|order by|having|and|or|on|when|then|else|join|as|in|like"
-_SLIP = re.compile(
-    rf"(?<!\.) (?:{_OPENER}|,|=|<|>|<=|>=|<>|!=|\+|-|/|\|\||::) (?:(?:{_CLAUSE}|,|\)|=) |$)"
-    rf"| \( (?:,|and|or|=) | (?:limit|not|\.) $| (?:group|order) (?!by |\( )"
-    r"| (?:date|time|timestamp|timestamptz) : | (?:=<|===|!==|><|=!) "
-    r"| (?:=|<|>|<=|>=|<>|!=|\(|,|like|limit) (?:\?|%|\$\d*|\{\{|@\w*) "
-    r"|^ (?!select |with |\( |from )"
-)
+_START = re.compile(r"(?:select|with|from|\() ")
+# Only `:name` is given a value. An engine might fill another placeholder with one meant for a name.
+_STRAY_PLACEHOLDER = re.compile(r" (?:=|<|>|<=|>=|<>|!=|\(|,|like|limit) (?:\?|%|\$\d*|\{\{|@\w*) ")
 _WRITE = re.compile(
     r"(?<!\.)(?<! as) (?:insert|update|delete|merge)(?= [\w\"])(?! (?:from \( |as |is |in ))"
     r"|(?<!\.) into(?= )| for (?:update|share|no key|key share)| lock in| next value for"
 )
-_KEYWORDS = (
-    "select", "from", "where", "group", "order", "having", "limit", "join", "inner", "left", "and",
-    "between", "distinct", "union", "like", "when", "then", "else", "desc", "interval", "null",
-)  # fmt: skip
-_VALUES = (TokenType.VAR, TokenType.NUMBER, TokenType.STRING, TokenType.IDENTIFIER)
-_AFTER_A_NAME = (",", ".", "=", "<", ">", "<=", ">=", "<>", "!=", "as", "from", "is", "in", "like")
 
 
 def accept_unparsed(
@@ -57,7 +44,7 @@ def accept_unparsed(
     inside = {slot.start + 1 for slot in slots if sql[slot.start : slot.start + 1] == ":"}
     kept = [token for token in tokens if token.start not in inside]
     words = _outline(sql, kept)
-    if _has_a_slip(kept, words, error.span[0]):
+    if not _may_be_a_query(words):
         raise error
     if not has_columns:
         way_out = "if the SQL is right, a `-- columns:` header lets it through unchecked"
@@ -100,26 +87,12 @@ def _outline(sql: str, tokens: list[Token]) -> list[str]:
     return words
 
 
-def _has_a_slip(tokens: list[Token], words: list[str], stopped_at: int) -> bool:
-    for opening, closing in ("()", "[]", ("case", "end")):
-        depths = [*accumulate((word == opening) - (word == closing) for word in words)]
-        if depths[-1] > 0 or (min(depths) < 0 and closing != "end"):
-            return True
-    if _SLIP.search(f" {' '.join(filter(None, words))} "):
-        return True
-    at = next((i for i, token in enumerate(tokens) if token.end >= stopped_at), len(tokens) - 1)
-    for near in range(max(at - 2, 1), at + 1):
-        word, before = words[near], tokens[near - 1]
-        is_odd = tokens[near].token_type is TokenType.VAR and word not in _KEYWORDS
-        # A name straight after a value stands where a keyword should.
-        if is_odd and (before.token_type in _VALUES or words[near - 1] in (")", ":", "*")):
-            swapped = any(sorted(word) == sorted(keyword) for keyword in _KEYWORDS)
-            if swapped or closest(word, _KEYWORDS, 0.8):
-                return True
-            follows_is = "is" in words[max(near - 3, 0) : near]
-            if near == at and "".join(words[at + 1 : at + 2]) in _AFTER_A_NAME and not follows_is:
-                return True  # a comma or an AND is missing
-    return False
+def _may_be_a_query(words: list[str]) -> bool:
+    depths = [*accumulate((word == "(") - (word == ")") for word in words)]
+    if depths[-1] != 0 or min(depths) < 0:
+        return False
+    outline = " ".join(filter(None, words)) + " "
+    return bool(_START.match(outline)) and not _STRAY_PLACEHOLDER.search(outline)
 
 
 def _require_read_only(tokens: list[Token], words: list[str]) -> None:
