@@ -6,7 +6,15 @@ from contextlib import closing
 import pytest
 
 from playbook_runtime import RecordedEvidence, Runner, open_audit
+from playbook_runtime.audit.body import read_body
+from playbook_runtime.audit.trail import find_record
 from projects import compile_project
+
+
+def stored_result(store, session_id):
+    """A session's `Result.to_dict()`, or None."""
+    record = find_record(store, session_id)
+    return None if record is None else read_body(record)["result"]
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,9 @@ from functools import lru_cache, partial
 from typing import Any, Literal, NotRequired, TypedDict
 
 from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, InputError
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.bundles import StoredBundles
+from playbook_runtime.audit.markers import is_note
+from playbookc.operate.trail import notes
 from playbookc.operate.trail.lookup import record_of
 from playbookc.operate.trail.replay import LimitedReplay, replay
 
@@ -37,7 +38,7 @@ def replay_sessions(
         if notes.is_erased(each, erasure_at)
         else _replay(each, bundles, instead, any_playbook=session is not None)
         for each in records
-        if not notes.is_note(each)
+        if not is_note(each)
     )
 
 

@@ -1,6 +1,5 @@
 """The audit trail: each session as a record in a hash chain. docs/audit.md describes it."""
 
 from playbook_runtime.audit.record import AuditRecord, AuditStore
-from playbook_runtime.audit.trail import stored_result
 
-__all__ = ["AuditRecord", "AuditStore", "stored_result"]
+__all__ = ["AuditRecord", "AuditStore"]

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from playbook_runtime.audit.exact import exact_values, restore_evidence
+from playbook_runtime.audit.markers import erased_by
 from playbook_runtime.audit.masking import mask_body
-from playbook_runtime.audit.notes import erased_by
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, ErasedError, shorten
 from playbook_runtime.numbers import has_more_digits

@@ -13,7 +13,7 @@ from operator import countOf
 from typing import Any, NamedTuple
 
 from playbook_runtime.audit.body import inputs_of
-from playbook_runtime.audit.notes import erased_by, is_note
+from playbook_runtime.audit.markers import erased_by, is_note
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbook_runtime.values import convert

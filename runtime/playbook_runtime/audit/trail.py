@@ -156,9 +156,3 @@ def find_record(store: AuditStore, session_id: str) -> AuditRecord | None:
         raise
     except Exception as error:
         raise AuditError(f"cannot read the audit store: {describe_exception(error)}") from error
-
-
-def stored_result(store: AuditStore, session_id: str) -> dict[str, Any] | None:
-    """Return a session's `Result.to_dict()`, or None. A damaged record raises AuditError."""
-    record = find_record(store, session_id)
-    return None if record is None else dict(read_body(record)["result"])

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from audit_stores import stored_result
 from commands import ROOT
 from playbook_runtime import AuditError, RecordedEvidence, Runner, open_audit
-from playbook_runtime.audit import stored_result
 from playbookc.operate.trail.verify import verify
 from postgres_server import PASSWORD
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from audit_stores import stored_result
 from commands import as_json, playbookc
 from playbook_runtime import (
     AuditError,
@@ -17,7 +18,6 @@ from playbook_runtime import (
     SessionConflictError,
     open_audit,
 )
-from playbook_runtime.audit import stored_result
 from playbookc.operate.trail.verify import verify
 from postgres_server import PASSWORD
 from projects import compile_project, rules

@@ -15,6 +15,7 @@ from playbook_runtime.adapters.queues import Failure
 from playbook_runtime.plan import Query, Sql
 from playbook_runtime.run.fetching import Fetcher
 from playbookc.operate.service.answers import RefusalError
+from playbookc.operate.trail.upkeep import upkeep_of
 
 _SECONDS = 3
 _AUDIT = "the audit store"
@@ -33,7 +34,7 @@ class Readiness:
             for source in sorted(sources, key=str)
         }
         if audit is not None:
-            self._checks[_AUDIT] = audit.rehearse
+            self._checks[_AUDIT] = upkeep_of(audit).rehearse
         self._running: dict[str, Future[object]] = {}
         self._lock = threading.Lock()
         self._down: set[str] = set()

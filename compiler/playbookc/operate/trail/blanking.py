@@ -6,9 +6,11 @@ from datetime import datetime
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS, RECORDS, SHADOW, SIGN_INS
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.facts import entry_of, ticks
+from playbook_runtime.audit.markers import erased_by, hidden_id
 from playbook_runtime.audit.record import AuditRecord
+from playbookc.operate.trail import notes
+from playbookc.operate.trail.upkeep import upkeep_of
 
 MOST_AT_ONCE = 500  # sessions in one transaction, so that writers do not wait long
 
@@ -18,30 +20,30 @@ def erase(
 ) -> int:
     """Erase sessions and their outcomes, all or none, and return how many were not yet erased.
 
-    Those in `hide` lose their session id too. Call `store.scrub()` afterwards.
+    Those in `hide` lose their session id too. Call `Upkeep.scrub` afterwards.
     """
 
     def work(connection: chain.Connection) -> int:
         sessions = [
             record
             for record in chain.among(connection, "sequence", sequences)
-            if notes.erased_by(record) is None or record.sequence in hide
+            if erased_by(record) is None or record.sequence in hide
         ]
         head = chain.head_of(connection)
         if not sessions or head is None:
             return 0
-        answers = chain.outcomes_of(connection, [record.sequence for record in sessions])
+        answers = notes.outcomes_of(connection, [record.sequence for record in sessions])
         records = sessions + [record for each in answers.values() for record in each]
         place, seals, rows = head[0] + 1, {}, []
         for record in records:
             blank = notes.blanked(record, place)
             if record.sequence in hide:
-                blank = blank._replace(session_id=notes.hidden_id(record.session_id))
+                blank = blank._replace(session_id=hidden_id(record.session_id))
             # An erasure does not vouch for a record that was edited, so `verify` still names it.
             if _is_sound(connection, record):
                 seals[str(record.sequence)] = notes.seal(blank)
             rows.append((blank.session_id, blank.body, blank.sequence))
-        with store.updating(connection):
+        with upkeep_of(store).updating(connection):
             update = f"UPDATE {RECORDS} SET session_id = ?, body = ? WHERE sequence = ?"
             connection.executemany(update, rows)
             if store.has_side_tables(connection):
@@ -79,7 +81,7 @@ def _unindex(connection: chain.Connection, sessions: list[AuditRecord]) -> None:
     keys = [(key, record.sequence) for record in sessions for key in entry_of(record).keys]
     connection.executemany(f"DELETE FROM {KEYS} WHERE key = ? AND sequence = ?", keys)
     # The keys that a damaged record once had are not known, so the whole table is searched.
-    damaged = [(x.sequence,) for x in sessions if notes.erased_by(x) is None and not x.is_intact()]
+    damaged = [(x.sequence,) for x in sessions if erased_by(x) is None and not x.is_intact()]
     connection.executemany(f"DELETE FROM {KEYS} WHERE sequence = ?", damaged)
     these = f"sequence IN ({', '.join(str(int(record.sequence)) for record in sessions)})"
     connection.execute(f"UPDATE {INDEX} SET clock = NULL, facts = NULL WHERE {these}")

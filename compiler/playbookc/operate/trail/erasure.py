@@ -8,12 +8,13 @@ from typing import Any, NotRequired, TypedDict
 
 from playbook_runtime import AuditError, AuditRecord
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
+from playbook_runtime.audit.markers import erased_by, is_note
 from playbook_runtime.errors import PlaybookError
-from playbookc.operate.trail import blanking
+from playbookc.operate.trail import blanking, notes
 from playbookc.operate.trail.lookup import Plans, record_of
 from playbookc.operate.trail.needles import Needle
+from playbookc.operate.trail.upkeep import upkeep_of
 from playbookc.reports.figures import counted
 
 _SHORTEST = 3  # characters to search for
@@ -49,7 +50,7 @@ class Eraser:
     def session(self, session_id: str) -> Erasure:
         """Erase one session."""
         record = record_of(self._store, session_id, erased=True)
-        if notes.erased_by(record) is not None:
+        if erased_by(record) is not None:
             self._warnings.append("that session was already erased")
             return self._erase({})
         body = _parsed(record)
@@ -70,7 +71,7 @@ class Eraser:
         chosen: dict[int, str | None] = {}
         in_id, in_part, elsewhere = set[int](), set[int](), set[int]()
         for record in self._records():
-            key, is_blank = str(record.session_id), notes.erased_by(record) is not None
+            key, is_blank = str(record.session_id), erased_by(record) is not None
             ids = [] if key.startswith("\t") else [key]
             body = None if is_blank else _parsed(record)
             if not needle.is_in(_texts([ids, body])):
@@ -84,7 +85,7 @@ class Eraser:
             if is_blank or is_named or needle.is_whole_in(ids + content):
                 if owner not in chosen:
                     session = record if ids else next(self._store.records(owner - 1), record)
-                    is_shown = owner not in in_id and not notes.is_note(session)
+                    is_shown = owner not in in_id and not is_note(session)
                     chosen[owner] = session.session_id if is_shown else None
             elif needle.is_in(ids + content):
                 in_part.add(owner)
@@ -150,21 +151,21 @@ class Eraser:
             return Erasure(
                 dry_run=True, erased=len(chosen), sessions=listed, warnings=self._warnings
             )
-        hidden = set(hide)
+        hidden, upkeep = set(hide), upkeep_of(store)
         try:
             for start in range(0, len(sequences), blanking.MOST_AT_ONCE):
                 self._progress("Erasing", start, len(sequences))
                 part = sequences[start : start + blanking.MOST_AT_ONCE]
                 erased += blanking.erase(store, part, self._by, self._reason, hidden)
             self._progress("Scrubbing", 0, None)
-            store.scrub()  # even if nothing was found, as an earlier try may have stopped here
+            upkeep.scrub()  # even if nothing was found, as an earlier try may have stopped here
         except AuditError as error:
             raise AuditError(
                 f"{error}. The erasure is not complete ({erased:,} of "
                 f"{counted(len(sequences), 'session')} blanked); mend that, and run it again"
             ) from None
-        if erased and store.left_behind:
-            self._warnings.append(store.left_behind)
+        if erased and upkeep.left_behind:
+            self._warnings.append(upkeep.left_behind)
         return Erasure(dry_run=False, erased=erased, sessions=listed, warnings=self._warnings)
 
     def _without(self, text: str, needle: Needle) -> str:

@@ -6,9 +6,9 @@ from itertools import islice, takewhile
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.facts import entry_of
 from playbook_runtime.audit.record import AuditRecord
+from playbookc.operate.trail import notes
 from playbookc.operate.trail.verify import MOST_PROBLEMS, ChainFault
 
 _PAGE = 100

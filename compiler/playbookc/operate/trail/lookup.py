@@ -6,13 +6,14 @@ from typing import Any
 from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, open_audit
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import BUNDLES
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.body import restore_result
 from playbook_runtime.audit.bundles import StoredBundles
+from playbook_runtime.audit.markers import erased_by
 from playbook_runtime.audit.trail import find_record
 from playbook_runtime.errors import ErasedError, shorten
 from playbook_runtime.plan import Plan
 from playbookc.measure.evaluation.loading import unknown
+from playbookc.operate.trail import notes
 from playbookc.operate.trail.search import Search, Session, Wanted
 from playbookc.reports.case_context import context_of
 from playbookc.reports.figures import counted
@@ -56,7 +57,7 @@ def record_of(store: AuditStore, session: str, *, erased: bool = False) -> Audit
     """Return the record of a session, which must exist. Only on request may it be erased."""
     if (record := find_record(store, session)) is None:
         raise NoSessionError(f"there is no session {shorten(session)}; `audit list` shows them all")
-    at = None if erased else notes.erased_by(record)
+    at = None if erased else erased_by(record)
     if at is not None and (erasure := notes.erasure_at(at, store.find)):
         raise ErasedError(
             f"that session was erased by {shorten(erasure['by'])} at {erasure['at']} "

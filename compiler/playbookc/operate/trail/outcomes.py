@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.body import read_body
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError
+from playbookc.operate.trail import notes
 
 
 class Answer(NamedTuple):
@@ -47,7 +47,7 @@ def _record(connection: chain.Connection, answer: Answer) -> Recorded:
     sequence, label, by, note, caller, seen = answer
     [session] = chain.among(connection, "sequence", [sequence])
     read_body(session)  # it may have been erased since the reviewer saw it
-    earlier = chain.outcomes_of(connection, [sequence]).get(sequence, [])
+    earlier = notes.outcomes_of(connection, [sequence]).get(sequence, [])
     standing = notes.read_outcome(earlier[-1]) if earlier else None
     if standing is not None:
         if standing[:3] == (label, by, note):

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS, RECORDS
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.body import inputs_of, read_body
 from playbook_runtime.audit.facts import (
     DAMAGED,
@@ -21,8 +20,10 @@ from playbook_runtime.audit.facts import (
     read_facts,
     ticks,
 )
+from playbook_runtime.audit.markers import OUTCOME_KEY, is_note
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, ErasedError
+from playbookc.operate.trail import notes
 
 _PAGE = 100
 _LARGEST_PAGE = 12_800
@@ -90,7 +91,7 @@ class Search:
     def sessions(self, wanted: Wanted, after: int = 0) -> Iterator[Session]:
         """Yield the sessions after a sequence, oldest first."""
         if wanted == Wanted():
-            records = (r for r in self._store.records(after or None) if not notes.is_note(r))
+            records = (r for r in self._store.records(after or None) if not is_note(r))
             while page := list(islice(records, _PAGE)):
                 yield from self.opened(page)
             return
@@ -105,12 +106,12 @@ class Search:
         sequences = iter(sequences)
         while page := list(islice(sequences, _PAGE)):
             records = self._store.read(lambda c: chain.among(c, "sequence", page))
-            yield from self.opened([record for record in records if not notes.is_note(record)])
+            yield from self.opened([record for record in records if not is_note(record)])
 
     def opened(self, records: list[AuditRecord]) -> Iterator[Session]:
         """Yield the sessions of these records, with their outcomes."""
         sequences = [record.sequence for record in records]
-        answers = self._store.read(lambda connection: chain.outcomes_of(connection, sequences))
+        answers = self._store.read(lambda connection: notes.outcomes_of(connection, sequences))
         for record in records:
             try:
                 body = read_body(record)
@@ -151,9 +152,9 @@ class Search:
             tests.append(("i.sequence = k.sequence AND k.key = ?", keys.pop(0)))
         tests += [(_HAS_KEY, key) for key in keys]
         if wanted.pending:
-            tests.append((f"{_FIRST_OUTCOME} IS NULL", notes.OUTCOME_KEY))
+            tests.append((f"{_FIRST_OUTCOME} IS NULL", OUTCOME_KEY))
         if wanted.reviewed:
-            tests.append((f"{_FIRST_OUTCOME} IS NOT NULL", notes.OUTCOME_KEY))
+            tests.append((f"{_FIRST_OUTCOME} IS NOT NULL", OUTCOME_KEY))
         # Clocks need not rise with the sequence, so to sort a period costs a pass for each page.
         by_clock = by_clock and not in_order
         statement = (
@@ -192,7 +193,7 @@ class Search:
         if not (found and (wanted.pending or wanted.reviewed)):
             return found
         sequences = [summary.sequence for summary in found]
-        answered = self._store.read(lambda connection: chain.outcomes_of(connection, sequences))
+        answered = self._store.read(lambda connection: notes.outcomes_of(connection, sequences))
         return [
             each
             for each in found

@@ -9,15 +9,14 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.facts import Facts, ticks
-from playbook_runtime.audit.notes import read_outcome
 from playbook_runtime.errors import AuditError, PlaybookError
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.values import convert
 from playbookc.operate.trail.lookup import Plans, search_warnings
+from playbookc.operate.trail.notes import outcomes_of, read_outcome
 from playbookc.operate.trail.search import Search, Wanted
 from playbookc.reports.figures import counted
 
@@ -148,7 +147,7 @@ def tally(
     set_aside: dict[tuple[str, str], list[bool]] = {}
     reviewed = (x for x in search.summaries(wanted._replace(reviewed=True)) if x.facts.rule)
     while page := {each.sequence: each for each in islice(reviewed, 500)}:
-        for sequence, records in store.read(lambda c: chain.outcomes_of(c, list(page))).items():
+        for sequence, records in store.read(lambda c: outcomes_of(c, list(page))).items():
             _, clock, facts = page[sequence]
             try:
                 label = read_outcome(records[-1]).label

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
-from playbook_runtime.audit import notes
 from playbook_runtime.audit.bundles import StoredBundles
+from playbook_runtime.audit.markers import is_note
 from playbook_runtime.audit.record import GENESIS, AuditRecord, AuditStore
+from playbookc.operate.trail import notes
 
 MOST_PROBLEMS = 100
 
@@ -52,7 +53,7 @@ def verify(store: AuditStore, head: str | None = None) -> Verification:
         if intact:
             found.outcomes += notes.is_outcome(record)
         elif intact := notes.is_erased(record, erasure_at):
-            found.erased += not notes.is_note(record)
+            found.erased += not is_note(record)
         follows = record.sequence == last.sequence + 1 and record.previous_hash == last.hash
         if not (intact and follows):
             for problem in _diagnose(last, last_intact, record, intact):

@@ -1,8 +1,8 @@
 import pytest
 
+from audit_stores import stored_result
 from commands import as_json, playbookc
 from playbook_runtime import AuditError, AuditRecord, open_audit
-from playbook_runtime.audit import stored_result
 from playbookc.operate.trail import blanking, index_check
 
 RECORDS, BUNDLES = "playbook_audit_records", "playbook_audit_bundles"

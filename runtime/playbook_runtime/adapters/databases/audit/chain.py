@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS, RECORDS
 from playbook_runtime.audit.facts import entry_of
-from playbook_runtime.audit.notes import outcome_key
 from playbook_runtime.audit.record import AuditRecord
 
 _COLUMNS = ", ".join(AuditRecord._fields)
@@ -48,18 +47,6 @@ def insert(connection: Connection, record: AuditRecord) -> AuditRecord:
     """Add a record."""
     connection.execute(_INSERT, record)
     return record
-
-
-def outcomes_of(connection: Connection, sessions: Sequence[int]) -> dict[int, list[AuditRecord]]:
-    """Return the outcome records of each of these sessions that has any, oldest first."""
-    found: dict[int, list[AuditRecord]] = {}
-    number = 1
-    while keys := {outcome_key(session, number): session for session in sessions}:
-        records = among(connection, "session_id", list(keys))
-        sessions, number = [keys[record.session_id] for record in records], number + 1
-        for session, record in zip(sessions, records, strict=True):
-            found.setdefault(session, []).append(record)
-    return found
 
 
 def last_indexed(connection: Connection) -> int:

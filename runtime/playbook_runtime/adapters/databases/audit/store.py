@@ -3,16 +3,15 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.chain import Connection
 from playbook_runtime.adapters.databases.audit.tables import BUNDLES, RECORDS
 from playbook_runtime.adapters.databases.pool import Pool
-from playbook_runtime.audit.notes import hidden_id
+from playbook_runtime.audit.markers import hidden_id
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.errors import AuditError, visible
@@ -31,7 +30,6 @@ _PAGE = 100
 # Records are indexed in batches, which touch far fewer pages than one at a time would. A search
 # reads the few that are left over.
 _INDEX_LAG, _INDEX_BATCH = 128, 512
-_REHEARSAL = "\trehearsal"  # no session or bundle has this name
 _NO_SIDE_TABLES = (
     "this role cannot use its index; have the owner of its tables run `playbookc audit index`, "
     "and grant SELECT and INSERT on every `playbook_audit_*` table"
@@ -45,14 +43,14 @@ class StoreError(Exception):
 class SqlAudit(Pool):
     """An AuditStore in a SQL database. Close it, or use it in a `with` block."""
 
-    _begin: str  # starts a transaction that excludes every other writer
-    left_behind: str | None = None  # where erased content may outlive `scrub`
+    dialect: ClassVar[str]
+    begin: ClassVar[str]  # starts a transaction that excludes every other writer
 
     def __init__(self, name: str, writable: bool, timeout: float) -> None:
         super().__init__()
         self.name = visible(redact(name))
         self._writable = writable
-        self._timeout = timeout
+        self.timeout = timeout
         self._indexed = -_INDEX_LAG
 
     def _start_in_process(self) -> None:
@@ -107,11 +105,11 @@ class SqlAudit(Pool):
         rows = self.rows(_BUNDLE, digest)
         return str(rows[0][0]).encode() if rows else None
 
-    # The rest is for the other modules of this package, and is no part of the protocol.
+    # The rest is no part of the protocol. The tools use it too, to work on a stored trail.
 
     def read(self, work: Callable[[Connection], T]) -> T:
         """Do work that only reads."""
-        return self._call("read", work)
+        return self.call("read", work)
 
     def rows(self, statement: str, *values: object) -> list[Any]:
         """Return the rows of one statement."""
@@ -121,7 +119,7 @@ class SqlAudit(Pool):
         """Do work in one durable transaction, as the only writer. It may be tried twice."""
 
         def transaction(connection: Connection) -> T:
-            connection.execute(self._begin)
+            connection.execute(self.begin)
             if side_tables and not self.has_side_tables(connection, writing=True):
                 raise StoreError(_NO_SIDE_TABLES)
             outcome = work(connection)
@@ -130,42 +128,16 @@ class SqlAudit(Pool):
 
         if not self._writable:
             raise self._error("write to", "it was opened only for reading")
-        return self._call("write to", transaction, writing=True)
+        return self.call("write to", transaction, writing=True)
 
-    def rehearse(self) -> None:
-        """Store a record and take it back, so as to raise AuditError if `append` would."""
-        self._call("write to", self._rehearse, writing=True)
-
-    def _rehearse(self, connection: Connection, body: str = "{}") -> None:
-        connection.execute(self._begin)
-        connection.execute(f"INSERT INTO {BUNDLES} VALUES (?, ?)", (_REHEARSAL, "{}"))
-        head = chain.head_of(connection)
-        chain.insert(connection, AuditRecord.after(head, _REHEARSAL, _REHEARSAL, body))
-        connection.execute("ROLLBACK")
-
-    @abstractmethod
-    def has_side_tables(self, connection: Connection, writing: bool = False) -> bool:
-        """Say whether they can be used. A writer adds them to an older store, if it may."""
-
-    @abstractmethod
-    def updating(self, connection: Connection) -> AbstractContextManager[None]:
-        """Allow records to be updated, within a transaction that no other can see into."""
-
-    @abstractmethod
-    def scrub(self) -> None:
-        """Remove what an erasure left in the database's own files, as far as it lets us."""
-
-    @abstractmethod
-    def _attempt(self, work: Callable[[Connection], T], deadline: float) -> T:
-        """Do `work` on a connection, again if that may help, or raise StoreError."""
-
-    def _call(self, verb: str, work: Callable[[Connection], T], *, writing: bool = False) -> T:
+    def call(self, verb: str, work: Callable[[Connection], T], *, writing: bool = False) -> T:
+        """Do work on a connection, or raise an AuditError that says "cannot `verb`"."""
         forks.catch_up()
         turns = self._writer if writing else self._readers
-        deadline = monotonic() + self._timeout
+        deadline = monotonic() + self.timeout
         if self._closed:
             raise self._error(verb, "it is closed")
-        if not turns.acquire(timeout=self._timeout):
+        if not turns.acquire(timeout=self.timeout):
             raise self._error(verb, self._busy())
         try:
             return self._attempt(work, deadline)
@@ -176,8 +148,16 @@ class SqlAudit(Pool):
         # Raised out here, because a driver's error holds the connection and so its password.
         raise self._error(verb, cause)
 
+    @abstractmethod
+    def has_side_tables(self, connection: Connection, writing: bool = False) -> bool:
+        """Say whether they can be used. A writer adds them to an older store, if it may."""
+
+    @abstractmethod
+    def _attempt(self, work: Callable[[Connection], T], deadline: float) -> T:
+        """Do `work` on a connection, again if that may help, or raise StoreError."""
+
     def _busy(self) -> str:
-        return f"it stayed locked or busy for {self._timeout:g} s"
+        return f"it stayed locked or busy for {self.timeout:g} s"
 
     def _error(self, verb: str, cause: str) -> AuditError:
         return AuditError(f"cannot {verb} the audit store `{self.name}`: {cause}")

@@ -1,8 +1,7 @@
 """An audit store on a PostgreSQL server."""
 
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Sequence
 from time import monotonic
 from typing import Any
 
@@ -86,11 +85,8 @@ _GRANTS = f"""SELECT privilege_type,
 class PostgresAudit(SqlAudit):
     """Keeps the chain in tables that any number of processes may share."""
 
-    _begin = _BEGIN
-    left_behind = (
-        "PostgreSQL keeps the old rows in its files until `VACUUM FULL` is run on the "
-        "`playbook_audit_*` tables, and its write-ahead log and backups keep them until they expire"
-    )
+    dialect = "postgres"
+    begin = _BEGIN
 
     def __init__(self, url: str, create: bool, timeout: float) -> None:
         super().__init__(url, create, timeout)
@@ -98,7 +94,7 @@ class PostgresAudit(SqlAudit):
             self._target = Target(url)
         except EvidenceError as error:
             raise AuditError(str(error)) from None
-        self._call("open", self._prepare, writing=True)
+        self.call("open", self._prepare, writing=True)
 
     def has_side_tables(self, connection: Connection, writing: bool = False) -> bool:
         rights = connection.execute(_SIDE_RIGHTS).fetchall()
@@ -106,20 +102,6 @@ class PostgresAudit(SqlAudit):
             return _add_side_tables(connection)
         usable = [reads and (inserts or not writing) for reads, inserts in rights]
         return sum(usable) == len(SIDE_TABLES)
-
-    @contextmanager
-    def updating(self, connection: Connection) -> Iterator[None]:
-        [(owner, _, is_owner, _)] = connection.execute(_OWNER).fetchall()
-        if not is_owner:
-            raise StoreError(f"only the owner of its tables, `{owner}`, can erase from it")
-        connection.execute(f"ALTER TABLE {RECORDS} DISABLE TRIGGER insert_only")
-        yield
-        connection.execute(f"ALTER TABLE {RECORDS} ENABLE ALWAYS TRIGGER insert_only")
-
-    def scrub(self) -> None:
-        # The planner's statistics hold sample values. A full vacuum stops every writer for as long
-        # as it takes, so that is left to the operator.
-        self._call("scrub", lambda connection: connection.execute(f"ANALYZE {RECORDS}").close())
 
     def _prepare(self, connection: Connection) -> None:
         if _is_store(connection):
@@ -143,7 +125,7 @@ class PostgresAudit(SqlAudit):
                 self._close_idle()
         try:
             with forks.database_call:  # name look-up and TLS take process-wide locks
-                session = _Session(self._target, self._timeout)
+                session = _Session(self._target, self.timeout)
         except (psycopg.Error, ValueError) as error:
             raise StoreError(_cause(error)) from None
         return self._use(session, work, deadline)

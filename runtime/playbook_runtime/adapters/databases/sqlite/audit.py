@@ -3,8 +3,8 @@
 import os
 import random
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from time import monotonic, sleep
 
@@ -28,8 +28,7 @@ from playbook_runtime.files import open_privately
 
 _APPLICATION_ID = int.from_bytes(b"PBKA")
 _SMALLEST_DATABASE = 512
-_ROOM_TO_WRITE = 256 * 1024  # bytes; more than a usual session and a batch of the index take
-_REFUSE = "BEGIN SELECT RAISE(ABORT, 'the audit trail is insert-only'); END"
+REFUSE = "BEGIN SELECT RAISE(ABORT, 'the audit trail is insert-only'); END"
 _SIDE_SCHEMA = side_schema("WITHOUT ROWID")
 _SCHEMA = [
     f"CREATE TABLE {BUNDLES} (digest TEXT NOT NULL PRIMARY KEY, body TEXT NOT NULL)",
@@ -43,14 +42,14 @@ _SCHEMA = [
     hash TEXT NOT NULL
 )""",
     *[
-        f"CREATE TRIGGER {table}_no_{event.lower()} BEFORE {event} ON {table} {_REFUSE}"
+        f"CREATE TRIGGER {table}_no_{event.lower()} BEFORE {event} ON {table} {REFUSE}"
         for table in (RECORDS, BUNDLES)
         for event in ("UPDATE", "DELETE")
     ],
     # INSERT OR REPLACE deletes a row without firing the trigger on DELETE.
     *[
         f"CREATE TRIGGER {table}_no_replace BEFORE INSERT ON {table} "
-        f"WHEN EXISTS (SELECT 1 FROM {table} WHERE {same}) {_REFUSE}"
+        f"WHEN EXISTS (SELECT 1 FROM {table} WHERE {same}) {REFUSE}"
         for table, same in (
             (RECORDS, "sequence = NEW.sequence OR session_id = NEW.session_id"),
             (BUNDLES, "digest = NEW.digest OR rowid = NEW.rowid"),
@@ -67,7 +66,8 @@ _IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite
 class SqliteAudit(SqlAudit):
     """Keeps the chain in one file, with a write-ahead log that is synced at each commit."""
 
-    _begin = "BEGIN IMMEDIATE"
+    dialect = "sqlite"
+    begin = "BEGIN IMMEDIATE"
     _inherited_locks = False
 
     def __init__(self, path: str, create: bool, timeout: float) -> None:
@@ -98,35 +98,6 @@ class SqliteAudit(SqlAudit):
                 connection.execute(statement)
             return True
         return len(present) == len(SIDE_TABLES)
-
-    @contextmanager
-    def updating(self, connection: Connection) -> Iterator[None]:
-        trigger = f"{RECORDS}_no_update"
-        connection.execute("PRAGMA secure_delete = ON").fetchall()
-        connection.execute(f"DROP TRIGGER IF EXISTS {trigger}")
-        yield
-        connection.execute(f"CREATE TRIGGER {trigger} BEFORE UPDATE ON {RECORDS} {_REFUSE}")
-
-    def scrub(self) -> None:
-        def empty_the_log(connection: Connection) -> None:
-            deadline = monotonic() + self._timeout
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
-                if monotonic() >= deadline:
-                    raise StoreError("another program is in the middle of a long read")
-                sleep(random.uniform(0.0005, 0.005))
-
-        # Only a rewrite finds the copies that were left behind whenever a page was split.
-        self._call("scrub", lambda connection: connection.execute("VACUUM").close(), writing=True)
-        self._call("scrub", empty_the_log, writing=True)
-
-    def _rehearse(self, connection: Connection, body: str = " " * _ROOM_TO_WRITE) -> None:
-        # With so small a cache the record goes to disk before any commit, so a full disk shows.
-        [(usual,)] = connection.execute("PRAGMA cache_size").fetchall()
-        connection.execute("PRAGMA cache_size = 1")
-        try:
-            super()._rehearse(connection, body)
-        finally:
-            connection.execute(f"PRAGMA cache_size = {usual}")
 
     def _before_fork(self) -> None:
         # SQLite records a file's locks once for the whole process. A child would inherit that

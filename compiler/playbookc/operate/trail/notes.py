@@ -1,22 +1,22 @@
-"""The records that are not sessions: outcomes, erasures, and what an erased record leaves.
-
-Such a record has a key in place of a session id. The key starts with a tab, which no id may hold.
-"""
+"""Writes and reads the records that are not sessions: outcomes, erasures and erased records."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from playbook_runtime.adapters.databases.audit import chain
+from playbook_runtime.audit.markers import (
+    BLANK,
+    ERASURE_KEY,
+    HIDDEN_ID,
+    NOTE_VERSION,
+    OUTCOME_KEY,
+    erased_by,
+)
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, shorten
-
-NOTE_VERSION = 2  # so that a release which knows only sessions says that it is too old
-OUTCOME_KEY = "\toutcome "
-_ERASURE_KEY = "\terasure "
-_HIDDEN_ID = "\terased "
-_BLANK = f'{{"version":{NOTE_VERSION},"erased_by":'
 
 Find = Callable[[str], AuditRecord | None]
 
@@ -39,12 +39,7 @@ def outcome_key(session: int, number: int) -> str:
 
 def erasure_key(sequence: int) -> str:
     """Return the key of the erasure at this place in the chain."""
-    return f"{_ERASURE_KEY}{sequence}"
-
-
-def hidden_id(session_id: str) -> str:
-    """Return what stands for an id that was itself erased, so that it is still known as used."""
-    return _HIDDEN_ID + hashlib.sha256(session_id.encode(errors="surrogatepass")).hexdigest()
+    return f"{ERASURE_KEY}{sequence}"
 
 
 def is_outcome(record: AuditRecord) -> bool:
@@ -54,7 +49,7 @@ def is_outcome(record: AuditRecord) -> bool:
 
 def is_erasure(record: AuditRecord) -> bool:
     """Say whether a record tells of an erasure."""
-    return str(record.session_id).startswith(_ERASURE_KEY)
+    return str(record.session_id).startswith(ERASURE_KEY)
 
 
 def session_of(record: AuditRecord) -> int:
@@ -63,19 +58,14 @@ def session_of(record: AuditRecord) -> int:
     return int(found[1]) if found else record.sequence
 
 
-def is_note(record: AuditRecord) -> bool:
-    """Say whether a record is an outcome or an erasure, and so not a session."""
-    return str(record.session_id).startswith((OUTCOME_KEY, _ERASURE_KEY))
-
-
 def name_of(record: AuditRecord) -> str:
     """Return, for example, "session `s1`" or "an outcome of record 7"."""
     key = str(record.session_id)
     if key.startswith(OUTCOME_KEY):
         return f"an outcome of record {shorten(key[len(OUTCOME_KEY) :].partition(' ')[0])[1:-1]}"
-    if key.startswith(_ERASURE_KEY):
+    if key.startswith(ERASURE_KEY):
         return "an erasure"
-    return "an erased session" if key.startswith(_HIDDEN_ID) else f"session {shorten(key, 200)}"
+    return "an erased session" if key.startswith(HIDDEN_ID) else f"session {shorten(key, 200)}"
 
 
 def write_note(kind: str, content: dict[str, Any]) -> str:
@@ -104,18 +94,23 @@ def read_outcome(record: AuditRecord) -> Outcome:
     )
 
 
+def outcomes_of(
+    connection: chain.Connection, sessions: Sequence[int]
+) -> dict[int, list[AuditRecord]]:
+    """Return the outcome records of each of these sessions that has any, oldest first."""
+    found: dict[int, list[AuditRecord]] = {}
+    number = 1
+    while keys := {outcome_key(session, number): session for session in sessions}:
+        records = chain.among(connection, "session_id", list(keys))
+        sessions, number = [keys[record.session_id] for record in records], number + 1
+        for session, record in zip(sessions, records, strict=True):
+            found.setdefault(session, []).append(record)
+    return found
+
+
 def blanked(record: AuditRecord, erasure: int) -> AuditRecord:
     """Return a record without its content. It keeps its hash, which the next record holds."""
-    return record._replace(body=f"{_BLANK}{erasure}}}")
-
-
-def erased_by(record: AuditRecord) -> int | None:
-    """Return the sequence of the erasure that a blank record names, or None if it is not blank."""
-    body = record.body
-    if not (isinstance(body, str) and body.startswith(_BLANK)):
-        return None
-    digits = body[len(_BLANK) : -1]
-    return int(digits) if digits.isdecimal() and len(digits) < 19 else None
+    return record._replace(body=f"{BLANK}{erasure}}}")
 
 
 def seal(record: AuditRecord) -> str:
