@@ -9,7 +9,7 @@ from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.audit.markers import is_note
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.lookup import record_of
-from playbookc.operate.trail.replay import LimitedReplay, replay
+from playbookc.operate.trail.replay import replay
 
 _EDITED = "its record does not match its hash; run `playbookc audit verify`"
 
@@ -55,14 +55,13 @@ def _replay(
         again = replay(record, bundle, instead)
     except (AuditError, InputError) as error:
         return Replayed(session_id=name, outcome="refused", error=str(error))
-    result, differences, remarks = again
-    if isinstance(again, LimitedReplay):
-        return Replayed(session_id=name, outcome="limited", notes=remarks)
+    if again.is_limited:
+        return Replayed(session_id=name, outcome="limited", notes=again.notes)
     return {
         "session_id": name,
-        "outcome": "different" if differences else "same",
-        "label": result.label,
-        "route": result.route,
-        "differences": [difference._asdict() for difference in differences],
-        "notes": remarks,
+        "outcome": "different" if again.differences else "same",
+        "label": again.result.label,
+        "route": again.result.route,
+        "differences": [difference._asdict() for difference in again.differences],
+        "notes": again.notes,
     }

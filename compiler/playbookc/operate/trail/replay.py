@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from playbook_runtime.audit.body import read_body, restore_result
@@ -29,16 +30,14 @@ class Difference(NamedTuple):
     after: Any
 
 
-class Replay(NamedTuple):
-    """A session decided again. `notes` say where the record did not hold what was needed."""
+@dataclass(frozen=True)
+class Replay:
+    """A session decided again."""
 
     result: Result
     differences: list[Difference]
-    notes: list[str]
-
-
-class LimitedReplay(Replay):
-    """The decision rests on what was never stored, so it could not be compared."""
+    notes: list[str]  # where the record did not hold what was needed
+    is_limited: bool = False  # the decision rests on what was never stored, so is not compared
 
 
 def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -> Replay:
@@ -97,7 +96,7 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
         notes.append("an earlier release stored this session, and may have decided it wrongly")
     notes = list(dict.fromkeys(notes + evidence.notes + model.notes))
     if differences and lacking and (evidence.withheld or result.model_calls):
-        return LimitedReplay(result, [], notes)
+        return Replay(result, [], notes, is_limited=True)
     return Replay(result, differences, notes)
 
 
