@@ -24,7 +24,7 @@ from playbookc.operate.service.sessions import Sessions, record_answer
 from playbookc.operate.service.visits import Visit
 from playbookc.operate.trail.inbox import SEVERITIES, Place, rank_of, waiting
 from playbookc.operate.trail.lookup import Plans, search_warnings, shown_result
-from playbookc.operate.trail.search import Search, Session
+from playbookc.operate.trail.search import Search, StoredSession
 from playbookc.reports.pages.review import review_page
 
 _PAGE = 50
@@ -173,7 +173,7 @@ def _skip(call: _Call) -> Response:
     return _go(call.link(_after(call, _case(call))))
 
 
-def _after(call: _Call, session: Session) -> str:
+def _after(call: _Call, session: StoredSession) -> str:
     """Return the path of the next case in line, or of the inbox if this was the last."""
     record, result = session.record, session.body["result"]
     rank = rank_of(facts_of(record.bundle_digest, result), call.plans.of(record.bundle_digest))
@@ -183,7 +183,7 @@ def _after(call: _Call, session: Session) -> str:
     return f"/cases/{later[0].sequence}" if later else ""
 
 
-def _case(call: _Call) -> Session:
+def _case(call: _Call) -> StoredSession:
     if (session := _session(call, call.request.path_params["sequence"])) is None:
         raise RefusalError("not_found", "there is no such case; it may have been erased")
     if session.error:
@@ -191,7 +191,7 @@ def _case(call: _Call) -> Session:
     return session
 
 
-def _session(call: _Call, sequence: str) -> Session | None:
+def _session(call: _Call, sequence: str) -> StoredSession | None:
     number = _number(sequence)
     return None if number is None else next(Search(call.store).at([number]), None)
 

@@ -1,1 +1,1 @@
-"""What an operator does with an audit trail: find, review, export, watch and erase."""
+"""What an operator does with an audit trail: find, review, export, verify, replay and erase."""

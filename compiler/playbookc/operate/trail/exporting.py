@@ -22,7 +22,7 @@ from playbookc.measure.evaluation.freezing import freeze
 from playbookc.measure.evaluation.loading import RowChecker
 from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names
 from playbookc.operate.trail.playback import PlayedEvidence
-from playbookc.operate.trail.search import Search, Session, Wanted
+from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.figures import counted
 
 _Warn = Callable[[str], None]
@@ -100,7 +100,7 @@ def golden_lines(store: SqlAudit, plan: Plan, provenance: str | None, warn: _War
     return lines
 
 
-def _played(session: Session, recorded: Plan, plan: Plan) -> PlayedEvidence:
+def _played(session: StoredSession, recorded: Plan, plan: Plan) -> PlayedEvidence:
     stored = restore_result(session.body, recorded)
     stored.evidence |= {
         q: [] for q, x in stored.evidence.items() if x == {"error": NO_REQUIRED_ROW}
@@ -114,7 +114,7 @@ def _played(session: Session, recorded: Plan, plan: Plan) -> PlayedEvidence:
 
 def _reviewed(
     store: SqlAudit, wanted: Wanted, warn: _Warn, slices: Counter[str]
-) -> Iterator[Session]:
+) -> Iterator[StoredSession]:
     search = Search(store)
     for session in search.sessions(wanted._replace(reviewed=True)):
         if session.error:
@@ -135,13 +135,13 @@ def _reviewed(
     )
 
 
-def _slice(session: Session) -> str:
+def _slice(session: StoredSession) -> str:
     if session.body["result"]["route"] == "review":
         return "review"
     return "second_look" if session.body.get("second_look") else "picked"
 
 
-def _clock(session: Session) -> str:
+def _clock(session: StoredSession) -> str:
     return str(session.body["result"]["ran_at"]).replace("+00:00", "Z")
 
 

@@ -14,7 +14,7 @@ from playbook_runtime.errors import ErasedError, shorten
 from playbook_runtime.plan import Plan
 from playbookc.measure.evaluation.loading import unknown
 from playbookc.operate.trail import notes
-from playbookc.operate.trail.search import Search, Session, Wanted
+from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.case_context import context_of
 from playbookc.reports.figures import counted
 from playbookc.reports.null_misses import NullMisses
@@ -66,7 +66,7 @@ def record_of(store: AuditStore, session: str, *, erased: bool = False) -> Audit
     return record
 
 
-def session_of(store: SqlAudit, record: AuditRecord) -> Session:
+def session_of(store: SqlAudit, record: AuditRecord) -> StoredSession:
     """Return the session that a record holds, or raise AuditError."""
     for session in Search(store).opened([record]):
         if session.error:
@@ -105,7 +105,7 @@ class Listing:
             self.totals["warnings"] += unknown_names(self._store, self._wanted)
 
 
-def shown_result(session: Session, plan: Plan | None) -> dict[str, Any]:
+def shown_result(session: StoredSession, plan: Plan | None) -> dict[str, Any]:
     """Return a session's result with all else that its page shows."""
     record, body, outcomes, _ = session
     result: dict[str, Any] = body["result"]
@@ -119,7 +119,7 @@ def shown_result(session: Session, plan: Plan | None) -> dict[str, Any]:
     return result | {"record": link}
 
 
-def _entry(session: Session) -> dict[str, Any]:
+def _entry(session: StoredSession) -> dict[str, Any]:
     record, body, outcomes, error = session
     entry = {"sequence": record.sequence, "session_id": str(record.session_id)}
     if error:

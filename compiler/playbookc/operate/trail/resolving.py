@@ -73,10 +73,12 @@ def answers_in(
         raise BadRowsError(path, problems, "nothing was recorded")
     if not answers:
         raise PlaybookError(f"{path} has no answers; it needs the columns `session_id` and `label`")
-    warnings = [f"{path}: these columns are ignored: {', '.join(ignored)}"] * bool(ignored)
-    return answers, warnings + [f"{path}: left out {counted(blank, 'row')} with no label"] * bool(
-        blank
-    )
+    warnings = []
+    if ignored:
+        warnings.append(f"{path}: these columns are ignored: {', '.join(ignored)}")
+    if blank:
+        warnings.append(f"{path}: left out {counted(blank, 'row')} with no label")
+    return answers, warnings
 
 
 def _cell(row: CaseRow, *names: str) -> str:

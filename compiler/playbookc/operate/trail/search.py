@@ -57,7 +57,9 @@ class Wanted(NamedTuple):
         for kind in ("playbook", "rule", "shadow_rule", "label", "route"):
             if (value := getattr(self, kind)) is not None:
                 found.append(key_of(kind, value))
-        return found + [FOR_A_PERSON] * self.pending
+        if self.pending:
+            found.append(FOR_A_PERSON)
+        return found
 
 
 class Summary(NamedTuple):
@@ -68,7 +70,7 @@ class Summary(NamedTuple):
     facts: Facts
 
 
-class Session(NamedTuple):
+class StoredSession(NamedTuple):
     """A stored session and its outcomes. If either is damaged, there is only an `error`."""
 
     record: AuditRecord
@@ -88,7 +90,7 @@ class Search:
         self.unindexed = 0
         self.damaged = 0
 
-    def sessions(self, wanted: Wanted, after: int = 0) -> Iterator[Session]:
+    def sessions(self, wanted: Wanted, after: int = 0) -> Iterator[StoredSession]:
         """Yield the sessions after a sequence, oldest first."""
         if wanted == Wanted():
             records = (r for r in self._store.records(after or None) if not is_note(r))
@@ -101,14 +103,14 @@ class Search:
             if all(is_input(stored.get(name), value) for name, value in wanted.inputs):
                 yield session
 
-    def at(self, sequences: Iterable[int]) -> Iterator[Session]:
+    def at(self, sequences: Iterable[int]) -> Iterator[StoredSession]:
         """Yield the sessions that are at these places in the chain."""
         sequences = iter(sequences)
         while page := list(islice(sequences, _PAGE)):
             records = self._store.read(lambda c: chain.among(c, "sequence", page))
             yield from self.opened([record for record in records if not is_note(record)])
 
-    def opened(self, records: list[AuditRecord]) -> Iterator[Session]:
+    def opened(self, records: list[AuditRecord]) -> Iterator[StoredSession]:
         """Yield the sessions of these records, with their outcomes."""
         sequences = [record.sequence for record in records]
         answers = self._store.read(lambda connection: notes.outcomes_of(connection, sequences))
@@ -119,9 +121,9 @@ class Search:
             except ErasedError:
                 continue
             except AuditError as error:
-                yield Session(record, {}, [], str(error))
+                yield StoredSession(record, {}, [], str(error))
             else:
-                yield Session(record, body, outcomes)
+                yield StoredSession(record, body, outcomes)
 
     def summaries(
         self, wanted: Wanted, after: int = 0, in_order: bool = False
@@ -141,8 +143,8 @@ class Search:
         has_period = wanted.since is not None or wanted.until is not None
         since = -_FAR if wanted.since is None else ticks(wanted.since)
         until = _FAR if wanted.until is None else ticks(wanted.until)
-        # One thing leads the search: a rare key, else the period, else a common key. Adding 0 to
-        # a column keeps the planner from choosing its index instead.
+        # The search starts from a rare key if there is one, else from the period, else from a
+        # common key. Adding 0 to a column keeps the planner from starting at that column's index.
         source, clock, place = f"{INDEX} i", "i.clock + 0", "i.sequence"
         tests: list[tuple[str, Any]] = []
         if by_clock := has_period and not (keys and counts[keys[0]] < _COMMON):
@@ -155,7 +157,8 @@ class Search:
             tests.append((f"{_FIRST_OUTCOME} IS NULL", OUTCOME_KEY))
         if wanted.reviewed:
             tests.append((f"{_FIRST_OUTCOME} IS NOT NULL", OUTCOME_KEY))
-        # Clocks need not rise with the sequence, so to sort a period costs a pass for each page.
+        # Paging by clock is quicker, but clocks need not rise with the sequence. So a caller who
+        # wants the chain's order pays for a sort of the period with each page.
         by_clock = by_clock and not in_order
         statement = (
             f"SELECT i.sequence, i.clock, i.facts FROM {source} WHERE "
@@ -201,7 +204,7 @@ class Search:
         ]
 
     def _count(self, key: int) -> int:
-        # The order makes PostgreSQL use the index, where it might hope for luck in the table.
+        # Without the ORDER BY, PostgreSQL may scan the table, hoping to reach the limit soon.
         first = f"SELECT 1 FROM {KEYS} WHERE key = ? ORDER BY sequence LIMIT {_COMMON}"
         return int(self._store.rows(f"SELECT count(*) FROM ({first}) AS few", key)[0][0])
 

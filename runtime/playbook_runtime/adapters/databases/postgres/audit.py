@@ -125,18 +125,20 @@ class PostgresAudit(SqlAudit):
                 self._close_idle()
         try:
             with forks.database_call:  # name look-up and TLS take process-wide locks
-                session = _Session(self._target, self.timeout)
+                connection = _Connection(self._target, self.timeout)
         except (psycopg.Error, ValueError) as error:
             raise StoreError(_cause(error)) from None
-        return self._use(session, work, deadline)
+        return self._use(connection, work, deadline)
 
-    def _use(self, session: "_Session", work: Callable[[Connection], T], deadline: float) -> T:
-        session.driver.deadline = deadline + GRACE
+    def _use(
+        self, connection: "_Connection", work: Callable[[Connection], T], deadline: float
+    ) -> T:
+        connection.driver.deadline = deadline + GRACE
         try:
-            outcome = work(session)
+            outcome = work(connection)
         except BaseException as error:
-            dropped = session.driver.broken
-            session.close()
+            dropped = connection.driver.broken
+            connection.close()
             if isinstance(error, TimeoutError | psycopg.errors.QueryCanceled):
                 raise StoreError(self._busy()) from None
             if isinstance(error, psycopg.errors.InsufficientPrivilege):
@@ -144,7 +146,7 @@ class PostgresAudit(SqlAudit):
             if isinstance(error, psycopg.Error):
                 raise (_DroppedError if dropped else StoreError)(_cause(error)) from None
             raise
-        self._give_back(session)
+        self._give_back(connection)
         return outcome
 
 
@@ -172,7 +174,7 @@ class _Driver(psycopg.Connection[Any]):
             return finished.value
 
 
-class _Session:
+class _Connection:
     """Leaves no setting or prepared statement on the connection, which a pooler may share."""
 
     def __init__(self, target: Target, timeout: float) -> None:
