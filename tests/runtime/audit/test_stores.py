@@ -45,7 +45,7 @@ def test_a_repeat_with_other_inputs_or_another_bundle_conflicts(location, bundle
     with open_audit(location) as store:
         with pytest.raises(SessionConflictError, match="`s1` is already stored with other inputs"):
             Runner(bundle, NOTHING, audit=store).run({"account_id": "a2"}, session_id="s1")
-        with pytest.raises(SessionConflictError, match="another playbook"):
+        with pytest.raises(SessionConflictError, match="another build of this playbook"):
             Runner(other, NOTHING, audit=store).run(CASE, session_id="s1")
 
 
