@@ -17,8 +17,8 @@ from functools import partial
 from pathlib import Path
 
 from harness import compile_files, race, report, write_files
-from playbook_runtime.adapters.databases.drivers import driver_for
 from playbook_runtime.adapters.files.engine import connect
+from playbookc.engines.opening import driver_for
 
 WINDOW = "account = :account AND ts > :now - INTERVAL '{} days' AND ts <= :now"
 QUERIES = {

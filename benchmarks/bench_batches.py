@@ -14,8 +14,8 @@ from pathlib import Path
 
 from harness import race, report, write_files
 from playbook_compiler import compile_playbook
-from playbook_runtime.adapters.databases.drivers import driver_for
 from playbook_runtime.adapters.files.engine import connect
+from playbookc.engines.opening import driver_for
 
 ROOT = Path(__file__).parent.parent
 NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)

@@ -89,7 +89,7 @@ def pooler(postgres_server):
 def spark():
     """A local session. Each worker that asks starts a JVM, so keep such tests few and large."""
     require_spark()
-    from playbook_runtime.adapters.databases.spark.session import start_session
+    from playbookc.engines.spark.session import start_session
 
     session = start_session("local[2]")
     yield session

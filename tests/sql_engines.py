@@ -10,7 +10,7 @@ import pytest
 from clickhouse_server import require_chdb
 from playbook_compiler.sqlgen import backtest_sql
 from playbook_compiler.sqlgen.dialects import DIALECTS
-from playbook_runtime.adapters.databases.sqlite.backtest import register_functions
+from playbookc.engines.sqlite.engine import register_functions
 
 ON_SPARK = [pytest.mark.xdist_group("spark")]
 EVERY_DIALECT = [pytest.param(name, marks=ON_SPARK * (name == "spark")) for name in DIALECTS]

@@ -12,6 +12,7 @@ from playbook_compiler import compile_playbook
 from playbook_runtime import EvidenceError, open_evidence
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.duckdb import batches
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 IDS = ["a", "A", "é", "日本", "o'x", '"', "7", "007", "x y", "İ", "nobody"]
@@ -98,7 +99,7 @@ def test_a_case_in_a_batch_gets_the_rows_that_it_would_alone(tmp_path, sql):
     ]
     with open_evidence(tmp_path / "data.duckdb") as store:
         for most in (30, 10_000):
-            answers = store.fetch_many(requests, most)
+            answers = batches.fetch_many(store, requests, most)
             served = [(x, rows) for x, rows in zip(requests, answers, strict=True) if rows]
             assert [rows for _, rows in served] == [alone(store, each) for each, _ in served]
     assert bool(served) == (sql in BATCHED)
@@ -116,8 +117,8 @@ def test_commands_give_what_they_give_without_batches(tmp_path, monkeypatch, sql
     playbook, cases = project(tmp_path, sql), tmp_path / "cases.jsonl"
     lines = [{"id": IDS[n % 11], "k": n if n % 50 else "bad"} for n in range(1, 300)]
     cases.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    asked, fetch_many = [], DuckDbStore.fetch_many
-    monkeypatch.setattr(DuckDbStore, "fetch_many", lambda *x: asked.append(1) or fetch_many(*x))
+    asked, fetch_many = [], batches.fetch_many
+    monkeypatch.setattr(batches, "fetch_many", lambda *x: asked.append(1) or fetch_many(*x))
 
     def outputs():
         given = (playbook, "--cases", cases, "--now", NOW.isoformat(), "--format", "json")
@@ -127,7 +128,7 @@ def test_commands_give_what_they_give_without_batches(tmp_path, monkeypatch, sql
         return kept, (tmp_path / "out.csv").read_text()
 
     batched = outputs()
-    monkeypatch.setattr(DuckDbStore, "has_batches", False)
+    monkeypatch.setattr("playbookc.inputs.batches.has_batches", lambda store: False)
     assert asked and outputs() == batched
 
 
@@ -147,7 +148,7 @@ def test_golden_and_eval_fetch_in_batches(tmp_path, monkeypatch):
         tmp_path / "g.jsonl",
     )
     with monkeypatch.context() as patch:
-        patch.setattr(DuckDbStore, "has_batches", False)
+        patch.setattr("playbookc.inputs.batches.has_batches", lambda store: False)
         playbookc(*golden)
     singles, fetch = [], DuckDbStore.fetch_tuples
     monkeypatch.setattr(DuckDbStore, "fetch_tuples", lambda *x: singles.append(1) or fetch(*x))

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle
-from playbook_runtime.adapters.databases.backtest import Engine
-from playbook_runtime.adapters.databases.drivers import locate_for_backtest
 from playbook_runtime.adapters.sql.lexing import quote_name
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import SILENT, Listener
+from playbookc.engines.engine import Engine
+from playbookc.engines.opening import locate_for_backtest
 from playbookc.measure.backtest import run_backtest
 from playbookc.measure.backtest.gates import check_gates
 from playbookc.measure.backtest.result import output_format

@@ -15,6 +15,8 @@ from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import TYPE_WORDS, Type
+from playbookc.engines.inspector import Inspector
+from playbookc.engines.opening import inspector_of
 from playbookc.project.services import Flags, Services
 from playbookc.project.settings import settings_file
 
@@ -66,10 +68,11 @@ def _differences(
 ) -> Iterator[tuple[Place, str, str]]:
     assert query.entry is not None
     sql = query.entry.sql
-    if type(store).describe is SqlStore.describe:
+    inspector = inspector_of(store)
+    if type(inspector) is Inspector:
         raise EvidenceError(f"the driver for {store.dialect} cannot describe a query")
     try:
-        kinds = store.describe(request)
+        kinds = inspector.describe(request)
     except EvidenceError as error:
         help = "mend the query; `playbookc introspect` brings schema.sql up to date"
         yield _place_of(str(error), sql), f"the database refuses this query: {error}", help

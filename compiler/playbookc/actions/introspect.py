@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 
 from playbook_compiler.project import Project
 from playbook_runtime import open_evidence
-from playbook_runtime.adapters.databases.store import Table
 from playbook_runtime.adapters.files.options import FolderTypes
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import write_atomically
+from playbookc.engines.inspector import Table
+from playbookc.engines.opening import inspector_of
 from playbookc.project.services import Services
 from playbookc.project.sql_names import create_table, table_sql
 
@@ -67,15 +68,17 @@ def introspect(services: Services, near: Path, *, check: bool = False) -> Schema
 def _tables(services: Services, location: str, warnings: list[str]) -> tuple[list[Table], str]:
     """A file's column keeps the type that it has in the schema, unless it no longer fits."""
     with open_evidence(location, column_types=services.column_types()) as store:
-        tables = store.tables()
-        if not getattr(store, "faults", None):
+        inspector = inspector_of(store)
+        tables = inspector.tables()
+        if not inspector.faults:
             return tables, store.dialect
     declared = {table.name: dict(table.columns) for table in tables}
     with open_evidence(location, column_types=FolderTypes({}, services.settings.files)) as store:
-        fresh = {table.name: table for table in store.tables()}
+        inspector = inspector_of(store)
+        fresh = {table.name: table for table in inspector.tables()}
         for table in tables:  # which a schema may have made readable
             fresh[table.name] = _merged(fresh.get(table.name, table), table)
-        warnings += getattr(store, "faults", [])
+        warnings += inspector.faults
     return [
         table._replace(columns=[(n, declared.get(name, {}).get(n, k)) for n, k in table.columns])
         for name, table in fresh.items()

@@ -36,9 +36,9 @@ def format_option(*formats: str) -> Callable[[_Command], _Command]:
 
 def dialect_choice() -> click.Choice[str]:
     """The dialect of any driver, those of other packages included."""
-    from playbook_runtime.adapters.databases.drivers import all_drivers
+    from playbookc.engines.opening import backtest_drivers
 
-    return click.Choice([driver.dialect for driver in all_drivers()])
+    return click.Choice([driver.dialect for driver in backtest_drivers()])
 
 
 def reading_with(read: Callable[[str], Any]) -> Callable[..., Any]:

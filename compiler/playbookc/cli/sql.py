@@ -7,12 +7,7 @@ from typing import Any
 
 import click
 
-from playbook_runtime.adapters.databases.drivers import (
-    FOR_FILES,
-    all_drivers,
-    driver_for,
-    locate_for_backtest,
-)
+from playbook_runtime.adapters.databases.drivers import FOR_FILES, all_drivers
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.errors import PlaybookError, visible
@@ -22,6 +17,7 @@ from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.values import to_json
 from playbookc.cli import options
 from playbookc.cli.output import show_json, warn
+from playbookc.engines.opening import driver_for, locate_for_backtest
 from playbookc.project.services import Flags, Services, for_dialect
 from playbookc.project.workspace import load_playbook
 
@@ -62,7 +58,7 @@ def command(
         database, bundle = min(served.values(), default=None), services.for_database(bundle)
     if dialect is None and database:
         dialect = locate_for_backtest(database).driver.dialect
-    runnable = [driver.dialect for driver in all_drivers() if driver._serves_runs]
+    runnable = [driver.dialect for driver in all_drivers()]
     named = [query.sql.dialect for query in bundle.plan.queries if query.sql]
     dialect = (
         dialect or next((name for name in named if name in runnable), None) or FOR_FILES.dialect

@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from playbook_runtime import EvidenceStore, InputError
+from playbook_runtime.adapters.databases import duckdb
 from playbook_runtime.adapters.databases.store import Result, SqlStore
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.inputs import validate_inputs
+
+if TYPE_CHECKING:
+    from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 
 _T = TypeVar("_T")
 # Gives a case's inputs and its clock, or None if it needs no evidence.
@@ -27,7 +31,9 @@ class Batched:
 
     inline = True
 
-    def __init__(self, store: SqlStore, plan: Plan, queries: Sequence[Query], limits: Any) -> None:
+    def __init__(
+        self, store: "DuckDbStore", plan: Plan, queries: Sequence[Query], limits: Any
+    ) -> None:
         self._store, self._inputs, self._limits = store, plan.inputs, limits
         self._misses = {query: 0 for query in queries if query.sql and store.can_serve(query)}
         # This batch and the one before, whose last cases may still be running on other threads.
@@ -74,6 +80,8 @@ class Batched:
 
     def _fetch(self, subjects: list[tuple[Mapping[str, Any], datetime]]) -> int:
         """Fetch a batch, and return about how many rows its largest query has."""
+        from playbookc.engines.duckdb.batches import fetch_many
+
         cases, fetched, most_rows = [], dict[object, Result](), 0
         for given, now in subjects:
             try:
@@ -85,7 +93,7 @@ class Batched:
             if misses < _MOST_MISSES and len(cases) >= _FEWEST:
                 requests = [EvidenceRequest(query, *case, *self._limits) for case in cases]
                 distinct = {_key(request): request for request in requests}
-                answers = self._store.fetch_many(list(distinct.values()), _MOST_ROWS)
+                answers = fetch_many(self._store, list(distinct.values()), _MOST_ROWS)
                 served = {key: x for key, x in zip(distinct, answers, strict=True) if x is not None}
                 self._misses[query] = 0 if served else misses + 1
                 rows = sum(len(rows) for _, rows in served.values())
@@ -103,12 +111,17 @@ def batched(
     queries: Sequence[Query] | None = None,
 ) -> Batched | None:
     """Return a store that can fetch these queries ahead, by default all that need no model."""
-    if not (isinstance(store, SqlStore) and store.has_batches):
+    if not (isinstance(store, SqlStore) and has_batches(store)):
         return None
     if queries is None:
         in_dives = {query for dive in plan.deep_dives for query in dive.queries}
         queries = [query for query in plan.queries if query.baseline or query.id in in_dives]
-    return Batched(store, plan, queries, (timeout, max_rows))
+    return Batched(cast("DuckDbStore", store), plan, queries, (timeout, max_rows))
+
+
+def has_batches(store: SqlStore) -> bool:
+    """Only DuckDB gains by them. A batch binds its times in UTC, so they must be kept in that."""
+    return store.driver is duckdb.DRIVER and store.options.local_zone is None
 
 
 def _key(request: EvidenceRequest) -> object:

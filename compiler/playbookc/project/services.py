@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from playbook_runtime import Bundle, EvidenceStore, Model, Runner, open_sources
-from playbook_runtime.adapters.databases.drivers import locate, open_engine, open_store
+from playbook_runtime.adapters.databases.drivers import locate, open_store
 from playbook_runtime.adapters.databases.options import Options, time_zone_of
 from playbook_runtime.errors import EvidenceError, PlaybookError
 from playbook_runtime.plan import Query
+from playbookc.engines.opening import inspector_of, open_engine
 from playbookc.project.settings import Settings, is_select, load_settings
 
 if TYPE_CHECKING:
     from playbook_runtime import AuditStore
-    from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
     from playbook_runtime.adapters.files.folder import ColumnTypes
+    from playbookc.engines.engine import Engine
 
 
 def for_dialect(bundle: Bundle, dialect: str, transpile: bool) -> Bundle:
@@ -138,15 +139,14 @@ class Services(ExitStack):
 
     def store(self, location: str) -> "SqlStore":
         """Open one of the databases, with its settings. The caller closes it."""
-        zone = self.zone_of(location)
-        return open_store(location, Options(self.column_types(), zone, self.settings.row_security))
+        return open_store(location, self._options(location))
 
     def engine(self, location: str, name: str | None = None) -> "Engine":
         """As `store`, for a backtest. `name` is the engine that should read a folder."""
-        zone, accepts = self.zone_of(location), self.settings.row_security
-        return open_engine(
-            location, name, self.column_types(), time_zone=zone, row_security=accepts
-        )
+        return open_engine(location, name, self._options(location))
+
+    def _options(self, location: str) -> Options:
+        return Options(self.column_types(), self.zone_of(location), self.settings.row_security)
 
     def role_warnings(self) -> list[str]:
         """Name each server whose role may do more than read tables, or that will not say."""
@@ -155,7 +155,7 @@ class Services(ExitStack):
             try:
                 if location and "://" in location and not locate(location).driver._is_file:
                     with self.store(location) as store:
-                        if rights := store.excess_rights():
+                        if rights := inspector_of(store).excess_rights():
                             warnings.append(
                                 f"the role of `{store.name}` can {' and '.join(rights)}; connect "
                                 "as one that can only read the tables that playbooks need"

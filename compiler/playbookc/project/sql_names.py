@@ -6,7 +6,7 @@ from functools import cache
 from sqlglot import Dialect, exp
 
 from playbook_compiler.dialect_names import DIALECTS, dialect_named
-from playbook_runtime.adapters.databases.store import Table
+from playbookc.engines.inspector import Table
 
 # Words that SQLite, PostgreSQL, ClickHouse or Snowflake reserve, and that sqlglot does not list.
 _ALSO_RESERVED = (

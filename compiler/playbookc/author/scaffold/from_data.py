@@ -12,7 +12,6 @@ from typing import NamedTuple
 from playbook_compiler.dialect_names import dialect_named
 from playbook_compiler.project import SETTINGS_FILE
 from playbook_runtime import open_evidence
-from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.adapters.files.delimited import format_of
 from playbook_runtime.adapters.files.listing import list_folder
 from playbook_runtime.adapters.files.names import table_name
@@ -22,6 +21,8 @@ from playbook_runtime.secrets import redact
 from playbookc.author.scaffold import write_files
 from playbookc.author.scaffold.drafting import cases_sql, draft
 from playbookc.author.scaffold.survey import Given, NotATimeError, Survey, survey
+from playbookc.engines.duckdb.inspector import DuckDbInspector
+from playbookc.engines.opening import inspector_of
 from playbookc.inputs.reading import read_text
 from playbookc.project.services import Flags, Services
 from playbookc.project.settings import load_settings
@@ -84,12 +85,13 @@ def _survey(location: str, file: Path | None, given: Given, settings: str) -> Su
         services = Services(Path(scratch), Flags(location))
         types = services.column_types()
     with open_evidence(location, column_types=types) as store:
-        if file is None or not isinstance(store, DuckDbStore):
-            tables = store.tables()
+        inspector = inspector_of(store)
+        if file is None or not isinstance(inspector, DuckDbInspector):
+            tables = inspector.tables()
         else:
             named = services.settings.files.get(file.name)
-            tables = store.tables(only=(named and named.table) or table_name(file))
-        faults = getattr(store, "faults", [])
+            tables = inspector.tables(only=(named and named.table) or table_name(file))
+        faults = inspector.faults
         try:
             found = survey(store, tables, given)
         except PlaybookError as error:

@@ -11,12 +11,14 @@ from playbook_compiler.checker.definitions import KEYWORDS
 from playbook_compiler.checker.functions import FUNCTIONS
 from playbook_compiler.documents.fields import FLOATING
 from playbook_compiler.sqlgen.dialects import has_loose_types
-from playbook_runtime.adapters.databases.store import SqlStore, Table
+from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.plan import Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import Type
+from playbookc.engines.inspector import Table
+from playbookc.engines.opening import inspector_of
 from playbookc.inputs.selected import as_label, select
 from playbookc.project.sql_names import sql_name, table_sql
 from playbookc.reports.figures import counted
@@ -158,7 +160,7 @@ def _columns(store: SqlStore, table: Table, notes: list[str]) -> list[Column]:
     listed = ", ".join(sql_name(name, store.dialect) for name, _ in table.columns)
     everything = f"SELECT {listed} FROM {table_sql(table, store.dialect)}"
     request = EvidenceRequest(Query("q", "", Sql((everything,), ())), {}, datetime.now(UTC), 3600)
-    kinds, columns = store.describe(request), list[Column]()
+    kinds, columns = inspector_of(store).describe(request), list[Column]()
     is_loose = has_loose_types(store.dialect)
     sample = select(store, everything, _SAMPLE) if is_loose or "list" in kinds.values() else []
     for name, _ in table.columns:

@@ -1,5 +1,7 @@
 """Builds a scratch database from a test's tables, and opens it as any run would."""
 
+import json
+import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from playbook_runtime import Driver, EvidenceError, EvidenceStore
-from playbook_runtime.adapters.databases.drivers import DRIVERS, FOR_FILES, open_store
-from playbook_runtime.adapters.sql.lexing import quote_name
+from playbook_runtime.adapters.databases import sqlite
+from playbook_runtime.adapters.databases.drivers import FOR_FILES, open_store
+from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.plan import Plan
 from playbookc.author.testing.suite import Layout, Rows, TableColumn
@@ -17,8 +20,8 @@ from playbookc.author.testing.suite import Layout, Rows, TableColumn
 
 def engine_for(plan: Plan) -> Driver:
     """Return the engine that runs a playbook's tests: the one that its SQL names, if it can."""
-    named = {query.sql.dialect for query in plan.queries if query.sql} - {FOR_FILES.dialect}
-    return next((d for d in DRIVERS if d._makes_scratch and d.dialect in named), FOR_FILES)
+    named = {query.sql.dialect for query in plan.queries if query.sql}
+    return sqlite.DRIVER if sqlite.DRIVER.dialect in named else FOR_FILES
 
 
 @contextmanager
@@ -28,7 +31,7 @@ def scratch_database(
     """Yield a store that holds these rows, or raise EvidenceError. Other tables are empty."""
     with tempfile.TemporaryDirectory(prefix="playbook-") as folder:
         path = Path(folder, f"scratch.{engine.dialect}")
-        with closing(engine._create_scratch(str(path))) as connection:
+        with closing(_create(engine, str(path))) as connection:
             for table, columns in layout.items():
                 if columns:
                     _fill(connection, engine, table, columns, rows.get(table, []))
@@ -39,6 +42,17 @@ def scratch_database(
             connection.commit()
         with open_store(str(path)) as store:
             yield store
+
+
+def _create(engine: Driver, path: str) -> Any:
+    """Return a connection to a new database file, in a transaction."""
+    if engine is sqlite.DRIVER:
+        return sqlite3.connect(path)
+    from playbook_runtime.adapters.files.engine import connect
+
+    # Small blocks, since each column takes at least one.
+    attach = f"ATTACH {quote_text(path)} AS scratch (BLOCK_SIZE 16384)"
+    return connect().execute(f"{attach}; USE scratch; BEGIN")
 
 
 def _fill(
@@ -60,4 +74,5 @@ def _cell(value: Any, column: TableColumn, engine: Driver) -> Any:
         value = value.replace(tzinfo=None)
     if isinstance(value, date):
         return str(value)
-    return engine._scratch_cell(value, column.sql) if isinstance(value, dict | list) else value
+    is_json = engine is sqlite.DRIVER or column.sql.startswith("JSON")
+    return json.dumps(value) if is_json and isinstance(value, dict | list) else value

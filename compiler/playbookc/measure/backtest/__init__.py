@@ -1,7 +1,7 @@
 """Runs a playbook's rules over history, in one SQL statement where the data lives."""
 
-from playbook_runtime.adapters.databases.backtest import Engine
-from playbook_runtime.adapters.databases.drivers import open_engine
+from playbookc.engines.engine import Engine
+from playbookc.engines.opening import open_engine
 from playbookc.measure.backtest.result import Backtest, CaseOutcome
 from playbookc.measure.backtest.running import run_backtest
 from playbookc.measure.backtest.selfcheck import Disagreement

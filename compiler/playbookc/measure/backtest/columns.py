@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
-from playbook_runtime.adapters.databases.backtest import Engine
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.numbers import spelling
 from playbook_runtime.plan import Query
 from playbook_runtime.values import to_json
+from playbookc.engines.engine import Engine
 from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.backtest.percase import run_each
 from playbookc.measure.backtest.staging import Cases

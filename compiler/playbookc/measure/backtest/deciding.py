@@ -5,9 +5,9 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
-from playbook_runtime.adapters.databases.backtest import Engine, OnlyByRuns, StatementEngine
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Plan
+from playbookc.engines.engine import Engine, OnlyByRuns, StatementEngine
 from playbookc.measure.backtest.blanks import Blanks
 from playbookc.measure.backtest.percase import Ruling, Run, decide_each, positions_in, run_each
 from playbookc.measure.backtest.selfcheck import choose_sample, compare

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle, Result, Runner
-from playbook_runtime.adapters.databases.backtest import Engine
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
 from playbook_runtime.run.doubts import failures_that_count
 from playbook_runtime.values import Row
+from playbookc.engines.engine import Engine
 from playbookc.inputs.batches import batched
 from playbookc.inputs.cases import CaseRow
 from playbookc.inputs.concurrency import ordered_map

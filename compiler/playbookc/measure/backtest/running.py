@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 import duckdb
 
 from playbook_runtime import Bundle
-from playbook_runtime.adapters.databases.backtest import Engine, Rows
 from playbook_runtime.adapters.files.options import FileOptions, Files
 from playbook_runtime.adapters.sql.lexing import quote_name
 from playbook_runtime.adapters.sql.results import one_line
@@ -18,6 +17,7 @@ from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import DEFAULT_MAX_ROWS
 from playbook_runtime.values import convert, to_exact_json
+from playbookc.engines.engine import Engine, Rows
 from playbookc.inputs.cases import CasesError, blaming
 from playbookc.inputs.selected import save_cases
 from playbookc.measure.backtest.changes import Changes

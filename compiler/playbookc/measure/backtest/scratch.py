@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
-from playbook_runtime.adapters.databases.backtest import Rows
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.tidy_csv import csv_source, tidy_copy
 from playbook_runtime.adapters.sql.lexing import quote_text
+from playbookc.engines.engine import Rows
 
 
 class Scratch:

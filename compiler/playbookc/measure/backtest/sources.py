@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from playbook_runtime import EvidenceError, EvidenceStore
-from playbook_runtime.adapters.databases.backtest import Engine, NewFile, Rows
+from playbookc.engines.engine import Engine, NewFile, Rows
 
 
 class SeveralSources(Engine):

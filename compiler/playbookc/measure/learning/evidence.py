@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from playbook_compiler.sqlgen import Inexpressible, evidence_sql, queries_needed
-from playbook_runtime.adapters.databases.backtest import CASES, Engine, OnlyByRuns, StatementEngine
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.untyped import compared_columns
@@ -18,6 +17,7 @@ from playbook_runtime.run.deep_dives import run_deep_dives
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.rules import RuleBook
+from playbookc.engines.engine import CASES, Engine, OnlyByRuns, StatementEngine
 from playbookc.inputs.cases import CaseRow
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT

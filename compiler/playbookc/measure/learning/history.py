@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from playbook_runtime.adapters.databases.backtest import Engine
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.codegen import compile_values
 from playbook_runtime.expressions.interpreter import Truth
 from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.plan import Plan
+from playbookc.engines.engine import Engine
 from playbookc.measure.backtest.cautions import case_warnings
 from playbookc.measure.backtest.columns import Columns
 from playbookc.measure.backtest.deciding import Progress

@@ -20,21 +20,21 @@ class DbApiStore(SqlStore):
     """It cannot stop a query, so a run calls it on a thread and walks away when time is up."""
 
     def __init__(self, url: str, driver: Driver, options: Options) -> None:
-        super().__init__(redact(url), driver.dialect, self._bind, options)
+        super().__init__(redact(url), driver, options)
         if self._zone:
             raise EvidenceError(f"the driver for {driver.dialect} takes no `time_zone` but UTC")
-        self._driver = driver
+        self._binder = self._bind
         self._open = partial(driver.connect, url)
         self._give_back(self._connect())
 
     def _bind(self, sql: Sql) -> Binder:
-        placeholder, percent = self._driver.placeholder, "%"
+        placeholder, percent = self.driver.placeholder, "%"
         if "%" in placeholder and "%" in "".join(sql.fragments):
             # Some libraries read `%%` as one sign, some only when there are values, and some never.
-            values = [1] * bool(sql.slots)
+            values = [1] if sql.slots else []
             probe = ", ".join(["SELECT '%%'", *[placeholder] * len(values)])
             percent = "%%" if self._run(probe, values, DEFAULT_TIMEOUT, 1)[1][0][0] == "%" else "%"
-        return positional(sql, placeholder, self._driver.adapt, percent)
+        return positional(sql, placeholder, self.driver.adapt, percent)
 
     def _connect(self) -> "_Session":
         try:

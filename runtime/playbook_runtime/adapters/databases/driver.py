@@ -9,7 +9,6 @@ from playbook_runtime.plan import Sql
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
-    from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
 
 
@@ -25,11 +24,7 @@ class Driver:
     placeholder: ClassVar[str] = "?"  # or `%s`
 
     _is_file: ClassVar[bool] = False  # its URLs are like `scheme:///path`
-    _serves_runs: ClassVar[bool] = True  # if not, it is only for backtests
-    _reads_folders: ClassVar[bool] = False
-    _has_only_moments: ClassVar[bool] = False  # none of its times lacks a zone
     _keeps_audits: ClassVar[bool] = False
-    _makes_scratch: ClassVar[bool] = False  # it can build a database for `playbookc test`
 
     def connect(self, location: str) -> Any:
         """Return a new DB-API connection to a URL. It should be read-only, and in UTC."""
@@ -51,18 +46,5 @@ class Driver:
 
         return DbApiStore(location, self, options)
 
-    def _open_backtest(self, location: str, options: Options) -> "Engine":
-        from playbook_runtime.adapters.databases.backtest import CaseByCase
-
-        return CaseByCase(self._open(location, options))
-
     def _open_audit(self, location: str, create: bool, timeout: float) -> "SqlAudit":
         raise EvidenceError(f"{self.dialect} cannot hold an audit trail")
-
-    def _create_scratch(self, path: str) -> Any:
-        """Return a connection to a new database file, in a transaction."""
-        raise EvidenceError(f"{self.dialect} cannot build a database for tests")
-
-    def _scratch_cell(self, value: Any, sql_type: str) -> Any:
-        """Return a list or a structure as `_create_scratch`'s connection takes it."""
-        return value

@@ -12,7 +12,6 @@ from playbook_runtime.adapters.databases import (
     mysql,
     postgres,
     snowflake,
-    spark,
     sqlite,
 )
 from playbook_runtime.adapters.databases.driver import Driver
@@ -23,13 +22,12 @@ from playbook_runtime.secrets import redact
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
-    from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
     from playbook_runtime.adapters.files.folder import ColumnTypes
 
 DRIVERS: tuple[Driver, ...] = (
     duckdb.DRIVER, postgres.DRIVER, sqlite.DRIVER, clickhouse.DRIVER, mysql.DRIVER,
-    snowflake.DRIVER, spark.DRIVER,
+    snowflake.DRIVER,
 )  # fmt: skip
 FOR_FILES = duckdb.DRIVER  # it reads a folder of data files, and runs tests unless SQL says not
 FOR_AUDIT_FILES = sqlite.DRIVER
@@ -44,19 +42,11 @@ class Location(NamedTuple):
     target: str
 
 
-def all_drivers() -> Iterator[Driver]:
-    """Yield our drivers, and then those of other packages, which are slower to find."""
+def all_drivers(*extra: Driver) -> Iterator[Driver]:
+    """Yield our drivers, any `extra`, and then other packages', which are slower to find."""
     yield from DRIVERS
+    yield from extra
     yield from _installed()[0]
-
-
-def driver_for(dialect: str) -> Driver:
-    """Return the driver of a dialect, or raise EvidenceError."""
-    for driver in all_drivers():
-        if driver.dialect == dialect:
-            return driver
-    known = ", ".join(driver.dialect for driver in all_drivers())
-    raise EvidenceError(f"there is no driver for `{visible(dialect)}`; use {known}")
 
 
 def open_evidence(
@@ -89,25 +79,6 @@ def open_store(location: StrPath, options: Options = NO_OPTIONS) -> "SqlStore":
     return driver._open(target, options)
 
 
-def open_engine(
-    location: StrPath,
-    engine: str | None = None,
-    column_types: "ColumnTypes | None" = None,
-    *,
-    time_zone: str | None = None,
-    row_security: bool = False,
-) -> "Engine":
-    """Open a database for a backtest. `engine` names the one that should read a folder."""
-    driver, target = locate_for_backtest(location, engine)
-    options = Options(column_types, time_zone, row_security)
-    if options.local_zone is None or driver._has_only_moments:
-        return driver._open_backtest(target, options)
-    if not driver._serves_runs:
-        raise EvidenceError(f"{driver.dialect} takes no `time_zone` but UTC")
-    # The rules in a statement would read its times in UTC, so each case is a run.
-    return Driver._open_backtest(driver, target, options)
-
-
 def open_audit(
     location: StrPath, *, create: bool = True, timeout: float = DEFAULT_AUDIT_TIMEOUT
 ) -> "SqlAudit":
@@ -135,11 +106,11 @@ def open_audit(
     return driver._open_audit(target, create, timeout)
 
 
-def locate(location: StrPath, *, for_runs: bool = True) -> Location:
+def locate(location: StrPath, *extra: Driver) -> Location:
     """Return where evidence is, without connecting, or raise EvidenceError."""
 
     def fitting() -> Iterator[Driver]:
-        return (driver for driver in all_drivers() if driver._serves_runs or not for_runs)
+        return all_drivers(*extra)
 
     def advice() -> str:
         kinds = f"give a folder of data files, a database file, or a {_urls([*fitting()])} URL"
@@ -150,18 +121,6 @@ def locate(location: StrPath, *, for_runs: bool = True) -> Location:
         return _read_url(text, fitting, advice) or _read_path(text, fitting, advice)
     except ValueError as cause:
         raise EvidenceError(f"cannot open `{visible(redact(text))}`: {cause}") from None
-
-
-def locate_for_backtest(location: StrPath, engine: str | None = None) -> Location:
-    """As `locate`, but a folder goes to the driver that `engine` names, if it can read one."""
-    found = locate(location, for_runs=False)
-    if engine is None or engine == found.driver.dialect:
-        return found
-    if (driver := driver_for(engine))._reads_folders and os.path.isdir(found.target):
-        return Location(driver, found.target)
-    raise EvidenceError(
-        f"--db names a {found.driver.dialect} database, which {engine} cannot query"
-    )
 
 
 _Drivers = Callable[[], Iterator[Driver]]

@@ -48,7 +48,7 @@ class LocalStore(SqlStore):
     _follows_changes = True  # if not, it keeps to the data that it opened
 
     def __init__(self, path: StrPath, driver: Driver, options: Options) -> None:
-        super().__init__(os.fspath(path), driver.dialect, driver._binder, options)
+        super().__init__(os.fspath(path), driver, options)
         self._path = Path(path).absolute()  # not resolved, since a link may be pointed elsewhere
 
     @abstractmethod

@@ -2,10 +2,9 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from functools import cached_property
 from ipaddress import ip_address
-from itertools import groupby
 from time import monotonic
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -13,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.databases.store import Result, Session, SqlStore, Table
+from playbook_runtime.adapters.databases.store import Result, Session, SqlStore
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, require_zones
 from playbook_runtime.adapters.sql.results import one_line, timed_out
 from playbook_runtime.errors import EvidenceError, shorten
@@ -24,10 +23,9 @@ from playbook_runtime.secrets import redact
 CONNECT_SECONDS = 5
 GRACE = 1.0  # seconds that a server gets to report its own time-out
 LONGEST = 86_400.0  # seconds; servers refuse or overflow on an endless time-out
-WRITING, READING_FILES = "write to tables", "read the server's files"
 _TRUSTED_SECONDS = 10  # for which what a column was seen to hold is taken to be so still
 _QUICK = 0.001  # seconds
-# A session tells a time with no zone from others, as `local`. `describe` does not.
+# A session tells a time with no zone from others, as `local`. An inspector does not.
 _STORED_KINDS = {
     "text": "text", "integer": "integer", "boolean": "integer", "float": "fraction",
     "decimal": "fraction", "local": "local",
@@ -43,7 +41,7 @@ class ServerStore(SqlStore):
 
     def __init__(self, url: str, driver: Driver, options: Options, max_connections: int) -> None:
         self._max_connections = max_connections
-        super().__init__(redact(url), driver.dialect, driver._binder, options)
+        super().__init__(redact(url), driver, options)
         self._typical_seconds = 2 * _QUICK
         self._idle.append(self._connect())
 
@@ -112,29 +110,6 @@ class ServerStore(SqlStore):
         finally:
             self._turns.release()
             self._typical_seconds += (monotonic() - started - self._typical_seconds) / 8
-
-    def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        """Run a query with a limit of 0, for which a session lists the columns and kinds."""
-        forks.catch_up()
-        bind, sql = self._prepare(request.query).bind, request.query.sql
-        assert sql is not None
-        given = dict(request.parameters)
-        for slot in sql.slots:
-            if slot.source == "parameter" and given.get(slot.name) is None:
-                given[slot.name] = 1 if slot.type in ("integer", "number") else None  # for LIMIT
-        _, columns = self._run(*bind(given, request.now), request.timeout, 0)
-        if facts := request.query.facts:
-            self._vet_names(facts, self._columns)
-        return {name.lower(): "timestamp" if kind == "local" else kind for name, kind in columns}
-
-    def _listed(self, text: str) -> list[Table]:
-        """Run a query for each column's schema, table, name and type, in that order."""
-        forks.catch_up()
-        rows: Iterable[Sequence[Any]] = self._run(text, [], 300, 2**31 - 1)[1]
-        return [
-            Table(schema, name, [(row[2], row[3]) for row in columns])
-            for (schema, name), columns in groupby(rows, lambda row: (row[0], row[1]))
-        ]
 
 
 class Address(NamedTuple):

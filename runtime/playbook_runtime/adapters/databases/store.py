@@ -6,9 +6,10 @@ from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import lru_cache, partial
 from time import monotonic
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from playbook_runtime import forks
+from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.pool import Pool
 from playbook_runtime.adapters.databases.vetting import (
@@ -29,14 +30,6 @@ Result = tuple[Sequence[str], Sequence[Sequence[Any]]]  # column names, and rows
 CHECK_SECONDS = 60.0  # for each statement that looks at a column
 _MOST_REMEMBERED = 4096
 _SAMPLE, _OTHERS = 10_000, 100  # rows
-
-
-class Table(NamedTuple):
-    """A table or a view. Each column has its name, and its type as the engine's own SQL."""
-
-    schema: str | None  # None if a query needs no schema to name it
-    name: str
-    columns: list[tuple[str, str]]
 
 
 class Session(Protocol):
@@ -68,17 +61,15 @@ class _Prepared:
 class SqlStore(Pool):
     """A read-only database that serves evidence to any number of threads."""
 
-    has_batches = False  # whether `fetch_many` is worth calling
     serves_any_source = True  # if not, it is the default database, and there is no other
     orders_text_as_numbers = False
     takes_words_for_numbers = False
 
-    def __init__(
-        self, name: str, dialect: str, binder: Callable[[Sql], Binder], options: Options
-    ) -> None:
+    def __init__(self, name: str, driver: Driver, options: Options) -> None:
         super().__init__()
-        self.dialect = dialect
-        self._binder = binder
+        self.driver = driver
+        self.dialect = driver.dialect
+        self._binder: Callable[[Sql], Binder] = driver._binder
         self.name = name
         self.options = options
         self._zone = options.local_zone
@@ -105,7 +96,7 @@ class SqlStore(Pool):
         """As `fetch`, but return the column names and the rows as the driver gave them."""
         forks.catch_up()
         query = request.query
-        prepared = self._prepared.get(id(query)) or self._prepare(query)
+        prepared = self._prepare(query)
         bind = prepared.bind
         # The checks come second, as it is running a query that shows whether the data is new.
         try:
@@ -132,7 +123,7 @@ class SqlStore(Pool):
 
     def guards(self, request: EvidenceRequest) -> list[Guard]:
         """Raise EvidenceError if no case could trust a query, or return what each must pass."""
-        prepared = self._prepared.get(id(request.query)) or self._prepare(request.query)
+        prepared = self._prepare(request.query)
         if self._columns.expires < monotonic():
             self._columns = Columns(self)
         columns, facts = self._columns, request.query.facts
@@ -143,26 +134,6 @@ class SqlStore(Pool):
             if self._is_vetted_by(request):
                 prepared.vetted_on = state
         return prepared.guards
-
-    def fetch_many(self, requests: Sequence[EvidenceRequest], most: int) -> list[Result | None]:
-        """Answer one query for many cases, in `most` rows. None is for a case to run alone."""
-        return [None] * len(requests)
-
-    def tables(self) -> list[Table]:
-        """Return the tables and views that can be read, or raise EvidenceError."""
-        raise EvidenceError(f"the driver for {self.dialect} cannot list its tables")
-
-    def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        """Have the engine plan a query, reading no rows. Return each column's kind, by its name.
-
-        A kind is boolean, integer, float, decimal, text, uuid, date, timestamp, list, bytes,
-        or else `other`. Names are in small letters. EvidenceError has the engine's complaint.
-        """
-        raise EvidenceError(f"the driver for {self.dialect} cannot describe a query")
-
-    def excess_rights(self) -> list[str]:
-        """Return what the role may do beyond reading tables, each like `write to tables`."""
-        return []
 
     def kinds(self, select: str) -> list[tuple[str, str]]:
         """Return the name and the kind of each column, as `Stored` has them, reading no rows."""
@@ -249,6 +220,8 @@ class SqlStore(Pool):
                 session.close()
 
     def _prepare(self, query: Query) -> _Prepared:
+        if prepared := self._prepared.get(id(query)):
+            return prepared
         if query.sql is None:
             raise EvidenceError("the query has no SQL, so only a custom store can serve it")
         if not self.can_serve(query):

@@ -11,10 +11,11 @@ import pytest
 
 from clickhouse_server import create_folder
 from plain_sql import compiled
-from playbook_runtime.adapters.databases.drivers import DRIVERS, driver_for, open_evidence
+from playbook_runtime.adapters.databases.drivers import DRIVERS, open_evidence
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Column, Query, Slot, Sql
 from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.opening import driver_for, inspector_of
 
 NOW = datetime(2026, 1, 31, 23, 30, tzinfo=UTC)
 UUID = "123e4567-e89b-12d3-a456-426614174000"
@@ -65,7 +66,7 @@ def value(store, text, **parameters):
     return next(iter(row.values()))
 
 
-KINDS = ["folder", "clickhouse over HTTP", *(d.dialect for d in DRIVERS if d._serves_runs)]
+KINDS = ["folder", "clickhouse over HTTP", *(d.dialect for d in DRIVERS)]
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -236,7 +237,7 @@ def test_short_lived_threads_share_connections(store):
 
 
 def test_tables_are_listed_with_their_columns(store):
-    [table] = [table for table in store.tables() if table.name.lower() == "events"]
+    [table] = [table for table in inspector_of(store).tables() if table.name.lower() == "events"]
     assert table.schema is None
     assert [name.lower() for name, _ in table.columns] == ["id", "account", "seen"]
     assert re.search("(?i)time", table.columns[2][1])
@@ -246,7 +247,7 @@ def test_tables_are_listed_with_their_columns(store):
 def test_a_query_is_described_with_no_values(store):
     def describe(text):
         nulls = dict.fromkeys(["a", "n", "since"])
-        return store.describe(EvidenceRequest(compiled(cut(text)), nulls, NOW))
+        return inspector_of(store).describe(EvidenceRequest(compiled(cut(text)), nulls, NOW))
 
     text = "SELECT id, account, seen FROM events WHERE account = :a AND seen > :since LIMIT :n"
     assert describe(text) == {"id": "integer", "account": "text", "seen": "timestamp"}

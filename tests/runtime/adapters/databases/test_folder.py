@@ -9,6 +9,7 @@ from playbook_runtime import open_evidence
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.errors import EvidenceError
+from playbookc.engines.opening import inspector_of
 
 CLEAN = 'id,note,n\n007,"é, \n""x""",1\nb,,2\n'
 ROWS = [("007", 'é, \n"x"', 1), ("b", None, 2)]
@@ -137,7 +138,7 @@ def test_a_folder_has_a_table_for_each_data_file(tmp_path):
         connection.execute(f"COPY (SELECT 2 AS x) TO '{tmp_path}/b[1].parquet'")
         connection.execute(f"COPY (SELECT 3 AS x) TO '{tmp_path}/b1.parquet'")
     with DuckDbStore(tmp_path) as store:
-        assert [table.name for table in store.tables()] == ["a", "b1", "b[1]"]
+        assert [table.name for table in inspector_of(store).tables()] == ["a", "b1", "b[1]"]
         assert rows(store, 'FROM "b[1]"') == [(2,)]
 
 

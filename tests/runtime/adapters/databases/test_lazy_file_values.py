@@ -11,6 +11,7 @@ from commands import playbookc, require_spark
 from plain_sql import rows
 from playbook_runtime import EvidenceError, open_evidence
 from playbook_runtime.adapters.databases import folder_checks
+from playbookc.engines.opening import inspector_of
 
 BROKEN = 'a,b\n1,"2\n'
 PAY = "id,Order Total,seen\na,900,01/02/2026\n"
@@ -97,12 +98,13 @@ def test_threads_that_each_want_another_table(project):
 
 
 def test_tables_lists_what_can_be_read(store):
+    inspector = inspector_of(store)
     pay = ("pay", [("id", "VARCHAR"), ("Order Total", "BIGINT")])
-    assert [table[1:] for table in store.tables(only="PAY")] == [pay]
-    assert [table.name for table in store.tables()] == ["pay", "shops"]
-    assert [fault.split("`")[1] for fault in store.faults] == ["data/notes.csv", "data/pay.csv"]
+    assert [table[1:] for table in inspector.tables(only="PAY")] == [pay]
+    assert [table.name for table in inspector.tables()] == ["pay", "shops"]
+    assert [fault.split("`")[1] for fault in inspector.faults] == ["data/notes.csv", "data/pay.csv"]
     with pytest.raises(EvidenceError, match="unclosed quote"):
-        store.tables(only="notes")
+        inspector.tables(only="notes")
 
 
 def test_a_stray_file_of_a_newer_kind_is_no_clash(store, project):

@@ -13,6 +13,7 @@ from playbook_runtime import EvidenceError, open_evidence
 from playbook_runtime.plan import Slot, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import convert
+from playbookc.engines.opening import inspector_of
 
 MOMENT = datetime(2026, 1, 31, 23, 30, tzinfo=UTC)
 UUID = "123e4567-e89b-12d3-a456-426614174000"
@@ -207,7 +208,7 @@ def test_sql_that_is_written_for_mysql_keeps_its_meaning(store):
     indirect=["store"],
 )  # fmt: skip
 def test_each_type_has_its_kind(store, kinds):
-    found = store.describe(request_for("SELECT * FROM t"))
+    found = inspector_of(store).describe(request_for("SELECT * FROM t"))
     found.pop("tags", None)  # fakesnow calls an ARRAY a VARIANT
     assert " ".join(found.values()) == kinds
 
@@ -215,7 +216,7 @@ def test_each_type_has_its_kind(store, kinds):
 @pytest.mark.parametrize("store", [MARIADB], indirect=True)
 def test_describing_runs_no_subquery(store):
     request = request_for("SELECT (SELECT max(sleep(999)) FROM t) AS n")
-    assert store.describe(request) == {"n": "integer"}
+    assert inspector_of(store).describe(request) == {"n": "integer"}
 
 
 def test_snowflake_writes_an_arrays_nulls_as_no_json_does():

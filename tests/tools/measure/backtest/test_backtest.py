@@ -13,9 +13,9 @@ from commands import NOW, as_json, edit, playbookc
 from playbook_compiler import compile_playbook
 from playbook_compiler.sqlgen import Inexpressible
 from playbook_runtime import InputError
-from playbook_runtime.adapters.databases.duckdb.backtest import DuckDbEngine
 from playbook_runtime.numbers import has_more_digits
 from playbook_runtime.run.inputs import validate_inputs
+from playbookc.engines.duckdb.engine import DuckDbEngine
 from playbookc.inputs.cases import read_cases
 from playbookc.measure.backtest import open_engine, run_backtest, statement
 from playbookc.measure.backtest.given import load_given

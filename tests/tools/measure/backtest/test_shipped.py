@@ -11,7 +11,7 @@ import pytest
 from commands import DATA, ROOT
 from playbook_compiler import compile_playbook
 from playbook_runtime import PlaybookError
-from playbook_runtime.adapters.databases.duckdb.backtest import DuckDbEngine
+from playbookc.engines.duckdb.engine import DuckDbEngine
 from playbookc.measure.backtest import open_engine, run_backtest
 from spark_connect import connect_server
 from test_shipped_playbooks import RULES, path_of
@@ -20,7 +20,7 @@ from test_shipped_playbooks import RULES, path_of
 REPEATED_HOUR = """
 import sys
 from pyspark.sql import SparkSession
-from playbook_runtime.adapters.databases.spark.store import in_microseconds, plain_row
+from playbookc.engines.spark.store import in_microseconds, plain_row
 session = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
 frame = session.sql("VALUES (TIMESTAMP '2026-11-01 05:30:00Z'), (TIMESTAMP '2026-11-01 06:30:00Z')")
 for row in in_microseconds(frame).collect():
@@ -64,8 +64,8 @@ def test_postgres(postgres_server):
 
 @pytest.mark.xdist_group("spark")
 def test_spark(spark):
-    from playbook_runtime.adapters.databases.spark.backtest import SparkEngine
-    from playbook_runtime.adapters.databases.spark.store import spark_error
+    from playbookc.engines.spark.engine import SparkEngine
+    from playbookc.engines.spark.store import spark_error
 
     with open_engine(DATA, "spark") as engine:
         for name in RULES:

@@ -8,7 +8,6 @@ from playbook_runtime.parameters import Binder
 from playbook_runtime.plan import Sql
 
 if TYPE_CHECKING:
-    from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
 
 
@@ -17,7 +16,6 @@ class ClickHouse(Driver):
 
     dialect = "clickhouse"
     schemes = ("clickhouse", "clickhouses", "chdb")
-    _has_only_moments = True
 
     def _binder(self, sql: Sql) -> Binder:
         from playbook_runtime.adapters.databases.clickhouse.values import binder
@@ -28,11 +26,6 @@ class ClickHouse(Driver):
         from playbook_runtime.adapters.databases.clickhouse.store import ClickHouseStore
 
         return ClickHouseStore(location, options)
-
-    def _open_backtest(self, location: str, options: Options) -> "Engine":
-        from playbook_runtime.adapters.databases.clickhouse.backtest import ClickHouseEngine
-
-        return ClickHouseEngine(location, options)
 
 
 DRIVER = ClickHouse()

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from functools import lru_cache
 from importlib.util import find_spec
 from time import monotonic
@@ -23,14 +23,12 @@ from playbook_runtime.adapters.databases.server import (
     CONNECT_SECONDS,
     GRACE,
     LONGEST,
-    READING_FILES,
-    WRITING,
     ServerStore,
     StaleError,
     is_local,
     read_address,
 )
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
 from playbook_runtime.adapters.databases.vetting import Columns
 from playbook_runtime.adapters.sql.lexing import calls, one_select
 from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
@@ -64,10 +62,6 @@ SETTINGS = {
 _LISTED_SETTINGS = "SELECT name, value, readonly FROM system.settings"
 _CERTIFICATES = ("ca_cert", "client_cert", "client_cert_key")
 _TIMED_OUT = (159, 160)  # the second is for a query that the server foresees will be too slow
-_COLUMNS = """SELECT nullIf(database, currentDatabase()), table, name, type FROM system.columns
-    WHERE lower(database) NOT IN ('system', 'information_schema')
-    AND NOT startsWith(table, '.inner') AND default_kind != 'EPHEMERAL'
-    ORDER BY database, table, position"""
 _chdb_processes: set[int] = set()  # this one and its forebears, if they have started chdb
 
 
@@ -107,24 +101,6 @@ class ClickHouseStore(ServerStore):
             client.close()
             raise
         return client
-
-    def tables(self) -> list[Table]:
-        return self._listed(_COLUMNS)
-
-    def excess_rights(self) -> list[str]:
-        if self.in_process:  # it has no users
-            return []
-        with closing(self.new_client()) as client:
-            if client.server_settings["readonly"].value != "0":
-                return []
-            try:
-                lines = "\n".join(row[0] for row in client.query("SHOW GRANTS FINAL").result_rows)
-            except Error as error:
-                raise EvidenceError(explain(error)) from None
-        rights = {WRITING: "ALL|INSERT|ALTER|DROP|TRUNCATE", READING_FILES: "ALL|FILE|SOURCES"}
-        return [
-            x for x, names in rights.items() if re.search(rf"(?m)^GRANT .*\b({names})\b", lines)
-        ]
 
     def close(self) -> None:
         super().close()

@@ -51,9 +51,6 @@ class Database:
         self.tables = tables  # None for a database file
         self.stamps = stamps
         self.reads = reads
-        self.batches: dict[
-            str, Any
-        ] = {}  # how each query's text is run for many cases, if it can be
         self._root = root
         self._catalog = catalog
         self._path = path

@@ -1,6 +1,7 @@
 """Evidence from a DuckDB file, or from a folder of data files."""
 
 import os
+import re
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
@@ -19,16 +20,10 @@ from playbook_runtime.adapters.databases.duckdb.database import (
     Session,
     Stamps,
 )
-from playbook_runtime.adapters.databases.duckdb.describing import (
-    COLUMNS,
-    kinds_of,
-    stored_kinds,
-    tables_of,
-)
 from playbook_runtime.adapters.databases.folder_checks import FolderTables, tables_in
 from playbook_runtime.adapters.databases.local import LocalStore, RetryError, stamp_of
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import Listing
@@ -44,7 +39,12 @@ from playbook_runtime.protocols import EvidenceRequest
 _MOST_CELLS = 500_000  # distinct ones of a column, that are checked
 _QUIET_SECONDS = 0.05  # how long a folder must stay the same before it is read again
 _LONG_SECONDS = 3600
-_EVERYTHING = Reads(frozenset({EVERY_TABLE}))
+EVERYTHING = Reads(frozenset({EVERY_TABLE}))
+_STORED_KINDS = {
+    "text": "VARCHAR",
+    "integer": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+, ?0\)",
+    "fraction": r"DECIMAL\(.*\)|DOUBLE|FLOAT",
+}
 
 
 class DuckDbStore(LocalStore):
@@ -56,17 +56,15 @@ class DuckDbStore(LocalStore):
 
     def __init__(self, path: StrPath, options: Options = NO_OPTIONS) -> None:
         super().__init__(path, DRIVER, options)
-        self.has_batches = self._zone is None  # a batch binds its times in UTC
         self._types = FolderTypes(options.column_types)
         if not os.path.exists(path):
             raise EvidenceError(f"cannot open `{self.name}`: there is no such file or folder")
-        self.faults: list[str] = []  # of the files and columns that `tables` last left out
         self._is_folder = os.path.isdir(path)
         self._listed: tuple[list[str], Listing] | None = None
         self._wanted = Reads()  # by all queries so far
         self._spare: set[str] | None = None  # None until the first load
         try:
-            self._first_stamps = self._stamps(_EVERYTHING)
+            self._first_stamps = self._stamps(EVERYTHING)
             if self._is_folder:
                 self._listing().require_tables()
             else:
@@ -109,49 +107,6 @@ class DuckDbStore(LocalStore):
         if tables := self._tables_for(query_reads(request.query)):
             tables.require_sound(request.query)
         return super()._vet(request, facts, columns)
-
-    def fetch_many(self, requests: Sequence[EvidenceRequest], most: int) -> list[Result | None]:
-        from playbook_runtime.adapters.databases.duckdb.batching import fetch_many
-
-        return fetch_many(self, requests, most)
-
-    def tables(self, only: str | None = None) -> list[Table]:
-        """Return every table, or `only` one. A file's fault is in `faults`, or raised if `only`.
-
-        A column with a fault is left out, and is in `faults` either way.
-        """
-        wanted = _EVERYTHING if only is None else Reads(frozenset({only.lower()}))
-        folder = self._tables_for(wanted)
-        found = tables_of(super()._run(COLUMNS, [], _LONG_SECONDS, 2**31)[1])
-        if folder is None:
-            return [each for each in found if only is None or each.name.lower() == only.lower()]
-        by_name = {each.name.lower(): each for each in found if each.schema is None}
-        tables, self.faults = [], []
-        for name in tables_in(folder.listing, wanted) if only is None else wanted.tables:
-            loaded = folder.loaded.get(name)
-            if loaded is None or loaded.doubt:
-                fault = loaded.doubt if loaded else folder.faults.get(name)
-                self.faults.append(fault or folder.listing.why_missing(name))
-                if only is not None:
-                    raise EvidenceError(self.faults[-1])
-                continue
-            self.faults += loaded.faults.values()
-            sound = loaded.names.keys() - loaded.faults.keys()
-            columns = [each for each in by_name[name].columns if each[0].lower() in sound]
-            tables.append(by_name[name]._replace(columns=columns))
-        return tables
-
-    def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        if self._is_folder:  # its rows are read in any case
-            self.guards(request)
-        return kinds_of(self._described(request), {"null": "other"})
-
-    def _described(self, request: EvidenceRequest) -> Iterable[Any]:
-        query = request.query
-        prepared = self._prepared.get(id(query)) or self._prepare(query)
-        self._want(query_reads(query))
-        text, values = prepared.bind(request.parameters, request.now)
-        return self._run(f"DESCRIBE {text}", values, request.timeout, 2**31)[1]
 
     def close(self) -> None:
         super().close()
@@ -294,6 +249,14 @@ class DuckDbStore(LocalStore):
                 self._replace(None)
 
 
+def stored_kinds(described: Iterable[Sequence[Any]]) -> list[tuple[str, str]]:
+    """Return each column's name, and its kind for the checks on stored values."""
+    return [
+        (name, next((k for k, p in _STORED_KINDS.items() if re.fullmatch(p, type)), "other"))
+        for name, type, *_ in described
+    ]
+
+
 def _among(stamps: Stamps, others: Stamps) -> bool:
     if isinstance(stamps, dict) and isinstance(others, dict):
         return stamps.items() <= others.items()
@@ -303,7 +266,7 @@ def _among(stamps: Stamps, others: Stamps) -> bool:
 def _attach(connection: duckdb.DuckDBPyConnection, path: Path) -> str:
     # Attached rather than opened: DuckDB shares an opened file's settings across the process.
     stem = path.name.lstrip(".").split(".")[0]
-    catalog = stem + "_db" * (stem.lower() in ("", "main", "memory", "system", "temp"))
+    catalog = f"{stem}_db" if stem.lower() in ("", "main", "memory", "system", "temp") else stem
     file, name = quote_text(str(path)), quote_name(catalog)
     connection.execute(f"ATTACH {file} AS {name} (TYPE duckdb, READ_ONLY)")
     return catalog

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, tzinfo
 from functools import lru_cache
 from time import monotonic
@@ -21,12 +21,10 @@ from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.server import (
     GRACE,
     LONGEST,
-    READING_FILES,
-    WRITING,
     ServerStore,
     StaleError,
 )
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
 from playbook_runtime.adapters.sql.lexing import calls, limited, one_select
 from playbook_runtime.adapters.sql.results import (
     RefusedError,
@@ -57,9 +55,6 @@ _SET_UP = (
     # A transaction that is only started as read-only would let DROP TABLE through.
     "SET SESSION TRANSACTION READ ONLY",
 )
-_COLUMNS = """SELECT NULL, table_name, column_name, column_type FROM information_schema.columns
-    WHERE table_schema = DATABASE() ORDER BY CAST(table_name AS BINARY), ordinal_position"""
-_WRITES = r"ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER|CREATE(?! TEMP| VIEW)"
 _TIMED_OUT = (1969, 3024)  # MariaDB's code, and MySQL's
 _DROPPED = (0, 1053, 1927, 2006, 2013, 2014, 2055, 4031)
 _HARMLESS = (1287, 1681, 3090, 3719, 3720, 3778)  # warnings of syntax that is going out of use
@@ -87,20 +82,6 @@ class MySqlStore(ServerStore):
     ) -> None:
         self._options, self._verifies_unasked = read_url(url)
         super().__init__(url, DRIVER, options, max_connections)
-
-    def tables(self) -> list[Table]:
-        if not self._options["database"]:
-            raise EvidenceError(f"`{self.name}` names no database; end it with /NAME")
-        return self._listed(_COLUMNS)
-
-    def excess_rights(self) -> list[str]:
-        with closing(self._connect()) as session:
-            assert isinstance(session, _Session)
-            grants = re.findall(r"(?m)^GRANT (.*?) ON (\S+) TO", session.grants())
-        found = [WRITING] if any(re.search(rf"(^|, )({_WRITES})", x) for x, _ in grants) else []
-        if any(re.search(r"ALL PRIVILEGES|\bFILE\b", x) and on == "*.*" for x, on in grants):
-            found.append(READING_FILES)
-        return found
 
     def _read_own_zone(self) -> str | None:
         own = "@@global.time_zone"
@@ -170,13 +151,6 @@ class _Session:
             raise refused(_cause(error)) from None
         except ValueError as error:
             raise EvidenceError(one_line(error)) from None
-
-    def grants(self) -> str:
-        """Return the user's grants, one a line."""
-        try:
-            return "\n".join(line for (line,) in self._ask("SHOW GRANTS", 10**6)[1])
-        except pymysql.Error as error:
-            raise EvidenceError(_cause(error)) from None
 
     def close(self) -> None:
         # Left active, the rest of an answer would be read when the cursor is freed.

@@ -11,7 +11,6 @@ from playbook_runtime.plan import Sql
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
-    from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
 
 CASTS_FOR_SLOTS = Casts(
@@ -39,11 +38,6 @@ class Postgres(Driver):
         from playbook_runtime.adapters.databases.postgres.store import PostgresStore
 
         return PostgresStore(location, options)
-
-    def _open_backtest(self, location: str, options: Options) -> "Engine":
-        from playbook_runtime.adapters.databases.postgres.backtest import PostgresEngine
-
-        return PostgresEngine(location, options)
 
     def _open_audit(self, location: str, create: bool, timeout: float) -> "SqlAudit":
         from playbook_runtime.adapters.databases.postgres.audit import PostgresAudit

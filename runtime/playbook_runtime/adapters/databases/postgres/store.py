@@ -14,19 +14,16 @@ from playbook_runtime.adapters.databases.postgres import CASTS_FOR_SLOTS, DRIVER
 from playbook_runtime.adapters.databases.postgres.connecting import Target
 from playbook_runtime.adapters.databases.server import (
     GRACE,
-    READING_FILES,
-    WRITING,
     ServerStore,
     StaleError,
 )
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
 from playbook_runtime.adapters.databases.vetting import Columns, no_zone
 from playbook_runtime.adapters.sql.binding import numbered
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_text
 from playbook_runtime.adapters.sql.results import one_line, refused, timed_out, with_cell
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Facts
-from playbook_runtime.protocols import EvidenceRequest
 
 # isort: split
 # `connecting` comes first, as it says what to install if the driver is missing.
@@ -63,17 +60,6 @@ _TIMES_BEHIND_A_VIEW = """WITH RECURSIVE used (relation, number) AS (
     SELECT attrelid::regclass::text || '.' || attname FROM used
     JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (relation, number)
     WHERE atttypid IN (1114, 1115) ORDER BY 1"""
-_RIGHTS = """SELECT
-    EXISTS (SELECT FROM pg_catalog.pg_class AS c
-        JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
-        WHERE relkind IN ('r', 'p', 'f') AND nspname !~ '^pg_' AND relname !~ '^playbook_audit_'
-        AND (pg_catalog.has_table_privilege(c.oid, 'DELETE, TRUNCATE')
-            OR pg_catalog.has_any_column_privilege(c.oid, 'INSERT, UPDATE'))),
-    pg_catalog.has_function_privilege('pg_catalog.pg_read_file(text)', 'EXECUTE')
-        OR pg_catalog.has_function_privilege('pg_catalog.pg_read_binary_file(text)', 'EXECUTE')
-        OR pg_catalog.has_function_privilege('pg_catalog.lo_import(text)', 'EXECUTE')
-        OR pg_catalog.pg_has_role('pg_read_server_files', 'MEMBER')
-        OR pg_catalog.pg_has_role('pg_execute_server_program', 'MEMBER')"""
 # By each type's number. Those of extensions, such as `citext`, have no fixed one.
 _KINDS = {
     20: "integer", 21: "integer", 23: "integer", 700: "float", 701: "float", 1700: "decimal",
@@ -91,7 +77,7 @@ class PostgresStore(ServerStore):
     def __init__(
         self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
     ) -> None:
-        self._url, self.target = url, Target(url)
+        self.url, self.target = url, Target(url)
         self.settings = _local_settings(options)
         super().__init__(url, DRIVER, options, max_connections)
         if zone := self._zone:
@@ -100,24 +86,6 @@ class PostgresStore(ServerStore):
                 return value.replace(tzinfo=zone) if isinstance(value, datetime) else value
 
             self._binder = lambda sql: numbered(sql, CASTS_FOR_SLOTS, adapt)
-
-    def tables(self) -> list[Table]:
-        from playbook_runtime.adapters.databases.postgres.describing import COLUMNS, tables_of
-
-        return tables_of(self._run(COLUMNS, [], 60, 10**7)[1])
-
-    def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        from playbook_runtime.adapters.databases.postgres.backtest import PostgresEngine
-
-        with PostgresEngine(self._url, self.options) as engine:
-            try:
-                return engine.describe(request)
-            except psycopg.Error as error:
-                raise EvidenceError(explained(one_line(error).removeprefix("ERROR: "))) from None
-
-    def excess_rights(self) -> list[str]:
-        [answers] = self._run(_RIGHTS, [], CHECK_SECONDS, 1)[1]
-        return [right for right, has in zip((WRITING, READING_FILES), answers, strict=True) if has]
 
     def _vet_names(self, facts: Facts, columns: Columns) -> None:
         super()._vet_names(facts, columns)

@@ -19,7 +19,7 @@ from playbook_runtime.adapters.databases.server import (
 )
 from playbook_runtime.adapters.databases.snowflake import DRIVER
 from playbook_runtime.adapters.databases.snowflake.values import from_variant
-from playbook_runtime.adapters.databases.store import Result, Table
+from playbook_runtime.adapters.databases.store import Result
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, limited, mask, one_select
 from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra
@@ -48,11 +48,6 @@ _WRITES = re.compile(
     r"(?i)->>|(?<![\w$.:])(delete|update|drop|create|alter|grant|as\s+procedure)(?![\w$])"
     r"|\bsystem\$(?!typeof\b|wait\b)|\.\s*nextval\b|\bgetnextval\b"
 )
-_COLUMNS = """SELECT NULLIF(table_schema, CURRENT_SCHEMA()), table_name, column_name,
-        CASE WHEN data_type = 'NUMBER'
-        THEN 'NUMBER(' || numeric_precision || ', ' || numeric_scale || ')' ELSE data_type END
-    FROM information_schema.columns WHERE table_schema NOT ILIKE '%information_schema'
-    ORDER BY table_schema, table_name, ordinal_position"""
 _TIMED_OUT = 630
 _EXPIRED = (390104, 390111, 390112, 390114)  # the session is gone, or its token is too old
 # By the connector's codes for types.
@@ -75,11 +70,6 @@ class SnowflakeStore(ServerStore):
         # Or each login would first ask the clouds' metadata addresses where it is running.
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
         super().__init__(url, DRIVER, options, max_connections)
-
-    def tables(self) -> list[Table]:
-        if "database" not in self._options:
-            raise EvidenceError(f"`{self.name}` names no database; end it with /DATABASE/SCHEMA")
-        return self._listed(_COLUMNS)
 
     def _read_own_zone(self) -> str | None:
         """Ask in a session that names no zone, and so has the user's or the account's."""

@@ -1,6 +1,5 @@
 """SQLite: a database file."""
 
-import json
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,6 @@ from playbook_runtime.parameters import without_zone
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
-    from playbook_runtime.adapters.databases.backtest import Engine
     from playbook_runtime.adapters.databases.store import SqlStore
 
 
@@ -19,7 +17,7 @@ class Sqlite(Driver):
 
     dialect = "sqlite"
     schemes = ("sqlite",)
-    _is_file = _keeps_audits = _makes_scratch = True
+    _is_file = _keeps_audits = True
 
     def adapt(self, value: Any) -> Any:
         if isinstance(value, datetime):
@@ -36,23 +34,10 @@ class Sqlite(Driver):
 
         return SqliteStore(location, options)
 
-    def _open_backtest(self, location: str, options: Options) -> "Engine":
-        from playbook_runtime.adapters.databases.sqlite.backtest import SqliteEngine
-
-        return SqliteEngine(location, options)
-
     def _open_audit(self, location: str, create: bool, timeout: float) -> "SqlAudit":
         from playbook_runtime.adapters.databases.sqlite.audit import SqliteAudit
 
         return SqliteAudit(location, create, timeout)
-
-    def _create_scratch(self, path: str) -> Any:
-        import sqlite3
-
-        return sqlite3.connect(path)
-
-    def _scratch_cell(self, value: Any, sql_type: str) -> Any:
-        return json.dumps(value)
 
 
 DRIVER = Sqlite()

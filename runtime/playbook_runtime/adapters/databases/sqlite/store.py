@@ -24,7 +24,7 @@ from playbook_runtime.adapters.databases.sqlite.checks import (
     as_bound_time,
 )
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result, Table
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, with_backticks
 from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
@@ -67,19 +67,6 @@ class SqliteStore(LocalStore):
             self.close()
             raise EvidenceError(f"cannot open `{self.name}`: {error}") from None
 
-    def tables(self) -> list[Table]:
-        from playbook_runtime.adapters.databases.sqlite.describing import tables_in
-
-        return tables_in(self._path)
-
-    def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        from playbook_runtime.adapters.databases.sqlite.describing import kinds_of
-
-        assert request.query.sql is not None
-        kinds = kinds_of(self._path, request.query.sql)
-        self._refuse_traps(request.query.facts or Facts())
-        return kinds
-
     def kinds(self, select: str) -> list[tuple[str, str]]:
         return [(name, "loose") for name in self._run(f"{select} LIMIT 0", [], CHECK_SECONDS, 1)[0]]
 
@@ -108,7 +95,7 @@ class SqliteStore(LocalStore):
         sql = StatementCheck(request, columns, ask, bool(self._zone)).statement(written, facts.uses)
         if sql != written:  # and it stays so, as respelling never does harm
             self._has_respelt = True
-            prepared = self._prepared.get(id(request.query)) or self._prepare(request.query)
+            prepared = self._prepare(request.query)
             prepared.bind = self._binder(sql)
         return super()._vet(request, facts, columns)
 

@@ -11,7 +11,20 @@ from typing import Any, Self
 
 import duckdb
 
-from playbook_runtime.adapters.databases.backtest import (
+from playbook_runtime.adapters.databases.duckdb.store import stored_kinds
+from playbook_runtime.adapters.databases.folder_checks import Ask, FolderTables
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
+from playbook_runtime.adapters.databases.store import warn_if_unchecked
+from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored, vet
+from playbook_runtime.adapters.files.engine import connect
+from playbook_runtime.adapters.files.listing import list_folder
+from playbook_runtime.adapters.files.options import FolderTypes
+from playbook_runtime.adapters.files.reads import query_reads
+from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
+from playbook_runtime.adapters.sql.results import RefusedError, one_line
+from playbook_runtime.plan import Query
+from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.engine import (
     ANSWER,
     CASES,
     CaseTable,
@@ -20,26 +33,14 @@ from playbook_runtime.adapters.databases.backtest import (
     StatementEngine,
     whole_table,
 )
-from playbook_runtime.adapters.databases.duckdb.describing import stored_kinds
-from playbook_runtime.adapters.databases.folder_checks import Ask, FolderTables
-from playbook_runtime.adapters.databases.spark import DRIVER
-from playbook_runtime.adapters.databases.spark.session import SETTINGS, start_session
-from playbook_runtime.adapters.databases.spark.store import (
+from playbookc.engines.spark import DRIVER
+from playbookc.engines.spark.session import SETTINGS, start_session
+from playbookc.engines.spark.store import (
     SparkStore,
     in_microseconds,
     plain_row,
     spark_error,
 )
-from playbook_runtime.adapters.databases.store import warn_if_unchecked
-from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored, vet
-from playbook_runtime.adapters.files.engine import connect
-from playbook_runtime.adapters.files.listing import list_folder
-from playbook_runtime.adapters.files.options import ColumnTypes, FolderTypes
-from playbook_runtime.adapters.files.reads import query_reads
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.results import RefusedError, one_line
-from playbook_runtime.plan import Query
-from playbook_runtime.protocols import EvidenceRequest
 
 _KINDS = {
     "boolean": "boolean",
@@ -76,7 +77,7 @@ class SparkEngine(StatementEngine):
         self.store = self._store = SparkStore(session)
 
     @classmethod
-    def open(cls, location: str, column_types: ColumnTypes | None = None) -> Self:
+    def open(cls, location: str, options: Options = NO_OPTIONS) -> Self:
         """Open a master, a Spark Connect URL, or a folder of data files on `local[*]`."""
         folder = os.path.isdir(location)
         session = start_session("local[*]" if folder else location)
@@ -86,7 +87,7 @@ class SparkEngine(StatementEngine):
             engine.callback(session.stop)
         if folder:
             try:
-                engine._load(location, FolderTypes(column_types))
+                engine._load(location, FolderTypes(options.column_types))
             except BaseException:
                 engine.close()
                 raise
@@ -164,7 +165,10 @@ class SparkEngine(StatementEngine):
             path = os.path.join(scratch, f"{len(os.listdir(scratch))}.parquet")
             ask(f"COPY (SELECT {columns} FROM {source}) TO {quote_text(path)}")
             nulls = {name for name, kind, *_ in described if kind == '"NULL"'}
-            typed = [f"{'NULL AS ' * (name in nulls)}{_quoted(name)}" for name, *_ in described]
+            typed = [
+                f"NULL AS {_quoted(name)}" if name in nulls else _quoted(name)
+                for name, *_ in described
+            ]
             whole = self._session.read.parquet(path).selectExpr(*typed)
             whole.createOrReplaceTempView(_quoted(table))
             # In one partition, a case's query needs no shuffle.

@@ -8,18 +8,8 @@ from typing import Any
 
 import duckdb
 
-from playbook_runtime.adapters.databases.backtest import (
-    CASES,
-    CaseTable,
-    NewFile,
-    Rows,
-    StatementEngine,
-    whole_table,
-)
 from playbook_runtime.adapters.databases.duckdb import DRIVER
 from playbook_runtime.adapters.databases.duckdb.database import Database
-from playbook_runtime.adapters.databases.duckdb.describing import kinds_of
-from playbook_runtime.adapters.databases.duckdb.plans import QueryPlan
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.files.engine import as_written
@@ -27,6 +17,16 @@ from playbook_runtime.adapters.files.folder import parquet_source
 from playbook_runtime.adapters.files.reads import Reads, query_reads
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.duckdb.inspector import described, kinds_of
+from playbookc.engines.duckdb.plans import QueryPlan
+from playbookc.engines.engine import (
+    CASES,
+    CaseTable,
+    NewFile,
+    Rows,
+    StatementEngine,
+    whole_table,
+)
 
 
 class _Store(DuckDbStore):
@@ -54,9 +54,9 @@ class DuckDbEngine(StatementEngine):
         return self._copy(f"FROM {name}", new_file)
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        described = self._store._described(request)
+        rows = described(self._store, request)
         self._reach()
-        return kinds_of(described, {"list": "other"})
+        return kinds_of(rows, {"list": "other"})
 
     def safe_texts(self, request: EvidenceRequest) -> Iterator[tuple[str, str]]:
         found = QueryPlan(self._run, request).safe_texts()

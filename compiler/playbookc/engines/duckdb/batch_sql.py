@@ -13,9 +13,9 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from playbook_runtime.adapters.databases.duckdb.plans import Ask, QueryPlan
 from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.duckdb.plans import Ask, QueryPlan
 
 Rows = Sequence[Sequence[Any]]
 

@@ -6,8 +6,16 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from playbook_runtime.adapters.databases.backtest import (
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
+from playbook_runtime.adapters.databases.postgres import DRIVER
+from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
+from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_name
+from playbook_runtime.patterns.tokens import escape
+from playbook_runtime.plan import Query
+from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.engine import (
     ANSWER,
+    CASES,
     IPV4_PATTERN,
     UUID_PATTERN,
     CaseTable,
@@ -17,19 +25,10 @@ from playbook_runtime.adapters.databases.backtest import (
     whole_pattern,
     whole_table,
 )
-from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.databases.postgres import DRIVER
-from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
-from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_name
-from playbook_runtime.patterns.tokens import escape
-from playbook_runtime.plan import Query
-from playbook_runtime.protocols import EvidenceRequest
 
 # isort: split
 # The store's module comes first, as it says what to install if the driver is missing.
 import psycopg
-
-from playbook_runtime.adapters.databases.backtest import CASES
 
 _OPEN = (psycopg.pq.TransactionStatus.INTRANS, psycopg.pq.TransactionStatus.INERROR)
 _TYPES = {"VARCHAR": "text", "DOUBLE": "float8", "TIMESTAMP": "timestamptz"}

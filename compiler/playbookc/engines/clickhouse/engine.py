@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from playbook_runtime.adapters.databases.backtest import (
+from playbook_runtime.adapters.databases.clickhouse.store import ClickHouseStore, explain
+from playbook_runtime.adapters.databases.clickhouse.values import kind_of
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
+from playbook_runtime.adapters.sql.lexing import one_select
+from playbook_runtime.errors import EvidenceError
+from playbook_runtime.patterns.tokens import escape
+from playbook_runtime.plan import Query, Sql
+from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.clickhouse.inspector import ClickHouseInspector
+from playbookc.engines.engine import (
     ANSWER,
     CASES,
     IPV4_PATTERN,
@@ -21,14 +30,6 @@ from playbook_runtime.adapters.databases.backtest import (
     StatementEngine,
     whole_pattern,
 )
-from playbook_runtime.adapters.databases.clickhouse.store import ClickHouseStore, explain
-from playbook_runtime.adapters.databases.clickhouse.values import kind_of
-from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.sql.lexing import one_select
-from playbook_runtime.errors import EvidenceError
-from playbook_runtime.patterns.tokens import escape
-from playbook_runtime.plan import Query, Sql
-from playbook_runtime.protocols import EvidenceRequest
 
 # isort: split
 # The store's module comes first, as it says what to install if the library is missing.
@@ -175,9 +176,9 @@ class ClickHouseEngine(CaseByCase, StatementEngine):
             request.query, dict.fromkeys(request.parameters), datetime.now(UTC), request.timeout
         )
         try:
-            self._store.describe(blank)
+            ClickHouseInspector(self._store).describe(blank)
         except EvidenceError:  # it may only be that a function takes no null
-            self._store.describe(request)
+            ClickHouseInspector(self._store).describe(request)
 
     def _require_columns(self, query: Query, types: Mapping[int, str]) -> None:
         assert query.sql is not None

@@ -3,26 +3,33 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from playbook_runtime.adapters.databases.duckdb.batch_sql import Batch, plan_batch
+from playbook_runtime.adapters.databases.duckdb.database import Database
+from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.adapters.databases.local import LocalStore
 from playbook_runtime.adapters.databases.store import Result
 from playbook_runtime.adapters.files.reads import query_reads
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.duckdb.batch_sql import Batch, plan_batch
+from playbookc.engines.duckdb.inspector import described
 
-if TYPE_CHECKING:
-    from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
+# For each version of the data: how a query's text is run for many cases, if it can be.
+_PLANNED = WeakKeyDictionary[Database, dict[str, Batch | None]]()
 
 
 def fetch_many(
-    store: "DuckDbStore", requests: Sequence[EvidenceRequest], most: int
+    store: DuckDbStore, requests: Sequence[EvidenceRequest], most: int
 ) -> list[Result | None]:
-    """Return each request's answer, or None if it must run alone. All are of one query."""
+    """Return each request's answer, or None if it must run alone. All are of one query.
+
+    Together they get at most `most` rows.
+    """
     found: list[Result | None] = [None] * len(requests)
     with suppress(EvidenceError):  # each case then fails, or does not, by itself
-        prepared = store._prepared.get(id(requests[0].query)) or store._prepare(requests[0].query)
+        prepared = store._prepare(requests[0].query)
         bound = [prepared.bind(each.parameters, each.now) for each in requests]
         # The text differs with the width of a whole number.
         text = Counter(text for text, _ in bound).most_common(1)[0][0]
@@ -38,21 +45,20 @@ def fetch_many(
     return found
 
 
-def _batch_of(store: "DuckDbStore", request: EvidenceRequest, text: str) -> Batch | None:
+def _batch_of(store: DuckDbStore, request: EvidenceRequest, text: str) -> Batch | None:
     def ask(sql: str, values: list[Any]) -> Sequence[Any]:
         return LocalStore._run(store, sql, values, request.timeout, 2**31)[1]
 
     store._want(query_reads(request.query))
-    version = store._current()
-    if text not in version.batches:
-        names = [name for name, *_ in store._described(request)]
-        version.batches[text] = plan_batch(ask, request, text, names)
-    batch: Batch | None = version.batches[text]
-    return batch
+    planned = _PLANNED.setdefault(store._current(), {})
+    if text not in planned:
+        names = [name for name, *_ in described(store, request)]
+        planned[text] = plan_batch(ask, request, text, names)
+    return planned[text]
 
 
 def _run_batch(
-    store: "DuckDbStore", batch: Batch, cases: list[tuple[EvidenceRequest, list[Any]]], most: int
+    store: DuckDbStore, batch: Batch, cases: list[tuple[EvidenceRequest, list[Any]]], most: int
 ) -> list[Result | None]:
     """Return the answers of the first few cases, which is all of them unless rows run out."""
     if not cases:
@@ -69,7 +75,7 @@ def _run_batch(
     names, alone = store.fetch_tuples(cases[fullest][0])
     if repr(list(alone)) != repr(sure[fullest]):
         return []
-    extremes = store._prepared[id(cases[0][0].query)].extremes
+    extremes = store._prepare(cases[0][0].query).extremes
     return [
         None
         if rows is None or any(type(row[at]) is str for at in extremes for row in rows)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from playbook_runtime.adapters.databases.backtest import UUID_PATTERN, whole_pattern
 from playbook_runtime.adapters.databases.duckdb import DRIVER
 from playbook_runtime.adapters.sql.lexing import mask, quote_text
 from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.engine import UUID_PATTERN, whole_pattern
 
 Ask = Callable[[str, list[Any]], Sequence[Any]]
 

@@ -108,4 +108,4 @@ def _plain(kind: str, value: Any) -> Any:
 def spark_error(error: Exception) -> str:
     """Return an error's message without the plan or the stack trace."""
     message = one_line(str(error).split("\n\tat ")[0].split(" SQLSTATE:")[0])
-    return message + _HIVE * ("TABLE_OR_VIEW_NOT_FOUND" in message)
+    return message + _HIVE if "TABLE_OR_VIEW_NOT_FOUND" in message else message

@@ -6,14 +6,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from playbook_runtime.adapters.databases.backtest import (
-    ANSWER,
-    CASES,
-    CaseTable,
-    NewFile,
-    Rows,
-    StatementEngine,
-)
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.sqlite import DRIVER
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
@@ -24,6 +16,14 @@ from playbook_runtime.expressions.builtins.record import REGISTERED
 from playbook_runtime.patterns import matcher
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbookc.engines.engine import (
+    ANSWER,
+    CASES,
+    CaseTable,
+    NewFile,
+    Rows,
+    StatementEngine,
+)
 
 
 class _Store(SqliteStore):

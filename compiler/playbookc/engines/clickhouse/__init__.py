@@ -1,0 +1,1 @@
+"""ClickHouse, as the tools use it."""

@@ -1,0 +1,75 @@
+"""What `introspect`, `init --from` and `check --db` ask a database about itself."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from playbook_runtime import forks
+from playbook_runtime.adapters.databases.server import ServerStore
+from playbook_runtime.adapters.databases.store import SqlStore
+from playbook_runtime.errors import EvidenceError
+from playbook_runtime.protocols import EvidenceRequest
+
+_Store = TypeVar("_Store", bound=SqlStore)
+_Server = TypeVar("_Server", bound=ServerStore)
+
+WRITING, READING_FILES = "write to tables", "read the server's files"
+
+
+class Table(NamedTuple):
+    """A table or a view. Each column has its name, and its type as the engine's own SQL."""
+
+    schema: str | None  # None if a query needs no schema to name it
+    name: str
+    columns: list[tuple[str, str]]
+
+
+class Inspector(Generic[_Store]):
+    """Asks through an open store. This base serves other packages' drivers, and knows nothing."""
+
+    def __init__(self, store: _Store) -> None:
+        self.store = store
+        self.faults: list[str] = []  # of the files and columns that `tables` last left out
+
+    def tables(self) -> list[Table]:
+        """Return the tables and views that can be read, or raise EvidenceError."""
+        raise EvidenceError(f"the driver for {self.store.dialect} cannot list its tables")
+
+    def describe(self, request: EvidenceRequest) -> dict[str, str]:
+        """Have the engine plan a query, reading no rows. Return each column's kind, by its name.
+
+        A kind is boolean, integer, float, decimal, text, uuid, date, timestamp, list, bytes,
+        or else `other`. Names are in small letters. EvidenceError has the engine's complaint.
+        """
+        raise EvidenceError(f"the driver for {self.store.dialect} cannot describe a query")
+
+    def excess_rights(self) -> list[str]:
+        """Return what the role may do beyond reading tables, each like `write to tables`."""
+        return []
+
+
+class ServerInspector(Inspector[_Server]):
+    """What the inspectors of database servers share."""
+
+    def describe(self, request: EvidenceRequest) -> dict[str, str]:
+        """Run a query with a limit of 0, for which a session lists the columns and kinds."""
+        forks.catch_up()
+        bind, sql = self.store._prepare(request.query).bind, request.query.sql
+        assert sql is not None
+        given = dict(request.parameters)
+        for slot in sql.slots:
+            if slot.source == "parameter" and given.get(slot.name) is None:
+                given[slot.name] = 1 if slot.type in ("integer", "number") else None  # for LIMIT
+        _, columns = self.store._run(*bind(given, request.now), request.timeout, 0)
+        if facts := request.query.facts:
+            self.store._vet_names(facts, self.store._columns)
+        return {name.lower(): "timestamp" if kind == "local" else kind for name, kind in columns}
+
+    def _listed(self, text: str) -> list[Table]:
+        """Run a query for each column's schema, table, name and type, in that order."""
+        forks.catch_up()
+        rows: Iterable[Sequence[Any]] = self.store._run(text, [], 300, 2**31 - 1)[1]
+        return [
+            Table(schema, name, [(row[2], row[3]) for row in columns])
+            for (schema, name), columns in groupby(rows, lambda row: (row[0], row[1]))
+        ]
