@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from playbook_runtime.adapters.models.scripted import ScriptedModel as ScriptedModel
     from playbook_runtime.adapters.queues import Failure as Failure
     from playbook_runtime.adapters.queues import Queues as Queues
-    from playbook_runtime.adapters.recorded import RecordedEvidence as RecordedEvidence
     from playbook_runtime.audit import AuditRecord as AuditRecord
     from playbook_runtime.audit import AuditStore as AuditStore
     from playbook_runtime.bundle import Bundle as Bundle
@@ -28,7 +27,9 @@ if TYPE_CHECKING:
     from playbook_runtime.protocols import Model as Model
     from playbook_runtime.protocols import ModelReply as ModelReply
     from playbook_runtime.protocols import ModelRequest as ModelRequest
+    from playbook_runtime.run.recorded import RecordedEvidence as RecordedEvidence
     from playbook_runtime.run.result import Result as Result
+    from playbook_runtime.run.stores import Store as Store
     from playbook_runtime.runner import Runner as Runner
 
 _HOMES = {
@@ -49,11 +50,12 @@ _HOMES = {
     "ModelRequest": "protocols",
     "PlaybookError": "errors",
     "Queues": "adapters.queues",
-    "RecordedEvidence": "adapters.recorded",
+    "RecordedEvidence": "run.recorded",
     "Result": "run.result",
     "Runner": "runner",
     "ScriptedModel": "adapters.models.scripted",
     "SessionConflictError": "errors",
+    "Store": "run.stores",
     "open_audit": "adapters.databases.drivers",
     "open_evidence": "adapters.databases.drivers",
     "open_sources": "adapters.databases.sources",

@@ -39,22 +39,7 @@ class EvidenceRequest(NamedTuple):
 
 
 class EvidenceStore(Protocol):
-    """A source of rows. It must be safe to call from several threads.
-
-    A store may also have:
-
-    - `can_serve(query) -> bool`: a query that it cannot serve is not offered to the model.
-    - `inline = True`: it keeps to `request.timeout` by itself and gains nothing from threads.
-      Other stores are called on worker threads, side by side, and abandoned when time is up.
-
-    Our own stores have more, which are not promised:
-
-    - `admit(queries)`: a runner calls it first, so that it can refuse a query for another source.
-    - `is_quick`: true while queries take too little time to be worth running side by side.
-    - `fetch_tuples(request)`: column names and tuples, which saves making a dict of each row.
-    - `omits_nulls = True`: a column that a row leaves out is null.
-    - `_query_ids()`: the ids that it has rows for, so that a misspelt one is noticed.
-    """
+    """A source of rows, safe to call from several threads. To say more of it, extend `Store`."""
 
     def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
         """Return the query's rows. Any exception fails this query alone."""

@@ -18,7 +18,7 @@ from playbook_runtime.protocols import (
     Model,
 )
 from playbook_runtime.run.case import Case
-from playbook_runtime.run.fetching import Fetcher
+from playbook_runtime.run.fetching import Fetcher, as_store
 from playbook_runtime.run.inputs import validate_inputs, validate_session_id
 from playbook_runtime.run.result import Result
 from playbook_runtime.tracing import traced
@@ -49,18 +49,16 @@ class Runner:
     ) -> None:
         if not isinstance(bundle, Bundle):
             raise TypeError("`bundle` should come from `Bundle.load` or `compile_playbook`")
-        if not hasattr(evidence, "fetch"):
-            raise TypeError("`evidence` should be a store, like `open_evidence(location)`")
+        store = as_store(evidence)
         if model is not None and not hasattr(model, "complete"):
             raise TypeError("`model` should be a model, like `open_model(spec)`")
         if not (query_timeout > 0 and max_rows > 0 and model_timeout > 0):
             raise ValueError("`query_timeout`, `max_rows` and `model_timeout` should be above 0")
         if not 0 <= second_look <= 1:
             raise ValueError("`second_look` should be a share, from 0 to 1")
-        if admit := getattr(evidence, "admit", None):
-            admit(bundle.plan.queries)
+        store.admit(bundle.plan.queries)
         self.bundle = bundle
-        self._fetcher = Fetcher(bundle.plan.queries, evidence, query_timeout, max_rows)
+        self._fetcher = Fetcher(bundle.plan.queries, store, query_timeout, max_rows)
         self._decider = Decider(
             bundle, model, always_ask, model_timeout, evidence_budget, _withhold
         )

@@ -15,7 +15,7 @@ from playbookc.inputs.concurrency import ordered_map
 from playbookc.inputs.reading import read_text
 from playbookc.measure.evaluation.freezing import freeze, labelled_rows
 from playbookc.measure.evaluation.loading import BadRowsError
-from playbookc.project.services import Services, preload
+from playbookc.project.services import Services
 from playbookc.reports.figures import counted
 
 Status = Literal["written", "current", "missing", "drifted"]
@@ -46,7 +46,8 @@ def build_golden(
     ignored = partial(listener.ignored_columns, cases)
     provenance = provenance or f"labels from {cases.name}"
     rows = labelled_rows(cases, plan, now, provenance, ignored, settings.files)
-    preload(evidence := services.evidence(), plan.queries)
+    evidence = services.evidence()
+    evidence.preload(plan.queries)
     limits = settings.query_timeout, settings.max_rows
     batches = batched(evidence, plan, *limits, plan.queries)
     fetcher, ready = Fetcher(plan.queries, batches or evidence, *limits), iter(rows)

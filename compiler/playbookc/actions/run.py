@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from playbook_runtime import Bundle, EvidenceStore, InputError, Result, ScriptedModel
+from playbook_runtime import Bundle, InputError, Result, ScriptedModel, Store
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.inputs.batches import batched
@@ -47,7 +47,7 @@ class Run:
         store_results: bool = True,
     ) -> None:
         model = services.model() if replies is None else None
-        evidence: EvidenceStore
+        evidence: Store
         if evidence_file is not None:
             evidence = load_evidence_file(evidence_file, bundle.plan)
         else:

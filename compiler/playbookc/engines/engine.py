@@ -12,7 +12,8 @@ from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError, PlaybookError
 from playbook_runtime.plan import Facts, Name, Origin, Query, Sql
-from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
+from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import TupleStore
 
 CASES = "playbook_backtest_cases"
 ANSWER = {"pb_key": "BIGINT", "pb_hits": "VARCHAR", "pb_unsure": "INTEGER"}
@@ -57,7 +58,7 @@ class Engine(ExitStack, ABC):
     errors: ClassVar[tuple[type[Exception], ...]]  # its library's
     jobs: ClassVar[int] = 1  # cases at a time, when they are decided one by one
     sample: ClassVar[int] = 200  # cases for the self-check, unless the user says
-    store: EvidenceStore
+    store: TupleStore
 
     @abstractmethod
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:

@@ -6,12 +6,13 @@ from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from playbook_runtime import EvidenceStore, InputError
+from playbook_runtime import InputError, Store
 from playbook_runtime.adapters.databases import duckdb
-from playbook_runtime.adapters.databases.store import Result, SqlStore
+from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.inputs import validate_inputs
+from playbook_runtime.run.stores import Tuples, TupleStore
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
@@ -26,7 +27,7 @@ _WORTH_SAYING = 1000  # cases, which cost about a second
 _MOST_MISSES = 3  # batches in a row that served no case, after which a query gets no more
 
 
-class Batched:
+class Batched(TupleStore):
     """A store that serves what `ahead` has fetched, and asks the database for anything else."""
 
     inline = True
@@ -37,16 +38,16 @@ class Batched:
         self._store, self._inputs, self._limits = store, plan.inputs, limits
         self._misses = {query: 0 for query in queries if query.sql and store.can_serve(query)}
         # This batch and the one before, whose last cases may still be running on other threads.
-        self._fetched: list[dict[object, Result]] = [{}, {}]
+        self._fetched: list[dict[object, Tuples]] = [{}, {}]
         self._alone = Counter[str]()
-        self.can_serve = store.can_serve
-        self.preload = getattr(store, "preload", None)
 
-    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
-        names, rows = self.fetch_tuples(request)
-        return [dict(zip(names, row, strict=True)) for row in rows]
+    def can_serve(self, query: Query) -> bool:
+        return self._store.can_serve(query)
 
-    def fetch_tuples(self, request: EvidenceRequest) -> Result:
+    def preload(self, queries: Iterable[Query]) -> None:
+        self._store.preload(queries)
+
+    def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         key, (earlier, latest) = _key(request), self._fetched
         if (found := latest.get(key) or earlier.get(key)) is None:
             self._alone[request.query.id] += 1
@@ -82,7 +83,7 @@ class Batched:
         """Fetch a batch, and return about how many rows its largest query has."""
         from playbookc.engines.duckdb.batches import fetch_many
 
-        cases, fetched, most_rows = [], dict[object, Result](), 0
+        cases, fetched, most_rows = [], dict[object, Tuples](), 0
         for given, now in subjects:
             try:
                 inputs = validate_inputs(self._inputs, given)
@@ -104,7 +105,7 @@ class Batched:
 
 
 def batched(
-    store: EvidenceStore,
+    store: Store,
     plan: Plan,
     timeout: float,
     max_rows: int,

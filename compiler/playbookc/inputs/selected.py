@@ -4,12 +4,12 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from playbook_runtime import EvidenceStore
 from playbook_runtime.adapters.files.delimited import check_distinct
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import as_whole
 from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import TupleStore
 from playbook_runtime.values import to_exact_json
 from playbookc.inputs.cases import CasesError
 
@@ -18,13 +18,11 @@ _ALL_ROWS = 2**31 - 2
 
 
 def select(
-    store: EvidenceStore, sql: str, most: int = _ALL_ROWS, facts: Facts | None = None
+    store: TupleStore, sql: str, most: int = _ALL_ROWS, facts: Facts | None = None
 ) -> list[dict[str, Any]]:
     """Return the rows of SQL that has no parameters, or raise EvidenceError."""
     query = Query("cases", "", Sql((sql,), ()), facts=facts)
     request = EvidenceRequest(query, {}, datetime.now(UTC), _HOUR, most)
-    if not hasattr(store, "fetch_tuples"):
-        return list(map(dict, store.fetch(request)))
     names, rows = store.fetch_tuples(request)
     try:
         check_distinct(names)
@@ -33,7 +31,7 @@ def select(
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def save_cases(store: EvidenceStore, sql: str, path: str) -> str:
+def save_cases(store: TupleStore, sql: str, path: str) -> str:
     """Write the rows of a SELECT to a JSONL file of cases, and return its path."""
     from playbook_compiler.catalog.facts import facts_of
 

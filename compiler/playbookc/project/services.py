@@ -3,16 +3,16 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from playbook_runtime import Bundle, EvidenceStore, Model, Runner, open_sources
+from playbook_runtime import Bundle, Model, Runner, Store, open_sources
 from playbook_runtime.adapters.databases.drivers import locate, open_store
 from playbook_runtime.adapters.databases.options import Options, time_zone_of
 from playbook_runtime.errors import EvidenceError, PlaybookError
 from playbook_runtime.plan import Query
+from playbook_runtime.run.stores import TupleStore
 from playbookc.engines.opening import inspector_of, open_engine
 from playbookc.project.settings import Settings, is_select, load_settings
 
@@ -36,12 +36,6 @@ def for_dialect(bundle: Bundle, dialect: str, transpile: bool) -> Bundle:
                 "add --transpile to translate it, and check the result with `playbookc sql`"
             )
     return bundle
-
-
-def preload(evidence: EvidenceStore, queries: Iterable[Query]) -> None:
-    """Have a store of data files load what these queries read, and report a fault in it now."""
-    if load := getattr(evidence, "preload", None):
-        load(queries)
 
 
 class Flags(NamedTuple):
@@ -123,7 +117,7 @@ class Services(ExitStack):
 
         return FolderTypes(types_for_files(self.near, self.settings.dialect), self.settings.files)
 
-    def evidence(self) -> EvidenceStore:
+    def evidence(self) -> TupleStore:
         """Open the database, or all of them."""
         settings = self.settings
         if not settings.sources:
@@ -212,11 +206,11 @@ class Services(ExitStack):
         return self.enter_context(model)
 
     def runner(
-        self, bundle: Bundle, evidence: EvidenceStore, model: Model | None, **options: Any
+        self, bundle: Bundle, evidence: Store, model: Model | None, **options: Any
     ) -> Runner:
         """Make a runner with the limits in the settings."""
         settings = self.settings
-        preload(evidence, bundle.plan.queries)
+        evidence.preload(bundle.plan.queries)
         return Runner(
             bundle,
             evidence,

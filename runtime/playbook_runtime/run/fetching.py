@@ -19,6 +19,7 @@ from playbook_runtime.errors import (
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
 from playbook_runtime.run.rows import RowConverter
+from playbook_runtime.run.stores import PlainStore, Store, TupleStore
 from playbook_runtime.tracing import Attributes, traced
 
 Outcome = list[dict[str, Any]] | EvidenceError
@@ -30,31 +31,34 @@ _NOT_ASYNC = (
 _ASYNC_FLAGS = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR; `inspect` is slow to import
 
 
+def as_store(evidence: EvidenceStore) -> Store:
+    """Return what a user gave as a Store, or raise TypeError if it cannot be one."""
+    if not hasattr(evidence, "fetch"):
+        raise TypeError("`evidence` should be a store, like `open_evidence(location)`")
+    code = getattr(evidence.fetch, "__code__", None)
+    if code and code.co_flags & _ASYNC_FLAGS:
+        raise TypeError(_NOT_ASYNC)
+    return evidence if isinstance(evidence, Store) else PlainStore(evidence)
+
+
 class Fetcher:
     """A store, with the limits and conversions of one playbook's queries."""
 
     def __init__(
-        self, queries: Sequence[Query], store: EvidenceStore, timeout: float, max_rows: int
+        self, queries: Sequence[Query], store: Store, timeout: float, max_rows: int
     ) -> None:
-        if getattr(getattr(store.fetch, "__code__", None), "co_flags", 0) & _ASYNC_FLAGS:
-            raise TypeError(_NOT_ASYNC)
         self._store = store
         self._timeout = timeout
         self._max_rows = max_rows
-        self._inline = getattr(store, "inline", False)
-        # By class, so that a wrapper which passes on attributes still has its own `fetch` called.
-        is_sql = hasattr(type(store), "fetch_tuples")
-        self._fetch_tuples = getattr(store, "fetch_tuples", None) if is_sql else None
-        omits_nulls = getattr(store, "omits_nulls", False)
+        self._fetch_tuples = store.fetch_tuples if isinstance(store, TupleStore) else None
         self._queries = {query.id: query for query in queries}
-        self._converters = {query.id: RowConverter(query, omits_nulls) for query in queries}
-        self._misspelt = _misspelt(getattr(store, "_query_ids", list)(), self._queries)
+        self._converters = {query.id: RowConverter(query, store.omits_nulls) for query in queries}
+        self._misspelt = _misspelt(store.recorded_ids(), self._queries)
         self._run = traced("playbook.query", self._outcome, _describe)
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the store knows how to run `query`."""
-        can_serve = getattr(self._store, "can_serve", None)
-        return can_serve is None or bool(can_serve(query))
+        return self._store.can_serve(query)
 
     def fetch(
         self, ids: Sequence[str], parameters: Mapping[str, Any], now: datetime, deadline: float
@@ -62,7 +66,7 @@ class Fetcher:
         """Run queries, side by side if the store gains by it, ending by a monotonic deadline."""
 
         # A database that has been answering at once would only be slowed by threads.
-        if self._inline or (deadline == math.inf and getattr(self._store, "is_quick", False)):
+        if self._store.inline or (deadline == math.inf and self._store.is_quick):
             run, request = self._run, self._request
             return [run(request(query_id, parameters, now, deadline)) for query_id in ids]
 

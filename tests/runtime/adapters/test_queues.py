@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from playbook_compiler import compile_playbook
-from playbook_runtime import AuditError, PlaybookError, RecordedEvidence, Runner, open_audit
+from playbook_runtime import AuditError, PlaybookError, RecordedEvidence, Runner, Store, open_audit
 from playbook_runtime.adapters import queues as module
 from playbook_runtime.adapters.queues import Failure, Queues
 
@@ -44,7 +44,7 @@ def runner(bundle):
     return Runner(bundle, RecordedEvidence({"flags": [{"n": 1}]}))
 
 
-class Hung:
+class Hung(Store):
     """A store and a model that answer only when the test is over."""
 
     def __init__(self):

@@ -9,7 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from playbook_runtime import Driver, EvidenceError, EvidenceStore
+from playbook_runtime import Driver, EvidenceError, Store
 from playbook_runtime.adapters.databases import sqlite
 from playbook_runtime.adapters.databases.drivers import FOR_FILES, open_store
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
@@ -25,9 +25,7 @@ def engine_for(plan: Plan) -> Driver:
 
 
 @contextmanager
-def scratch_database(
-    engine: Driver, layout: Layout, rows: dict[str, Rows]
-) -> Iterator[EvidenceStore]:
+def scratch_database(engine: Driver, layout: Layout, rows: dict[str, Rows]) -> Iterator[Store]:
     """Yield a store that holds these rows, or raise EvidenceError. Other tables are empty."""
     with tempfile.TemporaryDirectory(prefix="playbook-") as folder:
         path = Path(folder, f"scratch.{engine.dialect}")

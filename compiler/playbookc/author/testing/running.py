@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from playbook_runtime import (
     EvidenceError,
     EvidenceRequest,
-    EvidenceStore,
     PlaybookError,
     RecordedEvidence,
     Result,
     ScriptedModel,
+    Store,
 )
 from playbook_runtime.plan import Query
 from playbook_runtime.run.rows import NO_REQUIRED_ROW
@@ -54,15 +54,15 @@ class TestResult:
         return not (self.mismatches or self.problems)
 
 
-class _Failing:
+class _Failing(Store):
     """A store in which some queries fail on purpose."""
 
     inline = True
 
-    def __init__(self, store: EvidenceStore, errors: dict[str, str]) -> None:
+    def __init__(self, store: Store, errors: dict[str, str]) -> None:
         self._store = store
         self._errors = errors
-        self.omits_nulls = getattr(store, "omits_nulls", False)
+        self.omits_nulls = store.omits_nulls
 
     def can_serve(self, query: Query) -> bool:
         return query.sql is not None or isinstance(self._store, RecordedEvidence)
@@ -94,7 +94,7 @@ def run_suite(suite: Suite, transpile: bool = False) -> Iterator[TestResult]:
 def _run(suite: Suite, scenario: Scenario, services: Services, transpile: bool) -> Result:
     bundle = suite.bundle
     with ExitStack() as stack:
-        store: EvidenceStore = RecordedEvidence(scenario.rows)
+        store: Store = RecordedEvidence(scenario.rows)
         if scenario.on_tables:
             engine = engine_for(bundle.plan)
             bundle = for_dialect(bundle, engine.dialect, transpile)

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 from playbook_runtime.adapters.databases.duckdb.database import Database
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.adapters.databases.local import LocalStore
-from playbook_runtime.adapters.databases.store import Result
 from playbook_runtime.adapters.files.reads import query_reads
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import Tuples
 from playbookc.engines.duckdb.batch_sql import Batch, plan_batch
 from playbookc.engines.duckdb.inspector import described
 
@@ -22,12 +22,12 @@ _PLANNED = WeakKeyDictionary[Database, dict[str, Batch | None]]()
 
 def fetch_many(
     store: DuckDbStore, requests: Sequence[EvidenceRequest], most: int
-) -> list[Result | None]:
+) -> list[Tuples | None]:
     """Return each request's answer, or None if it must run alone. All are of one query.
 
     Together they get at most `most` rows.
     """
-    found: list[Result | None] = [None] * len(requests)
+    found: list[Tuples | None] = [None] * len(requests)
     with suppress(EvidenceError):  # each case then fails, or does not, by itself
         prepared = store._prepare(requests[0].query)
         bound = [prepared.bind(each.parameters, each.now) for each in requests]
@@ -59,7 +59,7 @@ def _batch_of(store: DuckDbStore, request: EvidenceRequest, text: str) -> Batch 
 
 def _run_batch(
     store: DuckDbStore, batch: Batch, cases: list[tuple[EvidenceRequest, list[Any]]], most: int
-) -> list[Result | None]:
+) -> list[Tuples | None]:
     """Return the answers of the first few cases, which is all of them unless rows run out."""
     if not cases:
         return []

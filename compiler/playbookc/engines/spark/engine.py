@@ -97,7 +97,7 @@ class SparkEngine(StatementEngine):
         self._store.check(whole_table(".".join(map(quote_name, table))).query)
         frame = self._session.table(".".join(map(_quoted, table)))
         types, rows = frame.dtypes, in_microseconds(frame).toLocalIterator()
-        return Rows(frame.columns, ([*plain_row(types, row).values()] for row in rows))
+        return Rows(frame.columns, (plain_row(types, row) for row in rows))
 
     def guards(self, request: EvidenceRequest) -> list[Guard]:
         warn_if_unchecked(request.query)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
+from playbook_runtime.adapters.databases.store import check_columns
 from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.adapters.sql.results import one_line
@@ -12,6 +13,7 @@ from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import from_single
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import Tuples, TupleStore
 
 _HIVE = " For a Hive metastore, set `spark.sql.catalogImplementation hive` in spark-defaults.conf."
 _TYPES = {
@@ -24,7 +26,7 @@ _TYPES = {
 }
 
 
-class SparkStore:
+class SparkStore(TupleStore):
     """Runs queries as written, with bound parameters. It does not limit their time."""
 
     inline = True
@@ -72,13 +74,14 @@ class SparkStore:
         wrapped = f"SELECT * FROM ({text}\n) AS evidence LIMIT {request.max_rows + 1}"
         return self._session.sql(wrapped, values)
 
-    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
-        """Return up to `max_rows + 1` rows."""
+    def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         try:
             frame = self.frame(request)
-            return [plain_row(frame.dtypes, row) for row in in_microseconds(frame).collect()]
+            rows = [plain_row(frame.dtypes, row) for row in in_microseconds(frame).collect()]
         except Exception as error:
             raise EvidenceError(spark_error(error)) from None
+        check_columns(request.query, frame.columns)
+        return frame.columns, rows
 
 
 def in_microseconds(frame: Any) -> Any:
@@ -90,9 +93,9 @@ def in_microseconds(frame: Any) -> Any:
     return frame.toDF(*[f"c{at}" for at in range(len(kinds))]).selectExpr(*cells)
 
 
-def plain_row(types: list[tuple[str, str]], row: Any) -> dict[str, Any]:
+def plain_row(types: list[tuple[str, str]], row: Any) -> list[Any]:
     """Return a row of `in_microseconds` as other engines' stores give them."""
-    return {name: _plain(kind, value) for (name, kind), value in zip(types, row, strict=True)}
+    return [_plain(kind, value) for (_, kind), value in zip(types, row, strict=True)]
 
 
 def _plain(kind: str, value: Any) -> Any:

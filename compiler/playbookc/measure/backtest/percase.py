@@ -7,8 +7,9 @@ from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle, Result, Runner
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan
-from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
+from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.doubts import failures_that_count
+from playbook_runtime.run.stores import Store
 from playbook_runtime.values import Row
 from playbookc.engines.engine import Engine
 from playbookc.inputs.batches import batched
@@ -37,12 +38,12 @@ class Run(NamedTuple):
     interpreter: Interpreter
 
 
-class _Needed:
+class _Needed(Store):
     """Skips the queries that only the model would read, as the statement does."""
 
     inline = True
 
-    def __init__(self, store: EvidenceStore, plan: Plan) -> None:
+    def __init__(self, store: Store, plan: Plan) -> None:
         self._store = store
         self._needed = {query.id for query in queries_needed(plan)}
 

@@ -30,7 +30,7 @@ from playbookc.measure.backtest.sources import SeveralSources
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.stakes import Stakes
 from playbookc.measure.backtest.summary import summarise
-from playbookc.project.services import for_dialect, preload
+from playbookc.project.services import for_dialect
 from playbookc.project.settings import is_cases_file, is_select
 
 
@@ -99,7 +99,7 @@ def stage(
     if path != cases and os.fspath(path).endswith(".parquet"):
         # A database writes its numbers with a point, whatever its columns of text hold.
         files = {os.path.basename(path): FileOptions(decimal_mark=".")}
-    preload(engine.store, [query for plan in plans for query in plan.queries if query.baseline])
+    engine.store.preload([query for plan in plans for query in plan.queries if query.baseline])
     with blaming("the SELECT of cases" if is_select(os.fspath(cases)) else cases):
         given_cases = load_given(scratch, path, files, plans[0].inputs)
         return [Cases(scratch, given_cases, plan, clock) for plan in plans]

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from playbook_runtime import EvidenceError, EvidenceStore
+from playbook_runtime import EvidenceError
+from playbook_runtime.run.stores import TupleStore
 from playbookc.engines.engine import Engine, NewFile, Rows
 
 
@@ -13,7 +14,7 @@ class SeveralSources(Engine):
     errors = (EvidenceError,)
     jobs = 4
 
-    def __init__(self, store: EvidenceStore) -> None:
+    def __init__(self, store: TupleStore) -> None:
         super().__init__()
         self.store = store
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from playbook_runtime import EvidenceStore, Model, Runner, ScriptedModel
+from playbook_runtime import Model, Runner, ScriptedModel, Store
 from playbook_runtime.plan import Note
 from playbookc.measure.evaluation.firewall import Firewall
 from playbookc.measure.evaluation.freezing import FrozenEvidence
@@ -18,7 +18,7 @@ class Evaluator:
     """What stands in for whatever a row leaves out. Threads may share it."""
 
     make_runner: Callable[..., Runner]  # from an evidence store, a model and options
-    database: EvidenceStore | None
+    database: Store | None
     model: Model | None
     now: datetime | None
     firewall: Firewall | None

@@ -11,12 +11,13 @@ from playbook_runtime.adapters.databases.vetting import numeric_extremes
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.untyped import compared_columns
 from playbook_runtime.plan import Plan
-from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
+from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.deep_dives import run_deep_dives
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.rules import RuleBook
+from playbook_runtime.run.stores import Store, TupleStore
 from playbookc.engines.engine import CASES, Engine, OnlyByRuns, StatementEngine
 from playbookc.inputs.cases import CaseRow
 from playbookc.inputs.concurrency import ordered_map
@@ -50,7 +51,7 @@ class Known(NamedTuple):
         return 20 + sum(len(rows) * (len(rows[0]) + 3) for rows in self.rows.values() if rows)
 
 
-class _Batch:
+class _Batch(TupleStore):
     """A store that serves one case after another from rows that were fetched for all."""
 
     inline = True
@@ -58,10 +59,6 @@ class _Batch:
     def __init__(self, plan: Plan) -> None:
         self.key, self.fetched = 0, _Fetched()
         self._names = {query.id: [each.name for each in query.columns] for query in plan.queries}
-
-    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
-        names, rows = self.fetch_tuples(request)
-        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def fetch_tuples(self, request: EvidenceRequest) -> tuple[list[str], list[Sequence[Any]]]:
         return self._names[request.query.id], self.fetched[request.query.id].get(self.key, [])
@@ -156,7 +153,7 @@ class Gatherer:
         except (Inexpressible, OnlyByRuns):
             return None
 
-    def _fetcher(self, store: EvidenceStore) -> Fetcher:
+    def _fetcher(self, store: Store) -> Fetcher:
         return Fetcher(self._plan.queries, store, QUERY_TIMEOUT, self._max_rows)
 
     def _run(self, given: CaseRow, fetcher: Fetcher) -> Known:

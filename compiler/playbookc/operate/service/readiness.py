@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import partial
 
-from playbook_runtime import Bundle, EvidenceError, EvidenceStore, workers
+from playbook_runtime import Bundle, EvidenceError, Store, workers
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.queues import Failure
 from playbook_runtime.plan import Query, Sql
@@ -25,9 +25,7 @@ _log = logging.getLogger(__name__)
 class Readiness:
     """Anyone may ask, so those who ask at once share one question to each database."""
 
-    def __init__(
-        self, bundles: Iterable[Bundle], evidence: EvidenceStore, audit: SqlAudit | None
-    ) -> None:
+    def __init__(self, bundles: Iterable[Bundle], evidence: Store, audit: SqlAudit | None) -> None:
         sources = {q.source for bundle in bundles for q in bundle.plan.queries if q.sql is not None}
         self._checks: dict[str, Callable[[], object]] = {
             f"the source `{source}`" if source else "the database": partial(_ask, evidence, source)
@@ -64,7 +62,7 @@ class Readiness:
             raise RefusalError("not_ready", "; ".join(said))
 
 
-def _ask(evidence: EvidenceStore, source: str | None) -> None:
+def _ask(evidence: Store, source: str | None) -> None:
     sql = Sql(("SELECT 1 AS ready",), ())
     query = Query("ready", "1.0.0", sql, all_columns_known=False, source=source)
     fetcher = Fetcher([query], evidence, _SECONDS, max_rows=1)

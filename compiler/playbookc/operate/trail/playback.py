@@ -13,10 +13,11 @@ from playbook_runtime.protocols import EvidenceRequest, Exchange, ModelReply, Mo
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.result import Result
+from playbook_runtime.run.stores import Store
 from playbook_runtime.values import Row, to_exact_json
 
 
-class PlayedEvidence:
+class PlayedEvidence(Store):
     """Serves what a session's queries gave. What it does not know fails, and is never empty."""
 
     inline = True

@@ -7,12 +7,13 @@ from typing import Any
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.databases.store import Result, SqlStore
+from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.adapters.sql.results import one_line, refused
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, positional
 from playbook_runtime.plan import Sql
 from playbook_runtime.protocols import DEFAULT_TIMEOUT
+from playbook_runtime.run.stores import Tuples
 from playbook_runtime.secrets import redact
 
 
@@ -45,7 +46,7 @@ class DbApiStore(SqlStore):
         # Raised out here, because the library's error may hold the password.
         raise EvidenceError(f"cannot connect to `{self.name}`: {cause}")
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         self._require_open()
         if (idle := self._take()) is not None:
             # The connection may have dropped while it was idle. A read is safe to try again.
@@ -60,7 +61,7 @@ class _Session:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         try:
             with closing(self._connection.cursor()) as cursor:
                 cursor.execute(text, values)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, Protocol
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.databases.store import Result, Session, SqlStore
+from playbook_runtime.adapters.databases.store import Session, SqlStore
 from playbook_runtime.adapters.sql.results import timed_out
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
+from playbook_runtime.run.stores import Tuples
 
 
 class Stamp(NamedTuple):
@@ -59,7 +60,7 @@ class LocalStore(SqlStore):
     def _connect(self, version: Any) -> LocalSession:
         """Open a connection to that version, or raise EvidenceError."""
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         deadline = monotonic() + timeout
         while True:
             try:

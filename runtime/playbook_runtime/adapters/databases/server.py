@@ -12,12 +12,13 @@ from urllib.parse import unquote, urlsplit
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.databases.store import Result, Session, SqlStore
+from playbook_runtime.adapters.databases.store import Session, SqlStore
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, require_zones
 from playbook_runtime.adapters.sql.results import one_line, timed_out
 from playbook_runtime.errors import EvidenceError, shorten
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import Tuples
 from playbook_runtime.secrets import redact
 
 CONNECT_SECONDS = 5
@@ -47,7 +48,6 @@ class ServerStore(SqlStore):
 
     @property
     def is_quick(self) -> bool:
-        """Whether queries have lately taken too little time to be worth running side by side."""
         return self._typical_seconds < _QUICK
 
     def kinds(self, select: str) -> list[tuple[str, str]]:
@@ -97,7 +97,7 @@ class ServerStore(SqlStore):
         self._require_open()
         return self._take() or self._connect()
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         if not self._turns.acquire(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX)):
             raise EvidenceError(f"{timed_out(timeout)} waiting for a free connection")
         started = monotonic()

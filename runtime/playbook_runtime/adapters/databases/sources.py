@@ -3,13 +3,12 @@
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from playbook_runtime.adapters.databases.drivers import open_store
 from playbook_runtime.adapters.databases.options import Options, time_zone_of
 from playbook_runtime.adapters.databases.pool import Pool
 from playbook_runtime.adapters.databases.store import (
-    Result,
     SqlStore,
     no_such_source,
     warn_if_unchecked,
@@ -18,6 +17,7 @@ from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import Tuples, TupleStore
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.files.folder import ColumnTypes
@@ -47,7 +47,7 @@ def open_sources(
     return Sources(locations, options)
 
 
-class Sources(Pool):
+class Sources(Pool, TupleStore):
     """It is never `inline`, so that a silent database cannot hold up the others."""
 
     def __init__(
@@ -77,16 +77,11 @@ class Sources(Pool):
         """Have each folder load the files that its queries read. A fault fails only those."""
         wanted = list(queries)
         for name, store in list(self._stores.items()):
-            if load := getattr(store, "preload", None):
-                with suppress(EvidenceError):
-                    load([query for query in wanted if query.source == name])
+            with suppress(EvidenceError):
+                store.preload([query for query in wanted if query.source == name])
 
-    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
+    def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         """Return a query's rows from its own database."""
-        return self._store(request.query.source).fetch(request)
-
-    def fetch_tuples(self, request: EvidenceRequest) -> Result:
-        """As `fetch`, but return the column names and the rows as the driver gave them."""
         return self._store(request.query.source).fetch_tuples(request)
 
     def close(self) -> None:

@@ -24,8 +24,7 @@ from playbook_runtime.errors import EvidenceError, shorten
 from playbook_runtime.parameters import Binder
 from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
-
-Result = tuple[Sequence[str], Sequence[Sequence[Any]]]  # column names, and rows
+from playbook_runtime.run.stores import Tuples, TupleStore
 
 CHECK_SECONDS = 60.0  # for each statement that looks at a column
 _MOST_REMEMBERED = 4096
@@ -35,7 +34,7 @@ _SAMPLE, _OTHERS = 10_000, 100  # rows
 class Session(Protocol):
     """One connection, used by one thread at a time."""
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         """Return at most `limit` rows, or raise EvidenceError."""
 
     @property
@@ -58,7 +57,7 @@ class _Prepared:
         self.extremes: list[int] = []  # the positions of `numeric_extremes`
 
 
-class SqlStore(Pool):
+class SqlStore(Pool, TupleStore):
     """A read-only database that serves evidence to any number of threads."""
 
     serves_any_source = True  # if not, it is the default database, and there is no other
@@ -87,13 +86,7 @@ class SqlStore(Pool):
         """Say whether the query has SQL that is meant for this engine."""
         return query.sql is not None and query.sql.dialect in (None, self.dialect)
 
-    def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
-        """Return up to `max_rows + 1` rows, so that the caller can tell an overflow."""
-        names, rows = self.fetch_tuples(request)
-        return [dict(zip(names, row, strict=True)) for row in rows]
-
-    def fetch_tuples(self, request: EvidenceRequest) -> Result:
-        """As `fetch`, but return the column names and the rows as the driver gave them."""
+    def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         forks.catch_up()
         query = request.query
         prepared = self._prepare(query)
@@ -108,7 +101,7 @@ class SqlStore(Pool):
         if prepared.bind is not bind:
             names, rows = self._answer(prepared.bind, request)
         if names != prepared.checked:
-            _check_columns(query, names)
+            check_columns(query, names)
             prepared.extremes = [
                 [n.lower() for n in names].index(x) for x in numeric_extremes(query)
             ]
@@ -162,7 +155,7 @@ class SqlStore(Pool):
         return f"{type(self).__name__}({self.name!r})"
 
     @abstractmethod
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         """Run a statement on an idle connection or a new one, or raise EvidenceError."""
 
     def _ask(self, select: str, limit: int) -> Sequence[Sequence[Any]]:
@@ -170,7 +163,7 @@ class SqlStore(Pool):
         text, values = self._binder(Sql((select,), ()))({}, datetime.min)
         return self._run(text, values, CHECK_SECONDS, limit)[1]
 
-    def _answer(self, bind: Binder, request: EvidenceRequest) -> Result:
+    def _answer(self, bind: Binder, request: EvidenceRequest) -> Tuples:
         query, parameters, now, timeout, max_rows = request
         if (zone := self._zone) is None:
             return self._run(*bind(parameters, now), timeout, max_rows + 1)
@@ -206,7 +199,7 @@ class SqlStore(Pool):
 
     def _use(
         self, session: Session, text: str, values: list[Any], timeout: float, limit: int
-    ) -> Result:
+    ) -> Tuples:
         keep = True
         try:
             return session.run(text, values, timeout, limit)
@@ -273,7 +266,8 @@ def _in_zone(zone: tzinfo, is_a_time: bool, cell: Any) -> Any:
     return time.replace(tzinfo=zone) if isinstance(time, datetime) and not time.tzinfo else cell
 
 
-def _check_columns(query: Query, names: Sequence[str]) -> None:
+def check_columns(query: Query, names: Sequence[str]) -> None:
+    """Raise EvidenceError unless a result has each of the query's columns exactly once."""
     folded = [name.lower() for name in names]
     for column in query.columns:
         count = folded.count(column.name.lower())

@@ -12,7 +12,6 @@ import pytest
 from accounts import failed, write_data
 from playbook_runtime import Runner, open_evidence
 from playbookc.measure.backtest import open_engine
-from playbookc.project.services import preload
 
 KINDS = pytest.mark.parametrize("kind", ["duckdb", "sqlite", "folder"])
 
@@ -135,7 +134,7 @@ def test_the_old_files_log_is_not_laid_over_the_new_file(runner, kind, path):
 @KINDS
 def test_a_backtest_keeps_to_the_data_that_it_opened(bundle, kind, path):
     with open_engine(str(path)) as engine:
-        preload(engine.store, bundle.plan.queries)
+        engine.store.preload(bundle.plan.queries)
         replace(kind, path, 5)
         assert failed(Runner(bundle, engine.store), 1) == 1
 

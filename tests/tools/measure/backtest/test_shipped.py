@@ -24,7 +24,7 @@ from playbookc.engines.spark.store import in_microseconds, plain_row
 session = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
 frame = session.sql("VALUES (TIMESTAMP '2026-11-01 05:30:00Z'), (TIMESTAMP '2026-11-01 06:30:00Z')")
 for row in in_microseconds(frame).collect():
-    print(*plain_row(frame.dtypes, row).values())
+    print(*plain_row(frame.dtypes, row))
 """
 
 

@@ -28,12 +28,13 @@ from playbook_runtime.adapters.databases.server import (
     is_local,
     read_address,
 )
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns
 from playbook_runtime.adapters.sql.lexing import calls, one_select
 from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra, visible
 from playbook_runtime.plan import Facts
+from playbook_runtime.run.stores import Tuples
 
 try:
     import clickhouse_connect
@@ -155,7 +156,7 @@ class _Session:
         self._names: dict[str, Any] = {}  # of each statement's columns, once it has had no rows
         self.usable = True
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         select = _checked(text)
         if not limit:
             described = self._query(f"DESCRIBE ({select}\n)", values, timeout)

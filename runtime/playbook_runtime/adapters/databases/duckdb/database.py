@@ -12,12 +12,12 @@ import duckdb
 from playbook_runtime.adapters.databases.duckdb.watchdog import Watchdog
 from playbook_runtime.adapters.databases.folder_checks import FolderTables, missing_table
 from playbook_runtime.adapters.databases.local import RetryError, Stamp, require_not_overwritten
-from playbook_runtime.adapters.databases.store import Result
 from playbook_runtime.adapters.files.engine import as_written
 from playbook_runtime.adapters.files.reads import Reads
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name
 from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
 from playbook_runtime.errors import EvidenceError
+from playbook_runtime.run.stores import Tuples
 
 Stamps = Stamp | dict[str, Stamp]  # of a database file, or of a folder's data files by name
 
@@ -103,7 +103,7 @@ class Session:
         self._connection = database.connect().execute("BEGIN READ ONLY")
         self._statements: dict[str, duckdb.Statement] = {}
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         self._late = False
         _WATCHDOG.watch(self._interrupt, timeout)
         try:

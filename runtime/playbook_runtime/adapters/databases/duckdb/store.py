@@ -23,7 +23,7 @@ from playbook_runtime.adapters.databases.duckdb.database import (
 from playbook_runtime.adapters.databases.folder_checks import FolderTables, tables_in
 from playbook_runtime.adapters.databases.local import LocalStore, RetryError, stamp_of
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import Listing
@@ -35,6 +35,7 @@ from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Facts, Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import Tuples
 
 _MOST_CELLS = 500_000  # distinct ones of a column, that are checked
 _QUIET_SECONDS = 0.05  # how long a folder must stay the same before it is read again
@@ -80,7 +81,7 @@ class DuckDbStore(LocalStore):
             for query in served:
                 tables.require_sound(query)
 
-    def fetch_tuples(self, request: EvidenceRequest) -> Result:
+    def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         if not self._is_folder:
             return super().fetch_tuples(request)
         self._want(query_reads(request.query))
@@ -119,7 +120,7 @@ class DuckDbStore(LocalStore):
         self._database: Database | None = None
         self._reloading: Future[None] | None = None
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         try:
             return super()._run(text, values, timeout, limit)
         except MissingTableError as error:

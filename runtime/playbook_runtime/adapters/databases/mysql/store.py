@@ -24,7 +24,7 @@ from playbook_runtime.adapters.databases.server import (
     ServerStore,
     StaleError,
 )
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.sql.lexing import calls, limited, one_select
 from playbook_runtime.adapters.sql.results import (
     RefusedError,
@@ -37,6 +37,7 @@ from playbook_runtime.adapters.sql.results import (
 )
 from playbook_runtime.errors import EvidenceError, needs_extra, shorten
 from playbook_runtime.numbers import from_single
+from playbook_runtime.run.stores import Tuples
 
 try:
     import pymysql
@@ -119,7 +120,7 @@ class _Session:
             self.close()
             raise
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         seconds, started = min(max(timeout, 0.001), LONGEST), monotonic()
         try:
             select, literals = _checked(text), tuple(map(literal, values))

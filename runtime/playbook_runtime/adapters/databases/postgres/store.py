@@ -17,13 +17,14 @@ from playbook_runtime.adapters.databases.server import (
     ServerStore,
     StaleError,
 )
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, no_zone
 from playbook_runtime.adapters.sql.binding import numbered
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_text
 from playbook_runtime.adapters.sql.results import one_line, refused, timed_out, with_cell
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Facts
+from playbook_runtime.run.stores import Tuples
 
 # isort: split
 # `connecting` comes first, as it says what to install if the driver is missing.
@@ -137,7 +138,7 @@ class _Session:
         # Given the connection, it would read values by the session's settings and not by ours.
         self._adapter = Transformer()
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         started = monotonic()
         try:
             dumped = self._adapter.dump_sequence(values, [PyFormat.TEXT] * len(values))

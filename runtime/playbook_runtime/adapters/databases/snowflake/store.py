@@ -19,10 +19,10 @@ from playbook_runtime.adapters.databases.server import (
 )
 from playbook_runtime.adapters.databases.snowflake import DRIVER
 from playbook_runtime.adapters.databases.snowflake.values import from_variant
-from playbook_runtime.adapters.databases.store import Result
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, limited, mask, one_select
 from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra
+from playbook_runtime.run.stores import Tuples
 from playbook_runtime.secrets import redact
 
 try:
@@ -98,7 +98,7 @@ class _Session:
         self._connection = connection
         self.usable = True
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         statement, started = _capped(text, limit), monotonic()
         seconds = math.ceil(min(max(timeout, 1), LONGEST))  # it counts only whole ones
         try:

@@ -24,7 +24,7 @@ from playbook_runtime.adapters.databases.sqlite.checks import (
     as_bound_time,
 )
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
-from playbook_runtime.adapters.databases.store import CHECK_SECONDS, Result
+from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, with_backticks
 from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
@@ -32,6 +32,7 @@ from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import Tuples
 
 _READS = {
     sqlite3.SQLITE_SELECT,
@@ -173,7 +174,7 @@ class _Session:
         connection.create_function(TIME_FUNCTION, 1, as_bound_time, deterministic=True)
         self._explained: set[str] = set()
 
-    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Result:
+    def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         deadline = self._deadline[0] = monotonic() + timeout
         try:
             if self._has_log and (changes := self._ask("PRAGMA data_version")) != self._changes:

@@ -5,10 +5,11 @@ from typing import Any
 
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.run.stores import Store
 from playbook_runtime.values import Row
 
 
-class RecordedEvidence:
+class RecordedEvidence(Store):
     """Serves `{query id: rows}`, where `{"error": text}` in place of rows fails the query.
 
     A query left out has no rows, and a column left out is null. But if a misspelling of its name
@@ -21,8 +22,7 @@ class RecordedEvidence:
     def __init__(self, recorded: Mapping[str, Sequence[Row] | Mapping[str, Any]]) -> None:
         self._recorded = recorded
 
-    def _query_ids(self) -> list[str]:
-        """Return the ids that have rows or an error, so that a run can notice a misspelt one."""
+    def recorded_ids(self) -> list[str]:
         return list(self._recorded)
 
     def fetch(self, request: EvidenceRequest) -> Sequence[Row]:
