@@ -46,7 +46,6 @@ python:
       bases: [Protocol]
       fetch(): request
     Failure:
-      bases: [tuple]
       (): cause, message, field=None
       attributes: [cause, field, message]
       of(): error

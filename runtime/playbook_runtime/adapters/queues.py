@@ -2,14 +2,13 @@
 
 import logging
 import math
-import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
-from playbook_runtime import forks, workers
+from playbook_runtime import workers
 from playbook_runtime.errors import (
     AuditError,
     ErasedError,
@@ -28,28 +27,42 @@ DEFAULT_JOB_TIMEOUT = 30.0
 DEFAULT_MAX_CONCURRENT = 64
 # Queries and the model get this share of a deadline. The rest is for deciding and storing.
 RUN_SHARE = 0.8
-_MAX_WORKERS = 1024
 
 Cause = Literal[
     "not_found", "bad_input", "session_conflict", "erased", "busy", "timeout", "audit_unavailable",
     "internal",
 ]  # fmt: skip
-_T = TypeVar("_T")
-_JOB_IDS = ("org_id", "queue_id", "item_id", "item_type_id")
+# The first kind that an error belongs to gives its cause.
+_CAUSES: dict[type[PlaybookError], Cause] = {
+    ErasedError: "erased",
+    SessionConflictError: "session_conflict",
+    AuditError: "audit_unavailable",
+    workers.BusyError: "busy",
+    workers.DeadlineError: "timeout",
+}
 _log = logging.getLogger(__name__)
 
 
-class Failure(NamedTuple):
-    """Why there is no result. `message` holds no password; `field` names a bad input."""
+class Job(NamedTuple):
+    """The ids of one item in a review queue."""
+
+    org_id: str
+    queue_id: str
+    item_id: str
+    item_type_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why there is no result. `message` holds no password; `field` names a bad input.
+
+    `result` is the stored one, if another version of the playbook has already decided the job.
+    """
 
     cause: Cause
     message: str
     field: str | None = None
-
-    @property
-    def result(self) -> Result | None:
-        """The stored result, if another version of the playbook has already decided the job."""
-        return None
+    result: Result | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
@@ -60,68 +73,16 @@ class Failure(NamedTuple):
             message = visible(describe_exception(error))
         except Exception:  # its own __str__ is broken
             message = type(error).__name__
-        if isinstance(error, ErasedError):
-            return cls("erased", message)
-        if isinstance(error, SessionConflictError):
-            return _Conflict.about(message, error.result)
-        if isinstance(error, AuditError):
-            return cls("audit_unavailable", message)
+        stored = error.result if isinstance(error, SessionConflictError) else None
+        for kind, cause in _CAUSES.items():
+            if isinstance(error, kind):
+                return cls(cause, message, result=stored)
         return cls("internal", message)
 
-
-class _Conflict(Failure):
-    """Callers may unpack a Failure, so the result cannot be a fourth item."""
-
-    _stored: Result | None = None
-
     @classmethod
-    def about(cls, message: str, stored: Result | None) -> Failure:
-        if stored is None:
-            return Failure("session_conflict", message)
-        failure = cls("session_conflict", message)
-        failure._stored = stored
-        return failure
-
-    @property
-    def result(self) -> Result | None:
-        return self._stored
-
-
-class BoundedCalls(forks.PerProcess):
-    """Calls with a deadline. One that is abandoned keeps its place until it really ends."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        super().__init__()
-
-    def _start_in_process(self) -> None:
-        self._places = threading.Semaphore(self._limit)
-
-    def call(self, work: Callable[[], _T], timeout: float) -> _T | Failure:
-        """Return what `work` returns within `timeout` seconds, or else why it did not."""
-        forks.catch_up()
-        deadline = time.monotonic() + timeout
-        if _too_many_workers():
-            return Failure("busy", "too many earlier queries or model calls have not returned")
-        if not self._places.acquire(blocking=False):
-            return Failure("busy", "too many runs are in progress")
-
-        def hold() -> _T:
-            try:
-                return work()
-            finally:
-                self._places.release()
-
-        try:
-            future = workers.start(hold)
-        except RuntimeError:
-            self._places.release()
-            return Failure("busy", "no thread could be started")
-        try:
-            error = future.exception(max(0, deadline - time.monotonic()))
-        except TimeoutError:
-            return Failure("timeout", f"timed out after {timeout:.3g} s")
-        return future.result() if error is None else Failure.of(error)
+    def no_playbook(cls, queue_id: str) -> "Failure":
+        """Say that a queue has no playbook."""
+        return cls("not_found", f"the queue {shorten(queue_id)} has no playbook")
 
 
 class Queues:
@@ -140,7 +101,7 @@ class Queues:
             raise PlaybookError("`timeout` and `max_concurrent` should be finite and above 0")
         self.runners = dict(runners)
         self._timeout = timeout
-        self._calls = {queue_id: BoundedCalls(max_concurrent) for queue_id in runners}
+        self._limits = {queue_id: workers.Limit(max_concurrent) for queue_id in runners}
 
     def run_for_job(
         self,
@@ -171,37 +132,40 @@ class Queues:
         session_id: str | None = None,
     ) -> Result | Failure:
         """Like `run_for_job`, but return the cause in place of None."""
-        ids = org_id, queue_id, item_id, item_type_id
+        job = Job(org_id, queue_id, item_id, item_type_id)
 
         def run() -> Result:
             runner = self.runners[queue_id]
-            inputs = job_inputs(runner.bundle.plan.inputs, ids, item_data)
+            inputs = job_inputs(runner.bundle.plan.inputs, job, item_data)
             return runner.run(inputs, now, session_id, timeout=self._timeout * RUN_SHARE)
 
-        outcome: Result | Failure
         try:
-            if queue_id in self._calls:
-                outcome = self._calls[queue_id].call(run, self._timeout)
-            else:
-                outcome = Failure("not_found", f"the queue {shorten(queue_id)} has no playbook")
+            outcome = self._attempt(queue_id, run)
         except Exception as error:
             outcome = Failure.of(error)
         with suppress(Exception):  # the application's log handlers may raise
-            _report(queue_id, item_id, outcome)
+            log_job(job, outcome)
         return outcome
+
+    def _attempt(self, queue_id: str, run: Callable[[], Result]) -> Result | Failure:
+        if queue_id not in self._limits:
+            return Failure.no_playbook(queue_id)
+        future = self._limits[queue_id].start(run)
+        try:
+            error = future.exception(self._timeout)
+        except TimeoutError:
+            error = workers.DeadlineError(self._timeout)
+        return future.result() if error is None else Failure.of(error)
 
 
 def job_id_of(field: InputField) -> str | None:
     """Return which of a job's ids an input takes, if either of its names is one."""
     names = map(_loosely, (field.name, field.parameter))
-    return next((each for name in names for each in _JOB_IDS if name == _loosely(each)), None)
+    return next((each for name in names for each in Job._fields if name == _loosely(each)), None)
 
 
-def job_inputs(
-    fields: tuple[InputField, ...], job: tuple[str, str, str, str], item_data: object
-) -> dict[str, Any]:
+def job_inputs(fields: tuple[InputField, ...], job: Job, item_data: object) -> dict[str, Any]:
     """Fill each input from the job's ids, or else from the item."""
-    ids = dict(zip(_JOB_IDS, job, strict=True))
     if item_data is None:
         item_data = {}
     if not isinstance(item_data, Mapping):
@@ -209,7 +173,7 @@ def job_inputs(
     inputs = {}
     for field in fields:
         own = job_id_of(field)
-        inputs[field.name] = item_data.get(field.name) if own is None else ids[own]
+        inputs[field.name] = item_data.get(field.name) if own is None else getattr(job, own)
         if own is None and field.name not in item_data:
             # Otherwise its default would stand in for a value that the item does have.
             for key in item_data.keys() - {each.name for each in fields}:
@@ -222,22 +186,18 @@ def _loosely(name: str) -> str:
     return name.casefold().replace("_", "")
 
 
-def _report(queue_id: object, item_id: object, outcome: Result | Failure) -> None:
-    job = f"queue {shorten(queue_id)}, item {shorten(item_id)}"
+def log_job(job: Job, outcome: Result | Failure) -> None:
+    """Log why a job has no decision, or which queries and model calls failed on the way to one."""
+    name = f"queue {shorten(job.queue_id)}, item {shorten(job.item_id)}"
     if isinstance(outcome, Failure):
         # Many queues have no playbook on purpose.
         level = logging.INFO if outcome.cause == "not_found" else logging.WARNING
         # A refused value is item data, which does not belong in a log.
         message = outcome.message.partition(", but is ")[0]
-        _log.log(level, "%s: no decision (%s): %s", job, outcome.cause, message)
+        _log.log(level, "%s: no decision (%s): %s", name, outcome.cause, message)
         return
     for query, rows in outcome.evidence.items():
         if isinstance(rows, Mapping):
-            _log.warning("%s: the query `%s` failed: %s", job, query, visible(rows["error"]))
+            _log.warning("%s: the query `%s` failed: %s", name, query, visible(rows["error"]))
     if "model_error" in outcome.review_reasons:
-        _log.warning("%s: the model failed: %s", job, visible(outcome.model_problems[-1]))
-
-
-def _too_many_workers() -> bool:
-    # A run that gives up on a query or a model ends, but leaves that call's thread behind.
-    return threading.active_count() >= _MAX_WORKERS and workers.busy() >= _MAX_WORKERS
+        _log.warning("%s: the model failed: %s", name, visible(outcome.model_problems[-1]))

@@ -147,7 +147,7 @@ def test_hung_jobs_keep_their_places_but_only_in_their_own_queue(bundle, runner,
 
 
 def test_abandoned_queries_cannot_pile_up(bundle, hung, monkeypatch):
-    monkeypatch.setattr(module, "_MAX_WORKERS", 5)
+    monkeypatch.setattr("playbook_runtime.workers._MAX_WORKERS", 5)
     queues = Queues({"spam": Runner(bundle, hung, query_timeout=0.005)})
     outcomes = [queues.try_job(*JOB) for _ in range(20)]
     assert outcomes[-1].cause == "busy"

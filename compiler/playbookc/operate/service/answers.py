@@ -1,9 +1,12 @@
-"""JSON answers, and the status of each kind of refusal."""
+"""JSON answers, and the one place where an error gets its status."""
 
 import json
+import logging
 from typing import Any
 
 from fastapi import Response
+
+from playbook_runtime.adapters.queues import Failure
 
 STATUSES = {
     "unauthorized": 401,
@@ -25,6 +28,12 @@ STATUSES = {
     "not_ready": 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+# The details of these name the operator's files and hosts, so they go to the log alone.
+_PUBLIC_MESSAGES = {
+    "audit_unavailable": "the audit store is unavailable; try again with the same session id",
+    "internal": "the request failed; the service's log says why",
+}
+_log = logging.getLogger(__name__)
 
 
 def answer(data: Any, status: int = 200) -> Response:
@@ -44,8 +53,30 @@ class RefusalError(Exception):
         self.code = code
         self.field = field
         self.beside = beside
+        self.status = STATUSES[code]
+        self.headers: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, failure: Failure) -> "RefusalError":
+        """Return what a caller may be told of a failure."""
+        beside = {} if failure.result is None else {"result": failure.result.to_dict()}
+        message = _PUBLIC_MESSAGES.get(failure.cause, failure.message)
+        return cls(failure.cause, message, failure.field, **beside)
 
     def response(self) -> Response:
         """Return the error as an answer."""
         problem = {"code": self.code, "message": str(self), "field": self.field}
-        return answer({"error": problem, **self.beside}, STATUSES[self.code])
+        response = answer({"error": problem, **self.beside}, self.status)
+        response.headers.update(self.headers)
+        return response
+
+
+def refusal_for(error: Exception) -> RefusalError:
+    """Return the refusal for whatever a request raised. A fault of the service's own is logged."""
+    if isinstance(error, RefusalError):
+        return error
+    failure = Failure.of(error)
+    if STATUSES[failure.cause] >= 500:
+        level = logging.ERROR if failure.cause == "internal" else logging.WARNING
+        _log.log(level, "no answer (%s): %s", failure.cause, failure.message)
+    return RefusalError.of(failure)

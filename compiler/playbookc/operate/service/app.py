@@ -9,16 +9,15 @@ from starlette.exceptions import HTTPException
 from playbook_runtime.errors import shorten
 from playbook_runtime.plan import Plan
 from playbookc.operate.service import messages
-from playbookc.operate.service.access import Access, Caller
+from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import STATUSES, RefusalError, answer
 from playbookc.operate.service.bodies import read_body
-from playbookc.operate.service.calls import on_thread
-from playbookc.operate.service.guard import Refusing
-from playbookc.operate.service.handlers import Handlers
+from playbookc.operate.service.decisions import Decisions
+from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.metrics import CONTENT_TYPE
 from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.review import add_review_pages
-from playbookc.operate.service.sessions import PARAMETERS, Sessions
+from playbookc.operate.service.sessions import PARAMETERS, StoredSessions
 from playbookc.project.tokens import Scope
 from playbookc.reports.result_model import Result
 
@@ -30,18 +29,18 @@ _NO_TELEMETRY: dict[str, Any] = {
 
 
 def create_app(
-    handlers: Handlers, sessions: Sessions, readiness: Readiness, access: Access
+    decisions: Decisions, sessions: StoredSessions, readiness: Readiness, guard: Guard
 ) -> FastAPI:
-    """Make the ASGI application of one set of playbooks. It must stand behind a `Guard`."""
+    """Make the ASGI application of one set of playbooks."""
     # FastAPI's own documentation pages load scripts from a CDN.
     app = FastAPI(
         title="playbookc", version=version("playbookc"), docs_url=None, redoc_url=None,
         redirect_slashes=False, generate_unique_id_function=lambda route: route.name,
         **_NO_TELEMETRY,
     )  # fmt: skip
-    app.add_middleware(Refusing, metrics=handlers.metrics)
+    app.add_middleware(guard.around)
     listing = {
-        "playbooks": [_describe(handlers, name).model_dump() for name in sorted(handlers.runners)]
+        "playbooks": [_describe(decisions, name).model_dump() for name in sorted(decisions.runners)]
     }
 
     @app.get("/health", response_model=messages.Health, openapi_extra={"security": []})
@@ -55,11 +54,11 @@ def create_app(
     )  # fmt: skip
     async def ready() -> Response:
         """Say that the databases answer, and that a decision can be stored."""
-        await on_thread(readiness.check)
+        await readiness.check()
         return answer({"status": "ok"})
 
-    for runner in handlers.runners.values():
-        _add_run(app, handlers, runner.bundle.plan)
+    for runner in decisions.runners.values():
+        _add_run(app, decisions, runner.bundle.plan)
 
     @app.post("/v1/playbooks/{playbook_id}/runs", include_in_schema=False)
     async def run_unknown(playbook_id: str, request: Request) -> Response:
@@ -73,10 +72,10 @@ def create_app(
     async def run_job(queue_id: str, request: Request) -> Response:
         """Decide an item with its queue's playbook."""
         body = await _read_case(request, messages.JobRequest)
-        return await on_thread(lambda: handlers.job(queue_id, body))
+        return await decisions.job(queue_id, body)
 
     _add_sessions(app, sessions)
-    add_review_pages(app, sessions, access, handlers.metrics)
+    add_review_pages(app, sessions, guard)
 
     @app.get("/v1/playbooks", response_model=messages.Playbooks, responses=_errors(401, 403, 503))
     async def list_playbooks(request: Request) -> Response:
@@ -88,26 +87,25 @@ def create_app(
     async def metrics(request: Request) -> Response:
         """Give the counts of all workers to Prometheus."""
         _caller(request, "metrics")
-        return Response(handlers.metrics.text(), media_type=CONTENT_TYPE)
+        return Response(decisions.metrics.text(), media_type=CONTENT_TYPE)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
         code = "method_not_allowed" if error.status_code == 405 else "not_found"
         route = shorten(f"{request.method} {request.scope['path']}")
-        handlers.metrics.refused(code)
         allowed = (error.headers or {}).get("Allow")
         advice = f"use {allowed}" if allowed else "see /openapi.json"
-        response = RefusalError(code, f"there is no route {route}; {advice}").response()
-        response.headers.update(error.headers or {})
-        return response
+        refusal = RefusalError(code, f"there is no route {route}; {advice}")
+        refusal.headers.update(error.headers or {})
+        raise refusal
 
     document = app.openapi()  # FastAPI keeps this object, and serves it
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    document["security"] = [{}, {"token": []}] if access.is_open else [{"token": []}]
+    document["security"] = [{}, {"token": []}] if guard.access.is_open else [{"token": []}]
     return app
 
 
-def _add_run(app: FastAPI, handlers: Handlers, plan: Plan) -> None:
+def _add_run(app: FastAPI, decisions: Decisions, plan: Plan) -> None:
     # A route for each playbook, so that a generated client knows its inputs.
     @app.post(
         f"/v1/playbooks/{plan.id}/runs",
@@ -118,10 +116,10 @@ def _add_run(app: FastAPI, handlers: Handlers, plan: Plan) -> None:
     )
     async def run(request: Request) -> Response:
         body = await _read_case(request, messages.RunRequest)
-        return await on_thread(lambda: handlers.run(plan.id, body))
+        return await decisions.run(plan.id, body)
 
 
-def _add_sessions(app: FastAPI, sessions: Sessions) -> None:
+def _add_sessions(app: FastAPI, sessions: StoredSessions) -> None:
     text = {"type": "string"}
     parameters = [
         {"name": name, "in": "query", "description": description}
@@ -136,7 +134,7 @@ def _add_sessions(app: FastAPI, sessions: Sessions) -> None:
     async def list_sessions(request: Request) -> Response:
         """Find sessions in the audit store, oldest first."""
         _caller(request, "read")
-        return await on_thread(lambda: answer(sessions.listed(request.query_params.multi_items())))
+        return answer(await sessions.listed(request.query_params.multi_items()))
 
     @app.get(
         "/v1/sessions/{session_id:path}", response_model=Result,
@@ -145,7 +143,7 @@ def _add_sessions(app: FastAPI, sessions: Sessions) -> None:
     async def get_session(session_id: str, request: Request) -> Response:
         """Fetch a result from the audit store."""
         _caller(request, "read")
-        return await on_thread(lambda: answer(sessions.result(session_id)))
+        return answer(await sessions.result(session_id))
 
     @app.post(
         "/v1/sessions/{session_id:path}/outcome",
@@ -155,7 +153,7 @@ def _add_sessions(app: FastAPI, sessions: Sessions) -> None:
         """Record a reviewer's label. It supersedes any earlier one, and both stay."""
         caller = _caller(request, "review")
         body = await read_body(request, messages.OutcomeRequest)
-        return await on_thread(lambda: answer(sessions.resolve(session_id, body, caller)))
+        return answer(await sessions.resolve(session_id, body, caller))
 
 
 def _caller(request: Request, *scopes: Scope) -> Caller:
@@ -171,8 +169,8 @@ async def _read_case(request: Request, model: type[_Case]) -> _Case:
     return body
 
 
-def _describe(handlers: Handlers, playbook_id: str) -> messages.Playbook:
-    bundle = handlers.runners[playbook_id].bundle
+def _describe(decisions: Decisions, playbook_id: str) -> messages.Playbook:
+    bundle = decisions.runners[playbook_id].bundle
     plan = bundle.plan
     return messages.Playbook(
         id=plan.id,
@@ -182,7 +180,7 @@ def _describe(handlers: Handlers, playbook_id: str) -> messages.Playbook:
         description=plan.description,
         inputs=messages.inputs_schema(plan),
         labels=[label.id for label in plan.labels],
-        queues=sorted(queue for queue, target in handlers.queues.items() if target == plan.id),
+        queues=sorted(queue for queue, target in decisions.queues.items() if target == plan.id),
     )
 
 

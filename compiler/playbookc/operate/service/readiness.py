@@ -1,11 +1,9 @@
 """Asks whether each database of the playbooks answers, and whether a decision can be stored."""
 
+import asyncio
 import logging
 import math
-import threading
-import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import partial
 
@@ -33,25 +31,22 @@ class Readiness:
         }
         if audit is not None:
             self._checks[_AUDIT] = upkeep_of(audit).rehearse
-        self._running: dict[str, Future[object]] = {}
-        self._lock = threading.Lock()
+        self._running: dict[str, asyncio.Future[str | None]] = {}
         self._down: set[str] = set()
 
-    def check(self) -> None:
+    async def check(self) -> None:
         """Return if all of them answer in time, or else raise RefusalError."""
-        deadline, causes = time.monotonic() + _SECONDS, {}
-        with self._lock:
-            for name, ask in self._checks.items():
-                if name not in self._running or self._running[name].done():
-                    self._running[name] = workers.start(ask)
-            running = dict(self._running)
+        for name, ask in self._checks.items():
+            if name not in self._running or self._running[name].done():
+                self._running[name] = asyncio.wrap_future(workers.start(partial(_fault_of, ask)))
+        running, causes = dict(self._running), {}
+        if running:
+            await asyncio.wait(running.values(), timeout=_SECONDS)
         for name, future in running.items():
-            try:
-                future.result(max(0, deadline - time.monotonic()))
-            except TimeoutError:
+            if not future.done():
                 causes[name] = f"no answer in {_SECONDS} s"
-            except Exception as error:
-                causes[name] = Failure.of(error).message
+            elif (fault := future.result()) is not None:
+                causes[name] = fault
         for name in causes.keys() - self._down:  # the cause names hosts, so only the log has it
             _log.warning("not ready: %s: %s", name, causes[name])
         self._down = set(causes)
@@ -60,6 +55,14 @@ class Readiness:
                 f"cannot write to {x}" if x == _AUDIT else f"no answer from {x}" for x in causes
             )
             raise RefusalError("not_ready", "; ".join(said))
+
+
+def _fault_of(ask: Callable[[], object]) -> str | None:
+    try:
+        ask()
+    except Exception as error:
+        return Failure.of(error).message
+    return None
 
 
 def _ask(evidence: Store, source: str | None) -> None:

@@ -3,11 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from playbook_runtime import Bundle, PlaybookError, open_audit
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
@@ -16,12 +16,13 @@ from playbook_runtime.errors import visible
 from playbook_runtime.recursion import room_to_recurse
 from playbookc.operate.service.access import Access
 from playbookc.operate.service.app import create_app
-from playbookc.operate.service.handlers import Handlers
+from playbookc.operate.service.decisions import Decisions
+from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.loading import Load, Options, Served, describe_fault
 from playbookc.operate.service.log import Log
 from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.readiness import Readiness
-from playbookc.operate.service.sessions import Sessions
+from playbookc.operate.service.sessions import StoredSessions
 from playbookc.operate.service.shadow import Shadow
 from playbookc.operate.trail.lookup import Plans
 from playbookc.project.services import Services
@@ -50,6 +51,7 @@ class Service(ExitStack):
         self._options, self._first = options, services
         self.access = access
         self.metrics = Metrics()
+        self._guard = Guard(access, options.max_concurrent, self.metrics)
         self.log = self.enter_context(closing(Log(self.metrics.lost_line)))
         self._audit: SqlAudit | None = None
         self._loaded: list[_Loaded] = []  # the last is serving, and any others are finishing
@@ -86,14 +88,13 @@ class Service(ExitStack):
         _log.info("reloaded: %s", ", ".join(names))
         threading.Thread(target=self._retire, args=(old,), daemon=True).start()
 
-    @contextmanager
-    def current(self) -> Iterator[ASGIApp]:
-        """Lend the application that is serving. It stays open until it is given back."""
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer a request with the application that is serving, which stays open till then."""
         with self._lock:
             loaded = self._loaded[-1]
             loaded.requests += 1
         try:
-            yield loaded.app
+            await loaded.app(scope, receive, send)
         finally:
             with self._lock:
                 loaded.requests -= 1
@@ -114,12 +115,13 @@ class Service(ExitStack):
             if candidates:
                 shadow = Shadow(candidates, services, audit, self.metrics, timeout * RUN_SHARE)
                 services.callback(shadow.close)
-            handlers = Handlers(
+            decisions = Decisions(
                 runners, served.queues, shadow, timeout=timeout, max_concurrent=limit,
                 metrics=self.metrics, log=self.log,
             )  # fmt: skip
             readiness = Readiness(bundles, evidence, audit)
-            app = create_app(handlers, Sessions(audit, timeout, limit), readiness, self.access)
+            sessions = StoredSessions(audit, timeout, limit)
+            app = create_app(decisions, sessions, readiness, self._guard)
         except BaseException:
             services.close()
             raise

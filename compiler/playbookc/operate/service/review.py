@@ -13,14 +13,12 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.facts import facts_of, moment_of, ticks
 from playbook_runtime.values import convert
-from playbookc.operate.service.access import Access, Caller
-from playbookc.operate.service.answers import STATUSES, RefusalError
+from playbookc.operate.service.access import Caller
+from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.bodies import read_form
-from playbookc.operate.service.calls import on_thread
-from playbookc.operate.service.guard import refusal_for
+from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.messages import OutcomeRequest
-from playbookc.operate.service.metrics import Metrics
-from playbookc.operate.service.sessions import Sessions, record_answer
+from playbookc.operate.service.sessions import StoredSessions, record_answer
 from playbookc.operate.service.visits import Visit
 from playbookc.operate.trail.inbox import SEVERITIES, Place, rank_of, waiting
 from playbookc.operate.trail.lookup import Plans, search_warnings, shown_result
@@ -66,20 +64,20 @@ class _Call(NamedTuple):
         return HTMLResponse(page, status)
 
 
-def add_review_pages(app: FastAPI, sessions: Sessions, access: Access, metrics: Metrics) -> None:
+def add_review_pages(app: FastAPI, sessions: StoredSessions, guard: Guard) -> None:
     """Add the routes under /review."""
 
     def add(method: str, path: str, work: Callable[[_Call], Response]) -> None:
         async def route(request: Request) -> Response:
-            visit, form = Visit(request, access), dict[str, str]()
+            visit, form = Visit(request, guard.access), dict[str, str]()
             try:
                 if method == "POST":
                     visit.check_form(form := await read_form(request))
-                response = await on_thread(
-                    lambda: sessions.call(lambda *kept: work(_Call(request, form, visit, *kept)))
+                response = await sessions.call(
+                    lambda *kept: work(_Call(request, form, visit, *kept))
                 )
             except Exception as error:
-                response = _refused(refusal_for(error, metrics), request, form, visit)
+                response = _refused(guard.refuse(error), request, form, visit)
             response.headers.update(_HEADERS)
             return visit.finish(response)
 
@@ -95,7 +93,7 @@ def add_review_pages(app: FastAPI, sessions: Sessions, access: Access, metrics: 
 
 
 def _refused(error: RefusalError, request: Request, form: dict[str, str], visit: Visit) -> Response:
-    status, url = STATUSES[error.code], request.url
+    status, url = error.status, request.url
     here = f"{url.path}?{url.query}" if url.query else url.path
     asks_token = status == 401 or (status == 403 and url.path == "/review/sign-in")
     page = review_page(
@@ -148,7 +146,7 @@ def _case_page(call: _Call, caller: Caller, refusal: RefusalError | None = None)
     session = _case(call)
     plan = call.plans.of(session.record.bundle_digest)
     return call.page(
-        "case", caller, STATUSES[refusal.code] if refusal else 200, session=session,
+        "case", caller, refusal.status if refusal else 200, session=session,
         result=shown_result(session, plan), labels=plan.labels, refusal=refusal,
         note=call.form.get("note", ""),
     )  # fmt: skip

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 import uvicorn
 
 from playbookc.operate.service.bodies import BODY_SECONDS
-from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.loading import Load, Options, load_again
 from playbookc.operate.service.reloading import Service, log_warning
 from playbookc.operate.service.telemetry import Tracing
@@ -28,9 +27,8 @@ def serve(
     """Answer requests, and serve each load. On SIGTERM or Ctrl-C, or when those end, finish."""
     logging.basicConfig(handlers=[service.log], force=True)
     logging.getLogger("playbookc").setLevel(logging.INFO)
-    guard = Guard(service.current, service.access, options.max_concurrent, service.metrics)
     config = uvicorn.Config(
-        Tracing(guard, spans),
+        Tracing(service, spans),
         lifespan="off",
         ws="none",
         log_config=None,

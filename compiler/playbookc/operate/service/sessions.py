@@ -42,24 +42,25 @@ PARAMETERS = {
 }
 
 
-class Sessions:
-    """Each method blocks until its deadline at most, and may raise RefusalError."""
+class StoredSessions:
+    """The audit store, as requests use it: on a thread, and within the deadline."""
 
     def __init__(self, store: SqlAudit | None, timeout: float, max_concurrent: int) -> None:
         self._kept = None if store is None else (store, Plans(store))
         self._calls = Calls(max_concurrent, timeout)
 
-    def call(self, work: Callable[[SqlAudit, Plans], _T]) -> _T:
+    async def call(self, work: Callable[[SqlAudit, Plans], _T]) -> _T:
         """Do work on the audit store."""
         if (kept := self._kept) is None:
             raise RefusalError("not_found", "no sessions are kept, as the service has no --audit")
-        return self._calls.call(lambda: work(*kept))
+        return await self._calls.call(lambda: work(*kept))
 
-    def result(self, session_id: str) -> dict[str, Any]:
+    async def result(self, session_id: str) -> dict[str, Any]:
         """Return a stored result."""
-        return dict(self.call(lambda store, _: read_body(_record(store, session_id))["result"]))
+        body = await self.call(lambda store, _: read_body(_record(store, session_id)))
+        return dict(body["result"])
 
-    def listed(self, parameters: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    async def listed(self, parameters: Iterable[tuple[str, str]]) -> dict[str, Any]:
         """Return a page of the sessions that fit a URL's parameters."""
         wanted, after, limit = _read_parameters(parameters)
 
@@ -67,11 +68,13 @@ class Sessions:
             listing = Listing(store, wanted, after, limit)
             return {"sessions": list(listing), **listing.totals}
 
-        return self.call(work)
+        return await self.call(work)
 
-    def resolve(self, session_id: str, body: OutcomeRequest, caller: Caller) -> dict[str, Any]:
+    async def resolve(
+        self, session_id: str, body: OutcomeRequest, caller: Caller
+    ) -> dict[str, Any]:
         """Record an outcome, and return it."""
-        outcome, earlier, _ = self.call(
+        outcome, earlier, _ = await self.call(
             lambda store, plans: record_answer(
                 store, plans, _record(store, session_id), body, caller
             )

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, get_args
 
 from playbook_runtime import AuditError, Bundle, Result
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.adapters.queues import Job
 from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.shadow_worker import Request, Seen, seen_in
 from playbookc.operate.trail.shadow_counts import (
@@ -77,9 +78,7 @@ class Shadow:
         self._feeder.start()
         self._saver.start()
 
-    def offer(
-        self, result: Result, given: Mapping[str, Any], job: tuple[str, str, str, str] | None
-    ) -> None:
+    def offer(self, result: Result, given: Mapping[str, Any], job: Job | None) -> None:
         """Queue a case that has been answered. This never waits."""
         if result.repeated or result.playbook_id not in self._candidates:
             return

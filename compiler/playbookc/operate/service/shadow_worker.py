@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from playbook_compiler.catalog.facts import facts_of as facts_of_sql
 from playbook_runtime import Bundle, InputError, PlaybookError, Result, Runner
-from playbook_runtime.adapters.queues import job_inputs
+from playbook_runtime.adapters.queues import Job, job_inputs
 from playbook_runtime.audit.facts import facts_of
 from playbook_runtime.errors import describe_exception
 from playbookc.operate.trail.shadow_counts import Side
@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
     playbook: str
     given: Mapping[str, Any]
-    job: tuple[str, str, str, str] | None  # the ids of its org, queue, item and item type
+    job: Job | None
     now: datetime
 
 
