@@ -4,7 +4,6 @@ import math
 import os
 import queue
 import signal
-from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,10 +21,9 @@ from playbookc.operate.service.address import (
     take_token,
     url_of,
 )
-from playbookc.operate.service.loading import Load, Options, compile_candidates, compile_live
+from playbookc.operate.service.loading import Options, read_at_start
 from playbookc.project.services import Flags, Services
 
-_Warn = Callable[[str], None]
 _EXTRA = ("fastapi", "prometheus_client", "uvicorn")
 
 
@@ -84,28 +82,8 @@ def command(
     is_open = token is None and not services.settings.tokens
     if is_open:
         require_loopback(host)
-    given = Options(paths, candidates, flags, timeout, max_concurrent)
-    served = compile_live(given, services, warn)
-    in_shadow = compile_candidates(given, services, served, warn)
-
-    def work(load: Load, later: Iterator[Load], warn: _Warn, ready: Callable[[], None]) -> None:
-        from playbookc.operate.service.access import Access
-        from playbookc.operate.service.reloading import Service
-        from playbookc.operate.service.server import serve
-        from playbookc.operate.service.telemetry import sending_spans
-
-        assert load.served is not None
-        access = Access(token, load.tokens)
-        # A worker that starts after the last token was withdrawn must not let everyone in.
-        access.is_open &= not load.had_tokens
-        with (
-            sending_spans(warn) as spans,
-            Service(given, Services(paths[0], flags, load.settings), access) as service,
-        ):
-            service.start(load.served, load.candidates, warn)
-            serve(service, listener, given, later, spans, ready)
-
-    first = Load(services.settings, services.settings.tokens, served, in_shadow)
+    given = Options(paths, candidates, flags, timeout, max_concurrent, token)
+    first = read_at_start(given, services, warn)
     with listen(host, port) as listener:
         if is_open:
             warn(
@@ -115,10 +93,10 @@ def command(
             )
         announce = partial(click.echo, f"Listening on {url_of(listener)}")
         if workers == 1:
-            from playbookc.operate.service.server import loads_on_hangup
+            from playbookc.operate.service.server import read_on_hangup, serve
 
-            work(first, loads_on_hangup(given, hangups), warn, announce)
+            serve(given, listener, first, read_on_hangup(given, hangups), warn, announce)
         else:
             from playbookc.operate.service.processes import Workers
 
-            Workers(work, first, given, warn).run(workers, hangups, announce)
+            Workers(given, listener, first, warn).run(workers, hangups, announce)

@@ -39,9 +39,11 @@ class Caller(NamedTuple):
 class Access:
     """The tokens of a service. Once it has had any, it never again lets everyone in."""
 
-    def __init__(self, shared: str | None, named: Mapping[str, TokenSettings]) -> None:
+    def __init__(
+        self, shared: str | None, named: Mapping[str, TokenSettings], had_tokens: bool
+    ) -> None:
         self._shared = {_digest(shared): Caller(TOKEN_VARIABLE)} if shared else {}
-        self.is_open = True
+        self.is_open = not had_tokens
         self.replace(named)
 
     def replace(self, named: Mapping[str, TokenSettings]) -> None:

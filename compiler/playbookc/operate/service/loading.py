@@ -20,7 +20,7 @@ from playbookc.project.workspace import find_files, load_playbook
 _ENDINGS = (*PLAYBOOK_ENDINGS, ".bundle.json")
 
 
-class Served(NamedTuple):
+class LivePlaybooks(NamedTuple):
     """The playbooks, and the id of each queue's playbook."""
 
     bundles: list[Bundle]
@@ -28,50 +28,60 @@ class Served(NamedTuple):
 
 
 class Options(NamedTuple):
-    """What the command line said. A reload does not change it."""
+    """What the command line and the environment said. A reload does not change it."""
 
     paths: tuple[Path, ...]
     candidates: tuple[Path, ...]
     flags: Flags
     timeout: float
     max_concurrent: int
+    shared_token: str | None
 
 
-class Load(NamedTuple):
-    """What was read from disk. `served` is None after a `problem`, and so may `settings` be."""
+class Configuration(NamedTuple):
+    """What was read from disk. `live` is None after a `problem`, and so may `settings` be."""
 
     settings: Settings | None
-    tokens: Mapping[str, TokenSettings]  # which apply whatever else failed
-    served: Served | None
+    tokens: Mapping[str, TokenSettings]  # these apply even after a problem
+    live: LivePlaybooks | None
     candidates: list[Bundle]
     problem: str = ""
     had_tokens: bool = False  # removing the last token must not open the service to everyone
 
 
+def read_at_start(
+    options: Options, services: Services, warn: Callable[[str], None]
+) -> Configuration:
+    """Read the playbooks for the first time. Any fault is raised."""
+    live = _compile_live(options, services, warn)
+    candidates = _compile_candidates(options, services, live, warn)
+    return Configuration(services.settings, services.settings.tokens, live, candidates)
+
+
 @room_to_recurse()
-def load_again(options: Options, warn: Callable[[str], None]) -> Load:
+def read_again(options: Options, warn: Callable[[str], None]) -> Configuration:
     """Read the settings and the playbooks for a reload. No fault is raised."""
     settings = None
     try:
         services = Services(options.paths[0], options.flags)
         settings = services.settings
-        served = compile_live(options, services, warn)
+        live = _compile_live(options, services, warn)
     except Exception as error:
         tokens = settings.tokens if settings else sound_tokens(settings_file(options.paths[0]))
         if settings is None:
             names = listed(tokens) if tokens else "none"
             warn(f"the settings have a fault; of their tokens, these still work: {names}")
-        return Load(settings, tokens, None, [], describe_fault(error))
+        return Configuration(settings, tokens, None, [], describe_fault(error))
     try:
-        candidates = compile_candidates(options, services, served, warn)
+        candidates = _compile_candidates(options, services, live, warn)
     except Exception as error:  # a candidate must not hold up a live change
         candidates = []
         warn(f"nothing is in shadow now: {describe_fault(error)}")
-    live = {bundle.digest for bundle in served.bundles}
-    for promoted in (each for each in candidates if each.digest in live):
+    digests = {bundle.digest for bundle in live.bundles}
+    for promoted in (each for each in candidates if each.digest in digests):
         warn(f"the candidate for `{promoted.plan.id}` is live now, so it is not in shadow")
-    in_shadow = [each for each in candidates if each.digest not in live]
-    return Load(settings, settings.tokens, served, in_shadow)
+    in_shadow = [each for each in candidates if each.digest not in digests]
+    return Configuration(settings, settings.tokens, live, in_shadow)
 
 
 def describe_fault(error: Exception) -> str:
@@ -81,19 +91,21 @@ def describe_fault(error: Exception) -> str:
     return Failure.of(error).message
 
 
-def compile_live(options: Options, services: Services, warn: Callable[[str], None]) -> Served:
+def _compile_live(
+    options: Options, services: Services, warn: Callable[[str], None]
+) -> LivePlaybooks:
     """Return the playbooks to serve, fit to run on their databases."""
-    served = load_served(options.paths, services.settings.queues, warn, options.candidates)
-    bundles = [services.for_database(bundle) for bundle in served.bundles]
-    return served._replace(bundles=bundles)
+    live = load_live(options.paths, services.settings.queues, warn, options.candidates)
+    bundles = [services.for_database(bundle) for bundle in live.bundles]
+    return live._replace(bundles=bundles)
 
 
-def load_served(
+def load_live(
     paths: Sequence[Path],
     queues: Mapping[str, str],
     warn: Callable[[str], None],
     candidates: Sequence[Path] = (),
-) -> Served:
+) -> LivePlaybooks:
     """Load the playbooks at `paths`, and those that `queues` names by path.
 
     A candidate that lies within a folder that is served is not live.
@@ -144,11 +156,13 @@ def load_served(
             raise SettingsError(f"{settings}: {subject}, which is no playbook; {help}")
         warn(f"{subject}, which is outside the paths given, so that queue is not served")
     bundles = [bundle for bundle, _ in found.values()]
-    return Served(bundles, {queue: target for queue, target in ids.items() if target in found})
+    return LivePlaybooks(
+        bundles, {queue: target for queue, target in ids.items() if target in found}
+    )
 
 
-def compile_candidates(
-    options: Options, services: Services, live: Served, warn: Callable[[str], None]
+def _compile_candidates(
+    options: Options, services: Services, live: LivePlaybooks, warn: Callable[[str], None]
 ) -> list[Bundle]:
     """Load the playbooks for `--shadow`. Each stands beside the live one that has its id."""
     found: dict[str, Bundle] = {}

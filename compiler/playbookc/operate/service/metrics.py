@@ -12,7 +12,6 @@ from playbook_runtime import Bundle, Result
 from playbook_runtime.audit.facts import facts_of
 from playbook_runtime.run.result import ReviewReason
 from playbookc.operate.service.answers import STATUSES
-from playbookc.operate.service.processes import METRICS_VARIABLE
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
@@ -121,7 +120,7 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         """Yield every metric, without the playbooks that are no longer served."""
         source: Collector = self._registry
-        if METRICS_VARIABLE in os.environ:
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # there are several workers
             source = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
         for metric in source.collect():
             if metric.name == "playbookc_playbook_info":

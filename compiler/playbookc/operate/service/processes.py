@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import queue
 import signal
+import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,21 +17,21 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from playbook_runtime.errors import PlaybookError
-from playbookc.operate.service.loading import Load, Options, describe_fault, load_again
+from playbookc.operate.service.loading import Configuration, Options, describe_fault, read_again
 
-METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # prometheus_client keeps shared counts there
 _POLL_SECONDS, _RETRY_SECONDS = 0.1, 2
 
 _Warn = Callable[[str], None]
-# Serves a first load and then later ones, tells of warnings, and says when it is ready.
-Work = Callable[[Load, Iterator[Load], _Warn, Callable[[], None]], None]
 
 
 class Workers:
     """The workers of one service. This process must have no other thread, as it forks."""
 
-    def __init__(self, work: Work, load: Load, options: Options, warn: _Warn) -> None:
-        self._work, self._load, self._options, self._warn = work, load, options, warn
+    def __init__(
+        self, options: Options, listener: socket.socket, first: Configuration, warn: _Warn
+    ) -> None:
+        self._options, self._listener, self._warn = options, listener, warn
+        self._current = first  # what the next worker starts with
         self._pipes: dict[BaseProcess, Connection] = {}
         self._stopping = False
 
@@ -39,7 +40,7 @@ class Workers:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         with tempfile.TemporaryDirectory(prefix="playbook-metrics-") as folder:
-            os.environ[METRICS_VARIABLE] = folder
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # where workers share their counts
             try:
                 while len(self._pipes) < count and not self._stopping:
                     self._start(is_first=not self._pipes)
@@ -74,16 +75,18 @@ class Workers:
                 time.sleep(_RETRY_SECONDS)
 
     def _reload(self) -> None:
-        load, last = load_again(self._options, self._warn), self._load
+        old, new = self._current, read_again(self._options, self._warn)
         for pipe in self._pipes.values():
             with suppress(OSError):  # it has just died
-                pipe.send(load)
-        # A later worker must start as the others now are: with new tokens, whatever else failed.
-        if load.served and load.settings and last.settings:
-            kept = {"audit": last.settings.audit}
-            self._load = load._replace(settings=load.settings.model_copy(update=kept))
-        had_tokens = last.had_tokens or bool(last.tokens)
-        self._load = self._load._replace(tokens=load.tokens, had_tokens=had_tokens)
+                pipe.send(new)
+        # A later worker must start as the others now are. They keep their audit store, and take
+        # the new tokens even if the playbooks could not be read.
+        current = old
+        if new.live and new.settings and old.settings:
+            settings = new.settings.model_copy(update={"audit": old.settings.audit})
+            current = new._replace(settings=settings)
+        had_tokens = old.had_tokens or bool(old.tokens)
+        self._current = current._replace(tokens=new.tokens, had_tokens=had_tokens)
 
     def _start(self, is_first: bool) -> None:
         ours, theirs = multiprocessing.Pipe()
@@ -105,15 +108,20 @@ class Workers:
         for each in inherited:
             each.close()  # or a worker would not notice that the first process has gone
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        # Only now, as prometheus_client looks for the shared folder when it is imported.
+        from playbookc.operate.service.server import serve
 
-        def loads() -> Iterator[Load]:
+        def later() -> Iterator[Configuration]:
             with suppress(EOFError, OSError):
                 while True:
                     yield pipe.recv()
 
+        def ready() -> None:
+            pipe.send(None)
+
         warn = self._warn if is_first else lambda _: None
         try:
-            self._work(self._load, loads(), warn, lambda: pipe.send(None))
+            serve(self._options, self._listener, self._current, later(), warn, ready)
         except (PlaybookError, OSError) as error:
             with suppress(OSError):
                 pipe.send(describe_fault(error))

@@ -9,26 +9,31 @@ import threading
 from collections.abc import Callable, Iterator
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from playbookc.operate.service.bodies import BODY_SECONDS
-from playbookc.operate.service.loading import Load, Options, load_again
-from playbookc.operate.service.reloading import Service, log_warning
-from playbookc.operate.service.telemetry import Tracing
+from playbookc.operate.service.loading import Configuration, Options, read_again
+from playbookc.operate.service.service import Service, log_warning
+from playbookc.operate.service.telemetry import Tracing, sending_spans
 
 
 def serve(
-    service: Service,
-    listener: socket.socket,
     options: Options,
-    loads: Iterator[Load],
-    spans: bool,
+    listener: socket.socket,
+    first: Configuration,
+    later: Iterator[Configuration],
+    warn: Callable[[str], None],
     ready: Callable[[], None],
 ) -> None:
-    """Answer requests, and serve each load. On SIGTERM or Ctrl-C, or when those end, finish."""
-    logging.basicConfig(handlers=[service.log], force=True)
-    logging.getLogger("playbookc").setLevel(logging.INFO)
+    """Serve `first`, and then each of `later`. Finish when they end, or on SIGTERM or Ctrl-C."""
+    with sending_spans(warn) as spans, Service(options, first) as service:
+        service.start(warn)
+        _run(_server_for(Tracing(service, spans), options), service, listener, later, ready)
+
+
+def _server_for(app: ASGIApp, options: Options) -> uvicorn.Server:
     config = uvicorn.Config(
-        Tracing(service, spans),
+        app,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -39,16 +44,27 @@ def serve(
         timeout_keep_alive=75,
         timeout_graceful_shutdown=math.ceil(BODY_SECONDS + options.timeout) + 1,
     )
-    server = uvicorn.Server(config)
+    return uvicorn.Server(config)
+
+
+def _run(
+    server: uvicorn.Server,
+    service: Service,
+    listener: socket.socket,
+    later: Iterator[Configuration],
+    ready: Callable[[], None],
+) -> None:
+    logging.basicConfig(handlers=[service.log], force=True)
+    logging.getLogger("playbookc").setLevel(logging.INFO)
 
     def stop(*_: object) -> None:
         server.should_exit = True
 
     def reload_on_request() -> None:
-        for load in loads:
+        for configuration in later:
             with reloading:
                 if not server.should_exit:
-                    service.reload(load)
+                    service.reload(configuration)
         stop()
 
     reloading = threading.Lock()
@@ -63,8 +79,8 @@ def serve(
         reloading.release()
 
 
-def loads_on_hangup(options: Options, hangups: "queue.SimpleQueue[int]") -> Iterator[Load]:
+def read_on_hangup(options: Options, hangups: "queue.SimpleQueue[int]") -> Iterator[Configuration]:
     """Read the files again at each hang-up. Several at once need only one reading."""
     while hangups.get():
         if hangups.empty():
-            yield load_again(options, log_warning)
+            yield read_again(options, log_warning)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from commands import DATA, ROOT, copy_playbooks, edit, playbookc
-from playbookc.operate.service.loading import load_served
+from playbookc.operate.service.loading import load_live
 from playbookc.project.settings import load_settings
 from test_shipped_playbooks import RULES
 
@@ -17,7 +17,7 @@ def refusal(path, *options, token=None):
 
 def served(path):
     warnings = []
-    found = load_served([path], load_settings(path).queues, warnings.append)
+    found = load_live([path], load_settings(path).queues, warnings.append)
     return [bundle.plan.id for bundle in found.bundles], found.queues, warnings
 
 

@@ -18,7 +18,7 @@ from playbookc.operate.service.access import Access
 from playbookc.operate.service.app import create_app
 from playbookc.operate.service.decisions import Decisions
 from playbookc.operate.service.guard import Guard
-from playbookc.operate.service.loading import Load, Options, Served, describe_fault
+from playbookc.operate.service.loading import Configuration, LivePlaybooks, Options, describe_fault
 from playbookc.operate.service.log import Log
 from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.readiness import Readiness
@@ -33,8 +33,8 @@ _Warn = Callable[[str], None]
 
 
 @dataclass(eq=False)
-class _Loaded:
-    """The playbooks of one load, with the connections and the application that are theirs."""
+class _OpenApp:
+    """The application of one configuration, with its playbooks and its open connections."""
 
     services: Services
     bundles: list[Bundle]
@@ -44,68 +44,75 @@ class _Loaded:
 
 
 class Service(ExitStack):
-    """The audit store, the tokens and the counts last for as long as this does."""
+    """An ASGI application. Its audit store, tokens and counts go on through each reload."""
 
-    def __init__(self, options: Options, services: Services, access: Access) -> None:
+    def __init__(self, options: Options, first: Configuration) -> None:
         super().__init__()
-        self._options, self._first = options, services
-        self.access = access
-        self.metrics = Metrics()
-        self._guard = Guard(access, options.max_concurrent, self.metrics)
-        self.log = self.enter_context(closing(Log(self.metrics.lost_line)))
+        self._options, self._first = options, first
+        self._access = Access(options.shared_token, first.tokens, first.had_tokens)
+        self._metrics = Metrics()
+        self._guard = Guard(self._access, options.max_concurrent, self._metrics)
+        self.log = self.enter_context(closing(Log(self._metrics.lost_line)))
         self._audit: SqlAudit | None = None
-        self._loaded: list[_Loaded] = []  # the last is serving, and any others are finishing
+        self._apps: list[_OpenApp] = []  # the last is serving, and any others are finishing
         self._lock = threading.Lock()
 
-    def start(self, served: Served, candidates: list[Bundle], warn: _Warn) -> None:
-        """Load for the first time. Any fault is raised."""
-        self._install(self._first, served, candidates, warn)
+    def start(self, warn: _Warn) -> None:
+        """Open what the first configuration names. Any fault is raised."""
+        first = self._first
+        assert first.live is not None
+        self._install(self._services_of(first), first.live, first.candidates, warn)
         if self._audit is None:
             warn("decisions are not stored; give --audit to keep them")
-            if candidates:
+            if first.candidates:
                 warn("with no --audit, only /metrics shows how a candidate does")
-        self.callback(self._close_loaded)
+        self.callback(self._close_apps)
 
     @room_to_recurse()
-    def reload(self, load: Load) -> None:
+    def reload(self, new: Configuration) -> None:
         """Serve what was read again. After any fault, the old playbooks go on serving."""
-        old, (settings, tokens, served, candidates, problem, _) = self._loaded[-1], load
-        self.access.replace(tokens)  # even so, as no fault may keep a withdrawn token in use
-        if served is not None:
-            services = Services(self._options.paths[0], self._options.flags, settings)
-            if services.audit_location != self._first.audit_location:
-                log_warning("the setting `audit` has changed, which takes a restart")
-            try:
-                self._install(services, served, candidates, log_warning)
-            except Exception as error:
-                served, problem = None, describe_fault(error)
-        if served is None:
-            self.metrics.reloaded(False)
-            _log.error("not reloaded, so the old playbooks still serve: %s", problem)
+        self._access.replace(new.tokens)  # first, as no fault may keep a withdrawn token in use
+        if new.live is None:
+            self._not_reloaded(new.problem)
             return
-        self.metrics.reloaded(True)
-        names = (f"{bundle.plan.id} {bundle.plan.version}" for bundle in served.bundles)
+        old, services = self._apps[-1], self._services_of(new)
+        if services.audit_location != self._services_of(self._first).audit_location:
+            log_warning("the setting `audit` has changed, which takes a restart")
+        try:
+            self._install(services, new.live, new.candidates, log_warning)
+        except Exception as error:
+            self._not_reloaded(describe_fault(error))
+            return
+        self._metrics.reloaded(True)
+        names = (f"{bundle.plan.id} {bundle.plan.version}" for bundle in new.live.bundles)
         _log.info("reloaded: %s", ", ".join(names))
         threading.Thread(target=self._retire, args=(old,), daemon=True).start()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answer a request with the application that is serving, which stays open till then."""
         with self._lock:
-            loaded = self._loaded[-1]
-            loaded.requests += 1
+            opened = self._apps[-1]
+            opened.requests += 1
         try:
-            await loaded.app(scope, receive, send)
+            await opened.app(scope, receive, send)
         finally:
             with self._lock:
-                loaded.requests -= 1
+                opened.requests -= 1
+
+    def _not_reloaded(self, problem: str) -> None:
+        self._metrics.reloaded(False)
+        _log.error("not reloaded, so the old playbooks still serve: %s", problem)
+
+    def _services_of(self, configuration: Configuration) -> Services:
+        return Services(self._options.paths[0], self._options.flags, configuration.settings)
 
     def _install(
-        self, services: Services, served: Served, candidates: list[Bundle], warn: _Warn
+        self, services: Services, live: LivePlaybooks, candidates: list[Bundle], warn: _Warn
     ) -> None:
-        bundles, (*_, timeout, limit) = served.bundles, self._options
+        bundles, timeout, limit = live.bundles, self._options.timeout, self._options.max_concurrent
         try:
             evidence, model = services.evidence(), services.model()
-            if not self._loaded and services.audit_location is not None:
+            if not self._apps and services.audit_location is not None:
                 self._audit = self.enter_context(open_audit(services.audit_location))
             audit, shadow = self._audit, None
             runners = [services.runner(bundle, evidence, model, audit=audit) for bundle in bundles]
@@ -113,11 +120,11 @@ class Service(ExitStack):
             for warning in services.role_warnings():
                 warn(warning)
             if candidates:
-                shadow = Shadow(candidates, services, audit, self.metrics, timeout * RUN_SHARE)
+                shadow = Shadow(candidates, services, audit, self._metrics, timeout * RUN_SHARE)
                 services.callback(shadow.close)
             decisions = Decisions(
-                runners, served.queues, shadow, timeout=timeout, max_concurrent=limit,
-                metrics=self.metrics, log=self.log,
+                runners, live.queues, shadow, timeout=timeout, max_concurrent=limit,
+                metrics=self._metrics, log=self.log,
             )  # fmt: skip
             readiness = Readiness(bundles, evidence, audit)
             sessions = StoredSessions(audit, timeout, limit)
@@ -125,12 +132,12 @@ class Service(ExitStack):
         except BaseException:
             services.close()
             raise
-        self.metrics.serving(bundles)
+        self._metrics.serving(bundles)
         with self._lock:
-            self._loaded.append(_Loaded(services, bundles, app))
+            self._apps.append(_OpenApp(services, bundles, app))
 
     def _warn_of_versions(self, live: list[Bundle], candidates: list[Bundle], warn: _Warn) -> None:
-        earlier = list(self._loaded[-1].bundles) if self._loaded else []
+        earlier = list(self._apps[-1].bundles) if self._apps else []
         for name in {each.plan.id for each in earlier} - {bundle.plan.id for bundle in live}:
             warn(f"`{name}` is no longer served")
         try:
@@ -140,18 +147,18 @@ class Service(ExitStack):
         for warning in reused_versions(live, earlier) + reused_versions(candidates, live):
             warn(warning)
 
-    def _retire(self, old: _Loaded) -> None:
+    def _retire(self, old: _OpenApp) -> None:
         while old.requests:
             time.sleep(0.05)
         with old.closing:
             old.services.close()
         with self._lock:
-            self._loaded.remove(old)
+            self._apps.remove(old)
 
-    def _close_loaded(self) -> None:
-        for loaded in list(self._loaded):
-            with loaded.closing:
-                loaded.services.close()
+    def _close_apps(self) -> None:
+        for opened in list(self._apps):
+            with opened.closing:
+                opened.services.close()
 
 
 def log_warning(message: str) -> None:
