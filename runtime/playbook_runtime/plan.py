@@ -5,6 +5,7 @@ These records are the bundle format. A new field needs a default, so that older 
 
 from typing import Any, Literal, NamedTuple
 
+from playbook_runtime.errors import EvidenceError
 from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.values import Type
 
@@ -115,7 +116,7 @@ class Facts(NamedTuple):
 
 
 class Query(NamedTuple):
-    """A catalog query. With no `sql`, only a custom evidence store can serve it."""
+    """A catalog query."""
 
     id: str
     version: str
@@ -132,6 +133,23 @@ class Query(NamedTuple):
     may_be_empty: bool = False  # a rule that reads its one row is still sure when there is none
     breaks_ties: bool = False  # its ORDER BY says which of two rows of one time came first
     facts: Facts | None = None  # None in formats 1 to 3, and for SQL that could not be parsed
+
+    @property
+    def origin(self) -> Literal["database", "custom"]:
+        """Where its rows come from: a database that runs its SQL, or only a custom store."""
+        return "custom" if self.sql is None else "database"
+
+    @property
+    def statement(self) -> Sql:
+        """The SQL of a query whose origin is a database. Any other raises EvidenceError."""
+        if self.sql is None:
+            raise EvidenceError(f"`{self.id}` has no SQL, so only a custom store can serve it")
+        return self.sql
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        """The values that are bound in its SQL, if it has any."""
+        return self.sql.slots if self.sql else ()
 
 
 class Label(NamedTuple):

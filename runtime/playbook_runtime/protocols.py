@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Protocol
 
-from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Query
 from playbook_runtime.values import Row
 
@@ -31,11 +30,8 @@ class EvidenceRequest(NamedTuple):
         """
         from playbook_runtime.parameters import positional, without_zone
 
-        if self.query.sql is None:
-            raise EvidenceError(f"`{self.query.id}` has no SQL")
-        return positional(self.query.sql, placeholder, without_zone, percent)(
-            self.parameters, self.now
-        )
+        bind = positional(self.query.statement, placeholder, without_zone, percent)
+        return bind(self.parameters, self.now)
 
 
 class EvidenceStore(Protocol):

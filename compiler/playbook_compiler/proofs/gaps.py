@@ -56,9 +56,9 @@ def _meaning(query: Query, plan: Plan) -> dict[str, Any]:
     """Return all that decides which rows a case gets, by the name that a message gives it."""
     inputs = {field.parameter: (field.name, field.type, field.default) for field in plan.inputs}
     sql: object = query.version  # all that a custom store knows it by
-    if query.sql is not None:
-        slots = [(slot.source, slot.name) for slot in query.sql.slots]
-        sql = readings("\0".join(query.sql.fragments)), query.sql.dialect, slots
+    if query.origin == "database":
+        slots = [(slot.source, slot.name) for slot in query.slots]
+        sql = readings("\0".join(query.statement.fragments)), query.statement.dialect, slots
         inputs = {name: inputs[name] for source, name in slots if source == "parameter"}
     headers = query.one_row, query.required, {n.lower(): set(v) for n, v in query.allowed}
     return {"SQL": sql, "parameters": inputs, "headers": headers, "source": query.source}

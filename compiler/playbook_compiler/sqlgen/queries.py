@@ -34,12 +34,12 @@ class Cases(NamedTuple):
 
 def for_all_cases(sql: Builder, query: Query, cases: Cases, project: Projection) -> exp.Select:
     """Return a SELECT of `pb_key` and the projection, with each row that each case would get."""
-    if query.sql is None:
+    if query.origin != "database":
         raise Inexpressible(f"`{query.id}` has no SQL")
     engine, quirks = sql.dialect.name, sql.dialect.quirks
     only_joins = sql.dialect.for_each_case == "by runs"
     try:
-        own = query.sql._replace(dialect=engine)
+        own = query.statement._replace(dialect=engine)
         tree = quirks.read(with_marks(own)) if quirks else parse_with_marks(own)[0]
     except SqlglotError:
         refusal = NotJoinable if only_joins else Inexpressible
@@ -50,7 +50,7 @@ def for_all_cases(sql: Builder, query: Query, cases: Cases, project: Projection)
     if (what := obstacle(tree, quirks)) and only_joins:
         raise NotJoinable(f"`{query.id}` {what}, so {engine} cannot join it to the cases")
     for column, index in list(slots_in(tree)):
-        slot = query.sql.slots[index]
+        slot = query.slots[index]
         value = _parameter(sql, slot, cases)
         if quirks and slot.type == "integer" and isinstance(column.parent, exp.EQ):
             value = sql(quirks.join_key, value)
@@ -96,15 +96,15 @@ def evidence_sql(plan: Plan, query: Query, dialect: str, cases: str) -> str:
 
 def can_see_the_future(query: Query) -> bool:
     """Say whether nothing in a query keeps its rows to before the case's clock."""
-    if query.sql is None:
+    if query.origin != "database":
         return False
     try:
-        tree = parse_with_marks(query.sql)[0]
+        tree = parse_with_marks(query.statement)[0]
     except SqlglotError:
         return True
     for column, index in slots_in(tree):
         bound = column.find_ancestor(exp.Predicate)
-        if bound is not None and query.sql.slots[index].type in ("date", "datetime"):
+        if bound is not None and query.slots[index].type in ("date", "datetime"):
             upper = "high" if isinstance(bound, exp.Between) else "expression"
             upper = "this" if isinstance(bound, exp.GT | exp.GTE) else upper
             side = bound if isinstance(bound, exp.EQ) else bound.args.get(upper)
@@ -116,7 +116,7 @@ def can_see_the_future(query: Query) -> bool:
 def is_a_total(query: Query) -> bool:
     """Say whether a query sums up its rows, and so has a row even if it finds none."""
     try:
-        tree = parse_with_marks(query.sql)[0] if query.sql else None
+        tree = parse_with_marks(query.statement)[0] if query.origin == "database" else None
     except SqlglotError:
         return False
     return isinstance(tree, exp.Select) and is_one_total(tree)

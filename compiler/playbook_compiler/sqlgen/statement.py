@@ -105,7 +105,9 @@ class Statement:
         self._numbers = {query.id: index for index, query in enumerate(plan.queries)}
         # A query with no parameter, such as a block list, is read once and not for each case.
         can_share = sql.dialect.for_each_case in ("lateral", "packed as JSON")
-        self._common = {q.id for q in self._queries if can_share and q.sql and not q.sql.slots}
+        self._common = {
+            q.id for q in self._queries if can_share and q.origin == "database" and not q.slots
+        }
         self._expressions = expressions = Expressions(
             sql, self._leaves, self._numbers, self._common
         )

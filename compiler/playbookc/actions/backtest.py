@@ -74,11 +74,18 @@ def prepare(
     `columns` are wanted too, though no rule may read their queries.
     """
     plan = bundles[0].plan
-    used = {services.location_of(q) for x in bundles for q in queries_needed(x.plan) if q.sql}
+    used = {
+        services.location_of(q)
+        for x in bundles
+        for q in queries_needed(x.plan)
+        if q.origin == "database"
+    }
     used |= {
         services.location_of(q)
         for q in plan.queries
-        if q.sql and q.one_row and any(columns & {c.name, f"{q.id}.{c.name}"} for c in q.columns)
+        if q.origin == "database"
+        and q.one_row
+        and any(columns & {c.name, f"{q.id}.{c.name}"} for c in q.columns)
     }
     database = min(used, default=None) or services.location()
     if out is not None:
@@ -104,7 +111,9 @@ def prepare(
 def _served_here(services: Services, bundle: Bundle, database: str, dialect: str) -> Bundle:
     """Drop the SQL of other sources' queries, which no rule needs, and fit the rest."""
     queries = tuple(
-        q._replace(sql=None) if q.sql and services.location_of(q) != database else q
+        q._replace(sql=None)
+        if q.origin == "database" and services.location_of(q) != database
+        else q
         for q in bundle.plan.queries
     )
     if queries != bundle.plan.queries:

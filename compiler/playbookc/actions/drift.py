@@ -48,7 +48,7 @@ def check_against_databases(path: Path, analysis: Analysis, flags: Flags) -> Non
     with Services(path, flags) as services:
         plan, stores = services.for_database(analysis.bundle()).plan, dict[str, SqlStore]()
         nulls = dict.fromkeys(field.parameter for field in plan.inputs)
-        for query in (query for query in plan.queries if query.sql):
+        for query in (query for query in plan.queries if query.origin == "database"):
             if (location := services.location_of(query)) not in stores:
                 stores[location] = services.enter_context(services.store(location))
             request = EvidenceRequest(query, nulls, datetime.now(UTC), timeout=60)

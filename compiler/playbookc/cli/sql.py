@@ -51,7 +51,9 @@ def command(
     services, bundle = Services(playbook, flags), load_playbook(playbook, warn)
     database, own = services.database, {}
     if services.settings.sources and dialect is None:
-        served = {q.id: services.location_of(q) for q in bundle.plan.queries if q.sql}
+        served = {
+            q.id: services.location_of(q) for q in bundle.plan.queries if q.origin == "database"
+        }
         if backtest and len(set(served.values())) > 1:
             raise PlaybookError("no one statement can reach several sources; use `backtest`")
         own = {id: locate_for_backtest(each).driver.dialect for id, each in served.items()}
@@ -59,7 +61,7 @@ def command(
     if dialect is None and database:
         dialect = locate_for_backtest(database).driver.dialect
     runnable = [driver.dialect for driver in all_drivers()]
-    named = [query.sql.dialect for query in bundle.plan.queries if query.sql]
+    named = [query.statement.dialect for query in bundle.plan.queries if query.origin == "database"]
     dialect = (
         dialect or next((name for name in named if name in runnable), None) or FOR_FILES.dialect
     )

@@ -138,6 +138,15 @@ def whole_table(name: str) -> EvidenceRequest:
     return EvidenceRequest(query, {}, datetime.now(UTC), 3600, 2**31 - 2)
 
 
+def with_casts(query: Query, types: dict[int, str]) -> Query:
+    """Return a query in which the slots at these positions are cast to these types."""
+    fragments = list(query.statement.fragments)
+    for at, kind in types.items():
+        fragments[at] += "CAST("
+        fragments[at + 1] = f" AS {kind}){fragments[at + 1]}"
+    return query._replace(sql=query.statement._replace(fragments=tuple(fragments)))
+
+
 def whole_pattern(bits: int, signed: bool = True) -> str:
     """Return a pattern for most whole numbers of this width, as they are usually written."""
     most = str(2 ** (bits - signed) - 1)

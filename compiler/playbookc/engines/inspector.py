@@ -54,8 +54,7 @@ class ServerInspector(Inspector[_Server]):
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         """Run a query with a limit of 0, for which a session lists the columns and kinds."""
         forks.catch_up()
-        bind, sql = self.store._prepare(request.query).bind, request.query.sql
-        assert sql is not None
+        bind, sql = self.store._prepare(request.query).bind, request.query.statement
         given = dict(request.parameters)
         for slot in sql.slots:
             if slot.source == "parameter" and given.get(slot.name) is None:

@@ -36,7 +36,7 @@ class Batched(TupleStore):
         self, store: "DuckDbStore", plan: Plan, queries: Sequence[Query], limits: Any
     ) -> None:
         self._store, self._inputs, self._limits = store, plan.inputs, limits
-        self._misses = {query: 0 for query in queries if query.sql and store.can_serve(query)}
+        self._misses = {query: 0 for query in queries if store.can_serve(query)}
         # This batch and the one before, whose last cases may still be running on other threads.
         self._fetched: list[dict[object, Tuples]] = [{}, {}]
         self._alone = Counter[str]()
@@ -128,5 +128,6 @@ def has_batches(store: SqlStore) -> bool:
 def _key(request: EvidenceRequest) -> object:
     """Return all that a query's rows depend on."""
     query, parameters, now, _, _ = request
-    slots = query.sql.slots if query.sql else ()
-    return query.id, *[parameters.get(x.name) if x.source == "parameter" else now for x in slots]
+    return query.id, *[
+        parameters.get(x.name) if x.source == "parameter" else now for x in query.slots
+    ]

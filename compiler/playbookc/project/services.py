@@ -30,10 +30,11 @@ def for_dialect(bundle: Bundle, dialect: str, transpile: bool) -> Bundle:
 
         return translate(bundle, dialect)
     for query in bundle.plan.queries:
-        if query.sql is not None and query.sql.dialect not in (None, dialect):
+        if query.origin == "database" and query.statement.dialect not in (None, dialect):
             raise PlaybookError(
-                f"`{query.id}` is written for {query.sql.dialect}, but the database is {dialect}; "
-                "add --transpile to translate it, and check the result with `playbookc sql`"
+                f"`{query.id}` is written for {query.statement.dialect}, but the database is "
+                f"{dialect}; add --transpile to translate it, and check the result with "
+                "`playbookc sql`"
             )
     return bundle
 
@@ -86,9 +87,9 @@ class Services(ExitStack):
     def for_database(self, bundle: Bundle) -> Bundle:
         """Return a bundle that can run on its databases, or say why this one cannot."""
         for query in bundle.plan.queries:
-            if query.baseline or query.sql:
+            if query.baseline or query.origin == "database":
                 self.location_of(query)
-            if query.baseline and query.sql is None:
+            if query.baseline and query.origin == "custom":
                 raise PlaybookError(
                     f"there is no SQL for `{query.id}`; add it to the catalog, or give its rows "
                     "with --evidence"
@@ -99,7 +100,7 @@ class Services(ExitStack):
         return bundle if queries == bundle.plan.queries else _with(bundle, queries)
 
     def _for_source(self, bundle: Bundle, query: Query) -> Query:
-        if query.sql is None:
+        if query.origin == "custom":
             return query
         location = self.location_of(query)
         if "://" not in location and not os.path.exists(location):

@@ -20,7 +20,7 @@ from playbookc.author.testing.suite import Layout, Rows, TableColumn
 
 def engine_for(plan: Plan) -> Driver:
     """Return the engine that runs a playbook's tests: the one that its SQL names, if it can."""
-    named = {query.sql.dialect for query in plan.queries if query.sql}
+    named = {query.statement.dialect for query in plan.queries if query.origin == "database"}
     return sqlite.DRIVER if sqlite.DRIVER.dialect in named else FOR_FILES
 
 

@@ -37,8 +37,8 @@ class Tables:
         offered = {table.text.lower() for table, _ in filled}
         self.names = sorted(name for name, tables in schema.tables.by_name.items() if tables)
         for query in plan.queries:
-            if query.sql is not None:
-                self._note(query.id, query.sql, offered.union(self.names))
+            if query.origin == "database":
+                self._note(query.id, query.statement, offered.union(self.names))
         self._hints = {c.name.lower(): c.type for query in plan.queries for c in query.columns}
         self._hints |= {field.parameter.lower(): field.type for field in plan.inputs}
         self.names = sorted({*self.readers, *self.names})

@@ -65,7 +65,7 @@ class _Failing(Store):
         self.omits_nulls = store.omits_nulls
 
     def can_serve(self, query: Query) -> bool:
-        return query.sql is not None or isinstance(self._store, RecordedEvidence)
+        return query.origin == "database" or isinstance(self._store, RecordedEvidence)
 
     def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
         if request.query.id in self._errors:

@@ -29,6 +29,7 @@ from playbookc.engines.engine import (
     Rows,
     StatementEngine,
     whole_pattern,
+    with_casts,
 )
 
 # isort: split
@@ -82,29 +83,22 @@ class ClickHouseEngine(CaseByCase, StatementEngine):
         self._held: tuple[str, bytes] | None = None  # the cases' columns, and their Parquet
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        sql, types = request.query.sql, self._text_types(request)
-        assert sql is not None
+        sql, types = request.query.statement, self._text_types(request)
         self._require_columns(request.query, types)
         return {name.lower(): _kind(declared) for name, declared in self._described(sql, types)}
 
     def for_statement(self, request: EvidenceRequest) -> Query:
         """A bound text takes the type that it is compared with, but a column of text does not."""
-        sql = request.query.sql
-        assert sql is not None
-        fragments = list(sql.fragments)
-        for index, kind in self._text_types(request).items():
-            if kind != "String":
-                fragments[index] += "CAST("
-                fragments[index + 1] = f" AS Nullable({kind})){fragments[index + 1]}"
-        return request.query._replace(sql=sql._replace(fragments=tuple(fragments)))
+        types = self._text_types(request).items()
+        casts = {at: f"Nullable({kind})" for at, kind in types if kind != "String"}
+        return with_casts(request.query, casts)
 
     def safe_texts(self, request: EvidenceRequest) -> Iterator[tuple[str, str]]:
-        assert request.query.sql is not None
         for index, kind in self._text_types(request).items():
             if kind != "String":
                 labels = (escape(x) for x in re.findall(_LABEL, kind) if "\\" not in x)
                 safe = _SURE_TO_CAST.get(kind) or "|".join(labels) or r"[^\s\S]"
-                yield request.query.sql.slots[index].name, safe
+                yield request.query.slots[index].name, safe
 
     @contextmanager
     def holding(self, cases: CaseTable) -> Iterator[None]:
@@ -158,13 +152,12 @@ class ClickHouseEngine(CaseByCase, StatementEngine):
     def _text_types(self, request: EvidenceRequest) -> dict[int, str]:
         """Return, by position, the type that each text slot must have as a column."""
         query = request.query
-        assert query.sql is not None
         if query not in self._casts:
             self._require_sound(request)
-            slots = enumerate(query.sql.slots)
+            slots = enumerate(query.slots)
             texts = [at for at, x in slots if (x.source, x.type) == ("parameter", "string")]
             others = dict.fromkeys(texts, "String")
-            if self._refusal(query.sql, others):
+            if self._refusal(query.statement, others):
                 others = {}
                 self._require_columns(query, others)
             self._casts[query] = {at: self._text_type(query, at, others) for at in texts}
@@ -181,22 +174,22 @@ class ClickHouseEngine(CaseByCase, StatementEngine):
             ClickHouseInspector(self._store).describe(request)
 
     def _require_columns(self, query: Query, types: Mapping[int, str]) -> None:
-        assert query.sql is not None
-        if refusal := self._refusal(query.sql, types):
+        if refusal := self._refusal(query.statement, types):
             raise OnlyByRuns(f"`{query.id}` needs its parameters to be constants: {refusal}")
 
     def _text_type(self, query: Query, at: int, others: dict[int, str]) -> str:
         """ClickHouse tells what a slot is compared with only by refusing a type that won't fit."""
-        assert query.sql is not None
-        if refusal := self._refusal(query.sql, others | {at: "String"}):
+        if refusal := self._refusal(query.statement, others | {at: "String"}):
             for kind in map(str, re.findall(r"\w+", refusal)):
-                if kind in _SURE_TO_CAST and not self._refusal(query.sql, others | {at: kind}):
+                if kind in _SURE_TO_CAST and not self._refusal(
+                    query.statement, others | {at: kind}
+                ):
                     return kind
-            name = query.sql.slots[at].name
+            name = query.slots[at].name
             raise OnlyByRuns(f"`{query.id}` needs `:{name}` to be a constant: {refusal}")
         # An enum takes a column of text too, but then sorts by its labels and not by its numbers.
         try:
-            self._described(query.sql, others | {at: "UUID"})
+            self._described(query.statement, others | {at: "UUID"})
         except Error as error:
             if enum := re.search(_ENUM, str(error).partition("In scope ")[0]):
                 return enum[0]

@@ -30,8 +30,7 @@ class QueryPlan:
     """The plan of one query, in which each text input has its own name for a value."""
 
     def __init__(self, ask: Ask, request: EvidenceRequest) -> None:
-        sql = request.query.sql
-        assert sql is not None
+        sql = request.query.statement
         names = {slot.name for slot in sql.slots if slot.type == "string"}
         self._marks = {_MARK + name: name for name in names & request.parameters.keys()}
         marked = {**request.parameters, **{name: mark for mark, name in self._marks.items()}}

@@ -24,6 +24,7 @@ from playbookc.engines.engine import (
     StatementEngine,
     whole_pattern,
     whole_table,
+    with_casts,
 )
 
 # isort: split
@@ -114,24 +115,17 @@ class PostgresEngine(StatementEngine):
 
     def for_statement(self, request: EvidenceRequest) -> Query:
         """A bound text takes the type that it is compared with, but a column of text does not."""
-        sql = request.query.sql
-        assert sql is not None
-        fragments = list(sql.fragments)
-        for index, kind in self._types(request)[1].items():
-            fragments[index] += "CAST("
-            fragments[index + 1] = f" AS {kind.name}){fragments[index + 1]}"
-        return request.query._replace(sql=sql._replace(fragments=tuple(fragments)))
+        types = self._types(request)[1]
+        return with_casts(request.query, {at: kind.name for at, kind in types.items()})
 
     def safe_texts(self, request: EvidenceRequest) -> Iterator[tuple[str, str]]:
-        assert request.query.sql is not None
         for index, kind in self._types(request)[1].items():
             labels = "|".join(map(escape, kind.labels)) or _NOTHING
-            yield request.query.sql.slots[index].name, _SURE_TO_CAST.get(kind.family, labels)
+            yield request.query.slots[index].name, _SURE_TO_CAST.get(kind.family, labels)
 
     def _types(self, request: EvidenceRequest) -> tuple[dict[str, _Type], dict[int, _Type]]:
         """Return the type of each column, and of each text slot that takes another, by position."""
-        assert request.query.sql is not None
-        text, _ = DRIVER._binder(request.query.sql)(request.parameters, request.now)
+        text, _ = DRIVER._binder(request.query.statement)(request.parameters, request.now)
         wire = self._connection.pgconn
         with self._transaction():
             result = wire.prepare(b"", text.encode())

@@ -47,9 +47,7 @@ class SparkStore(TupleStore):
 
     def frame(self, request: EvidenceRequest) -> Any:
         """Return a query's data frame, which is not yet run."""
-        sql, now = request.query.sql, request.now
-        if sql is None:
-            raise EvidenceError("the query has no SQL, so only a custom store can serve it")
+        sql, now = request.query.statement, request.now
         for guard in self.check(request.query):
             if refusal := guard.refusal(request.parameters):
                 raise refusal

@@ -42,9 +42,8 @@ class SqliteInspector(Inspector[SqliteStore]):
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         """Return the kind that each column was declared with. Making a view reads no rows."""
-        assert request.query.sql is not None
         with _reading(self.store._path) as connection:
-            text = with_backticks(" NULL ".join(request.query.sql.fragments))
+            text = with_backticks(" NULL ".join(request.query.statement.fragments))
             connection.execute(f"CREATE TEMP VIEW playbook_described AS {text}")
             columns = _columns(connection, "playbook_described")
         self.store._refuse_traps(request.query.facts or Facts())

@@ -15,14 +15,16 @@ def future_warnings(plan: Plan) -> list[str]:
         "add a test like `created_at <= :now`. If its tables keep no times, each case sees them as "
         "they are today, which is sound only for values that do not change"
         for query in queries_needed(plan)
-        if query.sql and can_see_the_future(query)
+        if can_see_the_future(query)
     ]
 
 
 def case_warnings(cases: Cases, plans: list[Plan], has_clock: bool) -> list[str]:
     """Return what can be said of the cases and the queries, whatever the rules decide."""
-    queries = [query for plan in plans for query in queries_needed(plan) if query.sql]
-    timed = any(slot.source != "parameter" for q in queries if q.sql for slot in q.sql.slots)
+    queries = [
+        query for plan in plans for query in queries_needed(plan) if query.origin == "database"
+    ]
+    timed = any(slot.source != "parameter" for q in queries for slot in q.slots)
     has_times = any(c.type in ("date", "datetime") for query in queries for c in query.columns)
     # Where nothing has a time, there is no future to see.
     is_history = timed or has_times or has_clock or "now" in cases.targets.values()

@@ -55,7 +55,11 @@ class Columns:
             f"{q.id}.{c.name}": (q, c.name) for q in self.cases.plan.queries for c in q.columns
         }
         named = [full for full, (_, column) in known.items() if name in (full, column)]
-        usable = [full for full, (query, _) in known.items() if query.one_row and query.sql]
+        usable = [
+            full
+            for full, (query, _) in known.items()
+            if query.one_row and query.origin == "database"
+        ]
         found = [full for full in named if full in usable]
         if len(found) == 1:
             return known[found[0]]

@@ -35,7 +35,7 @@ def fit_queries(
     kinds, queries = {}, {query.id: query for query in plan.queries}
     for query in queries_needed(plan):
         request = EvidenceRequest(query, parameters, first[0].now or cases.now, QUERY_TIMEOUT)
-        if query.sql is not None:
+        if query.origin == "database":
             with _explaining(engine, f"`{query.id}` failed on {engine.dialect}: {{}}"):
                 for guard in engine.guards(request):
                     cases.set_aside(guard.parameter, f"{guard.safe}|[^0-9]*")

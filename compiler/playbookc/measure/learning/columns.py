@@ -85,7 +85,7 @@ def named(
 
 def leave_out(plan: Plan, columns: Sequence[Column], cases: Sequence[Known], label: str) -> None:
     """Mark the ids, and the columns that are the label in another form."""
-    bound = {slot.name for query in plan.queries if query.sql for slot in query.sql.slots}
+    bound = {slot.name for query in plan.queries for slot in query.slots}
     keys = {x.name for x in plan.inputs if x.parameter in bound and x.type in ("string", "integer")}
     inputs = [x for x in columns if x.owner == "input" and x.name in keys]
     labels = {each.id.lower() for each in plan.labels}

@@ -135,7 +135,9 @@ class Gatherer:
 
     def _write_selects(self) -> dict[str, str] | None:
         engine, needed = self._engine, queries_needed(self._plan)
-        if not isinstance(engine, StatementEngine) or not all(q.sql and q.columns for q in needed):
+        if not isinstance(engine, StatementEngine) or not all(
+            q.origin == "database" and q.columns for q in needed
+        ):
             return None
         try:
             fitted = fit_queries(engine, self._cases, self._plan)

@@ -24,7 +24,9 @@ class Readiness:
     """Anyone may ask, so those who ask at once share one question to each database."""
 
     def __init__(self, bundles: Iterable[Bundle], evidence: Store, audit: SqlAudit | None) -> None:
-        sources = {q.source for bundle in bundles for q in bundle.plan.queries if q.sql is not None}
+        sources = {
+            q.source for bundle in bundles for q in bundle.plan.queries if q.origin == "database"
+        }
         self._checks: dict[str, Callable[[], object]] = {
             f"the source `{source}`" if source else "the database": partial(_ask, evidence, source)
             for source in sorted(sources, key=str)

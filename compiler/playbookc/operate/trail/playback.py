@@ -67,8 +67,10 @@ class PlayedEvidence(Store):
         return list(outcome)
 
     def _rebound(self, request: EvidenceRequest) -> str | None:
-        sql = request.query.sql
-        for name in request.parameters if sql is None else [slot.name for slot in sql.slots]:
+        # A custom store may read any parameter.
+        is_custom = request.query.origin == "custom"
+        names = request.parameters if is_custom else [slot.name for slot in request.query.slots]
+        for name in names:
             values = [each[name] for each in (self._parameters, request.parameters) if name in each]
             if len({str(to_exact_json(value)) for value in values}) > 1:
                 return f"it was recorded for another value of `:{name}`"

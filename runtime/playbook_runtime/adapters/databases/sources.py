@@ -63,7 +63,7 @@ class Sources(Pool, TupleStore):
 
     def admit(self, queries: Iterable[Query]) -> None:
         """Refuse a query whose database is not named, and warn of one that cannot be checked."""
-        for query in (query for query in queries if query.sql):
+        for query in (query for query in queries if query.origin == "database"):
             if query.source and query.source not in self._locations:
                 raise no_such_source(query)
             warn_if_unchecked(query)

@@ -77,14 +77,14 @@ class SqlStore(Pool, TupleStore):
 
     def admit(self, queries: Iterable[Query]) -> None:
         """Refuse a query that is for another database, and warn of one that cannot be checked."""
-        for query in (query for query in queries if query.sql):
+        for query in (query for query in queries if query.origin == "database"):
             if query.source and not self.serves_any_source:
                 raise no_such_source(query)
             warn_if_unchecked(query)
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the query has SQL that is meant for this engine."""
-        return query.sql is not None and query.sql.dialect in (None, self.dialect)
+        return query.origin == "database" and query.statement.dialect in (None, self.dialect)
 
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         forks.catch_up()
@@ -215,16 +215,15 @@ class SqlStore(Pool, TupleStore):
     def _prepare(self, query: Query) -> _Prepared:
         if prepared := self._prepared.get(id(query)):
             return prepared
-        if query.sql is None:
-            raise EvidenceError("the query has no SQL, so only a custom store can serve it")
+        sql = query.statement
         if not self.can_serve(query):
             raise EvidenceError(
-                f"the SQL is written for {query.sql.dialect}, but the database is {self.dialect}; "
+                f"the SQL is written for {sql.dialect}, but the database is {self.dialect}; "
                 "translate it with `--transpile`"
             )
         if len(self._prepared) >= _MOST_REMEMBERED:
             self._prepared.clear()
-        prepared = self._prepared[id(query)] = _Prepared(query, self._binder(query.sql))
+        prepared = self._prepared[id(query)] = _Prepared(query, self._binder(sql))
         return prepared
 
 

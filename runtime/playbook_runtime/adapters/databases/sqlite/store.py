@@ -91,8 +91,7 @@ class SqliteStore(LocalStore):
         def ask(sql: str, values: list[Any]) -> Sequence[Any]:
             return self._run(sql, values, CHECK_SECONDS, 1)[1]
 
-        written = request.query.sql
-        assert written is not None
+        written = request.query.statement
         sql = StatementCheck(request, columns, ask, bool(self._zone)).statement(written, facts.uses)
         if sql != written:  # and it stays so, as respelling never does harm
             self._has_respelt = True
@@ -102,7 +101,7 @@ class SqliteStore(LocalStore):
 
     def _is_vetted_by(self, request: EvidenceRequest) -> bool:
         # A null does not show whether its input is a time.
-        slots = request.query.sql.slots if request.query.sql else ()
+        slots = request.query.slots
         return all(request.parameters.get(slot.name, "") is not None for slot in slots)
 
     def _note_change(self) -> None:
