@@ -52,7 +52,7 @@ class ServerInspector(Inspector[_Server]):
     """What the inspectors of database servers share."""
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        """Run a query with a limit of 0, for which a session lists the columns and kinds."""
+        """Run a query with a limit of 0, for which a connection lists the columns and kinds."""
         forks.catch_up()
         bind, sql = self.store._prepare(request.query).bind, request.query.statement
         given = dict(request.parameters)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pymysql
 
-from playbook_runtime.adapters.databases.mysql.store import MySqlStore, _cause, _Session
+from playbook_runtime.adapters.databases.mysql.store import MySqlConnection, MySqlStore, _cause
 from playbook_runtime.errors import EvidenceError
 from playbookc.engines.inspector import READING_FILES, WRITING, ServerInspector, Table
 
@@ -31,9 +31,9 @@ class MySqlInspector(ServerInspector[MySqlStore]):
 
     def _grants(self) -> str:
         """Return the user's grants, one a line. A store's `_run` would take only a SELECT."""
-        with closing(self.store._connect()) as session:
-            assert isinstance(session, _Session)
+        with closing(self.store._connect()) as connection:
+            assert isinstance(connection, MySqlConnection)
             try:
-                return "\n".join(line for (line,) in session._ask("SHOW GRANTS", 10**6)[1])
+                return "\n".join(line for (line,) in connection._ask("SHOW GRANTS", 10**6)[1])
             except pymysql.Error as error:
                 raise EvidenceError(_cause(error)) from None

@@ -37,10 +37,10 @@ class DbApiStore(SqlStore):
             percent = "%%" if self._run(probe, values, DEFAULT_TIMEOUT, 1)[1][0][0] == "%" else "%"
         return positional(sql, placeholder, self.driver.adapt, percent)
 
-    def _connect(self) -> "_Session":
+    def _connect(self) -> "_DbApiConnection":
         try:
             with forks.database_call:
-                return _Session(self._open())
+                return _DbApiConnection(self._open())
         except Exception as error:  # libraries share no base class
             cause = redact(one_line(error))
         # Raised out here, because the library's error may hold the password.
@@ -55,7 +55,7 @@ class DbApiStore(SqlStore):
         return self._use(self._connect(), text, values, timeout, limit)
 
 
-class _Session:
+class _DbApiConnection:
     usable = False  # after an error, its state is not known
 
     def __init__(self, connection: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.databases.store import Session, SqlStore
+from playbook_runtime.adapters.databases.store import Connection, SqlStore
 from playbook_runtime.adapters.sql.results import timed_out
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
@@ -36,7 +36,7 @@ class ChangedError(RetryError):
         super().__init__("the database file changed while it was being read")
 
 
-class LocalSession(Session, Protocol):
+class LocalConnection(Connection, Protocol):
     """A connection to one version of the files. It raises TimeoutError when time is up."""
 
     version: object
@@ -57,7 +57,7 @@ class LocalStore(SqlStore):
         """Return a value that stands for the files as they are now, or raise EvidenceError."""
 
     @abstractmethod
-    def _connect(self, version: Any) -> LocalSession:
+    def _connect(self, version: Any) -> LocalConnection:
         """Open a connection to that version, or raise EvidenceError."""
 
     def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
@@ -67,10 +67,12 @@ class LocalStore(SqlStore):
                 self._require_open()
                 version = self._version(deadline)
                 with forks.database_call:
-                    while (session := self._take()) is not None and session.version != version:
-                        session.close()
-                    session = session or self._connect(version)
-                    return self._use(session, text, values, deadline - monotonic(), limit)
+                    while (
+                        connection := self._take()
+                    ) is not None and connection.version != version:
+                        connection.close()
+                    connection = connection or self._connect(version)
+                    return self._use(connection, text, values, deadline - monotonic(), limit)
             except TimeoutError:
                 raise timed_out(timeout) from None
             except RetryError as error:

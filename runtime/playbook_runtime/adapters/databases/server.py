@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.databases.store import Session, SqlStore
+from playbook_runtime.adapters.databases.store import Connection, SqlStore
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, require_zones
 from playbook_runtime.adapters.sql.results import one_line, timed_out
 from playbook_runtime.errors import EvidenceError, shorten
@@ -26,7 +26,7 @@ GRACE = 1.0  # seconds that a server gets to report its own time-out
 LONGEST = 86_400.0  # seconds; servers refuse or overflow on an endless time-out
 _TRUSTED_SECONDS = 10  # for which what a column was seen to hold is taken to be so still
 _QUICK = 0.001  # seconds
-# A session tells a time with no zone from others, as `local`. An inspector does not.
+# A connection tells a time with no zone from others, as `local`. An inspector does not.
 _STORED_KINDS = {
     "text": "text", "integer": "integer", "boolean": "integer", "float": "fraction",
     "decimal": "fraction", "local": "local",
@@ -74,7 +74,7 @@ class ServerStore(SqlStore):
         """Return the zone that the server gives other clients, or None if that is UTC."""
 
     @abstractmethod
-    def _new_session(self) -> Session:
+    def _new_connection(self) -> Connection:
         """Connect, or raise the library's error."""
 
     def _why_not_connected(self, error: Exception) -> str:
@@ -84,16 +84,16 @@ class ServerStore(SqlStore):
         super()._start_in_process()
         self._turns = threading.Semaphore(self._max_connections)
 
-    def _connect(self) -> Session:
+    def _connect(self) -> Connection:
         try:
             with forks.database_call:  # name look-up and TLS take process-wide locks
-                return self._new_session()
+                return self._new_connection()
         except Exception as error:  # libraries share no base class
             cause = redact(self._why_not_connected(error))
         # Raised out here, because the library's error holds the connection and so its password.
         raise EvidenceError(f"cannot connect to `{self.name}`: {cause}")
 
-    def _session(self) -> Session:
+    def _idle_or_new(self) -> Connection:
         self._require_open()
         return self._take() or self._connect()
 
@@ -103,10 +103,10 @@ class ServerStore(SqlStore):
         started = monotonic()
         try:
             try:
-                return self._use(self._session(), text, values, timeout, limit)
+                return self._use(self._idle_or_new(), text, values, timeout, limit)
             except StaleError:
                 self._close_idle()  # whatever spoilt one connection spoilt the others too
-            return self._use(self._session(), text, values, timeout, limit)
+            return self._use(self._idle_or_new(), text, values, timeout, limit)
         finally:
             self._turns.release()
             self._typical_seconds += (monotonic() - started - self._typical_seconds) / 8

@@ -31,7 +31,7 @@ _MOST_REMEMBERED = 4096
 _SAMPLE, _OTHERS = 10_000, 100  # rows
 
 
-class Session(Protocol):
+class Connection(Protocol):
     """One connection, used by one thread at a time."""
 
     def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
@@ -198,19 +198,19 @@ class SqlStore(Pool, TupleStore):
             raise EvidenceError("the evidence store is closed")
 
     def _use(
-        self, session: Session, text: str, values: list[Any], timeout: float, limit: int
+        self, connection: Connection, text: str, values: list[Any], timeout: float, limit: int
     ) -> Tuples:
         keep = True
         try:
-            return session.run(text, values, timeout, limit)
+            return connection.run(text, values, timeout, limit)
         except BaseException:
-            keep = session.usable
+            keep = connection.usable
             raise
         finally:
             if keep:
-                self._give_back(session)
+                self._give_back(connection)
             else:
-                session.close()
+                connection.close()
 
     def _prepare(self, query: Query) -> _Prepared:
         if prepared := self._prepared.get(id(query)):

@@ -138,14 +138,14 @@ class ClickHouseStore(ServerStore):
         [(name,)] = self._run("SELECT serverTimezone()", [], CHECK_SECONDS, 1)[1]
         return None if is_utc(name) else str(name)
 
-    def _new_session(self) -> "_Session":
-        return _Session(self.new_client(), self.in_process)
+    def _new_connection(self) -> "_ClickHouseConnection":
+        return _ClickHouseConnection(self.new_client(), self.in_process)
 
     def _why_not_connected(self, error: Exception) -> str:
         return explain(error)
 
 
-class _Session:
+class _ClickHouseConnection:
     """With a limit of 0, `run` reads nothing, and its rows are each column's name and kind."""
 
     def __init__(self, client: Any, in_process: bool) -> None:

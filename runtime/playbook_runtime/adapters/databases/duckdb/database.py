@@ -91,7 +91,7 @@ class Database:
             require_not_overwritten(self._path, self.stamps)
 
 
-class Session:
+class DuckDbConnection:
     """A connection that runs only SELECTs."""
 
     usable = False  # an error may have aborted the transaction, and a new one is cheap

@@ -16,8 +16,8 @@ from playbook_runtime import forks, workers
 from playbook_runtime.adapters.databases.duckdb import DRIVER
 from playbook_runtime.adapters.databases.duckdb.database import (
     Database,
+    DuckDbConnection,
     MissingTableError,
-    Session,
     Stamps,
 )
 from playbook_runtime.adapters.databases.folder_checks import FolderTables, tables_in
@@ -195,8 +195,8 @@ class DuckDbStore(LocalStore):
     def _is_fresh(self, database: Database) -> bool:
         return database.stamps == self._stamps(database.reads)
 
-    def _connect(self, version: Database) -> Session:
-        return Session(version)
+    def _connect(self, version: Database) -> DuckDbConnection:
+        return DuckDbConnection(version)
 
     def _reload(self) -> None:
         """Load the files as they are. If they change meanwhile, `_version` asks again."""

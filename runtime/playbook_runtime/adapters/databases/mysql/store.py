@@ -90,8 +90,8 @@ class MySqlStore(ServerStore):
         [row] = self._run(f"SELECT {name}, {is_zone(own, UTC)}", [], CHECK_SECONDS, 1)[1]
         return None if row[1] else str(row[0])
 
-    def _new_session(self) -> "_Session":
-        return _Session(self._options, self._zone)
+    def _new_connection(self) -> "MySqlConnection":
+        return MySqlConnection(self._options, self._zone)
 
     def _why_not_connected(self, error: Exception) -> str:
         # What follows `password:` would be hidden as if it were one.
@@ -99,7 +99,7 @@ class MySqlStore(ServerStore):
         return f"{cause}; {VERIFYING}" if self._verifies_unasked and "SSL" in cause else cause
 
 
-class _Session:
+class MySqlConnection:
     """With a limit of 0, `run` reads nothing, and its rows are each column's name and kind."""
 
     def __init__(self, options: dict[str, Any], zone: tzinfo | None) -> None:

@@ -110,11 +110,11 @@ class PostgresStore(ServerStore):
             name = databases or "hidden by the role's or the client's setting"
         return None if is_utc(name) else str(name)
 
-    def _new_session(self) -> "_Session":
-        return _Session(self.target.connect(psycopg.Connection), self.settings)
+    def _new_connection(self) -> "_PostgresConnection":
+        return _PostgresConnection(self.target.connect(psycopg.Connection), self.settings)
 
 
-class _Session:
+class _PostgresConnection:
     """Sends a query and its read-only transaction as one pipeline, in one round trip.
 
     The rollback undoes any `set_config`. This is written on psycopg's libpq layer because its

@@ -86,14 +86,14 @@ class SnowflakeStore(ServerStore):
     def _login(self, settings: dict[str, Any]) -> Any:
         return snowflake.connector.connect(**self._options, session_parameters={**settings})
 
-    def _new_session(self) -> "_Session":
-        return _Session(self._login({**_SESSION, "TIMEZONE": str(self._zone or "UTC")}))
+    def _new_connection(self) -> "_SnowflakeConnection":
+        return _SnowflakeConnection(self._login({**_SESSION, "TIMEZONE": str(self._zone or "UTC")}))
 
     def _why_not_connected(self, error: Exception) -> str:
         return _cause(error)
 
 
-class _Session:
+class _SnowflakeConnection:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
         self.usable = True

@@ -115,7 +115,7 @@ class SqliteStore(LocalStore):
     def _version(self, deadline: float) -> Stamp:
         return stamp_of(self._path) if self._follows_changes else self._opened
 
-    def _connect(self, version: Stamp) -> "_Session":
+    def _connect(self, version: Stamp) -> "_SqliteConnection":
         if self._opened.size and not version.size:  # SQLite would see a database with no tables
             raise EvidenceError("the database file is empty; it may be half-written")
         if version.identity != self._opened.identity:
@@ -124,14 +124,16 @@ class SqliteStore(LocalStore):
         elif version != self._opened:
             self._note_change()
         try:
-            session = _Session(self._path, version, self._follows_changes, self._note_change)
+            connection = _SqliteConnection(
+                self._path, version, self._follows_changes, self._note_change
+            )
         except sqlite3.Error as error:
             raise _failure(error) from None
         self._opened = version
-        return session
+        return connection
 
 
-class _Session:
+class _SqliteConnection:
     usable = True
 
     def __init__(
