@@ -59,6 +59,11 @@ def with_interval(value: float, low: float, high: float) -> str:
     return f"{percent(value)} ({100 * low:.1f} to {100 * high:.1f})"
 
 
+def share_text(s: Share | None) -> str:
+    """Return a share with its interval, or a dash."""
+    return with_interval(s["value"], s["low"], s["high"]) if s else "-"
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """Return, for example, "1 rule" or "2 rules"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

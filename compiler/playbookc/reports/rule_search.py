@@ -163,19 +163,3 @@ def interval(estimate: Estimate) -> str:
     return with_interval(
         estimate["precision"], estimate["precision_low"], estimate["precision_high"]
     )
-
-
-def shares(counts: Counts, expected: int) -> list[str]:
-    """Return the precision of a rule's new hits, and their share of all cases with its label."""
-    marked = counts["new_right"] + counts["new_wrong"]
-    precision = counts["new_right"] / marked if marked else None
-    return [percent(precision), percent(counts["new_right"] / expected)]
-
-
-def moves(point: Point) -> str:
-    """Say how a setting differs from the rule as it is."""
-    each = [
-        f"{x['old']} → {x['new']}" + f" ({x['where']})" * (x["where"] != OWN)
-        for x in point["changes"]
-    ]
-    return ", ".join(each) or "no change"

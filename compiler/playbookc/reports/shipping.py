@@ -54,9 +54,12 @@ def verdict_of(summary: BacktestReport) -> Verdict | None:
     if not against["graded"]:
         moved = counted(against["moved"], "case")
         return Verdict("warn", f"Cannot tell: {moved} moved, and none can be graded")
-    rest = [f"{against['rerouted']:,} rerouted"] * bool(against["rerouted"])
-    rest += [f"{against['other']:,} otherwise changed"] * bool(against["other"])
-    rest += [f"{open_now - open_before:,} more with no answer"] * (open_now > open_before)
+    others = {
+        "rerouted": against["rerouted"],
+        "otherwise changed": against["other"],
+        "more with no answer": open_now - open_before,
+    }
+    rest = [f"{count:,} {words}" for words, count in others.items() if count > 0]
     score = ", ".join([score, *rest])
     if not against["broken"]:
         if rest or unseen:
@@ -75,9 +78,9 @@ def route_words(standing: Standing) -> str:
         return "refused"
     if standing["status"] == "undecided":
         return "undecided and sent to review"
-    return ROUTE_WORDS[route] + " after asking the model" * (
-        standing["asks_model"] and route != "model"
-    )
+    if standing["asks_model"] and route != "model":
+        return f"{ROUTE_WORDS[route]} after asking the model"
+    return ROUTE_WORDS[route]
 
 
 def gate_words(gate: ShipGate) -> str:

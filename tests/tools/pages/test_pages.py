@@ -1,6 +1,7 @@
 """The pages, in headless Chromium."""
 
 import json
+import re
 from functools import cache
 
 import pytest
@@ -54,6 +55,7 @@ def evaluation(name="explicit"):
     bins[5] |= {"cases": 2, "confidence": 0.5, "accuracy": 0.5}
     bins[9] |= {"cases": 8, "confidence": 1.0, "accuracy": 0.875}
     wrong = {"slice": name, "expected": "SAFE", "label": "SPAM", "decided_by": "model"}
+    wrong |= {"tainted": False}
     wrong |= {"rule": None, "secondary_labels": [name], "input": {name: name}, "rationale": name}
     return counts | {
         "model": name,
@@ -224,7 +226,7 @@ def test_an_evaluation(visit):
         ["SPAM", "5 ✓", "0"],
         ["SAFE", "2", "3 ✓"],
     ]
-    assert rows(page, "#trade .marked") == [["0.8 current", "1", "8", "80.0%"]]
+    assert rows(page, "#trade .total") == [["0.8 (current)", "1", "8", "80.0%"]]
     # The plot runs from 60 to 340 across and from 215 to 15 up; the error axis ends at 20%.
     points = [each.get_attribute("points").split() for each in page.locator("polyline").all()]
     assert points == [["200.0,115.0", "340.0,40.0"], ["340.0,15.0", "284.0,90.0"]]
@@ -256,11 +258,9 @@ def test_a_backtest(visit, tmp_path):
     ]
     assert rows(page, "#rules tbody tr")[0][5] == "100.0% 20.7% to 100.0%"
     assert page.inner_text("#verdict h2") == "Better: 1 fixed, 0 broken"
-    [(count, _, after, examples)] = rows(page, "#changes tbody tr")
-    assert (count, after.split()[:3]) == (
-        "Fixed 1 case",
-        ["COMPROMISED", "by", summary["rules"][0]["id"]],
-    )
+    (kind, _, after, _, count), [examples] = rows(page, "#changes tbody tr")
+    assert (kind, count) == ("Fixed", "1")
+    assert after.startswith(f"{summary['rules'][0]['id']}: COMPROMISED")
     assert "acct_cashout" in examples
     assert "stranger_changed_recovery → cash_out" in page.inner_text("#effects")
     for width in (1280, 375):  # the decision is on the first screen
@@ -268,6 +268,18 @@ def test_a_backtest(visit, tmp_path):
         effects = page.locator("#effects").bounding_box()
         assert effects["y"] + effects["height"] < 800
         assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_the_terminal_and_the_page_show_the_same_tables(visit, tmp_path):
+    report = tmp_path / "report.html"
+    printed = playbookc(*BACKTEST, "--entity", "account_id", "--report", report).stdout
+    lines = [line.split() for line in re.sub("[%()]", "", printed).splitlines()]
+    page = visit(report.read_text())
+    for section in ("#rules", "#labels", "#overlaps", "#stakes"):
+        shown = rows(page, f"{section} tbody tr")
+        assert shown
+        for row in shown:
+            assert " ".join(row).replace("%", "").split() in lines
 
 
 def test_rounding_never_claims_none_or_all():

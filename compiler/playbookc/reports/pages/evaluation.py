@@ -5,7 +5,7 @@ from math import ceil
 from playbookc.reports.evaluation import EvaluationReport
 from playbookc.reports.figures import percent
 from playbookc.reports.pages.rendering import render
-from playbookc.reports.terminal.evaluation import about_defaults, about_left_out, turning_points
+from playbookc.reports.tables import evaluation as tables
 
 _WRONG_SHOWN = 100
 # Each has a round quarter, for the grid lines.
@@ -16,16 +16,17 @@ def evaluation_page(summary: EvaluationReport) -> str:
     """Return the page for the summary that `playbookc eval` gives."""
     confusion = summary["confusion"]
     given = [label for row in confusion.values() for label in row]
-    points = list(turning_points(summary))
+    points = list(tables.turning_points(summary))
     errors = [x["wrong_automatic"] / x["automatic"] if x["automatic"] else None for x in points]
     trades = [{**each, "error": error} for each, error in zip(points, errors, strict=True)]
     worst = max(filter(None, errors), default=0)
     return render(
         "evaluation",
         summary=summary,
-        wrong=summary["wrong_cases"][:_WRONG_SHOWN],
-        defaults=about_defaults(summary),
-        left_out=about_left_out(summary),
+        tables=tables,
+        wrong=tables.wrong_cases(summary).first(_WRONG_SHOWN),
+        defaults=tables.about_defaults(summary),
+        left_out=tables.about_left_out(summary),
         gate_figure=_gate_figure,
         labels=list(dict.fromkeys([*confusion, *given])),
         shade=lambda count, total: ceil(3 * count / total) if count else 0,

@@ -4,12 +4,21 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from math import ceil
 
-from playbookc.reports.backtest import BacktestReport, Example, Stake
-from playbookc.reports.figures import Accuracy, Share, counted, percent, share, with_interval
-from playbookc.reports.shipping import STATUS_WORDS, gate_words, idle_words, stake_words, verdict_of
-from playbookc.reports.terminal.shipping import MOST_CHANGES, compared, comparison
-from playbookc.reports.terminal.tables import indented, paragraphs
+from playbookc.reports.backtest import BacktestReport, Example
+from playbookc.reports.figures import Share, counted, percent, share, share_text
+from playbookc.reports.shipping import (
+    STATUS_WORDS,
+    UNMATCHED_NOTE,
+    gate_words,
+    idle_words,
+    old_name,
+    verdict_of,
+)
+from playbookc.reports.tables import Table
+from playbookc.reports.tables import backtest as tables
+from playbookc.reports.terminal.layout import indented, paragraphs, table_lines
 
+_MOST_CHANGES = 20
 _MOST_OVERLAPS = 10
 _BARS = "▁▂▃▄▅▆▇█"
 _Section = Callable[[BacktestReport], Iterator[str]]
@@ -27,6 +36,26 @@ def render_figures(summary: BacktestReport) -> str:
     return _render(summary, *sections)
 
 
+def compared(summary: BacktestReport) -> str:
+    """Say what was compared with what, and how many cases moved."""
+    moved = summary["against"]["moved"] if summary["against"] else 0
+    return f"Against {old_name(summary)}: {counted(moved, 'case')} moved, of {summary['cases']:,}"
+
+
+def comparison(summary: BacktestReport) -> Iterator[Table | str]:
+    """Yield the tables and notes that compare two versions, most telling first."""
+    if not ((against := summary["against"]) and against["moved"]):
+        return
+    for build in (tables.effects, tables.shifts, tables.routes, tables.changes):
+        table = build(summary)
+        if table.rows:
+            yield table.first(_MOST_CHANGES)
+        if (more := len(table.rows) - _MOST_CHANGES) > 0:
+            yield f"And {more:,} more; `--format json` has them all."
+    if summary["labelled"] and (summary["routes"]["model"] or against["before"]["routes"]["model"]):
+        yield UNMATCHED_NOTE
+
+
 def _render(summary: BacktestReport, *sections: _Section) -> str:
     return paragraphs(*(section(summary) for section in sections))
 
@@ -38,7 +67,7 @@ def _decision(summary: BacktestReport) -> Iterator[str]:
         yield compared(summary)
     yield from (f"  {gate_words(gate)}" for gate in summary["gates"])
     for part in comparison(summary):
-        yield from [f"  {part}"] if isinstance(part, str) else ["", *indented(*part)]
+        yield from [f"  {part}"] if isinstance(part, str) else ["", *table_lines(part)]
 
 
 def _totals(summary: BacktestReport) -> Iterator[str]:
@@ -55,30 +84,13 @@ def _totals(summary: BacktestReport) -> Iterator[str]:
 
 
 def _rules(summary: BacktestReport) -> Iterator[str]:
-    width = None if summary["labelled"] else -2
-    rows = [["rule", "label", "hits", "decided", "lost", "precision", "recall"]]
-    for rule in summary["rules"]:
-        counts = [f"{count:,}" for count in (rule["hits"], rule["decided"], rule["lost"])]
-        rows.append([rule["id"], rule["label"], *counts, *_accuracy(rule)])
-    if summary["rules"]:
-        yield from indented([row[:width] for row in rows], texts=2)
+    yield from table_lines(tables.rules(summary))
 
 
 def _all_hits(summary: BacktestReport) -> Iterator[str]:
     # With no overlap, a rule's hits are just the cases that it decided.
     if summary["overlaps"]:
-        rows = [["rule", "all hits", "precision", "only this rule", "precision"]]
-        rows += [
-            [
-                x["id"],
-                f"{x['hits']:,}",
-                share_text(x["hit_precision"]),
-                f"{x['alone']:,}",
-                share_text(x["alone_precision"]),
-            ]
-            for x in summary["rules"]
-        ]
-        yield from indented(rows if summary["labelled"] else [[x[0], x[1], x[3]] for x in rows])
+        yield from table_lines(tables.worth(summary))
     for rule, why in idle_words(summary).items():
         yield f"  {rule} adds nothing on these cases: {why}"
 
@@ -92,7 +104,8 @@ def _trend(summary: BacktestReport) -> Iterator[str]:
             rates = [hits / x["cases"] for hits, x in zip(rule["hits"], periods, strict=True)]
             bars = "".join(_BARS[ceil(7 * (rate / max(rates)))] for rate in rates)
             halves = (_pooled(x) for x in (rule["precision"][:half], rule["precision"][half:]))
-            rows.append([rule["id"] + ", shadow" * rule["shadow"], bars, *halves])
+            name = f"{rule['id']}, shadow" if rule["shadow"] else rule["id"]
+            rows.append([name, bars, *halves])
         yield from indented([row[:width] for row in rows], texts=2)
         yield f"  from {periods[0]['start']} to {periods[-1]['start']}"
 
@@ -104,54 +117,29 @@ def _pooled(shares: list[Share | None]) -> str:
 
 
 def _stakes(summary: BacktestReport) -> Iterator[str]:
-    if stakes := summary["stakes"]:
-        found: list[tuple[str, Stake]] = []
-        for rule in stakes["rules"]:
-            name = rule["id"] + ", shadow" * rule["shadow"]
-            found += [(name, rule["given"]), (f"{name}, wrong", rule["wrong"])]
-        for label in stakes["labels"]:
-            found += [(f"{label['id']}, {key}", label[key]) for key in ("right", "wrong", "missed")]
-        rows = [
-            [name, f"{x['cases']:,}", stake_words(x, summary)] for name, x in found if x["cases"]
-        ]
-        if rows:
-            yield from indented([["rule or label", "cases", "at stake"], *rows])
+    yield from table_lines(tables.stakes(summary))
 
 
 def _shadow_rules(summary: BacktestReport) -> Iterator[str]:
-    width = None if summary["labelled"] else -2
-    rows = [["shadow rule", "label", "hits", "no live rule", "precision", "recall"]]
-    for rule in summary["shadow_rules"]:
-        counts = [f"{count:,}" for count in (rule["hits"], rule["unmatched"])]
-        rows.append([rule["id"], rule["label"], *counts, *_accuracy(rule)])
-    if summary["shadow_rules"]:
-        yield from indented([row[:width] for row in rows], texts=2)
+    yield from table_lines(tables.shadow_rules(summary))
 
 
 def _overlaps(summary: BacktestReport) -> Iterator[str]:
-    if overlaps := summary["overlaps"]:
-        rows = [[o["earlier"], o["later"], f"{o['cases']:,}"] for o in overlaps[:_MOST_OVERLAPS]]
-        yield from indented([["earlier rule", "also matches", "cases"], *rows], texts=2)
-        if (more := len(overlaps) - _MOST_OVERLAPS) > 0:
-            yield f"  and {counted(more, 'smaller overlap')}"
+    yield from table_lines(tables.overlaps(summary).first(_MOST_OVERLAPS))
+    if (more := len(summary["overlaps"]) - _MOST_OVERLAPS) > 0:
+        yield f"  and {counted(more, 'smaller overlap')}"
 
 
 def _labels(summary: BacktestReport) -> Iterator[str]:
     if summary["labelled"]:
-        rows = [["label", "cases", "expected", "precision", "recall"]]
-        for label in summary["labels"]:
-            counts = [f"{count:,}" for count in (label["decided"], label["expected"])]
-            rows.append([f"{label['id']}, by a rule", *counts, *_accuracy(label)])
-        left, statuses = summary["left_to_model"], summary["statuses"]
-        count = statuses.get("default", statuses["model"])
-        rows.append([f"{left['default_label']}, by default", f"{count:,}", "", *_accuracy(left)])
-        yield from indented(rows)
+        yield from table_lines(tables.labels(summary))
         yield f"  {counted(summary['labelled'], 'case')} with `expected_label`; 95% intervals"
 
 
 def _examples(summary: BacktestReport) -> Iterator[str]:
     rows = []
-    for change in summary["against"]["changes"][:MOST_CHANGES] if summary["against"] else ():
+    changes = summary["against"]["changes"] if summary["against"] else []
+    for change in changes[:_MOST_CHANGES]:
         rules = " → ".join(x or "no rule" for x in (change["old_rule"], change["new_rule"]))
         rows += [[f"{change['kind']}, {rules}", example_text(x)] for x in change["examples"][:1]]
     for rule in summary["rules"]:
@@ -173,15 +161,6 @@ def _method(summary: BacktestReport) -> Iterator[str]:
         yield f"One statement, {summary['statement_seconds']:.1f} s; {check}."
     if summary["by_runtime"]:
         yield f"{counted(summary['by_runtime'], 'case')} went through the runtime, one at a time."
-
-
-def _accuracy(data: Accuracy) -> list[str]:
-    return [share_text(data["precision"]), share_text(data["recall"])]
-
-
-def share_text(s: Share | None) -> str:
-    """Return a share with its interval."""
-    return with_interval(s["value"], s["low"], s["high"]) if s else "-"
 
 
 def example_text(example: Example) -> str:

@@ -1,51 +1,26 @@
 """An evaluation's summary, for a terminal."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from playbook_runtime.errors import visible
-from playbookc.reports.evaluation import EvaluationReport, Threshold, Totals
-from playbookc.reports.figures import counted, percent
-from playbookc.reports.terminal.tables import align
+from playbookc.reports.evaluation import EvaluationReport
+from playbookc.reports.figures import counted
+from playbookc.reports.tables import evaluation as tables
+from playbookc.reports.tables.evaluation import about_defaults, about_left_out
+from playbookc.reports.terminal.layout import align, table_lines
 
 _MOST_LISTED = 20
 
 
 def render_summary(summary: EvaluationReport) -> str:
     """Return the report, with wrong automatic decisions first and the gates last."""
-    parts = [_headline(summary), _wrong_cases(summary)]
+    parts: list[Iterable[str]] = [_headline(summary), _wrong_cases(summary)]
     if summary["cases"]:
-        parts += [_slices(summary), _labels(summary), _bins(summary), _thresholds(summary)]
+        labels = table_lines(tables.labels(summary), margin="")
+        thresholds = table_lines(tables.thresholds(summary), margin="")
+        parts += [_slices(summary), _confusion(summary), labels, _bins(summary), thresholds]
     parts += [_remarks(summary), _gates(summary)]
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
-
-
-def turning_points(summary: EvaluationReport) -> Iterator[Threshold]:
-    """Yield the playbook's own threshold, and each that automates less than the one before."""
-    previous, current = None, summary["target_confidence"]
-    for each in summary["thresholds"]:
-        if each["automatic"] != previous or each["target_confidence"] == current:
-            yield each
-        previous = each["automatic"]
-
-
-def about_defaults(summary: EvaluationReport) -> str:
-    """Say how much of the accuracy is only the default label, if any of it is."""
-    if not summary["defaulted"]:
-        return ""
-    return (
-        f"{summary['correct_by_default']:,} of the {summary['correct']:,} right answers are only "
-        f"the default label, which {counted(summary['defaulted'], 'case')} got because "
-        "neither a rule nor a model gave one"
-    )
-
-
-def about_left_out(summary: EvaluationReport) -> str:
-    """Say what part of the golden set the figures leave out, if any."""
-    graded, left_out = summary["cases"], summary["left_out"]
-    return f"on {graded:,} of {graded + left_out:,} cases; {left_out:,} were left out" * bool(
-        left_out
-    )
 
 
 def _headline(summary: EvaluationReport) -> Iterator[str]:
@@ -64,75 +39,29 @@ def _headline(summary: EvaluationReport) -> Iterator[str]:
 
 
 def _wrong_cases(summary: EvaluationReport) -> Iterator[str]:
-    rows = [
-        [
-            each["id"],
-            each["slice"],
-            each["expected"] + " (review)" * (each["expected_route"] == "review"),
-            " + ".join([each["label"], *each["secondary_labels"]])[:80],
-            each["route"],
-            f"{each['decided_by']} {each['rule'] or ''}".strip() + " (tainted)" * each["tainted"],
-            f"{each['score']:.2f}",
-        ]
-        for each in summary["wrong_cases"]
-    ]
-    header = ["wrong case", "slice", "expected", "label", "route", "decided by", "score"]
-    yield from _table(header, rows[:_MOST_LISTED], texts=6)
-    if len(rows) > _MOST_LISTED:
-        yield f"Showing {_MOST_LISTED} of {len(rows):,}. --format json lists them all."
+    yield from table_lines(tables.wrong_cases(summary).first(_MOST_LISTED), margin="")
+    if (count := len(summary["wrong_cases"])) > _MOST_LISTED:
+        yield f"Showing {_MOST_LISTED} of {count:,}. --format json lists them all."
 
 
 def _slices(summary: EvaluationReport) -> Iterator[str]:
-    parts: list[tuple[str, Totals]] = [*summary["slices"].items(), ("overall", summary)]
-    rows = [
-        [name, x["wrong_automatic"], x["cases"]]
-        + [_percent(rate) for rate in (x["automation_rate"], x["review_recall"], x["accuracy"])]
-        for name, x in parts
-    ]
-    header = ["slice", "wrong automatic", "cases", "automation rate", "review recall", "accuracy"]
-    yield from _table(header, rows)
+    yield from table_lines(tables.slices(summary), margin="")
     if said := about_defaults(summary):
         yield f"{said}."
 
 
-def _labels(summary: EvaluationReport) -> Iterator[str]:
-    rows = [
-        [
-            label,
-            *summary["confusion"][label].values(),
-            *map(_percent, (x["precision"], x["recall"])),
-        ]
-        for label, x in summary["labels"].items()
-    ]
-    return _table(["expected \\ given", *summary["labels"], "precision", "recall"], rows)
+def _confusion(summary: EvaluationReport) -> Iterator[str]:
+    rows: list[list[str | int]] = [["expected \\ given", *summary["labels"]]]
+    rows += [[label, *summary["confusion"][label].values()] for label in summary["labels"]]
+    return align(rows)
 
 
 def _bins(summary: EvaluationReport) -> Iterator[str]:
     if summary["calibration_error"] is None:
         yield "Calibration was not measured: no case was decided by a model."
         return
-    rows = [
-        [
-            f"{x['low']} to {x['high']}",
-            x["cases"],
-            f"{x['confidence']:.2f}",
-            _percent(x["accuracy"]),
-        ]
-        for x in summary["bins"]
-        if x["cases"]
-    ]
-    yield from _table(["score", "verdicts", "mean score", "accuracy"], rows)
+    yield from table_lines(tables.reliability(summary), margin="")
     yield f"Calibration error: {summary['calibration_error']:.4f}"
-
-
-def _thresholds(summary: EvaluationReport) -> Iterator[str]:
-    rows = []
-    for each in turning_points(summary):
-        target = each["target_confidence"]
-        name = f"{target:g}" + " (current)" * (target == summary["target_confidence"])
-        rate = _percent(each["automation_rate"])
-        rows.append([name, each["wrong_automatic"], each["automatic"], rate])
-    return _table(["target_confidence", "wrong automatic", "automatic", "automation rate"], rows)
 
 
 def _remarks(summary: EvaluationReport) -> Iterator[str]:
@@ -158,11 +87,3 @@ def _gates(summary: EvaluationReport) -> Iterator[str]:
         verdict = "passed" if gate["passed"] else "FAILED"
         part = f", {about_left_out(summary)}" if summary["left_out"] else ""
         yield f"{verdict} --{gate['name']} {gate['limit']:g}: {value}{part}"
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[Any]], texts: int = 1) -> Iterator[str]:
-    return align([header, *rows] if rows else [], texts)
-
-
-def _percent(rate: float | None) -> str:
-    return percent(rate, missing="-")

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from playbookc.reports.figures import counted
-from playbookc.reports.health import TOO_RARE, rate, side, standing
-from playbookc.reports.terminal.tables import indented, paragraphs
+from playbookc.reports.tables.health import TOO_RARE, queries, rules, side
+from playbookc.reports.terminal.layout import paragraphs, table_lines
 
 
 def render_health(health: Mapping[str, Any]) -> str:
@@ -34,33 +34,11 @@ def _playbook(whole: Mapping[str, Any], health: Mapping[str, Any]) -> Iterator[l
         f"{name} {', '.join(whole['versions'])}: {counted(whole['cases'], 'recent case')}, "
         f"{whole['for_review']:,} for review; {whole['baseline_cases']:,} in the baseline"
     ]
-    rules = [
-        [
-            each["rule"] + " *" * each["too_rare"], standing(each),
-            rate(each["hits"], each["cases"]), rate(each["baseline_hits"], each["baseline_cases"]),
-            f"{each['overturned']:,} of {each['reviewed']:,}" if each["reviewed"] else "-",
-            each["shadow_matches"],
-        ]
-        for each in health["rules"]
-        if each["playbook"] == name
-    ]  # fmt: skip
-    if rules:
-        header = ["rule", "status", "recent hits", "baseline", "overturned", "shadow matches"]
-        is_rare = any(row[0].endswith(" *") for row in rules)
-        yield [*indented([header, *rules], texts=2), *[f"  * {TOO_RARE}"] * is_rare]
-    queries = [
-        [each["query"], each["runs"]]
-        + [
-            rate(each[period + kind], each[period + "runs"])
-            for kind in ("failed", "empty")
-            for period in ("", "baseline_")
-        ]
-        for each in health["queries"]
-        if each["playbook"] == name
-    ]
-    if queries:
-        header = ["query", "recent runs", "failed", "baseline", "empty", "baseline"]
-        yield list(indented([header, *queries]))
+    lines = table_lines(rules(health, name))
+    if any(each["too_rare"] for each in health["rules"] if each["playbook"] == name):
+        lines.append(f"  * {TOO_RARE}")
+    yield lines
+    yield table_lines(queries(health, name))
 
 
 def _shadow(candidate: Mapping[str, Any]) -> Iterator[str]:

@@ -1,9 +1,9 @@
 """Text that stays text in a pull request."""
 
 import re
-from collections.abc import Sequence
 
 from playbook_runtime.errors import visible
+from playbookc.reports.tables import Table
 
 
 def code(text: str) -> str:
@@ -31,11 +31,11 @@ def words(text: str) -> str:
     return code(text) if may_link else prose(text)
 
 
-def table(rows: Sequence[Sequence[str]], left: int) -> str:
-    """Return a table whose first row is its head, with the first `left` columns to the left."""
+def pipe_table(table: Table) -> str:
+    """Return a table as GitHub writes them."""
     # Parsers differ on a bar after a backslash, so a cell gets one that only looks the same.
-    head, *body = ([words(cell.replace("|", "¦")) for cell in row] for row in rows)
-    rule = ["---" if at < left else "--:" for at in range(len(head))]
+    head, *body = ([words(cell.replace("|", "¦")) for cell in row] for row in table.texts())
+    rule = ["---" if at < table.words else "--:" for at in range(len(head))]
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
 

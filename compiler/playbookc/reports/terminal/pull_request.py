@@ -5,9 +5,8 @@ import re
 from playbook_runtime.errors import visible
 from playbookc.reports.backtest import BacktestReport
 from playbookc.reports.shipping import gate_words, verdict_of
-from playbookc.reports.terminal.backtest import render_figures
-from playbookc.reports.terminal.markdown import block, table, words
-from playbookc.reports.terminal.shipping import compared, comparison
+from playbookc.reports.terminal.backtest import compared, comparison, render_figures
+from playbookc.reports.terminal.markdown import block, pipe_table, words
 
 # A warning says what is wrong in our own words. Any value or database's message follows these.
 _DETAILS = re.compile(r"(?s)(?:; most often)?: .*|, such as .*")
@@ -23,7 +22,7 @@ def render_markdown(summary: BacktestReport) -> str:
     if summary["against"]:
         parts[-1] += f" {words(compared(summary))}."
     parts.append("\n".join(f"- {words(gate_words(gate))}" for gate in summary["gates"]))
-    parts += [words(x) if isinstance(x, str) else table(*x) for x in comparison(summary)]
+    parts += [words(x) if isinstance(x, str) else pipe_table(x) for x in comparison(summary)]
     if summary["warnings"]:
         parts += ["**Warnings**", block("\n".join(map(visible, summary["warnings"])), "text")]
     figures = block(render_figures(summary), "text")

@@ -1,26 +1,21 @@
 """The summaries of `try`, `tune` and `learn`, for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from playbookc.reports.figures import counted, percent
+from playbookc.reports.figures import counted, percent, share_text
 from playbookc.reports.rule_search import (
-    Counts,
     LearnReport,
-    Point,
     Search,
     TryReport,
     TuneReport,
     interval,
     method,
-    moves,
-    shares,
     verdict,
 )
-from playbookc.reports.terminal.backtest import example_text, share_text
-from playbookc.reports.terminal.tables import indented, paragraphs
-
-_COUNTS = ["hits", "right", "wrong", "new hits"]
+from playbookc.reports.tables.rule_search import learned, settings, tuned
+from playbookc.reports.terminal.backtest import example_text
+from playbookc.reports.terminal.layout import indented, paragraphs, table_lines
 
 
 def render_try(summary: TryReport) -> str:
@@ -54,18 +49,14 @@ def render_tune(summary: TuneReport) -> str:
     """Return a rule before and after, and what else its numbers could be."""
     rule = [f"{summary['rule_id']}: {summary['condition']}"]
     rule += [f"  {x['old']} → {x['new']}, in {x['where']}" for x in summary["changes"]]
-    rule += [] if summary["changes"] else ["  its numbers are already the best"]
-    rows: list[Sequence[str | int]] = [
-        ["on all cases", *_COUNTS, "precision", "recall"],
-        ["before", *_counts(summary["before"]), *shares(summary["before"], summary["expected"])],
-        ["after", *_counts(summary), *shares(summary, summary["expected"])],
-    ]
-    curve = [["precision", "recall", "with"]]
-    for each in summary["curve"]:
-        curve.append([*_point(each), moves(each) + "  ← chosen" * (each == summary["point"])])
-    has_news = bool(summary["changes"])
+    if not summary["changes"]:
+        rule.append("  its numbers are already the best")
     return paragraphs(
-        [verdict(summary)], rule, indented(rows), indented(curve, 3), _closing(summary, has_news)
+        [verdict(summary)],
+        rule,
+        table_lines(tuned(summary)),
+        table_lines(settings(summary)),
+        _closing(summary, has_news=bool(summary["changes"])),
     )
 
 
@@ -75,19 +66,10 @@ def render_learn(summary: LearnReport) -> str:
     for each in summary["left_out"]:
         reasons[each["reason"]].append(each["column"])
     left_out = [f"Left out, as each {why}: {', '.join(names)}" for why, names in reasons.items()]
-    rows: list[Sequence[str | int]] = [["", *_COUNTS, "unseen: precision", "recall", "where alone"]]
-    for x in rules:
-        own, alone = x["estimate"], x["alone"]
-        right_alone = f"{alone['right']:,} of {alone['right'] + alone['wrong']:,} right"
-        rows.append([x["rule_id"], *_counts(x), interval(own), percent(own["recall"]), right_alone])
-    whole = summary["held_out"]
-    rows.append(
-        ["together", *_counts(summary["together"]), interval(whole), percent(whole["recall"]), ""]
-    )
     return paragraphs(
         [verdict(summary, bool(rules))],
         indented([[x["rule_id"], x["condition"]] for x in rules], 2),
-        indented(rows) if rules else [],
+        table_lines(learned(summary)) if rules else [],
         [*left_out, *_closing(summary, bool(rules))],
     )
 
@@ -101,11 +83,3 @@ def _closing(summary: Search, has_news: bool) -> Iterator[str]:
     elif has_news:
         advice = "add --write to save this" if summary["target_met"] else "try a lower --precision"
         yield f"Nothing was written; {advice}."
-
-
-def _counts(counts: Counts) -> list[str | int]:
-    return [counts["hits"], counts["right"], counts["wrong"], counts["new_hits"]]
-
-
-def _point(point: Point) -> list[str]:
-    return [percent(point["precision"]), percent(point["recall"])]

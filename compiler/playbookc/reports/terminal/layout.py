@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from playbook_runtime.errors import visible
+from playbookc.reports.tables import Table
 
 
 def align(rows: Iterable[Sequence[str | int]], texts: int = 1) -> Iterator[str]:
@@ -19,6 +20,11 @@ def align(rows: Iterable[Sequence[str | int]], texts: int = 1) -> Iterator[str]:
 def indented(rows: Iterable[Sequence[str | int]], texts: int = 1) -> Iterator[str]:
     """As `align`, but set in from the margin."""
     return (f"  {line}" for line in align(rows, texts))
+
+
+def table_lines(table: Table, margin: str = "  ") -> list[str]:
+    """Lay out a table. One with no rows takes no lines."""
+    return [margin + line for line in align(table.texts(), table.words)] if table.rows else []
 
 
 def paragraphs(*blocks: Iterable[str]) -> str:

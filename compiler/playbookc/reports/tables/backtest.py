@@ -1,0 +1,156 @@
+"""The tables of a backtest."""
+
+from playbookc.reports.backtest import BacktestReport, Kind, Stake, Standing
+from playbookc.reports.figures import Accuracy, Share, percent
+from playbookc.reports.shipping import (
+    ROUTE_WORDS,
+    before_and_after,
+    idle_words,
+    route_words,
+    stake_words,
+)
+from playbookc.reports.tables import Cell, Row, Table, Tone, share_cell
+
+TONES: dict[Kind, Tone] = {"fixed": "good", "broken": "bad", "rerouted": "warn", "other": "warn"}
+
+
+def rules(summary: BacktestReport) -> Table:
+    """Return what each live rule matched and decided."""
+    most = max((rule["hits"] for rule in summary["rules"]), default=0) or 1
+    rows: list[Row] = []
+    for x in summary["rules"]:
+        name = Cell(x["id"], "code", bar=x["hits"] / most)
+        rows.append([name, x["label"], x["hits"], x["decided"], x["lost"], *_accuracy(x)])
+    head = ["rule", "label", "hits", "decided", "lost", "precision", "recall"]
+    return _if_graded(Table("Hits by rule", head, rows, words=2), summary)
+
+
+def worth(summary: BacktestReport) -> Table:
+    """Return all of each rule's hits, beside those that no other rule has."""
+    idle = idle_words(summary)
+    rows: list[Row] = []
+    for x in summary["rules"]:
+        name = Cell(x["id"], "code")
+        if x["id"] in idle:
+            name = Cell(x["id"], "code", note=idle[x["id"]], flags=[("warn", "Adds nothing")])
+        of_all, of_its_own = share_cell(x["hit_precision"]), share_cell(x["alone_precision"])
+        rows.append([name, x["hits"], of_all, x["alone"], of_its_own])
+    head = ["rule", "all hits", "precision", "only this rule", "precision"]
+    return _if_graded(Table("What each rule adds", head, rows), summary)
+
+
+def shadow_rules(summary: BacktestReport) -> Table:
+    """Return what each shadow rule matched."""
+    rows: list[Row] = [
+        [Cell(x["id"], "code"), x["label"], x["hits"], x["unmatched"], *_accuracy(x)]
+        for x in summary["shadow_rules"]
+    ]
+    head = ["shadow rule", "label", "hits", "no live rule", "precision", "recall"]
+    return _if_graded(Table("Shadow rules", head, rows, words=2), summary)
+
+
+def overlaps(summary: BacktestReport) -> Table:
+    """Return the pairs of rules that match the same cases."""
+    rows: list[Row] = [
+        [Cell(x["earlier"], "code"), Cell(x["later"], "code"), x["cases"]]
+        for x in summary["overlaps"]
+    ]
+    return Table("Rules that overlap", ["earlier rule", "also matches", "cases"], rows, words=2)
+
+
+def labels(summary: BacktestReport) -> Table:
+    """Return how well each label was given, by the rules and by default."""
+    rows: list[Row] = [
+        [f"{x['id']}, by a rule", x["decided"], x["expected"], *_accuracy(x)]
+        for x in summary["labels"]
+    ]
+    left, statuses = summary["left_to_model"], summary["statuses"]
+    given = statuses.get("default", statuses["model"])
+    expected = sum(x["expected"] for x in summary["labels"] if x["id"] == left["default_label"])
+    rows.append([f"{left['default_label']}, by default", given, expected, *_accuracy(left)])
+    head = ["label", "cases", "expected", "precision", "recall"]
+    return Table("Precision and recall by label", head, rows)
+
+
+def stakes(summary: BacktestReport) -> Table:
+    """Return what `--weight` and `--entity` come to, for each rule and label."""
+    found: list[tuple[str, Stake]] = []
+    if summary["stakes"]:
+        for rule in summary["stakes"]["rules"]:
+            name = f"{rule['id']}, shadow" if rule["shadow"] else rule["id"]
+            found += [(name, rule["given"]), (f"{name}, wrong", rule["wrong"])]
+        for label in summary["stakes"]["labels"]:
+            found += [(f"{label['id']}, {key}", label[key]) for key in ("right", "wrong", "missed")]
+    rows: list[Row] = [[name, x["cases"], _stake(x, summary)] for name, x in found if x["cases"]]
+    return Table("At stake", ["rule or label", "cases", "at stake"], rows)
+
+
+def effects(summary: BacktestReport) -> Table:
+    """Return what the change comes to, such as false alarms gone."""
+    found = summary["against"]["effects"] if summary["against"] else []
+    rows: list[Row] = [[x["kind"], x["text"], _stake(x, summary)] for x in found]
+    table = Table("What changes", ["change", "effect", "at stake"], rows, words=3)
+    return table if summary["stakes"] else table.without("at stake")
+
+
+def shifts(summary: BacktestReport) -> Table:
+    """Return each label's precision and recall under the two versions."""
+    rows = [
+        [Cell(name), *(_shift(old[key], new[key]) for key in ("precision", "recall"))]
+        for name, old, new in before_and_after(summary)
+    ]
+    return Table("Precision and recall, before and after", ["label", "precision", "recall"], rows)
+
+
+def routes(summary: BacktestReport) -> Table:
+    """Return how many cases took each route under the two versions."""
+    rows: list[Row] = []
+    if summary["against"]:
+        before, after = summary["against"]["before"]["routes"], summary["routes"]
+        rows = [[words, before[route], after[route]] for route, words in ROUTE_WORDS.items()]
+    return Table("Routes, before and after", ["route", "before", "after"], rows)
+
+
+def changes(summary: BacktestReport) -> Table:
+    """Return the cases that moved, by the old and the new rule responsible."""
+    found = summary["against"]["changes"] if summary["against"] else []
+    rows: list[Row] = [
+        [
+            Cell(x["kind"], "pill", TONES[x["kind"]]),
+            _side(x["old_rule"], x["from"]),
+            _side(x["new_rule"], x["to"]),
+            Cell(x["expected_label"] or "-", "data"),
+            x["cases"],
+            _stake(x, summary),
+        ]
+        for x in found
+    ]
+    head = ["change", "before", "after", "expected", "cases", "at stake"]
+    table = Table("Changes by rule", head, rows, words=4)
+    return table if summary["stakes"] else table.without("at stake")
+
+
+def _if_graded(table: Table, summary: BacktestReport) -> Table:
+    return table if summary["labelled"] else table.without("precision", "recall")
+
+
+def _accuracy(figures: Accuracy) -> list[Cell]:
+    return [share_cell(figures["precision"]), share_cell(figures["recall"])]
+
+
+def _stake(stake: Stake, summary: BacktestReport) -> Cell:
+    words = stake_words(stake, summary)  # which name the user's own columns
+    return Cell(words, "data" if words else "words")
+
+
+def _shift(old: Share | None, new: Share | None) -> Cell:
+    text = " → ".join(percent(each["value"]) if each else "-" for each in (old, new))
+    if old and new and old["value"] != new["value"]:
+        return Cell(text, tone="good" if new["value"] > old["value"] else "bad")
+    return Cell(text)
+
+
+def _side(rule: str | None, standing: Standing) -> str:
+    if standing["label"] is None:
+        return "refused"
+    return f"{rule or 'no rule'}: {standing['label']}, {route_words(standing)}"

@@ -1,0 +1,73 @@
+"""The tables of `health`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from playbookc.reports.figures import percent
+from playbookc.reports.tables import Cell, Row, Table, Tone
+
+TOO_RARE = "too rare for a stop to be noticed; try a longer --recent and --baseline"
+
+
+def rules(health: Mapping[str, Any], playbook: str) -> Table:
+    """Return how often each of a playbook's rules matched, lately and before."""
+    rows: list[Row] = []
+    for x in health["rules"]:
+        if x["playbook"] != playbook:
+            continue
+        name = f"{x['rule']} *" if x["too_rare"] else x["rule"]
+        note = ", ".join(filter(None, [x["label"], x["owner"]]))
+        rows.append(
+            [
+                Cell(name, "code", note=note, flags=_alarms(health, x, "rule")),
+                _standing(x),
+                _rate(x["hits"], x["cases"]),
+                _rate(x["baseline_hits"], x["baseline_cases"]),
+                f"{x['overturned']:,} of {x['reviewed']:,}" if x["reviewed"] else "-",
+                x["shadow_matches"],
+            ]
+        )
+    head = ["rule", "status", "recent hits", "baseline", "overturned", "shadow matches"]
+    return Table(f"Rules of {playbook}", head, rows, words=2)
+
+
+def queries(health: Mapping[str, Any], playbook: str) -> Table:
+    """Return how often each of a playbook's queries failed or was empty, lately and before."""
+    rows: list[Row] = [
+        [
+            Cell(x["query"], "code", flags=_alarms(health, x, "query")),
+            x["runs"],
+            _rate(x["failed"], x["runs"]),
+            _rate(x["baseline_failed"], x["baseline_runs"]),
+            _rate(x["empty"], x["runs"]),
+            _rate(x["baseline_empty"], x["baseline_runs"]),
+        ]
+        for x in health["queries"]
+        if x["playbook"] == playbook
+    ]
+    head = ["query", "recent runs", "failed", "baseline", "empty", "baseline"]
+    return Table(f"Queries of {playbook}", head, rows)
+
+
+def side(it: Mapping[str, Any]) -> str:
+    """Say what one version made of a case."""
+    if it["label"] is None:
+        return "left to a model"
+    actions = f" [{', '.join(it['actions'])}]" if it["actions"] else ""
+    rule = f" by {it['rule']}" if it["rule"] else ""
+    return f"{it['label']}{rule}{actions}{', for review' if it['route'] == 'review' else ''}"
+
+
+def _alarms(health: Mapping[str, Any], it: Mapping[str, Any], key: str) -> list[tuple[Tone, str]]:
+    own = [x for x in health["alarms"] if (x["playbook"], x[key]) == (it["playbook"], it[key])]
+    return [("bad", alarm["kind"]) for alarm in own]
+
+
+def _rate(hits: int, cases: int) -> str:
+    return f"{hits:,} ({percent(min(1, hits / cases))})" if cases else "-"
+
+
+def _standing(rule: Mapping[str, Any]) -> str:
+    if rule["expires"] and rule["status"] in ("live", "expired"):
+        return f"{'until' if rule['status'] == 'live' else 'expired'} {rule['expires']}"
+    return str(rule["status"])
