@@ -102,7 +102,7 @@ def command(
         summary["against"]["revision"] = against.as_posix().removeprefix("git:")
     show_summary(summary, output, render_markdown if output == "markdown" else render_summary)
     if report is not None:
-        from playbookc.reports.pages import backtest_page
+        from playbookc.reports.pages.summaries import backtest_page
 
         write_atomically(report, backtest_page(summary).encode())
     if summary["statuses"]["refused"] or not all(gate["passed"] for gate in summary["gates"]):

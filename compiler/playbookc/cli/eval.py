@@ -69,7 +69,7 @@ def command(
         )  # fmt: skip
     show_summary(summary, output, render_summary)
     if report is not None:
-        from playbookc.reports.pages import evaluation_page
+        from playbookc.reports.pages.summaries import evaluation_page
 
         write_atomically(report, evaluation_page(summary).encode())
     if not all(gate["passed"] for gate in summary["gates"]):

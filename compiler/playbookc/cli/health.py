@@ -51,7 +51,7 @@ def command(
     periods = Periods(now or datetime.now(UTC), recent, baseline)
     health = check_health(open_store(location, report), periods, playbook, overturn_limit)
     if report is not None:
-        from playbookc.reports.pages.health import health_page
+        from playbookc.reports.pages.summaries import health_page
 
         write_atomically(report, health_page(health).encode())
     show_summary(health, output, render_health)

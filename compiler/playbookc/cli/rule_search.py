@@ -75,6 +75,6 @@ def finish(
     """Print the summary, and write its page."""
     show_summary(summary, output, render)
     if report is not None:
-        from playbookc.reports.pages.rule_search import finding_page
+        from playbookc.reports.pages.summaries import rule_search_page
 
-        write_atomically(report, finding_page(name, summary).encode())
+        write_atomically(report, rule_search_page(name, summary).encode())

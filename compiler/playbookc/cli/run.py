@@ -95,7 +95,7 @@ def command(
         finally:
             # As in the other formats, what was decided before a failure is still printed.
             if output == "html" and (finished or page):
-                from playbookc.reports.pages import case_page
+                from playbookc.reports.pages.case import case_page
 
                 click.echo(case_page(page, is_cut_short=not finished), nl=False)
     if cases is not None and output == "text":

@@ -8,8 +8,8 @@ import pytest
 
 from commands import DATA, NOW, ROOT, as_json, copy_playbooks, edit, playbookc
 from playbookc.reports.figures import percent
-from playbookc.reports.pages import backtest_page, case_page, evaluation_page
-from playbookc.reports.pages.rule_search import finding_page
+from playbookc.reports.pages.case import case_page
+from playbookc.reports.pages.summaries import backtest_page, evaluation_page, rule_search_page
 
 PLAYBOOK = ROOT / "playbooks" / "account_takeover.playbook.yaml"
 CASES = ROOT / "examples" / "cases" / "account_takeover.csv"
@@ -323,7 +323,7 @@ def test_the_pages_for_finding_rules(visit, tmp_path, command, headline):
     )
     summary |= {"warnings": [HOSTILE], "condition": HOSTILE, "entity": HOSTILE}
     summary |= {"rules": [each | {"condition": HOSTILE} for each in summary.get("rules", [])[:1]]}
-    page = visit(finding_page(command[0], summary))
+    page = visit(rule_search_page(command[0], summary))
     assert SPELLED in page.inner_text("main") and page.locator("script, img, a").count() == 0
     page.set_viewport_size({"width": 360, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 360

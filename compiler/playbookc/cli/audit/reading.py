@@ -22,7 +22,7 @@ from playbookc.operate.trail.search import Wanted
 from playbookc.operate.trail.verify import verify
 from playbookc.project.workspace import load_playbook
 from playbookc.reports.figures import counted
-from playbookc.reports.pages import case_page
+from playbookc.reports.pages.case import case_page
 from playbookc.reports.terminal.result import render_result
 
 _SEQUENCE = click.IntRange(0, 2**62)

@@ -1,7 +1,7 @@
 """A backtest's summary, for a terminal."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from math import ceil
 
 from playbookc.reports.backtest import BacktestReport, Example
@@ -21,19 +21,26 @@ from playbookc.reports.terminal.layout import indented, paragraphs, table_lines
 _MOST_CHANGES = 20
 _MOST_OVERLAPS = 10
 _BARS = "▁▂▃▄▅▆▇█"
-_Section = Callable[[BacktestReport], Iterator[str]]
 
 
 def render_summary(summary: BacktestReport) -> str:
     """Return the summary as text, without its warnings."""
-    first, last = _render(summary, _decision), _render(summary, _examples, _method)
-    return "\n\n".join(filter(None, [first, render_figures(summary), last]))
+    figures = render_figures(summary).split("\n")
+    return paragraphs(_decision(summary), figures, _examples(summary), _method(summary))
 
 
 def render_figures(summary: BacktestReport) -> str:
     """Return the part that is about the new version, and that shows no case."""
-    sections = (_totals, _rules, _all_hits, _shadow_rules, _trend, _overlaps, _labels, _stakes)
-    return _render(summary, *sections)
+    return paragraphs(
+        _totals(summary),
+        table_lines(tables.rules(summary)),
+        _all_hits(summary),
+        table_lines(tables.shadow_rules(summary)),
+        _trend(summary),
+        _overlaps(summary),
+        _labels(summary),
+        table_lines(tables.stakes(summary)),
+    )
 
 
 def compared(summary: BacktestReport) -> str:
@@ -54,10 +61,6 @@ def comparison(summary: BacktestReport) -> Iterator[Table | str]:
             yield f"And {more:,} more; `--format json` has them all."
     if summary["labelled"] and (summary["routes"]["model"] or against["before"]["routes"]["model"]):
         yield UNMATCHED_NOTE
-
-
-def _render(summary: BacktestReport, *sections: _Section) -> str:
-    return paragraphs(*(section(summary) for section in sections))
 
 
 def _decision(summary: BacktestReport) -> Iterator[str]:
@@ -81,10 +84,6 @@ def _totals(summary: BacktestReport) -> Iterator[str]:
             if count
         ]
     )
-
-
-def _rules(summary: BacktestReport) -> Iterator[str]:
-    yield from table_lines(tables.rules(summary))
 
 
 def _all_hits(summary: BacktestReport) -> Iterator[str]:
@@ -114,14 +113,6 @@ def _pooled(shares: list[Share | None]) -> str:
     return share_text(
         share(sum(x["count"] for x in shares if x), sum(x["of"] for x in shares if x))
     )
-
-
-def _stakes(summary: BacktestReport) -> Iterator[str]:
-    yield from table_lines(tables.stakes(summary))
-
-
-def _shadow_rules(summary: BacktestReport) -> Iterator[str]:
-    yield from table_lines(tables.shadow_rules(summary))
 
 
 def _overlaps(summary: BacktestReport) -> Iterator[str]:
