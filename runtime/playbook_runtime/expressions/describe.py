@@ -4,7 +4,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.tree import NULL, TRUE, Expr
+from playbook_runtime.expressions.tree import FOREVER, NULL, TRUE, Expr
 from playbook_runtime.numbers import spelling
 
 _TEXT_TESTS = (
@@ -106,9 +106,7 @@ def _atom(node: Expr) -> str:
             more = ", …" if len(node.value) > _LIST_ITEMS_SHOWN else ""
             return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in pairs) + more + "}"
         case "peak" | "sequence" | "absence":
-            from playbook_runtime.expressions.describe_across import describe_across
-
-            return describe_across(node)
+            return _spell_across(node)
         case "previous":
             return f"previous({describe(node.args[0])})"
         case "input":
@@ -130,3 +128,24 @@ def _atom(node: Expr) -> str:
         for arg, long in zip(node.args, is_long, strict=True)
     ]
     return f"{name}({', '.join(parts)})"
+
+
+def _spell_across(node: Expr) -> str:
+    """Return source text for a `peak`, `sequence` or `absence` node."""
+    within, steps = node.args[0].value, [arg for arg in node.args if arg.op == "events"]
+    if node.op == "peak":
+        where, _, item, *_ = steps[0].args
+        inside = describe(Expr(node.value, node.type, (item, where), steps[0].value))
+    else:
+        texts = [step.value if step.args[0] == TRUE else describe(step.args[0]) for step in steps]
+        inside = (" then no " if node.op == "absence" else " then ").join(texts)
+    if keys := list(dict.fromkeys(describe(key) for step in steps for key in step.args[3:])):
+        inside += f" per {keys[0]}" if len(keys) == 1 else f" per [{', '.join(keys)}]"
+    if within != FOREVER and is_timed(node):
+        inside += f" within {literal(within)}"
+    return f"{'peak' if node.op == 'peak' else 'sequence'}({inside})"
+
+
+def is_timed(node: Expr) -> bool:
+    """Say whether rows' times matter. A peak with only `per` puts all its rows at one moment."""
+    return node.args[-1].args[1].op != "const"

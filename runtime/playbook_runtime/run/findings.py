@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.describe import describe, literal
+from playbook_runtime.expressions.describe import describe, is_timed, literal
 from playbook_runtime.expressions.interpreter import Interpreter, Picked
 from playbook_runtime.expressions.tree import ACROSS, Expr
 from playbook_runtime.values import to_json
@@ -41,7 +41,6 @@ def findings_of(node: Expr, picked: Picked, interpreter: Interpreter) -> Finding
 
 def _across(node: Expr, interpreter: Interpreter) -> tuple[list[_Row], list[dict[str, Any]]]:
     from playbook_runtime.expressions import across
-    from playbook_runtime.expressions.describe_across import is_timed
 
     args = [interpreter.value(arg, {}) for arg in node.args]
     steps = [arg for arg in node.args if arg.op == "events"]
