@@ -21,3 +21,12 @@ def test_why_each_newer_form_missed(tmp_path):
     accounts = account_for_rules(bundle.plan, Runner(bundle, evidence).run({"account_id": "a1"}))
     for account, reason in zip(accounts, REASONS.values(), strict=True):
         assert reason in account.because[0]
+
+
+def test_a_value_whose_digits_never_end_is_shown_rounded(tmp_path):
+    bundle = compile_project(tmp_path, rules("avg(logins.failed) > 1"))
+    evidence = RecordedEvidence({"logins": [{"failed": 1}, {"failed": 0}, {"failed": 0}]})
+    [account] = account_for_rules(bundle.plan, Runner(bundle, evidence).run({"account_id": "a1"}))
+    assert account.because == [
+        "`avg(logins.failed) > 1` is false: avg(logins.failed) is 0.3333333333333333"
+    ]

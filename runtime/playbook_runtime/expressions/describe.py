@@ -58,7 +58,12 @@ def literal(value: Any) -> str:
         value = value.isoformat()
     if isinstance(value, str):
         return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
-    return spelling(value) if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    try:
+        return spelling(value)
+    except ArithmeticError:  # a computed value, such as a third, whose digits never end
+        return repr(float(value))
 
 
 def _spell(node: Expr, word: str | None = None) -> tuple[str, int]:
