@@ -4,18 +4,19 @@ A result's explanation keeps only the first few, which is enough to show that th
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import re2
 
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.interpreter import Interpreter, Picked, Truth, signals_of
-from playbook_runtime.expressions.tree import ACROSS, STRUCTURE, Expr
+from playbook_runtime.expressions.interpreter import Interpreter, signals_of
+from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr
 from playbook_runtime.patterns.kinds import KIND_OF
 from playbook_runtime.patterns.marking import UnsupportedError, mark_pattern, mark_text
 from playbook_runtime.patterns.matching import USUAL_MEMORY, differences, re2_options
 from playbook_runtime.patterns.tokens import read_tokens
+from playbook_runtime.run.reasons import SOURCES, Reason, readings
 from playbook_runtime.text.folding import fold, is_space, stands_alone
 
 Span = tuple[int, int]
@@ -29,90 +30,80 @@ class Matches:
     """`rows` has the indexes by query, `spans` the parts by text, and `words` those parts."""
 
     def __init__(self, condition: Expr, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
         self.rows: dict[str, set[int]] = {}
         self.spans: dict[str, list[Span]] = {}
         self.words: dict[str, None] = {}
         self._done: set[Expr] = set()
         self._by_value: dict[Expr, dict[Any, list[int]]] = {}
-        self._follow(condition, {}, True)
+        self._follow(Reason(interpreter, condition, {}))
 
-    def _follow(self, node: Expr, picked: Picked, holds: bool) -> None:
-        """Go into each part of a condition that gives it its truth."""
-        truth, wanted = self._interpreter.truth, Truth.TRUE if holds else Truth.FALSE
-        if node.op in ("and", "or"):
-            for arg in (each for each in node.args if truth(each, picked) is wanted):
-                self._follow(arg, picked, holds)
-        elif node.op in ("not", "test"):
-            self._follow(node.args[0], picked, holds == (node.op == "test"))
-        elif node.op in ("pick", "any", "all"):
-            if holds:
-                self._each_row(node, node.args[0])
-            elif node.op == "all":
-                passing = set(self._interpreter.passing(node.args[0], node.value))
-                every = range(len(self._interpreter.rows.get(node.value, ())))
-                self.rows.setdefault(node.value, set()).update(set(every) - passing)
-        else:
-            self._value(node, picked)
-            if holds and node.is_predicate and node.op not in ACROSS:
-                self._words(node, picked)
+    def _follow(self, reason: Reason) -> None:
+        node = reason.node
+        if node.op in ("and", "or", "not", "test"):
+            for each in reason.grounds():
+                self._follow(each)
+        elif node.op not in QUANTIFIERS:
+            self._readings(reason)
+            if reason.holds and node.is_predicate and node.op not in ACROSS:
+                self._words(reason)
+        elif reason.holds:
+            self._each_row(reason)
+        elif node.op == "all":
+            self._mark(node.value, reason.rows_behind())
 
-    def _each_row(self, node: Expr, test: Expr) -> None:
+    def _each_row(self, reason: Reason) -> None:
+        node = reason.node
         if node in self._done:
             return
         self._done.add(node)
-        query, interpreter = node.value, self._interpreter
-        extreme = interpreter.value(node, {}) if node.op in ("min", "max") else None
-        for index in interpreter.passing(test, query):
-            picked = {query: interpreter.rows[query][index]}
-            item = interpreter.value(node.args[0], picked) if node.is_aggregate else True
-            is_tally = node.op == "sum" and node.args[0].op == "if"  # as in sum(if(c, 1, 0))
-            if item is None or (is_tally and not item):
-                continue
-            if node.op not in ("min", "max") or item == extreme:
-                self.rows.setdefault(query, set()).add(index)
-                self._follow(test, picked, True)
+        is_tally = node.op == "sum" and node.args[0].op == "if"  # as in sum(if(c, 1, 0))
+        for index in reason.rows_behind():
+            item = reason.item(index) if node.is_aggregate else True
+            if item is not None and (item or not is_tally):
+                self._mark(node.value, [index])
+                self._follow(on_row := reason.on_row(index))
                 if is_tally:
-                    self._value(node.args[0], picked)
+                    self._readings(on_row.about(node.args[0]))
 
-    def _value(self, node: Expr, picked: Picked) -> None:
-        interpreter = self._interpreter
-        if node.op == "in" and node.args[1].op == "values":
-            self._listed(node.args[1], interpreter.value(node.args[0], picked))
-            self._value(node.args[0], picked)
-        elif node.op == "score":
-            for test in (each.args[0] for each in signals_of(node)):
-                if interpreter.truth(test) is Truth.TRUE:
-                    self._follow(test, {}, True)
-        elif node.is_aggregate:
-            self._each_row(node, node.args[1])
-        elif node.op == "column" and node.value[0] not in picked:
-            if interpreter.rows.get(node.value[0]):
-                self.rows.setdefault(node.value[0], set()).add(0)
-        elif node.op == "if":
-            holds = bool(interpreter.value(node.args[0], picked))
-            self._follow(node.args[0], picked, holds)
-            self._value(node.args[1 if holds else 2], picked)
-        elif not (node.is_over_rows or node.op in ACROSS):  # the explanation lists a window whole
-            for arg in node.args:
-                self._value(arg, picked)
+    def _readings(self, reason: Reason) -> None:
+        # A window or a chain is left out, as the result's explanation lists it whole.
+        for node in readings(reason.node, stop=SOURCES | {"if"}):
+            each, rows = reason.about(node), reason.case.rows
+            if node.op == "in":
+                self._listed(*each.parts())
+            elif node.is_aggregate:
+                self._each_row(each)
+            elif node.op == "score":
+                for signal in (Reason(reason.case, term.args[0], {}) for term in signals_of(node)):
+                    if signal.is_known_as(True):
+                        self._follow(signal)
+            elif node.op == "if":
+                test, then, otherwise = each.parts()
+                test.holds = bool(test.value())
+                self._follow(test)
+                self._readings(then if test.holds else otherwise)
+            elif node.op == "column" and (q := node.value[0]) not in each.picked and rows.get(q):
+                self._mark(q, [0])
 
-    def _listed(self, values: Expr, wanted: Any) -> None:
-        query, interpreter = values.value, self._interpreter
-        if values not in self._by_value:
-            by_value = self._by_value[values] = {}
-            for index in interpreter.passing(values.args[1], query):
-                value = interpreter.value(values.args[0], {query: interpreter.rows[query][index]})
-                by_value.setdefault(value, []).append(index)
-        if wanted is not None:
-            self.rows.setdefault(query, set()).update(self._by_value[values].pop(wanted, ()))
+    def _listed(self, subject: Reason, values: Reason) -> None:
+        # Many rows may be looked up in one list, so its rows are grouped by value once.
+        if (node := values.node) not in self._by_value:
+            by_value = self._by_value[node] = {}
+            for index in values.passing():
+                by_value.setdefault(values.item(index), []).append(index)
+        if (wanted := subject.value()) is not None:
+            self._mark(node.value, self._by_value[node].pop(wanted, ()))
 
-    def _words(self, test: Expr, picked: Picked) -> None:
+    def _mark(self, query: str, indexes: Iterable[int]) -> None:
+        self.rows.setdefault(query, set()).update(indexes)
+
+    def _words(self, reason: Reason) -> None:
+        test = reason.node
         subject, forms = test.args[0], list[str]()
         while subject.op in ("lower", "fold"):
             subject, forms = subject.args[0], [subject.op, *forms]
-        given = [self._interpreter.value(arg, picked) for arg in test.args]
-        original = self._interpreter.value(subject, picked)
+        given = [part.value() for part in reason.parts()]
+        original = reason.about(subject).value()
         if not isinstance(original, str) or len(self.spans) >= _MOST_TEXTS:
             return
         kind, text, entry = test.op.removeprefix("any_"), given[0], test.value

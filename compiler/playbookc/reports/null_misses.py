@@ -6,10 +6,10 @@ from typing import Any
 
 from playbook_runtime import Result
 from playbook_runtime.expressions.describe import describe
-from playbook_runtime.expressions.interpreter import Interpreter, Picked
+from playbook_runtime.expressions.interpreter import Interpreter
 from playbook_runtime.expressions.tree import Expr, operands, walk
 from playbook_runtime.plan import Plan
-from playbook_runtime.values import Row
+from playbook_runtime.run.reasons import Reason
 
 # The nulls that stand between a condition and a match: none if it holds, and None if it would
 # fail whatever they were.
@@ -33,12 +33,12 @@ class NullMisses:
         }
         for query, found in rows.items():
             nulls |= {(query, name) for row in found for name, cell in row.items() if cell is None}
-        finder = _Finder(Interpreter(rows, result.inputs, result.ran_at))
+        case = Interpreter(rows, result.inputs, result.ran_at)
         for rule, sources in self._rules:
             if rule.id == result.hard_rule_triggered:
                 return
             could = rule.condition.reads <= rows.keys() and not sources.isdisjoint(nulls)
-            if could and (causes := finder.causes(rule.condition, {})):
+            if could and (causes := _causes(Reason(case, rule.condition, {}))):
                 yield rule.id, list(dict.fromkeys(causes))
 
 
@@ -51,66 +51,58 @@ def _sources_of_null(condition: Expr) -> set[object]:
     }
 
 
-class _Finder:
-    def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
-        self._value = interpreter.value
+def _causes(reason: Reason) -> _Causes:
+    """Return what keeps a condition from holding."""
+    node = reason.node
+    if reason.value():
+        return []
+    match node.op:
+        case "and":
+            return _every(map(_causes, reason.parts()))
+        case "or":
+            return _first(map(_causes, reason.parts()))
+        case "pick" | "any":
+            return _first(map(_causes, reason.on_every_row()))
+        case "all":
+            return _every(map(_causes, reason.on_every_row())) or None
+        case "test":
+            has_rows = all(reason.case.rows[query] for query in node.needs_row)
+            return _causes(*reason.parts()) if has_rows else None
+        case "const" | "not" | "is_null":
+            return None  # these say themselves what null should do
+        case "gt" | "ge" if node.args[0].op == "count":
+            return _uncounted(node.op, *reason.parts())
+    return [cause for part in reason.parts() for cause in _why_null(part)] or None
 
-    def causes(self, node: Expr, picked: Picked) -> _Causes:
-        """Return what keeps a condition from holding."""
-        rows = self._interpreter.rows
-        if self._value(node, picked):
-            return []
-        match node.op:
-            case "and":
-                return _every(self.causes(arg, picked) for arg in node.args)
-            case "or":
-                return _first(self.causes(arg, picked) for arg in node.args)
-            case "pick" | "any":
-                choices: list[Row | None] = [*rows[node.value]] or [None] * (node.op == "pick")
-                return _first(self.causes(node.args[0], {node.value: row}) for row in choices)
-            case "all":
-                each = (self.causes(node.args[0], {node.value: row}) for row in rows[node.value])
-                return _every(each) or None
-            case "test":
-                has_rows = all(rows[query] for query in node.needs_row)
-                return self.causes(node.args[0], picked) if has_rows else None
-            case "const" | "not" | "is_null":
-                return None  # these say themselves what null should do
-            case "gt" | "ge" if node.args[0].op == "count":
-                return self._uncounted(node, picked)
-        return [cause for arg in node.args for cause in self._why_null(arg, picked)] or None
 
-    def _uncounted(self, test: Expr, picked: Picked) -> _Causes:
-        """Return the nulls that kept rows from a count, if with those rows it would be enough."""
-        count, limit = test.args[0], self._value(test.args[1], picked)
-        if limit is None:
-            return list(self._why_null(test.args[1], picked)) or None
-        rows = self._interpreter.rows[count.value]
-        counted = [self.causes(count.args[1], {count.value: row}) for row in rows]
-        enough = getattr(operator, test.op)(len(counted) - counted.count(None), limit)
-        return [cause for causes in counted for cause in causes or ()] or None if enough else None
+def _uncounted(op: str, count: Reason, limit: Reason) -> _Causes:
+    """Return the nulls that kept rows from a count, if with those rows it would be enough."""
+    if limit.value() is None:
+        return list(_why_null(limit)) or None
+    countable = [causes for causes in map(_causes, count.on_every_row()) if causes is not None]
+    if not getattr(operator, op)(len(countable), limit.value()):
+        return None
+    return [cause for causes in countable for cause in causes] or None
 
-    def _why_null(self, node: Expr, picked: Picked) -> Iterator[str]:
-        """Yield why a value is null. Having no rows to work on is no surprise, and no cause."""
-        if node.is_aggregate and node.op != "values" and operands(node):
-            each = [{node.value: row} for row in self._interpreter.rows[node.value]]
-            kept = [row for row in each if self._value(node.args[1], row)]
-            if kept and all(self._value(node.args[0], row) is None for row in kept):
-                yield from self._why_null(node.args[0], kept[0])
-        elif node.is_over_rows or self._value(node, picked) is not None:
-            return
-        elif node.op in ("column", "input"):
-            yield f"`{describe(node)}` is null"
-        elif node.op == "div" and None not in [self._value(arg, picked) for arg in node.args]:
-            yield f"the divisor `{describe(node.args[1])}` is zero"
-        elif node.op == "if":
-            yield from self._why_null(
-                node.args[1 if self._value(node.args[0], picked) else 2], picked
-            )
-        else:
-            for arg in node.args:
-                yield from self._why_null(arg, picked)
+
+def _why_null(reason: Reason) -> Iterator[str]:
+    """Yield why a value is null. Having no rows to work on is no surprise, and no cause."""
+    node, parts = reason.node, reason.parts()
+    if node.is_aggregate and node.op != "values" and operands(node):
+        kept = list(reason.passing())
+        if kept and all(reason.item(index) is None for index in kept):
+            yield from _why_null(reason.on_row(kept[0]).about(node.args[0]))
+    elif node.is_over_rows or reason.value() is not None:
+        return
+    elif node.op in ("column", "input"):
+        yield f"`{describe(node)}` is null"
+    elif node.op == "div" and None not in [part.value() for part in parts]:
+        yield f"the divisor `{describe(node.args[1])}` is zero"
+    elif node.op == "if":
+        yield from _why_null(parts[1] if parts[0].value() else parts[2])
+    else:
+        for part in parts:
+            yield from _why_null(part)
 
 
 def _every(parts: Iterable[_Causes]) -> _Causes:

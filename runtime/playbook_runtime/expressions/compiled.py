@@ -37,9 +37,9 @@ class CompiledInterpreter(Interpreter):
     def passing(self, test: Expr, query: str) -> Iterable[int]:
         if query in self._unavailable or not test.reads.isdisjoint(self._unavailable):
             return super().passing(test, query)
-        if (key := (test, query)) not in self._parts:
-            self._parts[key] = compile_passing(test, query)
-        found: list[int] = self._parts[key](self.rows, self._inputs, self.now)
+        if (part := self._parts.get((test, query))) is None:
+            part = self._parts[test, query] = compile_passing(test, query)
+        found: list[int] = part(self.rows, self._inputs, self.now)
         return found
 
     def total(self, score: Expr) -> Any:
@@ -49,6 +49,6 @@ class CompiledInterpreter(Interpreter):
     def _range(self, node: Expr) -> Any:
         if not node.reads.isdisjoint(self._unavailable):
             return super()._range(node)
-        if node not in self._parts:
-            self._parts[node] = compile_values([node])
-        return self._parts[node](self.rows, self._inputs, self.now)[0]
+        if (part := self._parts.get(node)) is None:
+            part = self._parts[node] = compile_values([node])
+        return part(self.rows, self._inputs, self.now)[0]

@@ -1,8 +1,10 @@
 """Settles the label and the route. This is the only place where either is chosen."""
 
 import time
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.tree import may_be_unknown, walk
 from playbook_runtime.plan import Label, Plan, Rule
 from playbook_runtime.run.case import Case
@@ -39,6 +41,7 @@ class Examiners:
         self.rules = RuleBook(plan)
         self.doubts = _doubts_of(plan)
         self.shadows = _shadows_of(plan)
+        self.describe = cache(describe)  # explanations name the same few expressions in every run
 
 
 def _doubts_of(plan: Plan) -> "Doubts | None":
@@ -135,7 +138,7 @@ def decide(
             for query in case.executed
         },
         unmet_evidence_types=unmet,
-        explanation=None if rule is None else explain(rule, seen),
+        explanation=None if rule is None else explain(rule, seen, examiners.describe),
         actions=actions,
         notice=notice,
         unknowns=[{"rule": each.rule, "problem": each.problem} for each in doubts],

@@ -1,22 +1,25 @@
-"""Finds the rows and values that made a rule match."""
+"""The explanation in a result: just enough rows and values to show that a rule matched."""
 
+from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
-from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.describe import describe
-from playbook_runtime.expressions.interpreter import Interpreter, Picked, Truth
-from playbook_runtime.expressions.tree import ACROSS, STRUCTURE, Expr
+from playbook_runtime.expressions.interpreter import Interpreter
+from playbook_runtime.expressions.tree import LEAVES, Expr
 from playbook_runtime.plan import Rule
+from playbook_runtime.run.reasons import Reason, readings
 from playbook_runtime.values import to_json
 
-_ROWS_SHOWN = 10  # for each `all` or aggregate; the result's evidence has the rest
+_Spell = Callable[[Expr], str]  # `describe`, or a cache of it
+_ROWS_SHOWN = 10  # for each `all`, aggregate or window; the result's evidence has the rest
 
 
-def explain(rule: Rule, interpreter: Interpreter) -> dict[str, Any]:
+def explain(rule: Rule, interpreter: Interpreter, spell: _Spell = describe) -> dict[str, Any]:
     """Return the `explanation` of a result, for a rule that holds."""
-    witness = _Witness(interpreter)
-    witness.condition(rule.condition, {}, True)
-    return {
+    witness = _Witness(spell)
+    witness.follow(Reason(interpreter, rule.condition, {}))
+    explanation = {
         "rule_id": rule.id,
         "description": rule.description,
         "condition": rule.source,
@@ -25,95 +28,61 @@ def explain(rule: Rule, interpreter: Interpreter) -> dict[str, Any]:
             for query, index in witness.rows
         ],
         "values": witness.values,
-    } | ({"found": witness.found} if witness.found else {})
+    }
+    return explanation | {"found": witness.found} if witness.found else explanation
 
 
 class _Witness:
-    """Follows only the branches that settle a condition."""
+    """Where any one of several branches would settle a condition, it takes the first."""
 
-    def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
+    def __init__(self, spell: _Spell) -> None:
+        self._spell = spell
         self.rows: dict[tuple[str, int], None] = {}
         self.values: dict[str, Any] = {}
         self.found: list[dict[str, Any]] = []
 
-    def condition(self, node: Expr, picked: Picked, holds: bool) -> None:
-        truth = self._interpreter.truth
-        if node.op == "test":
-            self._value(node.args[0], picked)
-        elif node.op == "and" and holds:
-            for arg in node.args:
-                self.condition(arg, picked, holds)
-        elif node.op in ("and", "or"):
-            decisive = Truth.FALSE if node.op == "and" else Truth.TRUE
-            settling = next((arg for arg in node.args if truth(arg, picked) is decisive), None)
-            for arg in node.args if settling is None else [settling]:
-                self.condition(arg, picked, holds)
-        elif node.op == "not":
-            self.condition(node.args[0], picked, not holds)
-        elif node.op == "pick":
-            query, rows = node.value, self._interpreter.rows.get(node.value, ())
-            for index in self._interpreter.passing(node.args[0], query) if rows else ():
-                self.rows[query, index] = None
-                self.condition(node.args[0], {query: rows[index]}, True)
-                break
-            if not rows and truth(node.args[0], {query: None}) is Truth.TRUE:
-                self.condition(node.args[0], {query: None}, True)
-        else:
-            self._value(node, picked)
+    def follow(self, reason: Reason) -> None:
+        node, op = reason.node, reason.node.op
+        if op == "pick":
+            reason.holds = True  # no one row can show that it fails
+            if (index := next(iter(reason.passing()), None)) is not None:
+                self.rows[node.value, index] = None
+                self.follow(reason.on_row(index))
+            elif not reason.case.rows.get(node.value) and reason.is_known_as(True):
+                self.follow(reason.on_row(None))
+        elif op in ("and", "or", "not"):
+            parts = reason.parts()
+            if op == "or" or (op == "and" and not reason.holds):
+                parts = next(([part] for part in parts if part.is_known_as(op == "or")), parts)
+            for part in parts:
+                self.follow(part)
+        elif op != "test" or node.args[0].op != "in_rollout":  # which no author wrote
+            for each in readings(node.args[0] if op == "test" else node):
+                self._note(each, reason)
 
-    def _value(self, node: Expr, picked: Picked) -> None:
-        if node.op in ("const", "list", "table", "in_rollout"):
-            return
-        if _has_findings(node):
-            from playbook_runtime.run.findings import findings_of
-
-            more = findings_of(node, picked, self._interpreter)
-            self.rows |= dict.fromkeys(more.rows)
-            self.found += [each for each in more.found if each not in self.found]
-            self.values = self.values | more.values
-            for arg in more.parts:
-                self._value(arg, picked)
-            return
-        if node.op == "column" and node.value[0] not in picked:
-            if not self._interpreter.rows.get(node.value[0]):
+    def _note(self, node: Expr, within: Reason) -> None:
+        op, case = node.op, within.case
+        if op == "column" and node.value[0] not in within.picked:
+            if not case.rows.get(node.value[0]):
                 self.values[f"count({node.value[0]})"] = 0
                 return
             self.rows[node.value[0], 0] = None
-        if node.is_over_rows:
-            self._rows_behind(node)
-        if node.op in ("column", "input", "now") or (node.is_over_rows and node.op != "values"):
-            self.values.setdefault(
-                describe(node), to_json(self._interpreter.as_given(node, picked))
-            )
-        elif node.op == "in" and node.args[1].op == "values":
-            self._value(node.args[0], picked)
-            self._rows_behind(node.args[1], self._interpreter.value(node.args[0], picked))
-        else:
-            for arg in node.args:
-                self._value(arg, picked)
+        elif op == "in" or (node.is_over_rows and (op != "all" or case.value(node, {}))):
+            query = node.args[1].value if op == "in" else node.value
+            most = 1 if op in ("any", "min", "max", "in") else _ROWS_SHOWN
+            for index in islice(within.about(node).rows_behind(), most):
+                self.rows[query, index] = None
+        if op in LEAVES or node.is_over_rows:
+            self.values.setdefault(self._spell(node), to_json(case.as_given(node, within.picked)))
+        elif op != "in":
+            self._note_call(within.about(node))
 
-    def _rows_behind(self, node: Expr, wanted: Any = None) -> None:
-        """Note the rows that a quantifier or aggregate rests on."""
-        value, query = self._interpreter.value, node.value
-        where = node.args[1] if node.is_aggregate else node.args[0]
-        if node.op in ("min", "max"):
-            wanted = value(node, {})
-        selective = node.op in ("min", "max", "values")
-        if node.op == "all" and not value(node, {}):
-            return
-        left = 1 if selective or node.op == "any" else _ROWS_SHOWN
-        for index in self._interpreter.passing(where, query):
-            picked = {query: self._interpreter.rows[query][index]}
-            if selective and (wanted is None or value(node.args[0], picked) != wanted):
-                continue
-            self.rows[query, index] = None
-            if (left := left - 1) == 0:
-                break
+    def _note_call(self, call: Reason) -> None:
+        from playbook_runtime.run.findings import findings_of  # most rules never need it
 
-
-def _has_findings(node: Expr) -> bool:
-    """Say whether a reader needs more than a node's arguments to see what it gave."""
-    if node.op in STRUCTURE:
-        return node.op in ACROSS or node.op == "previous"
-    return not (node.is_aggregate or builtin(node.op).is_obvious)
+        value, rows, found = findings_of(call)
+        if not call.node.is_predicate:
+            self.values[self._spell(call.node)] = to_json(value)
+        self.rows |= dict.fromkeys(rows[:_ROWS_SHOWN])
+        if found and found not in self.found:
+            self.found.append(found)

@@ -1,45 +1,33 @@
 """The part of an explanation that shows a window, a chain of rows, or the entry of a list."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.describe import describe, is_timed, literal
-from playbook_runtime.expressions.interpreter import Interpreter, Picked
+from playbook_runtime.expressions.interpreter import Interpreter
 from playbook_runtime.expressions.tree import ACROSS, Expr
-from playbook_runtime.values import to_json
+from playbook_runtime.run.reasons import Reason
 
 _Row = tuple[str, int]  # a query, and a position among its rows
-_ROWS_SHOWN = 10  # in full; `found` numbers them all
 
 
-class Findings(NamedTuple):
-    """What one node adds to an explanation. `parts` are the arguments still to be explained."""
-
-    rows: list[_Row]
-    values: dict[str, Any]
-    found: list[dict[str, Any]]
-    parts: tuple[Expr, ...] = ()
-
-
-def findings_of(node: Expr, picked: Picked, interpreter: Interpreter) -> Findings:
-    """Explain a look across rows, or a call whose value is not obvious from its arguments."""
-    is_score = node.op == "score" and not node.bare & picked.keys()
-    value = interpreter.total(node) if is_score else interpreter.value(node, picked)
-    values = {} if node.is_predicate else {describe(node): to_json(value)}
+def findings_of(call: Reason) -> tuple[Any, list[_Row], dict[str, Any] | None]:
+    """Return a call's value, the rows that it found, and any entry for an explanation's `found`."""
+    node, case = call.node, call.case
+    is_score = node.op == "score" and not node.bare & call.picked.keys()
+    value = case.total(node) if is_score else call.value()
     if node.op in ACROSS:
-        rows, found = _across(node, interpreter)
-        return Findings(rows[:_ROWS_SHOWN], values, found)
+        return value, *_across(node, case)
     if node.op == "previous":
-        before, rows_of = interpreter.row_before(node, picked), interpreter.rows[node.value]
-        return Findings([(node.value, n) for n, x in enumerate(rows_of) if x is before], values, [])
-    found = []
+        before, rows = case.row_before(node, call.picked), case.rows[node.value]
+        return value, [(node.value, n) for n, row in enumerate(rows) if row is before], None
     if value and (entry := builtin(node.op).entry):
-        hit = entry(*[interpreter.value(arg, picked) for arg in node.args])
-        found = [{"kind": "entry", "expression": describe(node), "text": literal(hit), "rows": []}]
-    return Findings([], values, found, () if node.op == "score" else node.args)
+        hit = literal(entry(*[part.value() for part in call.parts()]))
+        return value, [], {"kind": "entry", "expression": describe(node), "text": hit, "rows": []}
+    return value, [], None
 
 
-def _across(node: Expr, interpreter: Interpreter) -> tuple[list[_Row], list[dict[str, Any]]]:
+def _across(node: Expr, interpreter: Interpreter) -> tuple[list[_Row], dict[str, Any] | None]:
     from playbook_runtime.expressions import across
 
     args = [interpreter.value(arg, {}) for arg in node.args]
@@ -53,7 +41,7 @@ def _across(node: Expr, interpreter: Interpreter) -> tuple[list[_Row], list[dict
         first = across.first_unanswered(*args)
         kind, positions = "absence", [] if first is None else [first]
     if not positions:
-        return [], []
+        return [], None
     indexes = {step: list(interpreter.passing(step.args[0], step.value)) for step in set(steps)}
     chosen = list(zip(steps, positions, strict=False))
     rows = [(step.value, indexes[step][at]) for step, at in chosen]
@@ -72,4 +60,4 @@ def _across(node: Expr, interpreter: Interpreter) -> tuple[list[_Row], list[dict
     keys = zip(steps[0].args[3:], events[0][2:], strict=True)
     text += "".join(f", where {describe(key)} is {literal(value)}" for key, value in keys)
     numbered = [{"query": query, "index": index} for query, index in rows]
-    return rows, [{"kind": kind, "expression": describe(node), "text": text, "rows": numbered}]
+    return rows, {"kind": kind, "expression": describe(node), "text": text, "rows": numbered}

@@ -1,14 +1,14 @@
 """Says why each rule did or did not match, with the values that settled it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from playbook_runtime import Result
 from playbook_runtime.expressions.describe import describe, literal
-from playbook_runtime.expressions.interpreter import Interpreter, Picked, Truth
-from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan
+from playbook_runtime.run.reasons import Reason, readings
 
 _ROWS_SHOWN = 3
 _VALUES_SHOWN = 6
@@ -40,8 +40,8 @@ def account_for_rules(plan: Plan, result: Result) -> list[RuleAccount]:
         truth = interpreter.truth(rule.condition)
         status: Status = "undecided"
         if truth in (Truth.TRUE, Truth.FALSE):
-            because = list(islice(_why(rule.condition, {}, interpreter), _LINES_SHOWN + 1))
-            because[_LINES_SHOWN:] = ["and more"] * (len(because) > _LINES_SHOWN)
+            reason = Reason(interpreter, rule.condition, {}, truth is Truth.TRUE)
+            because = _first_few(_lines(reason), _LINES_SHOWN, "and more")
             held: Status = "matched" if rule.id == result.hard_rule_triggered else "shadowed"
             status = held if truth is Truth.TRUE else "no_match"
         else:
@@ -57,46 +57,42 @@ def account_for_rules(plan: Plan, result: Result) -> list[RuleAccount]:
     return accounts
 
 
-def _why(node: Expr, picked: Picked, interpreter: Interpreter) -> Iterator[str]:
-    """Follow the parts whose truth is that of the whole: those are what settled it."""
-    truth = interpreter.truth(node, picked)
-    if node.op in ("and", "or"):
-        for part in node.args:
-            if interpreter.truth(part, picked) is truth:
-                yield from _why(part, picked, interpreter)
-    elif node.op == "not":
-        yield from _why(node.args[0], picked, interpreter)
-    elif node.op in ("pick", "any", "all") and interpreter.rows.get(node.value):
-        query, inner = node.value, node.args[0]
-        numbered = enumerate(interpreter.rows[query], 1)
-        alike = [(n, row) for n, row in numbered if interpreter.truth(inner, {query: row}) is truth]
-        for number, row in alike[:_ROWS_SHOWN]:
-            for line in _why(inner, {query: row}, interpreter):
-                yield f"{query} row {number}: {line}"
+def _lines(reason: Reason) -> Iterator[str]:
+    node = reason.node
+    if node.is_over_rows and reason.case.rows.get(node.value):
+        alike = list(reason.rows_behind())
+        for at in alike[:_ROWS_SHOWN]:
+            yield from (f"{node.value} row {at + 1}: {line}" for line in _lines(reason.on_row(at)))
         if len(alike) > _ROWS_SHOWN:
-            yield f"and so for {len(alike) - _ROWS_SHOWN:,} more of the rows of {query}"
-    elif node.op == "pick":
-        yield from _why(node.args[0], {node.value: None}, interpreter)
+            yield f"and so for {len(alike) - _ROWS_SHOWN:,} more of the rows of {node.value}"
+    elif node.op in ("and", "or", "not", "pick"):
+        for each in reason.on_every_row() if node.op == "pick" else reason.grounds():
+            yield from _lines(each)
     else:
-        values = ", ".join(dict.fromkeys(_values(node, picked, interpreter)))
-        yield f"`{_brief(describe(node))}` is {truth.value}" + (f": {values}" if values else "")
+        shown = (_shown(reason.about(each)) for each in readings(node))
+        values = ", ".join(dict.fromkeys(filter(None, shown)))
+        line = f"`{_brief(describe(node))}` is {literal(reason.holds)}"
+        yield f"{line}: {values}" if values else line
 
 
-def _values(node: Expr, picked: Picked, interpreter: Interpreter) -> Iterator[str]:
+def _shown(reading: Reason) -> str | None:
+    """Return a value from the case in words. The line itself says what calls and tests gave."""
+    node, case = reading.node, reading.case
     query = node.value[0] if node.op == "column" else node.value
-    if node.op in ("column", "any", "all") and not interpreter.rows.get(query):
-        yield f"{query} has no rows"
-    elif node.op == "values":
-        found = sorted(map(literal, interpreter.value(node, picked)))
-        shown = found[:_VALUES_SHOWN] + ["…"] * (len(found) > _VALUES_SHOWN)
-        yield f"{_brief(describe(node))} is [{_brief(', '.join(shown))}]"
-    elif node.op in ("sequence", "absence"):
-        return  # the line itself says that no such rows were found
-    elif node.op in ("column", "input", "now", "peak", "previous", "score") or node.is_over_rows:
-        yield f"{_brief(describe(node))} is {_brief(literal(interpreter.as_given(node, picked)))}"
-    else:
-        for arg in node.args:
-            yield from _values(arg, picked, interpreter)
+    if node.op in ("column", "any", "all") and not case.rows.get(query):
+        return f"{query} has no rows"
+    if node.op == "in":
+        among = reading.parts()[1]
+        found = _first_few(sorted(map(literal, among.value())), _VALUES_SHOWN, "…")
+        return f"{_brief(describe(among.node))} is [{_brief(', '.join(found))}]"
+    if node.op in ("column", "input", "now", "peak", "previous", "score") or node.is_over_rows:
+        return f"{_brief(describe(node))} is {_brief(literal(case.as_given(node, reading.picked)))}"
+    return None
+
+
+def _first_few(texts: Iterable[str], most: int, more: str) -> list[str]:
+    found = list(islice(texts, most + 1))
+    return [*found[:most], more] if len(found) > most else found
 
 
 def _brief(text: str) -> str:
