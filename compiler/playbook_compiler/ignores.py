@@ -21,7 +21,9 @@ class Ignore(NamedTuple):
 
 def find_ignores(source: Source) -> Iterator[Ignore]:
     """Yield each code in each comment. A comment alone on its line covers the next one."""
-    for comment in _COMMENT.finditer(source.text) if "playbookc:" in source.text else ():
+    if "playbookc:" not in source.text:
+        return
+    for comment in _COMMENT.finditer(source.text):
         line, column = source.position(comment.start())
         last_line = source.position(len(source.text))[0]
         if not source.line(line)[: column - 1].strip():

@@ -151,11 +151,12 @@ def _query_behind(source: exp.Expr) -> exp.Query | None:
     inside = None
     while node is not None and isinstance(source, exp.Table) and not source.db:
         inside = node if isinstance(node, exp.CTE) else inside
-        for cte in node.ctes if isinstance(node, exp.Query) else ():
-            if cte is inside:
-                break
-            if cte.alias.lower() == source.name.lower() and not cte.alias_column_names:
-                query: exp.Query = cte.this
-                return query
+        if isinstance(node, exp.Query):
+            for cte in node.ctes:
+                if cte is inside:
+                    break
+                if cte.alias.lower() == source.name.lower() and not cte.alias_column_names:
+                    query: exp.Query = cte.this
+                    return query
         node = node.parent
     return None

@@ -94,7 +94,9 @@ class Names:
         found = [each for each in self.by_name.get(name[-1], ()) if _agree(each.name, name)]
         if len(name) > 1:
             return [each for each in found if each.name[-2:] == name[-2:]] or found
-        for schema in (*path, *_USUAL_SCHEMAS) if len(found) > 1 else ():
+        if len(found) < 2:
+            return found
+        for schema in (*path, *_USUAL_SCHEMAS):
             if inside := [each for each in found if each.name[-2:-1] == schema[-1:]]:
                 return inside
         return found
@@ -164,10 +166,11 @@ def _is_from_with(table: exp.Table) -> bool:
     node: exp.Expr | None = table
     while node is not None:
         inside.append(id(node))
-        for cte in node.ctes if isinstance(node, exp.Query) else ():
-            is_own = id(cte) in inside and not isinstance(cte.this, exp.SetOperation)
-            if cte.alias.lower() == table.name.lower() and not is_own:
-                return True
+        if isinstance(node, exp.Query):
+            for cte in node.ctes:
+                is_own = id(cte) in inside and not isinstance(cte.this, exp.SetOperation)
+                if cte.alias.lower() == table.name.lower() and not is_own:
+                    return True
         node = node.parent
     return False
 

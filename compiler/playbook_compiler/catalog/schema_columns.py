@@ -42,8 +42,9 @@ def add_item(table: Table, item: list[str], find_type: FindType) -> None:
     if _NOT_A_COLUMN.match(" ".join(item)):
         add_checks(table, item)
         key = re.search(r"(?is)\bprimary key \((.*?)\)", " ".join(item))
-        for name in re.findall(r"\w+", key[1].lower()) if key else ():
-            _set_not_null(table, name, True)
+        if key:
+            for name in re.findall(r"\w+", key[1].lower()):
+                _set_not_null(table, name, True)
         return
     words = Words(item)
     name = ".".join(words.name())

@@ -1,4 +1,8 @@
-"""Runs through `schema.sql` a statement at a time, keeping track of its tables, views and types."""
+"""Runs through `schema.sql` a statement at a time, keeping track of its tables, views and types.
+
+sqlglot parses the queries of views, the types and the CHECKs, once a query needs them. It cannot
+parse the statements around them: it knows no domains, no ALTER TYPE and few kinds of ALTER TABLE.
+"""
 
 import re
 from functools import lru_cache
@@ -97,7 +101,9 @@ class _Reader:
                 harmless = re.search(r"(?i)\badd\s+constraint\b|\bowner\s+to\b", change[0])
                 names_of = self.schema.tables if change[1].lower() == "table" else self._types
                 name = tuple(named[1].replace('"', "").lower().split(".")) if named else ("",)
-                for table in () if harmless else names_of.find(name, self._path):
+                if harmless:
+                    continue
+                for table in names_of.find(name, self._path):
                     table.complete, table.checks = False, []
                     table.columns = {n: c._replace(values=()) for n, c in table.columns.items()}
         elif found := re.match(r"(\w+)\s+(\w+)\s+\S+\s*\(", command.text):
@@ -218,8 +224,9 @@ class _Reader:
         is_query = re.match(r"(?i)\(\s*(select|with)\b", words.peek())
         items = None if is_query else words.group()
         tail = Words(words.rest)
-        for parent in (tail.group() or ()) if tail.skip_to("inherits") else ():
-            self._copy(table, Words(parent).name(), with_checks=True, follows=True)
+        if tail.skip_to("inherits"):
+            for parent in tail.group() or ():
+                self._copy(table, Words(parent).name(), with_checks=True, follows=True)
         for item in items or ():
             if (like := Words(item)).take("like"):
                 options = " ".join(item).lower()
@@ -257,8 +264,10 @@ class _Reader:
         for name_of, column in source.columns.items():
             table.columns[name_of] = column._replace(values=()) if source.is_view else column
         table.complete &= source.complete
-        table.checks += source.checks * with_checks
-        source.children += [table] * follows
+        if with_checks:
+            table.checks += source.checks
+        if follows:
+            source.children.append(table)
 
     def _alter(
         self, names: Names, table: Table, words: Words, only: bool, command: Command
@@ -297,7 +306,7 @@ class _Reader:
                 if before == ["rename"]:
                     work_out_view(table, self.schema)
                 for each in [table] if only and before != ["drop"] else _family(table):
-                    if alter(each, before * is_more + action, self._type):
+                    if alter(each, before + action if is_more else action, self._type):
                         each.changed_at = command.start
 
     def _alter_enum(self, table: Table, verb: str, action: list[str]) -> None:

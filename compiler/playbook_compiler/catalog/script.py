@@ -82,7 +82,7 @@ def commands_in(script: str, dialect: str | None) -> Iterator[Command]:
                     end = cut.start(1)
                     text = _plain(script[start:end], escapes)
                 yield Command(start, text.strip().rstrip(";"))
-        at = end + len(delimiter) * script.startswith(delimiter, end)
+        at = end + len(delimiter) if script.startswith(delimiter, end) else end
 
 
 def words_of(text: str) -> list[str]:
@@ -164,7 +164,8 @@ def _end_of(pattern: re.Pattern[str], script: str, start: int) -> int:
 
 
 def _comments(escapes: bool) -> str:
-    return _COMMENT + r"|(?:#|//)[^\n]*+" * escapes
+    # The engines that escape with a backslash are those with more ways to start a comment.
+    return _COMMENT + r"|(?:#|//)[^\n]*+" if escapes else _COMMENT
 
 
 @lru_cache
@@ -178,8 +179,9 @@ def _body(delimiter: str, escapes: bool) -> re.Pattern[str]:
 
 @lru_cache
 def _marks(escapes: bool) -> re.Pattern[str]:
+    prefix = r"(?:\b[eE])?" if escapes else r"\b[eE]"  # of a string that has escapes
     return re.compile(
-        rf"(?s)(?=[-'\"`$/*#\neE])(?:(?P<escaped>(?:\b[eE]){'?' * escapes}{_ESCAPED})|{_STRING}"
+        rf"(?s)(?=[-'\"`$/*#\neE])(?:(?P<escaped>{prefix}{_ESCAPED})|{_STRING}"
         rf"|{_NAME}|{_DOLLARS}|(?P<comment>{_comments(escapes)}))"
     )
 

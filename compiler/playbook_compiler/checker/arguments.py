@@ -44,7 +44,9 @@ def alternatives(
         found = [constants, *(each for each in items.others if each != NULL)]
     else:
         return [ERROR]
-    for each in found if not failed(*found) else ():
+    if failed(*found):
+        return found
+    for each in found:
         if common_type((each.type, wanted)) is None or each.type == "null":
             one = "each item of " if isinstance(given, Items) else ""
             message = f"{one}{context.quoted(node)} is {TYPE_WORDS[each.type]}"

@@ -46,7 +46,9 @@ def declare_definitions(document: Validated[Playbook], reader: Reader, scope: Sc
     for each, (key, noun) in product(documents, SECTIONS.items()):
         block = each.root.child(key)
         knows_all &= each.is_sound(key)
-        for name, typed in block.keys.items() if isinstance(block, Mapping) else ():
+        if not isinstance(block, Mapping):
+            continue
+        for name, typed in block.keys.items():
             if _can_declare(name, noun, typed.place, found, scope):
                 is_sound = each.is_sound(key, name)
                 body = _body(each, key, name, reader, scope) if is_sound else (None, None)
@@ -177,7 +179,9 @@ def _ordered(found: dict[str, Definition], report: Report) -> dict[str, Definiti
 def within_expansion_limit(scope: Scope, sites: Iterable[Site]) -> bool:
     """Report a playbook whose rules, all together, use too much of its definitions."""
     total = 0
-    for site in sites if scope.definitions else ():
+    if not scope.definitions:
+        return True
+    for site in sites:
         for node in nodes.descendants(site.tree):
             if isinstance(node, nodes.Name) and node.name in scope.definitions:
                 definition = scope.definitions[node.name]

@@ -108,7 +108,9 @@ def _bounded(context: Context, value: Expr) -> Expr:
 
 
 def _without_variables(context: Context, value: Expr) -> Expr:
-    for node in walk(value) if context.state.has_variables else ():
+    if not context.state.has_variables:
+        return value
+    for node in walk(value):
         if node.op == "variable":
             tree = context.site.tree
             typed = next((n for n in nodes.descendants(tree) if n == nodes.Name(node.value)), tree)

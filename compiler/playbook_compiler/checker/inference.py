@@ -145,8 +145,9 @@ class _Inference:
             case nodes.Call("previous", [item]):
                 self.push(item, wanted)
             case nodes.Call(function, items) if record := overload_for(function, len(items)):
-                for item in _alike(record, items) if record.signature.result == "alike" else ():
-                    self.push(item, wanted)
+                if record.signature.result == "alike":
+                    for item in _alike(record, items):
+                        self.push(item, wanted)
             case nodes.Arithmetic("+" | "-", left, right) if wanted == "number":
                 self.push(left, wanted)
                 self.push(right, wanted)

@@ -103,7 +103,8 @@ def report_entries(
     first = list(islice(faults, _MOST_REPORTED + 1))
     for number, (entry, place, found) in enumerate(first[:_MOST_REPORTED], 1):
         message, _, help = found.partition("; ")
-        message += ", and more such entries follow" * (number == _MOST_REPORTED < len(first))
+        if number == _MOST_REPORTED < len(first):
+            message += ", and more such entries follow"
         scope.report.add(code, place, f"{shorten(entry)} {message}", help or "mend it or remove it")
 
 

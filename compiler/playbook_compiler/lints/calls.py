@@ -22,7 +22,9 @@ _CITIES = {
 def check_call(site: Site, call: nodes.Call, scope: Scope) -> None:
     """Report the likely slips in one call's arguments."""
     check = _CHECKS.get(call.function, _list_test)
-    for found in check(site, call, scope) if call.arguments else ():
+    if not call.arguments:
+        return
+    for found in check(site, call, scope):
         place = found.place or site.place(call.span)
         scope.report.add(found.code, place, found.message, found.help, found.fix)
 
@@ -59,7 +61,9 @@ def _local_time(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]
     if column and column.type == "date" and (call.function == "hour" or call.arguments[1:]):
         message = f"`{column.name}` is a date, which stands for its midnight in UTC"
         yield Finding("misread-value", message, "use a time, or for `weekday` leave out the zone")
-    for zone in literals_in(site, call.arguments[-1], scope) if call.arguments[1:] else ():
+    if len(call.arguments) < 2:
+        return
+    for zone in literals_in(site, call.arguments[-1], scope):
         name = zone.text.upper().removeprefix("ETC/")
         if name in _CITIES or re.fullmatch("GMT[+-][1-9][0-9]?", name):
             message = f"{shorten(zone.text)} is a fixed offset, and never has summer time"

@@ -40,7 +40,7 @@ def yaml_escape(use: Use, literal: Literal) -> Finding | None:
         return None
     # In a pattern, a path's backslash is doubled once for the pattern and once for the language.
     extra = "\\" * (7 if is_path and use.is_pattern else 1)
-    mended = re.sub(escapes, lambda each: extra * is_misread(each) + each[0], source)
+    mended = re.sub(escapes, lambda each: extra + each[0] if is_misread(each) else each[0], source)
     message = f"in double quotes, `{first[0]}` is read as {_YAML_ESCAPES[first[1]]}"
     help = f"write `{extra}{first[0]}`, or put the condition in a `>` block, which needs no escapes"
     return Finding("misread-escape", message, help, Fix(mended))
@@ -64,7 +64,7 @@ def wrapped_text(use: Use, literal: Literal) -> Finding | None:
         in_a_phrase = around.isalnum() or not use.is_pattern
         if gap[0] != " " or not in_a_phrase or len(around) < 2:
             gained = "a line break" if "\n" in gap[0] else "a space"
-            joint = " " * (in_a_phrase and len(around) == 2)
+            joint = " " if in_a_phrase and len(around) == 2 else ""
             mended = mended[: gap.start()] + joint + mended[gap.end() :]
     if gained is None:
         return None

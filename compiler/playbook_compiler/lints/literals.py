@@ -81,7 +81,9 @@ def _check_day(site: Site, node: nodes.Comparison, right: nodes.Node, scope: Sco
         message = f"{shorten(text)} is the first moment of that day, and not all of it"
         meant = f"{subject} < {text} + 1d"
         if node.op != "<=":
-            meant = f"{'not ' * (node.op == '!=')}({subject} >= {text} and {meant})"
+            meant = f"({subject} >= {text} and {meant})"
+        if node.op == "!=":
+            meant = f"not {meant}"
         help = f"write {shorten(meant, 120)}, or give a time of day"
         fix = Fix(site.scalar.escape(meant)) if node.op != "!=" else None
         scope.report.add("misread-value", site.place(node.span), message, help, fix)

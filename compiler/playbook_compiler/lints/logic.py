@@ -15,8 +15,9 @@ def check_logic(site: Site, node: nodes.Logic, scope: Scope) -> None:
         if isinstance(test, nodes.Comparison) and _constants(test):
             by_subject.setdefault(test.left, []).append(test)
     # A whole rule that never matches is the prover's to report.
-    is_whole = node.op == "and" and node is site.tree
-    for tests in by_subject.values() if not is_whole else ():
+    if node.op == "and" and node is site.tree:
+        by_subject.clear()
+    for tests in by_subject.values():
         for one, other in combinations(tests[:20], 2):
             if _always(one, other) if node.op == "or" else _never(one, other):
                 always, meant = ("every", "and") if node.op == "or" else ("no", "or")

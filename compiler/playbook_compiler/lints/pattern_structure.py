@@ -52,7 +52,9 @@ def _alternatives(pattern: str, tree: Group) -> Iterator[_Mistake]:
 
 
 def _matches_everything(pattern: str, tree: Group) -> Iterator[_Mistake]:
-    for items, _ in tree.branches if pattern not in (".*", "^.*", "(?s).*") else ():
+    if pattern in (".*", "^.*", "(?s).*"):
+        return  # these plainly mean any text
+    for items, _ in tree.branches:
         rest = [item for item in items if not takes_nothing(item)]
         kinds = (_STARTS, _ENDS, ("boundary",))
         if any(all(_is_anchor(item, *each) for item in rest) for each in kinds):
@@ -67,7 +69,8 @@ def _repeats(pattern: str, tree: Group) -> Iterator[_Mistake]:
             is_brace = pattern[item.start : item.end] == "{"
             if is_brace and (found := _BROKEN_REPEAT.match(pattern, item.start)):
                 least, separator, most = found.groups()
-                meant = f"{{{int(least or 0)}{',' * bool(separator or most)}{most and int(most)}}}"
+                comma = "," if separator or most else ""
+                meant = f"{{{int(least or 0)}{comma}{most and int(most)}}}"
                 message = f"{shorten(found[0])} is not a repeat, so it is looked for as it stands"
                 mended = pattern[: item.start] + meant + pattern[found.end() :]
                 yield message, f"write `{meant}`, or `\\{{` for the brace itself", mended
@@ -85,13 +88,15 @@ def _anchors(pattern: str, tree: Group) -> Iterator[_Mistake]:
                 message = f"`{sign}` is an end of the text, so this part of the pattern never fits"
                 mended = pattern[: item.start] + "\\" + pattern[item.start :]
                 yield message, f"for the sign itself, write `\\{sign}`", mended
-            outer = (after if at == 0 else before if at == len(items) - 1 else []) * (sign == r"\b")
+            if sign != r"\b":
+                continue
+            outer = after if at == 0 else before if at == len(items) - 1 else []
             for each in outer:
                 if (found := _literal([each])) and _TERM_SIGNS.match(pattern, each.end - 1):
                     message = f"`\\b` beside `{found}` holds only if a letter or digit touches it"
                     help = "remove that `\\b`, or write `(^|\\s)` before and `(\\s|$)` after"
-                    is_alone = len(outer) == 1
-                    yield message, help, (pattern[: item.start] + pattern[item.end :]) * is_alone
+                    without = pattern[: item.start] + pattern[item.end :]
+                    yield message, help, without if len(outer) == 1 else ""
 
 
 def _reach(pattern: str, tree: Group) -> Iterator[_Mistake]:

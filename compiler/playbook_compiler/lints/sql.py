@@ -78,11 +78,14 @@ def check_pitfalls(query: QueryInfo, report: Report) -> None:
             message = f"{shorten(found[0])} reads the machine's clock or zone, and not the run's"
             help = "work it out from `:now`, which is in UTC"
             report.add("sql-pitfall", within(sql, found.span()), message, help)
-    for division in tree.find_all(exp.Div) if query.checked.dialect in DROPS_FRACTIONS else ():
-        if _is_a_count(division.left) and _is_a_count(division.right):
-            message = "PostgreSQL and SQLite drop the fraction when one count is divided by another"
-            place = within(sql, (sql.text.find("/"), sql.text.find("/") + 1))
-            report.add("sql-pitfall", place, message, "multiply the first by `1.0`")
+    if query.checked.dialect in DROPS_FRACTIONS:
+        for division in tree.find_all(exp.Div):
+            if _is_a_count(division.left) and _is_a_count(division.right):
+                message = (
+                    "PostgreSQL and SQLite drop the fraction when one count is divided by another"
+                )
+                place = within(sql, (sql.text.find("/"), sql.text.find("/") + 1))
+                report.add("sql-pitfall", place, message, "multiply the first by `1.0`")
     always_has_a_row = returns_one_row(tree) and not {"having", "limit"} & {
         k for k, v in tree.args.items() if v
     }

@@ -82,7 +82,8 @@ class Use(NamedTuple):
         start = "" if op in ("contains", "ends_with") or is_open[0] else "^"
         end = "" if op in ("contains", "starts_with") or is_open[1] else "$"
         whole = start + (f"({pattern})" if "|" in pattern and start + end else pattern) + end
-        test = f"{'not ' * (self.node.negated or op == '!=')}matches {quote(whole)}"
+        verb = "not matches" if self.node.negated or op == "!=" else "matches"
+        test = f"{verb} {quote(whole)}"
         help = f"write `{self.subject} {test}`" if len(test) < 80 else "use `matches`"
         if literal.scalar is not self.site.scalar or literal.span != right.span:
             return Finding(code, message, help)
@@ -148,10 +149,11 @@ def literals_in(site: Site, node: nodes.Node, scope: Scope) -> Iterator[Literal]
         if isinstance(item, nodes.Literal) and type(item.value) in (str, int):
             yield Literal(str(item.value), at.scalar, item.span, type(item.value) is int)
     named = scope.definitions.get(node.name) if isinstance(node, nodes.Name) else None
-    for scalar in named.body.items if named and isinstance(named.body, tree.Sequence) else ():
-        kind = type(tree.resolve(scalar.data()))
-        if isinstance(scalar, tree.Scalar) and kind in (str, int):
-            yield Literal(scalar.text, scalar, None, kind is int)
+    if named and isinstance(named.body, tree.Sequence):
+        for scalar in named.body.items:
+            kind = type(tree.resolve(scalar.data()))
+            if isinstance(scalar, tree.Scalar) and kind in (str, int):
+                yield Literal(scalar.text, scalar, None, kind is int)
 
 
 def describe_subject(
@@ -170,8 +172,9 @@ def describe_subject(
     if isinstance(node, nodes.Field) and (query := scope.queries.get(node.owner)):
         select = query.checked and query.checked.statement.tree
         name, recase = node.name.lower(), None
-        for item in select.selects if isinstance(select, exp.Select) else ():
-            if isinstance(item.this, exp.Lower | exp.Upper) and item.alias.lower() == name:
-                recase = lower if isinstance(item.this, exp.Lower) else str.upper
+        if isinstance(select, exp.Select):
+            for item in select.selects:
+                if isinstance(item.this, exp.Lower | exp.Upper) and item.alias.lower() == name:
+                    recase = lower if isinstance(item.this, exp.Lower) else str.upper
         return query.columns.get(name), recase
     return None, None

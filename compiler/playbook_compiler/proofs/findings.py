@@ -98,7 +98,8 @@ def _tabulate(witness: Witness, plan: Plan, read: set[str]) -> list[str]:
     cells = [
         (f"input.{name}", literal(value)) for name, value in witness.inputs.items() if name in read
     ]
-    cells += [("now", literal(witness.now))] * ("now" in read)
+    if "now" in read:
+        cells.append(("now", literal(witness.now)))
     for query in plan.queries:
         rows, name = witness.rows.get(query.id, []), query.id
         if not query.baseline and rows:

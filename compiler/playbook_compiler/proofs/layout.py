@@ -47,16 +47,18 @@ def lay_out(goal: Expr, world: World) -> dict[str, Layout]:
                 found = found + needed(arg, holds) if every_part else found | needed(arg, holds)
             return found
         inner.update(dict.fromkeys(node.args))
-        return Counter([node.value] * (node.op == "all" or (holds and node.op in _QUANTIFIERS)))
+        needs_a_row = node.op == "all" or (holds and node.op in _QUANTIFIERS)
+        return Counter([node.value] if needs_a_row else [])
 
     witnesses, weighted, lookups = Counter(needed(goal, True)), Counter[str](), []
     # Inside a test or a quantifier, being true may matter as much as being false.
     for node in walk(*inner):
         if node.op in _QUANTIFIERS or node.op in _EXTREMES:
             witnesses[node.value] += _EXTREMES.get(node.op, 1)
-        for step in node.args if node.op in ACROSS else ():
-            if step.op == "events":  # only a witness needs these
-                (weighted if node.op == "peak" else witnesses)[step.value] += 1
+        if node.op in ACROSS:
+            for step in node.args:
+                if step.op == "events":  # only a witness needs these
+                    (weighted if node.op == "peak" else witnesses)[step.value] += 1
         if node.op in ("count", "count_distinct", "sum"):
             weighted[node.value] += 1
         if node.op == "in" and node.args[1].op == "values":

@@ -112,7 +112,7 @@ class Tables:
     def _rows(self, layout: Layout) -> list[Row]:
         problem, count = self._problem, sum(layout)
         if self._for_witness:
-            count = min(count + 2 * bool(layout.weighted), _MOST_WITNESS_ROWS)
+            count = min(count + 2 if layout.weighted else count, _MOST_WITNESS_ROWS)
         rows = [Row(problem, self._for_witness or at < layout.witnesses) for at in range(count)]
         for at, row in enumerate(rows):
             if self._for_witness:

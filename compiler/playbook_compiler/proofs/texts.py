@@ -236,6 +236,6 @@ def _candidates(wanted: list[Test], lowered: str | None, length: int | None) -> 
             if text or filler:
                 room = min(length or 0, _LONGEST_WITNESS) - len(text)
                 pad = (filler * max(room, 1))[:room] if room > 0 and filler else filler
-                gap = " " * bool(text and pad)
+                gap = " " if text and pad else ""
                 yield from (text + pad, pad + text, text + gap + pad[len(gap) :], pad + gap + text)
                 yield from (pad.join(pieces), (text + pad).upper())

@@ -118,17 +118,17 @@ class Doubts:
             return
         if node.op not in _FOLLOWED:  # it may jump, as `round` does, where an argument was rounded
             yield from (self._rounded(arg, at) for arg in given if self._may_round(arg))
-        for arg in given if is_computed(node) else ():
-            if arg.type in NUMERIC:
-                yield sql(f"ABS(_0) >= {SMALL}", self._double(arg, at))
+        if is_computed(node):
+            numbers = (self._double(arg, at) for arg in given if arg.type in NUMERIC)
+            yield from (sql(f"ABS(_0) >= {SMALL}", number) for number in numbers)
         if template.startswith("playbook_"):  # the engine calls the run's own function
             return
         if record.unsure_when is not None:
             yield sql(record.unsure_when, *self._expressions.arguments(node, at))
         own = sql.dialect.quirks.unsure_texts.get(node.op) if sql.dialect.quirks else None
         texts = "|".join(filter(None, (record.unsure_text, own)))
-        for arg in given if texts else ():
-            if arg.type == "string":
+        for arg in given:
+            if texts and arg.type == "string":
                 pattern = sql.literal(portable(texts, sql.dialect))
                 yield sql(sql.dialect.matches, value(arg, at), pattern)
 

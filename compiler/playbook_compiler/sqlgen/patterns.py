@@ -49,8 +49,13 @@ def doubtful_texts(pattern: str) -> str | None:
     causes, found = differences(pattern), []
     for kind in sorted(causes & {"word", "digit", "space"}):
         found.append(f"[{_beyond_ascii(kind)}]")
-    found += ["\x0b"] * ("space" in causes) + ["\r", "\n\\z"] * ("line end" in causes)
-    return "|".join(found + ["İ"] * ("dotted i" in causes)) or None
+    if "space" in causes:
+        found.append("\x0b")
+    if "line end" in causes:
+        found += ["\r", "\n\\z"]
+    if "dotted i" in causes:
+        found.append("İ")
+    return "|".join(found) or None
 
 
 @cache
@@ -122,8 +127,9 @@ class _Writer:
             ranges = _folded(ranges)
         if not negated and len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
             return self._character(ranges[0][0])
-        spelt = [self._character(a) + f"-{self._character(b)}" * (a != b) for a, b in ranges]
-        return f"[{'^' * negated}{''.join(spelt)}]"
+        spell = self._character
+        spelt = "".join(spell(a) if a == b else f"{spell(a)}-{spell(b)}" for a, b in ranges)
+        return f"[^{spelt}]" if negated else f"[{spelt}]"
 
     def _character(self, code: int) -> str:
         if code < 128 and (chr(code).isalnum() or code == 32):

@@ -105,9 +105,11 @@ def _size(node: Expr, largest: int, max_rows: int) -> _Size:
         return _Size(least, most, 0 if node.type == "float" else max(most, 1))
     if node.op in _LEAVES:
         most = largest if node.type in NUMERIC else TIME_SPAN
-        return _Size(1 if node.type == "integer" else SMALLEST, most, most * (node.type != "float"))
+        least = 1 if node.type == "integer" else SMALLEST
+        return _Size(least, most, 0 if node.type == "float" else most)
     if is_computed(node):  # its record promises this much
-        return _Size(1 if node.type == "integer" else 1e-60, 2**40, 2**40 * (node.type != "float"))
+        least = 1 if node.type == "integer" else 1e-60
+        return _Size(least, 2**40, 0 if node.type == "float" else 2**40)
     if not (parts := [_size(each, largest, max_rows) for each in operands(node)]):
         most = max_rows if node.is_aggregate else SMALL
         return _Size(1, most, most)

@@ -48,4 +48,5 @@ def _written_out(rule: Rule) -> list[str]:
         node = node.args[0]
     parts: tuple[Expr, ...] = node.args if node.op in ("and", "or") else (node,)
     lines = [describe(part, 2 if node.op == "and" else 0) for part in parts]
-    return [f"{node.op} " * bool(at) + line.replace("\\\\", "\\") for at, line in enumerate(lines)]
+    first, *others = (line.replace("\\\\", "\\") for line in lines)
+    return [first, *(f"{node.op} {line}" for line in others)]

@@ -312,7 +312,9 @@ class Reading:
 
     def _starred(self, query: exp.Expr, seen: set[int]) -> Iterator[Name]:
         for branch in branches_of(query):
-            for sources in self._behind_stars(branch) if id(branch) not in seen else ():
+            if id(branch) in seen:
+                continue
+            for sources in self._behind_stars(branch):
                 seen.add(id(branch))
                 yield from self._names_of(sources)
                 for _, source in sources:

@@ -26,7 +26,8 @@ def render_diagnostic(diagnostic: Diagnostic) -> str:
         f"{margin}--> {visible(diagnostic.path)}:{first}:{diagnostic.column}",
     ]
     source = diagnostic.place.source
-    for number in range(first, last + 1) if source.text else ():
+    numbers = range(first, last + 1) if source.text else []  # an unreadable file has no lines
+    for number in numbers:
         text = source.line(number)
         start = diagnostic.column - 1 if number == first else len(text) - len(text.lstrip())
         end = diagnostic.end_column - 1 if number == diagnostic.end_line else len(text)

@@ -32,6 +32,7 @@ def render_differences(report: dict[str, Any], markdown: bool) -> str:
             parts.append(f"### {before} → {after}\n\n{block(test, 'yaml')}")
         else:
             parts.append(f"{before} → {after}\n  " + test.replace("\n", "\n  "))
+    gap = "\n\n" if markdown else "\n"  # before a list
     if report["unknown"]:
         lines = [
             f"- the query {code(x['query'])}: {x['because']}"
@@ -39,11 +40,11 @@ def render_differences(report: dict[str, Any], markdown: bool) -> str:
             else f"- {side(x['before'])} → {side(x['after'])}: {x['because']}"
             for x in report["unknown"]
         ]
-        parts.append("\n".join(["Neither shown nor ruled out:", *[""] * markdown, *lines]))
+        parts.append("Neither shown nor ruled out:" + gap + "\n".join(lines))
         parts.append("To see what changes on past cases, run `playbookc backtest --against`.")
     if report["other_changes"]:
         lines = [
             f"- {prose(each) if markdown else visible(each)}" for each in report["other_changes"]
         ]
-        parts.append("\n".join([_OTHER, *[""] * markdown, *lines]))
+        parts.append(_OTHER + gap + "\n".join(lines))
     return "\n\n".join(parts)

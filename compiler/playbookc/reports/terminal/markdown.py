@@ -8,7 +8,7 @@ from playbookc.reports.tables import Table
 
 def code(text: str) -> str:
     """Return text as inline code."""
-    ticks, pad = _ticks(text, 1), " " * ("`" in text)
+    ticks, pad = _ticks(text, 1), " " if "`" in text else ""
     return f"{ticks}{pad}{visible(text)}{pad}{ticks}"
 
 
