@@ -60,11 +60,11 @@ class Analysis:
         if self.document is None or self.checked is None or self.report.has_errors:
             return
         if proofs == "all" or (proofs == "guarantees" and self.document.value.guarantees):
-            from playbook_compiler.proofs import findings
+            from playbook_compiler.proofs import diagnostics
 
-            findings.report_guarantees(self.document, self.checked, report)
+            diagnostics.report_guarantees(self.document, self.checked, report)
             if proofs == "all":
-                findings.report_dead_rules(self.checked, report, cancelled)
+                diagnostics.report_dead_rules(self.checked, report, cancelled)
 
     @room_to_recurse()
     @collector_paused()

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from playbook_compiler.proofs.behaviour import NO_RULE, Behaviour
-from playbook_compiler.proofs.guess import guess
+from playbook_compiler.proofs.plain_witness import guess
 from playbook_compiler.proofs.search import Demand, Question, Search, Unknown
 from playbook_compiler.proofs.shrink import shrink
 from playbook_compiler.proofs.world import Witness, World

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from playbook_compiler.proofs.behaviour import Behaviour
-from playbook_compiler.proofs.guess import guess
+from playbook_compiler.proofs.plain_witness import guess
 from playbook_compiler.proofs.search import Demand, Question, Search
 from playbook_compiler.proofs.world import Witness, World
 from playbook_runtime.expressions.tree import negate
@@ -15,7 +15,7 @@ _MOST_GIVE_UPS = 40
 _MOST_RIVALS = 30
 
 
-class Finding(NamedTuple):
+class RuleOutcome(NamedTuple):
     """What is known of one rule. Only the first three kinds are proved."""
 
     position: int
@@ -30,11 +30,11 @@ class RuleAnalysis:
         self.behaviour = Behaviour(plan, World([plan]))
         self._search = Search(self.behaviour.world)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[RuleOutcome]:
         """Yield a finding for each rule, in order."""
         for position in range(len(self.behaviour.plan.rules)):
             tired = self._search.gave_up > _MOST_GIVE_UPS
-            yield Finding(position, "unknown") if tired else self._examine(position)
+            yield RuleOutcome(position, "unknown") if tired else self._examine(position)
 
     def firing(self, position: int) -> tuple[Question, Witness | str]:
         """Look for a case that this rule decides."""
@@ -42,19 +42,19 @@ class RuleAnalysis:
         hint = guess(self.behaviour.matches(position), self.behaviour.world)
         return question, self._search.answer(question, [hint], thorough=position <= _MOST_RIVALS)
 
-    def _examine(self, position: int) -> Finding:
+    def _examine(self, position: int) -> RuleOutcome:
         behaviour, search = self.behaviour, self._search
         question, found = self.firing(position)
         if found == "impossible":
             rivals = sorted(each for each in question.outcomes[0].rivals if each < position)
             if not rivals or search.is_impossible(behaviour.matches(position)):
-                return Finding(position, "never")
+                return RuleOutcome(position, "never")
             for rival in rivals[::-1]:
                 others = [each for each in rivals if each != rival]
                 if others and search.is_impossible(behaviour.decides({position}, others)):
                     rivals = others
-            return Finding(position, "shadowed", tuple(rivals))
+            return RuleOutcome(position, "shadowed", tuple(rivals))
         fails = Question(negate(behaviour.matches(position)))
         if search.answer(fails, [Witness(behaviour.world.usual_inputs)]) == "impossible":
-            return Finding(position, "always")
-        return Finding(position, "fires" if isinstance(found, Witness) else "unknown")
+            return RuleOutcome(position, "always")
+        return RuleOutcome(position, "fires" if isinstance(found, Witness) else "unknown")
