@@ -54,8 +54,10 @@ def _label(rule: Rule | None, plan: Plan) -> str | None:
 
 def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
     """Yield each change that may alter a result, and that the proof does not cover."""
+    # A query's facts are worked out from its SQL, so they are no change of their own.
+    old_queries, new_queries = ([q._replace(facts=None) for q in x.queries] for x in (old, new))
     for kind, key, before, after in (
-        ("query", "id", old.queries, new.queries),
+        ("query", "id", old_queries, new_queries),
         ("input", "name", old.inputs, new.inputs),
         ("label", "id", old.labels, new.labels),
         ("shadow rule", "id", _only_shadow(old), _only_shadow(new)),
