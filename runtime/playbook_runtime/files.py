@@ -1,6 +1,5 @@
-"""Reading text as people save it, and writing files whole or not at all, and privately."""
+"""Reading text, and writing files whole or not at all, and privately."""
 
-import codecs
 import os
 import stat
 from collections.abc import Iterator
@@ -9,36 +8,18 @@ from contextlib import contextmanager, suppress
 StrPath = str | os.PathLike[str]
 
 _PRIVATE = 0o600
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
-def detect_encoding(start: bytes) -> tuple[bytes, str]:
-    """Return the byte-order mark and the encoding of a file that starts with these bytes."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return mark, encoding
-    if start[1:4:2] == b"\0\0" and start[0]:
-        return b"", "utf-16-le"
-    if start[0:3:2] == b"\0\0" and start[1]:
-        return b"", "utf-16-be"
-    return b"", "utf-8"
-
-
-def decode(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32 and drop the mark. ValueError names the first bad line."""
-    mark, encoding = detect_encoding(data)
-    data = data[len(mark) :]
+def decode(data: bytes, encoding: str = "utf-8-sig") -> str:
+    """Decode UTF-8, with or without its mark. ValueError names the first bad line."""
     try:
-        return data.decode(encoding)
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+    if "\0" in text[:2]:  # UTF-16 with no mark is valid UTF-8, but none of its words would match
+        raise ValueError("line 1 is not UTF-8 text; save the file as UTF-8")
+    return text
 
 
 def open_privately(path: StrPath, flags: int) -> int:

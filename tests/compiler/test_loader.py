@@ -7,8 +7,8 @@ BASE = fixture_files()[PLAYBOOK]
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_encodings_and_line_ends_change_nothing(encoding, ending, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_mark_and_line_ends_change_nothing(encoding, ending, tmp_path):
     files = {
         name: text.replace(" WHERE", "\nWHERE").replace("abuse", "abusé")
         for name, text in fixture_files().items()
@@ -88,3 +88,11 @@ def test_endings_take_any_letter_case(tmp_path):
 
 def test_a_missing_file(tmp_path):
     assert [each.code for each in check_playbook(tmp_path / PLAYBOOK)] == ["unreadable-file"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_is_refused(encoding, tmp_path):
+    text = "# abusé\n" if encoding == "cp1252" else "# abuse\n"
+    [found] = check_project(tmp_path, files={PLAYBOOK: text.encode(encoding)})
+    assert found.code == "unreadable-file"
+    assert "save the file as UTF-8" in found.message

@@ -154,6 +154,4 @@ def test_bad_knowledge_warns_and_never_blocks(tmp_path):
     (tmp_path / "knowledge" / "link.md").symlink_to(tmp_path / "case.playbook.yaml")
     found = check_project(tmp_path, patch, files)
     assert [(each.code, each.severity) for each in found] == [("unusable-knowledge", "warning")] * 5
-    assert [each.slug for each in compile_project(tmp_path, patch, files).plan.knowledge.notes] == [
-        "latin"
-    ]
+    assert not compile_project(tmp_path, patch, files).plan.knowledge.notes

@@ -18,7 +18,6 @@ def matching(bundle, column, values):
     [
         LIST.encode(),
         LIST.encode("utf-8-sig"),
-        LIST.encode("utf-16"),
         LIST.replace("\n", "\r\n").encode(),
         LIST.replace("\n", "\r").rstrip().encode(),
     ],

@@ -35,17 +35,12 @@ def load_knowledge(document: Validated[Playbook], project: Project, report: Repo
                 raise ValueError("it links to a file outside its folder")
             if path.stat().st_size > bytes_left:
                 raise ValueError("it would pass the limit of 8 MiB of knowledge")
-            data = path.read_bytes()
+            text = decode(data := path.read_bytes())
         except (OSError, ValueError, RuntimeError) as error:
             reason = (getattr(error, "strerror", None) or "").lower() or error
             report.add(_CODE, nowhere, f"this file is left out: {reason}")
             continue
         bytes_left -= len(data)
-        try:
-            text = decode(data)
-        except ValueError as error:
-            report.add(_CODE, nowhere, str(error), "until then, its unreadable bytes are replaced")
-            text = data.decode("utf-8-sig", "replace")
         source = Source(path, re.sub(r"\r\n?", "\n", text))
         for note in _read(source, path.relative_to(home).as_posix(), report):
             # An index may list a note that is also here in full.

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from playbook_compiler.project import Project
 from playbook_runtime import open_evidence
-from playbook_runtime.adapters.files.options import FolderTypes
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import write_atomically
 from playbookc.engines.inspector import Table
@@ -67,13 +66,14 @@ def introspect(services: Services, near: Path, *, check: bool = False) -> Schema
 
 def _tables(services: Services, location: str, warnings: list[str]) -> tuple[list[Table], str]:
     """A file's column keeps the type that it has in the schema, unless it no longer fits."""
-    with open_evidence(location, column_types=services.column_types()) as store:
+    files = services.settings.files
+    with open_evidence(location, column_types=services.column_types(), files=files) as store:
         inspector = inspector_of(store)
         tables = inspector.tables()
         if not inspector.faults:
             return tables, store.dialect
     declared = {table.name: dict(table.columns) for table in tables}
-    with open_evidence(location, column_types=FolderTypes({}, services.settings.files)) as store:
+    with open_evidence(location, files=files) as store:
         inspector = inspector_of(store)
         fresh = {table.name: table for table in inspector.tables()}
         for table in tables:  # which a schema may have made readable

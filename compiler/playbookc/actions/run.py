@@ -101,8 +101,8 @@ class Run:
             )
         outcomes = ordered_map(attempt, cases, jobs)
         model_errors: Counter[str] = Counter()
-        padded = set()
-        for case, outcome in listener.track(outcomes, "Deciding", lambda: count_cases(path)):
+        padded, count = set(), partial(count_cases, path, self._files)
+        for case, outcome in listener.track(outcomes, "Deciding", count):
             if isinstance(outcome, str):
                 tally.routes["refused"] += 1
                 yield Refusal(outcome, case.line)

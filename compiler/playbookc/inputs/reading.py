@@ -9,7 +9,7 @@ from playbook_runtime.strict_json import STRICT_JSON
 
 
 def read_text(path: Path) -> str:
-    """Return a file's text, whatever Unicode encoding it was saved in."""
+    """Return the text of a UTF-8 file."""
     try:
         return decode(path.read_bytes())
     except OSError as error:

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from playbook_runtime.adapters.files.delimited import check_distinct
+from playbook_runtime.adapters.files.layout import check_distinct
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import as_whole
 from playbook_runtime.plan import Facts, Query, Sql

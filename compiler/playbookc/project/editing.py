@@ -1,11 +1,12 @@
-"""Changes users' files in place, keeping their encoding and line ends."""
+"""Changes users' files in place, keeping their byte-order mark and line ends."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from playbook_compiler import Diagnostic
-from playbook_runtime.files import detect_encoding, write_atomically
+from playbook_runtime.files import write_atomically
 
 
 class Edit(NamedTuple):
@@ -27,10 +28,10 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
 
 
 def rewrite(path: Path, text: str) -> None:
-    """Replace a file's text atomically, in the encoding that it was saved in."""
+    """Replace a file's text atomically, and keep its byte-order mark."""
     with open(path, "rb") as file:
-        mark, encoding = detect_encoding(file.read(4))
-    write_atomically(path, mark + text.encode(encoding), public=True)
+        encoding = "utf-8-sig" if file.read(3) == BOM_UTF8 else "utf-8"
+    write_atomically(path, text.encode(encoding), public=True)
 
 
 def apply_safe_fixes(diagnostics: Iterable[Diagnostic]) -> int:

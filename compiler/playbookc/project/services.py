@@ -19,7 +19,7 @@ from playbookc.project.settings import Settings, is_select, load_settings
 if TYPE_CHECKING:
     from playbook_runtime import AuditStore
     from playbook_runtime.adapters.databases.store import SqlStore
-    from playbook_runtime.adapters.files.folder import ColumnTypes
+    from playbook_runtime.adapters.files.options import ColumnTypes
     from playbookc.engines.engine import Engine
 
 
@@ -109,14 +109,13 @@ class Services(ExitStack):
         return for_dialect(_with(bundle, (query,)), dialect, self.flags.transpile).plan.queries[0]
 
     def column_types(self) -> "ColumnTypes":
-        """Return what schema.sql and `[files]` say of the data, if the database is a folder."""
+        """Return what schema.sql says of the data, if the database is a folder."""
         locations = filter(None, [self.database, *self.settings.sources.values()])
         if not any(os.path.isdir(re.sub(r"^\w+:///", "", each)) for each in locations):
             return {}
-        from playbook_runtime.adapters.files.options import FolderTypes
         from playbookc.project.schema_types import types_for_files
 
-        return FolderTypes(types_for_files(self.near, self.settings.dialect), self.settings.files)
+        return types_for_files(self.near, self.settings.dialect)
 
     def evidence(self) -> TupleStore:
         """Open the database, or all of them."""
@@ -127,6 +126,7 @@ class Services(ExitStack):
             settings.sources,
             self.database,
             column_types=self.column_types(),
+            files=settings.files,
             time_zone=settings.time_zone,
             row_security=settings.row_security,
         )
@@ -141,7 +141,8 @@ class Services(ExitStack):
         return open_engine(location, name, self._options(location))
 
     def _options(self, location: str) -> Options:
-        return Options(self.column_types(), self.zone_of(location), self.settings.row_security)
+        zone, settings = self.zone_of(location), self.settings
+        return Options(self.column_types(), zone, settings.row_security, settings.files)
 
     def role_warnings(self) -> list[str]:
         """Name each server whose role may do more than read tables, or that will not say."""

@@ -44,7 +44,7 @@ def with_condition(folder, typed, encoding="utf-8", ends="\n"):
     ],
 )
 @pytest.mark.parametrize(
-    ("encoding", "ends"), [("utf-8", "\n"), ("utf-16", "\r\n"), ("utf-8-sig", "\r\n")]
+    ("encoding", "ends"), [("utf-8", "\n"), ("utf-8", "\r\n"), ("utf-8-sig", "\r\n")]
 )
 def test_only_the_expression_changes(tmp_path, typed, formatted, encoding, ends):
     path, text = with_condition(tmp_path, f"condition: {typed}", encoding, ends)
@@ -87,13 +87,13 @@ def test_fix_applies_only_what_cannot_change_meaning(tmp_path):
     path, _ = with_condition(
         tmp_path,
         "condition: logins.ip = ‘a’ & logins.country <> FR & logins.faild > 1",
-        "utf-16",
+        "utf-8-sig",
         "\r\n",
     )
     assert "unknown-column" in playbookc("check", path, "--fix", status=1).stdout
     assert (
         "logins.ip == 'a' and logins.country != 'FR' and logins.faild > 1\r\n"
-        in path.read_bytes().decode("utf-16")
+        in path.read_bytes().decode("utf-8-sig")
     )
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 import sqlite3
+import tomllib
 from contextlib import closing
 from pathlib import Path
 
@@ -250,3 +251,37 @@ def test_a_number_in_a_table_of_cases_is_not_read_as_thousands(database):
     more = "--cases", "cases", "--weight", "w"
     decided("p/users.playbook.yaml", "input.id == 1", label="FLAG")
     assert as_json("backtest", "p", *more)["stakes"]["rules"][0]["given"]["weight"] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "condition", "matches"),
+    [
+        ("id,n\na,20\nb,30\nTotal,50\n", {"totals_row": True}, "t.n > 25", ["", "r0"]),
+        ("id,n\na,20\nTotal,51\n", {"totals_row": False}, "t.n > 25", ["", "r0"]),
+        ("id,n\na,1.234\n", {"decimal_mark": "."}, "t.n == 1.234", ["r0"]),
+        ('id,n,cost\na,1.234,"12,50"\n', {"decimal_mark": ","}, "t.n == 1234", ["r0"]),
+        (
+            "id;n;day;last\na;1.234;01/02/2026;13/02/2026\nSumme;1.234;;\n",
+            {"totals_row": True, "decimal_mark": ",", "date_order": "day-first"},
+            "t.n == 1234 and t.last - t.day == 12d",
+            ["r0"],
+        ),
+    ],
+)
+def test_a_file_with_two_readings_gets_its_settings(content, settings, condition, matches):
+    Path("t.csv").write_text(content)
+    started = as_json("init", "p", "--from", "t.csv", "--id", "id")
+    assert tomllib.loads(Path("p/playbookc.toml").read_text())["files"] == {"t.csv": settings}
+    assert sum("two readings" in note for note in started["inferred"]) == len(settings)
+    assert sorted(decided("p/t.playbook.yaml", condition, label="FLAG")[1]) == matches
+
+
+def test_a_setting_joins_those_that_are_there_and_is_never_a_blind_guess():
+    Path("t.csv").write_bytes("id,n,day\né,1.234,01/02/2026\n".encode("cp1252"))
+    start = ("init", "p", "--from", "t.csv", "--id", "id")
+    assert 'encoding = "NAME"' in playbookc(*start, status=2).stderr
+    Path("p").mkdir()
+    Path("p/playbookc.toml").write_text('[files."t.csv"]\nencoding = "cp1252"\n')
+    assert any("left out" in x and "date_order" in x for x in as_json(*start)["inferred"])
+    written = tomllib.loads(Path("p/playbookc.toml").read_text())["files"]
+    assert written == {"t.csv": {"encoding": "cp1252", "decimal_mark": "."}}

@@ -144,7 +144,7 @@ def test_several_inputs_may_follow_one_option():
 def test_a_recorded_reply_is_marked_and_cannot_overrule(tmp_path):
     (reply := tmp_path / "reply.txt").write_text(
         '{"verdict": "NO_ACTION", "rationale": "Harmless.", "confidence_score": 2, "u_llm": 0.2}',
-        "utf-16",
+        "utf-8-sig",
     )
     arguments = ("run", HASHES, "--db", DATA, *CRITICAL, "--reply", reply, "--always-ask")
     text = playbookc(*arguments).stdout

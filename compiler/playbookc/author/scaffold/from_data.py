@@ -1,10 +1,8 @@
 """Starts a project from a team's own file, folder or database."""
 
-import json
 import os
 import re
 import shlex
-import tempfile
 import tomllib
 from pathlib import Path
 from typing import NamedTuple
@@ -12,19 +10,21 @@ from typing import NamedTuple
 from playbook_compiler.dialect_names import dialect_named
 from playbook_compiler.project import SETTINGS_FILE
 from playbook_runtime import open_evidence
-from playbook_runtime.adapters.files.delimited import format_of
+from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.adapters.files.listing import list_folder
-from playbook_runtime.adapters.files.names import table_name
-from playbook_runtime.errors import PlaybookError
+from playbook_runtime.adapters.files.names import format_of, table_name
+from playbook_runtime.adapters.files.options import options_for
+from playbook_runtime.errors import EvidenceError, PlaybookError
 from playbook_runtime.files import write_atomically
 from playbook_runtime.secrets import redact
 from playbookc.author.scaffold import write_files
 from playbookc.author.scaffold.drafting import cases_sql, draft
+from playbookc.author.scaffold.file_settings import SettingsText, as_toml
 from playbookc.author.scaffold.survey import Given, NotATimeError, Survey, survey
 from playbookc.engines.duckdb.inspector import DuckDbInspector
+from playbookc.engines.inspector import Table
 from playbookc.engines.opening import inspector_of
 from playbookc.inputs.reading import read_text
-from playbookc.project.services import Flags, Services
 from playbookc.project.settings import load_settings
 
 
@@ -45,32 +45,35 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
             raise PlaybookError(f"{path} already sets `{min(taken)}`, so nothing was written")
     file = Path(source) if os.path.isfile(source) and format_of(source) else None
     location = source if file is None else str(file.parent)
+    settings = SettingsText(old)
     if file and "files" not in tomllib.loads(old):
         table = table_name(file)
         # A workbook beside its own CSV export, say, is not the table unless a setting says so.
         if list_folder(location, {}).files.get(table.lower(), [file.name]) != [file.name]:
-            old += f"\n[files.{_toml(file.name)}]\ntable = {_toml(table)}\n"
+            settings.add(file.name, f"table = {as_toml(table)}")
     try:
-        found = _survey(location, file, given, old)
+        found = _survey(location, file, given, settings)
     except NotATimeError as error:
         files = [file] if file else sorted(Path(location).glob("*"))
         own = [x for x in files if file or (format_of(x) and table_name(x) == error.table)]
-        if not own or "files" in tomllib.loads(old):
+        types = f'types = {{ {as_toml(error.column)} = "epoch" }}'
+        if not own or not settings.add(own[0].name, types):
             raise
-        old += f'\n[files.{_toml(own[0].name)}]\ntypes = {{ {_toml(error.column)} = "epoch" }}\n'
-        found = _survey(location, file, given, old)
+        found = _survey(location, file, given, settings)
         found.notes.append(f"`{error.column}` is read as the seconds, or finer, since 1970")
+    found.notes += settings.notes
     database = _as_setting(location, folder)
     lines = [
         "# Where the evidence is. PLAYBOOKC_DATABASE in the environment overrides it.",
-        f"database = {_toml(database)}",
+        f"database = {as_toml(database)}",
         "# The past cases that `playbookc backtest` decides.",
-        f"cases = {_toml(cases_sql(found))}",
+        f"cases = {as_toml(cases_sql(found))}",
     ]
-    if "dialect" not in tomllib.loads(old) and (dialect := dialect_named(found.dialect)):
-        lines += [f"dialect = {_toml(dialect)}"] * (not os.path.isdir(location))
+    needs_dialect = "dialect" not in tomllib.loads(old) and not os.path.isdir(location)
+    if needs_dialect and (dialect := dialect_named(found.dialect)):
+        lines.append(f"dialect = {as_toml(dialect)}")
     written = write_files(folder, {name: text.encode() for name, text in draft(found).items()})
-    write_atomically(path, "\n".join([*lines, old]).encode(), public=True)
+    write_atomically(path, "\n".join([*lines, settings.text]).encode(), public=True)
     steps = [f"playbookc backtest {shlex.quote(found.subject.id)}.playbook.yaml"]
     if redact(location) != location and "://" in location:
         found.notes.append("the password is not saved; give the whole URL in PLAYBOOKC_DATABASE")
@@ -78,28 +81,37 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
     return Started([*written, path], found.notes, steps)
 
 
-def _survey(location: str, file: Path | None, given: Given, settings: str) -> Survey:
-    # In a scratch folder, so that a failure leaves nothing in the user's.
-    with tempfile.TemporaryDirectory(prefix="playbook-") as scratch:
-        Path(scratch, SETTINGS_FILE).write_text(settings, encoding="utf-8")
-        services = Services(Path(scratch), Flags(location))
-        types = services.column_types()
-    with open_evidence(location, column_types=types) as store:
-        inspector = inspector_of(store)
-        if file is None or not isinstance(inspector, DuckDbInspector):
-            tables = inspector.tables()
-        else:
-            named = services.settings.files.get(file.name)
-            tables = inspector.tables(only=(named and named.table) or table_name(file))
-        faults = inspector.faults
-        try:
-            found = survey(store, tables, given)
-        except PlaybookError as error:
-            if not faults or isinstance(error, NotATimeError):
-                raise
-            raise PlaybookError(f"{error}; also, {faults[0]}") from None
-    found.notes += [f"left out: {fault}" for fault in faults]
-    return found
+def _survey(location: str, file: Path | None, given: Given, settings: SettingsText) -> Survey:
+    """Survey the data, once each setting that it asks for and that can be chosen is added."""
+    while True:
+        with open_evidence(location, files=settings.files) as store:
+            tables, faults = _tables(store, file, settings)
+            if settings.settle(Path(location), faults):
+                continue
+            if file and not tables:
+                raise PlaybookError(faults[0])
+            try:
+                found = survey(store, tables, given)
+            except PlaybookError as error:
+                if not faults or isinstance(error, NotATimeError):
+                    raise
+                raise PlaybookError(f"{error}; also, {faults[0]}") from None
+        found.notes += [f"left out: {fault}" for fault in faults]
+        return found
+
+
+def _tables(
+    store: SqlStore, file: Path | None, settings: SettingsText
+) -> tuple[list[Table], list[str]]:
+    """Return the tables that can be read, and the faults of other files and columns."""
+    inspector = inspector_of(store)
+    if file is None or not isinstance(inspector, DuckDbInspector):
+        return inspector.tables(), inspector.faults
+    table = options_for(file, settings.files).table or table_name(file)
+    try:
+        return inspector.tables(only=table), inspector.faults
+    except EvidenceError as error:
+        return [], [str(error)]
 
 
 def _as_setting(location: str, folder: Path) -> str:
@@ -115,8 +127,3 @@ def _as_setting(location: str, folder: Path) -> str:
     relative = os.path.relpath(os.path.realpath(location), os.path.realpath(folder))
     is_near = not os.path.isabs(location) or not relative.startswith("../..")
     return Path(relative if is_near else location).as_posix()
-
-
-def _toml(text: str) -> str:
-    is_literal = '"' in text and "'" not in text and text.isprintable()
-    return f"'{text}'" if is_literal else json.dumps(text, ensure_ascii=False)

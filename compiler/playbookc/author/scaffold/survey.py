@@ -253,7 +253,9 @@ def _labels(store: SqlStore, found: Survey) -> list[str]:
         raise PlaybookError(f"{name} {problem}, so it cannot give the labels")
     labels = sorted(counts, key=lambda each: (-counts[each], each))
     shown = ", ".join(f"{shorten(each)} ({counts[each]:,})" for each in labels)
-    found.notes.append(f"the labels are {shown}" + f"; {unlabelled:,} have none" * bool(unlabelled))
+    if unlabelled:
+        shown += f"; {unlabelled:,} have none"
+    found.notes.append(f"the labels are {shown}")
     found.notes += [f"{shorten(a)} is taken for {shorten(b)}" for a, b in found.respelt.items()]
     if len(labels) == 1:
         found.notes.append("with only one label, nothing can be learned or measured")
@@ -293,8 +295,9 @@ def _sharing(store: SqlStore, table: Table, found: Survey) -> Evidence | None:
     named = [each for each in times if subject.time and each.alias == subject.time.alias]
     time = next(iter(named or sorted(times, key=lambda each: each.type == "date")), None)
     bound = f"up to the clock by {shorten(time.name)}" if time else "with no time to bound them"
-    check = "; check that this is when they happened" * (len(times) > 1)
-    notes.append(f"{called} gives each case its rows by {shorten(name)}, {bound}{check}")
+    if len(times) > 1:
+        bound += "; check that this is when they happened"
+    notes.append(f"{called} gives each case its rows by {shorten(name)}, {bound}")
     rows, *_, timed = _counts(store, table, key, time) if time else (0, 0)
     if time and timed < rows:
         notes.append(
@@ -317,9 +320,11 @@ def _free(name: str, taken: set[str]) -> str:
         yield from (f"{stem}_{number}" for number in range(2, len(taken) + 3))
 
     stem = re.sub("[^a-z0-9_]", "", usable_name(name).lower()).strip("_") or "unnamed"
-    return next(x for x in candidates("n" * stem[0].isdigit() + stem) if x not in taken)
+    if stem[0].isdigit():
+        stem = f"n{stem}"
+    return next(x for x in candidates(stem) if x not in taken)
 
 
 def _some(names: Iterable[str]) -> str:
     shown = [shorten(name) for name in names]
-    return ", ".join(shown[:20]) + ", …" * (len(shown) > 20)
+    return ", ".join([*shown[:20], "…"] if len(shown) > 20 else shown)

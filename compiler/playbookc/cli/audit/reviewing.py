@@ -15,6 +15,7 @@ from playbookc.operate.trail.lookup import Plans, record_of
 from playbookc.operate.trail.outcomes import record_outcomes
 from playbookc.operate.trail.resolving import answer_to, answers_in, checked_name
 from playbookc.operate.trail.search import Wanted, build_index
+from playbookc.project.settings import load_settings
 from playbookc.reports.figures import counted
 
 _AT_ONCE = 200  # outcomes in one transaction, so that writers do not wait long
@@ -44,8 +45,9 @@ def resolve(
         by = checked_name(by)
         if file is not None:
             store = open_store(location, changing=True)
+            files = load_settings(Path.cwd()).files
             with listing_bad_rows():
-                answers, warnings = answers_in(file, store, by, note)
+                answers, warnings = answers_in(file, store, by, note, files)
         elif session is not None and label is not None:
             store, warnings = open_store(location, changing=True), []
             answers = {session: answer_to(record_of(store, session), Plans(store), label, by, note)}

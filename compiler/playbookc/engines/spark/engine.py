@@ -18,7 +18,7 @@ from playbook_runtime.adapters.databases.store import warn_if_unchecked
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored, vet
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import list_folder
-from playbook_runtime.adapters.files.options import FolderTypes
+from playbook_runtime.adapters.files.options import checked_files, checked_types
 from playbook_runtime.adapters.files.reads import query_reads
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.adapters.sql.results import RefusedError, one_line
@@ -87,7 +87,7 @@ class SparkEngine(StatementEngine):
             engine.callback(session.stop)
         if folder:
             try:
-                engine._load(location, FolderTypes(options.column_types))
+                engine._load(location, options)
             except BaseException:
                 engine.close()
                 raise
@@ -136,10 +136,11 @@ class SparkEngine(StatementEngine):
     def explain(self, error: Exception) -> str:
         return spark_error(error)
 
-    def _load(self, folder: str, types: FolderTypes) -> None:
+    def _load(self, folder: str, options: Options) -> None:
         scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="playbook-"))
         connection, lock = self.enter_context(connect()), threading.Lock()
-        tables = FolderTables(list_folder(folder, types.files), types)
+        listing = list_folder(folder, checked_files(options.files))
+        tables = FolderTables(listing, checked_types(options.column_types))
 
         def ask(sql: str) -> list[Any]:
             return connection.execute(sql).fetchall()

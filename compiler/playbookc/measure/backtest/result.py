@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple, Self
 
 import duckdb
 
-from playbook_runtime.adapters.files.spreadsheets import FORMULA, NEGATIVE
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import PlaybookError
@@ -18,6 +17,7 @@ from playbookc.measure.backtest.deciding import Decided, Progress
 from playbookc.measure.backtest.examples import values_read
 from playbookc.measure.backtest.percase import positions_in
 from playbookc.reports.backtest import BacktestReport
+from playbookc.reports.spreadsheets import FORMULA, NEGATIVE
 
 _ADDED = {
     "hard_rule_triggered": "new.rule",

@@ -1,5 +1,6 @@
 """Gives every case the defaults, types and validation that a run would."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -9,7 +10,7 @@ from playbook_runtime.numbers import has_more_digits
 from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.run.inputs import validate_input, validate_inputs
 from playbook_runtime.values import Type
-from playbookc.inputs.cases import CaseRow, make_case, match_columns
+from playbookc.inputs.cases import CaseReader, CaseRow
 from playbookc.measure.backtest.cells import SQL_TYPES, usual_value
 from playbookc.measure.backtest.given import GivenCases
 from playbookc.measure.backtest.scratch import Scratch
@@ -32,10 +33,8 @@ class Cases:
         self.plan = plan
         self.now = now
         self.table = scratch.name("cases")
-        self.targets: dict[str, str] = {}
-        self.ignored = match_columns(
-            given_cases.names, plan.inputs, self.targets, given_cases.doubt
-        )
+        self._reader = CaseReader(given_cases.header, plan.inputs, given_cases.spellings)
+        self.targets, self.ignored = self._reader.targets, self._reader.ignored
         self._parts: list[_Part] = [
             ("pb_now", "now", "datetime", None),
             ("expected", "expected_label", "string", None),
@@ -45,15 +44,13 @@ class Cases:
 
     def read(self, keys: str) -> Iterator[CaseRow]:
         """Yield the cases whose keys a query selects, as `run` reads them, with `line` as key."""
-        declared = {field.name: field.type for field in self.plan.inputs}
-        given_cases = self.given_cases
-        select = f"SELECT rowid, * FROM {given_cases.table} WHERE rowid IN ({keys}) ORDER BY rowid"
+        table = self.given_cases.table
+        select = f"SELECT rowid, * FROM {table} WHERE rowid IN ({keys}) ORDER BY rowid"
         for key, problem, exact, *cells in self.scratch.stream(select):
             if problem:
                 yield CaseRow(key, problem=problem)
             else:
-                pairs = given_cases.pairs(exact, cells)
-                yield make_case(key, pairs, self.targets, declared, given_cases.spellings)
+                yield self._reader.case(key, json.loads(exact) if exact else cells)
 
     @property
     def for_sql(self) -> str:

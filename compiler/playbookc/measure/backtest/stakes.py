@@ -116,7 +116,7 @@ class Stakes:
         if place is not None and is_text:
             doubtful = given.may_be_thousands(f"c{place}")
             # A number in JSON has one meaning, however the text of other cells is written.
-            kind = f"json_type(exact::JSON -> {quote_text(given.names[place])})"
+            kind = f"json_type(exact::JSON -> {place})"
             doubtful += f" AND (exact IS NULL OR {kind} = 'VARCHAR')"
             odd += f" OR pb_key IN (SELECT rowid FROM {given.table} WHERE {doubtful})"
         faults: list[str] = []

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from playbook_runtime import EvidenceError, InputError
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbook_runtime.adapters.files.spreadsheets import guarded_cell, plain_cell
+from playbook_runtime.adapters.files.spellings import with_one_reading
+from playbook_runtime.adapters.files.spreadsheets import plain_cell
 from playbook_runtime.audit.body import inputs_of, restore_result
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import replacing
@@ -24,6 +25,7 @@ from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names
 from playbookc.operate.trail.playback import PlayedEvidence
 from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.figures import counted
+from playbookc.reports.spreadsheets import guarded_cell
 
 _Warn = Callable[[str], None]
 _ADDED = ("now", "expected_label")
@@ -151,7 +153,10 @@ def _write_csv(file: Any, rows: list[dict[str, Any]], warn: _Warn) -> None:
     writer.writerow([*names, *_ADDED])
     for row in rows:
         values = [row.get(name) for name in (*names, *_ADDED)]
-        texts = ["" if x is None else x if isinstance(x, str) else json.dumps(x) for x in values]
+        texts = [
+            "" if x is None else x if isinstance(x, str) else with_one_reading(json.dumps(x))
+            for x in values
+        ]
         cells = list(map(guarded_cell, texts))
         changed += list(map(plain_cell, cells)) != texts
         writer.writerow(cells)

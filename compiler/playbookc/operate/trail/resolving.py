@@ -5,6 +5,7 @@ from pathlib import Path
 
 from playbook_runtime import AuditError, AuditRecord, InputError
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.adapters.files.options import Files
 from playbook_runtime.audit.body import read_body
 from playbook_runtime.errors import ErasedError, PlaybookError, shorten
 from playbook_runtime.plan import InputField
@@ -41,13 +42,13 @@ def answer_to(record: AuditRecord, plans: Plans, label: str, by: str, note: str)
 
 
 def answers_in(
-    path: Path, store: SqlAudit, by: str, note: str
+    path: Path, store: SqlAudit, by: str, note: str, files: Files | None = None
 ) -> tuple[dict[str, Answer], list[str]]:
     """Return a file's answers by session, and warnings. One bad row refuses the whole file."""
     plans, ignored = Plans(store), list[str]()
     answers: dict[str, Answer] = {}
     problems, blank = [], 0
-    for row in read_cases(path, _COLUMNS, on_ignored=ignored.extend):
+    for row in read_cases(path, _COLUMNS, on_ignored=ignored.extend, files=files):
         try:
             if row.problem:
                 raise ValueError(row.problem)

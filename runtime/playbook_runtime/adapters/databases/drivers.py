@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,7 +23,7 @@ from playbook_runtime.secrets import redact
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit
     from playbook_runtime.adapters.databases.store import SqlStore
-    from playbook_runtime.adapters.files.folder import ColumnTypes
+    from playbook_runtime.adapters.files.options import ColumnTypes
 
 DRIVERS: tuple[Driver, ...] = (
     duckdb.DRIVER, postgres.DRIVER, sqlite.DRIVER, clickhouse.DRIVER, mysql.DRIVER,
@@ -53,7 +53,7 @@ def open_evidence(
     location: StrPath,
     *,
     column_types: "ColumnTypes | None" = None,
-    files: dict[str, dict[str, object]] | None = None,
+    files: Mapping[str, object] | None = None,
     time_zone: str | None = None,
     row_security: bool = False,
 ) -> "SqlStore":
@@ -64,11 +64,7 @@ def open_evidence(
     `time_zone` is that of times which have none, like `Asia/Tokyo`. `row_security` accepts that
     PostgreSQL's policies hide some rows.
     """
-    if files:
-        from playbook_runtime.adapters.files.options import with_files
-
-        column_types = with_files(column_types, files)
-    store = open_store(location, Options(column_types, time_zone, row_security))
+    store = open_store(location, Options(column_types, time_zone, row_security, files))
     store.serves_any_source = False
     return store
 
@@ -150,7 +146,7 @@ def _read_path(text: str, drivers: _Drivers, advice: Callable[[], str]) -> Locat
             raise ValueError(str(error.strerror).lower()) from None
     if driver := next((each for each in drivers() if each._claims(text, start)), None):
         return Location(driver, text)
-    from playbook_runtime.adapters.files.delimited import format_of
+    from playbook_runtime.adapters.files.names import format_of
 
     if is_file and format_of(text):
         raise ValueError("it is one data file; give the folder that holds it")

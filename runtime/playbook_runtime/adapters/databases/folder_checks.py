@@ -11,14 +11,13 @@ from playbook_runtime.adapters.databases.vetting import Stored
 from playbook_runtime.adapters.files.folder import Loaded, load_table, locate
 from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.options import (
+    ColumnTypes,
     Declared,
-    FolderTypes,
     options_for,
     setting,
     type_setting,
 )
 from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, likely_reads, query_reads
-from playbook_runtime.adapters.files.spreadsheets import names_an_id
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Query
@@ -36,7 +35,7 @@ _COUNTS: dict[Declared, tuple[int, int]] = {
 class FolderTables:
     """The tables that have been loaded from a folder, and the faults of the others."""
 
-    def __init__(self, listing: Listing, types: FolderTypes) -> None:
+    def __init__(self, listing: Listing, types: ColumnTypes) -> None:
         self.listing, self._types = listing, types
         self.loaded: dict[str, Loaded] = {}
         self.faults: dict[str, str] = {}  # of whole files, by table
@@ -52,7 +51,7 @@ class FolderTables:
         for table in sorted(tables):
             try:
                 path = self.listing.file_of(table)
-                options, types = options_for(path, self._types.files), self._types.get(table)
+                options, types = options_for(path, self.listing.settings), self._types.get(table)
                 name = self.listing.tables.get(table, table)
                 self.loaded[table] = load_table(connection, path, name, types, options, self._names)
             except EvidenceError as error:
@@ -120,15 +119,16 @@ class FolderTables:
         if not re.search("(?i)timestamp|interval|date", complaint):
             return complaint
         for (table, column), kind in self._kinds.items():
-            if table in reads.tables and column in reads.names and kind in ("BIGINT", "DOUBLE"):
-                loaded, name = self.loaded[table], quote_name(column)
-                [(middle,)] = ask(f"SELECT median({name}) FROM {loaded.source}")
+            if table not in reads.tables or column not in reads.names:
+                continue
+            loaded = self.loaded[table]
+            if kind == '"NULL"':
+                advice = type_setting(loaded.path, column, "datetime")
+                complaint += f"; column `{column}` is empty, so if it is for times, {advice}"
+            elif kind in ("BIGINT", "DOUBLE") and kind in complaint:
+                [(middle,)] = ask(f"SELECT median({quote_name(column)}) FROM {loaded.source}")
                 for count, (least, most) in _COUNTS.items():
-                    if (
-                        kind in complaint
-                        and least < (middle or 0) < most
-                        and not names_an_id(column)
-                    ):
+                    if least < (middle or 0) < most:
                         advice = type_setting(loaded.path, column, count)
                         complaint += (
                             f"; column `{column}` holds numbers, so if they are times, {advice}"

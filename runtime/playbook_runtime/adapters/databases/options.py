@@ -17,6 +17,7 @@ class Options(NamedTuple):
     column_types: "ColumnTypes | None" = None
     time_zone: str | None = None
     row_security: bool = False
+    files: Mapping[str, object] | None = None
 
     @property
     def local_zone(self) -> tzinfo | None:

@@ -20,7 +20,7 @@ from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples, TupleStore
 
 if TYPE_CHECKING:
-    from playbook_runtime.adapters.files.folder import ColumnTypes
+    from playbook_runtime.adapters.files.options import ColumnTypes
 
 
 def open_sources(
@@ -28,6 +28,7 @@ def open_sources(
     default: StrPath | None = None,
     *,
     column_types: "ColumnTypes | None" = None,
+    files: Mapping[str, object] | None = None,
     time_zone: str | Mapping[str, str] | None = None,
     row_security: bool = False,
 ) -> "Sources":
@@ -41,7 +42,7 @@ def open_sources(
     if default:
         locations[None] = default
     options = {
-        name: Options(column_types, time_zone_of(name, time_zone), row_security)
+        name: Options(column_types, time_zone_of(name, time_zone), row_security, files)
         for name in locations
     }
     return Sources(locations, options)

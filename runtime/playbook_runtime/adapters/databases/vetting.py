@@ -11,12 +11,13 @@ from time import monotonic
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from playbook_runtime.adapters.databases.forms import NUMBERS, Forms, form_of, read_forms
-from playbook_runtime.adapters.files.spreadsheets import names_an_id
 from playbook_runtime.adapters.sql.results import RefusedError
 from playbook_runtime.errors import EvidenceError, shorten
 from playbook_runtime.plan import Facts, Name, Origin, Query, Use
 from playbook_runtime.values import NUMERIC
 
+_ID_WORDS = "id|key|phone|msisdn|number|no|card|pan|account|user|iban|imei|hash|code"
+_ID_NAME = re.compile(rf"(?i:(?:^|[\W_])(?:{_ID_WORDS})s?)$|[a-z](?:Id|ID)s?$")
 _WHOLE = "0|-?[1-9][0-9]*"
 _PLAIN = {"integer": _WHOLE, "fraction": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"}
 # Text that some engine casts to a number.
@@ -195,7 +196,7 @@ def _vet_use(use: Use, stored: Stored, columns: Columns) -> Iterator[Guard]:
         return
     # Any fixed order of ids will do to break a tie, or to take each pair once.
     is_paired = any(each.column.plain == stored.column.plain for each in use.partners)
-    if (use.kind == "tie" or is_paired) and names_an_id(stored.column.plain):
+    if (use.kind == "tie" or is_paired) and _ID_NAME.search(stored.column.plain):
         return
     forms = columns.forms(stored, use.ruled_out)
     _require_right_order(use, stored, forms, meets_numbers, columns)

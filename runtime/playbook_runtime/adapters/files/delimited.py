@@ -2,21 +2,16 @@
 
 import importlib.util
 import json
-import os
 import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, TextIO, cast
+from typing import Any, cast
 
 from playbook_runtime.adapters.files import layout
 from playbook_runtime.adapters.files.layout import Header, Record
-from playbook_runtime.adapters.files.layout import check_distinct as check_distinct
-from playbook_runtime.adapters.files.names import ending_of
-from playbook_runtime.adapters.files.names import format_of as format_of
+from playbook_runtime.adapters.files.names import ending_of, format_of
 from playbook_runtime.adapters.files.options import NO_OPTIONS, FileOptions, setting
-from playbook_runtime.adapters.files.text import UNDECODABLE
-from playbook_runtime.adapters.files.text import open_text as open_text
+from playbook_runtime.adapters.files.text import not_text, read_lines
 from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.strict_json import STRICT_JSON, RepeatedKeyError
@@ -25,7 +20,6 @@ Found = tuple[int, Any, str | None]  # a JSON row's line, its object, and any pr
 
 _DELIMITERS = ",;\t|"
 _SPACE = re.compile(r"\s*")
-NOT_TEXT = "is not UTF-8 text; save the file as UTF-8"
 
 
 def _own_csv_module() -> Any:
@@ -41,64 +35,63 @@ def _own_csv_module() -> Any:
 _CSV = _own_csv_module()
 
 
-@contextmanager
-def open_table(
+def read_table(
     path: StrPath, options: FileOptions = NO_OPTIONS, required: Collection[str] = ()
-) -> Iterator[tuple[Header, Iterator[Record]]]:
-    """Yield the header and the rows of CSV or a workbook. ValueError says why there is no header.
+) -> tuple[Header, Iterator[Record]]:
+    """Return the header and the rows of CSV or a workbook. ValueError says why there are none.
 
     `required` has names that the header is known to hold.
     """
-
-    def again() -> Iterator[Record]:
-        if os.path.isfile(path):  # a pipe can be read only once
-            with open_table(path, options._replace(totals_row=False), required) as (_, records):
-                yield from records
-
-    with _all_rows(path, options, required) as (records, delimiter, padded, is_utf8):
-        head = list(islice(records, layout.HEAD))
-        if not options.header_line and not options.columns:
-            head = head[layout.header_at(head, required) :]
-        header = layout.read_header(path, head, options)
-        if options.header_line or not options.columns:
-            padded = padded or (not options.columns and header.names != head[0].cells)
-            plain = is_utf8 and not padded and not options.columns and head[0].line == 1
-            header, head = header._replace(plain=plain and not options.totals_row), head[1:]
-        if layout.starts_with_units(head):
-            header, head = header._replace(plain=False), head[1:]
-        rows = layout.without_totals(chain(head, records), options.totals_row, again)
-        yield header._replace(delimiter=delimiter), _fitted(path, rows, header, padded, options)
-
-
-@contextmanager
-def _all_rows(
-    path: StrPath, options: FileOptions, required: Collection[str]
-) -> Iterator[tuple[Iterator[Record], str, bool, bool]]:
-    """Yield the rows from `header_line` on, the delimiter, and whether it is padded, and UTF-8."""
-    skipped = (options.header_line or 1) - 1
     if format_of(path) == "xlsx":
-        if importlib.util.find_spec("python_calamine") is None:
-            raise ValueError("is a workbook, which needs `pip install python-calamine`")
-        from playbook_runtime.adapters.files.workbooks import read_sheet
+        records, delimiter, padded = _sheet_rows(path, options), ",", False
+    else:
+        records, delimiter, padded = _text_rows(path, options, required)
+    head = list(islice(records, layout.HEAD))
+    if not options.header_line and not options.columns:
+        head = head[layout.header_at(head, required) :]
+    header = layout.read_header(path, head, options)
+    plain = False
+    if options.header_line or not options.columns:
+        first, *head = head or [Record(0, [])]
+        padded = padded or (not options.columns and header.names != first.cells)
+        is_utf8 = format_of(path) != "xlsx" and options.encoding is None
+        plain = (
+            is_utf8 and first.line == 1 and not (padded or options.columns or options.totals_row)
+        )
+    if layout.starts_with_units(head):
+        plain, head = False, head[1:]
+    header = header._replace(delimiter=delimiter, plain=plain)
+    rows = layout.without_totals(path, chain(head, records), options.totals_row)
+    return header, _fitted(path, rows, header, padded, options)
 
-        yield (each for each in read_sheet(path, options) if each.line > skipped), ",", False, False
-        return
-    with open_text(path, options) as file:
-        hinted, head = None, list[str]()
-        for line in islice(file, skipped, None):
-            if hint := re.fullmatch(r'"?sep=([^"\r\n])"?[,;\t ]*\s*', line, re.IGNORECASE):
-                hinted = hint[1]
-            elif line.strip(_DELIMITERS + ' "\r\n') and not (options.columns and line[:2] == "# "):
-                head = [line, *islice(file, layout.HEAD)]
-                break
-            skipped += 1
-        if head and "\0" in head[0]:
-            raise ValueError(f"line {skipped + 1} {NOT_TEXT}")
-        usual = "\t" if ending_of(path).startswith(".tsv") else ","
-        is_first = bool(options.header_line or options.columns)
-        delimiter, padded = _dialect(head, hinted or usual + _DELIMITERS, is_first, required)
-        records = _records(chain(head, file), delimiter, skipped, padded)
-        yield records, delimiter, padded, file.encoding == "utf-8"
+
+def _sheet_rows(path: StrPath, options: FileOptions) -> Iterator[Record]:
+    if importlib.util.find_spec("python_calamine") is None:
+        raise ValueError("is a workbook, which needs `pip install python-calamine`")
+    from playbook_runtime.adapters.files.workbooks import read_sheet
+
+    return (each for each in read_sheet(path, options) if each.line >= (options.header_line or 1))
+
+
+def _text_rows(
+    path: StrPath, options: FileOptions, required: Collection[str]
+) -> tuple[Iterator[Record], str, bool]:
+    """Return the rows from `header_line` on, the delimiter, and whether it is padded."""
+    lines, skipped = read_lines(path, options.encoding), (options.header_line or 1) - 1
+    hinted, head = None, list[str]()
+    for line in islice(lines, skipped, None):
+        if hint := re.fullmatch(r'"?sep=([^"\r\n])"?[,;\t ]*\s*', line, re.IGNORECASE):
+            hinted = hint[1]
+        elif line.strip(_DELIMITERS + ' "\r\n') and not (options.columns and line[:2] == "# "):
+            head = [line, *islice(lines, layout.HEAD)]
+            break
+        skipped += 1
+    if head and "\0" in head[0]:
+        raise not_text(path, skipped + 1, options.encoding)
+    usual = "\t" if ending_of(path).startswith(".tsv") else ","
+    is_first = bool(options.header_line or options.columns)
+    delimiter, padded = _dialect(head, hinted or usual + _DELIMITERS, is_first, required)
+    return _records(chain(head, lines), delimiter, skipped, padded), delimiter, padded
 
 
 def _dialect(
@@ -127,7 +120,7 @@ def _dialect(
     return delimiter, f"{delimiter} " in header
 
 
-def read_json(file: TextIO) -> Iterator[Found]:
+def read_json(file: Iterator[str]) -> Iterator[Found]:
     """Yield the rows of JSONL or of a JSON array."""
     head = []
     for text in file:
@@ -147,9 +140,6 @@ def _array(text: str) -> Iterator[Found]:
     def line_of(at: int) -> int:
         return text.count("\n", 0, at) + 1
 
-    if (bad := text.find(UNDECODABLE)) >= 0:
-        yield line_of(bad), None, NOT_TEXT
-        return
     at, line, counted = skip(text.index("[") + 1), 1, 0
     while not text.startswith("]", at):
         line, counted = line + text.count("\n", counted, at), at
@@ -176,9 +166,7 @@ def read_jsonl(file: Iterable[str]) -> Iterator[tuple[int, dict[str, Any], str |
             continue
         value, problem = {}, None
         try:
-            if UNDECODABLE in text:
-                problem = NOT_TEXT
-            elif not text.startswith("{"):
+            if not text.startswith("{"):
                 problem = "is not a JSON object; write one {...} on each line"
             else:
                 value = STRICT_JSON.decode(text)
@@ -216,10 +204,8 @@ def _records(lines: Iterable[str], delimiter: str, skipped: int, padded: bool) -
             continue
         text = "".join(cells)
         is_fenced = is_fenced or (reader.line_num == 1 and text.startswith("```"))
-        if UNDECODABLE in text:
-            yield Record(line, [], NOT_TEXT)
         # DOS tools end a file with Ctrl-Z, and a table copied from a chat ends with a code fence.
-        elif text.strip() not in ("", "\x1a") and (cells != ["```"] or not is_fenced):
+        if text.strip() not in ("", "\x1a") and (cells != ["```"] or not is_fenced):
             yield Record(line, cells)
 
 
@@ -230,7 +216,7 @@ def _quotes_unpadded(lines: Iterable[str], delimiter: str) -> Iterator[str]:
     for line in lines:
         if '"' in line and delimiter != " ":
             # With a quote before it, the rest of a cell from an earlier line reads as a whole one.
-            parts, start = quoted.split('"' * inside + line), int(inside)
+            parts, start = quoted.split(f'"{line}' if inside else line), int(inside)
             inside = len(parts) > 1 and not parts[-2]
             del parts[2::3]
             line = "".join(parts)[start:]
@@ -246,9 +232,6 @@ def _fitted(
     source = "`columns` names" if options.columns else "the header has"
     for number, record in enumerate(records):
         line, cells, problem = record
-        if problem == NOT_TEXT:
-            advice = setting(path, 'encoding = "NAME"')
-            record = Record(line, [], f"{problem}, or {advice}")
         if padded:
             cells[:] = [cell.strip() for cell in cells]
         if problem is None and len(cells) != width:

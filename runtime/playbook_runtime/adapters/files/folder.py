@@ -18,7 +18,7 @@ from duckdb import DuckDBPyConnection
 
 from playbook_runtime.adapters.files import delimited, spreadsheets
 from playbook_runtime.adapters.files.inference import CellError, Cells, Written, typed
-from playbook_runtime.adapters.files.layout import Record
+from playbook_runtime.adapters.files.layout import Record, check_distinct
 from playbook_runtime.adapters.files.names import ENDINGS, format_of, usable_names
 from playbook_runtime.adapters.files.options import (
     NO_OPTIONS,
@@ -27,9 +27,8 @@ from playbook_runtime.adapters.files.options import (
     setting,
     type_of,
 )
-from playbook_runtime.adapters.files.options import ColumnTypes as ColumnTypes
 from playbook_runtime.adapters.files.spellings import Spellings
-from playbook_runtime.adapters.files.text import is_gzipped, open_bytes
+from playbook_runtime.adapters.files.text import is_gzipped, open_bytes, read_lines
 from playbook_runtime.adapters.files.tidy_csv import (
     USUAL_LINE,
     exact_file,
@@ -99,7 +98,7 @@ def load_table(
         is_parquet = kind == "parquet" and isinstance(error, duckdb.Error)
         cause = one_line(error) if isinstance(error, duckdb.Error) else error
         raise EvidenceError(
-            f"`{path}`: {'cannot be read as Parquet: ' * is_parquet}{cause}"
+            f"`{path}`: cannot be read as Parquet: {cause}" if is_parquet else f"`{path}`: {cause}"
         ) from error
     finally:
         with suppress(duckdb.Error):
@@ -110,11 +109,10 @@ def locate(path: StrPath, row: int, options: FileOptions = NO_OPTIONS) -> str:
     """Say where a table's row, counted from 0, stands in its file."""
     with suppress(OSError, ValueError, StopIteration):
         if format_of(path) == "jsonl":
-            with delimited.open_text(path, options) as file:
-                return f"line {next(islice(delimited.read_json(file), row, None))[0]}"
+            rows = delimited.read_json(read_lines(path, options.encoding))
+            return f"line {next(islice(rows, row, None))[0]}"
         if format_of(path) != "parquet":
-            with delimited.open_table(path, options) as (_, records):
-                return f"line {next(islice(records, row, None)).line}"
+            return f"line {next(islice(delimited.read_table(path, options)[1], row, None)).line}"
     return f"row {row + 1}"
 
 
@@ -139,12 +137,13 @@ def _create(
         if near := closest(name, [each for each in known if each not in options.types], 0.8):
             raise ValueError(f"has no column {shorten(name)} for `types`; did you mean `{near}`?")
 
-    def cells_of(name: str, rows: int | None) -> list[str]:
-        first = f"(FROM {staged.source} LIMIT {rows})" if rows else staged.source
-        select = f"SELECT DISTINCT trim({texts[name]}) FROM {first} WHERE {texts[name]} <> ''"
+    def cells_of(name: str) -> list[str]:
+        select = (
+            f"SELECT DISTINCT trim({texts[name]}) FROM {staged.source} WHERE {texts[name]} <> ''"
+        )
         return [cell for (cell,) in connection.execute(select).fetchall()]
 
-    spellings = Spellings(path, options, list(texts), cells_of)
+    spellings = Spellings(path, options, cells_of)
     values, aliases, faults, declared = {}, {}, {}, set()
     for name, text, convert in staged.columns:
         kind = type_of(name, options.types) or type_of(name, types)
@@ -203,7 +202,6 @@ def _stage_parquet(
         name: kind for name, kind, *_ in connection.execute(f"DESCRIBE FROM {source}").fetchall()
     }
     floats = {name for name, kind in kinds.items() if kind in ("FLOAT", "DOUBLE")}
-    ids = set(filter(spreadsheets.names_an_id, floats))
     texts = {
         name
         for name, kind in kinds.items()
@@ -216,15 +214,22 @@ def _stage_parquet(
         name, value = cells.name, quote_name(cells.name)
         if name in floats:  # NaN is null to a rule, but SQL takes it for the largest number
             value = f"nullif({value}, 'NaN')"
-        if name in ids:
-            cells.refuse(f"abs({value}) > {SAFE_INTEGER}", spreadsheets.SHORTENED_ADVICE)
+            are_long_ids = (
+                f"bool_and({value} = trunc({value})) AND max(abs({value})) > {SAFE_INTEGER}"
+            )
+            if (
+                declared not in ("float", "decimal")
+                and cells.ask(are_long_ids, f"isfinite({value})")[0]
+            ):
+                why = spreadsheets.why_shortened(path, name)
+                raise ValueError(f"column {shorten(name)} has a float of over 15 digits, {why}")
         if name not in texts:
             return value
         return typed(
             cells, "strings" if kinds[name] == "VARCHAR" else "numbers", declared, spellings
         )
 
-    if ids or texts:
+    if texts:
         connection.execute(f"CREATE OR REPLACE TEMP TABLE {_CELLS} AS FROM {source}")
         source = _CELLS
     return _Staged(source, [_Column(n, f"{quote_name(n)}::VARCHAR", convert) for n in kinds])
@@ -236,13 +241,13 @@ def _stage_rows(
     types: Mapping[str, Declared],
     options: FileOptions,
 ) -> _Staged:
-    with delimited.open_table(path, options) as (header, records):
-        with _unzipped(path) if header.plain else nullcontext(path) as direct:
-            is_loaded = load_if_tidy(connection, _CELLS, direct, header)
-        if not is_loaded:
-            with scratch_file() as tidy:
-                source = tidy_copy(tidy, text_cells(len(header.names)), _cells_of(records))
-                connection.execute(f"CREATE OR REPLACE TEMP TABLE {_CELLS} AS FROM {source}")
+    header, records = delimited.read_table(path, options)
+    with _unzipped(path) if header.plain else nullcontext(path) as direct:
+        is_loaded = load_if_tidy(connection, _CELLS, direct, header)
+    if not is_loaded:
+        with scratch_file() as tidy:
+            source = tidy_copy(tidy, text_cells(len(header.names)), _cells_of(records))
+            connection.execute(f"CREATE OR REPLACE TEMP TABLE {_CELLS} AS FROM {source}")
     columns = []
     for index, name in enumerate(header.names):
         if name:
@@ -275,16 +280,18 @@ def _stage_json(
     types: Mapping[str, Declared],
     options: FileOptions,
 ) -> _Staged:
-    try:
-        with _unzipped(path) as direct:
+    is_loaded = False
+    if options.encoding is None:
+        with suppress(duckdb.Error, ValueError), _unzipped(path) as direct:
             _read_jsonl(connection, direct, 0)
-    except (duckdb.Error, ValueError):
-        with delimited.open_text(path, options) as file, scratch_file() as copy:
+            is_loaded = True
+    if not is_loaded:
+        with scratch_file() as copy:
             with open(copy, "w", encoding="utf-8") as tidy:
                 longest = 0
-                for line, row, problem in delimited.read_json(file):
+                for line, row, problem in delimited.read_json(read_lines(path, options.encoding)):
                     if problem:
-                        raise ValueError(f"line {line} {problem}") from None
+                        raise ValueError(f"line {line} {problem}")
                     longest = max(longest, tidy.write(json.dumps(row) + "\n"))
             _read_jsonl(connection, copy, longest)
     layouts = connection.execute(
@@ -292,7 +299,7 @@ def _stage_json(
     ).fetchall()
     spellings: dict[str, dict[str, None]] = {}
     for (keys,) in layouts:
-        delimited.check_distinct(keys)
+        check_distinct(keys)
         for key in filter(str.strip, keys):
             spellings.setdefault(key.strip().lower(), {})[key] = None
     if not spellings:

@@ -1,4 +1,4 @@
-"""Choosing a type for a column of text in DuckDB, from all its values and without guessing."""
+"""Choosing a type for a column of text in DuckDB, from its own cells and without guessing."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -98,6 +98,11 @@ class Cells(NamedTuple):
         for row, cell in self.connection.execute(first).fetchall():
             raise CellError(row, f"column {shorten(self.name)} has {shorten(cell)}, {why}")
 
+    def any(self, condition: str) -> bool:
+        """Say whether some cell meets a condition."""
+        first = f"SELECT 1 FROM {self.table} WHERE {condition} LIMIT 1"
+        return bool(self.connection.execute(first).fetchall())
+
     def ask(self, aggregates: str, condition: str = "true") -> tuple[Any, ...]:
         """Return some aggregates of the cells that meet a condition."""
         select = f"SELECT {aggregates} FROM {self.table} WHERE {condition}"
@@ -109,6 +114,8 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
 
     ValueError says that the column holds dates or numbers that cannot be read for certain.
     """
+    if declared == "verbatim":
+        return cells.text
     if written == "unknown":
         cells = cells._replace(text=f"nullif({cells.text}, '{spreadsheets.EXPORTED_NULL}')")
     examples = _examples(cells)
@@ -117,25 +124,25 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
     ):
         cells, written = _respelt(cells, respell), "unknown"
         examples = _examples(cells)
+    shapes = examples.keys() - {"empty", "missing"}
     if declared not in ("float", "decimal"):
-        _refuse_shortened(cells, examples.keys() - {"empty", "missing"})
+        _refuse_shortened(cells, shapes, spellings)
+    if declared == "string" and written != "strings" and shapes <= {"integer", "float"}:
+        _refuse_made_floats(cells, spellings)
     is_text = "text" in examples or "grouped" in examples
-    if written == "unknown" and (
-        spreadsheets.names_an_id(cells.name) if is_text else "guarded" in examples
-    ):
+    may_be_guarded = f"starts_with({cells.text}, '''') OR starts_with({cells.text}, '=')"
+    if written == "unknown" and shapes & {"text", "guarded"} and cells.any(may_be_guarded):
         is_guarded = _matches(cells.text, spreadsheets.GUARDED)
         bare = f"trim({cells.text}, {quote_text(spreadsheets.GUARD_MARKS)})"
         cells = cells._replace(text=f"CASE WHEN {is_guarded} THEN {bare} ELSE {cells.text} END")
     if declared is not None and declared != "string":
         return _as_declared(cells, declared, examples.keys() & _TIMES)
     if is_text:
-        return _unpadded(cells) if written == "unknown" and not declared else cells.text
-    if "missing" in examples and examples.keys() - {"missing", "empty"} and written == "unknown":
+        return _unpadded(cells, spellings) if written == "unknown" and not declared else cells.text
+    if "missing" in examples and shapes and written == "unknown":
         # Among ids, `NULL` is no more a value than it is among numbers.
         present = f"CASE WHEN NOT {_matches(f'trim({cells.text})', MISSING)} THEN {cells.text} END"
         cells = cells._replace(text=present)
-    if declared and spreadsheets.names_an_id(cells.name) and "float" in examples:
-        return f"regexp_replace({cells.text}, '^{spreadsheets.MADE_FLOAT}$', '\\1')"
     return cells.text if declared else _inferred(cells, written, examples, spellings)
 
 
@@ -164,21 +171,17 @@ def _respelling(
         return (lambda cell: spellings.time(name, cell, declared)) if shapes - _TIMES else None
     if declared in ("string", "boolean") or written == "numbers":
         return None
-    odd = shapes - _NUMBERS
+    odd, mark = shapes - _NUMBERS, spellings.options.decimal_mark
     if declared:
         is_local = bool(odd)
     elif odd - {"local_number", "grouped"}:
         return None
     else:
-        among_numbers = shapes & _NUMBERS and not spreadsheets.names_an_id(name)
-        is_local = "local_number" in odd or bool(
-            odd and (among_numbers or spellings.options.decimal_mark)
-        )
-    if not odd and "float" in shapes and (mark := spellings.options.decimal_mark) != ".":
+        is_local = "local_number" in odd or bool(odd and (shapes & _NUMBERS or mark))
+    if not odd and "float" in shapes and mark != "." and (declared or mark or written == "unknown"):
         value = f"trim({cells.text})"
-        one_way = f"FROM {cells.table} WHERE {value} LIKE '%.%' AND NOT {_matches(value, TWO_WAYS)}"
-        is_open = not cells.connection.execute(f"{one_way} LIMIT 1").fetchall()
-        is_local = is_open and (mark or spellings.file_mark) == ","
+        is_fraction = f"contains({value}, '.') AND NOT {_matches(value, TWO_WAYS)}"
+        is_local = mark == "," or not cells.any(is_fraction)
     return (lambda cell: spellings.number(name, cell, declared == "integer")) if is_local else None
 
 
@@ -208,37 +211,52 @@ def _respelt(cells: Cells, respell: Callable[[str], str]) -> Cells:
     return cells._replace(text=column)
 
 
-def _unpadded(cells: Cells) -> str:
-    """Among a few keywords, ` US ` is the `US` of other rows. In ids, a space may matter."""
+def _unpadded(cells: Cells, spellings: Spellings) -> str:
+    """Among a few keywords, ` US ` is the `US` of other rows. Elsewhere, a space may matter."""
     cell, table = cells.text, cells.table
-    padded = f"FROM {table} WHERE starts_with({cell}, ' ') OR ends_with({cell}, ' ') LIMIT 1"
-    if spreadsheets.names_an_id(cells.name) or not cells.connection.execute(padded).fetchall():
+    if not cells.any(f"starts_with({cell}, ' ') OR ends_with({cell}, ' ')"):
         return cell
     distinct = f"SELECT DISTINCT {cell} AS v FROM {table} WHERE v <> '' LIMIT {_MOST_KEYWORDS + 1}"
     values = [value for (value,) in cells.connection.execute(distinct).fetchall()]
     keywords = ", ".join(quote_text(value) for value in values if re.fullmatch(r"[\w-]+", value))
     if len(values) > _MOST_KEYWORDS or not keywords:
         return cell
+    if not cells.ask(f"count({cell}) > count(DISTINCT {cell})")[0]:  # like ids, and not keywords
+        advice = type_setting(spellings.path, cells.name, "string")
+        why = f"which only spaces tell from another row's; remove them, or to keep them, {advice}"
+        cells.refuse(f"{cell} <> trim({cell}) AND trim({cell}) IN ({keywords})", why)
     return f"CASE WHEN trim({cell}) IN ({keywords}) THEN trim({cell}) ELSE {cell} END"
 
 
-def _refuse_shortened(cells: Cells, shapes: set[str]) -> None:
-    value, is_id = f"trim({cells.text})", spreadsheets.names_an_id(cells.name)
-    shortened = f"regexp_full_match({value}, {quote_text(spreadsheets.SHORTENED)})"
-    if shapes & {"float", "exponent"} and shapes <= _NUMBERS | {"digits"}:
-        # Among fractions it is a measurement, as it is with a program's small `e` and no id's name.
-        measured = f"NOT {shortened} AND regexp_matches({value}, '[.][0-9]*[1-9]')"
-        if not cells.ask("count(*)", measured if is_id else f"{measured} OR {value} LIKE '%e%'")[0]:
-            cells.refuse(shortened, spreadsheets.SHORTENED_ADVICE)
-    elif is_id and not shapes <= {"integer"}:
-        cells.refuse(shortened, spreadsheets.SHORTENED_ADVICE)
-    if is_id and shapes & {"long", "digits"}:
-        # A spreadsheet keeps 15 digits. So many zeros after them do not come by chance.
+def _refuse_shortened(cells: Cells, shapes: set[str], spellings: Spellings) -> None:
+    value, why = f"trim({cells.text})", spreadsheets.why_shortened(spellings.path, cells.name)
+    shortened = (
+        f"(contains({cells.text}, '+') "
+        f"AND regexp_full_match({value}, {quote_text(spreadsheets.SHORTENED)}))"
+    )
+    # A column with a fraction holds measurements, and one with a space holds prose. Neither is ids.
+    is_no_id = f"NOT {shortened} AND regexp_matches({value}, ' |[.][0-9]*[1-9]')"
+    if shapes & {"text", "float", "exponent"} and cells.any(shortened) and not cells.any(is_no_id):
+        cells.refuse(shortened, why)
+    if shapes & {"long", "digits"}:
+        # A spreadsheet keeps 15 digits, and so many zeros after them do not come by chance.
+        # A time in milliseconds has only 13, so a number counts if it has more.
         long, tail = _matches(value, r"[1-9]\d{15,}"), f"substr({value}, 16)"
-        unround = f"count(DISTINCT {value}) FILTER (rtrim(substr({value}, 13), '0') <> '')"
-        zeros = f"{unround} * min(length({tail})) >= 6 AND max(rtrim({tail}, '0')) = ''"
-        if cells.ask(zeros, long)[0]:
-            cells.refuse(long, spreadsheets.SHORTENED_ADVICE)
+        unround = f"count(DISTINCT {value}) FILTER (rtrim(substr({value}, 14), '0') <> '')"
+        if (
+            not cells.any(f"{long} AND rtrim({tail}, '0') <> ''")
+            and cells.ask(f"{unround} * min(length({tail})) >= 6", long)[0]
+        ):
+            cells.refuse(long, why)
+
+
+def _refuse_made_floats(cells: Cells, spellings: Spellings) -> None:
+    value = _present(f"trim({cells.text})")
+    made = f"ends_with({cells.text}, '.0')"
+    if cells.any(made) and not cells.any(
+        f"NOT {_matches(value, spreadsheets.WHOLE_OR_MADE_FLOAT)}"
+    ):
+        cells.refuse(made, spreadsheets.why_made_float(spellings.path, cells.name))
 
 
 def _as_declared(cells: Cells, declared: Declared, times: set[str]) -> str:
@@ -271,8 +289,7 @@ def _inferred(
     shapes = examples.keys() - {"empty", "missing"}
     if not shapes:
         # `NA` or `None` in every row may be a value, but `NULL` is not.
-        has_words = cells.ask("count(*)", f"NOT {_matches(value, '.?null.?|')}")[0]
-        return cell if has_words else _nothing(name)
+        return cell if cells.any(f"NOT {_matches(value, '.?null.?|')}") else "NULL"
     if "error" in shapes and shapes <= _NUMBERS | _TIMES | {"error", "local_number", "local_date"}:
         raise ValueError(
             f"column {shorten(name)} has the spreadsheet error {shorten(examples['error'])}"
@@ -321,12 +338,6 @@ def _shapes(
             f"FROM (SELECT {value} AS v FROM {table}) WHERE v IS NOT NULL GROUP BY shape"
         ).fetchall()
     )
-
-
-def _nothing(name: str) -> str:
-    # An untyped null compares with anything, but date arithmetic needs to know its type.
-    last_word = name.lower().rpartition("_")[2]
-    return "NULL::TIMESTAMP" if last_word in ("at", "ts", "timestamp", "date") else "NULL"
 
 
 def _time(cells: Cells, value: str, shapes: set[str]) -> str:

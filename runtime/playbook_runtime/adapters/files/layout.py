@@ -1,9 +1,7 @@
 """Finding the table among a file's rows: below titles and notes, and above a totals row."""
 
-import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.files.amounts import CURRENCY, read_amount
@@ -19,6 +17,7 @@ TOTAL = (
     r"(?i)(grand |overall )?(totals?|sum|summe|gesamt|gesamtsumme|totaal|totale|合計|合计)"
     r"( général| general| \([^()]*\))? ?:?"
 )
+_TOTAL = re.compile(TOTAL)
 _UNIT = rf"[(\[]?({CURRENCY.pattern}|[%-]|m?s|sec|min|h|days?|[kcm]?m|k?g|pcs|[kKMG]B)[)\]]?"
 
 
@@ -70,7 +69,9 @@ def read_header(path: StrPath, head: Sequence[Record], options: FileOptions) -> 
         raise ValueError(f"line {line} looks like a title; {setting(path, 'header_line = N')}")
     if _looks_like_data(names, [record.cells for record in head[1:]]):
         example = ", ".join(f'"name{n}"' for n in range(1, min(len(names), 3) + 1))
-        advice = setting(path, f"columns = [{example}{', ...' * (len(names) > 3)}]")
+        if len(names) > 3:
+            example += ", ..."
+        advice = setting(path, f"columns = [{example}]")
         doubt = f"the first row looks like data, not a header; to name the columns, {advice}"
     try:
         check_distinct(names)
@@ -88,7 +89,9 @@ def starts_with_units(rows: Sequence[Record]) -> bool:
         bool(units)
         and len(units) < len(rows[0].cells)
         and all(re.fullmatch(_UNIT, unit) for unit in units.values())
-        and all(any(_values("".join(row.cells[at : at + 1])) for row in rows[1:]) for at in units)
+        and all(
+            any(read_amount("".join(row.cells[at : at + 1])) for row in rows[1:]) for at in units
+        )
     )
 
 
@@ -102,63 +105,41 @@ def check_distinct(names: Iterable[str]) -> None:
 
 
 def without_totals(
-    records: Iterable[Record], setting: bool | None, again: Callable[[], Iterable[Record]]
+    path: StrPath, records: Iterable[Record], totals_row: bool | None
 ) -> Iterator[Record]:
-    """Leave out a last row of totals, and any notes below it. `again` reads the rows anew."""
-    is_label = re.compile(TOTAL).fullmatch
-    held: list[Record] = []
-    above = 0
-    for record in records:
-        if held and not setting and len(held) <= MOST_NOTES and _is_footnote(record, held[0]):
-            held.append(record)
+    """Leave out the last row, and any notes below it, if `totals_row` says so.
+
+    A shop may be called Total. So with no setting, a last row that may hold totals is a problem.
+    """
+    if totals_row is False:
+        yield from records
+        return
+    last: list[Record] = []  # a row that may turn out to be the last, and the notes below it
+    for number, record in enumerate(records):
+        if last and len(last) <= MOST_NOTES and _is_footnote(record, last[0]):
+            last.append(record)
             continue
-        if held:
-            yield from held
-            above += len(held)
-            held = []
-        first = next(filter(None, record.cells), "")
-        if setting or (setting is None and is_label(first.strip())):
-            held = [record]
+        yield from last
+        last = []
+        if totals_row or (number and may_be_totals(record.cells)):
+            last = [record]
         else:
-            above += 1
             yield record
-    if held and not setting and not _is_totals(held[0].cells, islice(again(), above)):
-        yield from held
+    if last and not totals_row:
+        advice = setting(path, "totals_row = true", "totals_row = false")
+        yield Record(last[0].line, [], f"may be a row of totals; to drop it or keep it, {advice}")
+        yield from last[1:]
 
 
-def _is_footnote(record: Record, totals: Record) -> bool:
-    is_shorter = len(record.cells) < len(totals.cells) or _filled(totals.cells) > 1
-    return _filled(record.cells) == 1 and is_shorter
+def may_be_totals(cells: list[str]) -> bool:
+    """Say whether a row starts with a word such as `Total`. Alone in its row, that is a word."""
+    label = next(filter(None, cells), "").strip()
+    return _TOTAL.fullmatch(label) is not None and (len(cells) > 1 or not label.isalpha())
 
 
-def _is_totals(cells: list[str], above: Iterable[Record]) -> bool:
-    """A shop may be called Total, so the row must add a column up, or else be no row of data."""
-    label = next(at for at, cell in enumerate(cells) if cell)
-    sums = {(at, mark): 0.0 for at, cell in enumerate(cells) for mark in _values(cell)}
-    words = [at for at, x in enumerate(cells) if at > label and x.strip(" -") and not _values(x)]
-    lacking, count = {at for at, cell in enumerate(cells) if not cell.strip(" -")}, 0
-    is_among_names = False
-    for _, row, problem in above:
-        if not problem and len(row) >= len(cells):
-            if any(row[at] != cells[at] for at in words):  # all may share one, such as `USD`
-                return False
-            count += 1
-            lacking = {at for at in lacking if row[at].strip(" -")}
-            is_among_names = is_among_names or not _kind(row[label].strip())
-            for at, mark in sums:
-                sums[at, mark] += _values(row[at]).get(mark, 0)
-    adds_up = any(
-        total and math.isclose(total, _values(cells[at])[mark], abs_tol=0.0051)
-        for (at, mark), total in sums.items()
-    )
-    name = cells[label].strip()
-    may_be_a_name = is_among_names and name.isalpha() and (bool(sums) or name.islower())
-    return count > bool(words) and (adds_up or (bool(lacking) and not words and not may_be_a_name))
-
-
-def _values(cell: str) -> dict[str, float]:
-    amount = read_amount(cell.strip())
-    return {mark: float(text) for mark, text in amount.readings.items()} if amount else {}
+def _is_footnote(record: Record, above: Record) -> bool:
+    is_shorter = len(record.cells) < len(above.cells) or _filled(above.cells) > 1
+    return _filled(record.cells) == 1 and is_shorter and may_be_totals(above.cells)
 
 
 def _filled(row: Sequence[str]) -> int:

@@ -23,7 +23,7 @@ class Listing:
     """A folder's tables, by their names in small letters. Nothing is read but the files' names."""
 
     def __init__(self, folder: StrPath, names: Iterable[str], files: Files) -> None:
-        self.folder, self._files = Path(folder), files
+        self.folder, self.settings = Path(folder), files
         self._names = sorted(name for name in names if not name.startswith((".", "~$")))
         self.tables: dict[str, str] = {}  # each as it is spelt, without its usable name
         claims: dict[str, dict[tuple[bool, ...], list[str]]] = {}
@@ -45,7 +45,7 @@ class Listing:
                 + setting(others[0], 'table = "NAME"')
             )
         spellings = first.name.lower(), table_name(first.name).lower()
-        for key in self._files if options_for(first, self._files) is NO_OPTIONS else ():
+        for key in self.settings if options_for(first, self.settings) is NO_OPTIONS else ():
             if key.lower() in spellings and key not in self._names:
                 raise EvidenceError(
                     f'`[files."{key}"]` names no file; did you mean `{first.name}`?'
@@ -68,10 +68,10 @@ class Listing:
             ):
                 if not format_of(name):
                     return f"{lead}: `{name}` is not read, as a data file ends in {ENDINGS}"
-                own = options_for(self.folder / name, self._files).table or table_name(name)
+                own = options_for(self.folder / name, self.settings).table or table_name(name)
                 advice = setting(name, f'table = "{table}"')
                 return f"{lead}: `{name}` is the table `{own}`; {advice}"
-        for key, options in self._files.items():
+        for key, options in self.settings.items():
             if (options.table or "").lower() == table.lower():
                 if os.path.basename(key) in self._names and not format_of(key):
                     return f"{lead}: `{key}` is not read, as a data file ends in {ENDINGS}"

@@ -12,7 +12,8 @@ from playbook_runtime.files import StrPath
 
 # A decimal keeps every digit, in SQL's own sums too.
 SchemaType = Literal["boolean", "integer", "float", "decimal", "string", "date", "datetime"]
-Declared = Literal[SchemaType, "epoch", "excel_date"]  # these are times written as numbers
+# Two kinds of time that are written as numbers, and text that is taken exactly as it is written.
+Declared = Literal[SchemaType, "epoch", "excel_date", "verbatim"]
 ColumnTypes = Mapping[str, Mapping[str, Declared]]  # by table, then column
 
 _CHOICES = {"date_order": ("day-first", "month-first", "year-first"), "decimal_mark": (".", ",")}
@@ -42,26 +43,23 @@ Files = Mapping[str, FileOptions]  # by the file's name
 NO_OPTIONS = FileOptions()
 
 
-class FolderTypes(dict[str, Mapping[str, Declared]]):
-    """Column types that bring the files' settings along, wherever `ColumnTypes` are passed."""
-
-    def __init__(self, types: ColumnTypes | None, files: Files | None = None) -> None:
-        try:
-            super().__init__({table.lower(): _types(each) for table, each in (types or {}).items()})
-        except ValueError as error:
-            raise EvidenceError(str(error)) from None
-        self.files: Files = getattr(types, "files", {}) if files is None else files
+def checked_types(types: ColumnTypes | None) -> ColumnTypes:
+    """Return the types under names in small letters, or raise EvidenceError for a bad one."""
+    try:
+        return {table.lower(): _types(each) for table, each in (types or {}).items()}
+    except ValueError as error:
+        raise EvidenceError(str(error)) from None
 
 
-def with_files(types: ColumnTypes | None, files: Mapping[str, object]) -> FolderTypes:
-    """Return the types with some files' settings, or raise EvidenceError for a bad one."""
+def checked_files(files: Mapping[str, object] | None) -> Files:
+    """Return the files' settings, or raise EvidenceError for a bad one."""
     checked = {}
-    for name, written in files.items():
+    for name, each in (files or {}).items():
         try:
-            checked[name] = file_options(written)
+            checked[name] = each if isinstance(each, FileOptions) else file_options(each)
         except ValueError as error:
             raise EvidenceError(f"the settings for `{name}` are wrong: {error}") from None
-    return FolderTypes(types, checked)
+    return checked
 
 
 def file_options(written: object) -> FileOptions:
@@ -108,10 +106,10 @@ def setting(path: StrPath, *lines: str) -> str:
     return f'set {choices} under `[files."{os.path.basename(path)}"]` in playbookc.toml'
 
 
-def type_setting(path: StrPath, column: str, kind: Declared) -> str:
-    """Return the advice to declare a column's type."""
+def type_setting(path: StrPath, column: str, *kinds: Declared) -> str:
+    """Return the advice to declare one of these types for a column."""
     key = column if column.isascii() and column.isidentifier() else f'"{column}"'
-    return setting(path, f'types = {{ {key} = "{kind}" }}')
+    return setting(path, *(f'types = {{ {key} = "{kind}" }}' for kind in kinds))
 
 
 def _column(written: object) -> tuple[str, str | None]:

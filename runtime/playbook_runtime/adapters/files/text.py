@@ -1,50 +1,15 @@
-"""Opening a data file as text, whatever its encoding, and whether or not it is gzipped."""
+"""Reading a data file's bytes and lines, whether or not it is gzipped."""
 
-import codecs
+import gzip
 import io
-import os
-import re
-from typing import Any, TextIO
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from playbook_runtime.adapters.files.options import FileOptions
-from playbook_runtime.files import StrPath, detect_encoding
-
-# Valid text never decodes to this, so one bad row can be reported and the rest read.
-UNDECODABLE = "\udcff"
-codecs.register_error("playbook_mark", lambda error: (UNDECODABLE, error.end))
+from playbook_runtime.adapters.files.options import setting
+from playbook_runtime.files import StrPath
 
 _GZIP = b"\x1f\x8b"
-_LETTER = "[À-ÖØ-öø-ÿŠŒŽšœžŸ]"
-# Any bytes can be read as Windows-1252. These signs show that another code page wrote them.
-_NOT_WESTERN = (
-    rf"\ufffd|{_LETTER}{{4}}|(?<![A-Za-z\x80-\uffff])(?!Þú|þú){_LETTER}{{2,}}(?![A-Za-z])"
-    r"|[a-z][À-ÖØ-ÞŠŒŽŸ]|[ƒ†‡ˆ‰˜¤¦¨¬¯¸]|[^\W\d_][¡¢£¥§©±¶¹²³¼½¾¿×÷‚„‹›•][^\W\d_]|[a-z][¹¿]"
-    r"|[‚„][^\x00-\x7f]{2}|[^\x00-\x7f]{5}"
-)
-
-
-class _Unzipped(io.RawIOBase):
-    """A gzipped file's content. Damage raises ValueError, as any other fault of a file does."""
-
-    def __init__(self, file: io.BufferedReader) -> None:
-        import gzip
-        import zlib
-
-        self._file, self._content = file, gzip.GzipFile(fileobj=file)
-        self._damage = (EOFError, gzip.BadGzipFile, zlib.error)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return self._content.readinto(buffer)
-        except self._damage:
-            raise ValueError("is a gzip file that is damaged or cut short") from None
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
 
 
 def is_gzipped(path: StrPath) -> bool:
@@ -53,40 +18,36 @@ def is_gzipped(path: StrPath) -> bool:
         return file.read(2) == _GZIP
 
 
-def open_bytes(path: StrPath) -> io.BufferedReader:
-    """Open a file's content, unzipped."""
-    file = open(path, "rb")  # noqa: SIM115 - the caller closes it
-    return io.BufferedReader(_Unzipped(file), 2**16) if file.peek(2)[:2] == _GZIP else file
+@contextmanager
+def open_bytes(path: StrPath) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """Open a file's content, unzipped. Damage raises ValueError, as a file's other faults do."""
+    with open(path, "rb") as file:
+        try:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise ValueError("is a gzip file that is damaged or cut short") from None
 
 
-def open_text(path: StrPath, options: FileOptions | None = None) -> TextIO:
-    """Open UTF-8, UTF-16 or UTF-32 text past its byte-order mark, with line ends as they are.
-
-    With a data file's `options`, it may also be Windows-1252, or in the encoding that they name.
-    """
-    file = open_bytes(path)
-    try:
-        mark, encoding = detect_encoding(file.peek(4)[:4])
-        file.read(len(mark))
-        if options and options.encoding and not mark:
-            encoding = options.encoding
-        elif options and not mark and encoding == "utf-8" and _is_windows_1252(path):
-            encoding = "cp1252"
-    except BaseException:
-        file.close()
-        raise
-    return io.TextIOWrapper(file, encoding, "playbook_mark", newline="")
+def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[str]:
+    """Yield the lines, with their ends, of a file in UTF-8 or in the `encoding` of its settings."""
+    read = 0
+    with (
+        open_bytes(path) as content,
+        io.TextIOWrapper(content, encoding or "utf-8", newline="") as text,
+    ):
+        try:
+            for read, line in enumerate(text, 1):
+                yield line.removeprefix("\ufeff") if read == 1 else line
+        except UnicodeDecodeError as error:
+            # The error holds only the bytes that come after the lines already read.
+            line_number = read + error.object.count(b"\n", 0, error.start) + 1
+            raise not_text(path, line_number, encoding) from None
 
 
-def _is_windows_1252(path: StrPath) -> bool:
-    if not os.path.isfile(path):  # a pipe can be read only once
-        return False
-    found = False
-    with open_bytes(path) as file:
-        while part := file.read(2**20) + file.readline():
-            if not part.isascii():
-                has_utf8 = not part.decode("utf-8", "ignore").isascii()
-                if has_utf8 or re.search(_NOT_WESTERN, part.decode("cp1252", "replace")):
-                    return False
-                found = True
-    return found
+def not_text(path: StrPath, line: int, encoding: str | None) -> ValueError:
+    """Return the error for a line that is not in the file's encoding."""
+    advice = setting(path, 'encoding = "NAME"')
+    return ValueError(
+        f"line {line} is not {encoding or 'UTF-8'} text; save the file as UTF-8, or {advice}, "
+        'with a name like "windows-1252" or "utf-16"'
+    )

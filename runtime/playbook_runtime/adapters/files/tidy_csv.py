@@ -77,9 +77,10 @@ def load_if_tidy(
         return False
     cells = text_cells(len(header.names))
     source, listed = csv_source(path, cells, header.delimiter), ", ".join(cells)
+    kind = "TEMP TABLE" if table.startswith("temp.") else "TABLE"
     try:
         connection.execute(
-            f"CREATE OR REPLACE {'TEMP ' * table.startswith('temp.')}TABLE {table} AS "
+            f"CREATE OR REPLACE {kind} {table} AS "
             f"SELECT {more} * FROM {source} WHERE coalesce({listed}) IS NOT NULL"
         )
     except duckdb.Error:

@@ -13,7 +13,7 @@ import python_calamine as calamine
 from playbook_runtime.adapters.files.amounts import read_amount
 from playbook_runtime.adapters.files.layout import Record
 from playbook_runtime.adapters.files.options import FileOptions, setting
-from playbook_runtime.adapters.files.spellings import TWO_WAYS
+from playbook_runtime.adapters.files.spellings import with_one_reading
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
@@ -40,7 +40,8 @@ def read_sheet(path: StrPath, options: FileOptions) -> list[Record]:
             wanted = [options.sheet] if options.sheet else names
             sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in wanted)
             sheet = _with_the_table(path, [each for each in sheets if each.height])
-            rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+            values = sheet.to_python(skip_empty_area=False)
+            rows = [[_text(value, options.decimal_mark) for value in row] for row in values]
             for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
                 for cells in rows[top + 1 : bottom + 1] if column < len(rows[0]) else ():
                     # A merged name is every row's. A merged amount may be theirs together.
@@ -65,13 +66,17 @@ def _with_the_table(path: StrPath, sheets: list[Any]) -> Any:
     return tables[0]
 
 
-def _text(value: object) -> str:
+def _text(value: object, mark: str | None) -> str:
     if isinstance(value, float):
         # A spreadsheet keeps 15 digits. A longer number is written as it saves one in CSV.
         text = f"{value:.15g}".replace("e+", "E+")
-        return text + "0" if re.fullmatch(TWO_WAYS, text) else text
+        return (
+            text.replace(".", ",")
+            if mark == "," and "e" not in text.lower()
+            else with_one_reading(text)
+        )
     if isinstance(value, timedelta):
-        return _text(value.total_seconds())
+        return _text(value.total_seconds(), mark)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -158,7 +158,8 @@ def test_ids_that_lost_their_digits_are_refused(project, name, cells):
     ("name", "cells"),
     [
         ("bytes_per_user", ["1.5E+12", "0.25"]),
-        ("mass", ["1.5e+20", "3"]),
+        ("mass", ["1.5e+20", "3.5"]),
+        ("note", ["2E+15", "a lot"]),
         ("at_ns", ["1769860800123000000", "1769860800456000000"]),
         ("id", ["1000000000000000000", "2000000000000000000"]),
     ],
@@ -172,8 +173,8 @@ def test_large_numbers_that_are_no_mangled_ids(project, name, cells):
 @pytest.mark.parametrize("cell", ["'{}", '="{}"', '"=""{}"""'])
 def test_guarded_ids_find_their_rows(project, cell):
     key = "012345678901234567"
-    project.write("data/pay.csv", f"id,note\n{cell.format(key)},'90\n7,x\n")
-    project.ask("SELECT note FROM pay WHERE id = :id", """q.note == "'90" """)
+    project.write("data/pay.csv", f"id,note\n{cell.format(key)},'90s\n7,x\n")
+    project.ask("SELECT note FROM pay WHERE id = :id", """q.note == "'90s" """)
     assert project.run(key=key) is True
     assert project.backtest(keys=[cell.format(key), "7"])[1] == ["FLAG", "ALLOW"]
 
@@ -202,9 +203,14 @@ def test_ids_that_a_data_frame_made_floats(project):
     project.write("data/pay.csv", "id,amount\n1042.0,900\n,1\n")
     project.write("catalog/schema.sql", "CREATE TABLE pay (id TEXT, amount INTEGER)")
     project.ask(TOP, "q.top > 500")
+    assert 'types = { id = "integer" }' in refusal()
+    settings = '[files."{}.csv"]\ntypes = {{ id = "integer" }}\n'.format
+    project.write("playbookc.toml", settings("pay"))
     assert project.run(key="1042") is True
     project.write("cases.csv", "id\n1042.0\n")
     assert as_json("backtest", *RUN[1:], "--cases", "cases.csv", status=1)["statuses"]["refused"]
+    project.write("playbookc.toml", settings("pay") + settings("cases"))
+    assert project.backtest(keys=["1042.0"])[1] == ["FLAG"]
 
 
 def test_a_column_that_is_null_in_every_row(project):

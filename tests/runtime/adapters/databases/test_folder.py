@@ -34,7 +34,6 @@ def load(tmp_path):
         (CLEAN, "t.csv"),
         (CLEAN, "n=5/it's [a]*.CSV"),
         (CLEAN.encode("utf-8-sig"), "t.csv"),
-        (CLEAN.encode("utf-16"), "t.csv"),
         (CLEAN.replace("n\n", "n\r\n").replace("1\n", "1\r\n"), "t.csv"),
         (CLEAN.replace("id,note,n", " ID , Note,N "), "t.csv"),
         ("\n,,\n" + CLEAN + "\n  \n,,\n", "t.csv"),
@@ -44,7 +43,7 @@ def load(tmp_path):
         (LINES, "t.jsonl"),
         (LINES.replace('"n": 2', '"N ": 2'), "t.NDJSON"),
         (LINES.encode("utf-8-sig"), "t.jsonl"),
-        (LINES.replace("\n", "\r\n\r\n").encode("utf-16"), "t.jsonl"),
+        (LINES.replace("\n", "\r\n\r\n"), "t.jsonl"),
     ],
 )
 def test_files_as_people_save_them(load, content, name):
@@ -97,8 +96,12 @@ def test_columns_may_have_any_name(load):
 
 @pytest.mark.parametrize("content", ["a,b,seen_at", "a,b,seen_at\n,x,\n"])
 def test_empty_columns_compare_with_anything(load, content):
-    query = "FROM t WHERE a > now() OR a > 3 OR a = 'x' OR seen_at + INTERVAL 1 DAY > now()"
+    query = "FROM t WHERE a > now() OR a > 3 OR a = 'x'"
     assert load(content, query=query) == []
+    later = "FROM t WHERE seen_at + INTERVAL 1 DAY > now()"
+    with pytest.raises(EvidenceError, match=r'`seen_at` is empty.*seen_at = "datetime"'):
+        load(content, query=later)
+    assert load(content, query=later, types={"seen_at": "datetime"}) == []
 
 
 def test_a_huge_cell(load):

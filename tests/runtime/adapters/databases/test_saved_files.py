@@ -120,7 +120,12 @@ NOON = datetime(2026, 1, 31, 12)
         (["0,125", "1,250"], [0.125, 1.25], {}),
         (["1,234,567", "1,000"], [1234567, 1000], {}),
         (["1.234.567", "1.000", "5"], [1234567, 1000, 5], {}),
-        (["1.234", "2.345"], [1.234, 2.345], {}),
+        (["1.234", "0.345"], [1.234, 0.345], {}),
+        (["1.234", "1.5e3"], [1.234, 1500.0], {}),
+        (["1.234", "2.345"], [1.234, 2.345], {"decimal_mark": "."}),
+        (["'007", "2E+15", "1.0"], ["'007", "2E+15", "1.0"], {"types": {"v": "verbatim"}}),
+        (["'007", "x"], ["007", "x"], {}),
+        (["2.0", "2.1"], ["2.0", "2.1"], {"types": {"v": "string"}}),
         (["1.234", "5"], [1234.0, 5.0], {"decimal_mark": ","}),
         (["1,234"], [1234.0], {"decimal_mark": "."}),
         (["$1,234", "-$5", "$-6", "($7)", "$(8)", "9-"], [1234.0, -5, -6, -7, -8, -9], {}),
@@ -150,6 +155,10 @@ def test_local_values(tmp_path, cells, expected, settings):
     ("cells", "kind", "cause", "settings"),
     [
         (["1,234", "5"], "float", r'`v`.*`decimal_mark = ","` under `\[files."t.csv"\]`', {}),
+        (["1.234", "5"], "float", "decimal_mark", {}),
+        (["1.234", "2.5"], "float", "does not fit `decimal_mark", {"decimal_mark": ","}),
+        (["1042.0", "7"], "string", '"integer".*"verbatim"', {"types": {"v": "string"}}),
+        (["abc", "2E+15"], "string", "lost its last digits", {}),
         (["€1.234"], "float", "decimal_mark", {}),
         (["1,5", "2.5"], "float", "both decimal points and decimal commas", {}),
         (["1,5", "2.5"], "float", "does not fit `decimal_mark", {"decimal_mark": ","}),
@@ -173,12 +182,38 @@ def test_what_has_no_certain_meaning_is_refused(tmp_path, cell):
         Saved(tmp_path, column([cell])).as_table(None)
 
 
-def test_another_column_settles_the_decimal_mark(tmp_path):
-    Saved(tmp_path, "price;v\n2,5;1.200\n3;7\n").assert_reads([1200.0, 7.0])
-    Saved(tmp_path, 'reasons,v\n"3,7",1.085\n').assert_refused("float", "`decimal_mark")
+@pytest.mark.parametrize("other", ["3", "12,50", "12.50", "192.168.100.200"])
+def test_another_column_has_no_say_in_the_decimal_mark(tmp_path, other):
+    Saved(tmp_path, f"price;v\n{other};1.234\n").assert_refused("float", "`decimal_mark")
+    Saved(tmp_path, f"price;v\n{other};1.234\n3;0.5\n").assert_reads([1.234, 0.5])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["open", " open ", "open"],
+        ["'007", "x"],
+        ["3,7", "5"],
+        ["1 200", "7"],
+        ["abc", "2E+15"],
+        ["1414213562373090000", "1732050807568870000"],
+        ["", ""],
+    ],
+)
+def test_a_column_s_name_has_no_say(tmp_path, cells):
+    def read(name):
+        (tmp_path / "t.csv").write_text(column(cells).replace("v", name, 1))
+        with open_evidence(tmp_path) as store:
+            try:
+                return rows(store, f"SELECT {name}, typeof({name}) FROM t")
+            except EvidenceError as error:
+                return str(error).replace(name, "NAME")
+
+    assert read("status") == read("status_code") == read("user_id") == read("seen_at")
 
 
 TABLE = "k,v,n\na,café €,1\nb,“naïve”,2\n"
+WESTERN = {"encoding": "windows-1252"}
 WORDS = ["café €", "“naïve”"]
 SHEET = [["k", "v", "n"], ["a", WORDS[0], 1], ["b", WORDS[1], 2]]
 ARRAY = '[\n {"v": "café €"},\n {"v": "“naïve”"}\n]'
@@ -188,8 +223,11 @@ ARRAY = '[\n {"v": "café €"},\n {"v": "“naïve”"}\n]'
     ("content", "name", "settings"),
     [
         (gzip.compress(TABLE.encode(), mtime=0), "t.CSV.GZ", {}),
-        (gzip.compress(("Title\n" + TABLE).encode("cp1252"), mtime=0), "t.csv.gz", {}),
-        (TABLE.encode("cp1252"), "t.csv", {}),
+        (gzip.compress(("Title\n" + TABLE).encode("cp1252"), mtime=0), "t.csv.gz", WESTERN),
+        (TABLE.encode("cp1252"), "t.csv", WESTERN),
+        (TABLE.encode("utf-8-sig"), "t.csv", {}),
+        (TABLE.encode("utf-16"), "t.csv", {"encoding": "utf-16"}),
+        (ARRAY.encode("utf-16"), "t.json", {"encoding": "utf-16"}),
         (TABLE.encode("mac-roman"), "t.csv", {"encoding": "mac-roman"}),
         (ARRAY, "t.json", {}),
         (gzip.compress(ARRAY.encode(), mtime=0), "t.json.gz", {}),
@@ -200,8 +238,8 @@ ARRAY = '[\n {"v": "café €"},\n {"v": "“naïve”"}\n]'
         ("a,b,c\n" + TABLE, "t.csv", {"header_line": 2}),
         (TABLE.replace("n\n", "n\n,,(USD)\n", 1), "t.csv", {}),
         (f"```csv\n{TABLE}```\n", "t.csv", {}),
-        (TABLE + "Total,,3\n", "t.csv", {}),
-        (TABLE + "\nGrand total:,,1.5\nMade by a bank\n", "t.csv", {}),
+        (TABLE + "Total,,3\n", "t.csv", {"totals_row": True}),
+        (TABLE + "\nGrand total:,,1.5\nMade by a bank\n", "t.csv", {"totals_row": True}),
         (TABLE + "All,of it,3\n", "t.csv", {"totals_row": True}),
         (TABLE[6:], "t.csv", {"columns": ["k", "v string", "n"], "types": {"other": "float"}}),
         ("x,y,z" + TABLE[5:], "t.csv", {"columns": ["k", "v", "n"], "header_line": 1}),
@@ -217,13 +255,8 @@ def test_layouts_and_formats(tmp_path, content, name, settings):
 @pytest.mark.parametrize(
     ("content", "expected", "settings"),
     [
-        ("v,n\nShell,5\nEsso,1\nTotal,7\n", ["Shell", "Esso", "Total"], {}),
-        ("v,n,mcc\nShell,5,1\nEsso,1,1\nTotal,9,\n", ["Shell", "Esso", "Total"], {}),
-        ("v,n\nfree,5\nsum,\n", ["free", "sum"], {}),
-        ("v,n,unit\na,5,USD\nb,1,USD\nTotal (2 rows),6,USD\n", ["a", "b"], {}),
-        ("ip,v\n192.168.100.200,1.085\n", [1.085], {}),
-        ("cost;v\n12,50;1.085\n", [1085], {}),
-        ("v,n\nShell,5\nEsso,1\nTotal,6\n", ["Shell", "Esso"], {}),
+        ("v\nfree\nsum\n", ["free", "sum"], {}),
+        ("v,n\nShell,5\nEsso,\nBP,\n", ["Shell", "Esso"], {"totals_row": True}),
         ("v,n\nShell,5\nTotal,5\n", ["Shell", "Total"], {"totals_row": False}),
         ("v,n\nShell,5\nTotal,5\nEsso,1\n", ["Shell", "Total", "Esso"], {}),
         (",v,w\nx,a,b\ny,c,d\n", ["a", "c"], {}),
@@ -239,6 +272,11 @@ def test_rows_that_only_look_like_titles_totals_or_data(tmp_path, content, expec
     [
         ("a1,5,2026-01-31\na2,7,2026-02-01\n", "t.csv", "first row looks like data.*`columns = "),
         ("1,1\n2,3\n", "t.csv", "first row looks like data"),
+        (TABLE.encode("cp1252"), "t.csv", 'line 2 is not UTF-8.*`encoding = "NAME"`'),
+        (b"k,v\n" + b"a,b\n" * 9000 + b"a,\xe9\n", "t.csv", "line 9002 is not UTF-8"),
+        (TABLE.encode("utf-16"), "t.csv", "encoding = "),
+        ("k,v\na,b\n".encode("utf-16-le"), "t.csv", "encoding = "),
+        (ARRAY.encode("utf-16"), "t.json", "encoding = "),
         ("k,v\na,Москва\n".encode("cp1251"), "t.csv", "encoding = "),
         ("k,v\na,東京\n".encode("shift_jis"), "t.csv", "encoding = "),
         ("k,v\na,Wałęsa\n".encode("cp1250"), "t.csv", "encoding = "),
@@ -265,10 +303,26 @@ def test_a_workbook_s_own_values(tmp_path):
     sheet(1414213562373095048).assert_refused("string", "lost its last digits")
 
 
-def test_a_padded_keyword_is_the_keyword_but_an_id_keeps_its_spaces(tmp_path):
-    (tmp_path / "t.csv").write_text("user,status\nann,open\n ann, open \n")
+def test_a_padded_keyword_is_the_keyword_but_ids_are_not_merged(tmp_path):
+    (tmp_path / "t.csv").write_text("user,status\nann,open\n ann, open \nbob,open\n")
     with open_evidence(tmp_path) as store:
-        assert rows(store, "FROM t") == [("ann", "open"), (" ann", "open")]
+        assert rows(store, "SELECT status FROM t") == [("open",)] * 3
+        with pytest.raises(EvidenceError, match=r'user = "string".*line 3'):
+            rows(store, 'SELECT "user" FROM t')
+    with open_evidence(tmp_path, column_types={"t": {"user": "string"}}) as store:
+        assert rows(store, 'SELECT "user" FROM t') == [("ann",), (" ann",), ("bob",)]
+
+
+@pytest.mark.parametrize("last", ["Total,50", "Total,51", "Sum,", "Grand total:,50\nBy a bank"])
+def test_a_last_row_that_may_be_a_total_needs_the_setting(tmp_path, last):
+    content = f"v,n\nShell,20\nEsso,30\n{last}\n"
+    Saved(tmp_path, content).assert_refused("string", "`totals_row = true` or `totals_row = false`")
+    Saved(tmp_path, content, totals_row=True).assert_reads(["Shell", "Esso"])
+
+
+def test_a_workbook_s_numbers_suit_either_decimal_mark(tmp_path):
+    content = workbook(A=[["k", "v"], ["a", 1.234], ["b", 2.5], ["c", "1.234,5"]])
+    Saved(tmp_path, content, "t.xlsx", decimal_mark=",").assert_reads([1.234, 2.5, 1234.5])
 
 
 def test_names():

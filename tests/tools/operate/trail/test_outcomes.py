@@ -81,7 +81,7 @@ def test_a_file_of_answers_is_taken_whole_or_not_at_all(tmp_path, fill):
     said = playbookc(*command, status=2).stderr
     assert all(f"line {line}:" in said for line in (3, 4, 5))
     assert as_json("audit", "verify", "--audit", location)["outcomes"] == 0
-    file.write_text("Session_ID;Label;by\r\ns1; ALLOW ;\r\ns2;;\r\ns3;REMOVE;lee\r\n", "utf-16")
+    file.write_text("Session_ID;Label;by\r\ns1; ALLOW ;\r\ns2;;\r\ns3;REMOVE;lee\r\n", "utf-8-sig")
     done = as_json(*command)
     assert [(x["session_id"], x["label"], x["by"]) for x in done["outcomes"]] == [
         ("s1", "ALLOW", "kim"),

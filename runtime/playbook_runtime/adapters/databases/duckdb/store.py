@@ -27,7 +27,7 @@ from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import Listing
-from playbook_runtime.adapters.files.options import FolderTypes
+from playbook_runtime.adapters.files.options import checked_files, checked_types
 from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, query_reads
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.adapters.sql.results import one_line
@@ -57,7 +57,8 @@ class DuckDbStore(LocalStore):
 
     def __init__(self, path: StrPath, options: Options = NO_OPTIONS) -> None:
         super().__init__(path, DRIVER, options)
-        self._types = FolderTypes(options.column_types)
+        self._types = checked_types(options.column_types)
+        self._files = checked_files(options.files)
         if not os.path.exists(path):
             raise EvidenceError(f"cannot open `{self.name}`: there is no such file or folder")
         self._is_folder = os.path.isdir(path)
@@ -164,7 +165,7 @@ class DuckDbStore(LocalStore):
         if listed is None or listed[0] != names:
             # Messages name the folder as it was given, unless that has come to mean another.
             folder = self.name if Path(self.name).absolute() == self._path else self._path
-            listed = self._listed = names, Listing(folder, names, self._types.files)
+            listed = self._listed = names, Listing(folder, names, self._files)
         return listed[1]
 
     def _stamps(self, reads: Reads) -> Stamps:
