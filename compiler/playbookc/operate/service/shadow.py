@@ -19,7 +19,7 @@ from playbook_runtime import AuditError, Bundle, Result
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.queues import Job
 from playbookc.operate.service.metrics import Metrics
-from playbookc.operate.service.shadow_worker import Request, Seen, seen_in
+from playbookc.operate.service.shadow_worker import ShadowRequest, ShadowResult, shadow_result
 from playbookc.operate.trail.shadow_counts import (
     Compared,
     Comparison,
@@ -38,9 +38,9 @@ _log = logging.getLogger(__name__)
 
 
 class _Case(NamedTuple):
-    request: Request
+    request: ShadowRequest
     session: str
-    live: Seen
+    live: ShadowResult
     asked_model: bool
     had_no_rule: bool
 
@@ -82,8 +82,8 @@ class Shadow:
         """Queue a case that has been answered. This never waits."""
         if result.repeated or result.playbook_id not in self._candidates:
             return
-        request = Request(result.playbook_id, given, job, result.ran_at)
-        live = seen_in(result)
+        request = ShadowRequest(result.playbook_id, given, job, result.ran_at)
+        live = shadow_result(result)
         had_no_rule = result.hard_rule_triggered is None
         case = _Case(request, result.session_id, live, result.model_calls > 0, had_no_rule)
         if self._waiting.qsize() < _MOST_WAITING:
@@ -155,17 +155,17 @@ class Shadow:
             process.kill()
             process.wait()
 
-    def _compare(self, case: _Case, seen: Seen | str) -> None:
-        live, new = case.live.side, None if isinstance(seen, str) else seen.side
-        if isinstance(seen, str) or new is None:
-            self._count(case, "failed", cause=str(seen))
-        elif failed := [query for query in seen.failed if query not in case.live.failed]:
+    def _compare(self, case: _Case, result: ShadowResult | str) -> None:
+        live, new = case.live.side, None if isinstance(result, str) else result.side
+        if isinstance(result, str) or new is None:
+            self._count(case, "failed", cause=str(result))
+        elif failed := [query for query in result.failed if query not in case.live.failed]:
             self._count(case, "failed", cause=f"its query `{failed[0]}` failed")
         elif new.label is None and case.had_no_rule and (case.asked_model or live.label is None):
             self._count(case, "agreed")  # both leave it to the model
         elif new._replace(rule=None) == live._replace(rule=None):
             self._count(case, "agreed")
-        elif seen.waits_for_model and case.asked_model:
+        elif result.waits_for_model and case.asked_model:
             self._count(case, "skipped", cause="a rule reads a query that a model must ask for")
         else:
             self._count(case, "disagreed", live=live, candidate=new)

@@ -21,7 +21,7 @@ from playbookc.operate.trail.shadow_counts import Side
 from playbookc.project.services import Services
 
 
-class Request(NamedTuple):
+class ShadowRequest(NamedTuple):
     """A case as the caller gave it, so that a candidate applies its own defaults."""
 
     playbook: str
@@ -30,7 +30,7 @@ class Request(NamedTuple):
     now: datetime
 
 
-class Seen(NamedTuple):
+class ShadowResult(NamedTuple):
     """What one version made of a case, with nothing of the case in it."""
 
     side: Side
@@ -38,12 +38,12 @@ class Seen(NamedTuple):
     waits_for_model: bool  # a rule reads a query that only a model can ask for
 
 
-def seen_in(result: Result) -> Seen:
+def shadow_result(result: Result) -> ShadowResult:
     """Return the part of a result that is compared."""
     side = Side(result.label, result.route, result.hard_rule_triggered, tuple(result.actions))
     failed = facts_of("", vars(result)).failed
     leaves_to_model = "no_model" in result.review_reasons
-    return Seen(
+    return ShadowResult(
         Side(None, None, None) if leaves_to_model else side, failed, bool(result.waiting_rules)
     )
 
@@ -81,7 +81,7 @@ def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
             reply(_run(runners[request.playbook], request, timeout))
 
 
-def _run(runner: Runner, request: Request, timeout: float) -> Seen | str:
+def _run(runner: Runner, request: ShadowRequest, timeout: float) -> ShadowResult | str:
     try:
         inputs = request.given
         if request.job is not None:
@@ -93,4 +93,4 @@ def _run(runner: Runner, request: Request, timeout: float) -> Seen | str:
         return f"it refused the input `{error.field}`"
     except Exception as error:
         return f"it raised {type(error).__name__}"
-    return seen_in(result)
+    return shadow_result(result)
