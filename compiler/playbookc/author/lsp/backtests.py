@@ -14,7 +14,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from playbook_runtime.errors import PlaybookError, visible
-from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.editor import Editor
 from playbookc.reports.backtest import BacktestReport
 from playbookc.reports.figures import counted
 
@@ -32,9 +32,9 @@ class Figures(NamedTuple):
 class Backtests:
     """`last` holds the figures of each open playbook's last backtest, or why it failed."""
 
-    def __init__(self, server: LanguageServer, session: Session) -> None:
+    def __init__(self, server: LanguageServer, editor: Editor) -> None:
         self._server = server
-        self._session = session
+        self._editor = editor
         self.running: dict[Path, asyncio.Task[None]] = {}
         self.last: dict[Path, Figures | str] = {}
 
@@ -43,7 +43,7 @@ class Backtests:
         if path in self.running:
             self._show(types.MessageType.Info, f"{path.name} is already being backtested")
             return
-        task = self.running[path] = asyncio.create_task(self._run(path, self._session.unsaved))
+        task = self.running[path] = asyncio.create_task(self._run(path, self._editor.unsaved))
         task.add_done_callback(lambda _: self._ended(path))
         self.refresh()
         with suppress(asyncio.CancelledError):  # stopped, so the last figures stand

@@ -7,7 +7,7 @@ from playbook_compiler.diagnostics import Diagnostic, Report
 from playbook_compiler.project import PLAYBOOK_ENDINGS, Project, is_playbook, is_shared
 from playbook_compiler.source import Files, Place, Source
 from playbook_runtime.errors import PlaybookError
-from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.editor import Editor
 from playbookc.author.testing.discovery import is_test_file, playbook_of
 from playbookc.author.testing.loading import check_test_file
 from playbookc.project.workspace import (
@@ -25,28 +25,28 @@ def is_ours(path: Path) -> bool:
     return is_playbook(path) or has_playbook or is_catalog_file(path) or is_shared(path)
 
 
-def subjects(session: Session) -> list[Path]:
+def subjects(editor: Editor) -> list[Path]:
     """Return the open files that are ours, then the playbooks that read an open one."""
-    opened = [path for path in session.buffers if is_ours(path)]
+    opened = [path for path in editor.buffers if is_ours(path)]
     readers = [reader for path in opened if is_catalog_file(path) for reader in _readers(path)]
     readers += [
-        each for path in opened if is_shared(path) for each in importers_of(path, session.unsaved)
+        each for path in opened if is_shared(path) for each in importers_of(path, editor.unsaved)
     ]
     return list(dict.fromkeys(opened + readers))
 
 
-def check(session: Session, path: Path) -> list[Diagnostic]:
+def check(editor: Editor, path: Path) -> list[Diagnostic]:
     """Return what checking a file finds, in it and in the files that it reads."""
     try:
         if is_playbook(path):
-            return session.analysis(path).diagnostics
+            return editor.analysis(path).diagnostics
         if is_shared(path):
-            return check_shared(path, session.unsaved)
+            return check_shared(path, editor.unsaved)
         if is_test_file(path):
-            return [d for d in check_test_file(path, session.unsaved) if d.path == str(path)]
-        return check_queries(path, session.unsaved)
+            return [d for d in check_test_file(path, editor.unsaved) if d.path == str(path)]
+        return check_queries(path, editor.unsaved)
     except PlaybookError as error:
-        return _bad_settings(session, path, str(error))
+        return _bad_settings(editor, path, str(error))
 
 
 def _readers(queries: Path) -> list[Path]:
@@ -62,7 +62,7 @@ def _readers(queries: Path) -> list[Path]:
     return [path for path in playbooks if Project.around(path).nearest("catalog") == catalog]
 
 
-def _bad_settings(session: Session, path: Path, problem: str) -> list[Diagnostic]:
+def _bad_settings(editor: Editor, path: Path, problem: str) -> list[Diagnostic]:
     """Report a fault in the settings there, and in the file that it leaves unchecked."""
     report, settings = Report(), Project.around(path).settings
     if settings and problem.startswith(f"{settings}: "):
@@ -70,8 +70,8 @@ def _bad_settings(session: Session, path: Path, problem: str) -> list[Diagnostic
         if source := report.read(Files(), settings):
             report.add("invalid-value", _line(source, _line_named(source, problem)), problem)
         problem = f"{settings.name}: {problem}"
-    if path in session.buffers:
-        place = _line(session.source(path), 1)
+    if path in editor.buffers:
+        place = _line(editor.source(path), 1)
         report.add("invalid-value", place, problem, "this file is not checked until that is mended")
     return report.sorted()
 

@@ -16,8 +16,8 @@ from playbook_compiler.shared import Shared
 from playbook_compiler.source import Place
 from playbookc.author.lsp.cursor import Cursor, cursor_after
 from playbookc.author.lsp.descriptions import VARIABLES, describe
+from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.roles import Role, field_at, role_of
-from playbookc.author.lsp.session import Session
 from playbookc.author.lsp.symbols import WORDS, Index, Symbol
 
 TRIGGERS = [".", "@"]
@@ -32,11 +32,11 @@ class _Offer(NamedTuple):
 
 
 def complete(
-    session: Session, path: Path, params: types.CompletionParams
+    editor: Editor, path: Path, params: types.CompletionParams
 ) -> list[types.CompletionItem]:
     """Return all that may stand at the cursor. The editor filters by what has been typed."""
-    source, offset = session.source(path), session.offset(path, params.position)
-    cursor, index = cursor_after(source.text[:offset]), Index(session.names(path))
+    source, offset = editor.source(path), editor.offset(path, params.position)
+    cursor, index = cursor_after(source.text[:offset]), Index(editor.names(path))
     quote = cursor.typed[:1] if cursor.typed[:1] in ("'", '"') else ""
     typed, role = cursor.typed.removeprefix(quote), role_of(cursor.path)
     if not quote and typed[:1] not in ("|", ">") and re.search(r"(?:^|\s)#.*\Z", typed):
@@ -53,7 +53,7 @@ def complete(
         offers = list(_keys(model, cursor, "" if quote or has_colon else ": "))
     else:
         offers = list(_values(index, cursor.path, role, source.text[:offset]))
-    replaced = session.range(Place(source, offset - len(typed), offset))
+    replaced = editor.range(Place(source, offset - len(typed), offset))
     return [
         types.CompletionItem(
             offer.label,

@@ -6,12 +6,12 @@ from lsprotocol import types
 
 from playbook_compiler.diagnostics import Diagnostic
 from playbook_runtime.errors import shorten
+from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.publishing import to_protocol
-from playbookc.author.lsp.session import Session
 
 
 def quick_fixes(
-    session: Session, diagnostics: Iterable[Diagnostic], params: types.CodeActionParams
+    editor: Editor, diagnostics: Iterable[Diagnostic], params: types.CodeActionParams
 ) -> list[types.CodeAction]:
     """Return the fix of each diagnostic on the lines asked about."""
     first, last = params.range.start.line + 1, params.range.end.line + 1
@@ -19,7 +19,7 @@ def quick_fixes(
     for found in diagnostics:
         if found.fix is None or found.end_line < first or found.line > last:
             continue
-        shown, old, new = to_protocol(session, found), found.place.text, found.fix.replacement
+        shown, old, new = to_protocol(editor, found), found.place.text, found.fix.replacement
         if old and new:
             title = f"Change {shorten(old)} to {shorten(new)}"
         else:

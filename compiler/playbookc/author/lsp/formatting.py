@@ -7,14 +7,14 @@ from lsprotocol import types
 from playbook_compiler.source import Place
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.format import format_playbook
-from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.editor import Editor
 
 
 def format_document(
-    session: Session, path: Path, params: types.DocumentFormattingParams
+    editor: Editor, path: Path, params: types.DocumentFormattingParams
 ) -> list[types.TextEdit] | None:
     """Return one edit, from the first change to the last."""
-    source = session.source(path)
+    source = editor.source(path)
     try:
         old, new = source.text, format_playbook(path, source.text)
     except PlaybookError:
@@ -25,7 +25,7 @@ def format_document(
     start = len(_shared_start(old, new).removesuffix("\r"))
     kept = len(_shared_start(old[start:][::-1], new[start:][::-1]).removesuffix("\n"))
     changed = Place(source, start, len(old) - kept)
-    return [types.TextEdit(session.range(changed), new[start : len(new) - kept])]
+    return [types.TextEdit(editor.range(changed), new[start : len(new) - kept])]
 
 
 def _shared_start(first: str, second: str) -> str:

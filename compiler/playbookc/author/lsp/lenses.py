@@ -9,7 +9,7 @@ from playbook_compiler.documents.tree import Node, Scalar, Sequence
 from playbook_compiler.source import Place
 from playbook_runtime.errors import PlaybookError, visible
 from playbookc.author.lsp.backtests import Backtests, Figures
-from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.editor import Editor
 from playbookc.project.settings import load_settings
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.backtest import BacktestReport, RuleFigures, ShadowFigures
@@ -20,7 +20,7 @@ _OFFER = "Backtest for hits and precision"
 _WIDTH = 80  # of a failure's reason, which a message has given in full
 
 
-def lenses(session: Session, backtests: Backtests, path: Path) -> list[types.CodeLens]:
+def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeLens]:
     """Return a lens for each rule, if the settings say what to backtest. Nothing is run."""
     try:
         settings = load_settings(path)
@@ -28,10 +28,12 @@ def lenses(session: Session, backtests: Backtests, path: Path) -> list[types.Cod
         return []
     if not (settings.cases and (settings.database or settings.sources)):
         return []
-    root = session.index(path).root
+    root = editor.index(path).root
     rules = root.at(*RULES) if root else None
+    if not isinstance(rules, Sequence):
+        return []
     last = backtests.last.get(path)
-    is_stale = isinstance(last, Figures) and not _is_fresh(session, path, last)
+    is_stale = isinstance(last, Figures) and not _is_fresh(editor, path, last)
 
     def title(rule: Node) -> str:
         if _text(rule, "status") == "off":
@@ -39,17 +41,18 @@ def lenses(session: Session, backtests: Backtests, path: Path) -> list[types.Cod
         if path in backtests.running:
             return "Backtesting…"
         if isinstance(last, str):
-            return f"Last backtest failed: {visible(last[:_WIDTH])}{'…' * (len(last) > _WIDTH)}"
+            reason = last if len(last) <= _WIDTH else f"{last[:_WIDTH]}…"
+            return f"Last backtest failed: {visible(reason)}"
         if last is None or not (figures := _figures(last.summary, _text(rule, "rule_id"))):
             return _OFFER
         return f"Stale, run again · {figures}" if is_stale else figures
 
     return [
         types.CodeLens(
-            session.range(Place(rule.source, rule.start, rule.start)),
-            types.Command(title(rule), COMMAND, arguments=[session.uri(path)]),
+            editor.range(Place(rule.source, rule.start, rule.start)),
+            types.Command(title(rule), COMMAND, arguments=[editor.uri(path)]),
         )
-        for rule in (rules.items if isinstance(rules, Sequence) else ())
+        for rule in rules.items
         if _text(rule, "rule_id")
     ]
 
@@ -58,15 +61,15 @@ def _text(rule: Node, key: str) -> str | None:
     return value.text if isinstance(value := rule.child(key), Scalar) else None
 
 
-def _is_fresh(session: Session, path: Path, figures: Figures) -> bool:
-    if session.buffers[path].text != figures.text:
+def _is_fresh(editor: Editor, path: Path, figures: Figures) -> bool:
+    if editor.buffers[path].text != figures.text:
         return False
     from playbookc.author.lsp.stamps import stamp
     from playbookc.project.services import Services
 
     try:
-        # Not the session's analysis, which is behind the disk if the editor watches no files.
-        analysis = analyse_playbook(path, session.unsaved, "none")
+        # Not the kept analysis, which is behind the disk if the editor watches no files.
+        analysis = analyse_playbook(path, editor.unsaved, "none")
         return stamp(analysis, Services(path)) == figures.stamp
     except PlaybookError:  # something that the backtest read can no longer be read
         return False
@@ -81,7 +84,10 @@ def _figures(summary: BacktestReport, rule_id: str | None) -> str | None:
     statuses, warnings = summary["statuses"], len(summary["warnings"])
     cases = [counted(summary["cases"], "case")]
     cases += [f"{statuses[each]:,} {each}" for each in ("undecided", "refused") if statuses[each]]
-    return " · ".join([*sides, ", ".join(cases), *[counted(warnings, "warning")] * bool(warnings)])
+    parts = [*sides, ", ".join(cases)]
+    if warnings:
+        parts.append(counted(warnings, "warning"))
+    return " · ".join(parts)
 
 
 def _hits(rule: RuleFigures | ShadowFigures) -> str:

@@ -4,30 +4,28 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.editor import Editor
 
 _NAMED = ("label", "definition", "input", "query", "column")
 
 
-def definition(
-    session: Session, path: Path, params: types.DefinitionParams
-) -> types.Location | None:
+def definition(editor: Editor, path: Path, params: types.DefinitionParams) -> types.Location | None:
     """Return where the name under the cursor is declared."""
-    index = session.index(path)
-    mention = index.at(session.offset(path, params.position))
+    index = editor.index(path)
+    mention = index.at(editor.offset(path, params.position))
     place = index.declaration(mention.symbol) if mention else None
-    return session.location(place) if place else None
+    return editor.location(place) if place else None
 
 
 def references(
-    session: Session, path: Path, params: types.ReferenceParams
+    editor: Editor, path: Path, params: types.ReferenceParams
 ) -> list[types.Location] | None:
     """Return the playbook's uses of the name under the cursor."""
-    index = session.index(path)
-    mention = index.at(session.offset(path, params.position))
+    index = editor.index(path)
+    mention = index.at(editor.offset(path, params.position))
     if mention is None or mention.symbol.kind not in _NAMED:
         return None
     places = [each.place for each in index.of(mention.symbol) if not each.declares]
     if params.context.include_declaration and (declared := index.declaration(mention.symbol)):
         places.insert(0, declared)
-    return [session.location(place) for place in places]
+    return [editor.location(place) for place in places]

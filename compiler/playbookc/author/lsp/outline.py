@@ -9,7 +9,7 @@ from lsprotocol.types import SymbolKind
 from playbook_compiler.checker.definitions import SECTIONS
 from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
 from playbook_compiler.source import Place
-from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.editor import Editor
 
 # The key that names a list item, with the item's icon and the key shown beside the name.
 _ITEMS = {
@@ -24,41 +24,43 @@ _ITEMS = {
 
 
 def outline(
-    session: Session, path: Path, params: types.DocumentSymbolParams
+    editor: Editor, path: Path, params: types.DocumentSymbolParams
 ) -> list[types.DocumentSymbol]:
     """Return the top-level keys, each with the named items below it."""
-    root = session.index(path).root
+    root = editor.index(path).root
     if not isinstance(root, Mapping):
         return []
     sections = []
     for name, value in root.values.items():
-        section = _symbol(session, root.keys[name], value, SymbolKind.Namespace)
+        section = _symbol(editor, root.keys[name], value, SymbolKind.Namespace)
         if name in SECTIONS and isinstance(value, Mapping):
             section.children = [
-                _symbol(session, key, value.values[each], SymbolKind.Variable)
+                _symbol(editor, key, value.values[each], SymbolKind.Variable)
                 for each, key in value.keys.items()
             ]
         else:
-            section.children = list(_items(session, value))
+            section.children = list(_items(editor, value))
         sections.append(section)
     return sections
 
 
-def _items(session: Session, node: Node) -> Iterator[types.DocumentSymbol]:
+def _items(editor: Editor, node: Node) -> Iterator[types.DocumentSymbol]:
     if isinstance(node, Mapping):
         for value in node.values.values():
-            yield from _items(session, value)
-    for item in node.items if isinstance(node, Sequence) else ():
+            yield from _items(editor, value)
+    if not isinstance(node, Sequence):
+        return
+    for item in node.items:
         for key, (kind, beside) in _ITEMS.items():
             if isinstance(name := item.child(key), Scalar):
-                symbol, detail = _symbol(session, name, item, kind), item.child(beside)
+                symbol, detail = _symbol(editor, name, item, kind), item.child(beside)
                 symbol.detail = detail.text if isinstance(detail, Scalar) else None
                 yield symbol
 
 
-def _symbol(session: Session, name: Scalar, body: Node, kind: SymbolKind) -> types.DocumentSymbol:
+def _symbol(editor: Editor, name: Scalar, body: Node, kind: SymbolKind) -> types.DocumentSymbol:
     # Editors refuse a blank name, and a name outside its range, as an alias's may be.
     extent = Place(name.source, min(name.start, body.start), max(name.end, body.end))
     return types.DocumentSymbol(
-        name.text.strip() or "?", kind, session.range(extent), session.range(name.place)
+        name.text.strip() or "?", kind, editor.range(extent), editor.range(name.place)
     )

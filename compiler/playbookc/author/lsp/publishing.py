@@ -6,7 +6,7 @@ from pathlib import Path
 from lsprotocol import types
 
 from playbook_compiler.diagnostics import Diagnostic, in_order
-from playbookc.author.lsp.session import Session
+from playbookc.author.lsp.editor import Editor
 
 _SEVERITIES = {
     "error": types.DiagnosticSeverity.Error,
@@ -19,9 +19,9 @@ class Publisher:
     """Several checks may report on one file, so what each found is kept apart and merged."""
 
     def __init__(
-        self, session: Session, send: Callable[[types.PublishDiagnosticsParams], None]
+        self, editor: Editor, send: Callable[[types.PublishDiagnosticsParams], None]
     ) -> None:
-        self._session = session
+        self._editor = editor
         self._send = send
         self._found: dict[Path, dict[Hashable, list[Diagnostic]]] = {}  # by file, then check
 
@@ -34,10 +34,10 @@ class Publisher:
         for path, found in new.items():
             self._found.setdefault(path, {})[check] = found
         for path in (*sorted((old.keys() | new.keys()) - {subject}), subject):
-            buffer = self._session.buffers.get(path)
-            shown = [to_protocol(self._session, each) for each in self.found_in(path)]
+            buffer = self._editor.buffers.get(path)
+            shown = [to_protocol(self._editor, each) for each in self.found_in(path)]
             version = buffer.version if buffer else None
-            self._send(types.PublishDiagnosticsParams(self._session.uri(path), shown, version))
+            self._send(types.PublishDiagnosticsParams(self._editor.uri(path), shown, version))
 
     def withdraw(self, check: Hashable) -> None:
         """Drop what a check found, ahead of a publication that would show it again."""
@@ -53,10 +53,10 @@ class Publisher:
         return in_order(each for found in self._found.get(path, {}).values() for each in found)
 
 
-def to_protocol(session: Session, diagnostic: Diagnostic) -> types.Diagnostic:
+def to_protocol(editor: Editor, diagnostic: Diagnostic) -> types.Diagnostic:
     """Return a diagnostic as an editor takes it."""
     return types.Diagnostic(
-        session.range(diagnostic.place),
+        editor.range(diagnostic.place),
         diagnostic.message + (f"\nhelp: {diagnostic.help}" if diagnostic.help else ""),
         _SEVERITIES[diagnostic.severity],
         diagnostic.code,

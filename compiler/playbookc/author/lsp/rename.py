@@ -15,32 +15,32 @@ from playbook_compiler.documents.tree import Mapping, Scalar
 from playbook_compiler.project import is_playbook, is_shared
 from playbook_compiler.source import Files
 from playbook_runtime.errors import PlaybookError, shorten
+from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.roles import walk
-from playbookc.author.lsp.session import Session
 from playbookc.author.lsp.symbols import Index, Mention, Symbol, whole
 from playbookc.author.testing.discovery import is_test_file, playbook_of, tests_of
 from playbookc.project.editing import Edit, apply_edits
 from playbookc.project.workspace import analyse_playbook, importers_of
 
 
-def prepare_rename(session: Session, path: Path, params: types.PrepareRenameParams) -> types.Range:
+def prepare_rename(editor: Editor, path: Path, params: types.PrepareRenameParams) -> types.Range:
     """Return the range of the name that would be renamed."""
-    return session.range(_target(session, path, params.position).place)
+    return editor.range(_target(editor, path, params.position).place)
 
 
-def rename(session: Session, path: Path, params: types.RenameParams) -> types.WorkspaceEdit:
+def rename(editor: Editor, path: Path, params: types.RenameParams) -> types.WorkspaceEdit:
     """Return the edits for every use. Raises PlaybookError sooner than do half the job."""
-    symbol, name = _target(session, path, params.position).symbol, params.new_name
+    symbol, name = _target(editor, path, params.position).symbol, params.new_name
     if name == symbol.name:
         return types.WorkspaceEdit(changes={})
-    declared = session.index(path).declaration(symbol)
+    declared = editor.index(path).declaration(symbol)
     assert declared is not None
     # A name from an imported file is renamed in every playbook that imports that file.
     home = declared.source.path
     if is_playbook(home):
-        indexes = [session.index(path)]
+        indexes = [editor.index(path)]
     else:
-        indexes = [Index(each) for each in importers_of(home, session.unsaved).values()]
+        indexes = [Index(each) for each in importers_of(home, editor.unsaved).values()]
     found: dict[Path, dict[int, Mention]] = {}
     for index in indexes:
         if problem := _problem(index, symbol, name):
@@ -48,16 +48,16 @@ def rename(session: Session, path: Path, params: types.RenameParams) -> types.Wo
         for each in index.of(symbol):
             found.setdefault(each.place.source.path, {})[each.place.start] = each
     mentions = {file: [at[start] for start in sorted(at)] for file, at in found.items()}
-    _refuse_new_errors(session, indexes, mentions, name)
+    _refuse_new_errors(editor, indexes, mentions, name)
     for index in indexes:
         named = index.scope.definitions.get(symbol.name)
         if symbol.kind == "label" or isinstance(named and named.body, Signals):
-            for tests in _tests_files(session, index.analysis.project.playbook):
-                mentions[tests] = _in_tests(Files(session.unsaved), tests, symbol)
+            for tests in _tests_files(editor, index.analysis.project.playbook):
+                mentions[tests] = _in_tests(Files(editor.unsaved), tests, symbol)
     return types.WorkspaceEdit(
         changes={
-            session.uri(file): [
-                types.TextEdit(session.range(each.place), _spelt(name, each)) for each in found
+            editor.uri(file): [
+                types.TextEdit(editor.range(each.place), _spelt(name, each)) for each in found
             ]
             for file, found in mentions.items()
             if found
@@ -65,13 +65,13 @@ def rename(session: Session, path: Path, params: types.RenameParams) -> types.Wo
     )
 
 
-def _target(session: Session, path: Path, position: types.Position) -> Mention:
-    if is_shared(path) and not importers_of(path, session.unsaved):
+def _target(editor: Editor, path: Path, position: types.Position) -> Mention:
+    if is_shared(path) and not importers_of(path, editor.unsaved):
         raise PlaybookError("mend this file's syntax, and import it in some playbook, first")
-    if is_playbook(path) and session.analysis(path).scope is None:
+    if is_playbook(path) and editor.analysis(path).scope is None:
         raise PlaybookError("mend this file's syntax first, so that no use of the name is missed")
-    index = session.index(path)
-    mention = index.at(session.offset(path, position))
+    index = editor.index(path)
+    mention = index.at(editor.offset(path, position))
     if mention is None or mention.symbol.kind not in ("label", "definition"):
         raise PlaybookError("only labels and definitions can be renamed")
     if index.declaration(mention.symbol) is None:
@@ -93,14 +93,14 @@ def _problem(index: Index, symbol: Symbol, name: str) -> str | None:
 
 
 def _refuse_new_errors(
-    session: Session, indexes: list[Index], mentions: dict[Path, list[Mention]], name: str
+    editor: Editor, indexes: list[Index], mentions: dict[Path, list[Mention]], name: str
 ) -> None:
-    texts = session.unsaved
+    texts = editor.unsaved
     for file, found in mentions.items():
         edits = [Edit(each.place.start, each.place.end, _spelt(name, each)) for each in found]
         texts[file] = apply_edits(found[0].place.source.text, edits)
     for path in (index.analysis.project.playbook for index in indexes):
-        known = Counter(d.code for d in analyse_playbook(path, session.unsaved, "none").diagnostics)
+        known = Counter(d.code for d in analyse_playbook(path, editor.unsaved, "none").diagnostics)
         for new in analyse_playbook(path, texts, "none").diagnostics:
             known[new.code] -= 1
             if new.severity == "error" and known[new.code] < 0:
@@ -108,9 +108,9 @@ def _refuse_new_errors(
                 raise PlaybookError(f"that name would break {where}: {new.message}")
 
 
-def _tests_files(session: Session, playbook: Path) -> list[Path]:
-    never_saved = [path for path in session.buffers if is_test_file(path) and not path.exists()]
-    files = Files(session.unsaved)
+def _tests_files(editor: Editor, playbook: Path) -> list[Path]:
+    never_saved = [path for path in editor.buffers if is_test_file(path) and not path.exists()]
+    files = Files(editor.unsaved)
     return tests_of(playbook) + [p for p in never_saved if playbook_of(p, None, files) == playbook]
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from playbook_compiler.project import is_playbook, is_shared
 from playbook_runtime.errors import PlaybookError
 from playbookc.author.lsp.checks import check, subjects
+from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.proving import Prover
 from playbookc.author.lsp.publishing import Publisher
-from playbookc.author.lsp.session import Session
 from playbookc.author.testing.discovery import is_test_file
 from playbookc.project.workspace import is_catalog_file
 
@@ -20,8 +20,8 @@ _PAUSE = 0.002
 class Scheduler:
     """Checks one file at a time, the one last edited first."""
 
-    def __init__(self, session: Session, publisher: Publisher) -> None:
-        self._session = session
+    def __init__(self, editor: Editor, publisher: Publisher) -> None:
+        self._editor = editor
         self._publisher = publisher
         self._prover = Prover(publisher)
         self._subjects: list[Path] = []
@@ -38,11 +38,11 @@ class Scheduler:
 
     def rescan(self) -> None:
         """Check everything again, because files have come, gone or changed on disk."""
-        before, self._subjects = self._subjects, subjects(self._session)
+        before, self._subjects = self._subjects, subjects(self._editor)
         self._due.clear()
         for path in before:
             if path not in self._subjects:
-                self._session.forget(path)
+                self._editor.forget(path)
                 self._prover.cancel(path)
                 self._publisher.publish(path, path, [])
         self._queue(self._subjects)
@@ -51,14 +51,14 @@ class Scheduler:
         """Check a file now, if it is due."""
         if path in self._due:
             self._due.remove(path)
-            self._publisher.publish(path, path, check(self._session, path))
+            self._publisher.publish(path, path, check(self._editor, path))
             if is_playbook(path):
                 with suppress(PlaybookError):  # bad settings, which have just been reported
-                    self._prover.start(path, self._session.analysis(path))
+                    self._prover.start(path, self._editor.analysis(path))
 
     def _queue(self, paths: list[Path]) -> None:
         for path in paths:
-            self._session.forget(path)
+            self._editor.forget(path)
             self._prover.cancel(path)
         self._due = list(dict.fromkeys(paths + self._due))
         self._wait()

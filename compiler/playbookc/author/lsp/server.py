@@ -14,6 +14,7 @@ from playbook_runtime.errors import PlaybookError
 from playbookc.author.lsp.backtests import Backtests
 from playbookc.author.lsp.checks import is_ours
 from playbookc.author.lsp.completion import TRIGGERS, complete
+from playbookc.author.lsp.editor import Buffer, Editor, path_of
 from playbookc.author.lsp.fixes import quick_fixes
 from playbookc.author.lsp.formatting import format_document
 from playbookc.author.lsp.hover import hover
@@ -23,10 +24,9 @@ from playbookc.author.lsp.outline import outline
 from playbookc.author.lsp.publishing import Publisher
 from playbookc.author.lsp.rename import prepare_rename, rename
 from playbookc.author.lsp.scheduler import Scheduler
-from playbookc.author.lsp.session import Buffer, Session, path_of
 from playbookc.author.lsp.tokens import LEGEND, semantic_tokens
 
-_Feature = Callable[[Session, Path, Any], object]
+_Feature = Callable[[Editor, Path, Any], object]
 _FEATURES: list[tuple[str, _Feature, object]] = [
     (types.TEXT_DOCUMENT_COMPLETION, complete, types.CompletionOptions(TRIGGERS)),
     (types.TEXT_DOCUMENT_HOVER, hover, None),
@@ -51,10 +51,10 @@ class Server(LanguageServer):
     def __init__(self) -> None:
         # Whole texts, because pygls misplaces a partial edit that comes after U+2028.
         super().__init__("playbookc", version("playbookc"), types.TextDocumentSyncKind.Full)
-        self.session = Session()
-        self.publisher = Publisher(self.session, self.text_document_publish_diagnostics)
-        self.scheduler = Scheduler(self.session, self.publisher)
-        self.backtests = Backtests(self, self.session)
+        self.editor = Editor()
+        self.publisher = Publisher(self.editor, self.text_document_publish_diagnostics)
+        self.scheduler = Scheduler(self.editor, self.publisher)
+        self.backtests = Backtests(self, self.editor)
         self.feature(types.INITIALIZED)(_initialized)
         self.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
         self.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
@@ -79,13 +79,13 @@ def _for_playbooks(feature: _Feature) -> Callable[[Server, Any], object]:
         path = path_of(params.text_document.uri)
         if (
             path is None
-            or path not in ls.session.buffers
+            or path not in ls.editor.buffers
             or not (is_playbook(path) or is_shared(path))
         ):
             return None
         ls.scheduler.catch_up(path)
         try:
-            return feature(ls.session, path, params)
+            return feature(ls.editor, path, params)
         except PlaybookError as error:
             raise JsonRpcException(str(error), types.LSPErrorCodes.RequestFailed) from None
 
@@ -93,7 +93,7 @@ def _for_playbooks(feature: _Feature) -> Callable[[Server, Any], object]:
 
 
 def _initialized(ls: Server, params: types.InitializedParams) -> None:
-    ls.session.encoding = types.PositionEncodingKind(ls.workspace.position_encoding).value
+    ls.editor.encoding = types.PositionEncodingKind(ls.workspace.position_encoding).value
     workspace = ls.client_capabilities.workspace
     watching = workspace.did_change_watched_files if workspace else None
     if watching and watching.dynamic_registration:
@@ -106,7 +106,7 @@ def _initialized(ls: Server, params: types.InitializedParams) -> None:
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     document = params.text_document
     if path := path_of(document.uri):
-        ls.session.buffers[path] = Buffer(document.uri, document.version, document.text)
+        ls.editor.buffers[path] = Buffer(document.uri, document.version, document.text)
         if is_ours(path):
             ls.scheduler.rescan()
             ls.scheduler.edited(path)
@@ -115,9 +115,9 @@ def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
 
 def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
     document = params.text_document
-    if (path := path_of(document.uri)) and path in ls.session.buffers and params.content_changes:
+    if (path := path_of(document.uri)) and path in ls.editor.buffers and params.content_changes:
         text = params.content_changes[-1].text
-        ls.session.buffers[path] = Buffer(document.uri, document.version, text)
+        ls.editor.buffers[path] = Buffer(document.uri, document.version, text)
         if is_ours(path):
             ls.scheduler.edited(path)
         _age_figures(ls)
@@ -125,7 +125,7 @@ def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
 
 def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
     if path := path_of(params.text_document.uri):
-        ls.session.close(path)
+        ls.editor.close(path)
         ls.backtests.close(path)
         _age_figures(ls)
         if is_ours(path):
@@ -154,14 +154,14 @@ def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.Code
     if (path := path_of(params.text_document.uri)) is None or not is_ours(path):
         return None
     ls.scheduler.catch_up(path)
-    return quick_fixes(ls.session, ls.publisher.found_in(path), params)
+    return quick_fixes(ls.editor, ls.publisher.found_in(path), params)
 
 
 def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens] | None:
     if (path := _open_playbook(ls, params.text_document.uri)) is None:
         return None
     ls.scheduler.catch_up(path)
-    return lenses(ls.session, ls.backtests, path)
+    return lenses(ls.editor, ls.backtests, path)
 
 
 async def _backtest(ls: Server, uri: str) -> None:
@@ -173,4 +173,4 @@ async def _backtest(ls: Server, uri: str) -> None:
 
 def _open_playbook(ls: Server, uri: str) -> Path | None:
     path = path_of(uri)
-    return path if path and path in ls.session.buffers and is_playbook(path) else None
+    return path if path and path in ls.editor.buffers and is_playbook(path) else None

@@ -141,7 +141,8 @@ class Service(ExitStack):
         for name in {each.plan.id for each in earlier} - {bundle.plan.id for bundle in live}:
             warn(f"`{name}` is no longer served")
         try:
-            earlier += Plans(self._audit).every() if self._audit else ()
+            if self._audit is not None:
+                earlier += Plans(self._audit).every()
         except PlaybookError as error:
             warn(f"the versions were not checked against the audit store: {error}")
         for warning in reused_versions(live, earlier) + reused_versions(candidates, live):

@@ -25,7 +25,7 @@ class Buffer:
     text: str
 
 
-class Session:
+class Editor:
     """Analyses are made on demand, and kept until `forget` is told of a change."""
 
     def __init__(self) -> None:
