@@ -28,11 +28,34 @@ def serve(
     """Serve `first`, and then each of `later`. Finish when they end, or on SIGTERM or Ctrl-C."""
     with sending_spans(warn) as spans, Service(options, first) as service:
         service.start(warn)
-        _run(_server_for(Tracing(service, spans), options), service, listener, later, ready)
+        server = uvicorn.Server(_config(Tracing(service, spans), options))
+        logging.basicConfig(handlers=[service.log], force=True)
+        logging.getLogger("playbookc").setLevel(logging.INFO)
+
+        def stop(*_: object) -> None:
+            server.should_exit = True
+
+        def reload_on_request() -> None:
+            for configuration in later:
+                with reloading:
+                    if not server.should_exit:
+                        service.reload(configuration)
+            stop()
+
+        reloading = threading.Lock()
+        threading.Thread(target=reload_on_request, name="playbook-reload", daemon=True).start()
+        # Uvicorn raises the signal again at its end, which would kill us with the stores open.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        ready()
+        server.run([listener])
+        # A reload that is under way gets time to end before the stores close.
+        if reloading.acquire(timeout=BODY_SECONDS):
+            reloading.release()
 
 
-def _server_for(app: ASGIApp, options: Options) -> uvicorn.Server:
-    config = uvicorn.Config(
+def _config(app: ASGIApp, options: Options) -> uvicorn.Config:
+    return uvicorn.Config(
         app,
         lifespan="off",
         ws="none",
@@ -44,39 +67,6 @@ def _server_for(app: ASGIApp, options: Options) -> uvicorn.Server:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=math.ceil(BODY_SECONDS + options.timeout) + 1,
     )
-    return uvicorn.Server(config)
-
-
-def _run(
-    server: uvicorn.Server,
-    service: Service,
-    listener: socket.socket,
-    later: Iterator[Configuration],
-    ready: Callable[[], None],
-) -> None:
-    logging.basicConfig(handlers=[service.log], force=True)
-    logging.getLogger("playbookc").setLevel(logging.INFO)
-
-    def stop(*_: object) -> None:
-        server.should_exit = True
-
-    def reload_on_request() -> None:
-        for configuration in later:
-            with reloading:
-                if not server.should_exit:
-                    service.reload(configuration)
-        stop()
-
-    reloading = threading.Lock()
-    reloader = threading.Thread(target=reload_on_request, name="playbook-reload", daemon=True)
-    reloader.start()
-    # Uvicorn raises the signal again when it is done, which would kill us with the stores open.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
-    ready()
-    server.run([listener])
-    if reloading.acquire(timeout=BODY_SECONDS):
-        reloading.release()
 
 
 def read_on_hangup(options: Options, hangups: "queue.SimpleQueue[int]") -> Iterator[Configuration]:
