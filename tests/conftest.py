@@ -1,5 +1,4 @@
 import importlib.util
-import re
 
 import pytest
 
@@ -10,22 +9,6 @@ from mariadb_server import MariaDbServer, find_mariadb
 from pgbouncer import PgBouncer, find_pgbouncer
 from postgres_server import PostgresServer, find_binaries
 from sql_engines import EVERY_DIALECT, Database
-
-# What `make test-quick` leaves out: tests that start servers or many processes, and long searches.
-SLOW = re.compile(
-    r"postgres|spark|clickhouse|chdb|mariadb|mysql|snowflake|pooler"
-    r"|/(connections|pages|service|lsp|learning|reference|llama)/|test_(differential"
-    r"|shipped|command_line|service|faults|commands|sets|proofs|proofs_are_sound|mutations|schemas"
-    r"|limits|database_values|file_values|saved_files|alone|structure|backtest"
-    r"|run|own_drivers|snapshots|shipped_playbooks"
-    r"|hard_replies|evaluation|fmt_and_ci|hosts_in_a_browser|seeded)\.py"
-)
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if SLOW.search(" ".join([item.nodeid, *item.fixturenames])):
-            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

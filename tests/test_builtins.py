@@ -112,6 +112,7 @@ def test_a_table_of_sql_has_every_dialect(record):
     assert not isinstance(record.sql, Mapping) or set(record.sql) == set(DIALECTS)
 
 
+@pytest.mark.slow
 def test_sql_gives_the_same_or_the_stated_refusal(sql_engine, plans):
     rows = [("a", row["n"], row["day"], None) for row in ROWS["t"]]
     sql_engine.load("t", {"k": "string", "n": "integer", "day": "date", "tags": "string"}, rows)

@@ -10,6 +10,8 @@ from playbook_compiler import check_playbook, compile_playbook
 from playbook_runtime import Runner, open_evidence
 from playbookc.inputs.cases import read_cases
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PLAYBOOKS = ROOT / "playbooks"
 EXAMPLES = ROOT / "examples"

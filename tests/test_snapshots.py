@@ -23,6 +23,8 @@ from playbook_compiler.codes import SEVERITIES
 from playbookc.explanations.base import PLAYBOOK, project_with
 from playbookc.reports.terminal.diagnostics import render_diagnostic
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 SNAPSHOTS = sorted((ROOT / "tests" / "snapshots").glob("*.txt"))
 GIVES = "--- gives\n"

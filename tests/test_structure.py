@@ -2,8 +2,12 @@
 
 import ast
 
+import pytest
+
 from commands import ROOT
 from playbook_compiler.dialect_names import DIALECTS
+
+pytestmark = pytest.mark.slow
 
 # Beside a database's own files: tables by dialect.
 MAY_NAME_ANY = ("dialect_names.py", "expressions/builtins/", "sql/lexing.py")

@@ -16,7 +16,7 @@ from commands import NOW, as_json, cli, edit, json_lines, playbookc
 from compatibility.surface import BUNDLE, SOURCE, assert_kept, released, shape
 from model_servers import ModelServer, openai_answer
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("project")]
 
 RUN = f"run {BUNDLE} --db data --now {NOW}"
 BY_RULE = f"{RUN} -i account_id=a1 probe=ge"

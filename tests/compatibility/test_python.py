@@ -114,6 +114,7 @@ def test_what_is_opened(tmp_path):
     assert_kept("python", "opened", found)
 
 
+@pytest.mark.slow
 def test_what_is_opened_on_postgres(postgres_server):
     url = postgres_server.create_database()
     with open_evidence(url) as evidence, open_audit(url) as audit:

@@ -14,6 +14,8 @@ import pytest
 from commands import NOW
 from compatibility.surface import BUNDLE, PROJECT, assert_kept, shape
 
+pytestmark = pytest.mark.slow
+
 RUNS, JOBS = "/v1/playbooks/operations/runs", "/v1/queues/alerts/jobs"
 INPUTS = {"account_id": "a1", "probe": "ge"}
 RUN = {"inputs": INPUTS, "now": NOW}

@@ -9,6 +9,8 @@ from playbook_grammar import parse_expression, print_expression
 from playbook_runtime import Bundle, RecordedEvidence, Runner
 from projects import PLAYBOOK, check_project, compile_project, fixture_files, rules
 
+pytestmark = pytest.mark.slow
+
 BASE = fixture_files()[PLAYBOOK]
 EVIDENCE = {"logins": [{"failed": 12, "vpn": True}], "account": [{"verified": True}]}
 

@@ -6,6 +6,8 @@ import pytest
 from playbook_compiler import CompileError
 from projects import check_project, compile_project, rules, write_project
 
+pytestmark = pytest.mark.slow
+
 ALL = ["logins@1.0.0", "account@1.0.0", "reports@1.0.0", "devices@1.0.0"]
 
 

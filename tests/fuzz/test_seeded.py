@@ -7,6 +7,8 @@ import pytest
 from fuzz import targets
 from fuzz.targets import TARGETS
 
+pytestmark = pytest.mark.slow
+
 
 def damage_bytes(chance, data):
     at = chance.randint(0, len(data))

@@ -19,7 +19,10 @@ from projects import compile_project
 FOLDER = os.environ.get("PLAYBOOKC_LLAMA")
 CONTEXT = 4096
 
-pytestmark = pytest.mark.skipif(not FOLDER, reason="opt-in: run `make test-llama`")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not FOLDER, reason="opt-in: run `make test-llama`"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,8 @@ from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter
 from random_playbooks import MANY, NOW, Generator, analyse_conditions, sound_conditions
 
+pytestmark = pytest.mark.slow
+
 seeds = pytest.mark.parametrize("seed", range(6))
 
 

@@ -15,6 +15,8 @@ from playbook_runtime.errors import BundleError
 from projects import PLAYBOOK, fixture_files, merged, rules, write_project
 from random_playbooks import FILES, NOW, Generator
 
+pytestmark = pytest.mark.slow
+
 FULL = rules(
     "risky and logins.country in home_countries",
     "count(logins where logins.seen > now - 24h) > input.ceiling or account.email matches 'x+'",

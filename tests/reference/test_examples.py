@@ -10,6 +10,8 @@ from reference.evaluator import UNDECIDED, answer
 from reference.playbooks import Project, first_match, outcome, recorded, run
 from reference.world import INPUTS, QUERIES, Case
 
+pytestmark = pytest.mark.slow
+
 FAILED = None
 TWO_LOGINS = {"logins": [{"failed": 5, "vpn": False}, {"failed": 0, "vpn": True}]}
 EXAMPLES = [

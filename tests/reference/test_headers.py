@@ -9,6 +9,8 @@ from reference.playbooks import Project, outcome, recorded, run
 from reference.wide_generator import WideGenerator
 from reference.world import WIDE
 
+pytestmark = pytest.mark.slow
+
 ALLOWED = ("US", "us", "CA", "NO", "GBR")
 # The text to replace in the query's file, what replaces it, and which rows then fail the query.
 HEADERS = {

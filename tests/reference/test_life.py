@@ -10,10 +10,14 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from reference import life
 from reference.playbooks import Project, recorded, run
 from reference.wide_generator import WideGenerator
 from reference.world import NOW, WIDE
+
+pytestmark = pytest.mark.slow
 
 # None of these reads `now`, which the reference holds still.
 FORMS = [

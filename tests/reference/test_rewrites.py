@@ -15,6 +15,8 @@ from reference.generator import Generator
 from reference.playbooks import Project, first_match
 from reference.shrinking import relevant
 
+pytestmark = pytest.mark.slow
+
 # A numbered part is the same text on both sides.
 REWRITES = [
     ("any({row test 1})", "count({query} where {row test 1}) >= 1"),

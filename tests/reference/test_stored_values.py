@@ -21,6 +21,8 @@ from reference.playbooks import Project, outcome, run
 from reference.shrinking import relevant
 from reference.world import QUERIES, SORTS
 
+pytestmark = pytest.mark.slow
+
 ENGINES = ("csv", "parquet", "duckdb", "sqlite", "postgres")
 # Only PostgreSQL pads text, and CSV and SQLite have no floats of 4 bytes.
 _ONLY = {"char(n)": ["postgres"], "4-byte floats": ["parquet", "duckdb", "postgres"]}

@@ -17,6 +17,8 @@ from reference.shrinking import shrink
 from reference.wide_generator import TESTS, WideGenerator
 from reference.world import WIDE
 
+pytestmark = pytest.mark.slow
+
 MIXED = ["{test}", "{quantifier}({row test})", "{free test} {join} {free test}"]
 # These have the most ways to be written.
 _THOROUGH = ("peak", "sequence", "then no")

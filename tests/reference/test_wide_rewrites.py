@@ -17,6 +17,8 @@ from reference.shrinking import relevant
 from reference.wide_generator import TESTS, WideGenerator
 from reference.world import WIDE, time_column
 
+pytestmark = pytest.mark.slow
+
 # A numbered part is the same text on both sides.
 REWRITES = [
     (

@@ -11,6 +11,8 @@ import pytest
 from commands import ROOT
 from projects import compile_project, rules
 
+pytestmark = pytest.mark.slow
+
 RULES = rules(
     "count(logins where lower(logins.ip) matches '^10') > 2 * input.ceiling",
     "logins.failed >= 10 and logins.country != 'US'",

@@ -12,6 +12,8 @@ import pytest
 from playbook_runtime.expressions.builtins import function
 from playbook_runtime.text.folding import without_invisibles
 
+pytestmark = pytest.mark.slow
+
 SIGNS = [
     *string.punctuation,
     *"가字é☃❤™∕／＠：？＃。，…（）ⓐ\u200b\u00ad\ufe0f",

@@ -14,6 +14,8 @@ from playbook_runtime import AuditError, RecordedEvidence, Runner, open_audit
 from playbookc.operate.trail.verify import verify
 from postgres_server import PASSWORD
 
+pytestmark = pytest.mark.slow
+
 CASE = {"account_id": "a1"}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 

@@ -26,6 +26,7 @@ CASE = {"account_id": "a1"}
 NOTHING = RecordedEvidence({})
 
 
+@pytest.mark.slow
 def test_a_repeat_gives_the_stored_result_and_asks_nobody(location, bundle):
     evidence = RecordedEvidence({"logins": [{"failed": 1, "seen": "2026-01-01T00:00:00Z"}]})
     with open_audit(location) as store:
@@ -39,6 +40,7 @@ def test_a_repeat_gives_the_stored_result_and_asks_nobody(location, bundle):
         assert (len(model.requests), verify(store).records) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_repeat_with_other_inputs_or_another_bundle_conflicts(location, bundle, fill, tmp_path):
     fill(location, 1)
     other = compile_project(tmp_path, rules("logins.failed > 99"))
@@ -62,6 +64,7 @@ def test_a_timeout_tightens_the_deadline(bundle):
         assert result.review_reasons == ["undecided_rule", "budget_exhausted", "missing_evidence"]
 
 
+@pytest.mark.slow
 def test_the_database_refuses_changes(location, fill, connect):
     fill(location, 2)
     with connect(location) as connection:
@@ -73,6 +76,7 @@ def test_the_database_refuses_changes(location, fill, connect):
                     connection.execute(statement)
 
 
+@pytest.mark.slow
 def test_records_are_json_and_hashed_as_documented(location, fill, connect):
     fill(location, 2)
     with connect(location) as connection:
@@ -108,6 +112,7 @@ def test_other_files_are_refused_untouched(tmp_path, connect, content, message, 
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
 
 
+@pytest.mark.slow
 def test_foreign_and_newer_postgres_tables_are_refused(postgres_server, connect):
     with pytest.raises(AuditError, match="not an audit store"):
         open_audit(postgres_server.create_database("CREATE TABLE playbook_audit_records (x int)"))
@@ -119,6 +124,7 @@ def test_foreign_and_newer_postgres_tables_are_refused(postgres_server, connect)
         open_audit(url)
 
 
+@pytest.mark.slow
 def test_a_postgres_role_needs_only_select_and_insert(postgres_server, connect, fill):
     url = postgres_server.create_database()
     open_audit(url).close()
@@ -131,6 +137,7 @@ def test_a_postgres_role_needs_only_select_and_insert(postgres_server, connect, 
     assert as_json("audit", "verify", "--audit", url)["records"] == 2
 
 
+@pytest.mark.slow
 def test_reading_never_creates_a_store(location, tmp_path):
     for subcommand in (["list"], ["show", "s1"], ["verify"], ["replay"], ["list"]):
         output = playbookc("audit", *subcommand, "--audit", location, status=2).output
@@ -139,6 +146,7 @@ def test_reading_never_creates_a_store(location, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "location",
     ["", ":memory:", "sqlite://x", "mysql://u:hunter2@h/d", "postgres:/u:hunter2@h", "no/folder",

@@ -9,6 +9,8 @@ from playbook_compiler import compile_playbook
 from projects import PLAYBOOK, check_project, fixture_files, rules, write_project
 from random_playbooks import FILES, Generator, sound_conditions
 
+pytestmark = pytest.mark.slow
+
 ORIGINAL = "condition: logins.failed >= 10"
 
 

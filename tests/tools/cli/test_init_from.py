@@ -74,6 +74,7 @@ def decided(playbook, *conditions, label):
     return summary, [row["hard_rule_triggered"] for row in rows]
 
 
+@pytest.mark.slow
 def test_a_project_from_each_kind_of_database(database):
     started = as_json("init", "p", "--from", database[0], *OPTIONS)
     assert any("`products` is left out" in note for note in started["inferred"])
@@ -92,6 +93,7 @@ def test_a_project_from_each_kind_of_database(database):
     assert "bad" not in Path("p/catalog/logins.sql").read_text()
 
 
+@pytest.mark.slow
 def test_drift_is_shown_at_its_place_and_introspect_follows_it(database):
     location, change = database
     playbookc("init", "p", "--from", location, *OPTIONS)
@@ -107,6 +109,7 @@ def test_drift_is_shown_at_its_place_and_introspect_follows_it(database):
     assert "did you mean `seen_at`" in playbookc("check", "p", status=1).output
 
 
+@pytest.mark.slow
 def test_a_changed_type_is_drift(database):
     playbookc("init", "p", "--from", database[0], *OPTIONS)
     edit(Path("p/catalog/users.sql"), "group string", "group integer")
@@ -114,6 +117,7 @@ def test_a_changed_type_is_drift(database):
     assert drift["message"] == "`group` should be a whole number, but the database gives text"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["mariadb", "clickhouse", "snowflake"])
 def test_a_project_from_a_warehouse(engine, request, monkeypatch):
     script = SCRIPT.replace('"', "`") if engine == "mariadb" else SCRIPT
@@ -167,6 +171,7 @@ def test_introspect_follows_a_file_whose_type_has_changed():
     assert "  amount DOUBLE,\n  code VARCHAR\n" in schema.read_text()
 
 
+@pytest.mark.slow
 def test_a_project_from_a_chdb_folder(tmp_path):
     require_chdb()
     script = "CREATE TABLE t ENGINE Log AS SELECT 'a' AS id, 5 AS n"
@@ -242,6 +247,7 @@ def test_a_condition_whose_query_failed_is_not_just_a_miss():
     assert "could not be decided on 1 case" in str(warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["duckdb", "sqlite", "postgres"], indirect=True)
 def test_a_number_in_a_table_of_cases_is_not_read_as_thousands(database):
     _, change = database

@@ -6,6 +6,8 @@ import pytest
 
 from commands import DATA, NOW, ROOT, as_json, copy_playbooks, edit, json_lines, playbookc
 
+pytestmark = pytest.mark.slow
+
 HASHES = ROOT / "playbooks" / "known_hash_match.playbook.yaml"
 CRITICAL = ("--input", "upload_id=up_critical", "--now", NOW)
 

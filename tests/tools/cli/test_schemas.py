@@ -13,6 +13,8 @@ from playbook_compiler.source import Source
 from playbookc.actions.schemas import MODELS
 from playbookc.reports.result_model import Result
 
+pytestmark = pytest.mark.slow
+
 ODD_VALUES = [None, "", "two words", -1, 0.5, 2, True, [], ["x"], {}, {"x": 1}]
 
 

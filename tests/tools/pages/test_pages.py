@@ -11,6 +11,8 @@ from playbookc.reports.figures import percent
 from playbookc.reports.pages.case import case_page
 from playbookc.reports.pages.summaries import backtest_page, evaluation_page, rule_search_page
 
+pytestmark = pytest.mark.slow
+
 PLAYBOOK = ROOT / "playbooks" / "account_takeover.playbook.yaml"
 CASES = ROOT / "examples" / "cases" / "account_takeover.csv"
 REPLIES = ROOT / "examples" / "replies"

@@ -10,6 +10,8 @@ from playbookc.actions.run import Run
 from playbookc.reports.pages.readable import readable
 from projects import rules, write_project
 
+pytestmark = pytest.mark.slow
+
 TAKEOVER = ROOT / "playbooks" / "account_takeover.playbook.yaml"
 SPAM = ROOT / "playbooks" / "comment_spam.playbook.yaml"
 # The words of table cells that stand on more than one line.

@@ -10,6 +10,8 @@ from accounts import failed
 from model_servers import VERDICT
 from playbook_runtime import Queues, Runner
 
+pytestmark = pytest.mark.slow
+
 CASE = {"account_id": "a1"}
 TENANT = ContextVar("tenant", default=0)
 

@@ -20,6 +20,8 @@ from playbook_runtime.plan import Query, Sql
 from playbookc.operate.trail.verify import verify
 from projects import write_project
 
+pytestmark = pytest.mark.slow
+
 psycopg = pytest.importorskip("psycopg")
 LEFT_BEHIND = """SELECT pg_backend_pid(),
     ARRAY(SELECT name || '=' || setting FROM pg_settings WHERE name !~ '^plpgsql' ORDER BY name),

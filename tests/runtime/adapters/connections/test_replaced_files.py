@@ -13,6 +13,8 @@ from accounts import failed, write_data
 from playbook_runtime import Runner, open_evidence
 from playbookc.measure.backtest import open_engine
 
+pytestmark = pytest.mark.slow
+
 KINDS = pytest.mark.parametrize("kind", ["duckdb", "sqlite", "folder"])
 
 

@@ -12,6 +12,8 @@ from playbook_runtime import EvidenceError, Runner, open_evidence
 from playbook_runtime.plan import Query, Slot, Sql
 from playbook_runtime.protocols import EvidenceRequest
 
+pytestmark = pytest.mark.slow
+
 
 def ask(store, *fragments, timeout=10, **parameters):
     sql = Sql(fragments, tuple(Slot("parameter", name, "string") for name in parameters))

@@ -19,6 +19,8 @@ from playbook_runtime import AuditError, EvidenceError, open_audit, open_evidenc
 from playbookc.measure.backtest import open_engine
 from postgres_server import PASSWORD, PostgresServer, find_binaries
 
+pytestmark = pytest.mark.slow
+
 HOST = "db.example"
 CERTIFICATES = ("good", "another name", "another authority", "none")
 

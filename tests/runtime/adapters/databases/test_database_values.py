@@ -10,6 +10,8 @@ from commands import playbookc
 from playbook_compiler import compile_playbook
 from playbook_runtime import Runner, open_evidence
 
+pytestmark = pytest.mark.slow
+
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 BY_ID = "SELECT v FROM t WHERE id = :id"
 WINDOW = "SELECT id FROM t WHERE id = :id AND {} BETWEEN datetime(:now, '-1 day') AND :now"

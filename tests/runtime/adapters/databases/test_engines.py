@@ -105,11 +105,13 @@ def store(request, tmp_path_factory):
         yield opened
 
 
+@pytest.mark.slow
 def test_rows_are_dicts(store):
     text = "SELECT id, account FROM events WHERE account = :a AND seen < :now ORDER BY id; -- end"
     assert fetch(store, text, a="a") == [{"id": 1, "account": "a"}, {"id": 2, "account": "a"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "parameters", "expected"),
     [
@@ -134,6 +136,7 @@ def test_parameters(store, text, parameters, expected):
     assert value(store, text, **parameters) == expected
 
 
+@pytest.mark.slow
 @SERVERS
 def test_casts_and_date_arithmetic(store):
     recent = "SELECT count(*) FROM events WHERE seen > :now - INTERVAL '1 day' * :n"
@@ -148,17 +151,20 @@ def test_casts_and_date_arithmetic(store):
     assert value(store, grouped, u="year") == 3
 
 
+@pytest.mark.slow
 def test_rows_stop_one_past_the_cap(store):
     text = ENDLESS.get(store.dialect, COUNT_UP + "SELECT i FROM r")
     assert len(fetch(store, text, max_rows=5)) == 6
 
 
+@pytest.mark.slow
 def test_a_slow_query_times_out_and_the_next_one_runs(store):
     with pytest.raises(EvidenceError, match=r"^timed out after 0\.1 s$"):
         fetch(store, SLOW.get(store.dialect, COUNT_UP + "SELECT count(*) FROM r"), timeout=0.1)
     assert value(store, "SELECT 1") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -191,6 +197,7 @@ def test_nothing_but_reading_tables_is_allowed(store, text, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["own.csv"]
 
 
+@pytest.mark.slow
 def test_columns_are_checked_even_with_no_rows(store):
     assert fetch(store, 'SELECT id AS "ID" FROM events WHERE id < 0', ["id"]) == []
     with pytest.raises(EvidenceError, match="no column `total`; it has `id`"):
@@ -199,17 +206,20 @@ def test_columns_are_checked_even_with_no_rows(store):
         fetch(store, 'SELECT id, account AS "ID" FROM events', ["id"])
 
 
+@pytest.mark.slow
 def test_a_misspelt_quoted_column_fails_in_one_line(store):
     assert value(store, 'SELECT "account" FROM events WHERE id = 3') == "b"
     with pytest.raises(EvidenceError, match=r"\A.*acount.*\Z"):
         fetch(store, 'SELECT "acount" FROM events')
 
 
+@pytest.mark.slow
 def test_a_stray_placeholder_takes_no_value(store):
     with pytest.raises(EvidenceError):
         fetch(store, "SELECT :1, :a" if store.dialect == "snowflake" else "SELECT $1, :a", a="x")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sql", "cause"), [(None, "no SQL"), (cut("SELECT 1", "oracle"), "--transpile")]
 )
@@ -220,6 +230,7 @@ def test_queries_it_cannot_serve(store, sql, cause):
         store.fetch(EvidenceRequest(Query("q", "1", sql), {}, NOW))
 
 
+@pytest.mark.slow
 def test_short_lived_threads_share_connections(store):
     answers = {}
 
@@ -236,6 +247,7 @@ def test_short_lived_threads_share_connections(store):
     assert len(store._idle) <= 4
 
 
+@pytest.mark.slow
 def test_tables_are_listed_with_their_columns(store):
     [table] = [table for table in inspector_of(store).tables() if table.name.lower() == "events"]
     assert table.schema is None
@@ -243,6 +255,7 @@ def test_tables_are_listed_with_their_columns(store):
     assert re.search("(?i)time", table.columns[2][1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", [kind for kind in KINDS if kind != "sqlite"], indirect=True)
 def test_a_query_is_described_with_no_values(store):
     def describe(text):
@@ -294,6 +307,7 @@ def test_sqlite_waits_for_a_lock_only_until_its_time_is_up(store):
             fetch(store, "SELECT * FROM events", timeout=0.1)
 
 
+@pytest.mark.slow
 @only("postgres")
 @pytest.mark.parametrize(
     "condition",
@@ -310,6 +324,7 @@ def test_postgres_compares_text_with_other_types(store, condition):
     assert value(store, text, id=UUID, tier="paid", k="7", other="8") == 1
 
 
+@pytest.mark.slow
 @only("postgres")
 def test_postgres_settings_do_not_outlive_a_query(store):
     fetch(store, "SELECT set_config('default_transaction_read_only', 'off', false)")
@@ -321,6 +336,7 @@ def test_postgres_settings_do_not_outlive_a_query(store):
         fetch(store, "SELECT set_config('transaction_read_only', 'off', true), nextval('s')")
 
 
+@pytest.mark.slow
 def test_postgres_survives_a_changed_table_and_a_restart(postgres_server):
     import psycopg
 

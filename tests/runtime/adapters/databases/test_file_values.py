@@ -7,6 +7,8 @@ from commands import as_json, playbookc
 from playbook_compiler import compile_playbook
 from playbook_runtime import EvidenceError, open_evidence
 
+pytestmark = pytest.mark.slow
+
 TOP = "SELECT max(amount) AS top FROM pay WHERE id = :id"
 RUN = ("run", "p.playbook.yaml", "--db", "data")
 STRAY = "id,amount\na,900\n\na,95\nb,pending\n"

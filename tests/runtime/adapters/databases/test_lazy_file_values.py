@@ -136,6 +136,7 @@ def test_epoch_times_say_how_to_declare_them(project):
     assert '`types = { seen = "epoch" }` under `[files."pay.csv"]`' in project.run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [(), ("--per-case",), ("--engine", "spark")], ids=str)
 def test_settings_reach_tables_and_cases(project, options):
     if "spark" in options:

@@ -43,6 +43,7 @@ def test_other_locations_are_refused(location, cause, tmp_path, monkeypatch):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
@@ -67,6 +68,7 @@ def test_redact(text, shown):
     assert redact(text) == shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
@@ -86,6 +88,7 @@ def test_a_failed_connection_shows_no_password(postgres_server, url, cause):
     assert caught.value.__context__ is None
 
 
+@pytest.mark.slow
 def test_a_store_shows_no_password(postgres_server):
     with open_evidence(postgres_server.url) as store:
         assert "tester:***@" in repr(store)

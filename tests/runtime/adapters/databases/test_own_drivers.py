@@ -13,6 +13,8 @@ from playbook_compiler import compile_playbook
 from playbook_runtime import Driver, Runner
 from playbook_runtime.adapters.databases.options import Options
 
+pytestmark = pytest.mark.slow
+
 DRIVER = """
 import sqlite3
 from playbook_runtime import Driver

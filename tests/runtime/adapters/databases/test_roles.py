@@ -5,6 +5,8 @@ import pytest
 from commands import playbookc
 from postgres_server import PASSWORD
 
+pytestmark = pytest.mark.slow
+
 WRITES, READS_FILES = "write to tables", "read the server's files"
 
 

@@ -21,6 +21,8 @@ from playbookc.measure.backtest.given import load_given
 from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.staging import Cases
 
+pytestmark = pytest.mark.slow
+
 
 class Saved:
     """Reads the column `v` of one file in each of the three ways. A fault comes back as text."""

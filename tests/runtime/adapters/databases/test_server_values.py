@@ -15,6 +15,8 @@ from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import convert
 from playbookc.engines.opening import inspector_of
 
+pytestmark = pytest.mark.slow
+
 MOMENT = datetime(2026, 1, 31, 23, 30, tzinfo=UTC)
 UUID = "123e4567-e89b-12d3-a456-426614174000"
 TABLES = {

@@ -44,6 +44,7 @@ def on(*engines):
     return pytest.mark.parametrize("database", engines, indirect=True)
 
 
+@pytest.mark.slow
 @on("postgres", "mariadb")
 @pytest.mark.parametrize(
     "sql",
@@ -60,12 +61,14 @@ def test_it_fails_until_the_setting_says(project, database, sql):
     assert project.run(database, "b") is True
 
 
+@pytest.mark.slow
 @on("postgres", "mariadb")
 def test_a_query_that_reads_no_such_time_runs(project, database):
     project.ask("SELECT id, :now AS at FROM (SELECT * FROM changes) c", "count(q) == 3")
     assert project.run(database) is True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["role", "client"])
 @pytest.mark.parametrize(
     ("zone", "said"), [("'Asia/Tokyo'", "is Asia/Tokyo"), ("DEFAULT", "is hidden"), ("'UTC'", "")]
@@ -90,6 +93,7 @@ def test_a_login_in_utc_does_not_speak_for_the_server(
     assert project.run(url, "b") is True
 
 
+@pytest.mark.slow
 def test_a_view_does_not_hide_such_a_time(project, postgres_server):
     script = f"""CREATE TABLE t (id text, at timestamp); INSERT INTO t VALUES {CHANGES};
         CREATE VIEW zoned AS SELECT id, at::timestamptz AS seen FROM t;
@@ -103,6 +107,7 @@ def test_a_view_does_not_hide_such_a_time(project, postgres_server):
     assert [project.run(url, key) for key in "abc"] == [True, False, False]
 
 
+@pytest.mark.slow
 @on("postgres")
 def test_the_other_commands_refuse_it_too(project, database):
     project.ask(SEEN, RECENT)
@@ -113,6 +118,7 @@ def test_the_other_commands_refuse_it_too(project, database):
         assert "`time_zone`" in playbookc(*backtest, cases, status=2).stderr
 
 
+@pytest.mark.slow
 @on("postgres", "mariadb", "snowflake", "duckdb", "sqlite", "folder")
 def test_runs_and_backtests_read_the_zone_that_is_set(project, database):
     project.ask(SEEN, RECENT)
@@ -125,6 +131,7 @@ def test_runs_and_backtests_read_the_zone_that_is_set(project, database):
     assert summary["rules"][0]["decided"] == 3
 
 
+@pytest.mark.slow
 @on("postgres")
 def test_each_source_may_have_its_own_zone(project, database):
     project.ask(f"-- source: shop\n{SEEN}", RECENT)
@@ -148,6 +155,7 @@ def test_what_cannot_keep_to_a_zone_refuses_it(project):
         assert "`time_zone`" in playbookc(*command, "p.playbook.yaml", status=2).stderr
 
 
+@pytest.mark.slow
 def test_summer_time_in_postgres(postgres_server):
     script = (
         "CREATE TABLE t AS SELECT unnest('{2026-01-15 12:00, 2026-07-15 12:00}'::timestamp[]) v"
@@ -156,6 +164,7 @@ def test_summer_time_in_postgres(postgres_server):
         assert [v.astimezone(UTC).hour for (v,) in rows(store, "SELECT v FROM t")] == [11, 10]
 
 
+@pytest.mark.slow
 def test_a_zone_that_mariadb_lacks_is_not_taken_for_an_offset(mariadb_server):
     with pytest.raises(EvidenceError, match="does not know the zone Europe/Berlin"):
         open_evidence(mariadb_server.create_database(), time_zone="Europe/Berlin")

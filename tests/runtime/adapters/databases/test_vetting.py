@@ -71,12 +71,14 @@ def fetch(store, text, given):
     return sorted(row[0] for row in found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", list(TEXTS)[: list(TEXTS).index("ip")])
 def test_numbers_and_amounts_are_not_ordered_as_text(store, column):
     with pytest.raises(EvidenceError, match=f"{column}` has .* wrong order"):
         rows(store, f"SELECT {column} x FROM pay ORDER BY x DESC LIMIT 1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sql",
     [
@@ -95,6 +97,7 @@ def test_however_the_column_is_reached(store, sql):
         rows(store, sql)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sql", "expected"),
     [
@@ -113,6 +116,7 @@ def test_an_order_that_is_right_or_meant_is_left_alone(store, sql, expected):
     assert [row[0] for row in rows(store, sql)] == [expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sql",
     [
@@ -129,6 +133,7 @@ def test_007_never_finds_the_rows_of_7(store, sql):
             fetch(store, sql, text)
 
 
+@pytest.mark.slow
 def test_text_still_finds_text(store):
     assert [fetch(store, "SELECT n FROM pay WHERE code = :p", x) for x in ("007", "7")] == [
         [7],
@@ -136,17 +141,20 @@ def test_text_still_finds_text(store):
     ]
 
 
+@pytest.mark.slow
 def test_a_join_does_not_take_007_for_7(store):
     with pytest.raises(EvidenceError, match="`007` as text"):
         rows(store, "SELECT a.n FROM pay a JOIN pay b ON a.n = b.code")
 
 
+@pytest.mark.slow
 def test_digits_of_one_length_meet_only_that_length(store):
     assert fetch(store, "SELECT n FROM pay WHERE zip > :p", "15000") == [8]
     with pytest.raises(EvidenceError, match="the 5 digits of `zip`"):
         fetch(store, "SELECT n FROM pay WHERE zip > :p", "500")
 
 
+@pytest.mark.slow
 def test_a_backtest_refuses_what_a_run_refuses(project, location):
     project.ask("SELECT n FROM pay WHERE n = :id", "count(q) > 0")
     assert project.backtest(location, ["7", "007", "1"])[1] == ["FLAG", "undecided", "ALLOW"]
@@ -180,6 +188,7 @@ def test_a_refusal_does_not_store_a_cell_that_is_never_stored(project):
     assert b"failed: [not stored]" in stored and quoted.encode() not in stored
 
 
+@pytest.mark.slow
 def test_numbers_in_json_are_text_too_in_postgres(postgres_server):
     documents = ", ".join(f"('{json.dumps({'amount': n})}', {n})" for n in (95, 900))
     script = f"CREATE TABLE t (doc jsonb, price money); INSERT INTO t VALUES {documents}"
@@ -197,6 +206,7 @@ def test_the_order_of_a_list_is_an_order_too(project, top):
     assert "wrong order" in project.run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", SERVERS)
 @pytest.mark.parametrize("first", ["'10'", "NULL", "'none'"])
 def test_a_server_looks_past_first_rows_that_are_all_alike(request, server, first):
@@ -208,6 +218,7 @@ def test_a_server_looks_past_first_rows_that_are_all_alike(request, server, firs
         rows(store, "SELECT max(amount) AS top FROM t")
 
 
+@pytest.mark.slow
 def test_a_table_that_was_empty_is_looked_at_again(postgres_server):
     import psycopg
 
@@ -263,6 +274,7 @@ def test_every_stored_bundle_lacks_facts_and_can_be_given_them():
         assert all(query.facts for query in bundle.plan.queries if query.sql)
 
 
+@pytest.mark.slow
 def test_sql_that_cannot_be_parsed_says_so_when_it_runs(project, postgres_server, caplog):
     url = postgres_server.create_database("CREATE TABLE t AS SELECT inet '192.0.2.1' AS ip")
     sql = "SELECT 1 AS n FROM t WHERE ip <<= '192.0.2.0/24' -- playbookc: ignore unchecked-sql"
@@ -271,6 +283,7 @@ def test_sql_that_cannot_be_parsed_says_so_when_it_runs(project, postgres_server
     assert "`q` is not checked" in caplog.text
 
 
+@pytest.mark.slow
 def test_spark_checks_a_folder_as_duckdb_does(project):
     require_spark()
     project.write("data/pay.csv", "n,amount\n7,95 EUR\n7,900 EUR\n")

@@ -10,6 +10,8 @@ from playbook_runtime.advice.replies import ReplyReader
 from playbook_runtime.advice.replies.syntax import Parser
 from playbook_runtime.plan import Contract
 
+pytestmark = pytest.mark.slow
+
 LINES = Path(__file__).with_name("hard_replies.jsonl").read_text().splitlines()
 CASES = [json.loads(line) for line in LINES]
 LABELS = ["REMOVE", "REVIEW", "ALLOW"]

@@ -3,7 +3,7 @@
 import pytest
 from lsprotocol import types
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 CONDITION = "logins.failed >= 10 and abroad"
 COLUMNS = ["country", "failed", "ip", "risk", "vpn", "seen"]

@@ -8,8 +8,12 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from commands import give_up
 from projects import PLAYBOOK, fixture_files, write_project
+
+pytestmark = pytest.mark.slow
 
 EDITORS = Path(__file__).parents[4] / "examples" / "editors"
 

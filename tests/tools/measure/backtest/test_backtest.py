@@ -23,6 +23,8 @@ from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.staging import Cases
 from playbookc.reports.figures import share
 
+pytestmark = pytest.mark.slow
+
 PLAYBOOK = """\
 use_case_id: small
 version: 1.0.0

@@ -15,6 +15,8 @@ from playbook_runtime import EvidenceError
 from playbookc.measure.backtest import open_engine, run_backtest
 from sql_engines import chdb_session
 
+pytestmark = pytest.mark.slow
+
 A, B = "00000000-0000-4000-8000-00000000000a", "00000000-0000-4000-8000-00000000000b"
 BIG = 2**64 - 1
 # Tokyo is nine hours ahead, so `a` paid at 01:00:00.5, 02:00 and 04:00 UTC.

@@ -30,6 +30,8 @@ from random_playbooks import (
 )
 from sql_engines import CASES
 
+pytestmark = pytest.mark.slow
+
 HEADER = "-- catalog_id: logins\n-- version: 1.0.0\n"
 TABLES = {"logins": "logins", "reports": "reports", "account": "accounts"}
 # All that SQL may refuse of the random conditions. Any other refusal fails the test.

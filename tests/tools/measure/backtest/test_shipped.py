@@ -16,6 +16,8 @@ from playbookc.measure.backtest import open_engine, run_backtest
 from spark_connect import connect_server
 from test_shipped_playbooks import RULES, path_of
 
+pytestmark = pytest.mark.slow
+
 # In New York, both of these instants are 01:30.
 REPEATED_HOUR = """
 import sys

@@ -8,6 +8,8 @@ import pytest
 from commands import DATA, ROOT, as_json, edit, playbookc
 from test_shipped_playbooks import RULES, path_of
 
+pytestmark = pytest.mark.slow
+
 CASES = ROOT / "examples" / "cases"
 
 

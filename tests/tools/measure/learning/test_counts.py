@@ -12,6 +12,8 @@ from playbookc.measure.learning.sets import set_of
 from playbookc.measure.learning.vocabulary import Vocabulary
 from playbookc.project.services import Flags, Services
 
+pytestmark = pytest.mark.slow
+
 ENGINES = [("folder", 1), ("sqlite", 2), ("postgres", 3)]
 BURST = "peak(count(payments where payments.declined) within 3d) >= 2 and spare >= 4"
 

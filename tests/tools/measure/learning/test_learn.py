@@ -15,6 +15,8 @@ import pytest
 
 from commands import ROOT, as_json, edit, playbookc
 
+pytestmark = pytest.mark.slow
+
 LEARN = ("learn", ".", "--label", "BAD")
 
 

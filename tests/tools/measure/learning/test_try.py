@@ -13,6 +13,8 @@ from playbook_compiler.source import Source
 from playbook_runtime.errors import PlaybookError
 from playbookc.project.new_rules import with_rules
 
+pytestmark = pytest.mark.slow
+
 NEW = [{"rule_id": "new", "condition": "a.b == 'x: #y'", "outcome": "null"}, {"rule_id": "z"}]
 
 

@@ -7,6 +7,8 @@ import pytest
 from commands import as_json, edit, playbookc
 from playbookc.measure.learning.rounding import cuts
 
+pytestmark = pytest.mark.slow
+
 TUNE = ("tune", ".", "mine")
 
 

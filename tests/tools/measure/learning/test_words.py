@@ -1,9 +1,13 @@
 """The learner splits a text into words where `has_word` does."""
 
+import pytest
+
 from playbook_runtime.expressions.builtins import function
 from playbook_runtime.text.folding import fold
 from playbookc.measure.learning.sets import members
 from playbookc.measure.learning.texts import _words
+
+pytestmark = pytest.mark.slow
 
 TEXTS = ["best_casino deals", "casino", "you🙂", "🙂you", "don’t", "don't", "قِمَار_x", "قمار"] * 30
 

@@ -9,6 +9,8 @@ import pytest
 
 from commands import NOW, as_json, copy_playbooks, edit, playbookc
 
+pytestmark = pytest.mark.slow
+
 SCOPES = ["decide", "read", "review", "metrics", "set-the-clock"]
 CASE = {"inputs": {"upload_id": "up_critical"}}
 JOB = {

@@ -7,6 +7,8 @@ from playbookc.operate.service import bodies
 from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.messages import RunRequest
 
+pytestmark = pytest.mark.slow
+
 
 async def never():
     await asyncio.Event().wait()

@@ -9,6 +9,8 @@ from playbook_runtime import AuditError, InputError
 from playbookc.operate.service.answers import refusal_for
 from playbookc.operate.service.calls import Calls
 
+pytestmark = pytest.mark.slow
+
 
 def refusal_of(calls, work):
     with pytest.raises(Exception) as raised:

@@ -10,6 +10,8 @@ import pytest
 from commands import DATA, NOW, ROOT, give_up, playbookc
 from projects import rules, write_project
 
+pytestmark = pytest.mark.slow
+
 # Loads and calls the plugin in the way that Coop's server does.
 HOST = """
 const [folder, text] = process.argv.slice(1), plugin = require(folder);

@@ -11,6 +11,8 @@ from commands import as_json
 from playbook_runtime import RecordedEvidence, Runner, open_audit
 from projects import PLAYBOOK, compile_project
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '"></textarea><script>alert(1)</script><img src=x onerror=alert(2)>{{ 7 * 7 }}&amp;'
 PLAIN = {"input_context": [{"field_name": "account_id", "field_type": "string"}]}
 

@@ -10,6 +10,8 @@ from model_servers import VERDICT, ModelServer, openai_answer
 from postgres_server import PASSWORD
 from projects import write_project
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def held_model():

@@ -14,6 +14,8 @@ from commands import NOW, ROOT, as_json, copy_playbooks, edit, eventually
 from playbook_runtime import open_audit
 from projects import rules, write_project
 
+pytestmark = pytest.mark.slow
+
 HASHES = "known_hash_match.playbook.yaml"
 TABLES = """
 CREATE TABLE accounts (account_id text, home text, age_days int, verified bool, email text);

@@ -11,6 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from commands import ROOT
 
+pytestmark = pytest.mark.slow
+
 RUN = "/v1/playbooks/known_hash_match/runs"
 JOB = "/v1/queues/hash_matches/jobs"
 JSON = {"content-type": "application/json"}

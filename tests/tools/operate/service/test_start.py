@@ -9,6 +9,8 @@ from playbookc.operate.service.loading import load_live
 from playbookc.project.settings import load_settings
 from test_shipped_playbooks import RULES
 
+pytestmark = pytest.mark.slow
+
 
 def refusal(path, *options, token=None):
     arguments = ["serve", path, "--db", DATA, *options]

@@ -16,7 +16,10 @@ import pytest
 from commands import DATA, ROOT, as_json, copy_playbooks, edit
 
 HASHES = "known_hash_match.playbook.yaml"
-pytestmark = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="it reads /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="it reads /proc"),
+]
 
 
 def workers(server):

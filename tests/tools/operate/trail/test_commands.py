@@ -5,6 +5,8 @@ import pytest
 from commands import DATA, NOW, ROOT, as_json, json_lines, playbookc
 from playbook_runtime import Bundle, RecordedEvidence, Runner, open_audit
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = ROOT / "tests" / "fixtures"
 FIXTURE_HEAD = "c8b55674155e4c93254530b429edfd892be7299ef64c945e7e0299075776b194"
 RUN = ("run", ROOT / "playbooks" / "account_takeover.playbook.yaml", "--db", DATA, "--now", NOW)

@@ -41,6 +41,7 @@ def everything(location, connect):
         ).lower()
 
 
+@pytest.mark.slow
 def test_erasing_a_text_leaves_it_nowhere(location, bundle, connect):
     audit = ("--audit", location)
     holders = {
@@ -129,6 +130,7 @@ def test_the_words_of_the_format_are_not_content(tmp_path, fill):
     )
 
 
+@pytest.mark.slow
 def test_pruning_goes_by_the_clock(location, bundle):
     with open_audit(location) as store:
         for day in (5, 1, 3, 2):
@@ -140,6 +142,7 @@ def test_pruning_goes_by_the_clock(location, bundle):
     assert as_json("audit", "verify", "--audit", location)["erased"] == 2
 
 
+@pytest.mark.slow
 def test_pruning_keeps_what_awaits_review_whatever_the_index_says(location, bundle, connect):
     audit = ("--audit", location)
     with open_audit(location) as store:

@@ -31,6 +31,7 @@ def store_cases(location, bundle, cases, **options):
             runner.run({"account_id": account}, NOW, f"s{n}")
 
 
+@pytest.mark.slow
 def test_a_later_outcome_supersedes_and_both_stay(location, fill):
     fill(location, 2)
     resolve(location, "s1", "ALLOW", "--note", "a \x00 false alarm")
@@ -54,6 +55,7 @@ def test_a_later_outcome_supersedes_and_both_stay(location, fill):
     assert "did you mean `ALLOW`?" in resolve(location, "s1", "allow", status=2).stderr
 
 
+@pytest.mark.slow
 def test_of_reviewers_who_race_one_is_first(location, fill):
     fill(location, 1)
 

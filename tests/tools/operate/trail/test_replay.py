@@ -102,6 +102,7 @@ def test_a_model_that_outlasts_the_deadline(store, bundle):
     model.set()
 
 
+@pytest.mark.slow
 def test_awkward_values_come_back_as_they_were(location, bundle):
     values = [
         math.inf, [-math.inf, (1, 2.5)], Decimal("0.10000000000000000001"), b"\0\xff", UUID(int=1),

@@ -20,6 +20,7 @@ def ids(location, *filters):
     ]
 
 
+@pytest.mark.slow
 def test_every_filter_agrees_with_a_plain_list(location, bundle):
     chance, sent = random.Random(1), []
     with open_audit(location) as store:
@@ -58,6 +59,7 @@ def test_every_filter_agrees_with_a_plain_list(location, bundle):
     assert paged == [name for name, _, fires, _ in sent if fires]
 
 
+@pytest.mark.slow
 def test_indexed_records_are_not_read(location, fill, monkeypatch):
     fill(location, 30)
     assert as_json("audit", "index", "--rebuild", "--audit", location) == {"indexed": 30}

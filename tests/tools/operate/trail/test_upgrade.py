@@ -10,6 +10,8 @@ from commands import ROOT, as_json, playbookc
 from playbook_runtime import RecordedEvidence, Runner, open_audit
 from projects import write_project
 
+pytestmark = pytest.mark.slow
+
 RELEASE = "593bf76"
 BUILD = """
 import sys

@@ -5,6 +5,8 @@ from commands import as_json, playbookc
 from playbook_runtime import AuditError, AuditRecord, open_audit
 from playbookc.operate.trail import blanking, index_check
 
+pytestmark = pytest.mark.slow
+
 RECORDS, BUNDLES = "playbook_audit_records", "playbook_audit_bundles"
 
 
