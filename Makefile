@@ -32,7 +32,7 @@ test-lowest: | $(BIN)/python
 	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[serve,postgres]"
 	.cache/lowest/bin/python -m pip install --quiet pytest pytest-xdist pytest-asyncio markdown-it-py
 	.cache/lowest/bin/pytest -n auto -q -m "not slow" --ignore tests/tools/author/lsp \
-	  --deselect tests/compiler/test_schema.py::test_tests_can_fill_the_table
+	  --deselect tests/compiler/catalog/test_schema.py::test_tests_can_fill_the_table
 
 test-llama: $(VENV)/.installed-dev
 	PYTHON="$(PYTHON)" sh tests/llama/setup.sh .cache/llama
@@ -40,7 +40,7 @@ test-llama: $(VENV)/.installed-dev
 
 # A longer search than `make test` makes for a counterexample to anything that is proved.
 test-proofs: $(VENV)/.installed-dev
-	PYTHONPATH=tests $(BIN)/python tests/compiler/test_proofs_are_sound.py 2000
+	PYTHONPATH=tests $(BIN)/python tests/compiler/proofs/test_proofs_are_sound.py 2000
 
 # Each parser in turn, with atheris. It fails if any input is kept as a fault.
 FUZZ_SECONDS ?= 600

@@ -26,7 +26,7 @@ from projects import rules, write_project
 from random_playbooks import NOW, Generator, analyse_conditions, sound_conditions
 from sql_engines import CASES
 
-# No condition can spell a roll-out, which tests/compiler/test_rule_life.py covers.
+# No condition can spell a roll-out, which tests/compiler/checker/test_rule_life.py covers.
 RECORDS = [each for each in all_builtins() if each.op != "in_rollout"]
 EACH = pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.op)
 ROWS = {"t": [{"n": n, "day": date(2026, 1, 31), "tags": ("a", "b")} for n in (1, 2, 2, None)]}

@@ -125,6 +125,7 @@ def test_slips_in_names_are_warnings(sql, condition, expected, tmp_path):
     assert not found.report.has_errors
 
 
+@pytest.mark.slow
 def test_what_pg_dump_writes(postgres_server, tmp_path):
     url = postgres_server.create_database(f"""{ENUM} CREATE SCHEMA old;
         CREATE DOMAIN level AS int CHECK (VALUE IN (1, 2));
