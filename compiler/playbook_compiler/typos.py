@@ -12,11 +12,11 @@ def is_typo(written: str, name: str) -> bool:
     if typed.removesuffix("s") == meant.removesuffix("s"):
         return True
     if len(meant) <= 4:  # `row` is no typo of `now`, nor `ip` of `id`
-        return set(typed) == set(meant) and _within(typed, meant, 1)
-    return _within(typed, meant, 1 if len(meant) < 10 else 2)
+        return set(typed) == set(meant) and within_edits(typed, meant, 1)
+    return within_edits(typed, meant, 1 if len(meant) < 10 else 2)
 
 
-def _within(a: str, b: str, edits: int) -> bool:
+def within_edits(a: str, b: str, edits: int) -> bool:
     """Say whether this many insertions, deletions, changes or swaps turn `a` into `b`."""
     if a == b or not edits or abs(len(a) - len(b)) > edits:
         return a == b
@@ -25,4 +25,4 @@ def _within(a: str, b: str, edits: int) -> bool:
     rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:])]
     if a[:2] == b[1::-1]:
         rests.append((a[2:], b[2:]))
-    return any(_within(x, y, edits - 1) for x, y in rests)
+    return any(within_edits(x, y, edits - 1) for x, y in rests)

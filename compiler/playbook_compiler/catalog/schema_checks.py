@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from sqlglot import exp
 
 from playbook_compiler.catalog.schema import Name, Schema, Shape, tables_in
-from playbook_compiler.typos import is_typo
+from playbook_compiler.typos import is_typo, within_edits
 from playbook_runtime.adapters.files.names import usable_name, usable_names
 from playbook_runtime.errors import closest, shorten
 
@@ -80,4 +80,6 @@ def _slip_for(name: str, choices: Iterable[str]) -> str | None:
     """Return the choice that is a key or two away. `events_2025` is no slip for `events_2024`."""
     digits = re.findall(r"\d+", name)
     alike = [each for each in choices if each != name and re.findall(r"\d+", each) == digits]
-    return closest(name, [each for each in alike if is_typo(name, each)], 0)
+    # This only warns, so even a short name counts if it has a letter too few or too many.
+    near = [each for each in alike if len(each) != len(name) and within_edits(name, each, 1)]
+    return closest(name, [*near, *(each for each in alike if is_typo(name, each))], 0)
