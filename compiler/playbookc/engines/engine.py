@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from playbook_runtime.adapters.databases.local import LocalStore
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.adapters.sql.results import one_line
@@ -79,8 +78,6 @@ class CaseByCase(Engine):
         super().__init__()
         self.store = self._store = self.enter_context(store)
         self.dialect = store.dialect
-        if isinstance(store, LocalStore):
-            store._follows_changes = False  # every case must be decided on the same data
 
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
         if not all(part.isidentifier() for part in table):  # engines quote names differently
@@ -149,6 +146,6 @@ def with_casts(query: Query, types: dict[int, str]) -> Query:
 
 def whole_pattern(bits: int, signed: bool = True) -> str:
     """Return a pattern for most whole numbers of this width, as they are usually written."""
-    most = str(2 ** (bits - signed) - 1)
+    most = str(2 ** (bits - 1 if signed else bits) - 1)
     longest = f"|[1-{int(most[0]) - 1}][0-9]{{{len(most) - 1}}}" if most[0] != "1" else ""
     return f"0|{'-?' if signed else ''}([1-9][0-9]{{0,{len(most) - 2}}}{longest})"

@@ -25,7 +25,7 @@ class Table(NamedTuple):
 
 
 class Inspector(Generic[_Store]):
-    """Asks through an open store. This base serves other packages' drivers, and knows nothing."""
+    """Asks through an open store. Another package's driver gets this base, which knows nothing."""
 
     def __init__(self, store: _Store) -> None:
         self.store = store

@@ -82,7 +82,7 @@ def open_engine(
     if would_misread and driver is spark.DRIVER:
         raise EvidenceError(f"{driver.dialect} takes no `time_zone` but UTC")
     if would_misread or type(driver) not in _ENGINES:
-        return CaseByCase(driver._open(target, options))
+        return CaseByCase(driver._open(target, options._replace(follows_changes=False)))
     opened: Engine = resolve_name(_ENGINES[type(driver)])(target, options)
     return opened
 

@@ -97,7 +97,8 @@ def plan_batch(ask: Ask, request: EvidenceRequest, text: str, names: Sequence[st
         return None
     order, keys, lowered = [], [], [name.lower() for name in names]
     at = ending.start("order")
-    for term in ending["order"].split(",") if ending["order"] else ():
+    terms = ending["order"].split(",") if ending["order"] else []
+    for term in terms:
         direction = _DIRECTION.search(term)
         assert direction is not None
         start = at + len(term) - len(term.lstrip())

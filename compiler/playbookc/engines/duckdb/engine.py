@@ -29,10 +29,6 @@ from playbookc.engines.engine import (
 )
 
 
-class _Store(DuckDbStore):
-    _follows_changes = False  # every case must be decided on the same data
-
-
 class DuckDbEngine(StatementEngine):
     """Shares its database with the evidence store, and so is as shut off from files as that is."""
 
@@ -41,7 +37,8 @@ class DuckDbEngine(StatementEngine):
 
     def __init__(self, path: str, options: Options = NO_OPTIONS) -> None:
         super().__init__()
-        self.store = self._store = self.enter_context(_Store(path, options))
+        options = options._replace(follows_changes=False)
+        self.store = self._store = self.enter_context(DuckDbStore(path, options))
         self._held = self.enter_context(ExitStack())
         self._database: Database | None = None
 

@@ -26,10 +26,6 @@ from playbookc.engines.engine import (
 )
 
 
-class _Store(SqliteStore):
-    _follows_changes = False  # the self-check must read the file that the statement read
-
-
 class SqliteEngine(StatementEngine):
     """Opens the file read-only, which still allows a temporary table."""
 
@@ -38,7 +34,8 @@ class SqliteEngine(StatementEngine):
 
     def __init__(self, path: str, options: Options = NO_OPTIONS) -> None:
         super().__init__()
-        self.store = self._store = self.enter_context(_Store(path, options))
+        options = options._replace(follows_changes=False)
+        self.store = self._store = self.enter_context(SqliteStore(path, options))
         uri = uri_of(Path(path).absolute()) + "?mode=ro"
         connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
         self._connection = self.enter_context(closing(connection))

@@ -46,7 +46,6 @@ class LocalStore(SqlStore):
     """Runs each query in this process, on the files as they are when it starts."""
 
     inline = True
-    _follows_changes = True  # if not, it keeps to the data that it opened
 
     def __init__(self, path: StrPath, driver: Driver, options: Options) -> None:
         super().__init__(os.fspath(path), driver, options)
@@ -76,7 +75,7 @@ class LocalStore(SqlStore):
             except TimeoutError:
                 raise timed_out(timeout) from None
             except RetryError as error:
-                if isinstance(error, ChangedError) and not self._follows_changes:
+                if isinstance(error, ChangedError) and not self.options.follows_changes:
                     raise
                 if monotonic() >= deadline:
                     raise EvidenceError(f"{timed_out(timeout)}: {error}") from None

@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 
 
 class Options(NamedTuple):
-    """`open_evidence` describes them."""
+    """`open_evidence` describes those that users give."""
 
     column_types: "ColumnTypes | None" = None
     time_zone: str | None = None
     row_security: bool = False
     files: Mapping[str, object] | None = None
+    # If not, a store of local files keeps to the data that it opened, as a backtest needs.
+    follows_changes: bool = True
 
     @property
     def local_zone(self) -> tzinfo | None:

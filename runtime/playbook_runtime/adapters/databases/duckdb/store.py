@@ -180,7 +180,7 @@ class DuckDbStore(LocalStore):
     def _version(self, deadline: float) -> Database:
         while True:
             database = self._database
-            if database and (not self._follows_changes or self._is_fresh(database)):
+            if database and (not self.options.follows_changes or self._is_fresh(database)):
                 return database
             self._require_open()
             if (seconds := deadline - monotonic()) <= 0:
@@ -218,7 +218,7 @@ class DuckDbStore(LocalStore):
                     raise
 
     def _load(self, reads: Reads, stamps: Stamps) -> None:
-        if not self._follows_changes and not _among(stamps, self._first_stamps):
+        if not self.options.follows_changes and not _among(stamps, self._first_stamps):
             raise EvidenceError(f"`{self.name}` has changed since it was opened")
         with forks.database_call:
             connection, tables = connect(self.options.time_zone if self._zone else None), None

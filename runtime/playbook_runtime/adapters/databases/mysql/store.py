@@ -57,6 +57,7 @@ _SET_UP = (
     "SET SESSION TRANSACTION READ ONLY",
 )
 _TIMED_OUT = (1969, 3024)  # MariaDB's code, and MySQL's
+_WRONG_TYPE = 1292
 _DROPPED = (0, 1053, 1927, 2006, 2013, 2014, 2055, 4031)
 _HARMLESS = (1287, 1681, 3090, 3719, 3720, 3778)  # warnings of syntax that is going out of use
 _KINDS = {
@@ -132,13 +133,14 @@ class MySqlConnection:
             if rows and any(each[1] in _WIDENED for each in columns):
                 rows = self._ask_widened(limited(select, limit, "mysql") % literals, columns, limit)
             names = [each[0] for each in columns]
-            for index, name in enumerate(names if self._is_mariadb else ()):
-                if (text, name) not in self._holds_json and any(
-                    _may_be_json(r[index]) for r in rows
-                ):
-                    self._find_json(text, limited(select, limit, "mysql") % literals, name)
-                if self._holds_json.get((text, name)):
-                    rows = [with_cell(row, index, from_json) for row in rows]
+            if self._is_mariadb:
+                for index, name in enumerate(names):
+                    if (text, name) not in self._holds_json and any(
+                        _may_be_json(r[index]) for r in rows
+                    ):
+                        self._find_json(text, limited(select, limit, "mysql") % literals, name)
+                    if self._holds_json.get((text, name)):
+                        rows = [with_cell(row, index, from_json) for row in rows]
             if monotonic() - started >= seconds:  # some functions, when stopped, give a value
                 raise timed_out(timeout)
             return names, rows
@@ -216,8 +218,10 @@ class MySqlConnection:
         """Fail where the server only warns, as when it takes 'abc' for 0 or cuts a text short."""
         for level, code, message in self._connection.show_warnings():
             if level != "Note" and code not in _HARMLESS:
-                advice = "; compare text with text, and numbers with numbers" * (code == 1292)
-                raise RefusedError(f"the server had to guess: {one_line(message)}{advice}")
+                problem = f"the server had to guess: {one_line(message)}"
+                if code == _WRONG_TYPE:
+                    problem += "; compare text with text, and numbers with numbers"
+                raise RefusedError(problem)
 
 
 @lru_cache(1000)

@@ -92,10 +92,9 @@ class PostgresStore(ServerStore):
         super()._vet_names(facts, columns)
         if self.options.time_zone is None and self._own_zone:
             for table in facts.tables:  # a view would cast or compare such a time in our zone
-                for (name,) in self._run(_TIMES_BEHIND_A_VIEW, [table.written], CHECK_SECONDS, 1)[
-                    1
-                ]:
-                    raise no_zone(name, self._own_zone)
+                _, found = self._run(_TIMES_BEHIND_A_VIEW, [table.written], CHECK_SECONDS, 1)
+                if found:
+                    raise no_zone(found[0][0], self._own_zone)
         if self.options.row_security:  # a policy may be meant, but not the lack of any
             hidden = {name for (name,) in self._run(_HIDDEN_TABLES, [], CHECK_SECONDS, 10**6)[1]}
             for table in sorted(hidden & {table.plain for table in facts.tables}):
@@ -227,10 +226,10 @@ class _PostgresConnection:
         socket, seconds = self._wire.socket, min(max(deadline - monotonic(), 0), _LONGEST_MS / 1e3)
         if hasattr(select, "poll"):  # select() fails on a descriptor over 1023
             poller = select.poll()
-            poller.register(socket, select.POLLIN | select.POLLOUT * writing)
+            poller.register(socket, select.POLLIN | (select.POLLOUT if writing else 0))
             ready = bool(poller.poll(int(seconds * 1000)))
         else:
-            ready = any(select.select([socket], [socket] * writing, [], seconds))
+            ready = any(select.select([socket], [socket] if writing else [], [], seconds))
         if not ready:
             raise TimeoutError
         self._wire.consume_input()

@@ -113,7 +113,7 @@ class SqliteStore(LocalStore):
         self._close_idle()
 
     def _version(self, deadline: float) -> Stamp:
-        return stamp_of(self._path) if self._follows_changes else self._opened
+        return stamp_of(self._path) if self.options.follows_changes else self._opened
 
     def _connect(self, version: Stamp) -> "_SqliteConnection":
         if self._opened.size and not version.size:  # SQLite would see a database with no tables
@@ -125,7 +125,7 @@ class SqliteStore(LocalStore):
             self._note_change()
         try:
             connection = _SqliteConnection(
-                self._path, version, self._follows_changes, self._note_change
+                self._path, version, self.options.follows_changes, self._note_change
             )
         except sqlite3.Error as error:
             raise _failure(error) from None
