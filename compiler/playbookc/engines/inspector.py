@@ -54,20 +54,20 @@ class ServerInspector(Inspector[_Server]):
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         """Run a query with a limit of 0, for which a connection lists the columns and kinds."""
         forks.catch_up()
-        bind, sql = self.store._prepare(request.query).bind, request.query.statement
+        bind, sql = self.store.prepare(request.query).bind, request.query.statement
         given = dict(request.parameters)
         for slot in sql.slots:
             if slot.source == "parameter" and given.get(slot.name) is None:
                 given[slot.name] = 1 if slot.type in ("integer", "number") else None  # for LIMIT
-        _, columns = self.store._run(*bind(given, request.now), request.timeout, 0)
+        _, columns = self.store.run_sql(*bind(given, request.now), request.timeout, 0)
         if facts := request.query.facts:
-            self.store._vet_names(facts, self.store._columns)
+            self.store.vet_names(facts, self.store.stored_columns)
         return {name.lower(): "timestamp" if kind == "local" else kind for name, kind in columns}
 
     def _listed(self, text: str) -> list[Table]:
         """Run a query for each column's schema, table, name and type, in that order."""
         forks.catch_up()
-        rows: Iterable[Sequence[Any]] = self.store._run(text, [], 300, 2**31 - 1)[1]
+        rows: Iterable[Sequence[Any]] = self.store.run_sql(text, [], 300, 2**31 - 1)[1]
         return [
             Table(schema, name, [(row[2], row[3]) for row in columns])
             for (schema, name), columns in groupby(rows, lambda row: (row[0], row[1]))

@@ -29,7 +29,7 @@ def fetch_many(
     """
     found: list[Tuples | None] = [None] * len(requests)
     with suppress(EvidenceError):  # each case then fails, or does not, by itself
-        prepared = store._prepare(requests[0].query)
+        prepared = store.prepare(requests[0].query)
         bound = [prepared.bind(each.parameters, each.now) for each in requests]
         # The text differs with the width of a whole number.
         text = Counter(text for text, _ in bound).most_common(1)[0][0]
@@ -47,10 +47,10 @@ def fetch_many(
 
 def _batch_of(store: DuckDbStore, request: EvidenceRequest, text: str) -> Batch | None:
     def ask(sql: str, values: list[Any]) -> Sequence[Any]:
-        return LocalStore._run(store, sql, values, request.timeout, 2**31)[1]
+        return LocalStore.run_sql(store, sql, values, request.timeout, 2**31)[1]
 
-    store._want(query_reads(request.query))
-    planned = _PLANNED.setdefault(store._current(), {})
+    store.load_tables(query_reads(request.query))
+    planned = _PLANNED.setdefault(store.current_database(), {})
     if text not in planned:
         names = [name for name, *_ in described(store, request)]
         planned[text] = plan_batch(ask, request, text, names)
@@ -65,7 +65,7 @@ def _run_batch(
         return []
     *_, timeout, max_rows = cases[0][0]
     text, values = batch.statement([values for _, values in cases], max_rows + 1)
-    rows = LocalStore._run(store, text, values, timeout, most + 1)[1]
+    rows = LocalStore.run_sql(store, text, values, timeout, most + 1)[1]
     answers = batch.split(rows, rows[-1][0] if len(rows) > most else len(cases), max_rows + 1)
     sure = {at: rows for at, rows in enumerate(answers) if rows is not None}
     if not sure:
@@ -75,7 +75,7 @@ def _run_batch(
     names, alone = store.fetch_tuples(cases[fullest][0])
     if repr(list(alone)) != repr(sure[fullest]):
         return []
-    extremes = store._prepare(cases[0][0].query).extremes
+    extremes = store.prepare(cases[0][0].query).extremes
     return [
         None
         if rows is None or any(type(row[at]) is str for at in extremes for row in rows)

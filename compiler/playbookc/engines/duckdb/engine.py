@@ -45,7 +45,7 @@ class DuckDbEngine(StatementEngine):
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
         name = ".".join(map(quote_name, table))
         query = whole_table(name).query
-        if tables := self._store._tables_for(query_reads(query)):
+        if tables := self._store.tables_for(query_reads(query)):
             tables.require_sound(query)
         self._reach()
         return self._copy(f"FROM {name}", new_file)
@@ -82,8 +82,8 @@ class DuckDbEngine(StatementEngine):
 
     def _reach(self) -> None:
         """Move to the store's database, if that is a new one."""
-        self._store._want(Reads())
-        if (database := self._store._current()) is self._database:
+        self._store.load_tables(Reads())
+        if (database := self._store.current_database()) is self._database:
             return
         self._held.close()
         self._database, self._connection = database, database.connect()

@@ -39,8 +39,8 @@ class DuckDbInspector(Inspector[DuckDbStore]):
         A column with a fault is left out, and is in `faults` either way.
         """
         wanted = EVERYTHING if only is None else Reads(frozenset({only.lower()}))
-        folder = self.store._tables_for(wanted)
-        found = _tables_of(self.store._run(_COLUMNS, [], 3600, 2**31)[1])
+        folder = self.store.tables_for(wanted)
+        found = _tables_of(self.store.run_sql(_COLUMNS, [], 3600, 2**31)[1])
         if folder is None:
             return [each for each in found if only is None or each.name.lower() == only.lower()]
         by_name = {each.name.lower(): each for each in found if each.schema is None}
@@ -60,16 +60,16 @@ class DuckDbInspector(Inspector[DuckDbStore]):
         return tables
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
-        if self.store._is_folder:  # its rows are read in any case
+        if self.store.is_folder:  # its rows are read in any case
             self.store.guards(request)
         return kinds_of(described(self.store, request), {"null": "other"})
 
 
 def described(store: DuckDbStore, request: EvidenceRequest) -> Sequence[Sequence[Any]]:
     """Return the rows of `DESCRIBE` for a query."""
-    text, values = store._prepare(request.query).bind(request.parameters, request.now)
-    store._want(query_reads(request.query))
-    return store._run(f"DESCRIBE {text}", values, request.timeout, 2**31)[1]
+    text, values = store.prepare(request.query).bind(request.parameters, request.now)
+    store.load_tables(query_reads(request.query))
+    return store.run_sql(f"DESCRIBE {text}", values, request.timeout, 2**31)[1]
 
 
 def kinds_of(rows: Iterable[Sequence[Any]], renamed: dict[str, str]) -> dict[str, str]:

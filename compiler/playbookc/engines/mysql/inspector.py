@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pymysql
 
-from playbook_runtime.adapters.databases.mysql.store import MySqlConnection, MySqlStore, _cause
+from playbook_runtime.adapters.databases.mysql.store import MySqlConnection, MySqlStore, cause_of
 from playbook_runtime.errors import EvidenceError
 from playbookc.engines.inspector import READING_FILES, WRITING, ServerInspector, Table
 
@@ -18,7 +18,7 @@ class MySqlInspector(ServerInspector[MySqlStore]):
     """Reads the server's own list of columns."""
 
     def tables(self) -> list[Table]:
-        if not self.store._options["database"]:
+        if not self.store.connect_options["database"]:
             raise EvidenceError(f"`{self.store.name}` names no database; end it with /NAME")
         return self._listed(_COLUMNS)
 
@@ -30,10 +30,10 @@ class MySqlInspector(ServerInspector[MySqlStore]):
         return found
 
     def _grants(self) -> str:
-        """Return the user's grants, one a line. A store's `_run` would take only a SELECT."""
-        with closing(self.store._connect()) as connection:
+        """Return the user's grants, one a line. A store's `run_sql` would take only a SELECT."""
+        with closing(self.store.connect()) as connection:
             assert isinstance(connection, MySqlConnection)
             try:
-                return "\n".join(line for (line,) in connection._ask("SHOW GRANTS", 10**6)[1])
+                return "\n".join(line for (line,) in connection.ask("SHOW GRANTS", 10**6)[1])
             except pymysql.Error as error:
-                raise EvidenceError(_cause(error)) from None
+                raise EvidenceError(cause_of(error)) from None

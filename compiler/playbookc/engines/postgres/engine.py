@@ -110,7 +110,7 @@ class PostgresEngine(StatementEngine):
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         columns, _ = self._types(request)
         if facts := request.query.facts:
-            self._store._vet_names(facts, self._store._columns)
+            self._store.vet_names(facts, self._store.stored_columns)
         return {name.lower(): _KINDS.get(kind.family, "other") for name, kind in columns.items()}
 
     def for_statement(self, request: EvidenceRequest) -> Query:

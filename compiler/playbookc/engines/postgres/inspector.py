@@ -48,7 +48,7 @@ class PostgresInspector(Inspector[PostgresStore]):
     """Reads the server's catalog. An enum becomes text with a list of values."""
 
     def tables(self) -> list[Table]:
-        rows = self.store._run(_COLUMNS, [], 60, 10**7)[1]
+        rows = self.store.run_sql(_COLUMNS, [], 60, 10**7)[1]
         return [
             Table(schema, name, [_column(*row[2:]) for row in columns])
             for (schema, name), columns in groupby(rows, lambda row: row[:2])
@@ -62,7 +62,7 @@ class PostgresInspector(Inspector[PostgresStore]):
                 raise EvidenceError(explained(one_line(error).removeprefix("ERROR: "))) from None
 
     def excess_rights(self) -> list[str]:
-        [answers] = self.store._run(_RIGHTS, [], CHECK_SECONDS, 1)[1]
+        [answers] = self.store.run_sql(_RIGHTS, [], CHECK_SECONDS, 1)[1]
         return [right for right, has in zip((WRITING, READING_FILES), answers, strict=True) if has]
 
 

@@ -15,7 +15,7 @@ class SnowflakeInspector(ServerInspector[SnowflakeStore]):
     """Reads the server's own list of columns."""
 
     def tables(self) -> list[Table]:
-        if "database" not in self.store._options:
+        if "database" not in self.store.connect_options:
             raise EvidenceError(
                 f"`{self.store.name}` names no database; end it with /DATABASE/SCHEMA"
             )

@@ -47,7 +47,7 @@ class SqliteEngine(StatementEngine):
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         # Columns have no types here, so it only shows whether SQLite takes the query.
-        self._store._answer(self._store._prepare(request.query).bind, request._replace(max_rows=0))
+        self._store.answer(self._store.prepare(request.query).bind, request._replace(max_rows=0))
         return {}
 
     def for_statement(self, request: EvidenceRequest) -> Query | None:

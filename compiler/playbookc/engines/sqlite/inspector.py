@@ -33,7 +33,7 @@ class SqliteInspector(Inspector[SqliteStore]):
         """Return each table, and each view that still works."""
         names = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name"
         tables = []
-        with _reading(self.store._path) as connection:
+        with _reading(self.store.path) as connection:
             for (name,) in connection.execute(names).fetchall():
                 if not name.startswith("sqlite_"):
                     with suppress(sqlite3.OperationalError):
@@ -42,11 +42,11 @@ class SqliteInspector(Inspector[SqliteStore]):
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         """Return the kind that each column was declared with. Making a view reads no rows."""
-        with _reading(self.store._path) as connection:
+        with _reading(self.store.path) as connection:
             text = with_backticks(" NULL ".join(request.query.statement.fragments))
             connection.execute(f"CREATE TEMP VIEW playbook_described AS {text}")
             columns = _columns(connection, "playbook_described")
-        self.store._refuse_traps(request.query.facts or Facts())
+        self.store.refuse_traps(request.query.facts or Facts())
         return {
             name.lower(): next((k for k, p in _KINDS.items() if re.search(p, own.lower())), "other")
             for name, own in columns

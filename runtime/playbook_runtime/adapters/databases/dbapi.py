@@ -26,7 +26,7 @@ class DbApiStore(SqlStore):
             raise EvidenceError(f"the driver for {driver.dialect} takes no `time_zone` but UTC")
         self._binder = self._bind
         self._open = partial(driver.connect, url)
-        self._give_back(self._connect())
+        self._give_back(self.connect())
 
     def _bind(self, sql: Sql) -> Binder:
         placeholder, percent = self.driver.placeholder, "%"
@@ -34,10 +34,12 @@ class DbApiStore(SqlStore):
             # Some libraries read `%%` as one sign, some only when there are values, and some never.
             values = [1] if sql.slots else []
             probe = ", ".join(["SELECT '%%'", *[placeholder] * len(values)])
-            percent = "%%" if self._run(probe, values, DEFAULT_TIMEOUT, 1)[1][0][0] == "%" else "%"
+            percent = (
+                "%%" if self.run_sql(probe, values, DEFAULT_TIMEOUT, 1)[1][0][0] == "%" else "%"
+            )
         return positional(sql, placeholder, self.driver.adapt, percent)
 
-    def _connect(self) -> "_DbApiConnection":
+    def connect(self) -> "_DbApiConnection":
         try:
             with forks.database_call:
                 return _DbApiConnection(self._open())
@@ -46,13 +48,13 @@ class DbApiStore(SqlStore):
         # Raised out here, because the library's error may hold the password.
         raise EvidenceError(f"cannot connect to `{self.name}`: {cause}")
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
+    def run_sql(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         self._require_open()
         if (idle := self._take()) is not None:
             # The connection may have dropped while it was idle. A read is safe to try again.
             with suppress(EvidenceError):
                 return self._use(idle, text, values, timeout, limit)
-        return self._use(self._connect(), text, values, timeout, limit)
+        return self._use(self.connect(), text, values, timeout, limit)
 
 
 class _DbApiConnection:

@@ -49,17 +49,17 @@ class LocalStore(SqlStore):
 
     def __init__(self, path: StrPath, driver: Driver, options: Options) -> None:
         super().__init__(os.fspath(path), driver, options)
-        self._path = Path(path).absolute()  # not resolved, since a link may be pointed elsewhere
+        self.path = Path(path).absolute()  # not resolved, since a link may be pointed elsewhere
 
     @abstractmethod
     def _version(self, deadline: float) -> Any:
         """Return a value that stands for the files as they are now, or raise EvidenceError."""
 
     @abstractmethod
-    def _connect(self, version: Any) -> LocalConnection:
+    def connect(self, version: Any) -> LocalConnection:
         """Open a connection to that version, or raise EvidenceError."""
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
+    def run_sql(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         deadline = monotonic() + timeout
         while True:
             try:
@@ -70,7 +70,7 @@ class LocalStore(SqlStore):
                         connection := self._take()
                     ) is not None and connection.version != version:
                         connection.close()
-                    connection = connection or self._connect(version)
+                    connection = connection or self.connect(version)
                     return self._use(connection, text, values, deadline - monotonic(), limit)
             except TimeoutError:
                 raise timed_out(timeout) from None

@@ -44,7 +44,7 @@ class ServerStore(SqlStore):
         self._max_connections = max_connections
         super().__init__(redact(url), driver, options)
         self._typical_seconds = 2 * _QUICK
-        self._idle.append(self._connect())
+        self._idle.append(self.connect())
 
     @property
     def is_quick(self) -> bool:
@@ -55,12 +55,12 @@ class ServerStore(SqlStore):
 
     def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
         try:
-            self._vet_names(facts, columns)
+            self.vet_names(facts, columns)
             return super()._vet(request, facts, columns)
         finally:
             columns.may_have_changed(least=_TRUSTED_SECONDS)  # a server does not say when it has
 
-    def _vet_names(self, facts: Facts, columns: Columns) -> None:
+    def vet_names(self, facts: Facts, columns: Columns) -> None:
         """Make the checks that read no rows."""
         if self.options.time_zone is None and facts.columns and self._own_zone:
             require_zones(facts, columns, self._own_zone)
@@ -84,7 +84,7 @@ class ServerStore(SqlStore):
         super()._start_in_process()
         self._turns = threading.Semaphore(self._max_connections)
 
-    def _connect(self) -> Connection:
+    def connect(self) -> Connection:
         try:
             with forks.database_call:  # name look-up and TLS take process-wide locks
                 return self._new_connection()
@@ -95,9 +95,9 @@ class ServerStore(SqlStore):
 
     def _idle_or_new(self) -> Connection:
         self._require_open()
-        return self._take() or self._connect()
+        return self._take() or self.connect()
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
+    def run_sql(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         if not self._turns.acquire(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX)):
             raise EvidenceError(f"{timed_out(timeout)} waiting for a free connection")
         started = monotonic()

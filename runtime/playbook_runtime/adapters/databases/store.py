@@ -45,7 +45,7 @@ class Connection(Protocol):
         """Release the connection."""
 
 
-class _Prepared:
+class Prepared:
     """What is known about a query from its earlier runs."""
 
     def __init__(self, query: Query, bind: Binder) -> None:
@@ -72,8 +72,8 @@ class SqlStore(Pool, TupleStore):
         self.name = name
         self.options = options
         self._zone = options.local_zone
-        self._prepared: dict[int, _Prepared] = {}
-        self._columns = Columns(self)
+        self._prepared: dict[int, Prepared] = {}
+        self.stored_columns = Columns(self)
 
     def admit(self, queries: Iterable[Query]) -> None:
         """Refuse a query that is for another database, and warn of one that cannot be checked."""
@@ -89,17 +89,17 @@ class SqlStore(Pool, TupleStore):
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         forks.catch_up()
         query = request.query
-        prepared = self._prepare(query)
+        prepared = self.prepare(query)
         bind = prepared.bind
         # The checks come second, as it is running a query that shows whether the data is new.
         try:
-            names, rows = self._answer(bind, request)
+            names, rows = self.answer(bind, request)
         except RefusedError:
             self._require_sound(prepared, request)  # which may know the cause
             raise
         self._require_sound(prepared, request)
         if prepared.bind is not bind:
-            names, rows = self._answer(prepared.bind, request)
+            names, rows = self.answer(prepared.bind, request)
         if names != prepared.checked:
             check_columns(query, names)
             prepared.extremes = [
@@ -116,13 +116,13 @@ class SqlStore(Pool, TupleStore):
 
     def guards(self, request: EvidenceRequest) -> list[Guard]:
         """Raise EvidenceError if no case could trust a query, or return what each must pass."""
-        prepared = self._prepare(request.query)
-        if self._columns.expires < monotonic():
-            self._columns = Columns(self)
-        columns, facts = self._columns, request.query.facts
+        prepared = self.prepare(request.query)
+        if self.stored_columns.expires < monotonic():
+            self.stored_columns = Columns(self)
+        columns, facts = self.stored_columns, request.query.facts
         state = columns.state
         if facts is not None and prepared.vetted_on is not state:
-            self._refuse_traps(facts)
+            self.refuse_traps(facts)
             prepared.guards = self._vet(request, facts, columns)
             if self._is_vetted_by(request):
                 prepared.vetted_on = state
@@ -155,32 +155,32 @@ class SqlStore(Pool, TupleStore):
         return f"{type(self).__name__}({self.name!r})"
 
     @abstractmethod
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
+    def run_sql(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         """Run a statement on an idle connection or a new one, or raise EvidenceError."""
 
     def _ask(self, select: str, limit: int) -> Sequence[Sequence[Any]]:
         """Run SQL that holds some of a query's own names."""
         text, values = self._binder(Sql((select,), ()))({}, datetime.min)
-        return self._run(text, values, CHECK_SECONDS, limit)[1]
+        return self.run_sql(text, values, CHECK_SECONDS, limit)[1]
 
-    def _answer(self, bind: Binder, request: EvidenceRequest) -> Tuples:
+    def answer(self, bind: Binder, request: EvidenceRequest) -> Tuples:
         query, parameters, now, timeout, max_rows = request
         if (zone := self._zone) is None:
-            return self._run(*bind(parameters, now), timeout, max_rows + 1)
+            return self.run_sql(*bind(parameters, now), timeout, max_rows + 1)
         parameters = {name: _as_local(zone, value) for name, value in parameters.items()}
-        names, rows = self._run(*bind(parameters, _as_local(zone, now)), timeout, max_rows + 1)
+        names, rows = self.run_sql(*bind(parameters, _as_local(zone, now)), timeout, max_rows + 1)
         # In a table of cases, `now` is the clock.
         times = {"now", *(name.lower() for name, kind in query.columns if kind == "datetime")}
         return names, mended(rows, [partial(_in_zone, zone, n.lower() in times) for n in names])
 
-    def _require_sound(self, prepared: _Prepared, request: EvidenceRequest) -> None:
-        columns = self._columns
+    def _require_sound(self, prepared: Prepared, request: EvidenceRequest) -> None:
+        columns = self.stored_columns
         is_known = prepared.vetted_on is columns.state and columns.expires > monotonic()
         for guard in prepared.guards if is_known else self.guards(request):
             if refusal := guard.refusal(request.parameters):
                 raise refusal
 
-    def _refuse_traps(self, facts: Facts) -> None:
+    def refuse_traps(self, facts: Facts) -> None:
         for trap in facts.traps:
             if trap.dialect == self.dialect:
                 raise EvidenceError(trap.why)
@@ -212,7 +212,7 @@ class SqlStore(Pool, TupleStore):
             else:
                 connection.close()
 
-    def _prepare(self, query: Query) -> _Prepared:
+    def prepare(self, query: Query) -> Prepared:
         if prepared := self._prepared.get(id(query)):
             return prepared
         sql = query.statement
@@ -223,7 +223,7 @@ class SqlStore(Pool, TupleStore):
             )
         if len(self._prepared) >= _MOST_REMEMBERED:
             self._prepared.clear()
-        prepared = self._prepared[id(query)] = _Prepared(query, self._binder(sql))
+        prepared = self._prepared[id(query)] = Prepared(query, self._binder(sql))
         return prepared
 
 

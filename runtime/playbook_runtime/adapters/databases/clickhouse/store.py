@@ -73,7 +73,7 @@ class ClickHouseStore(ServerStore):
         self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
     ) -> None:
         self.in_process = url.lower().startswith("chdb:")
-        self._options = _folder_options(url) if self.in_process else _server_options(url)
+        self.connect_options = _folder_options(url) if self.in_process else _server_options(url)
         # Each of its times is a moment, so `time_zone` has nothing to say.
         super().__init__(url, DRIVER, options._replace(time_zone=None), max_connections)
 
@@ -83,7 +83,9 @@ class ClickHouseStore(ServerStore):
             _chdb_processes.add(os.getpid())
             if len(_chdb_processes) > 1:  # it would wait for ever for its parent's threads
                 raise EvidenceError("chdb cannot cross a fork; open it only after the fork")
-        client = clickhouse_connect.get_client(**self._options, **self._route, tz_mode="aware")
+        client = clickhouse_connect.get_client(
+            **self.connect_options, **self._route, tz_mode="aware"
+        )
         try:
             # The library has read these, but a `limit` in the user's profile cuts its list short.
             listed = client.query(_LISTED_SETTINGS, settings={"limit": 0}).result_rows
@@ -111,14 +113,14 @@ class ClickHouseStore(ServerStore):
     def _start_in_process(self) -> None:
         """The library's shared sockets would cross a fork, and its own would follow any proxy."""
         super()._start_in_process()
-        options = self._options
+        options = self.connect_options
         self._route: dict[str, Any] = {} if self.in_process else {"dedicated_pool": True}
         is_near = options["interface"] == "https" and is_local(options["host"].strip("[]"))
         if is_near or options["interface"] == "http":
             certificates: dict[str, Any] = {name: options.get(name) for name in _CERTIFICATES}
             self._route = {"pool_mgr": get_pool_manager(**certificates, maxsize=16)}
 
-    def _vet_names(self, facts: Facts, columns: Columns) -> None:
+    def vet_names(self, facts: Facts, columns: Columns) -> None:
         for use in facts.uses:
             name = use.origin.column.written
             if use.kind == "hidden" and (not use.origin.tables or columns.find(use.origin)):
@@ -135,7 +137,7 @@ class ClickHouseStore(ServerStore):
                     )
 
     def _read_own_zone(self) -> str | None:
-        [(name,)] = self._run("SELECT serverTimezone()", [], CHECK_SECONDS, 1)[1]
+        [(name,)] = self.run_sql("SELECT serverTimezone()", [], CHECK_SECONDS, 1)[1]
         return None if is_utc(name) else str(name)
 
     def _new_connection(self) -> "_ClickHouseConnection":

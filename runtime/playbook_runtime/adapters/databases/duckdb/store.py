@@ -61,13 +61,13 @@ class DuckDbStore(LocalStore):
         self._files = checked_files(options.files)
         if not os.path.exists(path):
             raise EvidenceError(f"cannot open `{self.name}`: there is no such file or folder")
-        self._is_folder = os.path.isdir(path)
+        self.is_folder = os.path.isdir(path)
         self._listed: tuple[list[str], Listing] | None = None
         self._wanted = Reads()  # by all queries so far
         self._spare: set[str] | None = None  # None until the first load
         try:
             self._first_stamps = self._stamps(EVERYTHING)
-            if self._is_folder:
+            if self.is_folder:
                 self._listing().require_tables()
             else:
                 self._load(self._wanted, self._first_stamps)
@@ -77,16 +77,16 @@ class DuckDbStore(LocalStore):
 
     def preload(self, queries: Iterable[Query]) -> None:
         """Load the files that these queries read, or raise EvidenceError for a fault in them."""
-        served = [query for query in queries if self._is_folder and self.can_serve(query)]
-        if served and (tables := self._tables_for(Reads().joined(*map(query_reads, served)))):
+        served = [query for query in queries if self.is_folder and self.can_serve(query)]
+        if served and (tables := self.tables_for(Reads().joined(*map(query_reads, served)))):
             for query in served:
                 tables.require_sound(query)
 
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
-        if not self._is_folder:
+        if not self.is_folder:
             return super().fetch_tuples(request)
-        self._want(query_reads(request.query))
-        if request.query.facts is None and (tables := self._current().tables):
+        self.load_tables(query_reads(request.query))
+        if request.query.facts is None and (tables := self.current_database().tables):
             tables.require_sound(request.query)
         return super().fetch_tuples(request)
 
@@ -100,13 +100,13 @@ class DuckDbStore(LocalStore):
         return [row[0] for row in self._ask(f"{select} LIMIT {_MOST_CELLS}", _MOST_CELLS)]
 
     def place(self, stored: Stored, cell: Any) -> str:
-        tables = self._current().tables
+        tables = self.current_database().tables
         if tables is None or stored.table.plain not in tables.loaded:
             return super().place(stored, cell)
-        return tables.place(stored, cell, lambda sql: [*self._run(sql, [], CHECK_SECONDS, 1)[1]])
+        return tables.place(stored, cell, lambda sql: [*self.run_sql(sql, [], CHECK_SECONDS, 1)[1]])
 
     def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
-        if tables := self._tables_for(query_reads(request.query)):
+        if tables := self.tables_for(query_reads(request.query)):
             tables.require_sound(request.query)
         return super()._vet(request, facts, columns)
 
@@ -121,29 +121,29 @@ class DuckDbStore(LocalStore):
         self._database: Database | None = None
         self._reloading: Future[None] | None = None
 
-    def _run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
+    def run_sql(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         try:
-            return super()._run(text, values, timeout, limit)
+            return super().run_sql(text, values, timeout, limit)
         except MissingTableError as error:
             if error.table in self._wanted.tables:
                 raise
             # It is read in a way that the compiler does not know, such as `query_table('logins')`.
-            self._want(Reads(frozenset({error.table})))
-        return self._run(text, values, timeout, limit)
+            self.load_tables(Reads(frozenset({error.table})))
+        return self.run_sql(text, values, timeout, limit)
 
-    def _tables_for(self, reads: Reads) -> FolderTables | None:
-        self._want(reads)
-        return self._current().tables
+    def tables_for(self, reads: Reads) -> FolderTables | None:
+        self.load_tables(reads)
+        return self.current_database().tables
 
-    def _current(self) -> Database:
+    def current_database(self) -> Database:
         try:
             return self._version(monotonic() + _LONG_SECONDS)
         except OSError as error:
             raise self._unreadable(error) from None
 
-    def _want(self, reads: Reads) -> None:
+    def load_tables(self, reads: Reads) -> None:
         """Load whatever is read for the first time. That takes nothing from a query's time-out."""
-        if not self._is_folder or (self._has(reads) and reads.names <= self._wanted.names):
+        if not self.is_folder or (self._has(reads) and reads.names <= self._wanted.names):
             return
         forks.catch_up()
         self._require_open()
@@ -161,20 +161,20 @@ class DuckDbStore(LocalStore):
         return spare is not None and reads.tables <= self._wanted.tables and not reads.names & spare
 
     def _listing(self) -> Listing:
-        names, listed = os.listdir(self._path), self._listed
+        names, listed = os.listdir(self.path), self._listed
         if listed is None or listed[0] != names:
             # Messages name the folder as it was given, unless that has come to mean another.
-            folder = self.name if Path(self.name).absolute() == self._path else self._path
+            folder = self.name if Path(self.name).absolute() == self.path else self.path
             listed = self._listed = names, Listing(folder, names, self._files)
         return listed[1]
 
     def _stamps(self, reads: Reads) -> Stamps:
-        if not self._is_folder:
-            return stamp_of(self._path)
+        if not self.is_folder:
+            return stamp_of(self.path)
         stamps, listing = {}, self._listing()
         for name in (name for table in tables_in(listing, reads) for name in listing.files[table]):
             with suppress(FileNotFoundError):  # loading names a link that leads nowhere
-                stamps[name] = stamp_of(os.path.join(self._path, name))
+                stamps[name] = stamp_of(os.path.join(self.path, name))
         return stamps
 
     def _version(self, deadline: float) -> Database:
@@ -196,7 +196,7 @@ class DuckDbStore(LocalStore):
     def _is_fresh(self, database: Database) -> bool:
         return database.stamps == self._stamps(database.reads)
 
-    def _connect(self, version: Database) -> DuckDbConnection:
+    def connect(self, version: Database) -> DuckDbConnection:
         return DuckDbConnection(version)
 
     def _reload(self) -> None:
@@ -207,7 +207,7 @@ class DuckDbStore(LocalStore):
                 return
             stamps = self._stamps(wanted)
             self._replace(None)
-            if self._is_folder:
+            if self.is_folder:
                 # Half of a text file looks like a whole one, so only its growing gives it away.
                 sleep(_QUIET_SECONDS)
             try:
@@ -223,11 +223,11 @@ class DuckDbStore(LocalStore):
         with forks.database_call:
             connection, tables = connect(self.options.time_zone if self._zone else None), None
             try:
-                if self._is_folder:
+                if self.is_folder:
                     self._listed = None  # the working folder may have changed
                     tables = FolderTables(self._listing(), self._types)
                     tables.load(connection, reads)
-                catalog = "memory" if self._is_folder else _attach(connection, self._path)
+                catalog = "memory" if self.is_folder else _attach(connection, self.path)
                 connection.execute(
                     "SET enable_external_access = false; SET lock_configuration = true"
                 )
@@ -236,14 +236,14 @@ class DuckDbStore(LocalStore):
                 if isinstance(error, duckdb.Error):
                     raise EvidenceError(f"cannot open `{self.name}`: {one_line(error)}") from None
                 raise
-            self._replace(Database(connection, catalog, self._path, stamps, reads, tables))
+            self._replace(Database(connection, catalog, self.path, stamps, reads, tables))
             self._spare = tables.spare if tables else set()
 
     def _replace(self, new: Database | None) -> None:
         with forks.database_call:
             with self._lock:
                 old, self._database = self._database, new
-                self._columns = Columns(self)
+                self.stored_columns = Columns(self)
             self._close_idle()
             if old:
                 old.release()

@@ -82,21 +82,21 @@ class MySqlStore(ServerStore):
     def __init__(
         self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
     ) -> None:
-        self._options, self._verifies_unasked = read_url(url)
+        self.connect_options, self._verifies_unasked = read_url(url)
         super().__init__(url, DRIVER, options, max_connections)
 
     def _read_own_zone(self) -> str | None:
         own = "@@global.time_zone"
         name = f"IF({own} = 'SYSTEM', @@system_time_zone, {own})"
-        [row] = self._run(f"SELECT {name}, {is_zone(own, UTC)}", [], CHECK_SECONDS, 1)[1]
+        [row] = self.run_sql(f"SELECT {name}, {is_zone(own, UTC)}", [], CHECK_SECONDS, 1)[1]
         return None if row[1] else str(row[0])
 
     def _new_connection(self) -> "MySqlConnection":
-        return MySqlConnection(self._options, self._zone)
+        return MySqlConnection(self.connect_options, self._zone)
 
     def _why_not_connected(self, error: Exception) -> str:
         # What follows `password:` would be hidden as if it were one.
-        cause = re.sub(r" \(using password: \w+\)", "", _cause(error))
+        cause = re.sub(r" \(using password: \w+\)", "", cause_of(error))
         return f"{cause}; {VERIFYING}" if self._verifies_unasked and "SSL" in cause else cause
 
 
@@ -129,7 +129,7 @@ class MySqlConnection:
             if not limit:
                 columns = self._plan(select % literals)
                 return ("name", "kind"), [(each[0], _kind(each)) for each in columns]
-            columns, rows = self._ask(select % literals, limit)
+            columns, rows = self.ask(select % literals, limit)
             if rows and any(each[1] in _WIDENED for each in columns):
                 rows = self._ask_widened(limited(select, limit, "mysql") % literals, columns, limit)
             names = [each[0] for each in columns]
@@ -150,8 +150,8 @@ class MySqlConnection:
             if code in _TIMED_OUT or monotonic() - started >= seconds:
                 raise timed_out(timeout) from None
             if not self.usable:
-                raise StaleError(f"lost the connection: {_cause(error)}") from None
-            raise refused(_cause(error)) from None
+                raise StaleError(f"lost the connection: {cause_of(error)}") from None
+            raise refused(cause_of(error)) from None
         except ValueError as error:
             raise EvidenceError(one_line(error)) from None
 
@@ -162,7 +162,7 @@ class MySqlConnection:
         with suppress(pymysql.Error):
             self._connection.close()
 
-    def _ask(self, statement: str, limit: int) -> tuple[Any, Any]:
+    def ask(self, statement: str, limit: int) -> tuple[Any, Any]:
         cursor, self.usable = self._cursor, False
         cursor.execute(statement)
         columns, rows = cursor.description, cursor.fetchmany(limit)
@@ -192,7 +192,7 @@ class MySqlConnection:
         wide = [
             name + _WIDENED.get(each[1], "") for name, each in zip(quoted, columns, strict=True)
         ]
-        _, rows = self._ask(f"SELECT {', '.join(wide)} FROM ({select}\n) AS e", limit)
+        _, rows = self.ask(f"SELECT {', '.join(wide)} FROM ({select}\n) AS e", limit)
         return mended(rows, [from_single if c[1] == FIELD_TYPE.FLOAT else None for c in columns])
 
     def _find_json(self, text: str, select: str, name: str) -> None:
@@ -200,7 +200,7 @@ class MySqlConnection:
         column = _quoted(name)
         test = f"JSON_ARRAY({column}) <> JSON_ARRAY(CAST({column} AS CHAR))"
         where = f"{column} IS NOT NULL LIMIT 1"
-        _, rows = self._ask(f"SELECT {test} FROM ({select}\n) AS e WHERE {where}", 1)
+        _, rows = self.ask(f"SELECT {test} FROM ({select}\n) AS e WHERE {where}", 1)
         if not rows:
             raise StaleError("the rows changed while they were read")
         self._holds_json[text, name] = bool(rows[0][0])
@@ -249,7 +249,8 @@ def _kind(column: tuple[Any, ...]) -> str:
     return _KIND_OF.get(code, "other")
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
+    """Return the library's error as one line for the user."""
     text = str(error.args[-1] if error.args else "") or "the server closed it"
     return one_line(re.sub(r"You have an error in your SQL syntax;.* to use", "syntax error", text))
 

@@ -88,15 +88,15 @@ class PostgresStore(ServerStore):
 
             self._binder = lambda sql: numbered(sql, CASTS_FOR_SLOTS, adapt)
 
-    def _vet_names(self, facts: Facts, columns: Columns) -> None:
-        super()._vet_names(facts, columns)
+    def vet_names(self, facts: Facts, columns: Columns) -> None:
+        super().vet_names(facts, columns)
         if self.options.time_zone is None and self._own_zone:
             for table in facts.tables:  # a view would cast or compare such a time in our zone
-                _, found = self._run(_TIMES_BEHIND_A_VIEW, [table.written], CHECK_SECONDS, 1)
+                _, found = self.run_sql(_TIMES_BEHIND_A_VIEW, [table.written], CHECK_SECONDS, 1)
                 if found:
                     raise no_zone(found[0][0], self._own_zone)
         if self.options.row_security:  # a policy may be meant, but not the lack of any
-            hidden = {name for (name,) in self._run(_HIDDEN_TABLES, [], CHECK_SECONDS, 10**6)[1]}
+            hidden = {name for (name,) in self.run_sql(_HIDDEN_TABLES, [], CHECK_SECONDS, 10**6)[1]}
             for table in sorted(hidden & {table.plain for table in facts.tables}):
                 raise EvidenceError(
                     f"row-level security hides every row of `{table}` from this role; "
@@ -104,7 +104,7 @@ class PostgresStore(ServerStore):
                 )
 
     def _read_own_zone(self) -> str | None:
-        [(name, is_shared, databases)] = self._run(_OWN_ZONE, [], CHECK_SECONDS, 1)[1]
+        [(name, is_shared, databases)] = self.run_sql(_OWN_ZONE, [], CHECK_SECONDS, 1)[1]
         if is_utc(name) and not is_shared:
             name = databases or "hidden by the role's or the client's setting"
         return None if is_utc(name) else str(name)

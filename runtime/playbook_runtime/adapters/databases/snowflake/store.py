@@ -66,7 +66,7 @@ class SnowflakeStore(ServerStore):
     def __init__(
         self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
     ) -> None:
-        self._options = _options(url)
+        self.connect_options = _options(url)
         # Or each login would first ask the clouds' metadata addresses where it is running.
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
         super().__init__(url, DRIVER, options, max_connections)
@@ -84,7 +84,7 @@ class SnowflakeStore(ServerStore):
         raise EvidenceError(f"cannot tell the account's zone, so set `time_zone`: {cause}")
 
     def _login(self, settings: dict[str, Any]) -> Any:
-        return snowflake.connector.connect(**self._options, session_parameters={**settings})
+        return snowflake.connector.connect(**self.connect_options, session_parameters={**settings})
 
     def _new_connection(self) -> "_SnowflakeConnection":
         return _SnowflakeConnection(self._login({**_SESSION, "TIMEZONE": str(self._zone or "UTC")}))

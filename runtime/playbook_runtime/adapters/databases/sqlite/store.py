@@ -63,13 +63,15 @@ class SqliteStore(LocalStore):
             if not os.path.isfile(path):
                 raise EvidenceError("there is no such file")
             self._opened = stamp_of(path)  # of the latest file that could be opened
-            self._run("SELECT count(*) FROM sqlite_master", [], _OPENING_TIMEOUT, 1)
+            self.run_sql("SELECT count(*) FROM sqlite_master", [], _OPENING_TIMEOUT, 1)
         except EvidenceError as error:
             self.close()
             raise EvidenceError(f"cannot open `{self.name}`: {error}") from None
 
     def kinds(self, select: str) -> list[tuple[str, str]]:
-        return [(name, "loose") for name in self._run(f"{select} LIMIT 0", [], CHECK_SECONDS, 1)[0]]
+        return [
+            (name, "loose") for name in self.run_sql(f"{select} LIMIT 0", [], CHECK_SECONDS, 1)[0]
+        ]
 
     def cells(self, stored: Stored, few: bool) -> list[Any]:
         most = _FEW_ROWS if few else _NEWEST_ROWS
@@ -89,13 +91,13 @@ class SqliteStore(LocalStore):
 
     def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
         def ask(sql: str, values: list[Any]) -> Sequence[Any]:
-            return self._run(sql, values, CHECK_SECONDS, 1)[1]
+            return self.run_sql(sql, values, CHECK_SECONDS, 1)[1]
 
         written = request.query.statement
         sql = StatementCheck(request, columns, ask, bool(self._zone)).statement(written, facts.uses)
         if sql != written:  # and it stays so, as respelling never does harm
             self._has_respelt = True
-            prepared = self._prepare(request.query)
+            prepared = self.prepare(request.query)
             prepared.bind = self._binder(sql)
         return super()._vet(request, facts, columns)
 
@@ -105,7 +107,7 @@ class SqliteStore(LocalStore):
         return all(request.parameters.get(slot.name, "") is not None for slot in slots)
 
     def _note_change(self) -> None:
-        self._columns.may_have_changed(quick=_QUICK)
+        self.stored_columns.may_have_changed(quick=_QUICK)
 
     def _before_fork(self) -> None:
         # SQLite records a file's locks once for the whole process. A child would inherit that
@@ -113,19 +115,19 @@ class SqliteStore(LocalStore):
         self._close_idle()
 
     def _version(self, deadline: float) -> Stamp:
-        return stamp_of(self._path) if self.options.follows_changes else self._opened
+        return stamp_of(self.path) if self.options.follows_changes else self._opened
 
-    def _connect(self, version: Stamp) -> "_SqliteConnection":
+    def connect(self, version: Stamp) -> "_SqliteConnection":
         if self._opened.size and not version.size:  # SQLite would see a database with no tables
             raise EvidenceError("the database file is empty; it may be half-written")
         if version.identity != self._opened.identity:
-            _refuse_leftover_log(self._path, version)
-            self._columns = Columns(self)
+            _refuse_leftover_log(self.path, version)
+            self.stored_columns = Columns(self)
         elif version != self._opened:
             self._note_change()
         try:
             connection = _SqliteConnection(
-                self._path, version, self.options.follows_changes, self._note_change
+                self.path, version, self.options.follows_changes, self._note_change
             )
         except sqlite3.Error as error:
             raise _failure(error) from None
