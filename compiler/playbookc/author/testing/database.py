@@ -1,7 +1,6 @@
 """Builds a scratch database from a test's tables, and opens it as any run would."""
 
 import json
-import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -45,6 +44,8 @@ def scratch_database(engine: Driver, layout: Layout, rows: dict[str, Rows]) -> I
 def _create(engine: Driver, path: str) -> Any:
     """Return a connection to a new database file, in a transaction."""
     if engine is sqlite.DRIVER:
+        import sqlite3
+
         return sqlite3.connect(path)
     from playbook_runtime.adapters.files.engine import connect
 
