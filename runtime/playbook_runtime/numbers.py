@@ -107,11 +107,14 @@ def from_spelling(text: str) -> float:
 
 def from_single(number: float) -> float:
     """Return what a 4-byte float stands for, given the 8-byte float that a driver made of it."""
-    for digits in range(6, 10) if math.isfinite(number) else ():
-        shorter = float(f"{number:.{digits}g}")
-        # Rounding the very largest value up would take it out of range.
-        if abs(shorter) <= 3.4028235e38 and struct.pack("f", shorter) == struct.pack("f", number):
-            return shorter
+    if math.isfinite(number):
+        for digits in range(6, 10):
+            shorter = float(f"{number:.{digits}g}")
+            # Rounding the very largest value up would take it out of range.
+            if abs(shorter) <= 3.4028235e38 and struct.pack("f", shorter) == struct.pack(
+                "f", number
+            ):
+                return shorter
     return number
 
 

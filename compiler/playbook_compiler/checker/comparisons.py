@@ -13,6 +13,7 @@ from playbook_compiler.diagnostics import Fix
 from playbook_grammar import nodes
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.expressions.builtins import builtin
+from playbook_runtime.expressions.folded import with_texts_as_folded
 from playbook_runtime.expressions.tree import (
     NULL,
     STRUCTURE,
@@ -20,7 +21,6 @@ from playbook_runtime.expressions.tree import (
     Expr,
     join,
     negate,
-    with_texts_as_folded,
 )
 from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.values import ITEM_TYPES, ORDERED, TYPE_WORDS, common_type

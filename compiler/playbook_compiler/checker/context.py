@@ -9,6 +9,7 @@ from playbook_compiler.diagnostics import Fix
 from playbook_grammar import nodes
 from playbook_grammar.nodes import Node
 from playbook_runtime.errors import shorten
+from playbook_runtime.expressions.folded import with_texts_as_folded
 from playbook_runtime.expressions.signatures import result_type
 from playbook_runtime.expressions.tree import (
     CONDITIONS,
@@ -16,7 +17,6 @@ from playbook_runtime.expressions.tree import (
     Expr,
     negate,
     walk,
-    with_texts_as_folded,
 )
 from playbook_runtime.values import ITEM_TYPES, NUMERIC, TYPE_WORDS, common_type, convert
 

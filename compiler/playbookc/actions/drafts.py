@@ -143,7 +143,7 @@ def summary_of(
     if is_met and last["right"] + last["wrong"] and last["precision_high"] < target:
         doubts.append(f"on {part} the precision is only {percent(last['precision'])}")
     if is_met and right < (target - 1e-9) * marked:
-        advice = "; raise --max-cases" * history.is_sample
+        advice = "; raise --max-cases" if history.is_sample else ""
         doubts.append(f"over all cases only {right:,} of {marked:,} new hits are right{advice}")
     return Search(
         playbook_id=plan.id,

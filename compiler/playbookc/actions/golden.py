@@ -61,8 +61,9 @@ def build_golden(
             return numbered[0], str(error)
 
     done = list(listener.track(ordered_map(attempt, ready, jobs), "Freezing", lambda: len(rows)))
-    for advice in batches.advice() if batches else ():
-        listener.warn(advice)
+    if batches:
+        for advice in batches.advice():
+            listener.warn(advice)
     if failures := [each for each in done if not isinstance(each, str)]:
         raise BadRowsError(cases, failures, "nothing was written")
     return save_golden(list(map(str, done)), out, check)

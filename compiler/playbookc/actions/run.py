@@ -117,8 +117,9 @@ class Run:
                     padded.add(name)
                     where = f"{path}, line {case.line}"
                     listener.warn(f"{where}: `{name}` keeps the space at its start or end")
-        for advice in self._batches.advice() if self._batches else ():
-            listener.warn(advice)
+        if self._batches:
+            for advice in self._batches.advice():
+                listener.warn(advice)
         for problem, _ in model_errors.most_common(1):
             failed = counted(model_errors.total(), "case")
             listener.warn(f"the model failed on {failed}; most often: {problem}")

@@ -64,8 +64,9 @@ def command(
 
         if output == "sarif":
             show_json(sarif_log(diagnostics))
-        for diagnostic in diagnostics if output == "github" else ():
-            click.echo(github_annotation(diagnostic))
+        if output == "github":
+            for diagnostic in diagnostics:
+                click.echo(github_annotation(diagnostic))
     failing = ("error", "warning") if strict else ("error",)
     if any(diagnostic.severity in failing for diagnostic in diagnostics):
         raise SystemExit(1)

@@ -105,7 +105,11 @@ _SHARED = {
 
 def shared(*, model: bool = False, audit: bool = False) -> Callable[[_Command], Any]:
     """The options of `Flags`, which the command gets as its argument `flags`."""
-    names = ["database", "transpile", *["model", "base_url"] * model, *["audit"] * audit]
+    names = ["database", "transpile"]
+    if model:
+        names += ["model", "base_url"]
+    if audit:
+        names.append("audit")
 
     def declare(command: _Command) -> Any:
         @wraps(command)

@@ -82,7 +82,8 @@ def command(
                 if isinstance(each, Refusal):
                     where = "row" if is_select(cases or "") else f"{cases}, line"
                     click.echo(visible(f"error: {where} {each.line}: {each.error}"), err=True)
-                    page += [each._asdict()] * (output == "html")
+                    if output == "html":
+                        page.append(each._asdict())
                     if output not in ("text", "html"):
                         show_json(each._asdict(), one_line=True)
                 elif output == "html":

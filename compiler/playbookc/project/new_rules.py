@@ -79,7 +79,8 @@ def _in_flow(logic: tree.Mapping, rules: Sequence[NewRule]) -> Edit:
         return Edit(at, at, f'"{RULES[1]}": [{", ".join(items)}], ')
     if isinstance(old, tree.Sequence) and _opening(logic) != "{":
         return _in_block(logic, rules)
-    return Edit(old.start, old.end, f"{' ' * (old.start == old.end)}[{', '.join(items)}]")
+    gap = " " if old.start == old.end else ""
+    return Edit(old.start, old.end, f"{gap}[{', '.join(items)}]")
 
 
 def _in_block(logic: tree.Mapping, rules: Sequence[NewRule]) -> Edit:
@@ -94,7 +95,7 @@ def _in_block(logic: tree.Mapping, rules: Sequence[NewRule]) -> Edit:
             end, indent = line.end(), line[1] if is_item and indent is None else indent
         elif line[2].strip()[:1] not in "#":
             break
-    lines = [f"{' ' * margin}{RULES[1]}:"] * (old is None)
+    lines = [f"{' ' * margin}{RULES[1]}:"] if old is None else []
     lines += as_yaml(rules, " " * (margin + 2) if indent is None or old is None else indent)
     added = "".join(_line_end(source) + line for line in lines)
     if old is not None and not (isinstance(old, tree.Sequence) and old.items):  # `[]` or `null`

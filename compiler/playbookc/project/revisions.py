@@ -115,8 +115,9 @@ def _commit(top: Path, revision: str) -> str:
         found = ""
     if found.isalnum():  # `^main` verifies, but is no commit
         return found
-    is_shallow = _git(top, "rev-parse", "--is-shallow-repository").strip() == b"true"
-    advice = "; this clone is shallow, so fetch more of it, as with `fetch-depth: 0`" * is_shallow
+    advice = ""
+    if _git(top, "rev-parse", "--is-shallow-repository").strip() == b"true":
+        advice = "; this clone is shallow, so fetch more of it, as with `fetch-depth: 0`"
     raise PlaybookError(f"the repository has no revision {shorten(revision)}{advice}")
 
 

@@ -16,12 +16,13 @@ from playbook_runtime.errors import PlaybookError
 def read_schema(project: Project, files: Files, dialect: str | None) -> Schema:
     """Return a playbook's schema, or raise PlaybookError."""
     folder = project.nearest("catalog")
-    for path in files.under(folder, ".sql") if folder else []:
-        if path.parent == folder and path.name.lower() == "schema.sql":
-            try:
-                return parse_schema(files.read(path).text, dialect)
-            except UnreadableError as error:
-                raise PlaybookError(f"{path}: {error}") from None
+    if folder:
+        for path in files.under(folder, ".sql"):
+            if path.parent == folder and path.name.lower() == "schema.sql":
+                try:
+                    return parse_schema(files.read(path).text, dialect)
+                except UnreadableError as error:
+                    raise PlaybookError(f"{path}: {error}") from None
     return NO_SCHEMA
 
 

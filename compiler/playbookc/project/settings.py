@@ -124,12 +124,13 @@ def load_settings(near: Path, environment: Mapping[str, str] = os.environ) -> Se
         elif variable.startswith(_PREFIX) and value and closest(name, _VARIABLES, 0.85):
             overrides[name] = value
     settings = _validate(written | overrides, f"the variable `{_PREFIX}{{}}`", strict=False)
-    for name in settings.time_zone if isinstance(settings.time_zone, dict) else ():
-        if name.lower() not in ("database", *sources):
-            raise SettingsError(
-                f"{file}: `[time_zone]` names {shorten(name)}, which is no source; "
-                f"use {listed(['database', *sources], 'or')}"
-            )
+    if isinstance(settings.time_zone, dict):
+        for name in settings.time_zone:
+            if name.lower() not in ("database", *sources):
+                raise SettingsError(
+                    f"{file}: `[time_zone]` names {shorten(name)}, which is no source; "
+                    f"use {listed(['database', *sources], 'or')}"
+                )
     return settings
 
 

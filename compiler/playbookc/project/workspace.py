@@ -52,12 +52,15 @@ def analyse_playbook(
     """Check a playbook with its settings."""
     settings = load_settings(path)
     analysis = analyse(path, unsaved=unsaved, dialect=settings.dialect, proofs=proofs)
-    for query in analysis.scope.queries.values() if analysis.scope and settings.sources else ():
-        header = query.entry.source if query.entry else None
-        if header and header.text.lower() not in settings.sources:
-            message = f"the settings have no source {shorten(header.text)}"
-            known = settings.sources
-            analysis.report.unknown("unknown-name", header, message, header.text, known, "sources")
+    if analysis.scope and settings.sources:
+        for query in analysis.scope.queries.values():
+            header = query.entry.source if query.entry else None
+            if header and header.text.lower() not in settings.sources:
+                message = f"the settings have no source {shorten(header.text)}"
+                known = settings.sources
+                analysis.report.unknown(
+                    "unknown-name", header, message, header.text, known, "sources"
+                )
     return analysis
 
 

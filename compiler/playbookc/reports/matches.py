@@ -14,7 +14,8 @@ from playbook_runtime.expressions.interpreter import Interpreter, signals_of
 from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr
 from playbook_runtime.patterns.kinds import KIND_OF
 from playbook_runtime.patterns.marking import UnsupportedError, mark_pattern, mark_text
-from playbook_runtime.patterns.matching import USUAL_MEMORY, differences, re2_options
+from playbook_runtime.patterns.matching import differences
+from playbook_runtime.patterns.plain import USUAL_MEMORY, re2_options
 from playbook_runtime.patterns.tokens import read_tokens
 from playbook_runtime.run.reasons import SOURCES, Reason, readings
 from playbook_runtime.text.folding import fold, is_space, stands_alone

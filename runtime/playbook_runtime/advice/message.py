@@ -42,7 +42,8 @@ def write_message(
             lines += ["", f"Query {name}{about} failed, so its rows are unknown."]
         else:
             count = len(case.rows[name])
-            lines += ["", f"Query {name}{about} returned {count} row{'s' * (count != 1)}."]
+            noun = "row" if count == 1 else "rows"
+            lines += ["", f"Query {name}{about} returned {count} {noun}."]
             lines += shown[name]
     lines.append("</case_data>")
     if notes:

@@ -143,7 +143,7 @@ class Bundle:
     @cached_property
     @room_to_recurse()
     def _evaluator(self) -> tuple["Evaluator", dict[str, Any], bool]:
-        from playbook_runtime.expressions.codegen import compile_first_match
+        from playbook_runtime.expressions.first_match import compile_first_match
 
         rules = self.plan.rules
         evaluate = compile_first_match([(rule.condition, rule.id) for rule in rules])

@@ -18,7 +18,7 @@ from playbook_runtime.expressions.tree import (
     MAX_NODES,
     STRUCTURE,
     Expr,
-    with_texts_as_folded,
+    tests_a_fold,
 )
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import Type, convert
@@ -77,7 +77,11 @@ def _read_node(entry: Any, nodes: list[Expr]) -> Expr:
     # Lowering adds nodes to the MAX_NODES that an author may write.
     if node.height > MAX_HEIGHT or node.size > 4 * MAX_NODES:
         raise ValueError("too deep or too large")
-    return with_texts_as_folded(node)  # `fold` kept more characters when formats 1 to 3 were built
+    if tests_a_fold(node):  # `fold` kept more characters when formats 1 to 3 were built
+        from playbook_runtime.expressions.folded import with_texts_as_folded
+
+        return with_texts_as_folded(node)
+    return node
 
 
 def _read_constant(value: Any, type: Type) -> Any:

@@ -134,8 +134,9 @@ def _verify_references(plan: Plan) -> None:
             named = {slot.name for slot in query.sql.slots if slot.source == "parameter"}
             fits = len(query.sql.fragments) == len(query.sql.slots) + 1 and named <= parameters
             _require(fits, f"the SQL of `{query.id}`")
-            for use in query.facts.uses if query.facts else ():
-                _require(_fits(use, query.sql), f"a fact about `{query.id}`")
+            if query.facts:
+                for use in query.facts.uses:
+                    _require(_fits(use, query.sql), f"a fact about `{query.id}`")
     for field in plan.inputs:
         _require(field.type != "null", f"input `{field.name}`")
         convert(field.default, field.type)

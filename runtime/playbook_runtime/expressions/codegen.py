@@ -46,18 +46,6 @@ class _NoRow(dict[str, None]):
 _NO_ROW = _NoRow()
 
 
-def compile_first_match(conditions: Sequence[Tagged]) -> Evaluator:
-    """Return a function of (rows, inputs, now) giving the first true condition's tag, or None.
-
-    It needs every query that the conditions read, and raises KeyError if a row lacks a column.
-    """
-    if len(conditions) < FEWEST_INDEXED and not _tests_much_text(walk(*[c for c, _ in conditions])):
-        return compile_in_order(conditions)
-    from playbook_runtime.expressions.index import compile_indexed
-
-    return compile_indexed(conditions)
-
-
 def compile_in_order(
     conditions: Sequence[Tagged], ending: Sequence[ast.stmt] = (), names: Mapping[str, Any] = {}
 ) -> Evaluator:
@@ -107,7 +95,7 @@ class _Builder:
         self._ordered = {node.value for node in uses if node.op == "previous"}
         # For a test that shares a pass over its text: that text, the pass, and the test's number.
         self._scanned: dict[Expr, tuple[Expr, Callable[[], object], int]] = {}
-        if _tests_much_text(uses):
+        if tests_much_text(uses):
             from playbook_runtime.expressions.scans import Scanned, compile_scans, worth_scanning
 
             tests = worth_scanning(uses)
@@ -357,7 +345,7 @@ class _Builder:
         return py.load(name)
 
 
-def _tests_much_text(nodes: Iterable[Expr]) -> bool:
+def tests_much_text(nodes: Iterable[Expr]) -> bool:
     """Say whether `scans` might find something to share, which saves loading it if not."""
     words = [node.op.rpartition("_")[2] for node in nodes]
     cheap, costly = words.count("contains") + words.count("with"), words.count("matches")

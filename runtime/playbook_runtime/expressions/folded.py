@@ -7,7 +7,7 @@ drops the one and swaps the other, so a test that kept them would never hold.
 import re
 import unicodedata
 
-from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.expressions.tree import Expr, tests_a_fold
 from playbook_runtime.text.folding import fold
 
 # In a text's kinds, `t` is a letter that has a twin, `x` any other that is seen and beyond ASCII,
@@ -17,8 +17,10 @@ from playbook_runtime.text.folding import fold
 _SPELLING = re.compile("t|(?<=[tx])(?:[mj]+(?=[tx])|m+)")
 
 
-def with_folded_constants(test: Expr) -> Expr:
-    """Return a test, one of whose arguments is a `fold`, with its constants respelt."""
+def with_texts_as_folded(test: Expr) -> Expr:
+    """Return a node that, if it tests a `fold` against constants, has them as folded text does."""
+    if not tests_a_fold(test):
+        return test
     if test.op == "matches" and isinstance(test.value, str):
         return Expr(test.op, test.type, test.args, respelt(test.value, is_pattern=True))
     is_pattern, args = test.op == "any_matches", list(test.args)

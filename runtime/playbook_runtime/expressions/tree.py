@@ -151,13 +151,9 @@ def operands(node: Expr) -> tuple[Expr, ...]:
     return node.args[1:] if node.op == "if" else node.args
 
 
-def with_texts_as_folded(node: Expr) -> Expr:
-    """Return a node that, if it tests a `fold` against constants, has them as folded text does."""
-    if not (node.is_predicate and any(arg.op == "fold" for arg in node.args)):
-        return node
-    from playbook_runtime.expressions.folded import with_folded_constants
-
-    return with_folded_constants(node)
+def tests_a_fold(node: Expr) -> bool:
+    """Say whether a node compares folded text with something."""
+    return node.is_predicate and any(arg.op == "fold" for arg in node.args)
 
 
 def may_be_unknown(node: Expr) -> bool:

@@ -120,8 +120,10 @@ def _mixture(columns: Sequence[ColumnName], rows: Mapping[str, Sequence[Row]]) -
         if set(kinds) not in _COMPARABLE:
             said = [f"{examples[k][0]} has {k}, {shorten(examples[k][1])}" for k in kinds]
             return f"{', but '.join(sorted(said))}; {advice}"
-    for kind in ("a UUID", "an address") if "text" in examples else ():
-        for column, value in cells if kind in examples else ():
+    for kind in ("a UUID", "an address"):
+        if "text" not in examples or kind not in examples:
+            continue
+        for column, value in cells:
             if isinstance(value, str) and (usual := _usual_spelling(value, kind)) != value:
                 return (
                     f"{column} has {shorten(value)}, which {examples[kind][0]} would spell as "

@@ -1,6 +1,6 @@
 """Sorts characters into word, digit, space and other, as patterns and word lists both do."""
 
-from playbook_runtime.patterns.matching import plain_matcher
+from playbook_runtime.patterns.plain import plain_matcher
 
 # The kinds of character, as RE2 classes. The first that fits counts. Emoji are often followed by
 # a selector or a keycap, which Unicode files under marks, though they belong to no word.

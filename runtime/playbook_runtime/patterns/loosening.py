@@ -87,7 +87,7 @@ def _repeated(item: _Item, repeat: Repeat) -> _Item:
 def _character(part: Characters) -> _Item:
     ranges = "".join(rf"\x{{{low:X}}}-\x{{{high:X}}}" for low, high in part.ranges)
     shorthands = "".join(f"\\{letter}" for letter in part.shorthands)
-    members = f"[{'^' * part.negated}{ranges}{shorthands}{''.join(part.named)}]"
+    members = f"[{'^' if part.negated else ''}{ranges}{shorthands}{''.join(part.named)}]"
     members = f"(?i:{members})" if part.any_case else members
     if part.shorthands:
         members = f"(?:{members}|{_BEYOND_ASCII})"

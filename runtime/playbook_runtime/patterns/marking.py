@@ -83,7 +83,7 @@ def _one_character(part: Characters) -> str:
     """Return a pattern for a character of the set, with the mark before it."""
     marks = {mark for letter in part.shorthands for mark in _MARKS[letter]}
     ranges = "".join(rf"\x{{{low:X}}}-\x{{{high:X}}}" for low, high in part.all_ranges)
-    members = f"[{'^' * part.negated}{ranges}{''.join(part.named)}]"
+    members = f"[{'^' if part.negated else ''}{ranges}{''.join(part.named)}]"
     members = f"(?{'i' if part.any_case else '-i'}:{members})"
     if not (ranges or part.named):
         return _one_of(set(_EVERY_MARK) - marks if part.negated else marks) + _ANY

@@ -3,13 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from playbook_runtime.patterns.matching import (
-    UNUSUAL_TEXT,
-    USUAL_MEMORY,
-    differences,
-    matcher,
-    re2_options,
-)
+from playbook_runtime.patterns.matching import UNUSUAL_TEXT, differences, matcher
+from playbook_runtime.patterns.plain import USUAL_MEMORY, re2_options
 
 Search = Callable[[str], Sequence[int]]
 

@@ -54,9 +54,10 @@ class Characters(NamedTuple):
     @property
     def all_ranges(self) -> tuple[Range, ...]:
         """The ranges, with `İ` as a capital `i` where case is ignored."""
-        for code in (ord("i"), ord("I")) if self.any_case else ():
-            if any(low <= code <= high for low, high in self.ranges):
-                return (*self.ranges, (DOTTED_I, DOTTED_I))
+        if self.any_case:
+            for code in (ord("i"), ord("I")):
+                if any(low <= code <= high for low, high in self.ranges):
+                    return (*self.ranges, (DOTTED_I, DOTTED_I))
         return self.ranges
 
 

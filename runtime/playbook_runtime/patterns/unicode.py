@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from playbook_runtime.patterns.kinds import KIND_OF
 from playbook_runtime.patterns.marking import UnsupportedError, mark_pattern, mark_text
-from playbook_runtime.patterns.matching import USUAL_MEMORY, Test, plain_matcher
+from playbook_runtime.patterns.plain import USUAL_MEMORY, Test, plain_matcher
 from playbook_runtime.patterns.tokens import read_tokens
 
 _LONGEST_TEXT_KEPT = 2000

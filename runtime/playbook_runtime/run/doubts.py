@@ -46,12 +46,7 @@ class Doubts:
     def about_ruling(self, ruling: Ruling, case: Interpreter) -> list[Doubt]:
         """Return the doubts for which a person must look at a case."""
         empty = self._empty(case)
-        doubts = []
-        for rule in self._rules if empty else ():
-            if (problem := _no_row(rule.condition, empty)) and is_in_force(rule, case):
-                doubts.append(Doubt(rule.id, "missing_evidence", problem))
-            if rule is ruling.rule:
-                break
+        doubts = list(self._about_rows(ruling, case, empty)) if empty else []
         if doubter := self._doubter(case, empty):
             doubts += self._about_values(ruling, case, doubter)
         return doubts
@@ -60,7 +55,9 @@ class Doubts:
         """Yield each rule whose own answer is in doubt, wherever it stands."""
         empty = self._empty(case)
         doubter = self._doubter(case, empty)
-        for rule in self._rules if empty or doubter else ():
+        if not (empty or doubter):
+            return
+        for rule in self._rules:
             if _no_row(rule.condition, empty) or (doubter and doubter.why(rule.condition)):
                 yield rule
 
@@ -78,6 +75,14 @@ class Doubts:
             if why := _no_row(gate, empty) or doubter.why(gate):
                 not_run |= {query: why for query in queries if query not in case.rows}
         return Doubter(case, self._screen, not_run)
+
+    def _about_rows(self, ruling: Ruling, case: Interpreter, empty: list[str]) -> Iterator[Doubt]:
+        """Yield a doubt for each rule that was tried, and read a row that is not there."""
+        for rule in self._rules:
+            if (problem := _no_row(rule.condition, empty)) and is_in_force(rule, case):
+                yield Doubt(rule.id, "missing_evidence", problem)
+            if rule is ruling.rule:
+                return
 
     def _about_values(self, ruling: Ruling, case: Interpreter, doubter: "Doubter") -> list[Doubt]:
         """Return the rules that may or may not decide, unless all would have the same effect."""

@@ -95,9 +95,10 @@ class RowConverter:
         absent = [name for name, _ in declared if name not in row]
         if absent and not self._omits_nulls:
             raise EvidenceError(f"returned no column `{absent[0]}`")
-        for name in row if absent else ():
-            if name.lower() not in self._spelling and (
-                meant := closest(name, absent, SURELY_MEANT)
-            ):
-                raise EvidenceError(f"has no column `{meant}`, but has {shorten(name)}")
+        if absent:
+            for name in row:
+                if name.lower() not in self._spelling and (
+                    meant := closest(name, absent, SURELY_MEANT)
+                ):
+                    raise EvidenceError(f"has no column `{meant}`, but has {shorten(name)}")
         return dict.fromkeys([name for name, _ in declared]) | row

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from playbook_runtime.expressions.codegen import Evaluator, compile_first_match
+from playbook_runtime.expressions.codegen import Evaluator
+from playbook_runtime.expressions.first_match import compile_first_match
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.run.case import Case

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from playbook_runtime.expressions import codegen, index
+from playbook_runtime.expressions.first_match import compile_first_match
 from playbook_runtime.expressions.interpreter import Interpreter
 from playbook_runtime.patterns import matcher, plain_matcher, sets
 from playbook_runtime.patterns.kinds import KIND_OF
@@ -138,7 +139,7 @@ def test_rules_that_share_a_pass_decide_as_they_do_alone(tmp_path, monkeypatch, 
         # Nearly all fail, so that each has the chance to match wrongly.
         kept = [at for at in range(len(pool)) if not holds[at] or rng.random() < 0.05]
         kept = rng.sample(kept, min(len(kept), rng.choice([3, 20, 80])))
-        first = codegen.compile_first_match([(pool[at], at) for at in kept])
+        first = compile_first_match([(pool[at], at) for at in kept])
         assert first(rows, inputs, NOW) == next((at for at in kept if holds[at]), None)
 
 
@@ -149,6 +150,6 @@ def test_no_boundary_is_not_found_inside_a_character():
 def test_any_needs_a_row_though_an_input_settles_its_test(tmp_path):
     text = "any(logins.country matches 'x+' or input.account_id matches '{}+')"
     plan = analyse_conditions(tmp_path, [text.format(each) for each in "abc"]).checked.plan
-    first = codegen.compile_first_match([(rule.condition, rule.id) for rule in plan.rules])
+    first = compile_first_match([(rule.condition, rule.id) for rule in plan.rules])
     assert first({"logins": []}, {"account_id": "b"}, NOW) is None
     assert first({"logins": [{"country": "y"}]}, {"account_id": "b"}, NOW) == plan.rules[1].id

@@ -30,7 +30,10 @@ def draft(found: Survey) -> dict[str, str]:
         f"{name}.playbook.yaml": _playbook(found, list(queries)),
         f"{name}.tests.yaml": _tests(found),
         # `schema.sql` is the one name that a query's file cannot have.
-        **{f"catalog/{id}{'_query' * (id == 'schema')}.sql": sql for id, sql in queries.items()},
+        **{
+            f"catalog/{'schema_query' if id == 'schema' else id}.sql": sql
+            for id, sql in queries.items()
+        },
         "catalog/schema.sql": "\n".join([HEADING, *tables]),
     }
 
@@ -91,7 +94,8 @@ def _query(found: Survey, each: Evidence, headers: list[str], only_newest: bool 
             headers = [*headers, f"time: {time.alias}"]
     items = [_item(found, column) for column in each.columns] or ["1 AS present"]
     typed = [f"{column.alias} {column.type}" for column in each.columns] or ["present integer"]
-    what = f"The {'newest ' * only_newest}{'row' if 'rows: one' in headers else 'rows'}"
+    noun = "row" if "rows: one" in headers else "rows"
+    what = f"The newest {noun}" if only_newest else f"The {noun}"
     about = f"{what} of {each.table.name} for this {found.subject.key.alias}"
     lines = [f"catalog_id: {each.id}", "version: 1.0.0", f"description: {' '.join(about.split())}"]
     comments = [f"-- {line}" for line in [*lines, *headers]]

@@ -121,9 +121,10 @@ def _type_of(values: list[Node]) -> Type:
     if found and str not in found:
         return "boolean" if bool in found else "float" if float in found else "integer"
     times: tuple[Type, ...] = ("date", "datetime")
-    for kind in times if values else ():
-        with suppress(ValueError):
-            for value in values:
-                typed(value, kind)
-            return kind
+    if values:
+        for kind in times:
+            with suppress(ValueError):
+                for value in values:
+                    typed(value, kind)
+                return kind
     return "string"

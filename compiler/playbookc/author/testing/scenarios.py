@@ -80,11 +80,12 @@ class ScenarioReader:
                 named = error if isinstance(error, InputError) else f"input `{key.text}` {error}"
                 place = value.place if value.end > value.start else key.place
                 self._report.add("invalid-value", place, str(named))
-        for field in fields.values() if sound else ():
-            if field.required and field.default is None and field.name not in inputs:
-                message = f"this test has no input `{field.name}`"
-                help = f"add `input: {{{field.name}: ...}}` to it, or to the top of the file"
-                self._report.add("missing-field", test.key_place("name"), message, help)
+        if sound:
+            for field in fields.values():
+                if field.required and field.default is None and field.name not in inputs:
+                    message = f"this test has no input `{field.name}`"
+                    help = f"add `input: {{{field.name}: ...}}` to it, or to the top of the file"
+                    self._report.add("missing-field", test.key_place("name"), message, help)
         return inputs
 
     def _evidence(self, node: Node | None) -> _Given:

@@ -81,8 +81,10 @@ def _repeats(cases: Cases) -> list[str]:
         f"FROM {cases.table} WHERE problem IS NULL GROUP BY {same} HAVING count(*) > 1)"
     )
     said = f"the inputs and clock of an earlier case come again in {counted(extra or 0, 'row')}"
-    labels = f"; {counted(disputed, 'case')} with more than one `expected_label`" * bool(disputed)
-    return [f"{said}, and each counts{labels}"] if extra else []
+    said += ", and each counts"
+    if disputed:
+        said += f"; {counted(disputed, 'case')} with more than one `expected_label`"
+    return [said] if extra else []
 
 
 def _meaning(plan: Plan) -> object:

@@ -178,7 +178,9 @@ def _tally(decided: Decided) -> _Tally:
                 own = [("hits", position), *[("alone", position)] * (len(matched) == 1)]
             else:
                 shadow = position - live
-                own = [("shadow", shadow), *[("shadow alone", shadow)] * (not matched)]
+                own = [("shadow", shadow)]
+                if not matched:
+                    own.append(("shadow alone", shadow))
             headings += own
             if expected is not None:
                 mark = "right" if expected == tried[position].label else "wrong"

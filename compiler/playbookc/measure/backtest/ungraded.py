@@ -36,14 +36,15 @@ def ungraded_changes(old: Plan, new: Plan, asked: int, treated_otherwise: int) -
                 "model; `playbookc eval` measures that"
             )
     earlier = {label.id: label for label in old.labels}
-    for label in new.labels if new.unmatched == "ask" else ():
-        was = earlier.get(label.id, label)
-        uncounted = "also when the model gives it; those cases are not counted"
-        if was.review != label.review:
-            needs = "now needs" if label.review else "no longer needs"
-            yield f"`{label.id}` {needs} review, {uncounted}"
-        if (was.actions, was.notice) != (label.actions, label.notice):
-            yield f"`{label.id}` has other actions or another notice, {uncounted}"
+    if new.unmatched == "ask":
+        for label in new.labels:
+            was = earlier.get(label.id, label)
+            uncounted = "also when the model gives it; those cases are not counted"
+            if was.review != label.review:
+                needs = "now needs" if label.review else "no longer needs"
+                yield f"`{label.id}` {needs} review, {uncounted}"
+            if (was.actions, was.notice) != (label.actions, label.notice):
+                yield f"`{label.id}` has other actions or another notice, {uncounted}"
     differ = (old.unmatched, old.evidence_types) != (new.unmatched, new.evidence_types)
     if differ and any(x.unmatched == "default" and x.evidence_types for x in (old, new)):
         yield (

@@ -54,8 +54,9 @@ def gap_warnings(gaps: Counter[Gap]) -> Iterator[str]:
 def set_warnings(cases: Sequence[GoldenCase], plan: Plan, has_clock: bool) -> Iterator[str]:
     """Yield what the rows leave out, where that is more likely a mistake than a choice."""
     recorded: list[Mapping[str, object]] = [c.evidence for c in cases if c.evidence is not None]
-    for query in plan.queries if recorded else ():
-        if query.baseline and not any(query.id in evidence for evidence in recorded):
-            yield f"no row has `evidence` for `{query.id}`, so it is read as returning no rows"
+    if recorded:
+        for query in plan.queries:
+            if query.baseline and not any(query.id in evidence for evidence in recorded):
+                yield f"no row has `evidence` for `{query.id}`, so it is read as returning no rows"
     if not has_clock and (count := sum(c.now is None and c.evidence is None for c in cases)):
         yield f"the database is asked as of this moment for {counted(count, 'case')} with no `now`"

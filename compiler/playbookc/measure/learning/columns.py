@@ -59,7 +59,7 @@ def columns_of(plan: Plan, cases: Sequence[Known], held: Sequence[Known]) -> lis
         for name, kind, *_ in plan.inputs
     ]
     for query in (each for each in plan.queries if each.baseline):
-        blank = [dict.fromkeys(name for name, _ in query.columns)] * query.one_row
+        blank = [dict.fromkeys(name for name, _ in query.columns)] if query.one_row else []
         rows = [row for case in cases for row in case.rows[query.id] or blank]
         for name, kind in query.columns:
             column = Column(query.id, name, kind, not query.one_row, [])

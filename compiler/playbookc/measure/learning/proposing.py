@@ -82,7 +82,8 @@ class Proposer:
             self._keep((entries.test([entry]),), entries.cases[entry] & left)
         luck = log(len(counts) + 1)  # the surprise of the best entry, if none meant anything
         # A category that is only likelier than the rest may still be a good first test.
-        for price in (2 * self._price, *[wanted / others] * (not entries.are_words)):
+        prices = [2 * self._price] if entries.are_words else [2 * self._price, wanted / others]
+        for price in prices:
             chosen, left = list[Any](), self._wanted | self._others
             useful = [x for x, (right, wrong) in counts.items() if right > price * (wrong + 0.3)]
             while useful and len(chosen) < LONGEST_LIST:

@@ -72,5 +72,5 @@ def roughness(value: Number) -> float:
 def spelt(value: Number) -> str:
     """Return a number or a duration as it is written in a condition."""
     if isinstance(value, timedelta):
-        return "-" * (value < timedelta()) + literal(abs(value))
+        return f"-{literal(-value)}" if value < timedelta() else literal(value)
     return f"{Decimal(str(value)):f}"

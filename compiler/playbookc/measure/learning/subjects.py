@@ -89,7 +89,9 @@ def _filters(column: Column) -> Iterator[str]:
     elif column.type in NUMERIC:
         ordered = sorted([value for value in column.values if value is not None])
         few = cuts(ordered, 3) if len(set(ordered)) <= 3 else _tails(ordered)
-        for cut in dict.fromkeys([0] * bool(ordered and ordered[0] < 0 < ordered[-1]) + few):
+        if ordered and ordered[0] < 0 < ordered[-1]:
+            few = [0, *few]
+        for cut in dict.fromkeys(few):
             is_low = cut <= ordered[len(ordered) // 2]
             yield f"{text} {'<' if is_low else '>='} {spelt(cut)}"
     if None in column.values:

@@ -129,5 +129,6 @@ class Tuner:
         else:
             is_whole = movable.node is None and isinstance(value, int)
             found.update(x for x in ladder(value) if x == int(x) or not is_whole)
-            found.update([0] * (movable.node is None))
+            if movable.node is None:
+                found.add(0)
         return sorted(found)

@@ -103,7 +103,8 @@ class Vocabulary:
         texts = [name for name, x in definitions.items() if not self._scope.many_rows(x)]
         for column in (x for x in self._columns if not x.many and not x.left_out):
             texts += of_one_row(column, self._has_clock)
-        texts += ["hour(now)", "weekday(now)"] * self._has_clock
+        if self._has_clock:
+            texts += ["hour(now)", "weekday(now)"]
         for query in (x for x in self._scope.queries.values() if x.id in self._baseline):
             if query.one_row:
                 texts.append(f"count({query.id})")

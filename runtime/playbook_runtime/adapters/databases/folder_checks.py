@@ -83,16 +83,17 @@ class FolderTables:
                 and not self._names & {*loaded.names, *loaded.names.values()}
             ):
                 raise EvidenceError(loaded.doubt)
-        for column, tables in facts.columns if facts else ():
-            if not any((table.plain, column.plain) in self._kinds for table in tables):
-                for loaded in filter(None, (self.loaded.get(table.plain) for table in tables)):
-                    for own, fault in loaded.faults.items():
-                        spellings = {own, loaded.names[own]}
-                        is_wanted = not query.columns or spellings & reads.names
-                        if column.plain in spellings or (
-                            behind_stars and column.plain == "*" and is_wanted
-                        ):
-                            raise EvidenceError(fault)
+        if facts:
+            for column, tables in facts.columns:
+                if not any((table.plain, column.plain) in self._kinds for table in tables):
+                    for loaded in filter(None, (self.loaded.get(table.plain) for table in tables)):
+                        for own, fault in loaded.faults.items():
+                            spellings = {own, loaded.names[own]}
+                            is_wanted = not query.columns or spellings & reads.names
+                            if column.plain in spellings or (
+                                behind_stars and column.plain == "*" and is_wanted
+                            ):
+                                raise EvidenceError(fault)
 
     def place(self, stored: Stored, cell: str, ask: Ask) -> str:
         """Say where a cell is in its file."""

@@ -45,11 +45,12 @@ class Listing:
                 + setting(others[0], 'table = "NAME"')
             )
         spellings = first.name.lower(), table_name(first.name).lower()
-        for key in self.settings if options_for(first, self.settings) is NO_OPTIONS else ():
-            if key.lower() in spellings and key not in self._names:
-                raise EvidenceError(
-                    f'`[files."{key}"]` names no file; did you mean `{first.name}`?'
-                )
+        if options_for(first, self.settings) is NO_OPTIONS:
+            for key in self.settings:
+                if key.lower() in spellings and key not in self._names:
+                    raise EvidenceError(
+                        f'`[files."{key}"]` names no file; did you mean `{first.name}`?'
+                    )
         return first
 
     def require_tables(self) -> None:

@@ -43,10 +43,11 @@ def read_sheet(path: StrPath, options: FileOptions) -> list[Record]:
             values = sheet.to_python(skip_empty_area=False)
             rows = [[_text(value, options.decimal_mark) for value in row] for row in values]
             for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-                for cells in rows[top + 1 : bottom + 1] if column < len(rows[0]) else ():
-                    # A merged name is every row's. A merged amount may be theirs together.
-                    name = rows[top][column]
-                    cells[column] = "#VALUE!" if read_amount(name) else name
+                if column < len(rows[0]):
+                    for cells in rows[top + 1 : bottom + 1]:
+                        # A merged name is every row's. A merged amount may be theirs together.
+                        name = rows[top][column]
+                        cells[column] = "#VALUE!" if read_amount(name) else name
         for row, column, error in _errors(path, sheet.name):
             if row < len(rows) and column < len(rows[row]):
                 rows[row][column] = error
