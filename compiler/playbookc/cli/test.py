@@ -8,7 +8,7 @@ from playbook_compiler.diagnostics import in_order
 from playbook_runtime.errors import visible
 from playbookc.author.testing.junit import to_junit
 from playbookc.author.testing.report import text_lines, to_dict
-from playbookc.author.testing.session import Session, run_tests
+from playbookc.author.testing.summary import Summary, run_tests
 from playbookc.cli.options import PATH, format_option, transpile_option
 from playbookc.cli.output import show_diagnostics, show_json, warn
 from playbookc.project.workspace import tell_warnings
@@ -47,30 +47,30 @@ def command(
     """Run the tests of playbooks. PATH is a folder, a tests file or a playbook."""
     if junit is not None and junit.suffix.lower() in (".yaml", ".yml"):
         raise click.UsageError("--junit takes the file to write, like `--junit report.xml`")
-    session = run_tests(paths or [Path()], min_coverage, transpile)
-    if suggest and not session.diagnostics and _suggest(session, err=output != "text"):
-        session = run_tests(paths or [Path()], min_coverage, transpile)
-    tell_warnings(in_order(session.playbook_warnings), warn)
+    summary = run_tests(paths or [Path()], min_coverage, transpile)
+    if suggest and not summary.diagnostics and _suggest(summary, err=output != "text"):
+        summary = run_tests(paths or [Path()], min_coverage, transpile)
+    tell_warnings(in_order(summary.playbook_warnings), warn)
     if output == "json":
-        show_json(to_dict(session))
+        show_json(to_dict(summary))
     elif output == "junit":
-        click.echo(to_junit(session), nl=False)
+        click.echo(to_junit(summary), nl=False)
     else:
-        show_diagnostics(session.diagnostics)
-        for line in text_lines(session, coverage or min_coverage is not None):
+        show_diagnostics(summary.diagnostics)
+        for line in text_lines(summary, coverage or min_coverage is not None):
             click.echo(line)
     if junit is not None:
         junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_text(to_junit(session), encoding="utf-8")
-    if not session.passed:
+        junit.write_text(to_junit(summary), encoding="utf-8")
+    if not summary.passed:
         raise SystemExit(1)
 
 
-def _suggest(session: Session, err: bool) -> bool:
+def _suggest(summary: Summary, err: bool) -> bool:
     """Add tests, say what was done, and return whether any file changed."""
     from playbookc.author.testing.suggestions import suggest_tests
 
-    done = [suggest_tests(each) for each in session.coverage.values() if each.unfired]
+    done = [suggest_tests(each) for each in summary.coverage.values() if each.unfired]
     for each in done:
         lines = [f"added a test of `{rule}` to {each.path}" for rule in each.added]
         lines += [f"no test of `{rule}` was added: {why}" for rule, why in each.skipped.items()]

@@ -1,4 +1,4 @@
 """Checks and runs `*.tests.yaml`.
 
-file -> TestFile -> Suite (typed against its playbook) -> an TestResult a test -> Session
+file -> TestFile -> Suite (typed against its playbook) -> an TestResult a test -> Summary
 """

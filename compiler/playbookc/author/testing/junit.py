@@ -1,4 +1,4 @@
-"""Writes a session as JUnit XML. Whatever fails the run shows as a failure or an error."""
+"""Writes a summary as JUnit XML. Whatever fails the run shows as a failure or an error."""
 
 from collections import defaultdict
 from xml.etree import ElementTree
@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element, SubElement
 
 from playbook_runtime.errors import visible
 from playbookc.author.testing.report import failure_lines, headlines
-from playbookc.author.testing.session import Session
+from playbookc.author.testing.summary import Summary
 
 
-def to_junit(session: Session) -> str:
+def to_junit(summary: Summary) -> str:
     """Return the XML, in ASCII. Characters that XML cannot hold are spelt out."""
     files: dict[str, list[Element]] = defaultdict(list)
 
@@ -18,17 +18,17 @@ def to_junit(session: Session) -> str:
         files[file].append(Element("testcase", fields))
         return files[file][-1]
 
-    for outcome in session.outcomes:
+    for outcome in summary.outcomes:
         element = case(str(outcome.suite.path), outcome.scenario.name, outcome.seconds)
         if not outcome.passed:
             _fault(element, "failure", "; ".join(headlines(outcome)), failure_lines(outcome))
-    for each in session.diagnostics:
+    for each in summary.diagnostics:
         element = case(each.path, f"{each.code} at {each.line}:{each.column}")
         _fault(element, "error", each.message, [str(each), each.help or ""])
-    for problem in session.problems:
+    for problem in summary.problems:
         unfired = [
             f"{each.playbook}: no test fires {rule}"
-            for each in session.coverage.values()
+            for each in summary.coverage.values()
             for rule in each.unfired
         ]
         _fault(case("playbookc", "coverage"), "failure", problem, [problem, *unfired])

@@ -1,4 +1,4 @@
-"""Shows a session as text or as JSON."""
+"""Shows a summary as text or as JSON."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from click import style
 
 from playbook_runtime.errors import visible
 from playbookc.author.testing.running import Mismatch, TestResult
-from playbookc.author.testing.session import Session
+from playbookc.author.testing.summary import Summary
 from playbookc.reports.figures import counted
 from playbookc.reports.terminal.diagnostics import tally
 
@@ -39,39 +39,39 @@ def failure_lines(outcome: TestResult) -> list[str]:
     return [visible(line) for line in lines]
 
 
-def text_lines(session: Session, coverage: bool) -> Iterator[str]:
+def text_lines(summary: Summary, coverage: bool) -> Iterator[str]:
     """Yield the report that follows any diagnostics."""
-    failed = [outcome for outcome in session.outcomes if not outcome.passed]
+    failed = [outcome for outcome in summary.outcomes if not outcome.passed]
     for outcome in failed:
         yield f"{style('FAIL', fg='red', bold=True)} {visible(outcome.scenario.name)}"
         yield f"  --> {visible(str(outcome.suite.path))}:{outcome.scenario.line}"
         yield from (f"  {line}" for line in failure_lines(outcome))
         yield ""
-    if coverage and session.coverage and not session.diagnostics:
-        for each in session.coverage.values():
+    if coverage and summary.coverage and not summary.diagnostics:
+        for each in summary.coverage.values():
             share = f"{len(each.fired)} of {counted(len(each.rules), 'rule')} fired"
             yield f"{visible(str(each.playbook))}: {share}"
             yield from (f"  no test fires {visible(rule)}" for rule in each.unfired)
-        yield f"Coverage: {session.percent:g}%"
-    if total := len(session.outcomes):
+        yield f"Coverage: {summary.percent:g}%"
+    if total := len(summary.outcomes):
         yield f"{counted(total, 'test')}: {total - len(failed):,} passed, {len(failed):,} failed"
-    if session.diagnostics:
-        yield f"{tally(session.diagnostics)}; the tests of a file with errors were not run"
-    yield from (f"{style('error', fg='red', bold=True)}: {each}" for each in session.problems)
+    if summary.diagnostics:
+        yield f"{tally(summary.diagnostics)}; the tests of a file with errors were not run"
+    yield from (f"{style('error', fg='red', bold=True)}: {each}" for each in summary.problems)
 
 
-def to_dict(session: Session) -> dict[str, Any]:
-    """Return the session as JSON data."""
+def to_dict(summary: Summary) -> dict[str, Any]:
+    """Return the summary as JSON data."""
     playbooks = [
         {"path": str(each.playbook), "rules": each.rules, "unfired": each.unfired}
-        for each in session.coverage.values()
+        for each in summary.coverage.values()
     ]
     return {
-        "passed": session.passed,
-        "problems": session.problems,
-        "diagnostics": [diagnostic.to_dict() for diagnostic in session.diagnostics],
-        "tests": [_test_to_dict(outcome) for outcome in session.outcomes],
-        "coverage": {"percent": session.percent, "playbooks": playbooks},
+        "passed": summary.passed,
+        "problems": summary.problems,
+        "diagnostics": [diagnostic.to_dict() for diagnostic in summary.diagnostics],
+        "tests": [_test_to_dict(outcome) for outcome in summary.outcomes],
+        "coverage": {"percent": summary.percent, "playbooks": playbooks},
     }
 
 

@@ -59,7 +59,7 @@ def all_warnings(
     ):
         warnings.append(f"{counted(count, 'case')} could not be decided; most often: {problem}")
     if cases.scratch.run(f"FROM {new.table} WHERE status <> 'refused' LIMIT 1"):
-        warnings += new.blanks.warnings()
+        warnings += new.unseen.warnings()
     if old and not ungraded and _meaning(old.cases.plan) == _meaning(cases.plan):
         warnings.append(
             "both playbooks have the same rules and read the same SQL; to compare a changed "

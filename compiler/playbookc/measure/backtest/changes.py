@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 from playbookc.measure.backtest.deciding import Decided
 from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
 from playbookc.measure.backtest.routes import Router
-from playbookc.measure.backtest.stakes import Stakes
 from playbookc.measure.backtest.ungraded import ungraded_changes
+from playbookc.measure.backtest.weights import CaseWeights
 from playbookc.reports.backtest import KINDS, Change, Comparison, Kind, Stake, Standing
 from playbookc.reports.figures import counted
 from playbookc.reports.shipping import NO_ANSWER, route_words
@@ -70,7 +70,7 @@ class Changes:
         same = " AND ".join(f"g.{name} IS NOT DISTINCT FROM {x}" for name, x in _ALIKE.items())
         self.moved = f"SELECT pb_key, kind, number FROM {both} JOIN {groups} AS g ON {same}"
 
-    def report(self, stakes: Stakes | None) -> Comparison:
+    def report(self, stakes: CaseWeights | None) -> Comparison:
         """Return the moves by kind, by effect, by rule and by standing."""
         groups, plan = self._groups, self._new.cases.plan
         new_examples, old_examples = Examples(self._new), Examples(self.old)
@@ -147,7 +147,7 @@ class Changes:
                 example["expected_label"] = change["expected_label"]
         return report
 
-    def _sum(self, key: Callable[[_Group], _Key], stakes: Stakes | None) -> dict[_Key, Stake]:
+    def _sum(self, key: Callable[[_Group], _Key], stakes: CaseWeights | None) -> dict[_Key, Stake]:
         """Add up the groups that share a key. Entities do not add, so SQL counts them afresh."""
         counts: Counter[_Key] = Counter()
         for group in self._groups:

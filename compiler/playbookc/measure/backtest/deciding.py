@@ -8,11 +8,11 @@ from typing import NamedTuple
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Plan
 from playbookc.engines.engine import Engine, OnlyByRuns, StatementEngine
-from playbookc.measure.backtest.blanks import Blanks
 from playbookc.measure.backtest.percase import Ruling, Run, decide_each, positions_in, run_each
 from playbookc.measure.backtest.selfcheck import choose_sample, compare
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.statement import OFFER, run_statement, write_statement
+from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
 
 # Told what is under way and, if it can be counted, how much of how many is done.
 Progress = Callable[[str, int, int | None], None]
@@ -26,7 +26,7 @@ class Decided(NamedTuple):
     by_runtime: int
     checked: int
     statement_seconds: float | None
-    blanks: Blanks
+    unseen: UnseenEvidence
     why_by_runs: str | None  # if the engine could not have the statement
     rerun: Callable[[str], Iterator[Run]]  # by a query of keys, while the engine is open
 
@@ -35,11 +35,11 @@ def decide_all(
     engine: Engine, cases: Cases, per_case: bool, sample: int, max_rows: int, progress: Progress
 ) -> Decided:
     """Return the outcome of every case, or raise Disagreement."""
-    scratch, seconds, checked, blanks = cases.scratch, None, 0, Blanks(cases.plan)
+    scratch, seconds, checked, unseen = cases.scratch, None, 0, UnseenEvidence(cases.plan)
 
     def each(step: str, keys: str) -> Iterator[Ruling]:
         [(total,)] = scratch.run(f"SELECT count(*) FROM ({keys})")
-        rulings = decide_each(engine, cases, keys, max_rows, blanks) if total else ()
+        rulings = decide_each(engine, cases, keys, max_rows, unseen) if total else ()
         for done, ruling in enumerate(rulings):
             progress(step, done + 1, total)
             yield ruling
@@ -72,13 +72,13 @@ def decide_all(
     )
     [(by_runtime,)] = scratch.run(f"SELECT count(*) FROM {rulings}")
     # The cases that were run have usually shown every kind of evidence, which saves a second pass.
-    unmet = blanks.as_plan() if seconds is not None else None
+    unmet = unseen.as_plan() if seconds is not None else None
     if whole and unmet and (sql := write_statement(whole, cases, unmet, max_rows)):
         found = scratch.run(f"SELECT DISTINCT pb_hits FROM {run_statement(whole, cases, sql)}")
-        blanks.matched({position for (hits,) in found for position in positions_in(hits or "")})
+        unseen.matched({position for (hits,) in found for position in positions_in(hits or "")})
     table = _settle(cases, answers, rulings)
     rerun = partial(run_each, engine, cases, max_rows=max_rows)
-    return Decided(cases, table, by_runtime, checked, seconds, blanks, why_by_runs, rerun)
+    return Decided(cases, table, by_runtime, checked, seconds, unseen, why_by_runs, rerun)
 
 
 def unmatched_status(plan: Plan) -> str:

@@ -15,8 +15,8 @@ from playbookc.engines.engine import Engine
 from playbookc.inputs.batches import batched
 from playbookc.inputs.cases import CaseRow
 from playbookc.inputs.concurrency import ordered_map
-from playbookc.measure.backtest.blanks import Blanks
 from playbookc.measure.backtest.staging import Cases
+from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
 
 # A backtest asks what the rules say, and not how busy the database is today.
 QUERY_TIMEOUT = 3600.0
@@ -71,7 +71,7 @@ def run_each(engine: Engine, cases: Cases, keys: str, max_rows: int) -> Iterator
 
 
 def decide_each(
-    engine: Engine, cases: Cases, keys: str, max_rows: int, blanks: Blanks
+    engine: Engine, cases: Cases, keys: str, max_rows: int, unseen: UnseenEvidence
 ) -> Iterator[Ruling]:
     """Run those cases, and give the answers in the statement's form."""
     plan = cases.plan
@@ -86,7 +86,7 @@ def decide_each(
             later = enumerate(plan.rules[first + 1 :], first + 1)
             hits = [first, *(i for i, rule in later if truth(rule.condition) is Truth.TRUE)]
         hits += [shadows[rule] for rule in result.shadow_matches]
-        blanks.observe(interpreter, result.undecided_shadow_rules)
+        unseen.observe(interpreter, result.undecided_shadow_rules)
         yield Ruling(key, "".join(f"{hit}," for hit in hits), _problem(plan, result, interpreter))
 
 

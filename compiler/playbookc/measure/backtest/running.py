@@ -28,8 +28,8 @@ from playbookc.measure.backtest.result import Backtest
 from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.sources import SeveralSources
 from playbookc.measure.backtest.staging import Cases
-from playbookc.measure.backtest.stakes import Stakes
 from playbookc.measure.backtest.summary import summarise
+from playbookc.measure.backtest.weights import CaseWeights
 from playbookc.project.services import for_dialect
 from playbookc.project.settings import is_cases_file, is_select
 
@@ -67,7 +67,7 @@ def run_backtest(
             stakes = None
             if weight is not None or entity is not None:  # first, so a bad cell is heard of soon
                 columns = Columns(engine, staged[0], max_rows, progress)
-                stakes = Stakes(columns, weight, entity)
+                stakes = CaseWeights(columns, weight, entity)
                 stakes.warnings += [
                     f"{option} is read with the new SQL of `{query.id}`, which has changed"
                     for option, query in columns.queries_read.items()

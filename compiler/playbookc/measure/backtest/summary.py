@@ -12,7 +12,7 @@ from playbookc.measure.backtest.deciding import Decided, unmatched_status
 from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
 from playbookc.measure.backtest.percase import positions_in
 from playbookc.measure.backtest.routes import Router
-from playbookc.measure.backtest.stakes import Stakes
+from playbookc.measure.backtest.weights import CaseWeights
 from playbookc.reports.backtest import Against, BacktestReport, Figures, Marks, Method
 from playbookc.reports.figures import Share, accuracy, share
 from playbookc.reports.shipping import ROUTE_WORDS
@@ -35,7 +35,7 @@ class _Tally:
 
 
 def summarise(
-    new: Decided, changes: Changes | None, stakes: Stakes | None, engine: str, has_clock: bool
+    new: Decided, changes: Changes | None, stakes: CaseWeights | None, engine: str, has_clock: bool
 ) -> BacktestReport:
     """Return the summary of one playbook's outcomes, and how they differ from an older one's."""
     against: Against | None = None

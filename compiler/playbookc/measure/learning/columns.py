@@ -11,7 +11,7 @@ from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import Type, convert
-from playbookc.measure.learning.evidence import Known
+from playbookc.measure.learning.evidence import CaseWithEvidence
 
 _ID_NAME = re.compile(
     r"(?i:(^|_)(id|uid|uuid|guid|pk)$|^id_|^(key|index|idx|row|unnamed_*0|row_?(id|no|num|number))$"
@@ -49,7 +49,9 @@ class Column:
         return f"{self.owner}.{self.name}"
 
 
-def columns_of(plan: Plan, cases: Sequence[Known], held: Sequence[Known]) -> list[Column]:
+def columns_of(
+    plan: Plan, cases: Sequence[CaseWithEvidence], held: Sequence[CaseWithEvidence]
+) -> list[Column]:
     """Return the inputs and the baseline's columns, with their values in `cases`.
 
     A column with no type takes that of its values in `held`, which are converted to it.
@@ -83,7 +85,9 @@ def named(
     return found
 
 
-def leave_out(plan: Plan, columns: Sequence[Column], cases: Sequence[Known], label: str) -> None:
+def leave_out(
+    plan: Plan, columns: Sequence[Column], cases: Sequence[CaseWithEvidence], label: str
+) -> None:
     """Mark the ids, and the columns that are the label in another form."""
     bound = {slot.name for query in plan.queries for slot in query.slots}
     keys = {x.name for x in plan.inputs if x.parameter in bound and x.type in ("string", "integer")}
@@ -152,7 +156,7 @@ def _is_party(column: Column, distinct: set[Any]) -> bool:
     return is_named and column.type in ("string", "integer") and len(distinct) >= _ENOUGH / 2
 
 
-def _copies(column: Column, key: Column, cases: Sequence[Known]) -> bool:
+def _copies(column: Column, key: Column, cases: Sequence[CaseWithEvidence]) -> bool:
     if column.type not in ("string", "integer") or column.owner == "input":
         return False
     pairs = (

@@ -31,7 +31,7 @@ _CHECKED = 30  # cases that are fetched both ways
 _Fetched = dict[str, dict[int, list[Sequence[Any]]]]  # by query, and then by case
 
 
-class Known(NamedTuple):
+class CaseWithEvidence(NamedTuple):
     """A case with its evidence. `rule` is the position of the live rule that decides it."""
 
     key: int
@@ -81,7 +81,7 @@ class Gatherer:
         self._selects = None if ordered else self._write_selects()
         self._unchecked = _CHECKED
 
-    def gather(self, order: str, start: int, end: int) -> Iterator[list[Known]]:
+    def gather(self, order: str, start: int, end: int) -> Iterator[list[CaseWithEvidence]]:
         """Yield batches of the cases whose `place` in the table `order` is in a range."""
         size = _FIRST_BATCH
         while start < end:
@@ -94,9 +94,9 @@ class Gatherer:
             start, size = last, max(100, int(_CELLS_IN_A_BATCH / each))
             size = size if self._selects else min(size, _FIRST_BATCH)  # to show progress
 
-    def _some(self, keys: str) -> list[Known]:
+    def _some(self, keys: str) -> list[CaseWithEvidence]:
         given = list(self._cases.read(keys))
-        joined: dict[int, Known] = {}
+        joined: dict[int, CaseWithEvidence] = {}
         if self._selects is not None:
             part = copy(self._cases)
             part.table = f"(FROM {part.table} WHERE pb_key IN ({keys}))"
@@ -158,7 +158,7 @@ class Gatherer:
     def _fetcher(self, store: Store) -> Fetcher:
         return Fetcher(self._plan.queries, store, QUERY_TIMEOUT, self._max_rows)
 
-    def _run(self, given: CaseRow, fetcher: Fetcher) -> Known:
+    def _run(self, given: CaseRow, fetcher: Fetcher) -> CaseWithEvidence:
         inputs, now = validate_inputs(self._plan.inputs, given.inputs), given.now or self._cases.now
         case = Case(self._plan, fetcher, inputs, now, None, self._compared)
         case.run_queries(self._baseline)
@@ -167,9 +167,11 @@ class Gatherer:
         problem = next((f"`{query}`: {error}" for query, error in case.errors.items()), None)
         position = self._positions[rule.id] if rule else None
         label = given.expected_label
-        return Known(given.line, inputs, now, label, case.rows, case.unavailable, problem, position)
+        return CaseWithEvidence(
+            given.line, inputs, now, label, case.rows, case.unavailable, problem, position
+        )
 
-    def _contents(self, case: Known) -> object:
+    def _contents(self, case: CaseWithEvidence) -> object:
         return {
             query.id: Counter(
                 repr([row[x.name] for x in query.columns]) for row in case.rows[query.id]

@@ -14,7 +14,7 @@ from playbookc.measure.backtest.cautions import case_warnings
 from playbookc.measure.backtest.columns import Columns
 from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.backtest.staging import Cases
-from playbookc.measure.learning.evidence import Gatherer, Known
+from playbookc.measure.learning.evidence import CaseWithEvidence, Gatherer
 from playbookc.reports.figures import counted
 from playbookc.reports.rule_search import Counts
 
@@ -94,7 +94,7 @@ class History:
             self.source.cases.count_without_clock() < self.total
         )
 
-    def reaches(self, case: Known) -> bool:
+    def reaches(self, case: CaseWithEvidence) -> bool:
         """Say whether no earlier rule decides a case."""
         return case.rule is None or case.rule >= self._rivals
 
@@ -128,7 +128,7 @@ class History:
             )
         return found
 
-    def _every_case(self, plan: Plan) -> Iterator[Known]:
+    def _every_case(self, plan: Plan) -> Iterator[CaseWithEvidence]:
         yield from self.held
         # New rules may have given a column its type, but the SQL is as the engine needs it.
         served = self.source.cases.plan
@@ -138,7 +138,7 @@ class History:
             for batch in self._batches(plan, "Counting", len(self.held), self.total):
                 yield from batch
 
-    def _sample(self, valid: str, others: int, most: int) -> list[Known]:
+    def _sample(self, valid: str, others: int, most: int) -> list[CaseWithEvidence]:
         """Order the cases so that any first part is a fair sample, with a rare label kept whole."""
         cases = self.source.cases
         wanted = min(self.wanted, max(most // 2, most - others))
@@ -163,7 +163,9 @@ class History:
                 break
         return sorted(held, key=lambda case: case.key)
 
-    def _batches(self, plan: Plan, step: str, start: int, end: int) -> Iterator[list[Known]]:
+    def _batches(
+        self, plan: Plan, step: str, start: int, end: int
+    ) -> Iterator[list[CaseWithEvidence]]:
         done = 0
         for batch in self.source.gatherer(plan).gather(self._order, start, end):
             self.source.progress(step, done := done + len(batch), end - start)

@@ -10,7 +10,7 @@ from playbook_runtime.expressions.builtins import function
 from playbook_runtime.expressions.codegen import compile_values
 from playbook_runtime.expressions.interpreter import Truth, signals_of
 from playbook_runtime.expressions.tree import TRUE, Expr
-from playbookc.measure.learning.evidence import Known
+from playbookc.measure.learning.evidence import CaseWithEvidence
 from playbookc.measure.learning.sets import flags_of, set_of
 
 _ORDERINGS = ("lt", "le", "gt", "ge")
@@ -19,7 +19,7 @@ _ORDERINGS = ("lt", "le", "gt", "ge")
 class Matcher:
     """Evaluates over cases that are held in memory."""
 
-    def __init__(self, cases: Sequence[Known]) -> None:
+    def __init__(self, cases: Sequence[CaseWithEvidence]) -> None:
         self._cases = cases
         self._everyone = (1 << len(cases)) - 1
         self._gaps = frozenset().union(*[case.unavailable.keys() for case in cases])

@@ -18,7 +18,7 @@ from playbook_runtime.expressions.codegen import compile_values
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.values import NUMERIC
 from playbookc.measure.learning.columns import AN_ID, Column
-from playbookc.measure.learning.evidence import Known
+from playbookc.measure.learning.evidence import CaseWithEvidence
 from playbookc.measure.learning.sets import flags_of, set_of
 from playbookc.measure.learning.subjects import is_free_text, of_many_rows, of_one_row
 from playbookc.measure.learning.tests import Scale, Tests
@@ -37,7 +37,7 @@ class Vocabulary:
         self,
         checked: Checked,
         columns: Sequence[Column],
-        cases: Sequence[Known],
+        cases: Sequence[CaseWithEvidence],
         has_clock: bool,
         ignored: Collection[str],
     ) -> None:

@@ -13,7 +13,7 @@ from playbookc.reports.figures import counted
 _ZERO = Expr("const", "integer", value=0)
 
 
-class Blanks:
+class UnseenEvidence:
     """Holds a condition for each sign of evidence, until some case meets it."""
 
     def __init__(self, plan: Plan) -> None:

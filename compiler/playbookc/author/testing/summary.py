@@ -28,7 +28,7 @@ class Coverage:
 
 
 @dataclass
-class Session:
+class Summary:
     """One run of `playbookc test`."""
 
     min_coverage: float | None = None
@@ -71,27 +71,27 @@ class Session:
 
 def run_tests(
     paths: Iterable[Path], min_coverage: float | None = None, transpile: bool = False
-) -> Session:
+) -> Summary:
     """Run the tests in these folders and files, and those of these playbooks."""
-    paths, session = list(paths), Session(min_coverage)
+    paths, summary = list(paths), Summary(min_coverage)
     named = [test for path in paths if is_playbook(path) for test in tests_of(path)]
     files = find_files([*paths, *named], (*TESTS_ENDINGS, *PLAYBOOK_ENDINGS))
     for path in (file for file in files if not is_playbook(file)):
         diagnostics, suite, warnings = load_test_file(path)
-        session.playbook_warnings += warnings
-        session.diagnostics += diagnostics
+        summary.playbook_warnings += warnings
+        summary.diagnostics += diagnostics
         if suite is not None:
-            fired = session.cover(suite.playbook, suite.bundle.plan).fired
+            fired = summary.cover(suite.playbook, suite.bundle.plan).fired
             for outcome in run_suite(suite, transpile):
-                session.outcomes.append(outcome)
+                summary.outcomes.append(outcome)
                 if outcome.result and outcome.result.hard_rule_triggered:
                     fired.add(outcome.result.hard_rule_triggered)
     for path in filter(is_playbook, files):
-        if os.path.realpath(path) not in session.coverage:
+        if os.path.realpath(path) not in summary.coverage:
             analysis = analyse_playbook(path)
-            session.diagnostics += [d for d in analysis.diagnostics if d.severity == "error"]
+            summary.diagnostics += [d for d in analysis.diagnostics if d.severity == "error"]
             if analysis.checked is not None and not analysis.report.has_errors:
-                session.playbook_warnings += analysis.diagnostics
-                session.cover(path, analysis.checked.plan)
-    session.diagnostics = in_order(session.diagnostics)
-    return session
+                summary.playbook_warnings += analysis.diagnostics
+                summary.cover(path, analysis.checked.plan)
+    summary.diagnostics = in_order(summary.diagnostics)
+    return summary

@@ -18,7 +18,7 @@ _DIGITS = 38  # of the widest DECIMAL
 _NAMED = 3
 
 
-class Stakes:
+class CaseWeights:
     """Each case's weight and entity. A bad column or cell raises PlaybookError."""
 
     def __init__(self, columns: Columns, weight: str | None, entity: str | None) -> None:
