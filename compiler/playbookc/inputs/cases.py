@@ -7,7 +7,7 @@ case of each.
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -16,7 +16,7 @@ from typing import Any
 from playbook_compiler.typos import is_typo
 from playbook_runtime.adapters.files import delimited, spreadsheets
 from playbook_runtime.adapters.files.layout import Header, Record
-from playbook_runtime.adapters.files.names import ENDINGS, ending_of, format_of, usable_name
+from playbook_runtime.adapters.files.names import ENDINGS, format_of, usable_name
 from playbook_runtime.adapters.files.options import (
     Declared,
     FileOptions,
@@ -80,7 +80,11 @@ class CaseReader:
             kind = self._inputs.get(name) or _EXTRAS[name]
             try:
                 values[name] = self._plain(column, value, kind, declared)
-                if name in self._inputs and isinstance(value, str):
+                if (
+                    isinstance(value, str)
+                    and name in self._inputs
+                    and ("+" in value or value.endswith(".0"))
+                ):
                     values[name] = self._undamaged(column, values[name], kind, declared)
             except ValueError as why:
                 return CaseRow(line, problem=f"{shorten(column)} is {shorten(value)}, {why}")
@@ -111,7 +115,7 @@ class CaseReader:
         path = self._spellings.path
         if kind not in ("string", "integer") or declared in ("verbatim", "float"):
             return cell
-        if "+" in cell and re.fullmatch(spreadsheets.SHORTENED, cell.strip()):
+        if re.fullmatch(spreadsheets.SHORTENED, cell.strip()):
             raise ValueError(spreadsheets.why_shortened(path, column))
         if kind == "string" and cell.endswith(".0") and _WHOLE.fullmatch(cell):
             if declared == "integer":
@@ -183,35 +187,30 @@ def read_records(
             return _read_json(path, options)
     required = [each.name for each in inputs if each.required and each.default is None]
     header, records = delimited.read_table(path, options, required)
-    is_verbatim = [type_of(name, options.types) == "verbatim" for name in header.names]
+    places = [at for at, x in enumerate(header.names) if type_of(x, options.types) != "verbatim"]
 
     def without_guards(record: Record) -> Record:
-        pairs = zip(record.cells, is_verbatim, strict=False)
-        record.cells[:] = [cell if keep else spreadsheets.plain_cell(cell) for cell, keep in pairs]
+        if cells := record.cells:
+            for at in places:
+                cells[at] = plain_cell(cells[at])
         return record
 
     return header, map(without_guards, records)
 
 
-def count_cases(path: StrPath, files: Files | None = None) -> int | None:
-    """Estimate the cases for a progress bar: a quoted line break counts as one more."""
-    kind = format_of(path)
-    if (
-        kind in (None, "xlsx")
-        or ending_of(path) in (".json", ".json.gz")
-        or not os.path.isfile(path)
-    ):
-        return None
-    try:
-        if kind == "parquet":
-            from playbookc.inputs.parquet import count_rows
+def plain_cell(cell: str) -> str:
+    """Return a cell without its guard from a spreadsheet, or empty text for an exported null."""
+    if cell[:1] in "'=" and re.fullmatch(spreadsheets.GUARDED, cell):
+        return cell.strip(spreadsheets.GUARD_MARKS)
+    return "" if cell == spreadsheets.EXPORTED_NULL else cell
 
-            return count_rows(path)
-        text = read_lines(path, options_for(path, files or {}).encoding)
-        lines = sum(1 for line in text if line.strip(",; \t\r\n") and line[:4] != "sep=")
-    except (OSError, ValueError):
-        return None
-    return max(lines - (kind == "csv"), 0)
+
+def count_cases(path: StrPath, files: Files | None = None) -> int | None:
+    """Count the rows for a progress bar, unless the file can be read only once or not at all."""
+    if os.path.isfile(path):
+        with suppress(OSError, ValueError):
+            return sum(1 for _ in read_records(path, options_for(path, files or {}), ())[1])
+    return None
 
 
 @contextmanager

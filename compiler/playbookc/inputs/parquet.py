@@ -41,13 +41,6 @@ def read_parquet(path: StrPath) -> tuple[Header, Iterator[Record]]:
     return header, records()
 
 
-def count_rows(path: StrPath) -> int:
-    """Return the number of rows, which the file's footer holds."""
-    with parquet_errors(), connect() as connection:
-        [(count,)] = connection.execute(f"SELECT count(*) FROM {parquet_source(path)}").fetchall()
-    return int(count)
-
-
 @contextmanager
 def parquet_errors() -> Iterator[None]:
     """Turn DuckDB's complaint into a ValueError, as any other fault of a file is."""

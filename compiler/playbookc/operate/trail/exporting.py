@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from playbook_runtime import EvidenceError, InputError
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.files.spellings import with_one_reading
-from playbook_runtime.adapters.files.spreadsheets import plain_cell
 from playbook_runtime.audit.body import inputs_of, restore_result
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import replacing
@@ -19,6 +18,7 @@ from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import DEFAULT_TIMEOUT
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.rows import NO_REQUIRED_ROW
+from playbookc.inputs.cases import plain_cell
 from playbookc.measure.evaluation.freezing import freeze
 from playbookc.measure.evaluation.loading import RowChecker
 from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names

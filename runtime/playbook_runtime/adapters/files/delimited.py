@@ -120,17 +120,15 @@ def _dialect(
     return delimiter, f"{delimiter} " in header
 
 
-def read_json(file: Iterator[str]) -> Iterator[Found]:
+def read_json(lines: Iterator[str]) -> Iterator[Found]:
     """Yield the rows of JSONL or of a JSON array."""
-    head = []
-    for text in file:
-        head.append(text.lstrip("\ufeff"))
-        if head[-1].strip():
-            break
-    lines = chain(head, file)
-    if head and head[-1].lstrip().startswith("["):
-        return _array(re.sub(r"\r\n?", "\n", "".join(lines)))
-    return read_jsonl(lines)
+    for line, text in enumerate(lines, 1):
+        if not (stripped := text.lstrip("\ufeff").strip()):
+            continue
+        if stripped.startswith("["):
+            return _array(re.sub(r"\r\n?", "\n", "\n" * (line - 1) + text + "".join(lines)))
+        return _objects(chain([text], lines), line)
+    return iter(())
 
 
 def _array(text: str) -> Iterator[Found]:
@@ -145,8 +143,8 @@ def _array(text: str) -> Iterator[Found]:
         line, counted = line + text.count("\n", counted, at), at
         try:
             row, at = STRICT_JSON.raw_decode(text, at)
-        except JSON_ERRORS as error:
-            yield getattr(error, "lineno", line), None, json_problem(error)
+        except (ValueError, RecursionError) as error:
+            yield getattr(error, "lineno", line), None, _json_problem(error)
             return
         yield line, row, None if isinstance(row, dict) else "is not a JSON object"
         end, at = at, skip(at)
@@ -159,9 +157,9 @@ def _array(text: str) -> Iterator[Found]:
         yield line_of(at), None, "comes after the end of the array"
 
 
-def read_jsonl(file: Iterable[str]) -> Iterator[tuple[int, dict[str, Any], str | None]]:
+def _objects(lines: Iterable[str], first: int) -> Iterator[Found]:
     """Yield the number, the object and any problem of each line that is not blank."""
-    for line, text in enumerate(file, 1):
+    for line, text in enumerate(lines, first):
         if not (text := text.lstrip("\ufeff").strip()):
             continue
         value, problem = {}, None
@@ -170,21 +168,18 @@ def read_jsonl(file: Iterable[str]) -> Iterator[tuple[int, dict[str, Any], str |
                 problem = "is not a JSON object; write one {...} on each line"
             else:
                 value = STRICT_JSON.decode(text)
-        except JSON_ERRORS as error:
-            problem = json_problem(error)
+        except (ValueError, RecursionError) as error:
+            problem = _json_problem(error)
         yield line, value, problem
 
 
-def json_problem(error: Exception) -> str:
+def _json_problem(error: Exception) -> str:
     """Say why `STRICT_JSON` refused a row."""
     if isinstance(error, json.JSONDecodeError):
         return f"is not valid JSON: {error.msg.lower()} (column {error.colno})"
     if isinstance(error, RepeatedKeyError):
         return f"has the key {shorten(error.args[0])} twice"
     return "holds a value that is too long or too deeply nested"
-
-
-JSON_ERRORS = (ValueError, RecursionError)
 
 
 def _records(lines: Iterable[str], delimiter: str, skipped: int, padded: bool) -> Iterator[Record]:

@@ -119,6 +119,8 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
     if written == "unknown":
         cells = cells._replace(text=f"nullif({cells.text}, '{spreadsheets.EXPORTED_NULL}')")
     examples = _examples(cells)
+    if "text" in examples and declared in (None, "string") and not cells.any(_is_odd(cells.text)):
+        return cells.text
     if respell := _respelling(
         cells, examples.keys() - {"empty", "missing"}, written, declared, spellings
     ):
@@ -130,11 +132,11 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
     if declared == "string" and written != "strings" and shapes <= {"integer", "float"}:
         _refuse_made_floats(cells, spellings)
     is_text = "text" in examples or "grouped" in examples
-    may_be_guarded = f"starts_with({cells.text}, '''') OR starts_with({cells.text}, '=')"
-    if written == "unknown" and shapes & {"text", "guarded"} and cells.any(may_be_guarded):
+    if written == "unknown" and shapes & {"text", "guarded"}:
         is_guarded = _matches(cells.text, spreadsheets.GUARDED)
         bare = f"trim({cells.text}, {quote_text(spreadsheets.GUARD_MARKS)})"
-        cells = cells._replace(text=f"CASE WHEN {is_guarded} THEN {bare} ELSE {cells.text} END")
+        if cells.any(is_guarded):
+            cells = cells._replace(text=f"CASE WHEN {is_guarded} THEN {bare} ELSE {cells.text} END")
     if declared is not None and declared != "string":
         return _as_declared(cells, declared, examples.keys() & _TIMES)
     if is_text:
@@ -144,6 +146,12 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
         present = f"CASE WHEN NOT {_matches(f'trim({cells.text})', MISSING)} THEN {cells.text} END"
         cells = cells._replace(text=present)
     return cells.text if declared else _inferred(cells, written, examples, spellings)
+
+
+def _is_odd(text: str) -> str:
+    """Return SQL for text that may be padded, guarded or cut short. One pass rules all out."""
+    starts = " OR ".join(f"starts_with({text}, {quote_text(first)})" for first in " '=")
+    return f"{starts} OR ends_with({text}, ' ') OR contains({text}, '+')"
 
 
 def _examples(cells: Cells) -> dict[str, str]:

@@ -1,7 +1,5 @@
 """What spreadsheets and database exports do to a cell. The patterns suit Python and DuckDB."""
 
-import re
-
 from playbook_runtime.adapters.files.options import type_setting
 from playbook_runtime.files import StrPath
 
@@ -29,10 +27,3 @@ def why_made_float(path: StrPath, column: str) -> str:
     """End a sentence about a cell like `1042.0`, in a column that should hold text."""
     advice = type_setting(path, column, "integer", "verbatim")
     return f"which may be an id that was saved as a fraction; to drop the `.0` or keep it, {advice}"
-
-
-def plain_cell(cell: str) -> str:
-    """Return a cell without its guard, or empty text for an exported null."""
-    if cell[:1] in "'=" and re.fullmatch(GUARDED, cell):
-        return cell.strip(GUARD_MARKS)
-    return "" if cell == EXPORTED_NULL else cell
