@@ -7,8 +7,8 @@ from itertools import chain
 import duckdb
 
 from playbook_runtime.adapters.files.engine import connect
-from playbook_runtime.adapters.files.folder import parquet_source
 from playbook_runtime.adapters.files.layout import Header, Record, check_distinct
+from playbook_runtime.adapters.files.tables import parquet_source
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.files import StrPath
 

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from playbook_runtime.adapters.databases.duckdb.database import Database
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
+from playbook_runtime.adapters.databases.folder_tables import query_reads
 from playbook_runtime.adapters.databases.local import LocalStore
-from playbook_runtime.adapters.files.reads import query_reads
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples

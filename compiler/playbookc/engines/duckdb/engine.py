@@ -9,12 +9,11 @@ from typing import Any
 import duckdb
 
 from playbook_runtime.adapters.databases.duckdb import DRIVER
-from playbook_runtime.adapters.databases.duckdb.database import Database
+from playbook_runtime.adapters.databases.duckdb.database import Database, as_written
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
+from playbook_runtime.adapters.databases.folder_tables import Reads, query_reads
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.files.engine import as_written
-from playbook_runtime.adapters.files.folder import parquet_source
-from playbook_runtime.adapters.files.reads import Reads, query_reads
+from playbook_runtime.adapters.files.tables import parquet_source
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbook_runtime.protocols import EvidenceRequest
 from playbookc.engines.duckdb.inspector import described, kinds_of

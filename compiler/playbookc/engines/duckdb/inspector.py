@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from playbook_runtime.adapters.databases.duckdb.store import EVERYTHING, DuckDbStore
-from playbook_runtime.adapters.databases.folder_checks import tables_in
-from playbook_runtime.adapters.files.reads import Reads, query_reads
+from playbook_runtime.adapters.databases.folder_tables import Reads, query_reads, tables_in
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
 from playbookc.engines.inspector import Inspector, Table

@@ -12,14 +12,13 @@ from typing import Any, Self
 import duckdb
 
 from playbook_runtime.adapters.databases.duckdb.store import stored_kinds
-from playbook_runtime.adapters.databases.folder_checks import Ask, FolderTables
+from playbook_runtime.adapters.databases.folder_tables import Ask, FolderTables, query_reads
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.store import warn_if_unchecked
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored, vet
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import list_folder
 from playbook_runtime.adapters.files.options import checked_files, checked_types
-from playbook_runtime.adapters.files.reads import query_reads
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.adapters.sql.results import RefusedError, one_line
 from playbook_runtime.plan import Query

@@ -10,7 +10,7 @@ import pytest
 from commands import playbookc, require_spark
 from plain_sql import rows
 from playbook_runtime import EvidenceError, open_evidence
-from playbook_runtime.adapters.databases import folder_checks
+from playbook_runtime.adapters.databases import folder_tables as folder_tables
 from playbookc.engines.opening import inspector_of
 
 BROKEN = 'a,b\n1,"2\n'
@@ -29,13 +29,13 @@ def store(project):
 
 @pytest.fixture
 def loads(monkeypatch):
-    names, real = [], folder_checks.load_table
+    names, real = [], folder_tables.load_table
 
     def load_table(connection, path, *rest):
         names.append(path.name)
         return real(connection, path, *rest)
 
-    monkeypatch.setattr(folder_checks, "load_table", load_table)
+    monkeypatch.setattr(folder_tables, "load_table", load_table)
     return names
 
 
@@ -82,8 +82,8 @@ def test_files_stay_out_of_reach_after_each_load(store):
 
 
 def test_a_first_load_is_not_timed_and_an_unread_file_may_change(store, loads, monkeypatch):
-    counting = folder_checks.load_table
-    monkeypatch.setattr(folder_checks, "load_table", lambda *a: time.sleep(1.1) or counting(*a))
+    counting = folder_tables.load_table
+    monkeypatch.setattr(folder_tables, "load_table", lambda *a: time.sleep(1.1) or counting(*a))
     assert rows(store, "SELECT id FROM pay", timeout=1) == [("a",)]
     os.remove("data/notes.csv")
     assert (rows(store, "SELECT id FROM pay"), loads) == ([("a",)], ["pay.csv"])

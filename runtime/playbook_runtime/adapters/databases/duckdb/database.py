@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,13 +11,18 @@ from typing import Any
 import duckdb
 
 from playbook_runtime.adapters.databases.duckdb.watchdog import Watchdog
-from playbook_runtime.adapters.databases.folder_checks import FolderTables, missing_table
+from playbook_runtime.adapters.databases.folder_tables import FolderTables, Reads, missing_table
 from playbook_runtime.adapters.databases.local import RetryError, Stamp, require_not_overwritten
-from playbook_runtime.adapters.files.engine import as_written
-from playbook_runtime.adapters.files.reads import Reads
 from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name
-from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
+from playbook_runtime.adapters.sql.results import (
+    RefusedError,
+    from_json,
+    one_line,
+    refused,
+    with_cell,
+)
 from playbook_runtime.errors import EvidenceError
+from playbook_runtime.numbers import from_single
 from playbook_runtime.run.stores import Tuples
 
 Stamps = Stamp | dict[str, Stamp]  # of a database file, or of a folder's data files by name
@@ -139,3 +145,14 @@ class DuckDbConnection:
             raise EvidenceError(NOT_ONE_SELECT)
         self._statements[text] = statements[0]
         return statements[0]
+
+
+def as_written(description: Sequence[Any], rows: list[Any]) -> list[Any]:
+    """Give 4-byte floats their shortest spelling, and JSON's strings and nulls their values."""
+    for index, column in enumerate(description):
+        if mend := _MENDS.get(str(column[1])):
+            rows = [with_cell(row, index, mend) for row in rows]
+    return rows
+
+
+_MENDS: dict[str, Callable[[Any], Any]] = {"FLOAT": from_single, "JSON": from_json}

@@ -20,7 +20,13 @@ from playbook_runtime.adapters.databases.duckdb.database import (
     MissingTableError,
     Stamps,
 )
-from playbook_runtime.adapters.databases.folder_checks import FolderTables, tables_in
+from playbook_runtime.adapters.databases.folder_tables import (
+    EVERY_TABLE,
+    FolderTables,
+    Reads,
+    query_reads,
+    tables_in,
+)
 from playbook_runtime.adapters.databases.local import LocalStore, RetryError, stamp_of
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
@@ -28,7 +34,6 @@ from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.options import checked_files, checked_types
-from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, query_reads
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError

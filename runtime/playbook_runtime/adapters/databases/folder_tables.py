@@ -1,15 +1,16 @@
-"""Loads the files that queries read, and stops a query that reads a fault in one."""
+"""A folder's tables: which a query reads, loading only those, and stopping at their faults."""
 
 import errno
 import re
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import duckdb
 
 from playbook_runtime.adapters.databases.vetting import Stored
-from playbook_runtime.adapters.files.folder import Loaded, load_table, locate
 from playbook_runtime.adapters.files.listing import Listing
+from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.adapters.files.options import (
     ColumnTypes,
     Declared,
@@ -17,7 +18,7 @@ from playbook_runtime.adapters.files.options import (
     setting,
     type_setting,
 )
-from playbook_runtime.adapters.files.reads import EVERY_TABLE, Reads, likely_reads, query_reads
+from playbook_runtime.adapters.files.tables import Loaded, load_table, locate
 from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Query
@@ -30,6 +31,49 @@ _COUNTS: dict[Declared, tuple[int, int]] = {
     "epoch": (10**8, 10**19),
     "excel_date": (20_000, 80_000),
 }  # what looks like each
+EVERY_TABLE = "*"
+_CATALOG = re.compile(r"information_schema\.|pg_catalog\.|sqlite_master|duckdb_(tables|columns)")
+_NAME = r'(?:"([^"]+)"|`([^`]+)`|(\w+))'
+
+
+class Reads(NamedTuple):
+    """Names in small letters: of tables, and of whatever may be a column."""
+
+    tables: frozenset[str] = frozenset()
+    names: frozenset[str] = frozenset()
+
+    def joined(self, *others: "Reads") -> "Reads":
+        """Return what this and the others read."""
+        tables = self.tables.union(*(each.tables for each in others))
+        return Reads(tables, self.names.union(*(each.names for each in others)))
+
+
+@lru_cache(4096)
+def query_reads(query: Query) -> Reads:
+    """Return what a query reads. Its declared columns may stand behind a `*`."""
+    text = "?".join(query.sql.fragments).lower() if query.sql else ""
+    reads = likely_reads(text)
+    if facts := query.facts:
+        tables = {table.plain for table in facts.tables} | (reads.tables & {EVERY_TABLE})
+        reads = Reads(frozenset(tables), frozenset(each.column.plain for each in facts.columns))
+    results = {column.name.lower() for column in query.columns} - _names("", text)
+    return reads._replace(names=reads.names | results)
+
+
+def likely_reads(sql: str) -> Reads:
+    """Go by the words of SQL that has no facts. A table that this misses is loaded on demand."""
+    text = sql.lower()
+    tables = _names(r"\b(?:from|join)\s+(?:\w+\.)*", text)
+    if _CATALOG.search(text):
+        tables.add(EVERY_TABLE)
+    names = _names("", text)
+    # In `lower("User Name") AS user_name ... GROUP BY user_name`, it must keep that meaning.
+    names -= {usable_name(n) for n in names if usable_name(n) != n} & _names(r"\bas\s+", text)
+    return Reads(frozenset(tables), frozenset(names))
+
+
+def _names(before: str, text: str) -> set[str]:
+    return {"".join(groups) for groups in re.findall(before + _NAME, text)}
 
 
 class FolderTables:
