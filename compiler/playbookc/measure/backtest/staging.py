@@ -1,21 +1,52 @@
-"""Gives every case the defaults, types and validation that a run would."""
+"""Gives every case the defaults, types and validation that a run would.
+
+SQL converts a cell that is in its usual form. Any other row goes to the reader that a run uses.
+"""
 
 import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+import duckdb
+
+from playbook_runtime.adapters.files.spreadsheets import SHORTENED
+from playbook_runtime.adapters.sql.lexing import quote_text
 from playbook_runtime.errors import InputError
 from playbook_runtime.numbers import has_more_digits
 from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.run.inputs import validate_input, validate_inputs
 from playbook_runtime.values import Type
 from playbookc.inputs.cases import CaseReader, CaseRow
-from playbookc.measure.backtest.cells import SQL_TYPES, usual_value
 from playbookc.measure.backtest.given import GivenCases
 from playbookc.measure.backtest.scratch import Scratch
 
 _Part = tuple[str, str, Type, InputField | None]  # column, name in the file, type, declaration
+_SQL_TYPES: dict[Type, str] = {
+    "string": "VARCHAR",
+    "integer": "BIGINT",
+    "float": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "datetime": "TIMESTAMP",
+}
+_DAY = r"[1-8]\d{3}-\d\d-\d\d"
+_HOUR = r"(?:[01]\d|2[0-3])"
+_TIME = rf"{_DAY}(?:[T ]{_HOUR}:[0-5]\d:[0-5]\d(?:\.\d{{1,6}})?"
+# What a column of each type may supply by way of its text.
+_THROUGH_TEXT: dict[str, tuple[Type, ...]] = {
+    "VARCHAR": tuple(_SQL_TYPES),
+    "BOOLEAN": ("boolean",),
+    "DOUBLE": ("float",),
+    "UUID": ("string",),
+    **dict.fromkeys(
+        ("DATE", "TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"), ("date", "datetime")
+    ),
+    **dict.fromkeys(
+        ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UINTEGER", "UBIGINT"),
+        ("string", "integer", "float", "boolean"),
+    ),
+}
 
 
 class Cases:
@@ -67,7 +98,7 @@ class Cases:
         types = {"pb_key": "BIGINT", "pb_now": "TIMESTAMP"}
         for index, field in enumerate(self.plan.inputs):
             name = f"pb_input_{index}"
-            types[name] = SQL_TYPES[field.type]
+            types[name] = _SQL_TYPES[field.type]
             if field.type == "integer":
                 wide = f"{self.for_sql} AND {name} NOT BETWEEN -2147483647 AND 2147483647 LIMIT 1"
                 types[name] = "BIGINT" if self.scratch.run(wide) else "INTEGER"
@@ -100,14 +131,14 @@ class Cases:
         defaults: list[Any] = []
         for column, name, kind, field in self._parts:
             found = [i for i, n in enumerate(self.given_cases.names) if self.targets.get(n) == name]
-            cell, value = "NULL", f"NULL::{SQL_TYPES[kind]}"
+            cell, value = "NULL", f"NULL::{_SQL_TYPES[kind]}"
             if len(found) > 1:
                 unusual.append("true")
             elif found:
                 cell, given = f"c{found[0]}", self.given_cases.types[found[0]]
                 # A label is trimmed, so only one with nothing to trim is usual.
                 pattern = field.pattern if field else "[!-~]+" if kind == "string" else None
-                value = usual_value(self.scratch, cell, given, kind, pattern)
+                value = _usual_value(self.scratch, cell, given, kind, pattern)
                 if kind == "float" and given == "VARCHAR":
                     unusual.append(self.given_cases.may_be_thousands(cell))
             values.append(f"{value} AS {column}")
@@ -127,7 +158,7 @@ class Cases:
             f"{' OR '.join(unusual)} AS unusual "
             f"FROM (SELECT rowid AS pb_key, *, {', '.join(values)} FROM {self.given_cases.table})"
         )
-        types = {column: SQL_TYPES[kind] for column, _, kind, _ in self._parts}
+        types = {column: _SQL_TYPES[kind] for column, _, kind, _ in self._parts}
         converted = self.scratch.source(
             {"pb_key": "BIGINT", "problem": "VARCHAR", "alone": "BOOLEAN", **types},
             map(self._convert, self.read(f"SELECT pb_key FROM {rough} WHERE unusual")),
@@ -167,3 +198,56 @@ def _as_text(value: object) -> str | None:
     if value is None or not _fits_sql(value):
         return None
     return str(value.replace(tzinfo=None) if isinstance(value, datetime) else value)
+
+
+def _usual_value(scratch: Scratch, cell: str, given: str, wanted: Type, pattern: str | None) -> str:
+    """Return SQL for the value of the column `cell`, of SQL type `given`, or null if unusual."""
+    text = f"CAST({cell} AS VARCHAR)"
+    nothing = f"NULL::{_SQL_TYPES[wanted]}"
+    if wanted not in _THROUGH_TEXT.get(given, ()):
+        return nothing
+    value = _converted(text, wanted)
+    if pattern is None:
+        return value
+    if wanted not in ("string", "integer") or not _knows(scratch, pattern):
+        return nothing
+    return f"CASE WHEN regexp_full_match({text}, {quote_text(pattern)}) THEN {value} END"
+
+
+def _converted(text: str, wanted: Type) -> str:
+    def when(pattern: str, value: str) -> str:
+        return f"WHEN regexp_full_match({text}, '{pattern}') THEN {value}"
+
+    cast = f"TRY_CAST({text} AS {_SQL_TYPES[wanted]})"
+    match wanted:
+        case "string":
+            visible = rf"regexp_matches({text}, '[!-~\pL\pN]')"
+            intact = f"NOT (contains({text}, '+') AND regexp_matches({text}, '{SHORTENED}'))"
+            intact += f" AND NOT ends_with({text}, '.0')"
+            branches = f"WHEN {visible} AND NOT contains({text}, chr(0)) AND {intact} THEN {text}"
+        case "integer":
+            branches = when("0|-?[1-9][0-9]{0,17}", cast)
+        case "float":  # a double keeps 15 digits, and adding zero turns -0 into 0
+            short = f"CASE WHEN length({text}) <= 15 THEN {cast} + 0::DOUBLE END"
+            branches = when(r"-?\d+(\.\d+)?", short)
+        case "boolean":
+            branches = when("true|True|TRUE|t|1|false|False|FALSE|f|0", cast)
+        case "date":
+            branches = when(_DAY, cast)
+        case _:
+            clock = f"TRY_CAST(regexp_extract({text}, '^{_TIME})?') AS TIMESTAMP)"
+            hours, minutes = f"{text}[-6:-4]", f"{text}[-6] || {text}[-2:]"
+            offset = f"to_minutes(60 * TRY_CAST({hours} AS INT) + TRY_CAST({minutes} AS INT))"
+            in_utc = when(rf"{_TIME}(?:Z|\+00(?::00)?)?)?", cast)
+            zoned = when(rf"{_TIME}[+-]{_HOUR}:[0-5]\d)", f"{clock} - {offset}")
+            branches = f"{in_utc} {zoned}"
+    return f"CASE {branches} END"
+
+
+def _knows(scratch: Scratch, pattern: str) -> bool:
+    # Both sides use RE2, but DuckDB's may be older.
+    try:
+        scratch.run(f"SELECT regexp_full_match('', {quote_text(pattern)})")
+    except duckdb.Error:
+        return False
+    return True
