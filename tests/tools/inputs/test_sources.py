@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -110,6 +111,13 @@ def test_a_source_that_is_not_named_stops_everything_before_any_case():
     for opening in (open_evidence("data"), open_sources({"other": "warehouse.db"}, "data")):
         with opening as evidence, pytest.raises(EvidenceError, match="there is no such source"):
             Runner(bundle, evidence)
+
+
+def test_a_wrapped_store_answers_for_no_other_database():
+    with open_evidence("data") as evidence:
+        wrapper = SimpleNamespace(fetch=evidence.fetch)
+        result = Runner(compile_playbook("p.playbook.yaml"), wrapper).run({"id": "b"})
+    assert result.route == "review" and "no such source" in result.evidence["far"]["error"]
 
 
 def test_cases_that_repeat_are_noted():

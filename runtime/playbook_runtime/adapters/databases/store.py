@@ -89,6 +89,8 @@ class SqlStore(Pool, TupleStore):
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         forks.catch_up()
         query = request.query
+        if query.source and not self.serves_any_source:  # a wrapper may have kept it from `admit`
+            raise no_such_source(query)
         prepared = self.prepare(query)
         bind = prepared.bind
         # The checks come second, as it is running a query that shows whether the data is new.

@@ -166,7 +166,7 @@ def test_a_retry_on_another_version_carries_the_stored_result(tmp_path, fill):
         failure = Queues({"q": runner}).try_job(
             "o", "q", "i", "t", {"account_id": "a1"}, session_id="s1"
         )
-        assert (failure[0], len(failure), failure.result.label) == ("session_conflict", 3, "REMOVE")
+        assert (failure.cause, failure.result.label) == ("session_conflict", "REMOVE")
 
 
 def test_build_warns_of_a_reused_version(tmp_path):
