@@ -3,16 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo engines test test-quick test-install test-lowest test-llama test-proofs fuzz lint bench
+.PHONY: demo engines test test-long test-quick test-install test-lowest test-llama test-proofs fuzz lint bench
 
 demo: $(VENV)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto --dist loadgroup -q
+	$(BIN)/pytest -n auto -q -m "not long"
+
+test-long: $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto --dist loadgroup -q -m long
 
 test-quick: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto -q -m "not slow"
+	$(BIN)/pytest -n auto -q -m "not slow and not long"
 
 # ClickHouse and an emulator of Snowflake, about 1.3 GB. Their tests are skipped without them.
 # fakesnow needs an older sqlglot than playbookc's, so it has an environment of its own.
@@ -31,14 +34,14 @@ test-lowest: | $(BIN)/python
 	rm -rf .cache/lowest && $(PYTHON) -m venv .cache/lowest
 	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[serve,postgres]"
 	.cache/lowest/bin/python -m pip install --quiet pytest pytest-xdist pytest-asyncio markdown-it-py
-	.cache/lowest/bin/pytest -n auto -q -m "not slow" --ignore tests/tools/author/lsp \
+	.cache/lowest/bin/pytest -n auto -q -m "not slow and not long" --ignore tests/tools/author/lsp \
 	  --deselect tests/compiler/catalog/test_schema.py::test_tests_can_fill_the_table
 
 test-llama: $(VENV)/.installed-dev
 	PYTHON="$(PYTHON)" sh tests/llama/setup.sh .cache/llama
 	PLAYBOOKC_LLAMA=.cache/llama $(BIN)/pytest -q tests/llama
 
-# A longer search than `make test` makes for a counterexample to anything that is proved.
+# A longer search than `make test-long` makes for a counterexample to anything that is proved.
 test-proofs: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python tests/compiler/proofs/test_proofs_are_sound.py 2000
 

@@ -12,8 +12,8 @@ from playbook_compiler.sqlgen import backtest_sql
 from playbook_compiler.sqlgen.dialects import DIALECTS
 from playbookc.engines.sqlite.engine import register_functions
 
-ON_SPARK = [pytest.mark.xdist_group("spark")]
-EVERY_DIALECT = [pytest.param(name, marks=ON_SPARK * (name == "spark")) for name in DIALECTS]
+MARKS = {"spark": [pytest.mark.xdist_group("spark"), pytest.mark.long]}
+EVERY_DIALECT = [pytest.param(name, marks=MARKS.get(name, ())) for name in DIALECTS]
 SQL_TYPES = {
     "string": "TEXT", "integer": "BIGINT", "float": "FLOAT8", "boolean": "BOOLEAN",
     "datetime": "TIMESTAMP", "date": "DATE",

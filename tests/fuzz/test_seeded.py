@@ -7,7 +7,7 @@ import pytest
 from fuzz import targets
 from fuzz.targets import TARGETS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 
 def damage_bytes(chance, data):

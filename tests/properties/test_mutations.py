@@ -15,7 +15,7 @@ from playbook_runtime.errors import BundleError
 from projects import PLAYBOOK, fixture_files, merged, rules, write_project
 from random_playbooks import FILES, NOW, Generator
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 FULL = rules(
     "risky and logins.country in home_countries",

@@ -18,7 +18,7 @@ from reference.playbooks import Project, first_match, recorded, run
 from reference.shrinking import relevant, shrink
 from reference.world import QUERIES
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 CONDITIONS = 160
 # Patterns and ties get forms of their own, because in a large condition they seldom decide.

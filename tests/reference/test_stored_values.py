@@ -21,7 +21,7 @@ from reference.playbooks import Project, outcome, run
 from reference.shrinking import relevant
 from reference.world import QUERIES, SORTS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 ENGINES = ("csv", "parquet", "duckdb", "sqlite", "postgres")
 # Only PostgreSQL pads text, and CSV and SQLite have no floats of 4 bytes.

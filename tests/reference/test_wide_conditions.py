@@ -17,7 +17,7 @@ from reference.shrinking import shrink
 from reference.wide_generator import TESTS, WideGenerator
 from reference.world import WIDE
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 MIXED = ["{test}", "{quantifier}({row test})", "{free test} {join} {free test}"]
 # These have the most ways to be written.

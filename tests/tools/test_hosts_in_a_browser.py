@@ -12,7 +12,7 @@ import pytest
 from playbook_runtime.expressions.builtins import function
 from playbook_runtime.text.folding import without_invisibles
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 SIGNS = [
     *string.punctuation,

@@ -18,7 +18,7 @@ from playbook_runtime import Bundle
 from playbook_runtime.expressions.interpreter import Interpreter
 from random_playbooks import NOW, Generator, analyse_conditions, sound_conditions
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 LABELS = ("REMOVE", "ALLOW")
 

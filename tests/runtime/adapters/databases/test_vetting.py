@@ -283,6 +283,7 @@ def test_sql_that_cannot_be_parsed_says_so_when_it_runs(project, postgres_server
     assert "`q` is not checked" in caplog.text
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_spark_checks_a_folder_as_duckdb_does(project):
     require_spark()

@@ -30,7 +30,7 @@ from random_playbooks import (
 )
 from sql_engines import CASES
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 HEADER = "-- catalog_id: logins\n-- version: 1.0.0\n"
 TABLES = {"logins": "logins", "reports": "reports", "account": "accounts"}

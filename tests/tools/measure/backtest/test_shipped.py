@@ -64,6 +64,7 @@ def test_postgres(postgres_server):
             check(engine, name)
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("spark")
 def test_spark(spark):
     from playbookc.engines.spark.engine import SparkEngine
@@ -84,6 +85,7 @@ def test_spark(spark):
         assert "spark.sql.catalogImplementation hive" in spark_error(absent.value)
 
 
+@pytest.mark.long
 def test_spark_connect(tmp_path):
     name, out = "known_hash_match", tmp_path / "out.csv"
     tables = [DATA / f"{table}.csv" for table in ("uploads", "hash_entries", "hash_matches")]
