@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from playbook_compiler.catalog.schema import Name, Schema, Shape, tables_in
 from playbook_compiler.typos import is_typo, within_edits
-from playbook_runtime.adapters.files.names import usable_name, usable_names
 from playbook_runtime.errors import closest, shorten
+from playbook_runtime.sql.names import usable_name, usable_names
 
 # Words that a parser may take for columns: parts of dates, and engines' own columns.
 _NOT_COLUMNS = {

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from playbook_compiler.proofs.behaviour import may_run_out_of_queries
-from playbook_runtime.adapters.sql.lexing import readings
 from playbook_runtime.expressions.tree import walk
 from playbook_runtime.plan import Plan, Query
+from playbook_runtime.sql.lexing import readings
 
 
 class Gap(NamedTuple):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle
-from playbook_runtime.adapters.sql.lexing import quote_name
 from playbook_runtime.errors import PlaybookError
+from playbook_runtime.sql.lexing import quote_name
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.engines.engine import Engine
 from playbookc.engines.opening import locate_for_backtest

@@ -9,11 +9,11 @@ import click
 
 from playbook_runtime.adapters.databases.drivers import FOR_FILES, all_drivers
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.errors import PlaybookError, visible
 from playbook_runtime.expressions.describe import literal
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.inputs import validate_input
+from playbook_runtime.sql.lexing import mask
 from playbook_runtime.values import to_json
 from playbookc.cli import options
 from playbookc.cli.output import show_json, warn

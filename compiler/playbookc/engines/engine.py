@@ -8,11 +8,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.adapters.databases.vetting import Guard
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError, PlaybookError
 from playbook_runtime.plan import Facts, Name, Origin, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import TupleStore
+from playbook_runtime.sql.results import one_line
 
 CASES = "playbook_backtest_cases"
 ANSWER = {"pb_key": "BIGINT", "pb_hits": "VARCHAR", "pb_unsure": "INTEGER"}

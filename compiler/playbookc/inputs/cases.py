@@ -16,7 +16,7 @@ from typing import Any
 from playbook_compiler.typos import is_typo
 from playbook_runtime.adapters.files import delimited, spreadsheets
 from playbook_runtime.adapters.files.layout import Header, Record
-from playbook_runtime.adapters.files.names import ENDINGS, format_of, usable_name
+from playbook_runtime.adapters.files.names import ENDINGS, format_of
 from playbook_runtime.adapters.files.options import (
     Declared,
     FileOptions,
@@ -29,6 +29,7 @@ from playbook_runtime.adapters.files.text import read_lines
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import InputField
+from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type, convert
 
 _EXTRAS: dict[str, Type] = {"now": "datetime", "expected_label": "string"}

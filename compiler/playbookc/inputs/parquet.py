@@ -9,8 +9,8 @@ import duckdb
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.layout import Header, Record, check_distinct
 from playbook_runtime.adapters.files.tables import parquet_source
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.files import StrPath
+from playbook_runtime.sql.results import one_line
 
 # A 4-byte float stands for its shortest spelling, which only its text keeps.
 _AS_WRITTEN = {"FLOAT": "{}::VARCHAR::DOUBLE", "JSON": "{} ->> '$'"}

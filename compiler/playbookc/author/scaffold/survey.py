@@ -12,10 +12,10 @@ from playbook_compiler.checker.functions import FUNCTIONS
 from playbook_compiler.documents.fields import FLOATING
 from playbook_compiler.sqlgen.dialects import has_loose_types
 from playbook_runtime.adapters.databases.store import SqlStore
-from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.plan import Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type
 from playbookc.engines.inspector import Table
 from playbookc.engines.opening import inspector_of

@@ -11,9 +11,9 @@ from typing import Any
 from playbook_runtime import Driver, EvidenceError, Store
 from playbook_runtime.adapters.databases import sqlite
 from playbook_runtime.adapters.databases.drivers import FOR_FILES, open_store
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.plan import Plan
+from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.results import one_line
 from playbookc.author.testing.suite import Layout, Rows, TableColumn
 
 

@@ -13,8 +13,8 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import mask
 from playbookc.engines.duckdb.plans import Ask, QueryPlan
 
 Rows = Sequence[Sequence[Any]]

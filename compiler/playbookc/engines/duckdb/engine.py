@@ -14,8 +14,8 @@ from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.adapters.databases.folder_tables import Reads, query_reads
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.files.tables import parquet_source
-from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbookc.engines.duckdb.inspector import described, kinds_of
 from playbookc.engines.duckdb.plans import QueryPlan
 from playbookc.engines.engine import (

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from playbook_runtime.adapters.databases.duckdb import DRIVER
-from playbook_runtime.adapters.sql.lexing import mask, quote_text
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import mask, quote_text
 from playbookc.engines.engine import UUID_PATTERN, whole_pattern
 
 Ask = Callable[[str, list[Any]], Sequence[Any]]

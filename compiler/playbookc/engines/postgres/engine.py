@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.postgres import DRIVER
 from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
-from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_name
 from playbook_runtime.patterns.tokens import escape
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import NOT_ONE_SELECT, mask, quote_name
 from playbookc.engines.engine import (
     ANSWER,
     CASES,

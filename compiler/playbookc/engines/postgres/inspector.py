@@ -6,10 +6,10 @@ import psycopg
 
 from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.results import one_line
 from playbookc.engines.inspector import READING_FILES, WRITING, Inspector, Table
 from playbookc.engines.postgres.engine import PostgresEngine
 

@@ -19,10 +19,10 @@ from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored, 
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import list_folder
 from playbook_runtime.adapters.files.options import checked_files, checked_types
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.results import RefusedError, one_line
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.results import RefusedError, one_line
 from playbookc.engines.engine import (
     ANSWER,
     CASES,

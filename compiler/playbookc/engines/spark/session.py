@@ -13,9 +13,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError, needs_extra
 from playbook_runtime.secrets import redact
+from playbook_runtime.sql.results import one_line
 
 SETTINGS = {
     "spark.sql.session.timeZone": "UTC",

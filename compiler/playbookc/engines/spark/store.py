@@ -7,13 +7,13 @@ from typing import Any
 
 from playbook_runtime.adapters.databases.store import check_columns
 from playbook_runtime.adapters.databases.vetting import Guard
-from playbook_runtime.adapters.sql.lexing import mask
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import from_single
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples, TupleStore
+from playbook_runtime.sql.lexing import mask
+from playbook_runtime.sql.results import one_line
 
 _HIVE = " For a Hive metastore, set `spark.sql.catalogImplementation hive` in spark-defaults.conf."
 _TYPES = {

@@ -10,12 +10,12 @@ from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.sqlite import DRIVER
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
-from playbook_runtime.adapters.sql.lexing import quote_name
 from playbook_runtime.expressions.builtins import all_builtins, function
 from playbook_runtime.expressions.builtins.record import REGISTERED
 from playbook_runtime.patterns import matcher
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import quote_name
 from playbookc.engines.engine import (
     ANSWER,
     CASES,

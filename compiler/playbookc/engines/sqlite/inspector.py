@@ -8,10 +8,10 @@ from pathlib import Path
 
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
-from playbook_runtime.adapters.sql.lexing import with_backticks
-from playbook_runtime.adapters.sql.results import one_line, refused
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.lexing import with_backticks
+from playbook_runtime.sql.results import one_line, refused
 from playbookc.engines.inspector import Inspector, Table
 
 # Tried in order on a declared type. Text may hold anything here, times included.

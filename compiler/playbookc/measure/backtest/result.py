@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, Self
 
 import duckdb
 
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import StrPath, replacing
 from playbook_runtime.plan import Rule
+from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.results import one_line
 from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Decided, Progress
 from playbookc.measure.backtest.examples import values_read

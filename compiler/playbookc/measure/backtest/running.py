@@ -10,12 +10,12 @@ import duckdb
 
 from playbook_runtime import Bundle
 from playbook_runtime.adapters.files.options import FileOptions, Files
-from playbook_runtime.adapters.sql.lexing import quote_name
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import DEFAULT_MAX_ROWS
+from playbook_runtime.sql.lexing import quote_name
+from playbook_runtime.sql.results import one_line
 from playbook_runtime.values import convert, to_exact_json
 from playbookc.engines.engine import Engine, Rows
 from playbookc.inputs.cases import CasesError, blaming

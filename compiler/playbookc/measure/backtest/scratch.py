@@ -9,7 +9,7 @@ from typing import Any
 
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.tidy_csv import csv_source, tidy_copy
-from playbook_runtime.adapters.sql.lexing import quote_text
+from playbook_runtime.sql.lexing import quote_text
 from playbookc.engines.engine import Rows
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import duckdb
 
 from playbook_runtime.adapters.files.spreadsheets import SHORTENED
-from playbook_runtime.adapters.sql.lexing import quote_text
 from playbook_runtime.errors import InputError
 from playbook_runtime.numbers import has_more_digits
 from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.run.inputs import validate_input, validate_inputs
+from playbook_runtime.sql.lexing import quote_text
 from playbook_runtime.values import Type
 from playbookc.inputs.cases import CaseReader, CaseRow
 from playbookc.measure.backtest.given import GivenCases

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from playbook_compiler.sqlgen import Inexpressible, NotJoinable, backtest_sql, queries_needed
 from playbook_runtime import workers
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
-from playbook_runtime.adapters.sql.results import refused
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.inputs import validate_inputs
+from playbook_runtime.sql.results import refused
 from playbookc.engines.engine import ANSWER, CASES, OnlyByRuns, StatementEngine
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT
 from playbookc.measure.backtest.staging import Cases

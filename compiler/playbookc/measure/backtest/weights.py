@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from playbook_runtime.adapters.sql.lexing import quote_text
 from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.sql.lexing import quote_text
 from playbookc.measure.backtest.columns import Cells, Columns
 from playbookc.reports.backtest import AtStake, Stake
 from playbookc.reports.figures import counted

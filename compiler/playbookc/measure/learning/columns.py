@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.plan import Plan
+from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type, convert
 from playbookc.measure.learning.evidence import CaseWithEvidence
 

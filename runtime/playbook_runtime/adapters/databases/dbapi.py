@@ -8,13 +8,13 @@ from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.store import SqlStore
-from playbook_runtime.adapters.sql.results import one_line, refused
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, positional
 from playbook_runtime.plan import Sql
 from playbook_runtime.protocols import DEFAULT_TIMEOUT
 from playbook_runtime.run.stores import Tuples
 from playbook_runtime.secrets import redact
+from playbook_runtime.sql.results import one_line, refused
 
 
 class DbApiStore(SqlStore):

@@ -10,7 +10,6 @@ import duckdb
 
 from playbook_runtime.adapters.databases.vetting import Stored
 from playbook_runtime.adapters.files.listing import Listing
-from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.adapters.files.options import (
     ColumnTypes,
     Declared,
@@ -19,9 +18,10 @@ from playbook_runtime.adapters.files.options import (
     type_setting,
 )
 from playbook_runtime.adapters.files.tables import Loaded, load_table, locate
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Query
+from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.names import usable_name
 
 Ask = Callable[[str], list[Any]]  # runs a statement
 

@@ -10,10 +10,10 @@ from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.store import Connection, SqlStore
-from playbook_runtime.adapters.sql.results import timed_out
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.results import timed_out
 
 
 class Stamp(NamedTuple):

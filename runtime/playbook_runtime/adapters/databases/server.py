@@ -14,12 +14,12 @@ from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.store import Connection, SqlStore
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, require_zones
-from playbook_runtime.adapters.sql.results import one_line, timed_out
 from playbook_runtime.errors import EvidenceError, shorten
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples
 from playbook_runtime.secrets import redact
+from playbook_runtime.sql.results import one_line, timed_out
 
 CONNECT_SECONDS = 5
 GRACE = 1.0  # seconds that a server gets to report its own time-out

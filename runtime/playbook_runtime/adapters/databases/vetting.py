@@ -11,9 +11,9 @@ from time import monotonic
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from playbook_runtime.adapters.databases.forms import NUMBERS, Forms, form_of, read_forms
-from playbook_runtime.adapters.sql.results import RefusedError
 from playbook_runtime.errors import EvidenceError, shorten
 from playbook_runtime.plan import Facts, Name, Origin, Query, Use
+from playbook_runtime.sql.results import RefusedError
 from playbook_runtime.values import NUMERIC
 
 _ID_WORDS = "id|key|phone|msisdn|number|no|card|pan|account|user|iban|imei|hash|code"

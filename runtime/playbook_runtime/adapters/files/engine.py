@@ -7,7 +7,7 @@ import weakref
 
 import duckdb
 
-from playbook_runtime.adapters.sql.lexing import quote_text
+from playbook_runtime.sql.lexing import quote_text
 
 
 def connect(zone: str | None = None) -> duckdb.DuckDBPyConnection:

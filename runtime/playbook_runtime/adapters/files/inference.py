@@ -8,8 +8,8 @@ from playbook_runtime.adapters.files import spreadsheets
 from playbook_runtime.adapters.files.options import Declared, type_setting
 from playbook_runtime.adapters.files.spellings import TWO_WAYS, Spellings
 from playbook_runtime.adapters.files.spreadsheets import MISSING
-from playbook_runtime.adapters.sql.lexing import quote_text
 from playbook_runtime.errors import shorten
+from playbook_runtime.sql.lexing import quote_text
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

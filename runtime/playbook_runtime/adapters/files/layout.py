@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.files.amounts import CURRENCY, read_amount
 from playbook_runtime.adapters.files.dates import read_time
-from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.adapters.files.options import FileOptions, setting
 from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
+from playbook_runtime.sql.names import usable_name
 
 HEAD = 40  # rows, among which the header is looked for
 MOST_NOTES = 5  # below a totals row

@@ -4,16 +4,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from playbook_runtime.adapters.files.names import (
-    ENDINGS,
-    ending_of,
-    format_of,
-    table_name,
-    usable_name,
-)
+from playbook_runtime.adapters.files.names import ENDINGS, ending_of, format_of, table_name
 from playbook_runtime.adapters.files.options import NO_OPTIONS, Files, options_for, setting
 from playbook_runtime.errors import EvidenceError, closest, shorten
 from playbook_runtime.files import StrPath
+from playbook_runtime.sql.names import usable_name
 
 # A workbook, a gzip or a `.json` beside one of these is its source or a copy, and gives way to it.
 _PREFERRED = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")

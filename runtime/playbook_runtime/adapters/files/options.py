@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple, get_args
 
-from playbook_runtime.adapters.files.names import usable_name
 from playbook_runtime.errors import EvidenceError, closest, shorten
 from playbook_runtime.files import StrPath
+from playbook_runtime.sql.names import usable_name
 
 # A decimal keeps every digit, in SQL's own sums too.
 SchemaType = Literal["boolean", "integer", "float", "decimal", "string", "date", "datetime"]

@@ -19,7 +19,7 @@ from duckdb import DuckDBPyConnection
 from playbook_runtime.adapters.files import delimited, spreadsheets
 from playbook_runtime.adapters.files.inference import CellError, Cells, Written, typed
 from playbook_runtime.adapters.files.layout import Record, check_distinct
-from playbook_runtime.adapters.files.names import ENDINGS, format_of, usable_names
+from playbook_runtime.adapters.files.names import ENDINGS, format_of
 from playbook_runtime.adapters.files.options import (
     NO_OPTIONS,
     Declared,
@@ -37,11 +37,12 @@ from playbook_runtime.adapters.files.tidy_csv import (
     text_cells,
     tidy_copy,
 )
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError, closest, shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.numbers import SAFE_INTEGER
+from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.names import usable_names
+from playbook_runtime.sql.results import one_line
 
 _CELLS = "temp.main.playbook_cells"
 _OBJECTS = "temp.main.playbook_objects"

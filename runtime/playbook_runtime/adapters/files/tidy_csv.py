@@ -17,8 +17,8 @@ import duckdb
 
 from playbook_runtime.adapters.files.layout import MOST_NOTES, TOTAL, Header
 from playbook_runtime.adapters.files.text import is_gzipped
-from playbook_runtime.adapters.sql.lexing import quote_text
 from playbook_runtime.files import StrPath
+from playbook_runtime.sql.lexing import quote_text
 
 USUAL_LINE = 2**21  # bytes; DuckDB sizes its buffers by the longest line it may meet
 

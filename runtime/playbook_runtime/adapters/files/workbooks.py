@@ -14,9 +14,9 @@ from playbook_runtime.adapters.files.amounts import read_amount
 from playbook_runtime.adapters.files.layout import Record
 from playbook_runtime.adapters.files.options import FileOptions, setting
 from playbook_runtime.adapters.files.spellings import with_one_reading
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
+from playbook_runtime.sql.results import one_line
 
 # A cell that holds an error, or a formula that was saved with no result.
 _UNKNOWN = re.compile(

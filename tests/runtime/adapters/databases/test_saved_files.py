@@ -11,9 +11,10 @@ import pytest
 
 from plain_sql import rows
 from playbook_runtime import EvidenceError, open_evidence
-from playbook_runtime.adapters.files.names import table_name, usable_name, usable_names
+from playbook_runtime.adapters.files.names import table_name
 from playbook_runtime.adapters.files.options import file_options
 from playbook_runtime.plan import InputField
+from playbook_runtime.sql.names import usable_name, usable_names
 from playbook_runtime.values import convert
 from playbookc.inputs.cases import read_cases
 from playbookc.inputs.selected import select

@@ -30,11 +30,11 @@ from playbook_runtime.adapters.databases.server import (
 )
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns
-from playbook_runtime.adapters.sql.lexing import calls, one_select
-from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra, visible
 from playbook_runtime.plan import Facts
 from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.lexing import calls, one_select
+from playbook_runtime.sql.results import mended, one_line, refused, timed_out
 
 try:
     import clickhouse_connect

@@ -6,11 +6,11 @@ from datetime import date, datetime, time, timedelta
 from functools import cache
 from typing import Any
 
-from playbook_runtime.adapters.sql.results import Mender
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import from_single
 from playbook_runtime.parameters import Binder, slot_values, without_zone
 from playbook_runtime.plan import Sql
+from playbook_runtime.sql.results import Mender
 
 PARAMETER = "playbook_{}"  # with the value's position, from 1
 _TYPES = {

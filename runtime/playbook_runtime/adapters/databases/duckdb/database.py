@@ -13,17 +13,17 @@ import duckdb
 from playbook_runtime.adapters.databases.duckdb.watchdog import Watchdog
 from playbook_runtime.adapters.databases.folder_tables import FolderTables, Reads, missing_table
 from playbook_runtime.adapters.databases.local import RetryError, Stamp, require_not_overwritten
-from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, quote_name
-from playbook_runtime.adapters.sql.results import (
+from playbook_runtime.errors import EvidenceError
+from playbook_runtime.numbers import from_single
+from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name
+from playbook_runtime.sql.results import (
     RefusedError,
     from_json,
     one_line,
     refused,
     with_cell,
 )
-from playbook_runtime.errors import EvidenceError
-from playbook_runtime.numbers import from_single
-from playbook_runtime.run.stores import Tuples
 
 Stamps = Stamp | dict[str, Stamp]  # of a database file, or of a folder's data files by name
 

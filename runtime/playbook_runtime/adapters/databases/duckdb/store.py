@@ -34,13 +34,13 @@ from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.options import checked_files, checked_types
-from playbook_runtime.adapters.sql.lexing import quote_name, quote_text
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Facts, Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.results import one_line
 
 _MOST_CELLS = 500_000  # distinct ones of a column, that are checked
 _QUIET_SECONDS = 0.05  # how long a folder must stay the same before it is read again

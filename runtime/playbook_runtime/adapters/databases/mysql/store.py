@@ -25,8 +25,11 @@ from playbook_runtime.adapters.databases.server import (
     StaleError,
 )
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
-from playbook_runtime.adapters.sql.lexing import calls, limited, one_select
-from playbook_runtime.adapters.sql.results import (
+from playbook_runtime.errors import EvidenceError, needs_extra, shorten
+from playbook_runtime.numbers import from_single
+from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.lexing import calls, limited, one_select
+from playbook_runtime.sql.results import (
     RefusedError,
     from_json,
     mended,
@@ -35,9 +38,6 @@ from playbook_runtime.adapters.sql.results import (
     timed_out,
     with_cell,
 )
-from playbook_runtime.errors import EvidenceError, needs_extra, shorten
-from playbook_runtime.numbers import from_single
-from playbook_runtime.run.stores import Tuples
 
 try:
     import pymysql

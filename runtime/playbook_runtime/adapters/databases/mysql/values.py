@@ -6,11 +6,11 @@ from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 
-from playbook_runtime.adapters.sql.lexing import mask, with_backticks
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import spelling
 from playbook_runtime.parameters import Binder, positional, without_zone
 from playbook_runtime.plan import Sql
+from playbook_runtime.sql.lexing import mask, with_backticks
 
 
 def binder(sql: Sql) -> Binder:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.sql.binding import CASTS, Casts, numbered
 from playbook_runtime.parameters import Binder
 from playbook_runtime.plan import Sql
+from playbook_runtime.sql.binding import CASTS, Casts, numbered
 
 if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.audit.store import SqlAudit

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from playbook_runtime.adapters.databases.server import is_local
-from playbook_runtime.adapters.sql.results import one_line
 from playbook_runtime.errors import EvidenceError, needs_extra
 from playbook_runtime.secrets import redact
+from playbook_runtime.sql.results import one_line
 
 try:
     import psycopg

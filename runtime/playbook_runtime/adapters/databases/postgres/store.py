@@ -19,12 +19,12 @@ from playbook_runtime.adapters.databases.server import (
 )
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, no_zone
-from playbook_runtime.adapters.sql.binding import numbered
-from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, mask, quote_text
-from playbook_runtime.adapters.sql.results import one_line, refused, timed_out, with_cell
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Facts
 from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.binding import numbered
+from playbook_runtime.sql.lexing import NOT_ONE_SELECT, mask, quote_text
+from playbook_runtime.sql.results import one_line, refused, timed_out, with_cell
 
 # isort: split
 # `connecting` comes first, as it says what to install if the driver is missing.

@@ -19,11 +19,11 @@ from playbook_runtime.adapters.databases.server import (
 )
 from playbook_runtime.adapters.databases.snowflake import DRIVER
 from playbook_runtime.adapters.databases.snowflake.values import from_variant
-from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, limited, mask, one_select
-from playbook_runtime.adapters.sql.results import mended, one_line, refused, timed_out
 from playbook_runtime.errors import EvidenceError, needs_extra
 from playbook_runtime.run.stores import Tuples
 from playbook_runtime.secrets import redact
+from playbook_runtime.sql.lexing import NOT_ONE_SELECT, limited, mask, one_select
+from playbook_runtime.sql.results import mended, one_line, refused, timed_out
 
 try:
     import snowflake.connector

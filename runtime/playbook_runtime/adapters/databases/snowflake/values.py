@@ -5,10 +5,10 @@ import re
 from datetime import timedelta
 from typing import Any
 
-from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, slot_values, without_zone
 from playbook_runtime.plan import Sql
+from playbook_runtime.sql.lexing import mask
 
 # The session is in UTC, so a time with no zone compares rightly with all three kinds of timestamp.
 _CASTS = {"boolean": "BOOLEAN", "float": "FLOAT", "date": "DATE", "datetime": "TIMESTAMP_NTZ"}

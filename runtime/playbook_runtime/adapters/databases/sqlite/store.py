@@ -26,13 +26,13 @@ from playbook_runtime.adapters.databases.sqlite.checks import (
 from playbook_runtime.adapters.databases.sqlite.uris import uri_of
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
-from playbook_runtime.adapters.sql.lexing import NOT_ONE_SELECT, with_backticks
-from playbook_runtime.adapters.sql.results import RefusedError, one_line, refused
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.lexing import NOT_ONE_SELECT, with_backticks
+from playbook_runtime.sql.results import RefusedError, one_line, refused
 
 _READS = {
     sqlite3.SQLITE_SELECT,

@@ -6,10 +6,10 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from playbook_runtime.adapters.sql.lexing import mask
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, slot_values
 from playbook_runtime.plan import Slot, Sql
+from playbook_runtime.sql.lexing import mask
 
 _CLOCK_TYPES = {"now": "datetime", "today": "date", "time": "time"}
 CASTS = {

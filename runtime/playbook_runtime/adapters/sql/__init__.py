@@ -1,1 +1,0 @@
-"""Reading and quoting SQL text, with no parser and no driver."""

@@ -1,0 +1,1 @@
+"""SQL as text, and the rows that come back, with no database."""
