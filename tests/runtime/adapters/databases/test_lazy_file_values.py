@@ -137,7 +137,11 @@ def test_epoch_times_say_how_to_declare_them(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [(), ("--per-case",), ("--engine", "spark")], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [(), ("--per-case",), pytest.param(("--engine", "spark"), marks=pytest.mark.long)],
+    ids=str,
+)
 def test_settings_reach_tables_and_cases(project, options):
     if "spark" in options:
         require_spark()
