@@ -33,7 +33,8 @@ from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type, convert
 
 _EXTRAS: dict[str, Type] = {"now": "datetime", "expected_label": "string"}
-_WHOLE = re.compile(spreadsheets.WHOLE_OR_MADE_FLOAT)
+_MADE_FLOAT = re.compile(spreadsheets.MADE_FLOAT)
+_FRACTION = re.compile(spreadsheets.FRACTION)
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}($|[T ][0-9]{2}:)")
 
 
@@ -79,6 +80,8 @@ class CaseReader:
             if name in values:
                 return CaseRow(line, problem=f"the row has `{name}` twice")
             kind = self._inputs.get(name) or _EXTRAS[name]
+            if declared == "trimmed" and isinstance(value, str):
+                value = value.strip(" ")
             try:
                 values[name] = self._plain(column, value, kind, declared)
                 if (
@@ -118,7 +121,7 @@ class CaseReader:
             return cell
         if re.fullmatch(spreadsheets.SHORTENED, cell.strip()):
             raise ValueError(spreadsheets.why_shortened(path, column))
-        if kind == "string" and cell.endswith(".0") and _WHOLE.fullmatch(cell):
+        if kind == "string" and _MADE_FLOAT.fullmatch(cell):
             if declared == "integer":
                 return cell.removesuffix(".0")
             if self._holds_made_floats(column):
@@ -126,10 +129,7 @@ class CaseReader:
         return cell
 
     def _find_made_floats(self, column: str) -> bool:
-        # JSON and Parquet say themselves that a cell is text, and `2.0` beside `2.1` is a version.
-        return format_of(self._spellings.path) in ("csv", "xlsx") and all(
-            _WHOLE.fullmatch(cell) for cell in self._spellings.cells_of(column) if cell
-        )
+        return not any(map(_FRACTION.fullmatch, self._spellings.cells_of(column)))
 
 
 def read_cases(

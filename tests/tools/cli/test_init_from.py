@@ -262,13 +262,14 @@ def test_a_number_in_a_table_of_cases_is_not_read_as_thousands(database):
 @pytest.mark.parametrize(
     ("content", "settings", "condition", "matches"),
     [
-        ("id,n\na,20\nb,30\nTotal,50\n", {"totals_row": True}, "t.n > 25", ["", "r0"]),
+        ("id,n\na,20\nb,30\nTotal,50\n", {"totals_row": "labelled"}, "t.n > 25", ["", "r0"]),
+        ("id,n\na,30\nTotal,30\nGrand total,30\n", {"totals_row": "labelled"}, "t.n > 25", ["r0"]),
         ("id,n\na,20\nTotal,51\n", {"totals_row": False}, "t.n > 25", ["", "r0"]),
         ("id,n\na,1.234\n", {"decimal_mark": "."}, "t.n == 1.234", ["r0"]),
-        ('id,n,cost\na,1.234,"12,50"\n', {"decimal_mark": ","}, "t.n == 1234", ["r0"]),
+        ('id,n,cost\na,1.234,"12,05"\n', {"decimal_mark": ","}, "t.n == 1234", ["r0"]),
         (
             "id;n;day;last\na;1.234;01/02/2026;13/02/2026\nSumme;1.234;;\n",
-            {"totals_row": True, "decimal_mark": ",", "date_order": "day-first"},
+            {"totals_row": "labelled", "decimal_mark": ",", "date_order": "day-first"},
             "t.n == 1234 and t.last - t.day == 12d",
             ["r0"],
         ),
@@ -291,3 +292,10 @@ def test_a_setting_joins_those_that_are_there_and_is_never_a_blind_guess():
     assert any("left out" in x and "date_order" in x for x in as_json(*start)["inferred"])
     written = tomllib.loads(Path("p/playbookc.toml").read_text())["files"]
     assert written == {"t.csv": {"encoding": "cp1252", "decimal_mark": "."}}
+
+
+def test_a_column_that_may_hold_lists_chooses_no_decimal_mark():
+    Path("t.csv").write_text('id,n,tags\na,1,"3,7"\n')
+    notes = as_json("init", "p", "--from", "t.csv", "--id", "id")["inferred"]
+    assert any("left out" in note and "a number or a list" in note for note in notes)
+    assert "decimal_mark" not in Path("p/playbookc.toml").read_text()

@@ -16,7 +16,7 @@ from playbook_runtime.adapters.files.amounts import read_amount
 from playbook_runtime.adapters.files.dates import read_time
 from playbook_runtime.adapters.files.layout import may_be_totals
 from playbook_runtime.adapters.files.options import FileOptions, Files, checked_files, options_for
-from playbook_runtime.adapters.files.spellings import date_orders_in, numbers_in
+from playbook_runtime.adapters.files.spellings import MAY_BE_LIST, date_orders_in, numbers_in
 from playbook_runtime.errors import shorten
 from playbookc.inputs.cases import read_records
 
@@ -97,14 +97,19 @@ def _totals_row(rows: list[list[str]]) -> Choice | None:
     labelled = [at for at, row in enumerate(rows) if may_be_totals(row)]
     if not labelled:
         return None
-    last, above = rows[labelled[-1]], rows[: labelled[-1]]
+    first = labelled[-1]
+    while first - 1 in labelled:  # a `Total` above a `Grand total`
+        first -= 1
+    last, above = rows[labelled[-1]], rows[:first]
     for at, cell in enumerate(last):
         for mark, total in _values(cell).items():
             added = math.fsum(_values(row[at]).get(mark, 0) for row in above)
             if total and math.isclose(total, added, abs_tol=0.0051):  # to within a rounded cent
-                return Choice("true", "the last row adds a column up")
+                return Choice('"labelled"', "the last row adds a column up")
+    if first < labelled[-1]:
+        return None
     if any(not cell and all(row[at] for row in above) for at, cell in enumerate(last)):
-        return Choice("true", "the last row lacks a cell that all the others have")
+        return Choice('"labelled"', "the last row lacks a cell that all the others have")
     return Choice("false", "the last row adds no column up")
 
 
@@ -114,9 +119,13 @@ def _values(cell: str) -> dict[str, float]:
 
 
 def _decimal_mark(columns: list[set[str]], delimiter: str) -> Choice | None:
-    shown = set()
+    shown, has_lists = set(), False
     for cells in columns:
-        if all(map(read_amount, cells)) and len(marks := numbers_in(cells).marks) == 1:
+        if not all(map(read_amount, cells)) or len(marks := numbers_in(cells).marks) != 1:
+            continue
+        if marks == {","} and all(re.fullmatch(MAY_BE_LIST, cell) for cell in cells):
+            has_lists = True
+        else:
             # An address such as 192.168.100.200 rules a mark out, but shows none.
             shown |= {mark for mark in marks if any(mark in cell for cell in cells)}
     if len(shown) == 1:
@@ -125,6 +134,8 @@ def _decimal_mark(columns: list[set[str]], delimiter: str) -> Choice | None:
         return None
     if delimiter == ";":
         return Choice('","', "semicolons between cells go with a decimal comma")
+    if has_lists:
+        return None
     return Choice('"."', "nothing in the file points to a decimal comma")
 
 

@@ -52,8 +52,8 @@ class GivenCases(NamedTuple):
         two_ways = f"regexp_full_match({cell}, '{TWO_WAYS}')"
         one_way = f"FROM {self.table} WHERE regexp_full_match({cell}, '-?[0-9]+[.][0-9]+')"
         is_open = f"NOT EXISTS ({one_way} AND NOT {two_ways})"
-        has_commas = f"EXISTS (FROM {self.table} WHERE contains({cell}, ','))"
-        return f"(coalesce({two_ways}, false) AND ({is_open} OR {has_commas}))"
+        has_others = f"EXISTS (FROM {self.table} WHERE regexp_matches({cell}, ',|[.].*[.]'))"
+        return f"(coalesce({two_ways}, false) AND ({is_open} OR {has_others}))"
 
 
 def load_given(

@@ -13,7 +13,7 @@ from playbook_runtime.run.stores import Store
 from playbook_runtime.values import Row
 from playbookc.engines.engine import Engine
 from playbookc.inputs.batches import batched
-from playbookc.inputs.cases import CaseRow
+from playbookc.inputs.cases import CaseRow, CasesError
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
@@ -62,6 +62,8 @@ def run_each(engine: Engine, cases: Cases, keys: str, max_rows: int) -> Iterator
     runner = Runner(bundle, store, query_timeout=QUERY_TIMEOUT, max_rows=max_rows)
 
     def run(case: CaseRow) -> Run:
+        if case.problem:
+            raise CasesError(f"case {case.line + 1} cannot be run: {case.problem}")
         result = runner.run(case.inputs, case.now or cases.now)
         rows = {query: rows for query, rows in result.evidence.items() if isinstance(rows, list)}
         absent = {query.id: Truth.UNDECIDED for query in plan.queries if query.id not in rows}

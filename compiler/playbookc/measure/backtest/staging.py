@@ -10,6 +10,7 @@ from typing import Any
 
 import duckdb
 
+from playbook_runtime.adapters.files.options import type_of
 from playbook_runtime.adapters.files.spreadsheets import SHORTENED
 from playbook_runtime.errors import InputError
 from playbook_runtime.numbers import has_more_digits
@@ -141,6 +142,9 @@ class Cases:
                 value = _usual_value(self.scratch, cell, given, kind, pattern)
                 if kind == "float" and given == "VARCHAR":
                     unusual.append(self.given_cases.may_be_thousands(cell))
+                declared = self.given_cases.spellings.options.types
+                if type_of(self.given_cases.names[found[0]], declared) == "trimmed":
+                    unusual.append(f"coalesce({cell}::VARCHAR <> trim({cell}::VARCHAR), false)")
             values.append(f"{value} AS {column}")
             unusual.append(f"({column} IS NULL AND {cell} IS NOT NULL)")
             default = self.now if column == "pb_now" else None

@@ -55,9 +55,8 @@ def read_table(
         first, *head = head or [Record(0, [])]
         padded = padded or (not options.columns and header.names != first.cells)
         is_utf8 = format_of(path) != "xlsx" and options.encoding is None
-        plain = (
-            is_utf8 and first.line == 1 and not (padded or options.columns or options.totals_row)
-        )
+        is_reshaped = padded or options.columns or options.totals_row is True
+        plain = is_utf8 and first.line == 1 and not is_reshaped
     if layout.starts_with_units(head):
         plain, head = False, head[1:]
     header = header._replace(delimiter=delimiter, plain=plain)

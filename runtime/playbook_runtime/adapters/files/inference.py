@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from playbook_runtime.adapters.files import spreadsheets
-from playbook_runtime.adapters.files.options import Declared, type_setting
-from playbook_runtime.adapters.files.spellings import TWO_WAYS, Spellings
+from playbook_runtime.adapters.files.options import Declared, setting, type_setting
+from playbook_runtime.adapters.files.spellings import MAY_BE_LIST, TWO_WAYS, Spellings
 from playbook_runtime.adapters.files.spreadsheets import MISSING
 from playbook_runtime.errors import shorten
 from playbook_runtime.sql.lexing import quote_text
@@ -116,6 +116,8 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
     """
     if declared == "verbatim":
         return cells.text
+    if declared == "trimmed":
+        cells, declared = cells._replace(text=f"trim({cells.text})"), "string"
     if written == "unknown":
         cells = cells._replace(text=f"nullif({cells.text}, '{spreadsheets.EXPORTED_NULL}')")
     examples = _examples(cells)
@@ -128,8 +130,11 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
         examples = _examples(cells)
     shapes = examples.keys() - {"empty", "missing"}
     if declared not in ("float", "decimal"):
-        _refuse_shortened(cells, shapes, spellings)
-    if declared == "string" and written != "strings" and shapes <= {"integer", "float"}:
+        _refuse_shortened(cells, shapes, declared, spellings)
+    is_number = written == "numbers" or (
+        written == "unknown" and shapes <= {"integer", "float", "exponent", "error", "local_number"}
+    )
+    if shapes & {"text", "float"} and (declared == "string" or not (declared or is_number)):
         _refuse_made_floats(cells, spellings)
     is_text = "text" in examples or "grouped" in examples
     if written == "unknown" and shapes & {"text", "guarded"}:
@@ -140,7 +145,9 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
     if declared is not None and declared != "string":
         return _as_declared(cells, declared, examples.keys() & _TIMES)
     if is_text:
-        return _unpadded(cells, spellings) if written == "unknown" and not declared else cells.text
+        if written == "unknown" and not declared:
+            _refuse_padded_twins(cells, spellings)
+        return cells.text
     if "missing" in examples and shapes and written == "unknown":
         # Among ids, `NULL` is no more a value than it is among numbers.
         present = f"CASE WHEN NOT {_matches(f'trim({cells.text})', MISSING)} THEN {cells.text} END"
@@ -149,9 +156,9 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
 
 
 def _is_odd(text: str) -> str:
-    """Return SQL for text that may be padded, guarded or cut short. One pass rules all out."""
+    """Return SQL for text that may be padded, guarded or damaged. One pass rules all out."""
     starts = " OR ".join(f"starts_with({text}, {quote_text(first)})" for first in " '=")
-    return f"{starts} OR ends_with({text}, ' ') OR contains({text}, '+')"
+    return f"{starts} OR ends_with({text}, ' ') OR ends_with({text}, '.0') OR contains({text}, '+')"
 
 
 def _examples(cells: Cells) -> dict[str, str]:
@@ -185,7 +192,9 @@ def _respelling(
     elif odd - {"local_number", "grouped"}:
         return None
     else:
-        is_local = "local_number" in odd or bool(odd and (shapes & _NUMBERS or mark))
+        is_local = "local_number" in odd or bool(odd and shapes & _NUMBERS)
+        if odd == {"local_number"} and not mark:
+            _refuse_lists(cells, spellings)
     if not odd and "float" in shapes and mark != "." and (declared or mark or written == "unknown"):
         value = f"trim({cells.text})"
         is_fraction = f"contains({value}, '.') AND NOT {_matches(value, TWO_WAYS)}"
@@ -219,33 +228,43 @@ def _respelt(cells: Cells, respell: Callable[[str], str]) -> Cells:
     return cells._replace(text=column)
 
 
-def _unpadded(cells: Cells, spellings: Spellings) -> str:
-    """Among a few keywords, ` US ` is the `US` of other rows. Elsewhere, a space may matter."""
+def _refuse_lists(cells: Cells, spellings: Spellings) -> None:
+    """`3,7` may be a list of two, unless its column has a cell like `3,05` or `€3,7`."""
+    value = _present(f"trim({cells.text})")
+    if not cells.any(f"NOT {_matches(value, MAY_BE_LIST)}"):
+        number = setting(spellings.path, 'decimal_mark = ","')
+        text = type_setting(spellings.path, cells.name, "string")
+        why = f"which may be a number or a list; for a number, {number}, or for a list, {text}"
+        cells.refuse(_matches(value, r"\d+,(\d\d?|\d{4,})|\d{4,},\d+"), why)
+
+
+def _refuse_padded_twins(cells: Cells, spellings: Spellings) -> None:
+    """Among a few values, ` ann` may be the `ann` of other rows, or another account."""
     cell, table = cells.text, cells.table
     if not cells.any(f"starts_with({cell}, ' ') OR ends_with({cell}, ' ')"):
-        return cell
+        return
     distinct = f"SELECT DISTINCT {cell} AS v FROM {table} WHERE v <> '' LIMIT {_MOST_KEYWORDS + 1}"
     values = [value for (value,) in cells.connection.execute(distinct).fetchall()]
     keywords = ", ".join(quote_text(value) for value in values if re.fullmatch(r"[\w-]+", value))
-    if len(values) > _MOST_KEYWORDS or not keywords:
-        return cell
-    if not cells.ask(f"count({cell}) > count(DISTINCT {cell})")[0]:  # like ids, and not keywords
-        advice = type_setting(spellings.path, cells.name, "string")
-        why = f"which only spaces tell from another row's; remove them, or to keep them, {advice}"
+    if keywords and len(values) <= _MOST_KEYWORDS:
+        advice = type_setting(spellings.path, cells.name, "trimmed", "string")
+        why = f"which only spaces tell from another row's; to drop them or keep them, {advice}"
         cells.refuse(f"{cell} <> trim({cell}) AND trim({cell}) IN ({keywords})", why)
-    return f"CASE WHEN trim({cell}) IN ({keywords}) THEN trim({cell}) ELSE {cell} END"
 
 
-def _refuse_shortened(cells: Cells, shapes: set[str], spellings: Spellings) -> None:
+def _refuse_shortened(
+    cells: Cells, shapes: set[str], declared: Declared | None, spellings: Spellings
+) -> None:
     value, why = f"trim({cells.text})", spreadsheets.why_shortened(spellings.path, cells.name)
     shortened = (
         f"(contains({cells.text}, '+') "
         f"AND regexp_full_match({value}, {quote_text(spreadsheets.SHORTENED)}))"
     )
-    # A column with a fraction holds measurements, and one with a space holds prose. Neither is ids.
-    is_no_id = f"NOT {shortened} AND regexp_matches({value}, ' |[.][0-9]*[1-9]')"
-    if shapes & {"text", "float", "exponent"} and cells.any(shortened) and not cells.any(is_no_id):
-        cells.refuse(shortened, why)
+    if shapes & {"text", "float", "exponent"} and cells.any(shortened):
+        # Numbers with a fraction among them are measurements, and not ids.
+        is_numbers = not declared and shapes <= _NUMBERS
+        if not (is_numbers and cells.any(_matches(value, spreadsheets.FRACTION))):
+            cells.refuse(shortened, why)
     if shapes & {"long", "digits"}:
         # A spreadsheet keeps 15 digits, and so many zeros after them do not come by chance.
         # A time in milliseconds has only 13, so a number counts if it has more.
@@ -259,11 +278,9 @@ def _refuse_shortened(cells: Cells, shapes: set[str], spellings: Spellings) -> N
 
 
 def _refuse_made_floats(cells: Cells, spellings: Spellings) -> None:
-    value = _present(f"trim({cells.text})")
-    made = f"ends_with({cells.text}, '.0')"
-    if cells.any(made) and not cells.any(
-        f"NOT {_matches(value, spreadsheets.WHOLE_OR_MADE_FLOAT)}"
-    ):
+    value = f"trim({cells.text})"
+    made = f"contains({cells.text}, '.0') AND {_matches(value, spreadsheets.MADE_FLOAT)}"
+    if cells.any(made) and not cells.any(_matches(value, spreadsheets.FRACTION)):
         cells.refuse(made, spreadsheets.why_made_float(spellings.path, cells.name))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.files.amounts import CURRENCY, read_amount
 from playbook_runtime.adapters.files.dates import read_time
-from playbook_runtime.adapters.files.options import FileOptions, setting
+from playbook_runtime.adapters.files.options import FileOptions, TotalsRow, setting
 from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.sql.names import usable_name
@@ -105,30 +105,47 @@ def check_distinct(names: Iterable[str]) -> None:
 
 
 def without_totals(
-    path: StrPath, records: Iterable[Record], totals_row: bool | None
+    path: StrPath, records: Iterable[Record], totals_row: TotalsRow
 ) -> Iterator[Record]:
-    """Leave out the last row, and any notes below it, if `totals_row` says so.
+    """Leave out the totals at the end, and any notes below them, if `totals_row` says so.
 
     A shop may be called Total. So with no setting, a last row that may hold totals is a problem.
     """
     if totals_row is False:
         yield from records
         return
-    last: list[Record] = []  # a row that may turn out to be the last, and the notes below it
+    totals: list[Record] = []  # rows that may turn out to be the last
+    notes: list[Record] = []
     for number, record in enumerate(records):
-        if last and len(last) <= MOST_NOTES and _is_footnote(record, last[0]):
-            last.append(record)
-            continue
-        yield from last
-        last = []
-        if totals_row or (number and may_be_totals(record.cells)):
-            last = [record]
+        is_labelled = bool(number or totals_row) and may_be_totals(record.cells)
+        if totals and not notes and is_labelled and totals_row is not True:
+            totals.append(record)
+        elif totals and len(notes) < MOST_NOTES and _is_footnote(record, totals[-1]):
+            notes.append(record)
         else:
-            yield record
-    if last and not totals_row:
-        advice = setting(path, "totals_row = true", "totals_row = false")
-        yield Record(last[0].line, [], f"may be a row of totals; to drop it or keep it, {advice}")
-        yield from last[1:]
+            if totals:
+                yield from totals + notes
+                totals, notes = [], []
+            if is_labelled or totals_row is True:
+                totals = [record]
+            else:
+                yield record
+    # One word in a row of full width is as likely an id whose other cells are empty.
+    may_be_data = any(
+        len(note.cells) >= len(totals[-1].cells) and " " not in "".join(note.cells).strip()
+        for note in notes
+    )
+    if totals_row is True:
+        if may_be_data:
+            yield from totals + notes[:-1]
+    elif totals_row is None or may_be_data:
+        advice = setting(path, 'totals_row = "labelled"', "totals_row = false")
+        problem = f"may be a row of totals; to drop it or keep it, {advice}"
+        if may_be_data:
+            advice = setting(path, "totals_row = false")
+            problem = f"may be a row of totals, above what may be data; remove it, or {advice}"
+        yield from (Record(row.line, [], problem) for row in totals)
+        yield from notes
 
 
 def may_be_totals(cells: list[str]) -> bool:

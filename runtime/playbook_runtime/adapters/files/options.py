@@ -12,8 +12,9 @@ from playbook_runtime.sql.names import usable_name
 
 # A decimal keeps every digit, in SQL's own sums too.
 SchemaType = Literal["boolean", "integer", "float", "decimal", "string", "date", "datetime"]
-# Two kinds of time that are written as numbers, and text that is taken exactly as it is written.
-Declared = Literal[SchemaType, "epoch", "excel_date", "verbatim"]
+# Two kinds of time that are written as numbers, and text exactly as written or without padding.
+Declared = Literal[SchemaType, "epoch", "excel_date", "verbatim", "trimmed"]
+TotalsRow = bool | Literal["labelled"] | None
 ColumnTypes = Mapping[str, Mapping[str, Declared]]  # by table, then column
 
 _CHOICES = {"date_order": ("day-first", "month-first", "year-first"), "decimal_mark": (".", ",")}
@@ -21,7 +22,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "columns": (list, 'a list like ["id string", "amount float"]'),
     "types": (dict, 'a table like { amount = "float" }'),
     "header_line": (int, "a line's number, from 1"),
-    "totals_row": (bool, "true or false"),
+    "totals_row": (bool, '"labelled", true or false'),
 }
 
 
@@ -36,7 +37,7 @@ class FileOptions(NamedTuple):
     encoding: str | None = None
     sheet: str | None = None
     header_line: int | None = None
-    totals_row: bool | None = None
+    totals_row: TotalsRow = None
 
 
 Files = Mapping[str, FileOptions]  # by the file's name
@@ -71,6 +72,8 @@ def file_options(written: object) -> FileOptions:
             near = closest(key, FileOptions._fields)
             help = f"did you mean `{near}`?" if near else f"use {', '.join(FileOptions._fields)}"
             raise ValueError(f"{shorten(key)} is unknown; {help}")
+        if (key, value) == ("totals_row", "labelled"):
+            continue
         kind, words = _KINDS.get(key, (str, "text"))
         if key in _CHOICES and value not in _CHOICES[key]:
             choices = " or ".join(f'"{each}"' for each in _CHOICES[key])

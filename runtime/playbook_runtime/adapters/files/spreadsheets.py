@@ -11,7 +11,9 @@ GUARD_MARKS = "'=\""
 # Unguarded, a number of 12 digits or more is saved like this, and the rest of its digits are lost.
 SHORTENED = r"[1-9](\.[0-9]+)?(E\+(1[1-9]|[2-9][0-9])|e\+(1[5-9]|[2-9][0-9]))"
 # One null in a column of ids makes a data frame write them all like `1042.0`.
-WHOLE_OR_MADE_FLOAT = r"[0-9]{1,15}(\.0)?"
+MADE_FLOAT = r"-?[0-9]+\.0"
+# A data frame's ids have no fraction, so beside `2.1`, a `2.0` is a version or a measurement.
+FRACTION = r"-?[0-9]*\.[0-9]*[1-9][0-9]*([eE](-[0-9]+|[+]?0?[0-9]))?"
 
 
 def why_shortened(path: StrPath, column: str) -> str:

@@ -346,4 +346,12 @@ def _json_column(cell: str, cells: Cells, declared: Declared | None, spellings: 
         written = "strings"
     elif kinds <= _JSON_NUMBERS:
         written = "numbers"
+    elif cells.any(fraction := f"json_type({cell}) = 'DOUBLE' AND contains({cells.text}, '.')"):
+        # A bare number has one reading, which settles the quoted ones and which no setting changes.
+        has_marks = f"json_type({cell}) = 'VARCHAR' AND regexp_matches({cells.text}, '[.,][0-9]')"
+        is_number = declared in (None, "integer", "float", "decimal")
+        if is_number and spellings.options.decimal_mark == "," and cells.any(has_marks):
+            cells.refuse(fraction, 'which does not fit `decimal_mark = ","`')
+        options = spellings.options._replace(decimal_mark=".")
+        spellings = Spellings(spellings.path, options, spellings.cells_of)
     return typed(cells, written, declared, spellings)

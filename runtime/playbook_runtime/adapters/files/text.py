@@ -1,5 +1,6 @@
 """Reading a data file's bytes and lines, whether or not it is gzipped."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -31,13 +32,15 @@ def open_bytes(path: StrPath) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[str]:
     """Yield the lines, with their ends, of a file in UTF-8 or in the `encoding` of its settings."""
     read = 0
-    with (
-        open_bytes(path) as content,
-        io.TextIOWrapper(content, encoding or "utf-8", newline="") as text,
-    ):
+    with open_bytes(path) as content:
+        if content.peek(3).startswith(codecs.BOM_UTF8):
+            encoding = None  # the file was saved again since the setting was written
         try:
-            for read, line in enumerate(text, 1):
-                yield line.removeprefix("\ufeff") if read == 1 else line
+            with io.TextIOWrapper(content, encoding or "utf-8", newline="") as text:
+                for read, line in enumerate(text, 1):
+                    if read == 1 and "\0" in line:  # UTF-16 can pass for UTF-8 with NULs
+                        raise not_text(path, 1, encoding)
+                    yield line.removeprefix("\ufeff") if read == 1 else line
         except UnicodeDecodeError as error:
             # The error holds only the bytes that come after the lines already read.
             line_number = read + error.object.count(b"\n", 0, error.start) + 1

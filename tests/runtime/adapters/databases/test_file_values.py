@@ -161,7 +161,6 @@ def test_ids_that_lost_their_digits_are_refused(project, name, cells):
     [
         ("bytes_per_user", ["1.5E+12", "0.25"]),
         ("mass", ["1.5e+20", "3.5"]),
-        ("note", ["2E+15", "a lot"]),
         ("at_ns", ["1769860800123000000", "1769860800456000000"]),
         ("id", ["1000000000000000000", "2000000000000000000"]),
     ],

@@ -229,6 +229,7 @@ ARRAY = '[\n {"v": "café €"},\n {"v": "“naïve”"}\n]'
         (gzip.compress(("Title\n" + TABLE).encode("cp1252"), mtime=0), "t.csv.gz", WESTERN),
         (TABLE.encode("cp1252"), "t.csv", WESTERN),
         (TABLE.encode("utf-8-sig"), "t.csv", {}),
+        (TABLE.encode("utf-8-sig"), "t.csv", WESTERN),
         (TABLE.encode("utf-16"), "t.csv", {"encoding": "utf-16"}),
         (ARRAY.encode("utf-16"), "t.json", {"encoding": "utf-16"}),
         (TABLE.encode("mac-roman"), "t.csv", {"encoding": "mac-roman"}),
@@ -259,6 +260,8 @@ def test_layouts_and_formats(tmp_path, content, name, settings):
     ("content", "expected", "settings"),
     [
         ("v\nfree\nsum\n", ["free", "sum"], {}),
+        ("v,n\nShell,5\nEsso,1\n", ["Shell", "Esso"], {"totals_row": "labelled"}),
+        ("v,n\nShell,5\nTotal,5\nGrand total,5\n", ["Shell"], {"totals_row": "labelled"}),
         ("v,n\nShell,5\nEsso,\nBP,\n", ["Shell", "Esso"], {"totals_row": True}),
         ("v,n\nShell,5\nTotal,5\n", ["Shell", "Total"], {"totals_row": False}),
         ("v,n\nShell,5\nTotal,5\nEsso,1\n", ["Shell", "Total", "Esso"], {}),
@@ -280,6 +283,7 @@ def test_rows_that_only_look_like_titles_totals_or_data(tmp_path, content, expec
         (TABLE.encode("utf-16"), "t.csv", "encoding = "),
         ("k,v\na,b\n".encode("utf-16-le"), "t.csv", "encoding = "),
         (ARRAY.encode("utf-16"), "t.json", "encoding = "),
+        ('{"v": "a"}\n'.encode("utf-16-le"), "t.jsonl", "encoding = "),
         ("k,v\na,Москва\n".encode("cp1251"), "t.csv", "encoding = "),
         ("k,v\na,東京\n".encode("shift_jis"), "t.csv", "encoding = "),
         ("k,v\na,Wałęsa\n".encode("cp1250"), "t.csv", "encoding = "),
@@ -306,20 +310,67 @@ def test_a_workbook_s_own_values(tmp_path):
     sheet(1414213562373095048).assert_refused("string", "lost its last digits")
 
 
-def test_a_padded_keyword_is_the_keyword_but_ids_are_not_merged(tmp_path):
-    (tmp_path / "t.csv").write_text("user,status\nann,open\n ann, open \nbob,open\n")
-    with open_evidence(tmp_path) as store:
-        assert rows(store, "SELECT status FROM t") == [("open",)] * 3
-        with pytest.raises(EvidenceError, match=r'user = "string".*line 3'):
-            rows(store, 'SELECT "user" FROM t')
-    with open_evidence(tmp_path, column_types={"t": {"user": "string"}}) as store:
-        assert rows(store, 'SELECT "user" FROM t') == [("ann",), (" ann",), ("bob",)]
+@pytest.mark.parametrize("cells", [["ann", " ann"], ["ann", "ann", "ann "]])
+def test_values_that_only_spaces_tell_apart_need_a_type(tmp_path, cells):
+    with pytest.raises(EvidenceError, match=r'v = "trimmed".*v = "string"'):
+        Saved(tmp_path, column(cells)).as_table(None)
+    Saved(tmp_path, column(cells), types={"v": "string"}).assert_reads(cells)
+    Saved(tmp_path, column(cells), types={"v": "trimmed"}).assert_reads(["ann"] * len(cells))
+
+
+def test_what_may_be_a_list_is_not_taken_for_a_number(tmp_path):
+    content = column(["3,7", "5"])
+    with pytest.raises(EvidenceError, match=r'`3,7`.*decimal_mark = ",".*v = "string"'):
+        Saved(tmp_path, content).as_table(None)
+    Saved(tmp_path, content, decimal_mark=",").assert_reads([3.7, 5.0])
+    Saved(tmp_path, content, types={"v": "string"}).assert_reads(["3,7", "5"])
+    Saved(tmp_path, column(["3,7", "5,05"])).assert_reads([3.7, 5.05])
+
+
+@pytest.mark.parametrize("other", ["NULL", "NaN", "u7", "-1.0", "1234567890123456.0"])
+def test_no_odd_cell_lets_an_id_with_a_point_through(tmp_path, other):
+    saved = Saved(tmp_path, column(["1042.0", other]), types={"v": "string"})
+    saved.assert_refused("string", "`1042.0`, which may be an id")
+
+
+@pytest.mark.parametrize("other", ["+44 7911 123456", "bob.1990@x.com", "555 123 456", "2.5"])
+def test_no_odd_cell_lets_a_shortened_id_through(tmp_path, other):
+    saved = Saved(tmp_path, column([other, "4.47912E+11"]), types={"v": "string"})
+    saved.assert_refused("string", "lost its last digits")
+
+
+def test_damaged_ids_in_undeclared_text(tmp_path):
+    Saved(tmp_path, column(["u7", "1042.0"])).assert_refused("string", "saved as a fraction")
+    Saved(tmp_path, column(["a b", "4.47912E+11"])).assert_refused("string", "lost its last")
+    (tmp_path / "t.csv").unlink()
+    Saved(tmp_path, '{"v": "1042.0"}', "t.jsonl").assert_refused("string", "saved as a fraction")
+
+
+@pytest.mark.parametrize("mark", [".", ","])
+def test_a_decimal_mark_leaves_addresses_and_bare_json_numbers_alone(tmp_path, mark):
+    for cell in ("192.168.100.200", "555 123 456"):
+        Saved(tmp_path, column([cell]), decimal_mark=mark).assert_reads([cell])
+    (tmp_path / "t.csv").unlink()
+    for settings in ({}, {"decimal_mark": mark}):
+        saved = Saved(tmp_path, '{"v": 1.125}\n{"v": "N/A"}', "t.jsonl", **settings)
+        assert saved.as_table(None) == [1.125, None]
+
+
+def test_a_backtest_refuses_the_number_that_a_run_does(tmp_path):
+    Saved(tmp_path, column(["1.250", "2.5", "1.234.567"])).assert_refused("float", "both decimal")
+
+
+def test_a_total_above_what_may_be_data_is_not_dropped(tmp_path):
+    content = "v,n\nx,1\nTotal,5\ny,\nz,\n"
+    Saved(tmp_path, content, totals_row="labelled").assert_refused("string", "what may be data")
+    Saved(tmp_path, content, totals_row=True).assert_reads(["x", "Total", "y"])
 
 
 @pytest.mark.parametrize("last", ["Total,50", "Total,51", "Sum,", "Grand total:,50\nBy a bank"])
 def test_a_last_row_that_may_be_a_total_needs_the_setting(tmp_path, last):
     content = f"v,n\nShell,20\nEsso,30\n{last}\n"
-    Saved(tmp_path, content).assert_refused("string", "`totals_row = true` or `totals_row = false`")
+    Saved(tmp_path, content).assert_refused("string", '"labelled"` or `totals_row = false`')
+    Saved(tmp_path, content, totals_row="labelled").assert_reads(["Shell", "Esso"])
     Saved(tmp_path, content, totals_row=True).assert_reads(["Shell", "Esso"])
 
 
