@@ -235,7 +235,7 @@ def _refuse_lists(cells: Cells, spellings: Spellings) -> None:
         number = setting(spellings.path, 'decimal_mark = ","')
         text = type_setting(spellings.path, cells.name, "string")
         why = f"which may be a number or a list; for a number, {number}, or for a list, {text}"
-        cells.refuse(_matches(value, r"\d+,(\d\d?|\d{4,})|\d{4,},\d+"), why)
+        cells.refuse(_matches(value, r"\d+,\d"), why)
 
 
 def _refuse_padded_twins(cells: Cells, spellings: Spellings) -> None:

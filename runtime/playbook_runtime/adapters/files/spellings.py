@@ -16,7 +16,7 @@ from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
 
 TWO_WAYS = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"  # the one plain number that a decimal comma reads too
-MAY_BE_LIST = r"0|[1-9][0-9]*(,[1-9][0-9]*)*"
+MAY_BE_LIST = r"0|[1-9][0-9]*(,[1-9])*"  # `12,50` and `1,234,567` are how amounts are written
 _PLAIN = re.compile(rf"(?!{TWO_WAYS}$)[+-]?[0-9]+(\.[0-9]+)?")
 _EXPONENT = re.compile(r"-?[0-9]*\.[0-9]+[eE][+-]?[0-9]+")
 

@@ -325,6 +325,8 @@ def test_what_may_be_a_list_is_not_taken_for_a_number(tmp_path):
     Saved(tmp_path, content, decimal_mark=",").assert_reads([3.7, 5.0])
     Saved(tmp_path, content, types={"v": "string"}).assert_reads(["3,7", "5"])
     Saved(tmp_path, column(["3,7", "5,05"])).assert_reads([3.7, 5.05])
+    Saved(tmp_path, column(["12,50", "7,25"])).assert_reads([12.5, 7.25])
+    Saved(tmp_path, column(["1,234,567", "95"])).assert_reads([1234567, 95])
 
 
 @pytest.mark.parametrize("other", ["NULL", "NaN", "u7", "-1.0", "1234567890123456.0"])
