@@ -24,6 +24,7 @@ _SPELLINGS: dict[Type, str] = {
     "any": "", "boolean": "boolean", "integer": "bigint", "number": "double", "string": "text",
     "date": "date", "datetime": "timestamp", "string[]": "text[]", "integer[]": "bigint[]",
 }  # fmt: skip
+_ID = re.compile(r"(?i:(?:^|_)(?:id|rowid|seq|sequence))$|[a-z]Id$")
 _VIEW_LOCK = threading.RLock()  # a schema is cached, so threads share its views
 
 
@@ -138,17 +139,19 @@ def row_limit(tree: exp.Query) -> int | None:
 
 
 def breaks_ties(tree: exp.Query, times: Collection[str]) -> bool:
-    """Say whether an ORDER BY ends with a rising key that is not a time, such as an id."""
-    keys = order.expressions if (order := tree.args.get("order")) else []
-    if not keys or keys[-1].args.get("desc"):
-        return False
-    last = keys[-1].this
-    if last.is_int and 0 < int(last.name) <= len(tree.selects):
-        last = tree.selects[int(last.name) - 1].unalias()
-    names = {last.name, *[x.alias for x in tree.selects if last in x.find_all(exp.Column)]}
-    if not isinstance(last, exp.Column) or any(name.lower() in times for name in names):
-        return False
-    return len(keys) > 1 or last.name.lower().endswith("id")
+    """Say whether an ORDER BY puts the rows of one moment in the order of a rising id.
+
+    Any other key, such as a kind, sorts them but does not say which came first.
+    """
+    for key in order.expressions if (order := tree.args.get("order")) else []:
+        column = key.this
+        if column.is_int and 0 < int(column.name) <= len(tree.selects):
+            column = tree.selects[int(column.name) - 1].unalias()
+        names = {column.name, *[x.alias for x in tree.selects if column in x.find_all(exp.Column)]}
+        if not any(name.lower() in times for name in names):
+            is_an_id = isinstance(column, exp.Column) and _ID.search(column.name) is not None
+            return is_an_id and not key.args.get("desc")
+    return False
 
 
 def returns_one_row(tree: exp.Query) -> bool:

@@ -148,7 +148,8 @@ def test_a_backtest_and_try_agree(tmp_path, condition):
 @pytest.mark.parametrize(
     ("order", "route"),
     [("seen, id", "auto"), ("seen DESC, id", "auto"), ("seen DESC, id DESC", "review"),
-     ("kind, seen", "review")],
+     ("kind, seen", "review"), ("seen, kind", "review"), ("seen, kind, id", "review"),
+     ("seen, paid", "review"), ("event_id", "auto")],
 )  # fmt: skip
 def test_a_query_may_say_which_row_of_a_moment_came_first(tmp_path, order, route):
     files = {"catalog/logins.sql": f"{LOGINS} ORDER BY {order}"}
