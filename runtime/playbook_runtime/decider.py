@@ -11,7 +11,7 @@ from playbook_runtime.recursion import room_to_recurse, with_room
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.decision import Advice, Examiners, decide
 from playbook_runtime.run.result import Result
-from playbook_runtime.run.rules import Ruling
+from playbook_runtime.run.rules import RuleBook, Ruling
 
 if TYPE_CHECKING:
     from playbook_runtime.advice.knowledge import Library, Withhold
@@ -44,12 +44,7 @@ class Decider:
 
     def _decide(self, case: Case, session_id: str) -> Result:
         """Gather the evidence, apply the rules, and ask the model if it is needed."""
-        case.run_queries(self._prepared.baseline)
-        if case.plan.deep_dives:
-            from playbook_runtime.run.deep_dives import run_deep_dives
-
-            run_deep_dives(case)
-        ruling, advice = self._prepared.rules.apply(case), None
+        ruling, advice = gather_and_rule(case, self._prepared.baseline, self._prepared.rules), None
         if self._model is not None and (ruling.rule or case.plan.unmatched == "ask"):
             ruling, advice = self._investigate(case, ruling, self._model)
         examiners = self._prepared.examiners
@@ -64,6 +59,16 @@ class Decider:
         adviser = Adviser(model, prepared.reader, *self._model_limits)
         work = Investigation(case, prepared.rules, prepared.library, adviser, self._withhold)
         return work.run(ruling, self._always_ask), work.advice()
+
+
+def gather_and_rule(case: Case, baseline: list[str], rules: RuleBook) -> Ruling:
+    """Take the steps that need no model. A search for rules takes only these."""
+    case.run_queries(baseline)
+    if case.plan.deep_dives:
+        from playbook_runtime.run.deep_dives import run_deep_dives
+
+        run_deep_dives(case)
+    return rules.apply(case)
 
 
 class _Prepared:

@@ -7,7 +7,7 @@ marks the case as unsure. Where it cannot express a playbook at all, it raises I
 from playbook_compiler.sqlgen.builder import Inexpressible
 from playbook_compiler.sqlgen.joining import NotJoinable
 from playbook_compiler.sqlgen.queries import can_see_the_future, evidence_sql
-from playbook_compiler.sqlgen.statement import backtest_sql, queries_needed
+from playbook_compiler.sqlgen.statement import backtest_sql, queries_needed, queries_that_can_run
 from playbook_compiler.sqlgen.warehouse import warehouse_sql
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "can_see_the_future",
     "evidence_sql",
     "queries_needed",
+    "queries_that_can_run",
     "warehouse_sql",
 ]

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from playbook_compiler.case_table import KEY, NOW, UNSURE, input_columns
 from playbook_compiler.catalog.transpile import parse_with_marks, slots_in, with_marks
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
 from playbook_compiler.sqlgen.joining import NotJoinable, is_one_total, obstacle
 from playbook_runtime.plan import Plan, Query, Slot
 
-KEY, NOW, CASE = "pb_key", "pb_now", "pb_case"
-UNSURE = "pb_unsure"
+CASE = "pb_case"
 
 # Given a way to read each column of the query's rows, the named values to keep of each.
 Projection = Callable[[Callable[[str], Tree]], dict[str, Tree]]
@@ -27,6 +27,10 @@ class Cases(NamedTuple):
 
     name: str
     columns: Mapping[str, str]
+
+    @classmethod
+    def of(cls, plan: Plan, name: str) -> "Cases":
+        return cls(name, {field.parameter: column for column, field in input_columns(plan).items()})
 
     def table(self) -> Tree:
         return exp.alias_(exp.to_table(self.name), CASE, table=True)
@@ -85,12 +89,11 @@ def for_all_cases(sql: Builder, query: Query, cases: Cases, project: Projection)
 
 def evidence_sql(plan: Plan, query: Query, dialect: str, cases: str) -> str:
     """Return a SELECT of `pb_key` and a query's columns. `cases` is as for `backtest_sql`."""
-    inputs = {field.parameter: f"pb_input_{at}" for at, field in enumerate(plan.inputs)}
 
     def project(cell: Callable[[str], Tree]) -> dict[str, Tree]:
         return {f"pb_cell_{at}": cell(column.name) for at, column in enumerate(query.columns)}
 
-    select = for_all_cases(Builder(dialect), query, Cases(cases, inputs), project)
+    select = for_all_cases(Builder(dialect), query, Cases.of(plan, cases), project)
     return select.sql(dialect, copy=False)
 
 

@@ -10,12 +10,13 @@ from typing import cast
 from sqlglot import exp
 
 from playbook_compiler.availability import conditions_to_run, known
+from playbook_compiler.case_table import HITS, KEY, NOW, UNSURE, write_hits
 from playbook_compiler.lowering import lowering
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
 from playbook_compiler.sqlgen.conversion import convert_column, has_many_digits
 from playbook_compiler.sqlgen.doubts import Doubts
 from playbook_compiler.sqlgen.expressions import INPUTS, ROW, Expressions, Group
-from playbook_compiler.sqlgen.queries import CASE, KEY, NOW, UNSURE, Cases, for_all_cases
+from playbook_compiler.sqlgen.queries import CASE, Cases, for_all_cases
 from playbook_compiler.sqlgen.ranges import find_limits
 from playbook_runtime.expressions.tree import FALSE, Expr, walk
 from playbook_runtime.expressions.untyped import compared_columns
@@ -35,32 +36,32 @@ _TIMES = ("date", "datetime")
 _FLAG = "CASE WHEN _0 THEN 1 ELSE 0 END"
 
 
-def queries_needed(plan: Plan) -> list[Query]:
-    """Return the queries that can run with no model, and whose rows or failure can matter."""
+def queries_that_can_run(plan: Plan) -> list[Query]:
+    """Return the queries that can run with no model."""
     ran = conditions_to_run(plan)
+    return [query for query in plan.queries if ran[query.id] != FALSE]
+
+
+def queries_needed(plan: Plan) -> list[Query]:
+    """Return those of them whose rows or failure can matter to the rules."""
     conditions = [rule.condition for rule in plan.rules + plan.shadow_rules] + plan.gates()
     read = frozenset().union(*[each.reads for each in conditions])
     read |= {query.id for query in plan.queries if query.required or plan.unmatched == "default"}
-    return [query for query in plan.queries if query.id in read and ran[query.id] != FALSE]
+    return [query for query in queries_that_can_run(plan) if query.id in read]
 
 
 def backtest_sql(
     plan: Plan, dialect: str, cases: str, kinds: Kinds, max_rows: int = DEFAULT_MAX_ROWS
 ) -> str:
-    """Return a statement that gives `pb_key`, `pb_hits` and `pb_unsure` for each case.
-
-    `cases` names a table of valid cases: `pb_key`, `pb_now`, and `pb_input_N` for each input.
-    `pb_hits` is the position of each rule that matches, with a comma after it. Shadow rules
-    come after the others.
-    """
+    """Return a statement that answers each valid case in the table `cases`; see `case_table`."""
     tried = plan._replace(rules=plan.rules + plan.shadow_rules)
     statement = Statement(tried, Builder(dialect), cases, kinds, max_rows)
     sql = statement.sql
     hits = [
-        sql(f"CASE WHEN _0 THEN '{position},' ELSE '' END", matches)
+        sql(f"CASE WHEN _0 THEN '{write_hits([position])}' ELSE '' END", matches)
         for position, matches in enumerate(statement.matches)
     ]
-    columns = {"pb_hits": sql.chain("||", hits, "''"), UNSURE: sql(_FLAG, statement.unsure)}
+    columns = {HITS: sql.chain("||", hits, "''"), UNSURE: sql(_FLAG, statement.unsure)}
     return statement.select(columns).sql(dialect, copy=False)
 
 
@@ -71,9 +72,7 @@ class Statement:
         self.sql = sql
         self._plan = plan
         self._kinds = _without_mixtures(plan, kinds)
-        self._cases = Cases(
-            cases, {f.parameter: f"pb_input_{at}" for at, f in enumerate(plan.inputs)}
-        )
+        self._cases = Cases.of(plan, cases)
         self._queries = queries_needed(plan)
         self._own_columns = own_columns(plan, [rule.condition for rule in plan.rules])
         lower = lowering()

@@ -3,9 +3,9 @@
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from playbook_compiler.case_table import KEY, NOW, input_columns
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
 from playbook_compiler.sqlgen.patterns import portable
-from playbook_compiler.sqlgen.queries import KEY, NOW
 from playbook_compiler.sqlgen.statement import USUAL_KINDS, Statement
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.plan import InputField, Plan
@@ -27,8 +27,9 @@ def warehouse_sql(plan: Plan, dialect: str, table: str = "cases") -> str:
         source = exp.to_table(table, dialect=dialect)
     except SqlglotError:
         raise PlaybookError(f"{shorten(table)} is not the name of a table") from None
-    names = {f"pb_input_{at}": field.name for at, field in enumerate(plan.inputs)} | {NOW: "now"}
-    typed = {f"pb_input_{at}": _given(sql, field) for at, field in enumerate(plan.inputs)}
+    inputs = input_columns(plan)
+    names = {column: field.name for column, field in inputs.items()} | {NOW: "now"}
+    typed = {column: _given(sql, field) for column, field in inputs.items()}
     typed[NOW] = sql(
         "COALESCE(_0, CURRENT_TIMESTAMP)", _typed(sql, exp.column("now", "pb_source"), "datetime")
     )
@@ -36,9 +37,7 @@ def warehouse_sql(plan: Plan, dialect: str, table: str = "cases") -> str:
     # Equal cases share a key, so it is the same however often an engine works it out.
     order = exp.Order(expressions=[exp.Ordered(this=exp.column(name)) for name in typed])
     key = exp.Window(this=exp.Anonymous(this="DENSE_RANK"), order=order)
-    faults = [
-        fault for at, f in enumerate(plan.inputs) for fault in _faults(sql, f, f"pb_input_{at}")
-    ]
+    faults = [fault for column, field in inputs.items() for fault in _faults(sql, field, column)]
     refused = sql("CASE WHEN _0 THEN 1 ELSE 0 END", sql.chain("OR", faults, "FALSE"))
     keyed = exp.select("*", exp.alias_(key, KEY), exp.alias_(refused, "pb_refused")).from_(
         given.subquery("pb_typed")

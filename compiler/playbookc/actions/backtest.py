@@ -1,7 +1,7 @@
 """Shows what a playbook's rules would have done to past cases."""
 
 import os
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError
+from playbook_runtime.plan import Query
 from playbook_runtime.sql.lexing import quote_name
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.engines.engine import Engine
@@ -42,8 +43,14 @@ def backtest(
 ) -> BacktestReport:
     """Decide a file or table of cases, and write each outcome to `out`. No model is called."""
     bundles = [bundle] if against is None else [bundle, against]
+    queries = [query for each in bundles for query in queries_needed(each.plan)]
+    queries += [  # which --weight or --entity names, though no rule may read them
+        q
+        for q in bundle.plan.queries
+        if q.one_row and any({weight, entity} & {c.name, f"{q.id}.{c.name}"} for c in q.columns)
+    ]
     (bundle, *older), cases, opening = prepare(
-        services, bundles, cases, listener, engine, {weight, entity}, out
+        services, bundles, queries, cases, listener, engine, out
     )
     with (
         opening() as opened,
@@ -63,30 +70,14 @@ def backtest(
 def prepare(
     services: Services,
     bundles: list[Bundle],
+    queries: list[Query],
     cases: str,
     listener: Listener,
     engine: str | None = None,
-    columns: Set[str | None] = frozenset(),
     out: Path | None = None,
 ) -> tuple[list[Bundle], str, Callable[[], Engine]]:
-    """Return the bundles and the cases as the right engine needs them, and a way to open it.
-
-    `columns` are wanted too, though no rule may read their queries.
-    """
-    plan = bundles[0].plan
-    used = {
-        services.location_of(q)
-        for x in bundles
-        for q in queries_needed(x.plan)
-        if q.origin == "database"
-    }
-    used |= {
-        services.location_of(q)
-        for q in plan.queries
-        if q.origin == "database"
-        and q.one_row
-        and any(columns & {c.name, f"{q.id}.{c.name}"} for c in q.columns)
-    }
+    """Return the bundles and the cases as the engine of `queries` needs them, and its opener."""
+    used = {services.location_of(query) for query in queries if query.origin == "database"}
     database = min(used, default=None) or services.location()
     if out is not None:
         for each in used | {database}:

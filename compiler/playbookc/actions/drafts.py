@@ -10,6 +10,7 @@ from playbook_compiler import Diagnostic
 from playbook_compiler.checker.checker import Checked
 from playbook_compiler.documents import tree
 from playbook_compiler.pipeline import Analysis
+from playbook_compiler.sqlgen import queries_that_can_run
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.expressions.tree import Expr, walk
@@ -93,9 +94,9 @@ def open_cases(
     services: Services, draft: Draft, cases: str, now: datetime | None, listener: Listener
 ) -> Iterator[Source]:
     """Open the database, and read the cases as a backtest does."""
-    # With `unmatched: default`, every query that can run counts as needed.
-    whole = Bundle(draft.typed_as_if_live()._replace(unmatched="default"))
-    (bundle,), cases, opening = prepare(services, [whole], cases, listener)
+    plan = draft.typed_as_if_live()
+    queries = queries_that_can_run(plan)  # a new rule may read any of them
+    (bundle,), cases, opening = prepare(services, [Bundle(plan)], queries, cases, listener)
     named = [each for each in draft.checked.definitions.values() if isinstance(each, Expr)]
     nodes = walk(*named, *draft.checked.conditions.values())
     is_ordered, settings = any(node.op == "previous" for node in nodes), services.settings
@@ -126,15 +127,21 @@ def _columns(draft: Draft) -> dict[str, tuple[Column, ...]]:
 
 
 def summary_of(
-    history: History, judge: Judge, folds: Folds, target: float, found: tuple[Tally, int, Counts]
+    history: History,
+    judge: Judge,
+    folds: Folds,
+    target: float,
+    held_out: Tally,
+    hits: int,
+    counts: Counts,
 ) -> Search:
     """Return what both searches report.
 
-    `found` has the method's unseen hits, and then the hits and the counts of what it gave.
+    `held_out` is how the search did on cases that it never saw. `hits` and `counts` are those of
+    the rules that it ended with, among the searched cases and among all.
     """
-    tally, hits, counts = found
-    plan, estimate = history.source.cases.plan, judge.estimate(tally)
-    is_met = estimate["precision"] >= target and judge.beats_chance(tally)
+    plan, estimate = history.source.cases.plan, judge.estimate(held_out)
+    is_met = estimate["precision"] >= target and judge.beats_chance(held_out)
     last = judge.estimate(judge.tally([(hits, folds.each[-1].unseen)]))
     part = "the newest fifth of the cases" if folds.by_time else "the last fold"
     right, marked = counts["new_right"], counts["new_right"] + counts["new_wrong"]

@@ -71,7 +71,7 @@ def learn(
         conditions.append(join("or", conditions))
         *counts, together = history.count(new.typed_as_if_live(), conditions)
     hits, unseen = union(found.rules), folds.each[-1].unseen
-    summary = summary_of(history, judge, folds, target, (found.tally, hits, together))
+    summary = summary_of(history, judge, folds, target, found.tally, hits, together)
     held_out = judge.estimate(judge.tally([(hits, unseen)]))
     for name, warning in newly_typed(draft, new).items():
         if any(f"column `{name}` of row" in problem for problem in history.problems):

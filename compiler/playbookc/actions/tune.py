@@ -66,8 +66,8 @@ def tune(
             recall=figures["recall"],
         )
 
-    found, chosen = (tuned.tally, tuner.hits(tuned.setting), after), point(tuned.setting)
-    summary = summary_of(history, judge, folds, target, found)
+    hits, chosen = tuner.hits(tuned.setting), point(tuned.setting)
+    summary = summary_of(history, judge, folds, target, tuned.tally, hits, after)
     summary["warnings"] += numbers.warnings
     old = {(each.code, each.message) for each in draft.diagnostics}
     summary["warnings"] += [x.message for x in new.diagnostics if (x.code, x.message) not in old]

@@ -98,12 +98,12 @@ def command(
 
 
 def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
-    from playbook_compiler.sqlgen import warehouse_sql
+    from playbook_compiler.sqlgen import queries_needed, warehouse_sql
     from playbook_compiler.sqlgen.dialects import dialect_named
     from playbookc.measure.backtest.cautions import future_warnings
 
     statement = warehouse_sql(plan, dialect, table)
-    for warning in future_warnings(plan):
+    for warning in future_warnings(queries_needed(plan)):
         warn(warning)
     if dialect_named(dialect).has_time_zones:
         statement = f"-- Run this with the time zone of the connection set to UTC.\n{statement}"

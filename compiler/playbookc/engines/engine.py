@@ -15,7 +15,6 @@ from playbook_runtime.run.stores import TupleStore
 from playbook_runtime.sql.results import one_line
 
 CASES = "playbook_backtest_cases"
-ANSWER = {"pb_key": "BIGINT", "pb_hits": "VARCHAR", "pb_unsure": "INTEGER"}
 _BYTE = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4_PATTERN = rf"{_BYTE}(\.{_BYTE}){{3}}"
 UUID_PATTERN = "(?i)[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
@@ -98,7 +97,7 @@ class StatementEngine(Engine):
 
     @abstractmethod
     def answer(self, sql: str, new_file: NewFile) -> Rows:
-        """Run the statement, whose columns are those of `ANSWER`."""
+        """Run the statement, whose columns are those of `case_table.ANSWER`."""
 
     @abstractmethod
     def cancel(self) -> None:

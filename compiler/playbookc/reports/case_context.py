@@ -5,10 +5,10 @@ from typing import Any
 
 from playbook_runtime import Result
 from playbook_runtime.expressions.describe import describe
-from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.plan import Plan, Rule
 from playbookc.reports.matches import Matches
+from playbookc.reports.null_misses import interpreter_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*" """.strip()
 _NAME = r"(?<![\w.])[^\W\d]\w*+(?![.(])"
@@ -31,9 +31,7 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
     if (rule := rules.get(data["hard_rule_triggered"])) is not None:
         context["written_out"] = _written_out(rule)
     if rule is not None and result is not None:
-        rows = {query: found for query, found in result.evidence.items() if isinstance(found, list)}
-        absent = {query.id: Truth.UNDECIDED for query in plan.queries if query.id not in rows}
-        found = Matches(rule.condition, Interpreter(rows, result.inputs, result.ran_at, absent))
+        found = Matches(rule.condition, interpreter_of(plan, result))
         context |= {"rows": found.rows, "spans": found.spans, "words": list(found.words)}
     return context
 

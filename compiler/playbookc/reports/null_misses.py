@@ -6,7 +6,7 @@ from typing import Any
 
 from playbook_runtime import Result
 from playbook_runtime.expressions.describe import describe
-from playbook_runtime.expressions.interpreter import Interpreter
+from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.tree import Expr, operands, walk
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.reasons import Reason
@@ -14,6 +14,13 @@ from playbook_runtime.run.reasons import Reason
 # The nulls that stand between a condition and a match: none if it holds, and None if it would
 # fail whatever they were.
 _Causes = list[str] | None
+
+
+def interpreter_of(plan: Plan, result: Result) -> Interpreter:
+    """Return an interpreter over a result's evidence. A query that gave none is undecided."""
+    rows = {query: found for query, found in result.evidence.items() if isinstance(found, list)}
+    absent = {query.id: Truth.UNDECIDED for query in plan.queries if query.id not in rows}
+    return Interpreter(rows, result.inputs, result.ran_at, absent)
 
 
 class NullMisses:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from playbook_compiler.case_table import ANSWER
 from playbook_runtime.adapters.databases.clickhouse.store import ClickHouseStore, explain
 from playbook_runtime.adapters.databases.clickhouse.values import kind_of
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
@@ -19,7 +20,6 @@ from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import one_select
 from playbookc.engines.clickhouse.inspector import ClickHouseInspector
 from playbookc.engines.engine import (
-    ANSWER,
     CASES,
     IPV4_PATTERN,
     CaseByCase,

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from playbook_compiler.case_table import ANSWER, KEY
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.postgres import DRIVER
 from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
@@ -14,7 +15,6 @@ from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, mask, quote_name
 from playbookc.engines.engine import (
-    ANSWER,
     CASES,
     IPV4_PATTERN,
     UUID_PATTERN,
@@ -156,7 +156,7 @@ class PostgresEngine(StatementEngine):
             with open(path, "rb") as file, cursor.copy(load) as copy:
                 while data := file.read(2**20):
                     copy.write(data)
-            cursor.execute(f"ALTER TABLE pg_temp.{CASES} ADD PRIMARY KEY (pb_key)")
+            cursor.execute(f"ALTER TABLE pg_temp.{CASES} ADD PRIMARY KEY ({KEY})")
             cursor.execute(f"ANALYZE pg_temp.{CASES}")
             cursor.execute("SET TRANSACTION READ ONLY")  # which nothing later in it can undo
             yield

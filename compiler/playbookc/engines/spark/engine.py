@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import duckdb
 
+from playbook_compiler.case_table import ANSWER
 from playbook_runtime.adapters.databases.duckdb.store import stored_kinds
 from playbook_runtime.adapters.databases.folder_tables import Ask, FolderTables, query_reads
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
@@ -24,7 +25,6 @@ from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import quote_name, quote_text
 from playbook_runtime.sql.results import RefusedError, one_line
 from playbookc.engines.engine import (
-    ANSWER,
     CASES,
     CaseTable,
     NewFile,

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from playbook_compiler.case_table import ANSWER, KEY
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.sqlite import DRIVER
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
@@ -17,7 +18,6 @@ from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import quote_name
 from playbookc.engines.engine import (
-    ANSWER,
     CASES,
     CaseTable,
     NewFile,
@@ -57,7 +57,7 @@ class SqliteEngine(StatementEngine):
     def holding(self, cases: CaseTable) -> Iterator[None]:
         columns = cases.columns()
         # With no declared type, a column compares as a bound parameter does.
-        names = ", ".join(columns).replace("pb_key", "pb_key INTEGER PRIMARY KEY")
+        names = ", ".join(columns).replace(KEY, f"{KEY} INTEGER PRIMARY KEY")
         with self._connection as connection:
             connection.execute(f"DROP TABLE IF EXISTS temp.{CASES}")
             connection.execute(f"CREATE TEMP TABLE {CASES} ({names})")

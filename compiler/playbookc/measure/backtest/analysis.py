@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import timedelta
 
+from playbook_compiler.case_table import Hits, read_hits
 from playbook_runtime.plan import Plan, Rule
 from playbookc.measure.backtest.deciding import Decided
-from playbookc.measure.backtest.percase import positions_in
 from playbookc.reports.backtest import Trend
 from playbookc.reports.figures import share
 
@@ -22,7 +22,7 @@ _UNITS = {
 _PERIODS = 14
 
 
-def idle_rules(plan: Plan, patterns: Collection[tuple[int, ...]], in_doubt: int) -> set[int]:
+def idle_rules(plan: Plan, patterns: Collection[Hits], in_doubt: int) -> set[int]:
     """Return rules that could all go with no case treated otherwise, given what matched together.
 
     Of two rules that do the same, only the later is named, since one of them is needed. The
@@ -36,7 +36,7 @@ def idle_rules(plan: Plan, patterns: Collection[tuple[int, ...]], in_doubt: int)
             having[position].append(pattern)
     idle: set[int] = set()
 
-    def is_covered(position: int, pattern: tuple[int, ...]) -> bool:
+    def is_covered(position: int, pattern: Hits) -> bool:
         first, *later = (each for each in pattern if each not in idle)
         effects = [_effect(plan.rules[each]) for each in (position, *later[:1])]
         return first != position or effects[1:] == effects[:1]
@@ -55,7 +55,7 @@ def trend_of(decided: Decided) -> Trend | None:
     """Return each rule's hits by period, or None unless the cases' clocks span several."""
     cases, plan = decided.cases, decided.cases.plan
     given = cases.given_cases
-    clocks = [f"c{at}" for at, name in enumerate(given.names) if cases.targets.get(name) == "now"]
+    clocks = [given.cells[at] for at, x in enumerate(given.names) if cases.targets.get(x) == "now"]
     if not clocks:
         return None
     timed = f"FROM {decided.table} WHERE status <> 'refused'"
@@ -74,7 +74,7 @@ def trend_of(decided: Decided) -> Trend | None:
         "GROUP BY ALL ORDER BY 1"
     ):
         totals[period := start.strftime(_UNITS[unit][1])] += count
-        for position in positions_in(matched):
+        for position in read_hits(matched):
             hits[position, period, expected and expected == tried[position].label] += count
     if len(totals) < 2:
         return None

@@ -1,34 +1,33 @@
 """Warns of whatever would make a backtest's figures mislead."""
 
+from playbook_compiler.case_table import KEY
 from playbook_compiler.sqlgen import can_see_the_future, queries_needed
 from playbook_runtime.errors import shorten
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Plan, Query
 from playbookc.measure.backtest.deciding import Decided
 from playbookc.measure.backtest.staging import Cases
 from playbookc.reports.figures import counted
 
 
-def future_warnings(plan: Plan) -> list[str]:
+def future_warnings(queries: list[Query]) -> list[str]:
     """Name the queries that would flatter the rules with hindsight."""
     return [
         f"`{query.id}` has no upper bound on the clock, so it can see what happened after a case; "
         "add a test like `created_at <= :now`. If its tables keep no times, each case sees them as "
         "they are today, which is sound only for values that do not change"
-        for query in queries_needed(plan)
+        for query in queries
         if can_see_the_future(query)
     ]
 
 
-def case_warnings(cases: Cases, plans: list[Plan], has_clock: bool) -> list[str]:
+def case_warnings(cases: Cases, needed: list[Query], has_clock: bool) -> list[str]:
     """Return what can be said of the cases and the queries, whatever the rules decide."""
-    queries = [
-        query for plan in plans for query in queries_needed(plan) if query.origin == "database"
-    ]
+    queries = [query for query in needed if query.origin == "database"]
     timed = any(slot.source != "parameter" for q in queries for slot in q.slots)
     has_times = any(c.type in ("date", "datetime") for query in queries for c in query.columns)
     # Where nothing has a time, there is no future to see.
     is_history = timed or has_times or has_clock or "now" in cases.targets.values()
-    warnings = [warning for plan in plans if is_history for warning in future_warnings(plan)]
+    warnings = future_warnings(queries) if is_history else []
     warnings += _repeats(cases)
     if timed and not has_clock:
         if "now" not in cases.targets.values():
@@ -48,8 +47,8 @@ def all_warnings(
 ) -> list[str]:
     """Return the summary's warnings."""
     cases = new.cases
-    plans = [each.cases.plan for each in (new, old) if each]
-    warnings = case_warnings(cases, plans, has_clock)
+    needed = [query for each in (new, old) if each for query in queries_needed(each.cases.plan)]
+    warnings = case_warnings(cases, needed, has_clock)
     reasons = [each.why_by_runs for each in (new, old) if each and each.why_by_runs]
     warnings += [f"the backtest went case by case, which is slower: {why}" for why in reasons]
     for problem, count in cases.scratch.run(
@@ -74,11 +73,11 @@ def all_warnings(
 
 
 def _repeats(cases: Cases) -> list[str]:
-    same = ", ".join(name for name in cases.columns() if name != "pb_key")
+    same = ", ".join(name for name in cases.columns() if name != KEY)
     [(extra, disputed)] = cases.scratch.run(
         "SELECT sum(copies - 1), count(*) FILTER (is_disputed) FROM ("
         "SELECT count(*) AS copies, min(expected) <> max(expected) AS is_disputed "
-        f"FROM {cases.table} WHERE problem IS NULL GROUP BY {same} HAVING count(*) > 1)"
+        f"{cases.valid} GROUP BY {same} HAVING count(*) > 1)"
     )
     said = f"the inputs and clock of an earlier case come again in {counted(extra or 0, 'row')}"
     said += ", and each counts"

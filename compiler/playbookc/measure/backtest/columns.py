@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
+from playbook_compiler.case_table import input_columns
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.numbers import spelling
 from playbook_runtime.plan import Query
@@ -32,11 +33,11 @@ class Columns:
     def cells(self, option: str, name: str) -> Cells:
         """Return the column that an option names, or raise PlaybookError."""
         cases, given = self.cases, self.cases.given_cases
-        inputs = {field.name: f"pb_input_{at}" for at, field in enumerate(cases.plan.inputs)}
+        inputs = {field.name: column for column, field in input_columns(cases.plan).items()}
         places = {cases.targets[x]: at for at, x in enumerate(given.names) if x in cases.targets}
         places |= {column.strip(): at for at, column in enumerate(given.names)}
         place = places.get(name)
-        texts = [] if place is None else [f"nullif(trim(c{place}::VARCHAR), '')"]
+        texts = [] if place is None else [f"nullif(trim({given.cells[place]}::VARCHAR), '')"]
         texts += [f"{inputs[name]}::VARCHAR"] if name in inputs else []  # for its default
         if texts:
             select = (
@@ -77,14 +78,14 @@ class Columns:
     def _fetched(self, option: str, query: Query, column: str) -> Iterator[tuple[int, str | None]]:
         cases, plan = copy(self.cases), self.cases.plan
         self.queries_read[option] = query
-        # With `unmatched: default` every baseline query counts as needed, and this is the only one.
+        # A run fetches the baseline, so in this plan that is the one query.
         queries = tuple(q._replace(baseline=q is query, required=False) for q in plan.queries)
-        cases.plan = plan._replace(
-            queries=queries, rules=(), shadow_rules=(), deep_dives=(), unmatched="default"
+        cases.plan = plan._replace(queries=queries, rules=(), shadow_rules=(), deep_dives=())
+        [(total,)] = cases.scratch.run(f"SELECT count(*) {cases.valid}")
+        baseline = [each for each in queries if each.baseline]
+        runs = run_each(
+            self._engine, cases, baseline, f"SELECT pb_key {cases.valid}", self._max_rows
         )
-        valid = f"FROM {cases.table} WHERE problem IS NULL"
-        [(total,)] = cases.scratch.run(f"SELECT count(*) {valid}")
-        runs = run_each(self._engine, cases, f"SELECT pb_key {valid}", self._max_rows)
         for done, (key, result, _) in enumerate(runs, 1):
             self._progress(f"Reading `{query.id}.{column}`", done, total)
             if not isinstance(rows := result.evidence[query.id], list):

@@ -5,10 +5,12 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
+from playbook_compiler.case_table import HITS, KEY, UNSURE, read_hits, write_hits
+from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Plan
 from playbookc.engines.engine import Engine, OnlyByRuns, StatementEngine
-from playbookc.measure.backtest.percase import Ruling, Run, decide_each, positions_in, run_each
+from playbookc.measure.backtest.percase import Ruling, Run, decide_each, run_each
 from playbookc.measure.backtest.selfcheck import choose_sample, compare
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.statement import OFFER, run_statement, write_statement
@@ -57,7 +59,7 @@ def decide_all(
     except OnlyByRuns as why:
         why_by_runs = str(why)
     if seconds is not None:
-        columns = "pb_key, coalesce(pb_hits, ''), pb_unsure IS DISTINCT FROM 0"
+        columns = f"{KEY}, coalesce({HITS}, ''), {UNSURE} IS DISTINCT FROM 0"
         scratch.run(f"INSERT INTO {answers} SELECT {columns} FROM {rows}")
         _require_one_row_each(cases, answers)
         if sample:
@@ -67,17 +69,16 @@ def decide_all(
         f"SELECT pb_key FROM {cases.table} "
         f"ANTI JOIN (FROM {answers} WHERE NOT by_runtime) USING (pb_key) WHERE problem IS NULL"
     )
-    rulings = scratch.source(
-        {"pb_key": "BIGINT", "hits": "VARCHAR", "problem": "VARCHAR"}, each("Deciding", rest)
-    )
+    rows_by_runs = ((x.key, write_hits(x.hits), x.problem) for x in each("Deciding", rest))
+    rulings = scratch.source({KEY: "BIGINT", "hits": "VARCHAR", "problem": "VARCHAR"}, rows_by_runs)
     [(by_runtime,)] = scratch.run(f"SELECT count(*) FROM {rulings}")
     # The cases that were run have usually shown every kind of evidence, which saves a second pass.
     unmet = unseen.as_plan() if seconds is not None else None
     if whole and unmet and (sql := write_statement(whole, cases, unmet, max_rows)):
-        found = scratch.run(f"SELECT DISTINCT pb_hits FROM {run_statement(whole, cases, sql)}")
-        unseen.matched({position for (hits,) in found for position in positions_in(hits or "")})
+        found = scratch.run(f"SELECT DISTINCT {HITS} FROM {run_statement(whole, cases, sql)}")
+        unseen.matched({position for (hits,) in found for position in read_hits(hits or "")})
     table = _settle(cases, answers, rulings)
-    rerun = partial(run_each, engine, cases, max_rows=max_rows)
+    rerun = partial(run_each, engine, cases, queries_needed(cases.plan), max_rows=max_rows)
     return Decided(cases, table, by_runtime, checked, seconds, unseen, why_by_runs, rerun)
 
 

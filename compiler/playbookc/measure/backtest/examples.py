@@ -37,18 +37,18 @@ class Examples:
         keys = _listed({example["case"] - 1 for example, _ in self._wanted})
         select = f"SELECT pb_key, rule, problem FROM {decided.table} WHERE pb_key IN ({keys})"
         outcomes = {key: rest for key, *rest in cases.scratch.run(select)}
-        given = {case.line: case for case in cases.read(keys)}
+        given = {case.key: case for case in cases.read(keys)}
         to_explain: dict[int, list[tuple[Example, Rule]]] = {}
         for example, rule in self._wanted:
             case = given[key := example["case"] - 1]
             decider, problem = outcomes[key]
-            example["inputs"], example["now"] = to_json(case.inputs), to_json(case.now)
+            example["inputs"], example["now"] = to_json(case.inputs), to_json(case.own_clock)
             example["expected_label"], example["problem"] = case.expected_label, problem
             if concerned := rule or rules.get(decider):
                 to_explain.setdefault(key, []).append((example, concerned))
         if to_explain:
-            valid = f"SELECT pb_key FROM {cases.table} WHERE problem IS NULL"
-            for run in decided.rerun(f"{valid} AND pb_key IN ({_listed(set(to_explain))})"):
+            wanted = f"SELECT pb_key {cases.valid} AND pb_key IN ({_listed(set(to_explain))})"
+            for run in decided.rerun(wanted):
                 for example, rule in to_explain[run.key]:
                     example["values"] = values_read(rule, cases.plan, run.interpreter)
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 import duckdb
 
+from playbook_compiler.case_table import read_hits
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import StrPath, replacing
 from playbook_runtime.plan import Rule
@@ -15,7 +16,6 @@ from playbook_runtime.sql.results import one_line
 from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Decided, Progress
 from playbookc.measure.backtest.examples import values_read
-from playbookc.measure.backtest.percase import positions_in
 from playbookc.reports.backtest import BacktestReport
 from playbookc.reports.spreadsheets import FORMULA, NEGATIVE
 
@@ -63,7 +63,7 @@ class Backtest:
         select = f"SELECT status, rule, label, hits, problem FROM {self._decided.table}"
         for status, rule, label, hits, problem in self._scratch.stream(f"{select} ORDER BY pb_key"):
             matched = tuple(
-                rules[position].id for position in positions_in(hits) if position < len(rules)
+                rules[position].id for position in read_hits(hits) if position < len(rules)
             )
             yield CaseOutcome(status, rule, label, matched, problem)
 
@@ -125,7 +125,7 @@ class Backtest:
             runs = self._decided.rerun(f"SELECT pb_key {matched}")
             for done, ((hits,), run) in enumerate(zip(found, runs, strict=True), 1):
                 progress("Explaining", done, total)
-                rules = (tried[position] for position in positions_in(hits))
+                rules = (tried[position] for position in read_hits(hits))
                 values = {rule.id: values_read(rule, plan, run.interpreter) for rule in rules}
                 # A lone surrogate becomes its JSON escape.
                 text = json.dumps(values, ensure_ascii=False).encode(errors="backslashreplace")

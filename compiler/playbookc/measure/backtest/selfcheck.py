@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable
 
+from playbook_compiler.case_table import Hits, read_hits
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.values import to_json
-from playbookc.measure.backtest.percase import Ruling, positions_in
+from playbookc.measure.backtest.percase import Ruling
 from playbookc.measure.backtest.staging import Cases
 
 
@@ -45,11 +46,11 @@ def choose_sample(cases: Cases, answers: str, size: int) -> str:
 
 def compare(cases: Cases, sample: str, rulings: Iterable[Ruling]) -> int:
     """Return how many cases agree, or raise Disagreement at the first that does not."""
-    expected = dict(cases.scratch.run(f"FROM {sample}"))
+    expected = {key: read_hits(hits) for key, hits in cases.scratch.run(f"FROM {sample}")}
     for key, hits, problem in rulings:
         if problem or hits != expected[key]:
             [case] = cases.read(str(key))
-            given = json.dumps(to_json({**case.inputs, "now": case.now or cases.now}))
+            given = json.dumps(to_json({**case.inputs, "now": case.now}))
             found = f"leaves it undecided ({problem})" if problem else _matches(cases, hits)
             raise Disagreement(
                 f"the self-check failed on case {key + 1} of `{cases.plan.id}`, {given}: the "
@@ -61,7 +62,7 @@ def compare(cases: Cases, sample: str, rulings: Iterable[Ruling]) -> int:
     return len(expected)
 
 
-def _matches(cases: Cases, hits: str) -> str:
+def _matches(cases: Cases, hits: Hits) -> str:
     tried = cases.plan.rules + cases.plan.shadow_rules
-    rules = [f"`{tried[position].id}`" for position in positions_in(hits)]
+    rules = [f"`{tried[position].id}`" for position in hits]
     return f"matches {', '.join(rules) or 'no rule'}"

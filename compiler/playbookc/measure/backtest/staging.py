@@ -4,12 +4,13 @@ SQL converts a cell that is in its usual form. Any other row goes to the reader 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
+from playbook_compiler.case_table import KEY, NOW, input_columns
 from playbook_runtime.adapters.files.options import type_of
 from playbook_runtime.adapters.files.spreadsheets import SHORTENED
 from playbook_runtime.errors import InputError
@@ -50,10 +51,21 @@ _THROUGH_TEXT: dict[str, tuple[Type, ...]] = {
 }
 
 
+class BacktestCase(NamedTuple):
+    """A case as `run` reads it. One that cannot be read has a `problem`."""
+
+    key: int  # its position from 0, by which every table in the scratch knows it
+    inputs: Mapping[str, Any]  # as they were given, with no defaults
+    own_clock: datetime | None
+    now: datetime  # its own clock, or else the backtest's
+    expected_label: str | None
+    problem: str | None
+
+
 class Cases:
     """One playbook's view of the given cases.
 
-    `table` has `pb_key`, `pb_now`, `expected`, `pb_input_0`..., the `problem` of a refused case,
+    `table` has the columns of `case_table`, and also `expected`, the `problem` of a refused case,
     and `alone` for a case that SQL cannot take.
     """
 
@@ -68,37 +80,43 @@ class Cases:
         self._reader = CaseReader(given_cases.header, plan.inputs, given_cases.spellings)
         self.targets, self.ignored = self._reader.targets, self._reader.ignored
         self._parts: list[_Part] = [
-            ("pb_now", "now", "datetime", None),
+            (NOW, "now", "datetime", None),
             ("expected", "expected_label", "string", None),
-            *((f"pb_input_{i}", f.name, f.type, f) for i, f in enumerate(plan.inputs)),
+            *((column, x.name, x.type, x) for column, x in input_columns(plan).items()),
         ]
         self._stage()
 
-    def read(self, keys: str) -> Iterator[CaseRow]:
-        """Yield the cases whose keys a query selects, as `run` reads them, with `line` as key."""
+    def read(self, keys: str) -> Iterator[BacktestCase]:
+        """Yield the cases whose keys a query selects, in order."""
         table = self.given_cases.table
         select = f"SELECT rowid, * FROM {table} WHERE rowid IN ({keys}) ORDER BY rowid"
         for key, problem, exact, *cells in self.scratch.stream(select):
             if problem:
-                yield CaseRow(key, problem=problem)
+                row = CaseRow(key, problem=problem)
             else:
-                yield self._reader.case(key, json.loads(exact) if exact else cells)
+                row = self._reader.case(key, json.loads(exact) if exact else cells)
+            now = row.now or self.now
+            yield BacktestCase(key, row.inputs, row.now, now, row.expected_label, row.problem)
+
+    @property
+    def valid(self) -> str:
+        """The `FROM` clause of the cases that are not refused."""
+        return f"FROM {self.table} WHERE problem IS NULL"
 
     @property
     def for_sql(self) -> str:
         """The `FROM` clause of the cases that the statement decides."""
-        return f"FROM {self.table} WHERE problem IS NULL AND NOT alone"
+        return f"{self.valid} AND NOT alone"
 
     def count_without_clock(self) -> int:
         """Count the valid cases that took `now` for their clock."""
-        select = f"SELECT count(*) FROM {self.table} WHERE problem IS NULL AND pb_now = ?"
+        select = f"SELECT count(*) {self.valid} AND pb_now = ?"
         return int(self.scratch.run(select, self.now.replace(tzinfo=None))[0][0])
 
     def columns(self) -> dict[str, str]:
         """Return the DuckDB type of each column that the statement reads."""
-        types = {"pb_key": "BIGINT", "pb_now": "TIMESTAMP"}
-        for index, field in enumerate(self.plan.inputs):
-            name = f"pb_input_{index}"
+        types = {KEY: "BIGINT", NOW: "TIMESTAMP"}
+        for name, field in input_columns(self.plan).items():
             types[name] = _SQL_TYPES[field.type]
             if field.type == "integer":
                 wide = f"{self.for_sql} AND {name} NOT BETWEEN -2147483647 AND 2147483647 LIMIT 1"
@@ -123,7 +141,7 @@ class Cases:
 
     def set_aside(self, parameter: str, safe: str) -> None:
         """Leave to a run each case whose text for a parameter does not fit a pattern."""
-        column = f"pb_input_{[field.parameter for field in self.plan.inputs].index(parameter)}"
+        column = next(c for c, x in input_columns(self.plan).items() if x.parameter == parameter)
         unsafe = f"NOT regexp_full_match({column}, ?)"
         self.scratch.run(f"UPDATE {self.table} SET alone = true WHERE {unsafe}", safe)
 
@@ -136,7 +154,7 @@ class Cases:
             if len(found) > 1:
                 unusual.append("true")
             elif found:
-                cell, given = f"c{found[0]}", self.given_cases.types[found[0]]
+                cell, given = self.given_cases.cells[found[0]], self.given_cases.types[found[0]]
                 # A label is trimmed, so only one with nothing to trim is usual.
                 pattern = field.pattern if field else "[!-~]+" if kind == "string" else None
                 value = _usual_value(self.scratch, cell, given, kind, pattern)
@@ -147,7 +165,7 @@ class Cases:
                     unusual.append(f"coalesce({cell}::VARCHAR <> trim({cell}::VARCHAR), false)")
             values.append(f"{value} AS {column}")
             unusual.append(f"({column} IS NULL AND {cell} IS NOT NULL)")
-            default = self.now if column == "pb_now" else None
+            default = self.now if column == NOW else None
             try:
                 default = validate_input(field, None) if field else default
             except InputError:
@@ -164,7 +182,7 @@ class Cases:
         )
         types = {column: _SQL_TYPES[kind] for column, _, kind, _ in self._parts}
         converted = self.scratch.source(
-            {"pb_key": "BIGINT", "problem": "VARCHAR", "alone": "BOOLEAN", **types},
+            {KEY: "BIGINT", "problem": "VARCHAR", "alone": "BOOLEAN", **types},
             map(self._convert, self.read(f"SELECT pb_key FROM {rough} WHERE unusual")),
         )
         filled = (f"coalesce({c}, CAST(? AS {kind})) AS {c}" for c, kind in types.items())
@@ -176,7 +194,7 @@ class Cases:
         )
         run(f"DROP TABLE {rough}")
 
-    def _convert(self, case: CaseRow) -> list[Any]:
+    def _convert(self, case: BacktestCase) -> list[Any]:
         problem = case.problem
         if problem is None:
             try:
@@ -185,9 +203,9 @@ class Cases:
                 problem = str(error)
             else:
                 alone = not all(map(_fits_sql, inputs))
-                values = map(_as_text, inputs)
-                return [case.line, None, alone, _as_text(case.now), case.expected_label, *values]
-        return [case.line, problem, False, *[None] * len(self._parts)]
+                clock, values = _as_text(case.own_clock), map(_as_text, inputs)
+                return [case.key, None, alone, clock, case.expected_label, *values]
+        return [case.key, problem, False, *[None] * len(self._parts)]
 
 
 def _fits_sql(value: object) -> bool:

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
 
+from playbook_compiler.case_table import ANSWER
 from playbook_compiler.sqlgen import Inexpressible, NotJoinable, backtest_sql, queries_needed
 from playbook_runtime import workers
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
 from playbook_runtime.errors import PlaybookError
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Plan, Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.sql.results import refused
-from playbookc.engines.engine import ANSWER, CASES, OnlyByRuns, StatementEngine
+from playbookc.engines.engine import CASES, OnlyByRuns, StatementEngine
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT
 from playbookc.measure.backtest.staging import Cases
 
@@ -21,7 +22,7 @@ _CANCEL_TRIES = 20
 
 
 def fit_queries(
-    engine: StatementEngine, cases: Cases, plan: Plan
+    engine: StatementEngine, cases: Cases, plan: Plan, needed: list[Query]
 ) -> tuple[Plan, dict[str, dict[str, str]]] | None:
     """Return the plan as SQL for all cases must have it, and the kind of each query's columns.
 
@@ -33,8 +34,8 @@ def fit_queries(
     inputs = validate_inputs(plan.inputs, first[0].inputs)
     parameters = {field.parameter: inputs[field.name] for field in plan.inputs}
     kinds, queries = {}, {query.id: query for query in plan.queries}
-    for query in queries_needed(plan):
-        request = EvidenceRequest(query, parameters, first[0].now or cases.now, QUERY_TIMEOUT)
+    for query in needed:
+        request = EvidenceRequest(query, parameters, first[0].now, QUERY_TIMEOUT)
         if query.origin == "database":
             with _explaining(engine, f"`{query.id}` failed on {engine.dialect}: {{}}"):
                 for guard in engine.guards(request):
@@ -54,7 +55,7 @@ def fit_queries(
 
 def write_statement(engine: StatementEngine, cases: Cases, plan: Plan, max_rows: int) -> str | None:
     """Return the statement for the engine's real column types, or None if no case needs it."""
-    if (fitted := fit_queries(engine, cases, plan)) is None:
+    if (fitted := fit_queries(engine, cases, plan, queries_needed(plan))) is None:
         return None
     try:
         return backtest_sql(fitted[0], engine.dialect, CASES, fitted[1], max_rows)

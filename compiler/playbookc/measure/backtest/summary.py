@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from itertools import combinations
 from typing import Any
 
+from playbook_compiler.case_table import Hits, read_hits
 from playbook_runtime.plan import Rule
 from playbookc.measure.backtest.analysis import idle_rules, trend_of
 from playbookc.measure.backtest.cautions import all_warnings
 from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Decided, unmatched_status
 from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
-from playbookc.measure.backtest.percase import positions_in
 from playbookc.measure.backtest.routes import Router
 from playbookc.measure.backtest.weights import CaseWeights
 from playbookc.reports.backtest import Against, BacktestReport, Figures, Marks, Method
@@ -26,7 +26,7 @@ class _Tally:
     def __init__(self) -> None:
         self.counts: Counter[tuple[Any, ...]] = Counter()
         self.keys: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-        self.patterns: set[tuple[int, ...]] = set()  # of live rules that matched together
+        self.patterns: set[Hits] = set()  # of live rules that matched together
         self.in_doubt = 0  # this many rules, from the first, may have lacked evidence for a case
 
     def add(self, heading: tuple[Any, ...], count: int, keys: list[int]) -> None:
@@ -159,7 +159,7 @@ def _tally(decided: Decided) -> _Tally:
         f"FROM {decided.table} GROUP BY ALL ORDER BY ALL"
     )
     for status, hits, rule, label, expected, count, keys in groups:
-        matched = [each for each in positions_in(hits) if each < live]
+        matched = [each for each in read_hits(hits) if each < live]
         if status == "undecided":
             tally.in_doubt = max(tally.in_doubt, matched[0] if matched else live)
         if status != "refused":
@@ -173,9 +173,11 @@ def _tally(decided: Decided) -> _Tally:
         if expected is not None:
             mark = "right" if expected == label else "wrong"
             headings += [("expected", expected), *((mark, *each) for each in verdicts)]
-        for position in positions_in(hits):
+        for position in read_hits(hits):
             if position < live:
-                own = [("hits", position), *[("alone", position)] * (len(matched) == 1)]
+                own = [("hits", position)]
+                if len(matched) == 1:
+                    own.append(("alone", position))
             else:
                 shadow = position - live
                 own = [("shadow", shadow)]

@@ -114,7 +114,7 @@ class CaseWeights:
         odd = f"NOT regexp_full_match(cell, '{_PLAIN}')"
         is_text = place is not None and given.types[place] == "VARCHAR"
         if place is not None and is_text:
-            doubtful = given.may_be_thousands(f"c{place}")
+            doubtful = given.may_be_thousands(given.cells[place])
             # A number in JSON has one meaning, however the text of other cells is written.
             kind = f"json_type(exact::JSON -> {place})"
             doubtful += f" AND (exact IS NULL OR {kind} = 'VARCHAR')"
@@ -132,8 +132,9 @@ class CaseWeights:
 
         plain = scratch.source({"odd": "VARCHAR", "plain": "VARCHAR"}, respelled())
         if faults:
-            more = f"; and {counted(len(faults) - _NAMED, 'more value')}" * (len(faults) > _NAMED)
-            raise PlaybookError(f"--weight {name}: {'; '.join(faults[:_NAMED])}{more}")
+            if len(faults) > _NAMED:
+                faults[_NAMED:] = [f"and {counted(len(faults) - _NAMED, 'more value')}"]
+            raise PlaybookError(f"--weight {name}: {'; '.join(faults)}")
         self._run(f"UPDATE {table} SET cell = plain FROM {plain} WHERE cell = odd")
         [(whole, places, count, longest)] = self._run(
             "SELECT max(length(split_part(cell, '.', 1))), max(length(split_part(cell, '.', 2))), "

@@ -6,23 +6,22 @@ from copy import copy
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from playbook_compiler.sqlgen import Inexpressible, evidence_sql, queries_needed
+from playbook_compiler.sqlgen import Inexpressible, evidence_sql, queries_that_can_run
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
+from playbook_runtime.decider import gather_and_rule
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.untyped import compared_columns
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.case import Case
-from playbook_runtime.run.deep_dives import run_deep_dives
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.rules import RuleBook
 from playbook_runtime.run.stores import Store, TupleStore
 from playbookc.engines.engine import CASES, Engine, OnlyByRuns, StatementEngine
-from playbookc.inputs.cases import CaseRow
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT
-from playbookc.measure.backtest.staging import Cases
+from playbookc.measure.backtest.staging import BacktestCase, Cases
 from playbookc.measure.backtest.statement import fit_queries
 
 _FIRST_BATCH = 1000
@@ -69,8 +68,7 @@ class Gatherer:
 
     def __init__(self, engine: Engine, cases: Cases, plan: Plan, max_rows: int, ordered: bool):
         """`ordered` says that the order of a query's rows matters, which a join does not keep."""
-        # With `unmatched: default`, every query that can run counts as needed.
-        plan = plan._replace(unmatched="default", policy=plan.policy._replace(max_duration_ms=None))
+        plan = plan._replace(policy=plan.policy._replace(max_duration_ms=None))
         self._engine, self._cases, self._plan, self._max_rows = engine, cases, plan, max_rows
         self._rules = RuleBook(plan)
         self._positions = {rule.id: position for position, rule in enumerate(plan.rules)}
@@ -102,16 +100,16 @@ class Gatherer:
             part.table = f"(FROM {part.table} WHERE pb_key IN ({keys}))"
             if self._fetch_batch(part, self._selects):
                 taken = {key for (key,) in part.scratch.run(f"SELECT pb_key {part.for_sql}")}
-                for case in (each for each in given if each.line in taken):
-                    self._batch.key = case.line
-                    joined[case.line] = self._run(case, self._from_batch)
+                for case in (each for each in given if each.key in taken):
+                    self._batch.key = case.key
+                    joined[case.key] = self._run(case, self._from_batch)
                 self._batch.fetched = {}
-        for case in [each for each in given if each.line in joined][: self._unchecked]:
+        for case in [each for each in given if each.key in joined][: self._unchecked]:
             self._unchecked -= 1
-            if self._contents(self._run(case, self._singly)) != self._contents(joined[case.line]):
+            if self._contents(self._run(case, self._singly)) != self._contents(joined[case.key]):
                 self._selects, joined = None, {}  # as when a LIMIT falls among tied rows
                 break
-        rest = (case for case in given if case.line not in joined)
+        rest = (case for case in given if case.key not in joined)
         singly = ordered_map(lambda case: self._run(case, self._singly), rest, self._engine.jobs)
         return [*joined.values(), *singly]
 
@@ -134,13 +132,13 @@ class Gatherer:
         return True
 
     def _write_selects(self) -> dict[str, str] | None:
-        engine, needed = self._engine, queries_needed(self._plan)
+        engine, needed = self._engine, queries_that_can_run(self._plan)
         if not isinstance(engine, StatementEngine) or not all(
             q.origin == "database" and q.columns for q in needed
         ):
             return None
         try:
-            fitted = fit_queries(engine, self._cases, self._plan)
+            fitted = fit_queries(engine, self._cases, self._plan, needed)
             if fitted is None or engine.rows_of("SELECT 1") is None:
                 return None
             plan, kinds = fitted
@@ -150,7 +148,8 @@ class Gatherer:
             ):
                 return None
             return {
-                q.id: evidence_sql(plan, q, engine.dialect, CASES) for q in queries_needed(plan)
+                q.id: evidence_sql(plan, q, engine.dialect, CASES)
+                for q in queries_that_can_run(plan)
             }
         except (Inexpressible, OnlyByRuns):
             return None
@@ -158,17 +157,15 @@ class Gatherer:
     def _fetcher(self, store: Store) -> Fetcher:
         return Fetcher(self._plan.queries, store, QUERY_TIMEOUT, self._max_rows)
 
-    def _run(self, given: CaseRow, fetcher: Fetcher) -> CaseWithEvidence:
-        inputs, now = validate_inputs(self._plan.inputs, given.inputs), given.now or self._cases.now
+    def _run(self, given: BacktestCase, fetcher: Fetcher) -> CaseWithEvidence:
+        inputs, now = validate_inputs(self._plan.inputs, given.inputs), given.now
         case = Case(self._plan, fetcher, inputs, now, None, self._compared)
-        case.run_queries(self._baseline)
-        run_deep_dives(case)
-        rule = self._rules.apply(case).rule
+        rule = gather_and_rule(case, self._baseline, self._rules).rule
         problem = next((f"`{query}`: {error}" for query, error in case.errors.items()), None)
         position = self._positions[rule.id] if rule else None
         label = given.expected_label
         return CaseWithEvidence(
-            given.line, inputs, now, label, case.rows, case.unavailable, problem, position
+            given.key, inputs, now, label, case.rows, case.unavailable, problem, position
         )
 
     def _contents(self, case: CaseWithEvidence) -> object:

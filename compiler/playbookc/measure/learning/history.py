@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from playbook_compiler.sqlgen import queries_that_can_run
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.codegen import compile_values
 from playbook_runtime.expressions.interpreter import Truth
@@ -54,14 +55,14 @@ class History:
         self.problems: set[str] = set()  # of the cases that `count` has seen
         cases = source.cases
         self._order = cases.scratch.name("order")
-        valid = f"FROM {cases.table} WHERE problem IS NULL"
         tally = dict(
-            cases.scratch.run(f"SELECT expected, count(*) {valid} GROUP BY ALL ORDER BY 1")
+            cases.scratch.run(f"SELECT expected, count(*) {cases.valid} GROUP BY ALL ORDER BY 1")
         )
         self.total: int = sum(tally.values())
         self.wanted: int = tally.get(label, 0)
         self.labelled: int = self.total - tally.get(None, 0)
-        self.warnings = self._refused() + case_warnings(cases, [cases.plan], source.has_now)
+        queries = queries_that_can_run(cases.plan)
+        self.warnings = self._refused() + case_warnings(cases, queries, source.has_now)
         others = self.labelled - self.wanted
         if not self.labelled:
             raise PlaybookError(
@@ -69,7 +70,7 @@ class History:
             )
         found = ", ".join(f"{n:,} {shorten(x)}" for x, n in list(tally.items())[:6] if x)
         _require(label, self.wanted, others, f"the cases have {found}")
-        self.held = self._sample(valid, others, most)
+        self.held = self._sample(others, most)
         held_wanted = sum(case.expected == label for case in self.held)
         held_others = len(self.held) - held_wanted
         self.is_sample = len(self.held) < self.labelled
@@ -138,7 +139,7 @@ class History:
             for batch in self._batches(plan, "Counting", len(self.held), self.total):
                 yield from batch
 
-    def _sample(self, valid: str, others: int, most: int) -> list[CaseWithEvidence]:
+    def _sample(self, others: int, most: int) -> list[CaseWithEvidence]:
         """Order the cases so that any first part is a fair sample, with a rare label kept whole."""
         cases = self.source.cases
         wanted = min(self.wanted, max(most // 2, most - others))
@@ -150,7 +151,7 @@ class History:
                 SELECT pb_key, row_number() OVER (
                         PARTITION BY expected = $1 ORDER BY md5(pb_key::TEXT))
                     / CASE expected = $1 WHEN true THEN $2 WHEN false THEN $3 END AS share
-                {valid})
+                {cases.valid})
             """,
             self.label,
             wanted,
