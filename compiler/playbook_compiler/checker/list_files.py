@@ -23,6 +23,10 @@ _COLUMN_NAME = re.compile(
     r"|word|keyword|term|phrase|pattern|e-?mail|address|cidr|name|username|(?<=_)id|(?<=_)code"
     r"|country|countrie|value|item|entry|entrie)(?:e?s)?"
 )
+# These are headings only above addresses or numbers, as elsewhere they may be listed words.
+_ADDRESS_COLUMN_NAME = re.compile(
+    r"(?i)#?(?:\w+_)?(?:ip|id|bin|asn|number|phone(?: number)?|(?:block|black|deny|allow) ?list)s?"
+)
 _ADDRESS = re.compile(r"^\S*\w[.@:]\S+$|^[+0-9][0-9 -]*$")  # or a number
 
 # No line like one of these can be meant as an entry.
@@ -143,11 +147,10 @@ def _without_heading(entries: list[Line], report: Report) -> list[Line] | None:
     if not entries or _ADDRESS.search(entries[0].text):
         return entries
     first, *others = entries
-    # Above addresses, a word such as `casino` may be listed too, but `Our blocks` is a title.
-    is_title = not re.fullmatch("[a-z]{3,}", first.text) and all(
-        _ADDRESS.search(each.text) for each in others[:_LINES_READ]
-    )
-    if _COLUMN_NAME.fullmatch(first.text) or (is_title and others):
+    are_addresses = others and all(_ADDRESS.search(each.text) for each in others[:_LINES_READ])
+    if _COLUMN_NAME.fullmatch(first.text) or (
+        are_addresses and _ADDRESS_COLUMN_NAME.fullmatch(first.text)
+    ):
         return others
     help = "if it is the heading, change it to `entry`; if not, put a line `entry` above it"
     _refuse(first, "may be the column's heading, or an entry", help, report)

@@ -80,15 +80,13 @@ class CaseReader:
             if name in values:
                 return CaseRow(line, problem=f"the row has `{name}` twice")
             kind = self._inputs.get(name) or _EXTRAS[name]
+            if name == "expected_label" and isinstance(value, float) and value.is_integer():
+                value = int(value)  # a data frame's labels 0 and 1 are floats if one is missing
             if declared == "trimmed" and isinstance(value, str):
-                value = value.strip(" ")
+                value = value.strip(spreadsheets.PADDING)
             try:
                 values[name] = self._plain(column, value, kind, declared)
-                if (
-                    isinstance(value, str)
-                    and name in self._inputs
-                    and ("+" in value or value.endswith(".0"))
-                ):
+                if isinstance(value, str) and ("+" in value or value.endswith(".0")):
                     values[name] = self._undamaged(column, values[name], kind, declared)
             except ValueError as why:
                 return CaseRow(line, problem=f"{shorten(column)} is {shorten(value)}, {why}")

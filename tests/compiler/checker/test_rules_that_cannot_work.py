@@ -160,6 +160,8 @@ def test_a_list_that_cannot_be_meant(tmp_path, text, name):
         "hash\nweed\n",
         "ID\nNG\nRU\n",
         "casino\nbet.example\n",
+        "Casino\nbet.example\n",
+        "free money\nbet.example\n",
         'word\n"a\nb"\n',
     ],
 )
@@ -194,7 +196,8 @@ THREE = {"a.example", "b.example", "c.example"}
         ("blocks.csv", MASTODON, THREE),
         ("blocks.txt", MASTODON.replace("#", ""), THREE),
         ("blocks.csv", "a.example\r\nb.example\r\nc.example\r\n", THREE),
-        ("blocks.csv", '\ufeff"Our blocks",\n"a.example",\nb.example,\n,\nc.example,\n', THREE),
+        ("blocks.csv", '\ufeff"Block list",\n"a.example",\nb.example,\n,\nc.example,\n', THREE),
+        ("ips.csv", "IP\n10.0.0.1\n", {"10.0.0.1"}),
         ("words.csv", 'word\ncasino\n"hi, you, win, now"\n', {"casino", "hi, you, win, now"}),
         ("words.csv", "sep=,\nentry\nhash\nID\n", {"hash", "ID"}),
         ("hosts", "0.0.0.0 a.example\nb.example\n::1 c.example", THREE),
@@ -205,7 +208,7 @@ THREE = {"a.example", "b.example", "c.example"}
 )
 def test_an_ordinary_block_list_is_read(tmp_path, name, text, entries):
     bundle = compile_project(tmp_path, with_list(name), {name: text})
-    others = {"spared.example", "localhost", "0.0.0.0", "word", "domain", "Our blocks"}
+    others = {"spared.example", "localhost", "0.0.0.0", "word", "domain", "Block list", "IP"}
 
     def is_listed(text):
         evidence = RecordedEvidence({"reports": [{"reason": text}]})

@@ -299,3 +299,13 @@ def test_a_column_that_may_hold_lists_chooses_no_decimal_mark():
     notes = as_json("init", "p", "--from", "t.csv", "--id", "id")["inferred"]
     assert any("left out" in note and "a number or a list" in note for note in notes)
     assert "decimal_mark" not in Path("p/playbookc.toml").read_text()
+
+
+def test_a_spreadsheet_s_days_are_not_taken_for_seconds_since_1970():
+    Path("t.csv").write_text("id,n,seen\na,1,46053.5\n")
+    start = ("init", "p", "--from", "t.csv", "--id", "id", "--time", "seen")
+    assert '"excel_date"' in playbookc(*start, status=2).stderr
+    Path("p").mkdir()
+    Path("p/playbookc.toml").write_text('[files."t.csv"]\ntypes = { seen = "excel_date" }\n')
+    playbookc(*start)
+    assert decided("p/t.playbook.yaml", "hour(t.seen) == 12", label="FLAG")[1] == ["r0"]

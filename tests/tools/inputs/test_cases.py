@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import duckdb
 import pytest
 
+from playbook_runtime.adapters.files.options import file_options
 from playbook_runtime.plan import InputField
 from playbookc.inputs.cases import CaseRow, CasesError, count_cases, read_cases
 
@@ -105,3 +106,12 @@ def test_a_missing_file(tmp_path):
     assert count_cases(tmp_path / "c.csv") is None
     with pytest.raises(CasesError, match="no such file"):
         read_cases(tmp_path / "c.csv", INPUTS)
+
+
+def test_labels_that_a_data_frame_made_floats(write):
+    path = write("account_id,expected_label\na,1.0\nb,\n")
+    assert 'types = { expected_label = "integer" }' in next(read_cases(path, INPUTS)).problem
+    files = {path.name: file_options({"types": {"expected_label": "integer"}})}
+    assert [case.expected_label for case in read_cases(path, INPUTS, files=files)] == ["1", None]
+    path = write('{"account_id": "a", "expected_label": 1.0}', "cases.jsonl")
+    assert next(read_cases(path, INPUTS)).expected_label == "1"

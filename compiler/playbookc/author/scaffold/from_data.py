@@ -56,7 +56,8 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
     except NotATimeError as error:
         files = [file] if file else sorted(Path(location).glob("*"))
         own = [x for x in files if file or (format_of(x) and table_name(x) == error.table)]
-        types = f'types = {{ {as_toml(error.column)} = "epoch" }}'
+        # This takes recent times since 1970. Of other numbers, the loader asks what they count.
+        types = f'types = {{ {as_toml(error.column)} = "datetime" }}'
         if not own or not settings.add(own[0].name, types):
             raise
         found = _survey(location, file, given, settings)

@@ -1,13 +1,12 @@
 """Choosing a type for a column of text in DuckDB, from its own cells and without guessing."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from playbook_runtime.adapters.files import spreadsheets
 from playbook_runtime.adapters.files.options import Declared, setting, type_setting
 from playbook_runtime.adapters.files.spellings import MAY_BE_LIST, TWO_WAYS, Spellings
-from playbook_runtime.adapters.files.spreadsheets import MISSING
+from playbook_runtime.adapters.files.spreadsheets import MISSING, PADDING
 from playbook_runtime.errors import shorten
 from playbook_runtime.sql.lexing import quote_text
 
@@ -28,7 +27,9 @@ _LOCAL_DAY = (
     rf"|([a-z]+,? )?({_NTH}\.?[ /-]{_MONTH},?[ /-]|{_MONTH}[ -]{_NTH},?[ -])\d\d(\d\d)?"
     rf"|\d{{4}}[ -]{_MONTH}[ -]\d\d?"
 )
-_GROUPED = r"\d{1,3}([,'’\x{a0}\x{202f}]\d{3})+(\.\d+)?|\d{1,3}([. \x{a0}\x{202f}]\d{3})+,\d+"
+_GROUPED = (
+    r"\d{1,3}(([,'’\x{a0}\x{202f}]\d{3})+(\.\d+)?|([. \x{a0}\x{202f}]\d{3})+,\d+|( \d{3})+\.\d+)"
+)
 _AMOUNT = r"\d([\d.,'’]|[ \x{a0}\x{202f}]\d{3})*"
 _SIGN = r"[A-Z]{0,2}\p{Sc}"
 _SPACE = r"[ \x{a0}\x{202f}]?"
@@ -54,8 +55,8 @@ _SHAPES = {
         rf"|[-−+]?({_SIGN}{_SPACE}[-−]?({_AMOUNT}|\.\d+)-?|{_AMOUNT}{_SPACE}(\p{{Sc}}|%))"
         rf"|\(({_SIGN})? ?{_AMOUNT}{_SPACE}\p{{Sc}}?\)|{_SIGN} *\({_AMOUNT}\)|-?[０-９][０-９．]*"
     ),
-    # Alone, these may be addresses or phone numbers.
-    "grouped": r"-?[1-9]\d?\d?(( \d{3})+(\.\d+)?|(\.\d{3}){2,})",
+    # These may be addresses or phone numbers.
+    "grouped": r"-?[1-9]\d?\d?(( \d{3})+|(\.\d{3}){2,})",
 }
 _NUMBERS = {"integer", "long", "float", "exponent"}
 _TIMES = {"date", "naive", "zoned"}
@@ -144,9 +145,9 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
             cells = cells._replace(text=f"CASE WHEN {is_guarded} THEN {bare} ELSE {cells.text} END")
     if declared is not None and declared != "string":
         return _as_declared(cells, declared, examples.keys() & _TIMES)
+    if written == "unknown" and not declared and (is_text or "digits" in shapes):
+        _refuse_padded_twins(cells, spellings)
     if is_text:
-        if written == "unknown" and not declared:
-            _refuse_padded_twins(cells, spellings)
         return cells.text
     if "missing" in examples and shapes and written == "unknown":
         # Among ids, `NULL` is no more a value than it is among numbers.
@@ -157,8 +158,12 @@ def typed(cells: Cells, written: Written, declared: Declared | None, spellings: 
 
 def _is_odd(text: str) -> str:
     """Return SQL for text that may be padded, guarded or damaged. One pass rules all out."""
-    starts = " OR ".join(f"starts_with({text}, {quote_text(first)})" for first in " '=")
-    return f"{starts} OR ends_with({text}, ' ') OR ends_with({text}, '.0') OR contains({text}, '+')"
+    guarded = " OR ".join(f"starts_with({text}, {quote_text(first)})" for first in "'=")
+    return f"{_is_padded(text)} OR {guarded} OR ends_with({text}, '.0') OR contains({text}, '+')"
+
+
+def _is_padded(text: str) -> str:
+    return " OR ".join(f"starts_with({text}, '{x}') OR ends_with({text}, '{x}')" for x in PADDING)
 
 
 def _examples(cells: Cells) -> dict[str, str]:
@@ -195,6 +200,8 @@ def _respelling(
         is_local = "local_number" in odd or bool(odd and shapes & _NUMBERS)
         if odd == {"local_number"} and not mark:
             _refuse_lists(cells, spellings)
+        elif odd == {"grouped"} and is_local and "float" not in shapes:
+            _refuse_phone_numbers(cells, spellings)
     if not odd and "float" in shapes and mark != "." and (declared or mark or written == "unknown"):
         value = f"trim({cells.text})"
         is_fraction = f"contains({value}, '.') AND NOT {_matches(value, TWO_WAYS)}"
@@ -238,18 +245,25 @@ def _refuse_lists(cells: Cells, spellings: Spellings) -> None:
         cells.refuse(_matches(value, r"\d+,\d"), why)
 
 
+def _refuse_phone_numbers(cells: Cells, spellings: Spellings) -> None:
+    """`555 123 456` beside `0` may be a phone number, unless a cell like `1 200` shows amounts."""
+    value = f"trim({cells.text})"
+    if not cells.any(_matches(value, r"-?\d{1,3} \d{3}")):
+        advice = type_setting(spellings.path, cells.name, "integer", "string")
+        why = f"which may be an amount, or a phone number or an address; {advice}"
+        cells.refuse(_matches(value, _SHAPES["grouped"]), why)
+
+
 def _refuse_padded_twins(cells: Cells, spellings: Spellings) -> None:
-    """Among a few values, ` ann` may be the `ann` of other rows, or another account."""
-    cell, table = cells.text, cells.table
-    if not cells.any(f"starts_with({cell}, ' ') OR ends_with({cell}, ' ')"):
+    """` ann` may be the `ann` of other rows, or another account. Free text is left as typed."""
+    cell, value = cells.text, f"trim({cells.text})"
+    if not cells.any(_is_padded(cell)):
         return
-    distinct = f"SELECT DISTINCT {cell} AS v FROM {table} WHERE v <> '' LIMIT {_MOST_KEYWORDS + 1}"
-    values = [value for (value,) in cells.connection.execute(distinct).fetchall()]
-    keywords = ", ".join(quote_text(value) for value in values if re.fullmatch(r"[\w-]+", value))
-    if keywords and len(values) <= _MOST_KEYWORDS:
+    count, has_phrases = cells.ask(f"count(DISTINCT {cell}), bool_or(contains({value}, ' '))")
+    if count <= _MOST_KEYWORDS or not has_phrases:
         advice = type_setting(spellings.path, cells.name, "trimmed", "string")
         why = f"which only spaces tell from another row's; to drop them or keep them, {advice}"
-        cells.refuse(f"{cell} <> trim({cell}) AND trim({cell}) IN ({keywords})", why)
+        cells.refuse(f"{cell} <> {value} AND {value} IN (SELECT {cell} FROM {cells.table})", why)
 
 
 def _refuse_shortened(
@@ -266,15 +280,23 @@ def _refuse_shortened(
         if not (is_numbers and cells.any(_matches(value, spreadsheets.FRACTION))):
             cells.refuse(shortened, why)
     if shapes & {"long", "digits"}:
-        # A spreadsheet keeps 15 digits, and so many zeros after them do not come by chance.
-        # A time in milliseconds has only 13, so a number counts if it has more.
-        long, tail = _matches(value, r"[1-9]\d{15,}"), f"substr({value}, 16)"
-        unround = f"count(DISTINCT {value}) FILTER (rtrim(substr({value}, 14), '0') <> '')"
-        if (
-            not cells.any(f"{long} AND rtrim({tail}, '0') <> ''")
-            and cells.ask(f"{unround} * min(length({tail})) >= 6", long)[0]
-        ):
+        long = _matches(value, r"[1-9]\d{15,}")
+        # A spreadsheet keeps 15 digits, or 6 once it has saved the number as `1.41421E+18`.
+        if any(_are_cut(cells, long, kept) for kept in (15, 6)):
             cells.refuse(long, why)
+
+
+def _are_cut(cells: Cells, long: str, kept: int) -> bool:
+    """Say whether long numbers have only zeros after `kept` digits, too often for it to be chance.
+
+    Only those count that use their last two kept digits, as round amounts and times do not.
+    """
+    value = f"trim({cells.text})"
+    digits = f"length(rtrim({value}, '0'))"
+    if cells.any(f"{long} AND {digits} > {kept}"):
+        return False
+    zeros = f"count(DISTINCT {value}) * (min(length({value})) - 15)"
+    return (cells.ask(zeros, f"{long} AND {digits} >= {kept - 1}")[0] or 0) >= 6
 
 
 def _refuse_made_floats(cells: Cells, spellings: Spellings) -> None:
@@ -316,9 +338,7 @@ def _inferred(
         # `NA` or `None` in every row may be a value, but `NULL` is not.
         return cell if cells.any(f"NOT {_matches(value, '.?null.?|')}") else "NULL"
     if "error" in shapes and shapes <= _NUMBERS | _TIMES | {"error", "local_number", "local_date"}:
-        raise ValueError(
-            f"column {shorten(name)} has the spreadsheet error {shorten(examples['error'])}"
-        )
+        cells.refuse(_matches(value, _SHAPES["error"]), "which is a spreadsheet error; mend it")
     for shape, plain, wanted in (
         ("local_date", _TIMES, "date like 2026-01-31 or 2026-01-31T09:30:00Z"),
         ("local_number", _NUMBERS, "number like 1234.5"),

@@ -4,6 +4,7 @@ from playbook_runtime.adapters.files.options import type_setting
 from playbook_runtime.files import StrPath
 
 EXPORTED_NULL = r"\N"
+PADDING = " \xa0"  # a cell that is pasted from a web page often has the second
 MISSING = r"null|[<(\[]null[>)\]]|none|nil|na[nt]|n/?a|#n/a|<na>|\\n|-"
 # A leading apostrophe, or a formula, keeps a spreadsheet from reading digits as a number.
 GUARDED = '\'[+]?[0-9]+|="[+]?[0-9]+"'

@@ -148,6 +148,7 @@ def test_an_exported_null_in_a_text_column(project, cell, other):
         ("user_id", ["abc", "2E+15"]),
         ("userId", ["1.414213562373095e+18"]),
         ("id", ["1414213562373090000", "1732050807568870000"]),
+        ("id", ["1414210000000000000", "1732050000000000000"]),
     ],
 )
 def test_ids_that_lost_their_digits_are_refused(project, name, cells):
@@ -160,6 +161,7 @@ def test_ids_that_lost_their_digits_are_refused(project, name, cells):
     ("name", "cells"),
     [
         ("bytes_per_user", ["1.5E+12", "0.25"]),
+        ("day_ns", ["1769040000000000000", "1769126400000000000"]),
         ("mass", ["1.5e+20", "3.5"]),
         ("at_ns", ["1769860800123000000", "1769860800456000000"]),
         ("id", ["1000000000000000000", "2000000000000000000"]),

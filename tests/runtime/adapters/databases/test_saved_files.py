@@ -120,6 +120,8 @@ NOON = datetime(2026, 1, 31, 12)
         (["1.234", "12,5", "1.234.567,25"], [1234.0, 12.5, 1234567.25], {}),
         (["1\xa0234,5", "2 000", "−3,5"], [1234.5, 2000.0, -3.5], {}),
         (["1'234.50", "12,34,567.5"], [1234.5, 1234567.5], {}),
+        (["1 200.50", "3 400.25"], [1200.5, 3400.25], {}),
+        (["1 234 567", "1 200", "7"], [1234567, 1200, 7], {}),
         (["0,125", "1,250"], [0.125, 1.25], {}),
         (["1,234,567", "1,000"], [1234567, 1000], {}),
         (["1.234.567", "1.000", "5"], [1234567, 1000, 5], {}),
@@ -310,12 +312,40 @@ def test_a_workbook_s_own_values(tmp_path):
     sheet(1414213562373095048).assert_refused("string", "lost its last digits")
 
 
-@pytest.mark.parametrize("cells", [["ann", " ann"], ["ann", "ann", "ann "]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["ann", " ann"],
+        ["ann", "ann", "ann "],
+        ["ann", "ann\xa0"],
+        ["007", "007 "],
+        ["New York", "New York "],
+        ["a@b.example", *(f"u{n}@b.example" for n in range(60)), " a@b.example"],
+    ],
+)
 def test_values_that_only_spaces_tell_apart_need_a_type(tmp_path, cells):
     with pytest.raises(EvidenceError, match=r'v = "trimmed".*v = "string"'):
         Saved(tmp_path, column(cells)).as_table(None)
     Saved(tmp_path, column(cells), types={"v": "string"}).assert_reads(cells)
-    Saved(tmp_path, column(cells), types={"v": "trimmed"}).assert_reads(["ann"] * len(cells))
+    Saved(tmp_path, column(cells), types={"v": "trimmed"}).assert_reads(
+        [cell.strip() for cell in cells]
+    )
+
+
+def test_free_text_is_read_as_typed(tmp_path):
+    cells = ["nice", "nice ", *(f"song number {n}" for n in range(60))]
+    Saved(tmp_path, column(cells)).assert_reads(cells)
+
+
+@pytest.mark.parametrize(
+    ("cell", "number"), [("555 123 456", 555123456), ("192.168.100.200", 192168100200)]
+)
+def test_a_plain_number_does_not_make_an_amount_of_a_phone_number(tmp_path, cell, number):
+    content = column(["0", cell])
+    with pytest.raises(EvidenceError, match=r'v = "integer".*v = "string".*line 3'):
+        Saved(tmp_path, content).as_table(None)
+    Saved(tmp_path, content, types={"v": "integer"}).assert_reads([0, number])
+    Saved(tmp_path, content, types={"v": "string"}).assert_reads(["0", cell])
 
 
 def test_what_may_be_a_list_is_not_taken_for_a_number(tmp_path):
