@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from playbook_compiler.typos import is_typo
 from playbook_runtime.adapters.files import delimited, spreadsheets
-from playbook_runtime.adapters.files.layout import Header, Record
+from playbook_runtime.adapters.files.layout import Header, Record, header_at
 from playbook_runtime.adapters.files.names import ENDINGS, format_of
 from playbook_runtime.adapters.files.options import (
     Declared,
@@ -184,8 +184,8 @@ def read_records(
             return read_parquet(path)
         case "jsonl":
             return _read_json(path, options)
-    required = [each.name for each in inputs if each.required and each.default is None]
-    header, records = delimited.read_table(path, options, required)
+    required = {usable_name(each.name) for each in inputs if each.required and each.default is None}
+    header, records = delimited.read_table(path, options, partial(_header_naming, required))
     places = [at for at, x in enumerate(header.names) if type_of(x, options.types) != "verbatim"]
 
     def without_guards(record: Record) -> Record:
@@ -195,6 +195,17 @@ def read_records(
         return record
 
     return header, map(without_guards, records)
+
+
+def _header_naming(required: set[str], head: Sequence[Record]) -> int:
+    """Return the header's place. If the usual one lacks a required input, another row may not."""
+    naming = [
+        at
+        for at, record in enumerate(head)
+        if required <= {usable_name(cell.strip()) for cell in record.cells}
+    ]
+    usual = header_at(head)
+    return naming[0] if naming and usual not in naming else usual
 
 
 def plain_cell(cell: str) -> str:

@@ -115,3 +115,8 @@ def test_labels_that_a_data_frame_made_floats(write):
     assert [case.expected_label for case in read_cases(path, INPUTS, files=files)] == ["1", None]
     path = write('{"account_id": "a", "expected_label": 1.0}', "cases.jsonl")
     assert next(read_cases(path, INPUTS)).expected_label == "1"
+
+
+def test_a_required_input_shows_the_header_below_a_title_as_wide_as_it(write):
+    [case] = read_cases(write("Export,January\nAccount ID,days\na,3\n"), INPUTS)
+    assert case.inputs == {"account_id": "a", "days": "3"}

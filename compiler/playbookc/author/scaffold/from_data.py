@@ -11,7 +11,7 @@ from playbook_compiler.dialect_names import dialect_named
 from playbook_compiler.project import SETTINGS_FILE
 from playbook_runtime import open_evidence
 from playbook_runtime.adapters.databases.store import SqlStore
-from playbook_runtime.adapters.files.listing import list_folder
+from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.names import format_of, table_name
 from playbook_runtime.adapters.files.options import options_for
 from playbook_runtime.errors import EvidenceError, PlaybookError
@@ -49,7 +49,8 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
     if file and "files" not in tomllib.loads(old):
         table = table_name(file)
         # A workbook beside its own CSV export, say, is not the table unless a setting says so.
-        if list_folder(location, {}).files.get(table.lower(), [file.name]) != [file.name]:
+        listing = Listing(location, os.listdir(location), {})
+        if listing.files.get(table.lower(), [file.name]) != [file.name]:
             settings.add(file.name, f"table = {as_toml(table)}")
     try:
         found = _survey(location, file, given, settings)

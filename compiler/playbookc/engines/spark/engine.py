@@ -18,8 +18,9 @@ from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.store import warn_if_unchecked
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored, vet
 from playbook_runtime.adapters.files.engine import connect
-from playbook_runtime.adapters.files.listing import list_folder
+from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.options import checked_files, checked_types
+from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import quote_name, quote_text
@@ -138,7 +139,11 @@ class SparkEngine(StatementEngine):
     def _load(self, folder: str, options: Options) -> None:
         scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="playbook-"))
         connection, lock = self.enter_context(connect()), threading.Lock()
-        listing = list_folder(folder, checked_files(options.files))
+        try:
+            listing = Listing(folder, os.listdir(folder), checked_files(options.files))
+        except OSError as error:
+            raise EvidenceError(f"cannot open `{folder}`: {str(error.strerror).lower()}") from None
+        listing.require_tables()
         tables = FolderTables(listing, checked_types(options.column_types))
 
         def ask(sql: str) -> list[Any]:

@@ -10,27 +10,17 @@ import duckdb
 
 from playbook_runtime.adapters.databases.vetting import Stored
 from playbook_runtime.adapters.files.listing import Listing
-from playbook_runtime.adapters.files.options import (
-    ColumnTypes,
-    Declared,
-    options_for,
-    setting,
-    type_setting,
-)
+from playbook_runtime.adapters.files.options import ColumnTypes, options_for, setting, type_setting
 from playbook_runtime.adapters.files.tables import Loaded, load_table, locate
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Query
-from playbook_runtime.sql.lexing import quote_name, quote_text
+from playbook_runtime.sql.lexing import quote_text
 from playbook_runtime.sql.names import usable_name
 
 Ask = Callable[[str], list[Any]]  # runs a statement
 
 # These are the machine's troubles and not the file's, so the next query must try again.
 _PASSING = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
-_COUNTS: dict[Declared, tuple[int, int]] = {
-    "epoch": (10**8, 10**19),
-    "excel_date": (20_000, 80_000),
-}  # what looks like each
 EVERY_TABLE = "*"
 _CATALOG = re.compile(r"information_schema\.|pg_catalog\.|sqlite_master|duckdb_(tables|columns)")
 _NAME = r'(?:"([^"]+)"|`([^`]+)`|(\w+))'
@@ -148,7 +138,7 @@ class FolderTables:
         where = locate(loaded.path, ask(first)[0][0], loaded.options)
         return f"`{loaded.path.name}`, {where}: column `{column.plain}`"
 
-    def explain(self, sql: str, complaint: str, ask: Ask) -> str:
+    def explain(self, sql: str, complaint: str) -> str:
         """Return an engine's complaint, or its cause if that lies in a file."""
         faults = (why for each in self.loaded.values() for why in each.faults.values())
         if fault := next((why for why in faults if why[:200] in complaint), None):
@@ -171,13 +161,8 @@ class FolderTables:
                 advice = type_setting(loaded.path, column, "datetime")
                 complaint += f"; column `{column}` is empty, so if it is for times, {advice}"
             elif kind in ("BIGINT", "DOUBLE") and kind in complaint:
-                [(middle,)] = ask(f"SELECT median({quote_name(column)}) FROM {loaded.source}")
-                for count, (least, most) in _COUNTS.items():
-                    if least < (middle or 0) < most:
-                        advice = type_setting(loaded.path, column, count)
-                        complaint += (
-                            f"; column `{column}` holds numbers, so if they are times, {advice}"
-                        )
+                advice = type_setting(loaded.path, column, "epoch", "excel_date")
+                complaint += f"; column `{column}` holds numbers, so if they are times, {advice}"
         return complaint
 
 

@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, cast
 
@@ -17,6 +17,7 @@ from playbook_runtime.files import StrPath
 from playbook_runtime.strict_json import STRICT_JSON, RepeatedKeyError
 
 Found = tuple[int, Any, str | None]  # a JSON row's line, its object, and any problem
+HeaderAt = Callable[[Sequence[Record]], int]  # finds the header among the first rows
 
 _DELIMITERS = ",;\t|"
 _SPACE = re.compile(r"\s*")
@@ -36,19 +37,16 @@ _CSV = _own_csv_module()
 
 
 def read_table(
-    path: StrPath, options: FileOptions = NO_OPTIONS, required: Collection[str] = ()
+    path: StrPath, options: FileOptions = NO_OPTIONS, header_at: HeaderAt = layout.header_at
 ) -> tuple[Header, Iterator[Record]]:
-    """Return the header and the rows of CSV or a workbook. ValueError says why there are none.
-
-    `required` has names that the header is known to hold.
-    """
+    """Return the header and the rows of CSV or a workbook. ValueError says why there are none."""
     if format_of(path) == "xlsx":
         records, delimiter, padded = _sheet_rows(path, options), ",", False
     else:
-        records, delimiter, padded = _text_rows(path, options, required)
+        records, delimiter, padded = _text_rows(path, options, header_at)
     head = list(islice(records, layout.HEAD))
     if not options.header_line and not options.columns:
-        head = head[layout.header_at(head, required) :]
+        head = head[header_at(head) :]
     header = layout.read_header(path, head, options)
     plain = False
     if options.header_line or not options.columns:
@@ -73,7 +71,7 @@ def _sheet_rows(path: StrPath, options: FileOptions) -> Iterator[Record]:
 
 
 def _text_rows(
-    path: StrPath, options: FileOptions, required: Collection[str]
+    path: StrPath, options: FileOptions, header_at: HeaderAt
 ) -> tuple[Iterator[Record], str, bool]:
     """Return the rows from `header_line` on, the delimiter, and whether it is padded."""
     lines, skipped = read_lines(path, options.encoding), (options.header_line or 1) - 1
@@ -89,19 +87,19 @@ def _text_rows(
         raise not_text(path, skipped + 1, options.encoding)
     usual = "\t" if ending_of(path).startswith(".tsv") else ","
     is_first = bool(options.header_line or options.columns)
-    delimiter, padded = _dialect(head, hinted or usual + _DELIMITERS, is_first, required)
+    delimiter, padded = _dialect(head, hinted or usual + _DELIMITERS, is_first, header_at)
     return _records(chain(head, lines), delimiter, skipped, padded), delimiter, padded
 
 
 def _dialect(
-    lines: list[str], delimiters: str, is_first: bool, required: Collection[str]
+    lines: list[str], delimiters: str, is_first: bool, header_at: HeaderAt
 ) -> tuple[str, bool]:
     """Return the header's delimiter, and whether it is padded. A title may have another."""
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines] or [""]
 
     def find_header(delimiter: str) -> tuple[bool, int, str, str]:
         head = list(_records(lines, delimiter, 0, False))
-        at = layout.header_at(head, required)
+        at = header_at(head)
         width = len(head[at].cells) if head else 0
         fitting = sum(len(each.cells) == width for each in head[at:])
         fits = width > 1 and 2 * fitting > len(head) - at

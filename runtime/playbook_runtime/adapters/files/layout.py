@@ -1,7 +1,7 @@
 """Finding the table among a file's rows: below titles and notes, and above a totals row."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.files.amounts import CURRENCY, read_amount
@@ -9,7 +9,6 @@ from playbook_runtime.adapters.files.dates import read_time
 from playbook_runtime.adapters.files.options import FileOptions, TotalsRow, setting
 from playbook_runtime.errors import shorten
 from playbook_runtime.files import StrPath
-from playbook_runtime.sql.names import usable_name
 
 HEAD = 40  # rows, among which the header is looked for
 MOST_NOTES = 5  # below a totals row
@@ -41,18 +40,14 @@ class Record(NamedTuple):
     problem: str | None = None
 
 
-def header_at(head: Sequence[Record], required: Collection[str] = ()) -> int:
-    """Return the place of the header among the first rows. It may be known to have some names."""
+def header_at(head: Sequence[Record]) -> int:
+    """Return the place of the header among the first rows."""
     rows = [[cell.strip() for cell in record.cells] for record in head]
-    found = 0
-    for at, row in enumerate(rows):
-        if at and all(_is_note(above, row) for above in rows[:at]) and _heads(row, rows[at + 1 :]):
-            found = at
-    if required:
-        wanted = set(map(usable_name, required))
-        having = (at for at in (found, *range(len(rows))) if rows)
-        return next((at for at in having if wanted <= set(map(usable_name, rows[at]))), found)
-    return found
+    for at in reversed(range(1, len(rows))):
+        above, row, below = rows[:at], rows[at], rows[at + 1 :]
+        if all(_is_note(each, row) for each in above) and _heads(row, below):
+            return at
+    return 0
 
 
 def read_header(path: StrPath, head: Sequence[Record], options: FileOptions) -> Header:

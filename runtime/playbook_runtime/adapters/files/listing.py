@@ -75,13 +75,3 @@ class Listing:
         if near := closest(table.lower(), self.tables):
             return f"{lead}; did you mean `{self.tables[near]}`?"
         return f"{lead}; it has {', '.join(map(shorten, self._names[:10])) or 'no files'}"
-
-
-def list_folder(folder: StrPath, files: Files) -> Listing:
-    """Return a folder's tables, or raise EvidenceError if it has none."""
-    try:
-        listing = Listing(folder, os.listdir(folder), files)
-    except OSError as error:
-        raise EvidenceError(f"cannot open `{folder}`: {str(error.strerror).lower()}") from None
-    listing.require_tables()
-    return listing

@@ -56,7 +56,6 @@ class Loaded(NamedTuple):
     options: FileOptions
     source: str  # SQL for the table that holds its sound columns
     names: dict[str, str]  # each column's usable name, by its own
-    declared: set[str]
     faults: dict[str, str]  # by column
     doubt: str | None  # that the first row is no header
 
@@ -90,17 +89,20 @@ def load_table(
     try:
         if kind is None:
             raise ValueError(f"is not a data file; they end in {ENDINGS}")
-        stage = {"jsonl": _stage_json, "parquet": _stage_parquet}.get(kind, _stage_rows)
-        staged = stage(connection, path, types, options)
+        if kind == "parquet":
+            staged = _stage_parquet(connection, path, types, options)
+        elif kind == "jsonl":
+            staged = _stage_json(connection, path, options)
+        else:
+            staged = _stage_rows(connection, path, options)
         return _create(connection, Path(path), table, types, options, wanted, staged)
     except OSError as error:
         raise EvidenceError(f"`{path}`: {str(error.strerror).lower()}") from error
-    except (ValueError, duckdb.Error) as error:
-        is_parquet = kind == "parquet" and isinstance(error, duckdb.Error)
-        cause = one_line(error) if isinstance(error, duckdb.Error) else error
-        raise EvidenceError(
-            f"`{path}`: cannot be read as Parquet: {cause}" if is_parquet else f"`{path}`: {cause}"
-        ) from error
+    except ValueError as error:
+        raise EvidenceError(f"`{path}`: {error}") from error
+    except duckdb.Error as error:
+        lead = "cannot be read as Parquet: " if kind == "parquet" else ""
+        raise EvidenceError(f"`{path}`: {lead}{one_line(error)}") from error
     finally:
         with suppress(duckdb.Error):
             connection.execute(f"DROP TABLE IF EXISTS {_CELLS}; DROP TABLE IF EXISTS {_OBJECTS}")
@@ -145,10 +147,9 @@ def _create(
         return [cell for (cell,) in connection.execute(select).fetchall()]
 
     spellings = Spellings(path, options, cells_of)
-    values, aliases, faults, declared = {}, {}, {}, set()
+    values, aliases, faults = {}, {}, {}
     for name, text, convert in staged.columns:
         kind = type_of(name, options.types) or type_of(name, types)
-        declared |= {name.lower(), names[name]} if kind else set()
         if names[name] in wanted and names[name] != name.lower():
             aliases[names[name]] = name
         try:
@@ -174,7 +175,6 @@ def _create(
         options,
         source,
         {name.lower(): usable for name, usable in names.items()},
-        declared,
         {name.lower(): fault for name, fault in faults.items()},
         staged.doubt and f"`{path}`: {staged.doubt}",
     )
@@ -236,12 +236,7 @@ def _stage_parquet(
     return _Staged(source, [_Column(n, f"{quote_name(n)}::VARCHAR", convert) for n in kinds])
 
 
-def _stage_rows(
-    connection: DuckDBPyConnection,
-    path: StrPath,
-    types: Mapping[str, Declared],
-    options: FileOptions,
-) -> _Staged:
+def _stage_rows(connection: DuckDBPyConnection, path: StrPath, options: FileOptions) -> _Staged:
     header, records = delimited.read_table(path, options)
     with _unzipped(path) if header.plain else nullcontext(path) as direct:
         is_loaded = load_if_tidy(connection, _CELLS, direct, header)
@@ -275,12 +270,7 @@ def _cells_of(records: Iterator[Record]) -> Iterator[list[str]]:
         yield cells
 
 
-def _stage_json(
-    connection: DuckDBPyConnection,
-    path: StrPath,
-    types: Mapping[str, Declared],
-    options: FileOptions,
-) -> _Staged:
+def _stage_json(connection: DuckDBPyConnection, path: StrPath, options: FileOptions) -> _Staged:
     is_loaded = False
     if options.encoding is None:
         with suppress(duckdb.Error, ValueError), _unzipped(path) as direct:

@@ -133,7 +133,7 @@ def test_the_command_line_reports_a_fault_before_any_case(store, project):
 def test_epoch_times_say_how_to_declare_them(project):
     project.write("data/pay.csv", "id,seen\na,1769860800000\n")
     project.ask("SELECT id FROM pay WHERE seen > :now - INTERVAL '1 day'", "count(q) > 0")
-    assert '`types = { seen = "epoch" }` under `[files."pay.csv"]`' in project.run()
+    assert '`types = { seen = "epoch" }` or `types = { seen = "excel_date" }`' in project.run()
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +35,6 @@ class MissingTableError(RefusedError):
     def __init__(self, message: str, table: str = "") -> None:
         super().__init__(message)
         self.table = table
-
-
-def _ask(connection: duckdb.DuckDBPyConnection, sql: str) -> list[Any]:
-    return connection.execute(sql).fetchall()
 
 
 class Database:
@@ -85,10 +80,7 @@ class Database:
         """Return the error for a statement that DuckDB refused."""
         if not self.tables:
             return refused(complaint)
-        with self._lock:
-            connection = self._root.cursor()  # the statement's own transaction may be aborted
-        with connection:
-            error = refused(self.tables.explain(sql, complaint, partial(_ask, connection)))
+        error = refused(self.tables.explain(sql, complaint))
         table = missing_table(complaint)
         return MissingTableError(str(error), table.lower()) if table else error
 
