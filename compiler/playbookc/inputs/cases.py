@@ -4,6 +4,7 @@ Every command takes the same two steps. `read_records` finds the rows, and a `Ca
 case of each.
 """
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +29,7 @@ from playbook_runtime.adapters.files.spellings import Spellings
 from playbook_runtime.adapters.files.text import read_lines
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.files import StrPath
+from playbook_runtime.numbers import as_whole
 from playbook_runtime.plan import InputField
 from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type, convert
@@ -80,8 +82,8 @@ class CaseReader:
             if name in values:
                 return CaseRow(line, problem=f"the row has `{name}` twice")
             kind = self._inputs.get(name) or _EXTRAS[name]
-            if name == "expected_label" and isinstance(value, float) and value.is_integer():
-                value = int(value)  # a data frame's labels 0 and 1 are floats if one is missing
+            if name == "expected_label" and isinstance(value, bool | float):
+                value = None if math.isnan(value) else as_label(value)
             if declared == "trimmed" and isinstance(value, str):
                 value = value.strip(spreadsheets.PADDING)
             try:
@@ -206,6 +208,16 @@ def _header_naming(required: set[str], head: Sequence[Record]) -> int:
     ]
     usual = header_at(head)
     return naming[0] if naming and usual not in naming else usual
+
+
+def as_label(value: Any) -> str | None:
+    """Return the label that a cell stands for, such as `true` for a flag that is set."""
+    if value is None or isinstance(value, str):
+        return (value or "").strip() or None
+    if isinstance(value, bool):
+        return str(value).lower()
+    whole = as_whole(value) if isinstance(value, float) else None
+    return str(value if whole is None else whole)
 
 
 def plain_cell(cell: str) -> str:

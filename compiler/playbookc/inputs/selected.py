@@ -6,12 +6,11 @@ from typing import Any
 
 from playbook_runtime.adapters.files.layout import check_distinct
 from playbook_runtime.errors import EvidenceError
-from playbook_runtime.numbers import as_whole
 from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import TupleStore
 from playbook_runtime.values import to_exact_json
-from playbookc.inputs.cases import CasesError
+from playbookc.inputs.cases import CasesError, as_label
 
 _HOUR = 3600
 _ALL_ROWS = 2**31 - 2
@@ -47,13 +46,3 @@ def save_cases(store: TupleStore, sql: str, path: str) -> str:
             row.update((name, as_label(row[name])) for name in labels)
             file.write(json.dumps(to_exact_json(row)) + "\n")
     return path
-
-
-def as_label(value: Any) -> str | None:
-    """Return the label that a cell stands for, such as `true` for a flag that is set."""
-    if value is None or isinstance(value, str):
-        return (value or "").strip() or None
-    if isinstance(value, bool):
-        return str(value).lower()
-    whole = as_whole(value) if isinstance(value, float) else None
-    return str(value if whole is None else whole)

@@ -113,8 +113,12 @@ def test_labels_that_a_data_frame_made_floats(write):
     assert 'types = { expected_label = "integer" }' in next(read_cases(path, INPUTS)).problem
     files = {path.name: file_options({"types": {"expected_label": "integer"}})}
     assert [case.expected_label for case in read_cases(path, INPUTS, files=files)] == ["1", None]
-    path = write('{"account_id": "a", "expected_label": 1.0}', "cases.jsonl")
-    assert next(read_cases(path, INPUTS)).expected_label == "1"
+
+
+@pytest.mark.parametrize(("written", "label"), [("1.0", "1"), ("true", "true"), ("NaN", None)])
+def test_a_label_that_is_a_number_or_a_flag(write, written, label):
+    path = write(f'{{"account_id": "a", "expected_label": {written}}}', "cases.jsonl")
+    assert [(c.expected_label, c.problem) for c in read_cases(path, INPUTS)] == [(label, None)]
 
 
 def test_a_required_input_shows_the_header_below_a_title_as_wide_as_it(write):

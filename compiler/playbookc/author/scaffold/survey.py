@@ -19,7 +19,8 @@ from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type
 from playbookc.engines.inspector import Table
 from playbookc.engines.opening import inspector_of
-from playbookc.inputs.selected import as_label, select
+from playbookc.inputs.cases import as_label
+from playbookc.inputs.selected import select
 from playbookc.project.sql_names import sql_name, table_sql
 from playbookc.reports.figures import counted
 
