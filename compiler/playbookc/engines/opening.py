@@ -76,13 +76,13 @@ def open_engine(
     """Open a database for a backtest. `engine` names the one that should read a folder."""
     from playbookc.engines.engine import CaseByCase
 
-    driver, target = locate_for_backtest(location, engine)
+    driver, target = found = locate_for_backtest(location, engine)
     # A statement reads a time that has no zone as UTC. ClickHouse has no such times.
     would_misread = options.local_zone is not None and driver is not clickhouse.DRIVER
     if would_misread and driver is spark.DRIVER:
         raise EvidenceError(f"{driver.dialect} takes no `time_zone` but UTC")
     if would_misread or type(driver) not in _ENGINES:
-        return CaseByCase(driver._open(target, options._replace(follows_changes=False)))
+        return CaseByCase(found.open(options._replace(follows_changes=False)))
     opened: Engine = resolve_name(_ENGINES[type(driver)])(target, options)
     return opened
 

@@ -1,15 +1,10 @@
 """The base of every database's driver. docs/databases.md shows how to write one."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, positional, without_zone
 from playbook_runtime.plan import Sql
-
-if TYPE_CHECKING:
-    from playbook_runtime.adapters.databases.audit.store import SqlAudit
-    from playbook_runtime.adapters.databases.store import SqlStore
 
 
 class Driver:
@@ -24,7 +19,6 @@ class Driver:
     placeholder: ClassVar[str] = "?"  # or `%s`
 
     _is_file: ClassVar[bool] = False  # its URLs are like `scheme:///path`
-    _keeps_audits: ClassVar[bool] = False
 
     def connect(self, location: str) -> Any:
         """Return a new DB-API connection to a URL. It should be read-only, and in UTC."""
@@ -40,11 +34,3 @@ class Driver:
 
     def _binder(self, sql: Sql) -> Binder:
         return positional(sql, self.placeholder, self.adapt)
-
-    def _open(self, location: str, options: Options) -> "SqlStore":
-        from playbook_runtime.adapters.databases.dbapi import DbApiStore
-
-        return DbApiStore(location, self, options)
-
-    def _open_audit(self, location: str, create: bool, timeout: float) -> "SqlAudit":
-        raise EvidenceError(f"{self.dialect} cannot hold an audit trail")

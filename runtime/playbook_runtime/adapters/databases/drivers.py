@@ -1,9 +1,10 @@
-"""The table of drivers, and the one place where a location is matched to one."""
+"""The table of drivers, and the one place where a location is matched to one and opened."""
 
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from playbook_runtime.adapters.databases import (
@@ -25,10 +26,20 @@ if TYPE_CHECKING:
     from playbook_runtime.adapters.databases.store import SqlStore
     from playbook_runtime.adapters.files.options import ColumnTypes
 
-DRIVERS: tuple[Driver, ...] = (
-    duckdb.DRIVER, postgres.DRIVER, sqlite.DRIVER, clickhouse.DRIVER, mysql.DRIVER,
-    snowflake.DRIVER,
-)  # fmt: skip
+# Each store is only named here, since importing it loads its database's library.
+_STORES: dict[Driver, str] = {
+    duckdb.DRIVER: "duckdb.store:DuckDbStore",
+    postgres.DRIVER: "postgres.store:PostgresStore",
+    sqlite.DRIVER: "sqlite.store:SqliteStore",
+    clickhouse.DRIVER: "clickhouse.store:ClickHouseStore",
+    mysql.DRIVER: "mysql.store:MySqlStore",
+    snowflake.DRIVER: "snowflake.store:SnowflakeStore",
+}
+_AUDIT_STORES: dict[Driver, str] = {
+    postgres.DRIVER: "postgres.audit:PostgresAudit",
+    sqlite.DRIVER: "sqlite.audit:SqliteAudit",
+}
+DRIVERS = tuple(_STORES)
 FOR_FILES = duckdb.DRIVER  # it reads a folder of data files, and runs tests unless SQL says not
 FOR_AUDIT_FILES = sqlite.DRIVER
 ENTRY_POINTS = "playbookc.drivers"
@@ -40,6 +51,15 @@ class Location(NamedTuple):
 
     driver: Driver
     target: str
+
+    def open(self, options: Options) -> "SqlStore":
+        """Open the driver's own store, or the DB-API one if the driver is another package's."""
+        if self.driver not in DRIVERS:
+            from playbook_runtime.adapters.databases.dbapi import DbApiStore
+
+            return DbApiStore(self.target, self.driver, options)
+        kind: Callable[..., SqlStore] = resolve_name(f"{__package__}.{_STORES[self.driver]}")
+        return kind(self.target, options)
 
 
 def all_drivers(*extra: Driver) -> Iterator[Driver]:
@@ -71,8 +91,7 @@ def open_evidence(
 
 def open_store(location: StrPath, options: Options = NO_OPTIONS) -> "SqlStore":
     """Open a database for whichever queries the caller has found to be its own."""
-    driver, target = locate(location)
-    return driver._open(target, options)
+    return locate(location).open(options)
 
 
 def open_audit(
@@ -84,7 +103,7 @@ def open_audit(
     server for `timeout` seconds.
     """
     text = os.fspath(location)
-    fitting = [driver for driver in DRIVERS if driver._keeps_audits]
+    fitting = list(_AUDIT_STORES)
     advice = f"give a file, or a {_urls(fitting)} URL"
     schemes = "|".join(scheme for driver in fitting for scheme in driver.schemes)
     try:
@@ -99,7 +118,8 @@ def open_audit(
         raise AuditError(
             f"cannot open the audit store `{visible(redact(text))}`: {cause}"
         ) from None
-    return driver._open_audit(target, create, timeout)
+    kind: Callable[..., SqlAudit] = resolve_name(f"{__package__}.{_AUDIT_STORES[driver]}")
+    return kind(target, create, timeout)
 
 
 def locate(location: StrPath, *extra: Driver) -> Location:

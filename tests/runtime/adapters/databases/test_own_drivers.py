@@ -11,6 +11,7 @@ import pytest
 from commands import ROOT
 from playbook_compiler import compile_playbook
 from playbook_runtime import Driver, Runner
+from playbook_runtime.adapters.databases.drivers import Location
 from playbook_runtime.adapters.databases.options import Options
 
 pytestmark = pytest.mark.slow
@@ -90,7 +91,7 @@ def test_a_percent_sign_arrives_once_whatever_the_library_does(project, undouble
             return sqlite3.connect(":memory:", factory=Connection, check_same_thread=False)
 
     project.ask(f"SELECT length('100%') AS n{where}", "q.n == 4")
-    with Formats()._open("tiny://", Options()) as store:
+    with Location(Formats(), "tiny://").open(Options()) as store:
         result = Runner(compile_playbook("p.playbook.yaml"), store).run({"id": "a"})
     assert result.hard_rule_triggered == "r"
 

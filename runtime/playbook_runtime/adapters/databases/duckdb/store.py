@@ -10,7 +10,12 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
-import duckdb
+from playbook_runtime.errors import EvidenceError, needs_extra
+
+try:
+    import duckdb
+except ImportError:
+    raise needs_extra("DuckDB and data files need", "duckdb") from None
 
 from playbook_runtime import forks, workers
 from playbook_runtime.adapters.databases.duckdb import DRIVER
@@ -34,7 +39,6 @@ from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.options import checked_files, checked_types
-from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Facts, Query
 from playbook_runtime.protocols import EvidenceRequest
