@@ -1,6 +1,7 @@
 """Telling SQL code from the strings, quoted names and comments in it."""
 
 import re
+from functools import lru_cache
 from itertools import accumulate
 
 from playbook_runtime.errors import EvidenceError
@@ -63,15 +64,16 @@ def one_select(text: str, dialect: str | None = None) -> str:
     return text[: len(code)]
 
 
-def calls(function: str, text: str, dialect: str) -> bool:
-    """Say whether SQL calls a function, by a bare name or by a quoted one."""
-    code = mask(text, dialect)
-    for name in re.finditer(r"(\w+|'+)(?:\s|/\*M?!\d*|\*/)*\(", code):
-        written = text[name.start(1) : name.end(1)]
+@lru_cache(1000)
+def select_of_tables(text: str, dialect: str, file_reader: str) -> str:
+    """As `one_select`, but also refuse a call of the engine's function that reads a file."""
+    select = one_select(text, dialect)
+    for name in re.finditer(r"(\w+|'+)(?:\s|/\*M?!\d*|\*/)*\(", mask(select, dialect)):
+        written = select[name.start(1) : name.end(1)]  # bare or quoted
         # An escape in a quoted name could spell anything.
-        if re.sub(r"^\d+|\W", "", written).lower() == function or "\\" in written:
-            return True
-    return False
+        if re.sub(r"^\d+|\W", "", written).lower() == file_reader or "\\" in written:
+            raise EvidenceError("a query may read tables, but not files")
+    return select
 
 
 def limited(select: str, limit: int, dialect: str) -> str:

@@ -14,16 +14,14 @@ class RefusedError(EvidenceError):
     """The engine would not run a statement, though it was reached and had time."""
 
 
-def with_cell(row: Sequence[Any], index: int, mend: Mender) -> Sequence[Any]:
-    """Return a row with one of its cells mended, unless that is null."""
-    return row if row[index] is None else (*row[:index], mend(row[index]), *row[index + 1 :])
-
-
-def mended(rows: Sequence[Sequence[Any]], menders: Sequence[Mender | None]) -> Sequence[Any]:
-    """Return rows with each cell passed through its column's mender, if that has one."""
-    for index, mend in enumerate(menders):
+def mended(rows: Sequence[Any], menders: Sequence[Mender | None]) -> Sequence[Any]:
+    """Return rows with each cell but a null passed through its column's mender, if it has one."""
+    for at, mend in enumerate(menders):
         if mend:
-            rows = [with_cell(row, index, mend) for row in rows]
+            rows = [
+                row if row[at] is None else (*row[:at], mend(row[at]), *row[at + 1 :])
+                for row in rows
+            ]
     return rows
 
 

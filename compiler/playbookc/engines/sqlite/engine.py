@@ -8,9 +8,8 @@ from typing import Any
 
 from playbook_compiler.case_table import ANSWER, KEY
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.databases.sqlite import DRIVER
+from playbook_runtime.adapters.databases.sqlite import DRIVER, uri_of
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
-from playbook_runtime.adapters.databases.sqlite.uris import uri_of
 from playbook_runtime.expressions.builtins import all_builtins, function
 from playbook_runtime.expressions.builtins.record import REGISTERED
 from playbook_runtime.patterns import matcher

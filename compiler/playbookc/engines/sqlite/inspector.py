@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from playbook_runtime.adapters.databases.sqlite import uri_of
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
-from playbook_runtime.adapters.databases.sqlite.uris import uri_of
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import with_backticks

@@ -4,10 +4,10 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
-from playbook_runtime.adapters.databases.store import SqlStore
+from playbook_runtime.adapters.databases.server import connected
+from playbook_runtime.adapters.databases.store import Connection, SqlStore
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, positional
 from playbook_runtime.plan import Sql
@@ -34,19 +34,12 @@ class DbApiStore(SqlStore):
             # Some libraries read `%%` as one sign, some only when there are values, and some never.
             values = [1] if sql.slots else []
             probe = ", ".join(["SELECT '%%'", *[placeholder] * len(values)])
-            percent = (
-                "%%" if self.run_sql(probe, values, DEFAULT_TIMEOUT, 1)[1][0][0] == "%" else "%"
-            )
+            if self.run_sql(probe, values, DEFAULT_TIMEOUT, 1)[1][0][0] == "%":
+                percent = "%%"
         return positional(sql, placeholder, self.driver.adapt, percent)
 
-    def connect(self) -> "_DbApiConnection":
-        try:
-            with forks.database_call:
-                return _DbApiConnection(self._open())
-        except Exception as error:  # libraries share no base class
-            cause = redact(one_line(error))
-        # Raised out here, because the library's error may hold the password.
-        raise EvidenceError(f"cannot connect to `{self.name}`: {cause}")
+    def connect(self) -> Connection:
+        return connected(self.name, lambda: _DbApiConnection(self._open()))
 
     def run_sql(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         self._require_open()

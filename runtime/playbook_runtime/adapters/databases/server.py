@@ -2,7 +2,7 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from ipaddress import ip_address
 from time import monotonic
@@ -24,9 +24,10 @@ from playbook_runtime.sql.results import one_line, timed_out
 CONNECT_SECONDS = 5
 GRACE = 1.0  # seconds that a server gets to report its own time-out
 LONGEST = 86_400.0  # seconds; servers refuse or overflow on an endless time-out
-_TRUSTED_SECONDS = 10  # for which what a column was seen to hold is taken to be so still
+_MOST_CONNECTIONS = 10
+_TRUSTED_SECONDS = 10  # the least time before a column that passed its checks is read again
 _QUICK = 0.001  # seconds
-# A connection tells a time with no zone from others, as `local`. An inspector does not.
+# From the kinds that a connection reports to those of `Stored`. `local` is a time with no zone.
 _STORED_KINDS = {
     "text": "text", "integer": "integer", "boolean": "integer", "float": "fraction",
     "decimal": "fraction", "local": "local",
@@ -38,10 +39,12 @@ class StaleError(EvidenceError):
 
 
 class ServerStore(SqlStore):
-    """Serves evidence over at most `max_connections` connections, and replaces any that drop."""
+    """Serves evidence over a bounded number of connections, and replaces any that drop.
 
-    def __init__(self, url: str, driver: Driver, options: Options, max_connections: int) -> None:
-        self._max_connections = max_connections
+    With a limit of 0, a connection's `run` reads nothing: its rows are each column's name and kind.
+    """
+
+    def __init__(self, url: str, driver: Driver, options: Options) -> None:
         super().__init__(redact(url), driver, options)
         self._typical_seconds = 2 * _QUICK
         self._idle.append(self.connect())
@@ -82,16 +85,10 @@ class ServerStore(SqlStore):
 
     def _start_in_process(self) -> None:
         super()._start_in_process()
-        self._turns = threading.Semaphore(self._max_connections)
+        self._turns = threading.Semaphore(_MOST_CONNECTIONS)
 
     def connect(self) -> Connection:
-        try:
-            with forks.database_call:  # name look-up and TLS take process-wide locks
-                return self._new_connection()
-        except Exception as error:  # libraries share no base class
-            cause = redact(self._why_not_connected(error))
-        # Raised out here, because the library's error holds the connection and so its password.
-        raise EvidenceError(f"cannot connect to `{self.name}`: {cause}")
+        return connected(self.name, self._new_connection, self._why_not_connected)
 
     def _idle_or_new(self) -> Connection:
         self._require_open()
@@ -110,6 +107,19 @@ class ServerStore(SqlStore):
         finally:
             self._turns.release()
             self._typical_seconds += (monotonic() - started - self._typical_seconds) / 8
+
+
+def connected(
+    name: str, connect: Callable[[], Connection], explain: Callable[[Exception], str] = one_line
+) -> Connection:
+    """Return a new connection, or raise an EvidenceError that holds no password."""
+    try:
+        with forks.database_call:  # name look-up and TLS take process-wide locks
+            return connect()
+    except Exception as error:  # libraries share no base class
+        cause = redact(explain(error))
+    # Raised out here, because the library's error holds the connection and so its password.
+    raise EvidenceError(f"cannot connect to `{name}`: {cause}")
 
 
 class Address(NamedTuple):
@@ -147,9 +157,9 @@ def read_address(url: str, form: str, options: Collection[str]) -> Address:
             f"USER:PASSWORD@{form} and percent-encode any of `@ / ? # % &` in the password"
         )
     pairs = [pair.partition("=") for pair in parts.query.split("&") if pair]
-    for name in (name for name, _, _ in pairs if name not in options):
+    if unknown := [shorten(name) for name, _, _ in pairs if name not in options]:
         raise EvidenceError(
-            f"`{redact(url)}` has the unknown option {shorten(name)}; use {', '.join(options)}"
+            f"`{redact(url)}` has the unknown option {unknown[0]}; use {', '.join(options)}"
         )
     user, password = (each and unquote(each) for each in (parts.username, parts.password))
     given = {name: unquote(value) for name, _, value in pairs}

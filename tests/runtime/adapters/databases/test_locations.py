@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 import pytest
 
 from playbook_runtime import EvidenceError, open_evidence
-from playbook_runtime.adapters.databases.sqlite.uris import uri_of
+from playbook_runtime.adapters.databases.sqlite import uri_of
 
 
 def test_sqlite_opens_the_uri_of_a_network_path(tmp_path):

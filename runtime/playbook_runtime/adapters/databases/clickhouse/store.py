@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from contextlib import nullcontext
-from functools import lru_cache
 from importlib.util import find_spec
 from time import monotonic
 from typing import Any
@@ -33,7 +32,7 @@ from playbook_runtime.adapters.databases.vetting import Columns
 from playbook_runtime.errors import EvidenceError, needs_extra, visible
 from playbook_runtime.plan import Facts
 from playbook_runtime.run.stores import Tuples
-from playbook_runtime.sql.lexing import calls, one_select
+from playbook_runtime.sql.lexing import select_of_tables
 from playbook_runtime.sql.results import mended, one_line, refused, timed_out
 
 try:
@@ -69,13 +68,11 @@ _chdb_processes: set[int] = set()  # this one and its forebears, if they have st
 class ClickHouseStore(ServerStore):
     """Serves evidence from a ClickHouse server or a chdb folder."""
 
-    def __init__(
-        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
-    ) -> None:
+    def __init__(self, url: str, options: Options = NO_OPTIONS) -> None:
         self.in_process = url.lower().startswith("chdb:")
         self.connect_options = _folder_options(url) if self.in_process else _server_options(url)
         # Each of its times is a moment, so `time_zone` has nothing to say.
-        super().__init__(url, DRIVER, options._replace(time_zone=None), max_connections)
+        super().__init__(url, DRIVER, options._replace(time_zone=None))
 
     def new_client(self) -> Any:
         """Return a client that has `SETTINGS`, and is not yet read-only. The caller closes it."""
@@ -128,13 +125,13 @@ class ClickHouseStore(ServerStore):
                     f"ClickHouse takes `{name}` for the alias of that name wherever it stands, "
                     "and not for the column; rename the alias, or put the table before the column"
                 )
-            # Such a column has the server's zone, whatever the session's is.
-            if use.kind == "calendar" and self._own_zone:
-                for _ in (each for each in columns.find(use.origin) if each.kind == "local"):
-                    raise EvidenceError(
-                        f"the day and the hour of `{name}` would be those of the server's zone, "
-                        f"{self._own_zone}; write `toTimeZone({name}, 'UTC')` in its place"
-                    )
+            # A column that names no zone has the server's, whatever the session's is.
+            zone = self._own_zone if use.kind == "calendar" else None
+            if zone and any(each.kind == "local" for each in columns.find(use.origin)):
+                raise EvidenceError(
+                    f"the day and the hour of `{name}` would be those of the server's zone, "
+                    f"{zone}; write `toTimeZone({name}, 'UTC')` in its place"
+                )
 
     def _read_own_zone(self) -> str | None:
         [(name,)] = self.run_sql("SELECT serverTimezone()", [], CHECK_SECONDS, 1)[1]
@@ -148,8 +145,6 @@ class ClickHouseStore(ServerStore):
 
 
 class _ClickHouseConnection:
-    """With a limit of 0, `run` reads nothing, and its rows are each column's name and kind."""
-
     def __init__(self, client: Any, in_process: bool) -> None:
         self._client = client
         self._in_process = in_process
@@ -159,7 +154,7 @@ class _ClickHouseConnection:
         self.usable = True
 
     def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
-        select = _checked(text)
+        select = select_of_tables(text, DRIVER.dialect, "file")  # `readonly` lets `file` through
         if not limit:
             described = self._query(f"DESCRIBE ({select}\n)", values, timeout)
             return ("name", "kind"), [
@@ -207,14 +202,6 @@ def explain(error: Exception) -> str:
     return one_line(
         re.split(r"\.? In scope |: [Ww]hile executing | \(version | \(for url ", text)[0]
     )
-
-
-@lru_cache(1000)
-def _checked(text: str) -> str:
-    select = one_select(text, DRIVER.dialect)
-    if calls("file", select, DRIVER.dialect):  # `readonly` lets it through
-        raise EvidenceError("a query may read tables, but not files")
-    return select
 
 
 def _require_changeable(settings: dict[str, Any], name: str) -> None:

@@ -79,7 +79,7 @@ def _placed(name: str, kind: str, value: Any) -> tuple[str, Any]:
 
 
 def kind_of(declared: str) -> str:
-    """Return the kind of one of ClickHouse's types, as `SqlStore.describe` names it."""
+    """Return the kind of one of ClickHouse's types, as `Inspector.describe` names it."""
     name = _bare(declared).partition("(")[0]
     return next((kind for kind, names in _KINDS.items() if re.fullmatch(names, name)), "other")
 

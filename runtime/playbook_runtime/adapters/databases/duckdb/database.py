@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,12 @@ from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import from_single
 from playbook_runtime.run.stores import Tuples
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name
-from playbook_runtime.sql.results import (
-    RefusedError,
-    from_json,
-    one_line,
-    refused,
-    with_cell,
-)
+from playbook_runtime.sql.results import Mender, RefusedError, from_json, mended, one_line, refused
 
 Stamps = Stamp | dict[str, Stamp]  # of a database file, or of a folder's data files by name
 
 _WATCHDOG = Watchdog()
+_MENDERS: dict[str, Mender] = {"FLOAT": from_single, "JSON": from_json}
 
 
 class MissingTableError(RefusedError):
@@ -139,12 +134,6 @@ class DuckDbConnection:
         return statements[0]
 
 
-def as_written(description: Sequence[Any], rows: list[Any]) -> list[Any]:
+def as_written(description: Sequence[Any], rows: Sequence[Any]) -> Sequence[Any]:
     """Give 4-byte floats their shortest spelling, and JSON's strings and nulls their values."""
-    for index, column in enumerate(description):
-        if mend := _MENDS.get(str(column[1])):
-            rows = [with_cell(row, index, mend) for row in rows]
-    return rows
-
-
-_MENDS: dict[str, Callable[[Any], Any]] = {"FLOAT": from_single, "JSON": from_json}
+    return mended(rows, [_MENDERS.get(str(column[1])) for column in description])

@@ -5,7 +5,6 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, tzinfo
-from functools import lru_cache
 from time import monotonic
 from typing import Any
 
@@ -18,17 +17,12 @@ from playbook_runtime.adapters.databases.mysql.connecting import (
 )
 from playbook_runtime.adapters.databases.mysql.values import literal
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.databases.server import (
-    GRACE,
-    LONGEST,
-    ServerStore,
-    StaleError,
-)
+from playbook_runtime.adapters.databases.server import GRACE, LONGEST, ServerStore, StaleError
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.errors import EvidenceError, needs_extra, shorten
 from playbook_runtime.numbers import from_single
 from playbook_runtime.run.stores import Tuples
-from playbook_runtime.sql.lexing import calls, limited, one_select
+from playbook_runtime.sql.lexing import limited, select_of_tables
 from playbook_runtime.sql.results import (
     RefusedError,
     from_json,
@@ -36,7 +30,6 @@ from playbook_runtime.sql.results import (
     one_line,
     refused,
     timed_out,
-    with_cell,
 )
 
 try:
@@ -79,11 +72,9 @@ class MySqlStore(ServerStore):
 
     orders_text_as_numbers = takes_words_for_numbers = True
 
-    def __init__(
-        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
-    ) -> None:
+    def __init__(self, url: str, options: Options = NO_OPTIONS) -> None:
         self.connect_options, self._verifies_unasked = read_url(url)
-        super().__init__(url, DRIVER, options, max_connections)
+        super().__init__(url, DRIVER, options)
 
     def _read_own_zone(self) -> str | None:
         own = "@@global.time_zone"
@@ -101,7 +92,7 @@ class MySqlStore(ServerStore):
 
 
 class MySqlConnection:
-    """With a limit of 0, `run` reads nothing, and its rows are each column's name and kind."""
+    """A read-only session, which fails where the server would only warn."""
 
     def __init__(self, options: dict[str, Any], zone: tzinfo | None) -> None:
         self._connection: Any = pymysql.connect(**options, conv=_READERS)
@@ -124,7 +115,8 @@ class MySqlConnection:
     def run(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
         seconds, started = min(max(timeout, 0.001), LONGEST), monotonic()
         try:
-            select, literals = _checked(text), tuple(map(literal, values))
+            select = select_of_tables(text, DRIVER.dialect, "load_file")
+            literals = tuple(map(literal, values))
             self._set_limits(seconds, limit)
             if not limit:
                 columns = self._plan(select % literals)
@@ -135,12 +127,11 @@ class MySqlConnection:
             names = [each[0] for each in columns]
             if self._is_mariadb:
                 for index, name in enumerate(names):
-                    if (text, name) not in self._holds_json and any(
-                        _may_be_json(r[index]) for r in rows
-                    ):
+                    is_known = (text, name) in self._holds_json
+                    if not is_known and any(_may_be_json(row[index]) for row in rows):
                         self._find_json(text, limited(select, limit, "mysql") % literals, name)
-                    if self._holds_json.get((text, name)):
-                        rows = [with_cell(row, index, from_json) for row in rows]
+                menders = [from_json if self._holds_json.get((text, x)) else None for x in names]
+                rows = mended(rows, menders)
             if monotonic() - started >= seconds:  # some functions, when stopped, give a value
                 raise timed_out(timeout)
             return names, rows
@@ -222,14 +213,6 @@ class MySqlConnection:
                 if code == _WRONG_TYPE:
                     problem += "; compare text with text, and numbers with numbers"
                 raise RefusedError(problem)
-
-
-@lru_cache(1000)
-def _checked(text: str) -> str:
-    select = one_select(text, DRIVER.dialect)
-    if calls("load_file", select, DRIVER.dialect):
-        raise EvidenceError("a query may read tables, but not files")
-    return select
 
 
 def _may_be_json(cell: Any) -> bool:

@@ -12,11 +12,7 @@ from typing import Any
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options, is_utc
 from playbook_runtime.adapters.databases.postgres import CASTS_FOR_SLOTS, DRIVER
 from playbook_runtime.adapters.databases.postgres.connecting import Target
-from playbook_runtime.adapters.databases.server import (
-    GRACE,
-    ServerStore,
-    StaleError,
-)
+from playbook_runtime.adapters.databases.server import GRACE, ServerStore, StaleError
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, no_zone
 from playbook_runtime.errors import EvidenceError
@@ -24,7 +20,7 @@ from playbook_runtime.plan import Facts
 from playbook_runtime.run.stores import Tuples
 from playbook_runtime.sql.binding import numbered
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, mask, quote_text
-from playbook_runtime.sql.results import one_line, refused, timed_out, with_cell
+from playbook_runtime.sql.results import Mender, mended, one_line, refused, timed_out
 
 # isort: split
 # `connecting` comes first, as it says what to install if the driver is missing.
@@ -69,18 +65,17 @@ _KINDS = {
 _LONGEST_MS = 2**31 - 1
 _MOST_STATEMENTS = 1000
 _CANCELLED = b"57014"
-_PADDED_TEXT = 1042  # the type `char(n)`, whose padding means nothing to PostgreSQL either
+# The padding of a `char(n)` means nothing to PostgreSQL either.
+_MENDERS: dict[int, Mender] = {1042: lambda text: text.rstrip(" ")}
 
 
 class PostgresStore(ServerStore):
-    """Serves evidence from PostgreSQL, over at most `max_connections` connections."""
+    """Serves evidence from PostgreSQL."""
 
-    def __init__(
-        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
-    ) -> None:
+    def __init__(self, url: str, options: Options = NO_OPTIONS) -> None:
         self.url, self.target = url, Target(url)
         self.settings = _local_settings(options)
-        super().__init__(url, DRIVER, options, max_connections)
+        super().__init__(url, DRIVER, options)
         if zone := self._zone:
 
             def adapt(value: Any) -> Any:  # with its offset, as one hour in a year comes twice
@@ -95,11 +90,11 @@ class PostgresStore(ServerStore):
                 _, found = self.run_sql(_TIMES_BEHIND_A_VIEW, [table.written], CHECK_SECONDS, 1)
                 if found:
                     raise no_zone(found[0][0], self._own_zone)
-        if self.options.row_security:  # a policy may be meant, but not the lack of any
+        if self.options.row_security:  # a policy may be meant, but with none every row is hidden
             hidden = {name for (name,) in self.run_sql(_HIDDEN_TABLES, [], CHECK_SECONDS, 10**6)[1]}
-            for table in sorted(hidden & {table.plain for table in facts.tables}):
+            if unreadable := hidden & {table.plain for table in facts.tables}:
                 raise EvidenceError(
-                    f"row-level security hides every row of `{table}` from this role; "
+                    f"row-level security hides every row of `{min(unreadable)}` from this role; "
                     "give the role a policy, or BYPASSRLS"
                 )
 
@@ -121,8 +116,6 @@ class _PostgresConnection:
 
     Statements are prepared only on a direct connection. Behind a pooler they would be left on a
     server connection that other clients share, and the next query may get another one.
-
-    With a limit of 0, `run` reads nothing, and its rows are each column's name and kind.
     """
 
     def __init__(self, connection: psycopg.Connection[Any], settings: str) -> None:
@@ -146,14 +139,12 @@ class _PostgresConnection:
                 raise self._failure(result, timeout, monotonic() - started)
             self._adapter.set_pgresult(result)
             names = [(result.fname(i) or b"").decode() for i in range(result.nfields)]
+            types = [result.ftype(i) for i in range(result.nfields)]
             if not limit:
-                kinds = [_KINDS.get(result.ftype(i), "other") for i in range(result.nfields)]
+                kinds = [_KINDS.get(each, "other") for each in types]
                 return ("name", "kind"), list(zip(names, kinds, strict=True))
-            rows: list[Any] = self._adapter.load_rows(0, result.ntuples, tuple)
-            for index in range(result.nfields):
-                if result.ftype(index) == _PADDED_TEXT:
-                    rows = [with_cell(row, index, lambda text: text.rstrip(" ")) for row in rows]
-            return names, rows
+            rows = self._adapter.load_rows(0, result.ntuples, tuple)
+            return names, mended(rows, [_MENDERS.get(each) for each in types])
         except TimeoutError:
             raise timed_out(timeout) from None
         except (psycopg.OperationalError, OSError) as error:
@@ -255,7 +246,7 @@ def explained(cause: str) -> str:
 
 
 def _local_settings(options: Options) -> str:
-    """They end with the transaction, since a pooler may then give the connection to another."""
+    """Return SQL that sets them for one transaction, since a pooler may share the connection."""
     settings = {
         "TimeZone": str(options.local_zone or "UTC"),
         "DateStyle": "ISO",

@@ -63,13 +63,11 @@ class SnowflakeStore(ServerStore):
 
     orders_text_as_numbers = True
 
-    def __init__(
-        self, url: str, options: Options = NO_OPTIONS, *, max_connections: int = 10
-    ) -> None:
+    def __init__(self, url: str, options: Options = NO_OPTIONS) -> None:
         self.connect_options = _options(url)
         # Or each login would first ask the clouds' metadata addresses where it is running.
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
-        super().__init__(url, DRIVER, options, max_connections)
+        super().__init__(url, DRIVER, options)
 
     def _read_own_zone(self) -> str | None:
         """Ask in a session that names no zone, and so has the user's or the account's."""

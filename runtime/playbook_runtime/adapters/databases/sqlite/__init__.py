@@ -1,6 +1,7 @@
 """SQLite: a database file."""
 
 from datetime import date, datetime, time, timedelta
+from pathlib import PurePath
 from typing import Any
 
 from playbook_runtime.adapters.databases.driver import Driver
@@ -26,3 +27,14 @@ class Sqlite(Driver):
 
 
 DRIVER = Sqlite()
+
+
+def uri_of(path: PurePath) -> str:
+    """Return an absolute path's URI. SQLite refuses a host, so a Windows share goes in the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
+def code_of(error: Exception) -> int:
+    """Return an error's primary result code, such as `SQLITE_BUSY`, or 0 if it has none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

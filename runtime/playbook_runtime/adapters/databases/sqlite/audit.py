@@ -23,7 +23,7 @@ from playbook_runtime.adapters.databases.audit.tables import (
     SIDE_TABLES,
     side_schema,
 )
-from playbook_runtime.adapters.databases.sqlite.uris import uri_of
+from playbook_runtime.adapters.databases.sqlite import code_of, uri_of
 from playbook_runtime.files import open_privately
 
 _APPLICATION_ID = int.from_bytes(b"PBKA")
@@ -181,7 +181,7 @@ class SqliteAudit(SqlAudit):
                 with forks.database_call:
                     return work()
             except sqlite3.Error as error:
-                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                code = code_of(error)
                 if code == sqlite3.SQLITE_NOTADB:
                     raise StoreError("it is not an audit store") from None
                 if code == sqlite3.SQLITE_IOERR:

@@ -17,13 +17,12 @@ from playbook_runtime.adapters.databases.local import (
     stamp_of,
 )
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
-from playbook_runtime.adapters.databases.sqlite import DRIVER
+from playbook_runtime.adapters.databases.sqlite import DRIVER, code_of, uri_of
 from playbook_runtime.adapters.databases.sqlite.checks import (
     TIME_FUNCTION,
     StatementCheck,
     as_bound_time,
 )
-from playbook_runtime.adapters.databases.sqlite.uris import uri_of
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.errors import EvidenceError
@@ -196,7 +195,7 @@ class _SqliteConnection:
             finally:
                 cursor.close()  # an unfinished read would keep writers out
         except (sqlite3.Error, OverflowError, ValueError) as error:
-            if _code(error) == sqlite3.SQLITE_INTERRUPT:
+            if code_of(error) == sqlite3.SQLITE_INTERRUPT:
                 # The driver swallows a Ctrl-C that lands in the progress handler.
                 raise TimeoutError if monotonic() > deadline else KeyboardInterrupt from None
             raise _failure(error) from None
@@ -222,14 +221,10 @@ def _refuse_leftover_log(path: Path, new: Stamp) -> None:
             )
 
 
-def _code(error: Exception) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
 def _failure(error: Exception) -> EvidenceError:
-    if _code(error) == sqlite3.SQLITE_BUSY:
+    if code_of(error) == sqlite3.SQLITE_BUSY:
         return RetryError("the database is locked")
-    if _code(error) == sqlite3.SQLITE_AUTH:
+    if code_of(error) == sqlite3.SQLITE_AUTH:
         return EvidenceError(NOT_ONE_SELECT)
     return refused(one_line(error))
 
