@@ -3,9 +3,9 @@
 import re
 
 from playbook_compiler.diagnostics import Fix
+from playbook_compiler.lints.pattern_tree import escape
 from playbook_compiler.lints.uses import Finding, Literal, Use
 from playbook_runtime.errors import shorten
-from playbook_runtime.patterns.tokens import escape
 
 _YAML_ESCAPES = {
     "b": "a backspace", "a": "a bell", "e": "an escape character", "f": "a form feed",

@@ -3,11 +3,12 @@
 import unicodedata
 from typing import cast
 
+from playbook_compiler.lints.pattern_tree import escape
 from playbook_compiler.lints.uses import Finding, Literal, Recase, Use, as_host, folded
 from playbook_runtime.errors import shorten
 from playbook_runtime.expressions.builtins.text import lower
 from playbook_runtime.expressions.folded import is_unseen, respelt
-from playbook_runtime.patterns.tokens import Characters, escape, read_tokens
+from playbook_runtime.patterns.tokens import Characters, read_tokens
 from playbook_runtime.text.folding import fold
 from playbook_runtime.text.hosts import host_of
 

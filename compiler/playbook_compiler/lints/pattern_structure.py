@@ -10,12 +10,13 @@ from playbook_compiler.lints.pattern_tree import (
     Within,
     branches_of,
     edge,
+    escape,
     groups,
     takes_nothing,
 )
 from playbook_runtime.errors import shorten
 from playbook_runtime.patterns import matcher
-from playbook_runtime.patterns.tokens import Anchor, Characters, escape
+from playbook_runtime.patterns.tokens import Anchor, Characters
 
 _Mistake = tuple[str, str, str | None]  # a message, its help, and the mended pattern
 

@@ -1,5 +1,6 @@
 """A pattern as a tree of alternatives, for the checks that read its structure."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -99,3 +100,8 @@ def edge(items: list[Item], side: int) -> Iterator[Item]:
 
 def _asks(item: Item) -> bool:
     return item.part != Anchor("boundary") and not takes_nothing(item)
+
+
+def escape(text: str) -> str:
+    """Return the pattern that finds just this text."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)

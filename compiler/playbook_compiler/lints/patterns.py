@@ -4,13 +4,13 @@ import re
 
 from playbook_compiler.lints.pattern_structure import FINDERS
 from playbook_compiler.lints.pattern_tree import (
+    escape,
     parse,
 )
 from playbook_compiler.lints.uses import Finding, Literal, Use, is_valid_pattern
 from playbook_runtime.errors import shorten
 from playbook_runtime.patterns.marking import UnsupportedError
 from playbook_runtime.patterns.matching import differences
-from playbook_runtime.patterns.tokens import escape
 from playbook_runtime.patterns.unicode import unicode_matcher
 
 # Flags as people write them, so that a path such as `/static/img` is not taken for a pattern.

@@ -1,12 +1,13 @@
 """Finds the edits that may change a label, and that a proof about the rules cannot see."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from playbook_compiler.proofs.behaviour import may_run_out_of_queries
 from playbook_runtime.expressions.tree import walk
 from playbook_runtime.plan import Plan, Query
-from playbook_runtime.sql.lexing import readings
+from playbook_runtime.sql.lexing import NOT_CODE_BY_DIALECT, mask
 
 
 class Gap(NamedTuple):
@@ -58,7 +59,15 @@ def _meaning(query: Query, plan: Plan) -> dict[str, Any]:
     sql: object = query.version  # all that a custom store knows it by
     if query.origin == "database":
         slots = [(slot.source, slot.name) for slot in query.slots]
-        sql = readings("\0".join(query.statement.fragments)), query.statement.dialect, slots
+        sql = _readings("\0".join(query.statement.fragments)), query.statement.dialect, slots
         inputs = {name: inputs[name] for source, name in slots if source == "parameter"}
     headers = query.one_row, query.required, {n.lower(): set(v) for n, v in query.allowed}
     return {"SQL": sql, "parameters": inputs, "headers": headers, "source": query.source}
+
+
+def _readings(text: str) -> list[list[str]]:
+    """Return a statement's words, without comments or line breaks, as each engine reads them."""
+    return [
+        [text[word.start() : word.end()] for word in re.finditer(r"\S+", mask(text, dialect))]
+        for dialect in (None, *NOT_CODE_BY_DIALECT)
+    ]

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cache
 
+from playbook_compiler.operands import operands
 from playbook_compiler.sqlgen.builder import Builder, Tree
 from playbook_compiler.sqlgen.expressions import Expressions, Group, template_of
 from playbook_compiler.sqlgen.patterns import doubtful_texts, portable
 from playbook_compiler.sqlgen.ranges import SMALL, is_computed
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.builtins.record import BY_A_RUN
-from playbook_runtime.expressions.tree import STRUCTURE, TRUE, Expr, operands
+from playbook_runtime.expressions.tree import STRUCTURE, TRUE, Expr
 from playbook_runtime.expressions.unknowns import texts_to_read
 from playbook_runtime.numbers import has_more_digits, ratio
 from playbook_runtime.values import NUMERIC

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from playbook_compiler.operands import operands
 from playbook_compiler.sqlgen.builder import Inexpressible, whole
 from playbook_runtime.errors import shorten
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.describe import describe
-from playbook_runtime.expressions.tree import STRUCTURE, Expr, operands, walk
+from playbook_runtime.expressions.tree import STRUCTURE, Expr, walk
 from playbook_runtime.values import NUMERIC, ORDERED
 
 EXACT = 2**53  # up to here, a double holds every integer

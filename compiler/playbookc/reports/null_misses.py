@@ -4,10 +4,11 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from playbook_compiler.operands import operands
 from playbook_runtime import Result
 from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
-from playbook_runtime.expressions.tree import Expr, operands, walk
+from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.reasons import Reason
 

@@ -82,11 +82,6 @@ class Token(NamedTuple):
     end: int
 
 
-def escape(text: str) -> str:
-    """Return the pattern that finds just this text."""
-    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
-
-
 def read_tokens(pattern: str) -> Iterator[Token]:
     """Yield the parts of a valid pattern, in order."""
     flags: list[set[str]] = [set()]  # those of each open group

@@ -19,7 +19,7 @@ _STANDARD = re.compile(
 _ESCAPED = r"'(?:[^'\\]|\\.)*'"
 _ESCAPED_NAMES = r'"(?:[^"\\]|\\.|"")*"'
 # A comment that is matched whole does not nest. MySQL runs what is in `/*! */`, so that is code.
-_BY_DIALECT = {
+NOT_CODE_BY_DIALECT = {
     "clickhouse": rf"(?:--|//|#[ !])[^\n]*|/\*|{_ESCAPED}|{_ESCAPED_NAMES}|`(?:[^`\\]|\\.)*`"
     r"|‘.*?’|“.*?”|(?<![\w$])(\$\w*\$).*?\1",
     "mysql": rf"(?:--(?![!-~])|#)[^\n]*|/\*(?!M?!).*?\*/|{_ESCAPED}|{_ESCAPED_NAMES}|`[^`]*`",
@@ -33,7 +33,7 @@ def mask(text: str, dialect: str | None = None) -> str:
 
     With no dialect it reads SQL as PostgreSQL and DuckDB do.
     """
-    pattern = re.compile(_BY_DIALECT[dialect], re.S) if dialect else _STANDARD
+    pattern = re.compile(NOT_CODE_BY_DIALECT[dialect], re.S) if dialect else _STANDARD
     parts, position = [], 0
     while found := pattern.search(text, position):
         start, end = found.span()
@@ -42,14 +42,6 @@ def mask(text: str, dialect: str | None = None) -> str:
         parts += [text[position:start], (" " if found[0][0] in "-/#" else "'") * (end - start)]
         position = end
     return "".join(parts) + text[position:]
-
-
-def readings(text: str) -> list[list[str]]:
-    """Return a statement's words, without comments or line breaks, as each engine reads them."""
-    return [
-        [text[word.start() : word.end()] for word in re.finditer(r"\S+", mask(text, dialect))]
-        for dialect in (None, *_BY_DIALECT)
-    ]
 
 
 def one_select(text: str, dialect: str | None = None) -> str:
@@ -95,7 +87,9 @@ def with_backticks(text: str, dialect: str | None = None) -> str:
             return found[0]
         return "`" + found[0][1:-1].replace('""', '"').replace("`", "``") + "`"
 
-    return (re.compile(_BY_DIALECT[dialect], re.S) if dialect else _SQLITE).sub(requote, text)
+    return (re.compile(NOT_CODE_BY_DIALECT[dialect], re.S) if dialect else _SQLITE).sub(
+        requote, text
+    )
 
 
 def quote_name(name: str) -> str:

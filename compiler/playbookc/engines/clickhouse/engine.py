@@ -10,11 +10,11 @@ from typing import Any
 from uuid import uuid4
 
 from playbook_compiler.case_table import ANSWER
+from playbook_compiler.lints.pattern_tree import escape
 from playbook_runtime.adapters.databases.clickhouse.store import ClickHouseStore, explain
 from playbook_runtime.adapters.databases.clickhouse.values import kind_of
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.errors import EvidenceError
-from playbook_runtime.patterns.tokens import escape
 from playbook_runtime.plan import Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import one_select

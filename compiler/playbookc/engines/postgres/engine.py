@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from playbook_compiler.case_table import ANSWER, KEY
+from playbook_compiler.lints.pattern_tree import escape
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.postgres import DRIVER
 from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
-from playbook_runtime.patterns.tokens import escape
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, mask, quote_name

@@ -50,7 +50,7 @@ class SqliteEngine(StatementEngine):
         return {}
 
     def for_statement(self, request: EvidenceRequest) -> Query | None:
-        return None if self._store.respells_times() else request.query
+        return None if self._store.has_respelt else request.query
 
     @contextmanager
     def holding(self, cases: CaseTable) -> Iterator[None]:

@@ -29,7 +29,7 @@ def erase(
             for record in chain.among(connection, "sequence", sequences)
             if erased_by(record) is None or record.sequence in hide
         ]
-        head = chain.head_of(connection)
+        head = notes.head_of(connection)
         if not sessions or head is None:
             return 0
         answers = notes.outcomes_of(connection, [record.sequence for record in sessions])

@@ -24,7 +24,7 @@ def index_faults(store: SqlAudit) -> list[ChainFault]:
     if not store.read(store.has_side_tables):
         return []
     while True:
-        head, _ = store.read(chain.head_of) or (0, "")
+        head, _ = store.read(notes.head_of) or (0, "")
         faults = list(islice(_differences(store), MOST_PROBLEMS))
         # An erasure changes both, so one that came between our two readings proves nothing.
         if not (faults and any(map(notes.is_erasure, store.records(head)))):

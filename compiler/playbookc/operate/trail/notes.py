@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.databases.audit import chain
+from playbook_runtime.adapters.databases.audit.tables import RECORDS
 from playbook_runtime.audit.markers import (
     BLANK,
     ERASURE_KEY,
@@ -30,6 +31,12 @@ class Outcome(NamedTuple):
     at: str
     number: int
     caller: str | None
+
+
+def head_of(connection: chain.Connection) -> tuple[int, str] | None:
+    """Return the sequence and hash of the last record, which a new one follows."""
+    last = f"SELECT sequence, hash FROM {RECORDS} ORDER BY sequence DESC LIMIT 1"
+    return next(map(tuple, connection.execute(last).fetchall()), None)
 
 
 def outcome_key(session: int, number: int) -> str:

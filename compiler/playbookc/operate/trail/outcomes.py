@@ -56,5 +56,5 @@ def _record(connection: chain.Connection, answer: Answer) -> Recorded:
             raise AnsweredError(standing)
     body = notes.write_note("outcome", {"label": label, "by": by, "note": note, "caller": caller})
     key = notes.outcome_key(sequence, len(earlier) + 1)
-    record = AuditRecord.after(chain.head_of(connection), key, session.bundle_digest, body)
+    record = AuditRecord.after(notes.head_of(connection), key, session.bundle_digest, body)
     return Recorded(notes.read_outcome(chain.insert(connection, record)), standing)

@@ -218,7 +218,7 @@ def build_index(store: SqlAudit, *, rebuild: bool = False) -> Iterator[tuple[int
 
     if rebuild:
         store.write(clear, side_tables=True)
-    done, total = -1, (store.read(chain.head_of) or (0,))[0]
+    done, total = -1, (store.read(notes.head_of) or (0,))[0]
     while done < total:
         done = store.write(lambda c: chain.extend_index(c, 2000), side_tables=True)
         yield done, max(done, total)

@@ -13,6 +13,7 @@ from playbook_runtime.adapters.databases.audit.store import SqlAudit, StoreError
 from playbook_runtime.adapters.databases.audit.tables import BUNDLES, RECORDS
 from playbook_runtime.adapters.databases.sqlite.audit import REFUSE
 from playbook_runtime.audit.record import AuditRecord
+from playbookc.operate.trail import notes
 
 _REHEARSAL = "\trehearsal"  # no session or bundle has this name
 _ROOM_TO_WRITE = 256 * 1024  # bytes; more than a usual session and a batch of the index take
@@ -43,7 +44,7 @@ class Upkeep(ABC):
     def _rehearse(self, connection: Connection, body: str = "{}") -> None:
         connection.execute(self._store.begin)
         connection.execute(f"INSERT INTO {BUNDLES} VALUES (?, ?)", (_REHEARSAL, "{}"))
-        head = chain.head_of(connection)
+        head = notes.head_of(connection)
         chain.insert(connection, AuditRecord.after(head, _REHEARSAL, _REHEARSAL, body))
         connection.execute("ROLLBACK")
 

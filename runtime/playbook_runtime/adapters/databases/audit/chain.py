@@ -37,12 +37,6 @@ def among(connection: Connection, column: str, values: Sequence[Any]) -> list[Au
     return sorted(found, key=lambda record: record.sequence)
 
 
-def head_of(connection: Connection) -> tuple[int, str] | None:
-    """Return the sequence and hash of the last record."""
-    last = f"SELECT sequence, hash FROM {RECORDS} ORDER BY sequence DESC LIMIT 1"
-    return next(map(tuple, connection.execute(last).fetchall()), None)
-
-
 def insert(connection: Connection, record: AuditRecord) -> AuditRecord:
     """Add a record."""
     connection.execute(_INSERT, record)

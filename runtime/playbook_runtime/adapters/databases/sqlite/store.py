@@ -57,7 +57,7 @@ class SqliteStore(LocalStore):
 
     def __init__(self, path: StrPath, options: Options = NO_OPTIONS) -> None:
         super().__init__(path, DRIVER, options)
-        self._has_respelt = False
+        self.has_respelt = False  # whether any query has been rewritten to compare times
         try:
             if not os.path.isfile(path):
                 raise EvidenceError("there is no such file")
@@ -84,10 +84,6 @@ class SqliteStore(LocalStore):
             rows = self._ask(f"{select} LIMIT {most})", most)
         return [row[0] for row in rows]
 
-    def respells_times(self) -> bool:
-        """Say whether any query so far has needed more than its own SQL to compare times."""
-        return self._has_respelt
-
     def _vet(self, request: EvidenceRequest, facts: Facts, columns: Columns) -> list[Guard]:
         def ask(sql: str, values: list[Any]) -> Sequence[Any]:
             return self.run_sql(sql, values, CHECK_SECONDS, 1)[1]
@@ -95,7 +91,7 @@ class SqliteStore(LocalStore):
         written = request.query.statement
         sql = StatementCheck(request, columns, ask, bool(self._zone)).statement(written, facts.uses)
         if sql != written:  # and it stays so, as respelling never does harm
-            self._has_respelt = True
+            self.has_respelt = True
             prepared = self.prepare(request.query)
             prepared.bind = self._binder(sql)
         return super()._vet(request, facts, columns)
