@@ -9,9 +9,8 @@ from playbook_compiler.lints.pattern_tree import (
 )
 from playbook_compiler.lints.uses import Finding, Literal, Use, is_valid_pattern
 from playbook_runtime.errors import shorten
-from playbook_runtime.patterns.marking import UnsupportedError
+from playbook_runtime.patterns.marking import UnsupportedError, unicode_matcher
 from playbook_runtime.patterns.matching import differences
-from playbook_runtime.patterns.unicode import unicode_matcher
 
 # Flags as people write them, so that a path such as `/static/img` is not taken for a pattern.
 _SLASHES = re.compile(r"/((?:[^/\\]|\\.)+)/(g?i?m?s?u?|ig|mi|si)")

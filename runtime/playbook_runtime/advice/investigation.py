@@ -1,5 +1,6 @@
 """The rounds of an investigation: ask, fetch what the model asked for, apply the rules again."""
 
+import re
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -7,8 +8,7 @@ from typing import Any
 from playbook_runtime.advice.conversation import Adviser, Conversation
 from playbook_runtime.advice.knowledge import Library, Withhold
 from playbook_runtime.advice.message import Cut, write_message
-from playbook_runtime.advice.opinion import opinion_of
-from playbook_runtime.advice.replies import BLOCKING_TAINTS, Reading
+from playbook_runtime.advice.replies import BLOCKING_TAINTS, Reading, Verdict
 from playbook_runtime.expressions.interpreter import Truth
 from playbook_runtime.plan import Note, Offer
 from playbook_runtime.run.case import Case
@@ -83,7 +83,7 @@ class Investigation:
     def _opinion(self) -> Opinion | None:
         """Return what the verdict, if there is one, contributes to confidence."""
         verdict = self.reading.verdict
-        return None if verdict is None else opinion_of(verdict, self._case)
+        return None if verdict is None else _opinion_of(verdict, self._case)
 
     def _record(self) -> dict[str, Any]:
         """Return the model's part of the result, by field."""
@@ -160,3 +160,20 @@ class Investigation:
         notes = [note for note, _ in chosen]
         message, self.cuts = write_message(self._case, notes, offers, most, self._budget)
         return message
+
+
+def _opinion_of(verdict: Verdict, case: Case) -> Opinion:
+    """Count the verdict's evidence as it was given: splitting an item adds no weight."""
+    supporting = len(verdict.supporting_as_given)
+    if case.plan.scoring.require_citations:
+        with_rows = {query for query, rows in case.rows.items() if rows}
+        distinct = {tuple(re.findall(r"\w+", item.lower())) for item in verdict.supporting_as_given}
+        supporting = sum(not with_rows.isdisjoint(words) for words in distinct)
+    items = supporting + len(verdict.contradicting_as_given)
+    agreement = supporting / items if items else 0.5
+    return Opinion(
+        u_llm=verdict.u_llm,
+        agreement=agreement / 2 if verdict.has_contradictory_signals else agreement,
+        evidence_missing=verdict.critical_evidence_missing,
+        edge_case=verdict.is_edge_case,
+    )

@@ -10,27 +10,54 @@ between characters are chosen so that RE2's own anchors hold just where ours sho
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import chain
 
-from playbook_runtime.patterns.tokens import Anchor, Characters, Repeat, Token
+from playbook_runtime.patterns.kinds import KIND_OF
+from playbook_runtime.patterns.plain import USUAL_MEMORY, Test, plain_matcher
+from playbook_runtime.patterns.tokens import Anchor, Characters, Repeat, Token, read_tokens
 
 # The mark before a character, for each shorthand that takes it. `o` is no word character, but
 # has a boundary on each side, and `\n` is a line break before which `$` holds.
 _MARKS = {"w": "wd", "d": "d", "s": " \n", "W": "o- \n", "D": "wo- \n", "S": "wdo-"}
 _EVERY_MARK = "wdo- \n"
+_LONGEST_TEXT_KEPT = 2000
 _ANY = r"(?s:.)"
 _ANCHORS = {
     "text start": r"\A", "text end": r"\z", "line start": "(?m:^)", "line end": "(?m:$)",
     "last line end": "(?m:$)", "boundary": r"\b", "no boundary": r"\B",
 }  # fmt: skip
 
-# A text's kinds are those four; `D`, `W` and `O` in the scripts above; `r` and `n` for the parts
-# of a line break, or `R` and `N` where `$` holds before them; and `.` beyond either end.
+# By a character's kind: the four of `KINDS`; `D`, `W` and `O` in scripts with no spaces; `r` and
+# `n` for the parts of a line break, or `R` and `N` where `$` holds before them; `.` past an end.
 _MARK_BEFORE = dict(zip("dw -DWOrnRN.", [*"dw -dwo  \n\n", ""], strict=True))
 
 
 class UnsupportedError(ValueError):
     """A pattern that cannot be given the Unicode meaning. The message says what is in the way."""
+
+
+def unicode_matcher(pattern: str) -> Test:
+    """Compile a valid pattern for marked text, or raise UnsupportedError."""
+    marked, every_line = mark_pattern(read_tokens(pattern))
+    try:
+        # The marks make a pattern some ten times larger.
+        test = plain_matcher(marked, memory=16 * USUAL_MEMORY)
+    except ValueError:
+        raise UnsupportedError("it is too large") from None
+
+    def holds(text: str) -> bool:
+        mark = _marked_lately if len(text) <= _LONGEST_TEXT_KEPT else _marked
+        return test(mark(text, every_line))
+
+    return holds
+
+
+def _marked(text: str, every_line: bool) -> str:
+    return mark_text(text, text.translate(KIND_OF), every_line)
+
+
+_marked_lately = lru_cache(maxsize=256)(_marked)  # many rules read the same few texts
 
 
 def mark_pattern(tokens: Iterable[Token]) -> tuple[str, bool]:

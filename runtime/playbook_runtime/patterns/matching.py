@@ -30,8 +30,7 @@ def matcher(pattern: str) -> Test:
 
     @cache  # on first need, as most texts mean the same either way
     def marked() -> Test:
-        from playbook_runtime.patterns.marking import UnsupportedError
-        from playbook_runtime.patterns.unicode import unicode_matcher
+        from playbook_runtime.patterns.marking import UnsupportedError, unicode_matcher
 
         try:
             return unicode_matcher(pattern)

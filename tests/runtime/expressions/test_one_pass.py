@@ -10,8 +10,8 @@ from playbook_runtime.expressions.first_match import compile_first_match
 from playbook_runtime.expressions.interpreter import Interpreter
 from playbook_runtime.patterns import matcher, plain_matcher, sets
 from playbook_runtime.patterns.kinds import KIND_OF
+from playbook_runtime.patterns.marking import unicode_matcher
 from playbook_runtime.patterns.matching import UNUSUAL_TEXT
-from playbook_runtime.patterns.unicode import unicode_matcher
 from random_playbooks import NOW, Generator, analyse_conditions
 
 WORDS = [
