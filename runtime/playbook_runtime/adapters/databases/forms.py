@@ -9,7 +9,7 @@ from playbook_runtime.adapters.files.amounts import read_amount
 from playbook_runtime.adapters.files.dates import read_time
 
 LAST_JULIAN_DAY = 5_373_484
-# By the least of each. A large number may be a time since 1970.
+# A large number may be a time since 1970. These are the least that is taken for each unit.
 _COUNTS = {
     "nanoseconds": 1e17, "microseconds": 1e14, "milliseconds": 1e11, "seconds": LAST_JULIAN_DAY + 1
 }  # fmt: skip
@@ -60,7 +60,7 @@ def read_forms(cells: Iterable[Any]) -> Forms:
     for cell in cells:
         groups.setdefault(form_of(cell), []).append(cell)
     return {
-        # So the example of some digits has a leading zero, if any of them has.
+        # The example is the least cell, so that one with a leading zero is chosen if there is any.
         form: Form(
             len(group),
             min((cell for cell in group if cell != "0"), default="0"),

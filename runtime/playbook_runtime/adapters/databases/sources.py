@@ -8,11 +8,7 @@ from typing import TYPE_CHECKING
 from playbook_runtime.adapters.databases.drivers import open_store
 from playbook_runtime.adapters.databases.options import Options, time_zone_of
 from playbook_runtime.adapters.databases.pool import Pool
-from playbook_runtime.adapters.databases.store import (
-    SqlStore,
-    no_such_source,
-    warn_if_unchecked,
-)
+from playbook_runtime.adapters.databases.store import SqlStore, admit
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Query
@@ -63,11 +59,7 @@ class Sources(Pool, TupleStore):
                 self._store(name)
 
     def admit(self, queries: Iterable[Query]) -> None:
-        """Refuse a query whose database is not named, and warn of one that cannot be checked."""
-        for query in (query for query in queries if query.origin == "database"):
-            if query.source and query.source not in self._locations:
-                raise no_such_source(query)
-            warn_if_unchecked(query)
+        admit(queries, lambda source: source in self._locations)
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the query's database is named, and, if it is up, can run its SQL."""

@@ -51,7 +51,7 @@ class Prepared:
     def __init__(self, query: Query, bind: Binder) -> None:
         self.query = query  # held, so that no other query can take its id()
         self.bind = bind
-        self.vetted_on: object = None  # a state of the store's `Columns`
+        self.vetted_on: object = None  # the `Columns.state` in which it passed its checks
         self.guards: list[Guard] = []
         self.checked: Sequence[str] | None = None
         self.extremes: list[int] = []  # the positions of `numeric_extremes`
@@ -76,11 +76,7 @@ class SqlStore(Pool, TupleStore):
         self.stored_columns = Columns(self)
 
     def admit(self, queries: Iterable[Query]) -> None:
-        """Refuse a query that is for another database, and warn of one that cannot be checked."""
-        for query in (query for query in queries if query.origin == "database"):
-            if query.source and not self.serves_any_source:
-                raise no_such_source(query)
-            warn_if_unchecked(query)
+        admit(queries, lambda source: self.serves_any_source)
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the query has SQL that is meant for this engine."""
@@ -90,17 +86,17 @@ class SqlStore(Pool, TupleStore):
         forks.catch_up()
         query = request.query
         if query.source and not self.serves_any_source:  # a wrapper may have kept it from `admit`
-            raise no_such_source(query)
+            raise _no_such_source(query)
         prepared = self.prepare(query)
         bind = prepared.bind
-        # The checks come second, as it is running a query that shows whether the data is new.
+        # The query runs before the checks, because running it is what notices new data.
         try:
             names, rows = self.answer(bind, request)
         except RefusedError:
-            self._require_sound(prepared, request)  # which may know the cause
+            self._require_sound(prepared, request)  # a check may give a clearer cause
             raise
         self._require_sound(prepared, request)
-        if prepared.bind is not bind:
+        if prepared.bind is not bind:  # a check has rewritten the statement
             names, rows = self.answer(prepared.bind, request)
         if names != prepared.checked:
             check_columns(query, names)
@@ -141,7 +137,8 @@ class SqlStore(Pool, TupleStore):
         cells = [row[0] for row in self._ask(sample, _SAMPLE)]
         texts = [cell for cell in cells if cell]
         lengths = {len(cell) for cell in cells if isinstance(cell, str)}
-        # A default, or digits of one length, are in the right order only if the other rows agree.
+        # A sample of one value, or of digits of one length, would pass the checks on order.
+        # So look in the rest of the table for cells of any other length.
         is_even = len(lengths - {0}) == 1 and all(str(text).isdigit() for text in texts)
         if not few and cells and (is_even or len(texts) <= 1):
             seen = ", ".join(map(str, [-1, *lengths]))
@@ -229,7 +226,16 @@ class SqlStore(Pool, TupleStore):
         return prepared
 
 
-def no_such_source(query: Query) -> EvidenceError:
+def admit(queries: Iterable[Query], serves: Callable[[str], bool]) -> None:
+    """Refuse a query whose source is not served, and warn of one that cannot be checked."""
+    for query in queries:
+        if query.origin == "database":
+            if query.source and not serves(query.source):
+                raise _no_such_source(query)
+            warn_if_unchecked(query)
+
+
+def _no_such_source(query: Query) -> EvidenceError:
     """Return the error for a query whose `source` header names no database."""
     return EvidenceError(
         f"`{query.id}` is served by `{query.source}`, but there is no such source; "

@@ -77,17 +77,17 @@ class Columns:
     def __init__(self, store: Vetted) -> None:
         self.store = store
         self.expires = math.inf  # on the monotonic clock
-        self.state = object()  # another, once a query that was vetted must be so again
+        self.state = object()  # replaced when the queries that passed must be checked again
         self._made, self._spent = monotonic(), 0.0
         self._kinds: dict[tuple[str, Name], list[tuple[str, str]]] = {}
         self._forms: dict[tuple[Stored, tuple[str, ...], bool], Forms] = {}
         self._slow: set[object] = set()  # the keys of those too slow to read for every case
 
     def may_have_changed(self, *, quick: float = 0, least: float = 0) -> None:
-        """Expire soon, but not before `least` seconds. What took under `quick` goes at once."""
+        """Expire now if the checks took under `quick` seconds, or else after `least` or more."""
         patience = max(least, _PATIENCE * self._spent)
         self.expires = 0 if self._spent < quick else self._made + patience
-        # A column with no values says nothing of those to come.
+        # An empty column passed only for lack of values, so read it again unless that is slow.
         for key, forms in list(self._forms.items()):
             if not forms and key not in self._slow:
                 self._forms.pop(key, None)
@@ -108,7 +108,7 @@ class Columns:
         return []
 
     def forms(self, stored: Stored, ruled_out: tuple[str, ...] = (), few: bool = False) -> Forms:
-        """Return the forms of a column's cells, but for some."""
+        """Return the forms of a column's cells, leaving out the values that the query rules out."""
         key, started = (stored, ruled_out, few), monotonic()
         if (forms := self._forms.get(key)) is None:
             cells = self.store.cells(stored, few)
@@ -184,7 +184,7 @@ def _vet_use(use: Use, stored: Stored, columns: Columns) -> Iterator[Guard]:
     partners = (each for origin in use.partners for each in columns.find(origin))
     meets_numbers = any(_kind(each, columns) in _PLAIN for each in partners)
     if use.kind == "equal":
-        # SQLite turns a number into text to meet a column of text, unless that has a column too.
+        # To meet a column of text, SQLite turns a constant number into text, but not a column.
         if meets_numbers or (use.number and stored.kind == "text"):
             digits = columns.forms(stored, use.ruled_out, few=True).get("digits")
             if digits and not re.fullmatch(_WHOLE, digits.example):

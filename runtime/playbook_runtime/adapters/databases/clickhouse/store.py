@@ -71,7 +71,7 @@ class ClickHouseStore(ServerStore):
     def __init__(self, url: str, options: Options = NO_OPTIONS) -> None:
         self.in_process = url.lower().startswith("chdb:")
         self.connect_options = _folder_options(url) if self.in_process else _server_options(url)
-        # Each of its times is a moment, so `time_zone` has nothing to say.
+        # ClickHouse stores every time as an instant, so `time_zone` does not apply.
         super().__init__(url, DRIVER, options._replace(time_zone=None))
 
     def new_client(self) -> Any:
@@ -108,7 +108,7 @@ class ClickHouseStore(ServerStore):
             pool.clear()
 
     def _start_in_process(self) -> None:
-        """The library's shared sockets would cross a fork, and its own would follow any proxy."""
+        """Keep our own sockets: shared ones would cross a fork. Use a proxy only for remote TLS."""
         super()._start_in_process()
         options = self.connect_options
         self._route: dict[str, Any] = {} if self.in_process else {"dedicated_pool": True}

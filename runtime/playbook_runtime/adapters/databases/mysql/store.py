@@ -105,7 +105,7 @@ class MySqlConnection:
             self._cursor.execute(f"SET SESSION time_zone = '{session_zone(zone, self._cursor)}'")
             for statement in _SET_UP:
                 self._cursor.execute(statement)
-            # Both would stop a recursive query at 1,000 rounds.
+            # By default, MySQL and MariaDB stop a recursive query at 1,000 rounds.
             rounds = "max_recursive_iterations" if self._is_mariadb else "cte_max_recursion_depth"
             self._cursor.execute(f"SET SESSION {rounds} = 4294967295")
         except BaseException:

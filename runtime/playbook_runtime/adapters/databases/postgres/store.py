@@ -57,7 +57,7 @@ _TIMES_BEHIND_A_VIEW = """WITH RECURSIVE used (relation, number) AS (
     SELECT attrelid::regclass::text || '.' || attname FROM used
     JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (relation, number)
     WHERE atttypid IN (1114, 1115) ORDER BY 1"""
-# By each type's number. Those of extensions, such as `citext`, have no fixed one.
+# By the type's OID. An extension's type, such as `citext`, has no fixed OID and so is `other`.
 _KINDS = {
     20: "integer", 21: "integer", 23: "integer", 700: "float", 701: "float", 1700: "decimal",
     19: "text", 25: "text", 1042: "text", 1043: "text", 1114: "local", 1115: "local",
@@ -78,7 +78,7 @@ class PostgresStore(ServerStore):
         super().__init__(url, DRIVER, options)
         if zone := self._zone:
 
-            def adapt(value: Any) -> Any:  # with its offset, as one hour in a year comes twice
+            def adapt(value: Any) -> Any:  # a local time alone is unclear when clocks go back
                 return value.replace(tzinfo=zone) if isinstance(value, datetime) else value
 
             self._binder = lambda sql: numbered(sql, CASTS_FOR_SLOTS, adapt)

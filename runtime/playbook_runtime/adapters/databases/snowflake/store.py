@@ -104,7 +104,7 @@ class _SnowflakeConnection:
                 if not limit:
                     columns = cursor.describe(statement, values, timeout=seconds)
                     return ("name", "kind"), [(each.name, _kind(each)) for each in columns]
-                # The server's limit holds if this process dies, and the connector's in a queue.
+                # The server's limit holds if this process dies. The connector's covers queueing.
                 stop = {"STATEMENT_TIMEOUT_IN_SECONDS": str(seconds)}
                 cursor.execute(statement, values, timeout=seconds, _statement_params=stop)
                 rows, columns = cursor.fetchall(), cursor.description

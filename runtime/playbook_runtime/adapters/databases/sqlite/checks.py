@@ -118,8 +118,8 @@ class StatementCheck:
                 why = f"as text, which never equals `{use.number}`; compare it with text"
                 self._columns.refuse(stored, odd.example, f"{why}, or cast it")
         elif use.parameters and use.value and not "".join(use.value.fragments).strip():
-            # A bound text is like the result of `||`: if a cell differs from itself as such a
-            # text, then no input can find it.
+            # Appending '' turns a cell into text, as an input is. If the cell does not equal
+            # that text, then no input can find it.
             column, table = stored.column.written, stored.table.written
             first = f"FROM {table} WHERE {column} IS NOT NULL LIMIT 1"
             for cell, is_found in self._ask(

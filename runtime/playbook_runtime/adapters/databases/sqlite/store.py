@@ -90,7 +90,7 @@ class SqliteStore(LocalStore):
 
         written = request.query.statement
         sql = StatementCheck(request, columns, ask, bool(self._zone)).statement(written, facts.uses)
-        if sql != written:  # and it stays so, as respelling never does harm
+        if sql != written:  # later cases keep the rewritten SQL, which is right for any data
             self.has_respelt = True
             prepared = self.prepare(request.query)
             prepared.bind = self._binder(sql)
