@@ -12,12 +12,11 @@ from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Query
 from playbook_runtime.sql.lexing import quote_name
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.engines.engine import Engine
+from playbookc.engines.engine import Engine, SeveralSources
 from playbookc.engines.opening import locate_for_backtest
 from playbookc.measure.backtest import run_backtest
 from playbookc.measure.backtest.gates import check_gates
 from playbookc.measure.backtest.result import output_format
-from playbookc.measure.backtest.sources import SeveralSources
 from playbookc.project.services import Services, for_dialect
 from playbookc.project.settings import is_cases_file, is_select
 from playbookc.reports.backtest import BacktestReport

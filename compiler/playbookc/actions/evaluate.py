@@ -13,10 +13,9 @@ from playbookc.actions.listener import SILENT, Listener
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.measure.evaluation.firewall import Firewall
-from playbookc.measure.evaluation.gaps import set_warnings
-from playbookc.measure.evaluation.gates import check_gates
+from playbookc.measure.evaluation.grading import set_warnings
 from playbookc.measure.evaluation.loading import GoldenCase, load_golden, unknown
-from playbookc.measure.evaluation.metrics import summarise
+from playbookc.measure.evaluation.metrics import check_gates, summarise
 from playbookc.measure.evaluation.recording import Recording
 from playbookc.measure.evaluation.running import Evaluator
 from playbookc.project.services import Services

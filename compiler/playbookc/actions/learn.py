@@ -15,8 +15,7 @@ from playbookc.measure.learning.folds import make_folds
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.judging import Judge
 from playbookc.measure.learning.proposing import Rule
-from playbookc.measure.learning.search import search, too_good
-from playbookc.measure.learning.selecting import union
+from playbookc.measure.learning.search import search, too_good, union
 from playbookc.measure.learning.vocabulary import Vocabulary
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services

@@ -10,9 +10,8 @@ from playbookc.measure.learning.columns import columns_of, leave_out
 from playbookc.measure.learning.folds import make_folds
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.judging import Judge
-from playbookc.measure.learning.matching import Matcher
 from playbookc.measure.learning.numbers import Numbers, Setting
-from playbookc.measure.learning.tuning import Tuner
+from playbookc.measure.learning.tuning import Matcher, Tuner
 from playbookc.project.editing import apply_edits
 from playbookc.project.services import Services
 from playbookc.reports.rule_search import Point, TuneReport

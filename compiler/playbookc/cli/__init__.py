@@ -1,12 +1,11 @@
-"""The `playbookc` command. Each subcommand is a module, imported only when it is needed."""
+"""The `playbookc` command. A subcommand's module is imported only when it is needed."""
 
 import atexit
 import gc
 import io
 import os
 import sys
-from importlib import import_module
-from keyword import iskeyword
+from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -38,6 +37,7 @@ _COMMANDS = (
     "schema",
     "lsp",
 )
+_SHARING_A_MODULE = {name: f"rule_search:{name}_command" for name in ("try", "tune", "learn")}
 
 
 class _Commands(click.Group):
@@ -47,8 +47,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
-        command: click.Command = import_module(f"{__name__}.{module}").command
+        place = _SHARING_A_MODULE.get(cmd_name, f"{cmd_name}:command")
+        command: click.Command = resolve_name(f"{__name__}.{place}")
         return command
 
     @room_to_recurse()

@@ -1,4 +1,4 @@
-"""The options and the steps that `try`, `tune` and `learn` share."""
+"""`playbookc try`, `tune` and `learn`"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,24 +12,25 @@ from playbook_runtime.files import write_atomically
 from playbookc.cli import options
 from playbookc.cli.output import Terminal, show_summary, warn
 from playbookc.project.services import Flags, Services
+from playbookc.reports.terminal.rule_search import render_learn, render_try, render_tune
 
 if TYPE_CHECKING:
     from playbookc.actions.drafts import Draft
 
-label_option = click.option(
+_label_option = click.option(
     "--label",
     metavar="LABEL",
     help="The rule's outcome; of two labels, the one that is not the default.",
 )
 
 
-def common(command: Callable[..., None]) -> Any:
+def _common(command: Callable[..., None]) -> Any:
     """Add the options that say where the cases are, and how to report."""
     added = [options.shared(), options.cases_option, options.now_option, options.report_option]
     return reduce(lambda inner, add: add(inner), [options.format_option(), *added[::-1]], command)
 
 
-def searching(command: Callable[..., None]) -> Any:
+def _searching(command: Callable[..., None]) -> Any:
     """Add the options of a search."""
     added = [
         click.option(
@@ -49,7 +50,7 @@ def searching(command: Callable[..., None]) -> Any:
 
 
 @contextmanager
-def opened(
+def _opened(
     playbook: Path, flags: Flags, cases: str | None, report: Path | None
 ) -> Iterator[tuple[Services, "Draft", str, Terminal]]:
     """Compile the playbook, and find its cases."""
@@ -65,7 +66,7 @@ def opened(
         yield services, draft, cases, terminal
 
 
-def finish(
+def _finish(
     name: str,
     summary: Mapping[str, Any],
     output: str,
@@ -78,3 +79,79 @@ def finish(
         from playbookc.reports.pages.summaries import rule_search_page
 
         write_atomically(report, rule_search_page(name, summary).encode())
+
+
+# A condition may start with a minus.
+@click.command("try", context_settings={"ignore_unknown_options": True})
+@click.argument("playbook", type=options.PATH)
+@click.argument("condition")
+@_label_option
+@click.option("--per-case", is_flag=True, help="Run the queries as written, a case at a time.")
+@_common
+def try_command(
+    playbook: Path, condition: str, flags: Flags, cases: str | None, report: Path | None,
+    output: str, **asked: Any,
+) -> None:  # fmt: skip
+    """Show what a condition would have matched, without editing a file."""
+    from playbookc.actions.trial import try_condition
+
+    with _opened(playbook, flags, cases, report) as (services, draft, cases, terminal):
+        summary = try_condition(services, draft, condition, cases, listener=terminal, **asked)
+    _finish("try", summary, output, render_try, report)
+    if summary["refused"]:
+        raise SystemExit(1)
+
+
+@click.command("tune")
+@click.argument("playbook", type=options.PATH)
+@click.argument("rule")
+@_searching
+@_common
+def tune_command(
+    playbook: Path, rule: str, flags: Flags, cases: str | None, report: Path | None,
+    output: str, **asked: Any,
+) -> None:  # fmt: skip
+    """Move a rule's numbers to the most recall at a precision."""
+    from playbookc.actions.tune import tune
+
+    with _opened(playbook, flags, cases, report) as (services, draft, cases, terminal):
+        summary = tune(services, draft, rule, cases, listener=terminal, **asked)
+    _finish("tune", summary, output, render_tune, report)
+    if not summary["target_met"]:
+        raise SystemExit(1)
+
+
+def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for each in given for name in each.split(",") if name.strip()]
+
+
+@click.command("learn")
+@click.argument("playbook", type=options.PATH)
+@_label_option
+@_searching
+@click.option(
+    "--max-rules", type=click.IntRange(1, 50), default=10, metavar="N", help="Rules to propose: 10."
+)
+@click.option(
+    "--max-tests", type=click.IntRange(1, 8), default=4, metavar="N", help="Tests in a rule: 4."
+)
+@click.option(
+    "--ignore", multiple=True, callback=_names, metavar="COLUMN,...",
+    help="Columns, queries or definitions that no rule may read.",
+)  # fmt: skip
+@click.option(
+    "--allow", multiple=True, callback=_names, metavar="COLUMN,...",
+    help="Columns that were wrongly taken for an id or the label.",
+)  # fmt: skip
+@_common
+def learn_command(
+    playbook: Path, flags: Flags, cases: str | None, report: Path | None, output: str, **asked: Any
+) -> None:
+    """Propose short rules for the cases that today's rules miss."""
+    from playbookc.actions.learn import learn
+
+    with _opened(playbook, flags, cases, report) as (services, draft, cases, terminal):
+        summary = learn(services, draft, cases, listener=terminal, **asked)
+    _finish("learn", summary, output, render_learn, report)
+    if not summary["target_met"]:
+        raise SystemExit(1)

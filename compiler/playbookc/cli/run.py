@@ -117,8 +117,10 @@ def _show_result(
 ) -> None:
     data = result.to_dict()
     if output == "text":
-        session = f"  {click.style('session   ', dim=True)} {result.session_id}\n"
-        click.echo(render_result(misses.added_to(data, result)) + session * stored, nl=one_of_many)
+        text = render_result(misses.added_to(data, result))
+        if stored:
+            text += f"  {click.style('session   ', dim=True)} {result.session_id}\n"
+        click.echo(text, nl=one_of_many)
     else:
         show_json(to_coop(data, stored) if output == "coop" else data, one_line=one_of_many)
 

@@ -148,3 +148,18 @@ def whole_pattern(bits: int, signed: bool = True) -> str:
     most = str(2 ** (bits - 1 if signed else bits) - 1)
     longest = f"|[1-{int(most[0]) - 1}][0-9]{{{len(most) - 1}}}" if most[0] != "1" else ""
     return f"0|{'-?' if signed else ''}([1-9][0-9]{{0,{len(most) - 2}}}{longest})"
+
+
+class SeveralSources(Engine):
+    """For queries that several databases serve. No statement can reach them all."""
+
+    dialect = "several sources"
+    errors = (EvidenceError,)
+    jobs = 4
+
+    def __init__(self, store: TupleStore) -> None:
+        super().__init__()
+        self.store = store
+
+    def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
+        raise EvidenceError("with several sources, a table of cases needs a default database")

@@ -65,10 +65,14 @@ class ServerInspector(Inspector[_Server]):
         return {name.lower(): "timestamp" if kind == "local" else kind for name, kind in columns}
 
     def _listed(self, text: str) -> list[Table]:
-        """Run a query for each column's schema, table, name and type, in that order."""
+        """Run a query for the rows of `as_tables`."""
         forks.catch_up()
-        rows: Iterable[Sequence[Any]] = self.store.run_sql(text, [], 300, 2**31 - 1)[1]
-        return [
-            Table(schema, name, [(row[2], row[3]) for row in columns])
-            for (schema, name), columns in groupby(rows, lambda row: (row[0], row[1]))
-        ]
+        return as_tables(self.store.run_sql(text, [], 300, 2**31 - 1)[1])
+
+
+def as_tables(rows: Iterable[Sequence[Any]]) -> list[Table]:
+    """Group rows of a column's schema, table, name and type, which come table by table."""
+    return [
+        Table(schema, name, [(row[2], row[3]) for row in columns])
+        for (schema, name), columns in groupby(rows, lambda row: (row[0], row[1]))
+    ]

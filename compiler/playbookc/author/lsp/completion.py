@@ -17,8 +17,7 @@ from playbook_compiler.source import Place
 from playbookc.author.lsp.cursor import Cursor, cursor_after
 from playbookc.author.lsp.descriptions import VARIABLES, describe
 from playbookc.author.lsp.editor import Editor
-from playbookc.author.lsp.roles import Role, field_at, role_of
-from playbookc.author.lsp.symbols import WORDS, Index, Symbol
+from playbookc.author.lsp.symbols import WORDS, Index, Role, Symbol, field_at, role_of
 
 TRIGGERS = [".", "@"]
 _CLOSED_TEXT = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)

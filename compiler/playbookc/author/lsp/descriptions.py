@@ -1,9 +1,16 @@
-"""Describes a symbol in Markdown, for hover and completion."""
+"""Describes a symbol or a key in Markdown, for hover and completion."""
+
+from pathlib import Path
+
+from lsprotocol import types
 
 from playbook_compiler.checker.functions import FUNCTIONS
 from playbook_compiler.checker.scope import ERROR, Items, Signals, Site
+from playbook_compiler.documents.tree import Mapping
+from playbook_compiler.source import Place
 from playbook_runtime.values import TYPE_WORDS
-from playbookc.author.lsp.symbols import Index, Symbol
+from playbookc.author.lsp.editor import Editor
+from playbookc.author.lsp.symbols import Index, Symbol, field_at, walk
 
 VARIABLES = {
     "now": "The time at which the run started, in UTC.",
@@ -15,6 +22,29 @@ VARIABLES = {
     "signal_agreement": "How well the evidence agrees, from 0 to 1.",
     "data_quality": "How sound the evidence is, from 0 to 1.",
 }
+
+
+def hover(editor: Editor, path: Path, params: types.HoverParams) -> types.Hover | None:
+    """Describe what is under the cursor."""
+    index, offset = editor.index(path), editor.offset(path, params.position)
+    mention = index.at(offset)
+    found = (describe(index, mention.symbol), mention.place) if mention else _key(index, offset)
+    if found is None or not found[0]:
+        return None
+    content = types.MarkupContent(types.MarkupKind.Markdown, found[0])
+    return types.Hover(content, editor.range(found[1]))
+
+
+def _key(index: Index, offset: int) -> tuple[str, Place] | None:
+    if not index.root:
+        return None
+    for path, node in walk(index.root):
+        if not isinstance(node, Mapping):
+            continue
+        for name, key in node.keys.items():
+            if key.start <= offset <= key.end and (field := field_at((*path, name))):
+                return f"`{name}`\n\n{field.description}", key.place
+    return None
 
 
 def describe(index: Index, symbol: Symbol) -> str:

@@ -16,8 +16,7 @@ from playbook_compiler.project import is_playbook, is_shared
 from playbook_compiler.source import Files
 from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.author.lsp.editor import Editor
-from playbookc.author.lsp.roles import walk
-from playbookc.author.lsp.symbols import Index, Mention, Symbol, whole
+from playbookc.author.lsp.symbols import Index, Mention, Symbol, walk, whole
 from playbookc.author.testing.discovery import is_test_file, playbook_of, tests_of
 from playbookc.project.editing import Edit, apply_edits
 from playbookc.project.workspace import analyse_playbook, importers_of

@@ -14,14 +14,12 @@ from playbook_runtime.errors import PlaybookError
 from playbookc.author.lsp.backtests import Backtests
 from playbookc.author.lsp.checks import is_ours
 from playbookc.author.lsp.completion import TRIGGERS, complete
+from playbookc.author.lsp.descriptions import hover
 from playbookc.author.lsp.editor import Buffer, Editor, path_of
-from playbookc.author.lsp.fixes import quick_fixes
 from playbookc.author.lsp.formatting import format_document
-from playbookc.author.lsp.hover import hover
 from playbookc.author.lsp.lenses import COMMAND, lenses
-from playbookc.author.lsp.navigation import definition, references
-from playbookc.author.lsp.outline import outline
-from playbookc.author.lsp.publishing import Publisher
+from playbookc.author.lsp.navigation import definition, outline, references
+from playbookc.author.lsp.publishing import Publisher, quick_fixes
 from playbookc.author.lsp.rename import prepare_rename, rename
 from playbookc.author.lsp.scheduler import Scheduler
 from playbookc.author.lsp.tokens import LEGEND, semantic_tokens

@@ -6,17 +6,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pydantic.fields import FieldInfo
+
 from playbook_compiler.catalog.catalog import ColumnInfo
 from playbook_compiler.catalog.headers import Entry
 from playbook_compiler.checker.definitions import KEYWORDS, SECTIONS
 from playbook_compiler.checker.functions import FUNCTIONS
 from playbook_compiler.checker.scope import Scope
-from playbook_compiler.documents.tree import Mapping, Node, Scalar
-from playbook_compiler.documents.validation import KeyPath
+from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
+from playbook_compiler.documents.validation import KeyPath, fields_of, section_at
 from playbook_compiler.pipeline import Analysis
+from playbook_compiler.playbook import Playbook
 from playbook_compiler.source import Place
 from playbook_runtime.expressions.tree import FORMULA_VARIABLES
-from playbookc.author.lsp.roles import role_of, walk
 
 Kind = Literal[
     "label", "definition", "input", "query", "column", "function", "variable", "unknown",
@@ -34,6 +36,11 @@ _LEXEME = re.compile(
     |(?P<operator>[=!<>]=?|&&|\|\||[-+*/])""",
     re.VERBOSE | re.DOTALL,
 )
+Role = Literal[
+    "condition", "formula", "label", "new label", "input", "new input",
+    "reference", "catalog id", "catalog version", "query", "column",
+]  # fmt: skip
+_REFERENCE_LISTS = ("baseline_catalog_refs", "allowed_catalog_refs", "query_refs")
 
 
 class Symbol(NamedTuple):
@@ -191,3 +198,58 @@ def _is_clause(word: re.Match[str]) -> bool:
 def whole(symbol: Symbol, scalar: Scalar, declares: bool = False) -> Mention:
     """Return the mention that is all of a scalar, less its quotes and anchor."""
     return Mention(symbol, scalar.place_of(0, len(scalar.text.rstrip())), scalar, declares)
+
+
+def role_of(path: KeyPath) -> Role | None:
+    """Return the role of the text at `path`, if it holds names."""
+    match path:
+        case (
+            ("decision_logic", "hard_rules", _, "condition")
+            | ("evidence_request_policy", "trigger_deep_dive_if" | "stop_investigation_if")
+            | ("deep_dive_modules", _, _, _, "expression")
+            | ("guarantees", _, "when")
+            | ("scores", _, _, "when")
+        ):
+            return "condition"
+        case (
+            ("definitions", _)
+            | ("confidence_computation", "formula")
+            | ("confidence_computation", "factors", _)
+        ):
+            return "formula"
+        case (
+            ("decision_logic", "hard_rules", _, "outcome")
+            | ("decision_logic", "default_label")
+            | ("guarantees", _, "label", *_)
+            | ("output_contract", "schema", "properties", "verdict", "enum" | "const", *_)
+        ):
+            return "label"
+        case ("decision_logic", "hard_rules", _, "rollout", "by"):
+            return "input"
+        case ("labels", _, "label_id"):
+            return "new label"
+        case ("input_context", _, "field_name"):
+            return "new input"
+        case ("evidence_ontology", *_, "sources", _, key):
+            return "query" if key == "query" else "column"
+        case (*_, key, int()) if key in _REFERENCE_LISTS:
+            return "reference"
+        case (*_, key, int(), "catalog_id" | "version" as part) if key in _REFERENCE_LISTS:
+            return "catalog id" if part == "catalog_id" else "catalog version"
+    return None
+
+
+def field_at(path: KeyPath) -> FieldInfo | None:
+    """Return the field of the playbook format that a path ends in."""
+    return fields_of(section_at(Playbook, path[:-1])).get(str(path[-1])) if path else None
+
+
+def walk(node: Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Node]]:
+    """Yield a node and all below it, each with its path."""
+    yield path, node
+    if isinstance(node, Mapping):
+        for key, value in node.values.items():
+            yield from walk(value, (*path, key))
+    elif isinstance(node, Sequence):
+        for index, item in enumerate(node.items):
+            yield from walk(item, (*path, index))

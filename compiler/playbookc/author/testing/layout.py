@@ -16,8 +16,7 @@ from playbook_runtime.adapters.databases.drivers import FOR_FILES
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.plan import Plan, Sql
 from playbook_runtime.values import Type
-from playbookc.author.testing.cells import entries, is_null, items, typed
-from playbookc.author.testing.suite import Layout, TableColumn
+from playbookc.author.testing.suite import Layout, TableColumn, entries, is_null, items, typed
 from playbookc.project.schema_types import family_of
 
 _SQL_TYPES: dict[Type, str] = {

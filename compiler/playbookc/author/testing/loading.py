@@ -14,12 +14,11 @@ from playbook_compiler.project import is_playbook
 from playbook_compiler.source import Files, Place
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.files import StrPath
-from playbookc.author.testing.cells import items
 from playbookc.author.testing.discovery import playbook_of
 from playbookc.author.testing.layout import Tables
 from playbookc.author.testing.model import TestFile
 from playbookc.author.testing.scenarios import ScenarioReader
-from playbookc.author.testing.suite import Suite
+from playbookc.author.testing.suite import Suite, items
 from playbookc.project.schema_types import read_schema
 from playbookc.project.settings import load_settings
 

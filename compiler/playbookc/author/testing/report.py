@@ -1,7 +1,10 @@
-"""Shows a summary as text or as JSON."""
+"""Shows a summary as text, as JSON or as JUnit XML."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
 
 from click import style
 
@@ -20,14 +23,14 @@ _STATUS = {
 }
 
 
-def headlines(outcome: TestResult) -> list[str]:
+def _headlines(outcome: TestResult) -> list[str]:
     """Return one line for each thing that is wrong with a test."""
     return [*outcome.problems, *map(_mismatch, outcome.mismatches)]
 
 
-def failure_lines(outcome: TestResult) -> list[str]:
+def _failure_lines(outcome: TestResult) -> list[str]:
     """Return what went wrong and why, with nothing in it that could steer a terminal."""
-    lines = headlines(outcome)
+    lines = _headlines(outcome)
     if result := outcome.result:
         reasons = f" ({', '.join(result.review_reasons)})" if result.review_reasons else ""
         by = "the model" if result.decided_by == "model" else result.decided_by
@@ -45,7 +48,7 @@ def text_lines(summary: Summary, coverage: bool) -> Iterator[str]:
     for outcome in failed:
         yield f"{style('FAIL', fg='red', bold=True)} {visible(outcome.scenario.name)}"
         yield f"  --> {visible(str(outcome.suite.path))}:{outcome.scenario.line}"
-        yield from (f"  {line}" for line in failure_lines(outcome))
+        yield from (f"  {line}" for line in _failure_lines(outcome))
         yield ""
     if coverage and summary.coverage and not summary.diagnostics:
         for each in summary.coverage.values():
@@ -99,3 +102,48 @@ def _mismatch(mismatch: Mismatch) -> str:
     elif key.endswith(".total"):
         expected, actual = f"{expected:.12g}", "no total" if actual is None else f"{actual:.12g}"
     return f"{key}: expected {expected or 'none'}, but got {actual or 'none'}"
+
+
+def to_junit(summary: Summary) -> str:
+    """Return XML, in ASCII, in which whatever fails the run is a failure or an error."""
+    files: dict[str, list[Element]] = defaultdict(list)
+
+    def case(file: str, name: str, seconds: float = 0) -> Element:
+        fields = {"name": visible(name), "classname": visible(file), "time": f"{seconds:.3f}"}
+        files[file].append(Element("testcase", fields))
+        return files[file][-1]
+
+    for outcome in summary.outcomes:
+        element = case(str(outcome.suite.path), outcome.scenario.name, outcome.seconds)
+        if not outcome.passed:
+            _fault(element, "failure", "; ".join(_headlines(outcome)), _failure_lines(outcome))
+    for each in summary.diagnostics:
+        element = case(each.path, f"{each.code} at {each.line}:{each.column}")
+        _fault(element, "error", each.message, [str(each), each.help or ""])
+    for problem in summary.problems:
+        unfired = [
+            f"{each.playbook}: no test fires {rule}"
+            for each in summary.coverage.values()
+            for rule in each.unfired
+        ]
+        _fault(case("playbookc", "coverage"), "failure", problem, [problem, *unfired])
+
+    root = Element("testsuites", _counts([each for cases in files.values() for each in cases]))
+    for file, cases in files.items():
+        SubElement(root, "testsuite", {"name": visible(file), **_counts(cases)}).extend(cases)
+    ElementTree.indent(root)
+    body = ElementTree.tostring(root, encoding="us-ascii").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
+
+
+def _fault(case: Element, kind: str, message: str, lines: list[str]) -> None:
+    SubElement(case, kind, message=visible(message)).text = "\n".join(map(visible, lines))
+
+
+def _counts(cases: list[Element]) -> dict[str, str]:
+    return {
+        "tests": str(len(cases)),
+        "failures": str(sum(case.find("failure") is not None for case in cases)),
+        "errors": str(sum(case.find("error") is not None for case in cases)),
+        "time": f"{sum(float(case.attrib['time']) for case in cases):.3f}",
+    }

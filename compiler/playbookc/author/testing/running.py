@@ -141,8 +141,10 @@ def _accidents(scenario: Scenario, result: Result) -> Iterator[str]:
         if expects_review and rows == {"error": NO_REQUIRED_ROW}:
             continue  # the query works, and the test is about a case with no row
         if isinstance(rows, dict) and query not in scenario.failing:
-            hint = "; add it to a row under `tables`, or to catalog/schema.sql"
-            unknown = bool(re.search(_NOT_THERE, rows["error"]))
-            clock = f", and that its rows are not after the test's `now`, {result.ran_at:%Y-%m-%d}"
-            more = clock if rows["error"] == NO_REQUIRED_ROW else hint * unknown
-            yield f"the query `{query}` failed: {rows['error']}{more}"
+            problem = f"the query `{query}` failed: {rows['error']}"
+            if rows["error"] == NO_REQUIRED_ROW:
+                day = f"{result.ran_at:%Y-%m-%d}"
+                problem += f", and that its rows are not after the test's `now`, {day}"
+            elif re.search(_NOT_THERE, rows["error"]):
+                problem += "; add it to a row under `tables`, or to catalog/schema.sql"
+            yield problem

@@ -11,10 +11,9 @@ from playbook_runtime.errors import shorten
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.values import Type, convert
-from playbookc.author.testing.cells import entries, items, read_rows, typed
 from playbookc.author.testing.layout import Tables
 from playbookc.author.testing.model import Example, TestFile
-from playbookc.author.testing.suite import Rows, Scenario
+from playbookc.author.testing.suite import Rows, Scenario, entries, items, read_rows, typed
 
 _Given = tuple[dict[str, Rows], dict[str, str]]  # rows, and the errors of failing queries
 

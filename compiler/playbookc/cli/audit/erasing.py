@@ -14,7 +14,7 @@ from playbookc.cli.audit.options import open_store, subcommand
 from playbookc.cli.output import Terminal, show_summary
 from playbookc.inputs.periods import read_cut_off
 from playbookc.operate.trail.erasure import Eraser, Erasure
-from playbookc.operate.trail.resolving import checked_name
+from playbookc.operate.trail.outcomes import checked_name
 from playbookc.reports.figures import counted
 
 _MOST_SHOWN = 20

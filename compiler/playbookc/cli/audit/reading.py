@@ -16,10 +16,9 @@ from playbookc.actions.replay import Replayed, replay_sessions
 from playbookc.cli import options
 from playbookc.cli.audit.options import filters, open_store, subcommand
 from playbookc.cli.output import show_json, warn
-from playbookc.operate.trail.index_check import index_faults
 from playbookc.operate.trail.lookup import Listing, record_of, session_of, shown_result
 from playbookc.operate.trail.search import Wanted
-from playbookc.operate.trail.verify import verify
+from playbookc.operate.trail.verify import index_faults, verify
 from playbookc.project.workspace import load_playbook
 from playbookc.reports.figures import counted
 from playbookc.reports.pages.case import case_page

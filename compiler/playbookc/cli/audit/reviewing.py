@@ -12,8 +12,7 @@ from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import Terminal, show_json, warn
 from playbookc.operate.trail.exporting import export_cases
 from playbookc.operate.trail.lookup import Plans, record_of
-from playbookc.operate.trail.outcomes import record_outcomes
-from playbookc.operate.trail.resolving import answer_to, answers_in, checked_name
+from playbookc.operate.trail.outcomes import answer_to, answers_in, checked_name, record_outcomes
 from playbookc.operate.trail.search import Wanted, build_index
 from playbookc.project.settings import load_settings
 from playbookc.reports.figures import counted

@@ -8,7 +8,7 @@ from playbook_runtime.adapters.databases.duckdb.store import EVERYTHING, DuckDbS
 from playbook_runtime.adapters.databases.folder_tables import Reads, query_reads, tables_in
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
-from playbookc.engines.inspector import Inspector, Table
+from playbookc.engines.inspector import Inspector, Table, as_tables
 
 _KINDS = {
     "boolean": "BOOLEAN",
@@ -39,7 +39,11 @@ class DuckDbInspector(Inspector[DuckDbStore]):
         """
         wanted = EVERYTHING if only is None else Reads(frozenset({only.lower()}))
         folder = self.store.tables_for(wanted)
-        found = _tables_of(self.store.run_sql(_COLUMNS, [], 3600, 2**31)[1])
+        # A column with no values is given as text.
+        found = as_tables(
+            (*names, "VARCHAR" if re.fullmatch(_KINDS["null"], kind) else kind)
+            for *names, kind in self.store.run_sql(_COLUMNS, [], 3600, 2**31)[1]
+        )
         if folder is None:
             return [each for each in found if only is None or each.name.lower() == only.lower()]
         by_name = {each.name.lower(): each for each in found if each.schema is None}
@@ -78,12 +82,3 @@ def kinds_of(rows: Iterable[Sequence[Any]], renamed: dict[str, str]) -> dict[str
         for name, type, *_ in rows
     }
     return {name: renamed.get(kind, kind) for name, kind in kinds.items()}
-
-
-def _tables_of(columns: Iterable[Sequence[Any]]) -> list[Table]:
-    """Return the tables, given the rows of `_COLUMNS`. A column with no values is given as text."""
-    tables: dict[tuple[str | None, str], Table] = {}
-    for schema, table, name, kind in columns:
-        found = tables.setdefault((schema, table), Table(schema, table, []))
-        found.columns.append((name, "VARCHAR" if re.fullmatch(_KINDS["null"], kind) else kind))
-    return list(tables.values())

@@ -1,7 +1,5 @@
 """What PostgreSQL says of its tables, of a query's columns, and of a role's rights."""
 
-from itertools import groupby
-
 import psycopg
 
 from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
@@ -10,7 +8,7 @@ from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import quote_name, quote_text
 from playbook_runtime.sql.results import one_line
-from playbookc.engines.inspector import READING_FILES, WRITING, Inspector, Table
+from playbookc.engines.inspector import READING_FILES, WRITING, Inspector, Table, as_tables
 from playbookc.engines.postgres.engine import PostgresEngine
 
 # A domain stands for its base type. A partition is read through its parent.
@@ -49,10 +47,7 @@ class PostgresInspector(Inspector[PostgresStore]):
 
     def tables(self) -> list[Table]:
         rows = self.store.run_sql(_COLUMNS, [], 60, 10**7)[1]
-        return [
-            Table(schema, name, [_column(*row[2:]) for row in columns])
-            for (schema, name), columns in groupby(rows, lambda row: row[:2])
-        ]
+        return as_tables((*row[:2], *_column(*row[2:])) for row in rows)
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         with PostgresEngine(self.store.url, self.store.options) as engine:

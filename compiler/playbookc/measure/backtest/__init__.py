@@ -2,8 +2,8 @@
 
 from playbookc.engines.engine import Engine
 from playbookc.engines.opening import open_engine
+from playbookc.measure.backtest.deciding import Disagreement
 from playbookc.measure.backtest.result import Backtest, CaseOutcome
 from playbookc.measure.backtest.running import run_backtest
-from playbookc.measure.backtest.selfcheck import Disagreement
 
 __all__ = ["Backtest", "CaseOutcome", "Disagreement", "Engine", "open_engine", "run_backtest"]

@@ -1,13 +1,13 @@
 """Finds the cases that two versions treat differently, and says if that is for better or worse."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple, TypeVar
 
+from playbook_runtime.plan import Plan
 from playbookc.measure.backtest.deciding import Decided
 from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
 from playbookc.measure.backtest.routes import Router
-from playbookc.measure.backtest.ungraded import ungraded_changes
 from playbookc.measure.backtest.weights import CaseWeights
 from playbookc.reports.backtest import KINDS, Change, Comparison, Kind, Stake, Standing
 from playbookc.reports.figures import counted
@@ -19,6 +19,16 @@ _ALIKE = {
     "new_rule": "n.rule", "new_label": "n.label", "new_status": "n.status",
     "wanted": "coalesce(n.expected, o.expected)",  # a version that refuses a case has none
 }  # fmt: skip
+_FOR_THE_MODEL = {
+    "prompt": "the prompt",
+    "knowledge": "the knowledge",
+    "queries": "the queries",
+    "deep_dives": "the deep dives",
+    "policy": "the request policy or the budget",
+    "scoring": "the confidence settings",
+    "contract": "the output contract",
+    "evidence_types": "the required evidence",
+}
 
 
 class _Group(NamedTuple):
@@ -61,7 +71,7 @@ class Changes:
             elif was.treatment(cells[0], before) != now.treatment(cells[3], after):
                 treated_otherwise += cases
         plans = old.cases.plan, new.cases.plan
-        self._ungraded = list(ungraded_changes(*plans, asked, treated_otherwise))
+        self._ungraded = list(_ungraded_changes(*plans, asked, treated_otherwise))
         self._groups.sort(key=lambda group: KINDS.index(group.kind))
         groups = scratch.source(
             {"number": "INTEGER", "kind": "VARCHAR", **dict.fromkeys(_ALIKE, "VARCHAR")},
@@ -194,3 +204,39 @@ def _effect(group: _Group, default: str) -> tuple[str, str]:
         return "case", "given the same label in another way"
     graded = "wrong either way" if group.expected else "with no expected label"
     return "case", f"moved from {before['label']} to {after['label']}, {graded}"
+
+
+def _ungraded_changes(old: Plan, new: Plan, asked: int, treated_otherwise: int) -> Iterator[str]:
+    """Yield a warning for each change that matters to a run, but that the figures cannot show.
+
+    `asked` cases are left to the model by both versions. `treated_otherwise` have not moved, but
+    get other actions or another notice.
+    """
+    if treated_otherwise:
+        cases = counted(treated_otherwise, "case")
+        yield f"the actions or the notice changed for {cases} with the same label and route"
+    if asked:
+        parts = [
+            x for part, x in _FOR_THE_MODEL.items() if getattr(old, part) != getattr(new, part)
+        ]
+        if parts:
+            yield (
+                f"a change to {', '.join(parts)} may move the {counted(asked, 'case')} left to the "
+                "model; `playbookc eval` measures that"
+            )
+    earlier = {label.id: label for label in old.labels}
+    if new.unmatched == "ask":
+        for label in new.labels:
+            was = earlier.get(label.id, label)
+            uncounted = "also when the model gives it; those cases are not counted"
+            if was.review != label.review:
+                needs = "now needs" if label.review else "no longer needs"
+                yield f"`{label.id}` {needs} review, {uncounted}"
+            if (was.actions, was.notice) != (label.actions, label.notice):
+                yield f"`{label.id}` has other actions or another notice, {uncounted}"
+    differ = (old.unmatched, old.evidence_types) != (new.unmatched, new.evidence_types)
+    if differ and any(x.unmatched == "default" and x.evidence_types for x in (old, new)):
+        yield (
+            "a case given the default goes to review if it lacks a required type of evidence, "
+            "but is counted as automatic"
+        )

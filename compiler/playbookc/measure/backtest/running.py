@@ -17,19 +17,17 @@ from playbook_runtime.protocols import DEFAULT_MAX_ROWS
 from playbook_runtime.sql.lexing import quote_name
 from playbook_runtime.sql.results import one_line
 from playbook_runtime.values import convert, to_exact_json
-from playbookc.engines.engine import Engine, Rows
+from playbookc.engines.engine import Engine, Rows, SeveralSources
 from playbookc.inputs.cases import CasesError, blaming
 from playbookc.inputs.selected import save_cases
 from playbookc.measure.backtest.changes import Changes
-from playbookc.measure.backtest.columns import Columns
 from playbookc.measure.backtest.deciding import Progress, decide_all
 from playbookc.measure.backtest.given import load_given
 from playbookc.measure.backtest.result import Backtest
 from playbookc.measure.backtest.scratch import Scratch
-from playbookc.measure.backtest.sources import SeveralSources
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.summary import summarise
-from playbookc.measure.backtest.weights import CaseWeights
+from playbookc.measure.backtest.weights import CaseWeights, Columns
 from playbookc.project.services import for_dialect
 from playbookc.project.settings import is_cases_file, is_select
 

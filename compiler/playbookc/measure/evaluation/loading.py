@@ -1,7 +1,8 @@
 """Checks every row of a golden set against a playbook, so that no mistake is paid for or graded."""
 
+import io
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,13 +10,16 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from playbook_compiler.collector import collector_paused
+from playbook_runtime.adapters.files import delimited
+from playbook_runtime.adapters.files.text import open_bytes
 from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
+from playbook_runtime.files import decode
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.rows import RowConverter
 from playbook_runtime.values import convert
+from playbookc.inputs.cases import blaming
 from playbookc.inputs.recorded import Mistake, evidence_mistakes, input_mistakes
-from playbookc.measure.evaluation.files import read_rows
 from playbookc.measure.evaluation.model import Expected, GoldenRow, Route
 from playbookc.reports.figures import counted
 
@@ -147,7 +151,7 @@ def load_golden(path: Path, plan: Plan) -> list[GoldenCase]:
     """Return every case of a file, or raise BadRowsError with every row that is wrong."""
     checker, cases, problems = RowChecker(plan), [], []
     with collector_paused():
-        for line, row, problem in read_rows(path):
+        for line, row, problem in _read_rows(path):
             if problem:
                 problems.append((line, f"the row {problem}"))
                 continue
@@ -188,3 +192,12 @@ def _describe(error: ValidationError) -> str:
     if kind in ("string_pattern_mismatch", "too_short") or first["input"] is None:
         return f"{name} is empty"
     return f"{name} should be {_SHAPES.get(kind, 'valid')}, but is {shorten(first['input'])}"
+
+
+def _read_rows(path: Path) -> Iterator[delimited.Found]:
+    """Yield the rows of JSONL or of a JSON array, whatever the file's ending."""
+    with blaming(path), open_bytes(path) as file:
+        data = file.read()
+        # Stored sets must go on opening, and some are UTF-16. This is how `json.loads` reads bytes.
+        text = decode(data, json.detect_encoding(data))
+        yield from delimited.read_json(io.StringIO(text, newline=""))

@@ -1,14 +1,12 @@
-"""Sums up grades. A rate with nothing beneath it is None, never 0 or 1."""
+"""Sums up grades, and holds them to limits. A rate with nothing beneath it is None, not 0."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from playbook_runtime.plan import Plan
-from playbookc.measure.evaluation.gaps import Gap, gap_warnings
-from playbookc.measure.evaluation.grading import Grade, GradeKind
-from playbookc.reports.evaluation import Bin, EvaluationReport, LabelRates, Threshold, Totals
-from playbookc.reports.figures import accuracy
+from playbookc.measure.evaluation.grading import Gap, Grade, GradeKind, gap_warnings
+from playbookc.reports.evaluation import Bin, EvaluationReport, Gate, LabelRates, Threshold, Totals
 
 _BINS = 10
 _UNIT = 10_000  # scores have four decimals, so whole numbers keep edges and sums exact
@@ -137,9 +135,7 @@ class _Tally:
 def _of_label(label: str, confusion: dict[str, dict[str, int]]) -> LabelRates:
     hits, support = confusion[label][label], sum(confusion[label].values())
     given = sum(row[label] for row in confusion.values())
-    found = accuracy(hits, given, support)
-    precision, recall = (x["value"] if x else None for x in (found["precision"], found["recall"]))
-    return {"precision": precision, "recall": recall, "support": support}
+    return {"precision": _rate(hits, given), "recall": _rate(hits, support), "support": support}
 
 
 def _thresholds(
@@ -151,7 +147,8 @@ def _thresholds(
         for (score, unfit), number in hinging.items():
             change = number * ((score >= threshold) - (score >= target))
             automatic += change
-            wrong += change * unfit
+            if unfit:
+                wrong += change
         rows.append(
             {
                 "target_confidence": threshold,
@@ -169,3 +166,20 @@ def _listed(grade: Grade) -> dict[str, Any]:
 
 def _rate(part: int, whole: int) -> float | None:
     return part / whole if whole else None
+
+
+def check_gates(summary: Mapping[str, Any], limits: Mapping[str, float | None]) -> list[Gate]:
+    """Judge each limit that is set. It is named `min-` or `max-`, then a key of the summary.
+
+    An outage sends cases to review, where they cannot be wrong, so it fails every gate.
+    """
+    gates: list[Gate] = []
+    graded = summary["cases"] and not summary["unmeasured"]
+    for name, limit in limits.items():
+        if limit is None:
+            continue
+        bound, _, key = name.partition("-")
+        value = summary[key.replace("-", "_")] if graded else None
+        passed = value is not None and (value >= limit if bound == "min" else value <= limit)
+        gates.append({"name": name, "limit": limit, "value": value, "passed": passed})
+    return gates

@@ -12,9 +12,9 @@ from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.plan import Plan
 from playbookc.engines.engine import Engine
 from playbookc.measure.backtest.cautions import case_warnings
-from playbookc.measure.backtest.columns import Columns
 from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.backtest.staging import Cases
+from playbookc.measure.backtest.weights import Columns
 from playbookc.measure.learning.evidence import CaseWithEvidence, Gatherer
 from playbookc.reports.figures import counted
 from playbookc.reports.rule_search import Counts

@@ -23,7 +23,7 @@ from playbookc.operate.service.visits import Visit
 from playbookc.operate.trail.inbox import SEVERITIES, Place, rank_of, waiting
 from playbookc.operate.trail.lookup import Plans, search_warnings, shown_result
 from playbookc.operate.trail.search import Search, StoredSession
-from playbookc.reports.pages.review import review_page
+from playbookc.reports.pages.case import review_page
 
 _PAGE = 50
 _OWN_PAGE = re.compile(r"/review(/cases/[0-9]{1,18})?(\?[\w=&%.+-]*)?", re.ASCII)

@@ -20,9 +20,9 @@ from playbookc.operate.trail.lookup import Listing, Plans
 from playbookc.operate.trail.outcomes import (
     AnsweredError,
     Recorded,
+    answer_to,
     record_outcomes,
 )
-from playbookc.operate.trail.resolving import answer_to
 from playbookc.operate.trail.search import Wanted
 
 _T = TypeVar("_T")

@@ -22,7 +22,7 @@ from playbookc.inputs.cases import plain_cell
 from playbookc.measure.evaluation.freezing import freeze
 from playbookc.measure.evaluation.loading import RowChecker
 from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names
-from playbookc.operate.trail.playback import PlayedEvidence
+from playbookc.operate.trail.replay import PlayedEvidence
 from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.figures import counted
 from playbookc.reports.spreadsheets import guarded_cell

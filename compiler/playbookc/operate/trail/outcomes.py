@@ -1,14 +1,27 @@
-"""Adds reviewers' answers to the chain."""
+"""Checks reviewers' answers, one or a file of them, and adds them to the chain."""
 
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.adapters.files.options import Files
 from playbook_runtime.audit.body import read_body
 from playbook_runtime.audit.record import AuditRecord
-from playbook_runtime.errors import AuditError
+from playbook_runtime.errors import AuditError, ErasedError, InputError, PlaybookError, shorten
+from playbook_runtime.plan import InputField
+from playbookc.inputs.cases import CaseRow, read_cases
+from playbookc.measure.evaluation.loading import BadRowsError, unknown
 from playbookc.operate.trail import notes
+from playbookc.operate.trail.lookup import NoSessionError, Plans, record_of
+from playbookc.reports.figures import counted
+
+LONGEST_NAME = 200
+LONGEST_NOTE = 10_000
+_SESSION, _LABEL = ("session_id", "session"), ("label", "outcome", "expected_label")
+_COLUMNS = [InputField(n, "string", n, False) for n in (*_SESSION, *_LABEL[:2], "by", "note")]
 
 
 class Answer(NamedTuple):
@@ -58,3 +71,72 @@ def _record(connection: chain.Connection, answer: Answer) -> Recorded:
     key = notes.outcome_key(sequence, len(earlier) + 1)
     record = AuditRecord.after(notes.head_of(connection), key, session.bundle_digest, body)
     return Recorded(notes.read_outcome(chain.insert(connection, record)), standing)
+
+
+def checked_name(name: str) -> str:
+    """Return who did something, or raise InputError."""
+    if not (name := name.strip()) or len(name) > LONGEST_NAME:
+        raise InputError("by", f"should be a name of 1 to {LONGEST_NAME} characters")
+    return name
+
+
+def answer_to(record: AuditRecord, plans: Plans, label: str, by: str, note: str) -> Answer:
+    """Return an answer to a session, or raise InputError for the part of it that is wrong."""
+    read_body(record)
+    plan = plans.of(record.bundle_digest)
+    labels = [each.id for each in plan.labels]
+    if (label := label.strip()) not in labels:
+        problem = f"should be one that `{plan.id}` {plan.version} has, but is"
+        raise InputError("label", unknown(problem, label, labels))
+    if len(note := note.replace("\r\n", "\n").strip()) > LONGEST_NOTE:
+        raise InputError("note", f"should have at most {LONGEST_NOTE:,} characters")
+    return Answer(record.sequence, label, checked_name(by), note)
+
+
+def answers_in(
+    path: Path, store: SqlAudit, by: str, note: str, files: Files | None = None
+) -> tuple[dict[str, Answer], list[str]]:
+    """Return a file's answers by session, and warnings. One bad row refuses the whole file."""
+    plans, ignored = Plans(store), list[str]()
+    answers: dict[str, Answer] = {}
+    problems, blank = [], 0
+    for row in read_cases(path, _COLUMNS, on_ignored=ignored.extend, files=files):
+        try:
+            if row.problem:
+                raise ValueError(row.problem)
+            cell = partial(_cell, row)
+            if not (session := cell(*_SESSION)):
+                raise ValueError("the row has no `session_id`")
+            if not (label := cell(*_LABEL)):
+                blank += 1
+                continue
+            # An id may end in a space, so the cell is first tried as it is.
+            exact = next(str(x) for name in _SESSION if (x := row.inputs.get(name)) is not None)
+            session = exact if exact != session and store.find(exact) else session
+            record = record_of(store, session)
+            answer = answer_to(record, plans, label, cell("by") or by, cell("note") or note)
+            if (earlier := answers.setdefault(session, answer)) != answer:
+                what = "label" if earlier.label != answer.label else "reviewer or note"
+                raise ValueError(f"an earlier row gives {shorten(session)} another {what}")
+        except (ValueError, NoSessionError, ErasedError) as error:
+            problems.append((row.line, str(error).removeprefix("input ")))
+        except AuditError as error:
+            raise AuditError(f"{path}, line {row.line}: {error}") from None
+    if problems:
+        raise BadRowsError(path, problems, "nothing was recorded")
+    if not answers:
+        raise PlaybookError(f"{path} has no answers; it needs the columns `session_id` and `label`")
+    warnings = []
+    if ignored:
+        warnings.append(f"{path}: these columns are ignored: {', '.join(ignored)}")
+    if blank:
+        warnings.append(f"{path}: left out {counted(blank, 'row')} with no label")
+    return answers, warnings
+
+
+def _cell(row: CaseRow, *names: str) -> str:
+    cells = row.inputs | {"expected_label": row.expected_label}
+    given = {name: str(cells[name]).strip() for name in names if cells.get(name) is not None}
+    if len(set(given.values())) > 1:
+        raise ValueError(f"`{'` and `'.join(given)}` differ; keep the column that is meant")
+    return next(iter(given.values()), "")

@@ -1,11 +1,15 @@
-"""The page that tells a reviewer why a case was decided."""
+"""The pages that tell a reviewer why a case was decided, alone or in the review inbox."""
 
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from markupsafe import Markup
+
+from playbookc.reports.figures import counted
 from playbookc.reports.pages.rendering import render
 from playbookc.reports.terminal.result import REASONS, describe_cut, describe_found, for_a_person
 
@@ -36,7 +40,7 @@ def case_page(results: list[dict[str, Any]], is_cut_short: bool = False) -> str:
         results=[result for result in results if "error" not in result],
         refused=[result for result in results if "error" in result],
         is_cut_short=is_cut_short,
-        **decision_helpers(is_whole=False),
+        **_decision_helpers(is_whole=False),
     )
 
 
@@ -69,7 +73,7 @@ def _table(
     return _Table(query, None, len(rows), columns, shown, matching)
 
 
-def decision_helpers(is_whole: bool) -> dict[str, Any]:
+def _decision_helpers(is_whole: bool) -> dict[str, Any]:
     """Return what a template needs to show a decision, with all of its evidence or the start."""
     return {
         "is_whole": is_whole,
@@ -79,3 +83,17 @@ def decision_helpers(is_whole: bool) -> dict[str, Any]:
         "describe_cut": describe_cut,
         "describe_found": describe_found,
     }
+
+
+def review_page(name: str, **values: Any) -> str:
+    """Return `inbox`, `case`, `sign_in` or `refused`."""
+    shown = _decision_helpers(is_whole=True)  # a reviewer has no other way to see the rest
+    return render(f"review/{name}", age=_age, as_typed=Markup.escape, **shown, **values)
+
+
+def _age(clock: datetime) -> str:
+    seconds = int((datetime.now(UTC) - clock).total_seconds())
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return counted(seconds // length, unit)
+    return "new"

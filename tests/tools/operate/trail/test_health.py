@@ -10,9 +10,13 @@ import pytest
 
 from commands import as_json, playbookc
 from playbook_runtime import RecordedEvidence, Runner, open_audit
-from playbookc.operate.trail.alarms import find_alarms
+from playbookc.operate.trail.alarms import (
+    chance_at_rate,
+    chance_of_fewer,
+    chance_of_more,
+    find_alarms,
+)
 from playbookc.operate.trail.outcomes import Answer, record_outcomes
-from playbookc.operate.trail.significance import chance_at_rate, chance_of_fewer, chance_of_more
 from playbookc.operate.trail.tallies import Count, PlaybookTally, QueryTally, RuleTally
 from projects import compile_project, rules
 

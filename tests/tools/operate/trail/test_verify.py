@@ -3,7 +3,8 @@ import pytest
 from audit_stores import stored_result
 from commands import as_json, playbookc
 from playbook_runtime import AuditError, AuditRecord, open_audit
-from playbookc.operate.trail import blanking, index_check
+from playbookc.operate.trail import blanking
+from playbookc.operate.trail import verify as verifying
 
 pytestmark = pytest.mark.slow
 
@@ -133,12 +134,12 @@ def test_an_index_that_disagrees_with_the_records(location, fill, connect, chang
 def test_an_erasure_during_the_check_of_the_index_is_no_fault(location, fill, monkeypatch):
     fill(location)
     playbookc("audit", "index", "--audit", location)
-    compare = index_check._compare
+    compare = verifying._compare
 
     def erase_first(store, page):
         with open_audit(location) as writer:
             blanking.erase(writer, [3], "dpo", "a request")
         return compare(store, page)
 
-    monkeypatch.setattr(index_check, "_compare", erase_first)
+    monkeypatch.setattr(verifying, "_compare", erase_first)
     assert as_json("audit", "verify", "--audit", location)["ok"]
