@@ -21,9 +21,8 @@ from playbookc.actions.listener import Listener
 from playbookc.inputs.reading import read_text
 from playbookc.measure.backtest.running import plain_errors, stage
 from playbookc.measure.backtest.scratch import Scratch
-from playbookc.measure.learning.folds import Folds
+from playbookc.measure.learning.folds import Folds, Judge, Tally
 from playbookc.measure.learning.history import History, Source
-from playbookc.measure.learning.judging import Judge, Tally
 from playbookc.project.editing import rewrite
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook, is_bundle, one_playbook

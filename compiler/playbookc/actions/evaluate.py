@@ -12,9 +12,10 @@ from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
+from playbookc.inputs.recorded import unknown
 from playbookc.measure.evaluation.firewall import Firewall
 from playbookc.measure.evaluation.grading import set_warnings
-from playbookc.measure.evaluation.loading import GoldenCase, load_golden, unknown
+from playbookc.measure.evaluation.loading import GoldenCase, load_golden
 from playbookc.measure.evaluation.metrics import check_gates, summarise
 from playbookc.measure.evaluation.recording import Recording
 from playbookc.measure.evaluation.running import Evaluator

@@ -11,9 +11,8 @@ from playbook_runtime.expressions.tree import join
 from playbookc.actions.drafts import Draft, draft_of, newly_typed, open_cases, summary_of
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.learning.columns import IGNORED, MIXED, Column, columns_of, leave_out, named
-from playbookc.measure.learning.folds import make_folds
+from playbookc.measure.learning.folds import Judge, make_folds
 from playbookc.measure.learning.history import History
-from playbookc.measure.learning.judging import Judge
 from playbookc.measure.learning.proposing import Rule
 from playbookc.measure.learning.search import search, too_good, union
 from playbookc.measure.learning.vocabulary import Vocabulary

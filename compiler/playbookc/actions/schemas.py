@@ -10,7 +10,7 @@ from playbook_compiler.documents.fields import Section
 from playbook_compiler.playbook import Playbook
 from playbook_compiler.shared import Shared
 from playbookc.author.testing.model import TestFile
-from playbookc.measure.evaluation.model import GoldenRow
+from playbookc.measure.evaluation.loading import GoldenRow
 from playbookc.reports.result_model import Result
 
 MODELS: dict[str, type[BaseModel]] = {

@@ -7,9 +7,8 @@ from playbook_runtime.errors import PlaybookError
 from playbookc.actions.drafts import Draft, known, open_cases, open_draft, summary_of
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.learning.columns import columns_of, leave_out
-from playbookc.measure.learning.folds import make_folds
+from playbookc.measure.learning.folds import Judge, make_folds
 from playbookc.measure.learning.history import History
-from playbookc.measure.learning.judging import Judge
 from playbookc.measure.learning.numbers import Numbers, Setting
 from playbookc.measure.learning.tuning import Matcher, Tuner
 from playbookc.project.editing import apply_edits

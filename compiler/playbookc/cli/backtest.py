@@ -1,7 +1,7 @@
 """`playbookc backtest`"""
 
-from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -12,8 +12,7 @@ from playbookc.cli.output import Terminal, show_error, show_json, show_summary, 
 from playbookc.project.revisions import is_revision, load_version
 from playbookc.project.services import Flags, Services
 from playbookc.project.workspace import load_playbook
-from playbookc.reports.terminal.backtest import render_summary
-from playbookc.reports.terminal.pull_request import render_markdown
+from playbookc.reports.terminal.backtest import render_markdown, render_summary
 
 
 @click.command("backtest")
@@ -60,15 +59,10 @@ def command(
     explain: bool,
     against: Path | None,
     max_broken: int | None,
-    min_precision: float | None,
-    weight: str | None,
-    entity: str | None,
     report: Path | None,
-    now: datetime | None,
-    per_case: bool,
     sample: int,
-    engine: str | None,
     output: str,
+    **asked: Any,
 ) -> None:
     """Show what the rules would have done to past cases. No model is called."""
     is_usual = click.get_current_context().get_parameter_source("sample") is ParameterSource.DEFAULT
@@ -88,10 +82,9 @@ def command(
     try:
         with services, Terminal() as terminal:
             summary = backtest(
-                services, bundle, cases, against=old, out=out, now=now, per_case=per_case,
-                sample=None if is_usual else sample, engine=engine, weight=weight, entity=entity,
-                explain=explain, max_broken=max_broken, min_precision=min_precision,
-                listener=terminal,
+                services, bundle, cases, against=old, out=out, explain=explain,
+                sample=None if is_usual else sample, max_broken=max_broken, listener=terminal,
+                **asked,
             )  # fmt: skip
     except Disagreement as error:
         show_error(str(error))

@@ -1,7 +1,7 @@
 """`playbookc eval`"""
 
-from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -43,17 +43,13 @@ def command(
     playbook: Path,
     golden: Path,
     flags: Flags,
-    slices: tuple[str, ...],
-    limit: int | None,
     record: Path | None,
-    firewall: bool,
     max_wrong_automatic: int | None,
     min_accuracy: float | None,
     max_calibration_error: float | None,
     report: Path | None,
-    jobs: int,
-    now: datetime | None,
     output: str,
+    **asked: Any,
 ) -> None:
     """Measure a playbook, model included, against a golden set."""
     options.refuse_overwriting("--report", report, golden, playbook, record, flags.database)
@@ -63,10 +59,10 @@ def command(
         "max-calibration-error": max_calibration_error,
     }
     with listing_bad_rows(), Services(playbook, flags) as services, Terminal() as terminal:
+        bundle = load_playbook(playbook, warn)
         summary = evaluate(
-            services, load_playbook(playbook, warn), golden, slices=slices, limit=limit,
-            record=record, firewall=firewall, gates=gates, jobs=jobs, now=now, listener=terminal,
-        )  # fmt: skip
+            services, bundle, golden, record=record, gates=gates, listener=terminal, **asked
+        )
     show_summary(summary, output, render_summary)
     if report is not None:
         from playbookc.reports.pages.summaries import evaluation_page

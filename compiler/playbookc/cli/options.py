@@ -162,5 +162,5 @@ def parse_inputs(pairs: tuple[str, ...], plan: Plan) -> dict[str, str]:
             raise PlaybookError(f"--input gives {shorten(name)} twice")
         inputs[name] = value
     for mistake in input_mistakes(inputs, plan):
-        raise PlaybookError(str(mistake))
+        raise PlaybookError(mistake)
     return inputs

@@ -7,7 +7,7 @@ import click
 from playbook_compiler.diagnostics import in_order
 from playbook_runtime.errors import visible
 from playbookc.author.testing.report import text_lines, to_dict, to_junit
-from playbookc.author.testing.summary import Summary, run_tests
+from playbookc.author.testing.running import Summary, run_tests
 from playbookc.cli.options import PATH, format_option, transpile_option
 from playbookc.cli.output import show_diagnostics, show_json, warn
 from playbookc.project.workspace import tell_warnings

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from playbook_compiler.diagnostics import listed
 from playbook_runtime import RecordedEvidence
@@ -11,20 +11,11 @@ from playbook_runtime.plan import Plan, Query
 from playbookc.inputs.reading import parse_json, read_text
 
 
-class Mistake(NamedTuple):
-    """A fault at a path in recorded data. An unknown name comes with the known ones."""
-
-    code: str
-    path: tuple[str | int, ...]
-    message: str
-    choices: Collection[str] | None = None
-
-    def __str__(self) -> str:
-        if self.choices is None:
-            return self.message
-        near = closest(str(self.path[-1]), self.choices)
-        known = f"it has {listed(self.choices)}" if self.choices else "it has none"
-        return f"{self.message}; {f'did you mean `{near}`?' if near else known}"
+def unknown(message: str, name: str, choices: Collection[str]) -> str:
+    """Finish a message about an unknown name with the nearest known one, or with them all."""
+    near = closest(name, choices)
+    advice = f"did you mean `{near}`?" if near else f"it has {listed(choices) or 'none'}"
+    return f"{message} {shorten(name)}; {advice}"
 
 
 def load_evidence_file(path: Path, plan: Plan) -> RecordedEvidence:
@@ -46,42 +37,34 @@ def load_evidence_file(path: Path, plan: Plan) -> RecordedEvidence:
     return RecordedEvidence(recorded)
 
 
-def input_mistakes(names: Iterable[str], plan: Plan) -> Iterator[Mistake]:
+def input_mistakes(names: Iterable[str], plan: Plan) -> Iterator[str]:
     """Yield each name that is not one of the playbook's inputs."""
     known = [field.name for field in plan.inputs]
     for name in names:
         if name not in known:
-            yield Mistake(
-                "unknown-input", (name,), f"the playbook has no input {shorten(name)}", known
-            )
+            yield unknown("the playbook has no input", name, known)
 
 
-def evidence_mistakes(recorded: Any, plan: Plan) -> Iterator[Mistake]:
+def evidence_mistakes(recorded: Any, plan: Plan) -> Iterator[str]:
     """Yield each unknown query or column, and each part that has the wrong shape."""
     if not isinstance(recorded, dict):
-        yield Mistake("invalid-value", (), "evidence should map each query's id to its rows")
+        yield "evidence should map each query's id to its rows"
         return
     queries = {query.id: query for query in plan.queries}
     for name, rows in recorded.items():
         if name not in queries:
-            yield Mistake(
-                "unknown-query", (name,), f"the playbook has no query {shorten(name)}", queries
-            )
+            yield unknown("the playbook has no query", name, queries)
         elif isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
             yield from _column_mistakes(queries[name], rows)
         elif not (isinstance(rows, dict) and list(rows) == ["error"]):
-            message = f"`{name}` should be a list of rows, or just an `error`"
-            yield Mistake("invalid-value", (name,), message)
+            yield f"`{name}` should be a list of rows, or just an `error`"
 
 
-def _column_mistakes(query: Query, rows: list[dict[str, Any]]) -> Iterator[Mistake]:
+def _column_mistakes(query: Query, rows: list[dict[str, Any]]) -> Iterator[str]:
     known = {column.name.lower(): column.name for column in query.columns}
-    for index, row in enumerate(rows):
+    for row in rows:
         absent = known.keys() - {key.lower() for key in row}
         for key in row:
             # Where the columns are not all known, only a near miss of an absent one is suspect.
             if key.lower() not in known and (query.all_columns_known or closest(key, absent, 0.8)):
-                message = f"`{query.id}` has no column {shorten(key)}"
-                yield Mistake(
-                    "unknown-column", (query.id, index, key), message, list(known.values())
-                )
+                yield unknown(f"`{query.id}` has no column", key, list(known.values()))

@@ -4,7 +4,7 @@ import pytest
 
 from commands import ROOT, as_json, edit, playbookc
 from playbookc.author.testing.loading import check_test_file
-from playbookc.author.testing.summary import run_tests
+from playbookc.author.testing.running import run_tests
 
 PLAYBOOK = "reported_account.playbook.yaml"
 TESTS = "reported_account.tests.yaml"

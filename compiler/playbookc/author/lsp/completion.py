@@ -14,13 +14,29 @@ from playbook_compiler.playbook import Playbook
 from playbook_compiler.project import is_shared
 from playbook_compiler.shared import Shared
 from playbook_compiler.source import Place
-from playbookc.author.lsp.cursor import Cursor, cursor_after
 from playbookc.author.lsp.descriptions import VARIABLES, describe
 from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.symbols import WORDS, Index, Role, Symbol, field_at, role_of
 
 TRIGGERS = [".", "@"]
 _CLOSED_TEXT = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+_LINE = re.compile(r"(?:\A|\r\n?|\n)( *)([^\r\n]*)")
+_DASH = re.compile(r"-[ \t]+|-(?=[\r\n])")
+_KEY = re.compile(r"""(["']?)([\w.<-]+)\1[ \t]*:(?:[ \t]+|(?=[\r\n])|\Z)""")
+_ANCHOR = re.compile(r"&\S+[ \t]*")
+_FLOW = re.compile(
+    r"""\#[^\r\n]*|&[\w-]+|[\[\]{},:]|"(?:[^"\\\r\n]|\\.)*"?|'(?:[^'\r\n]|'')*'?
+    |\S(?:[^\[\]{},:\r\n]|:(?=\S))*""",
+    re.VERBOSE,
+)
+
+
+class _Cursor(NamedTuple):
+    """`typed` is the scalar so far, with its opening quote. Each list index in `path` is 0."""
+
+    path: KeyPath
+    typed: str
+    may_be_key: bool
 
 
 class _Offer(NamedTuple):
@@ -35,7 +51,7 @@ def complete(
 ) -> list[types.CompletionItem]:
     """Return all that may stand at the cursor. The editor filters by what has been typed."""
     source, offset = editor.source(path), editor.offset(path, params.position)
-    cursor, index = cursor_after(source.text[:offset]), Index(editor.names(path))
+    cursor, index = _cursor_after(source.text[:offset]), Index(editor.names(path))
     quote = cursor.typed[:1] if cursor.typed[:1] in ("'", '"') else ""
     typed, role = cursor.typed.removeprefix(quote), role_of(cursor.path)
     if not quote and typed[:1] not in ("|", ">") and re.search(r"(?:^|\s)#.*\Z", typed):
@@ -70,7 +86,7 @@ def _is_after_dash(text: str, offset: int) -> bool:
     return bool(re.search(r"""-[ \t]+["']?[\w@.]*\Z""", text[max(0, offset - 200) : offset]))
 
 
-def _keys(model: type[Shared], cursor: Cursor, suffix: str) -> Iterator[_Offer]:
+def _keys(model: type[Shared], cursor: _Cursor, suffix: str) -> Iterator[_Offer]:
     for name, field in fields_of(section_at(model, cursor.path)).items():
         yield _Offer(name, Icon.Property, field.description, suffix)
 
@@ -151,3 +167,57 @@ def _choices(annotation: Any) -> list[str]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
     return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+
+
+def _cursor_after(text: str) -> _Cursor:
+    """Return the cursor at the end of `text`, which need not be valid YAML."""
+    stack: list[tuple[int, str | int]] = []  # the column of each open key or dash
+    value: int | None = None  # where the innermost one's value starts
+    may_be_key = True
+    for line in _LINE.finditer(text):
+        indent, at, is_last = len(line[1]), line.start(2), line.end() == len(text)
+        if (not is_last and line[2].strip()[:1] in ("", "#")) or line[2].rstrip() == "---":
+            continue
+        if value is not None and indent > _owner(stack, text[value]):
+            may_be_key = False
+            continue
+        # A list may stand level with its key.
+        reach = indent + bool(_DASH.match(text, at))
+        while stack and (stack[-1][0] >= reach or stack[-1] == (indent, 0)):
+            stack.pop()
+        while dash := _DASH.match(text, at):
+            stack.append((at - line.start(1), 0))
+            at = dash.end()
+        if key := _KEY.match(text, at):
+            stack.append((at - line.start(1), key[2]))
+            at = key.end()
+        if anchor := _ANCHOR.match(text, at):
+            at = anchor.end()
+        may_be_key = key is None
+        value = at if at < line.end() and (is_last or text[at] != "#") else None
+    path, typed = tuple(step for _, step in stack), "" if value is None else text[value:]
+    return _in_flow(path, typed) if typed[:1] in ("[", "{") else _Cursor(path, typed, may_be_key)
+
+
+def _owner(stack: list[tuple[int, str | int]], first: str) -> int:
+    """Return the column that a line must pass to continue a value."""
+    if stack:
+        return stack[-1][0]
+    return -1 if first == "{" else 2**31  # all of a JSON file, or else a stray word
+
+
+def _in_flow(path: KeyPath, text: str) -> _Cursor:
+    steps: list[str | int | None] = []  # None is a mapping that waits for a key
+    scalar = None
+    for token in _FLOW.finditer(text):
+        mark = token[0]
+        if mark in ("[", "{"):
+            steps.append(0 if mark == "[" else None)
+        elif mark in ("]", "}"):
+            del steps[-1:]
+        elif steps and steps[-1] != 0 and mark in (",", ":"):
+            steps[-1] = scalar[0].strip(" \"'") if scalar and mark == ":" else None
+        scalar = None if mark in ("[", "]", "{", "}", ",", ":") else token
+    typed = scalar[0] if scalar and scalar.end() == len(text) else ""
+    inner = tuple(step for step in steps if step is not None)
+    return _Cursor(path + inner, typed, steps[-1:] == [None])

@@ -11,13 +11,12 @@ from pygls.lsp.server import LanguageServer
 
 from playbook_compiler.project import is_playbook, is_shared
 from playbook_runtime.errors import PlaybookError
-from playbookc.author.lsp.backtests import Backtests
+from playbookc.author.lsp.backtests import COMMAND, Backtests, lenses
 from playbookc.author.lsp.checks import is_ours
 from playbookc.author.lsp.completion import TRIGGERS, complete
 from playbookc.author.lsp.descriptions import hover
 from playbookc.author.lsp.editor import Buffer, Editor, path_of
 from playbookc.author.lsp.formatting import format_document
-from playbookc.author.lsp.lenses import COMMAND, lenses
 from playbookc.author.lsp.navigation import definition, outline, references
 from playbookc.author.lsp.publishing import Publisher, quick_fixes
 from playbookc.author.lsp.rename import prepare_rename, rename

@@ -1,26 +1,33 @@
-"""Reads and checks a tests file."""
+"""Reads a tests file, checks each test against its playbook, and types its values."""
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from playbook_compiler.diagnostics import Diagnostic, Report, in_order
 from playbook_compiler.documents import tree
 from playbook_compiler.documents.reader import read_document
+from playbook_compiler.documents.tree import Node, Scalar, resolve
 from playbook_compiler.documents.validation import Validated
 from playbook_compiler.pipeline import analyse
 from playbook_compiler.project import is_playbook
 from playbook_compiler.source import Files, Place
+from playbook_runtime import InputError
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.files import StrPath
+from playbook_runtime.plan import Plan
+from playbook_runtime.run.inputs import validate_input
+from playbook_runtime.values import Type, convert
 from playbookc.author.testing.discovery import playbook_of
 from playbookc.author.testing.layout import Tables
-from playbookc.author.testing.model import TestFile
-from playbookc.author.testing.scenarios import ScenarioReader
-from playbookc.author.testing.suite import Suite, items
+from playbookc.author.testing.model import Example, TestFile
+from playbookc.author.testing.suite import Rows, Scenario, Suite, entries, items, read_rows, typed
 from playbookc.project.schema_types import read_schema
 from playbookc.project.settings import load_settings
+
+_Given = tuple[dict[str, Rows], dict[str, str]]  # rows, and the errors of failing queries
 
 
 class Loaded(NamedTuple):
@@ -95,3 +102,166 @@ def _report_no_playbook(playbook: Path, root: tree.Mapping, report: Report) -> N
         f"there is no playbook {shorten(playbook, 200)} for these tests",
         f"did you mean {shorten(near)}? If so, {help}" if near else help,
     )
+
+
+class ScenarioReader:
+    """Checks walk the document, not the model, so that they go on after a fault."""
+
+    def __init__(self, plan: Plan, tables: Tables, root: Node, report: Report) -> None:
+        self._plan = plan
+        self._tables = tables
+        self._root = root
+        self._report = report
+        self._lines: dict[str, int] = {}
+
+    def read(self, file: TestFile, example: Example, node: Node, sound: bool) -> Scenario | None:
+        """Return a test that can run, or None once the file has a fault."""
+        self._check_name(node.child("name"))
+        inputs = self._inputs(node, sound)
+        recorded = self._evidence(node.child("evidence"))
+        stored = self._table_rows(node.child("tables"))
+        expected = self._names_expected(node.child("expect"))
+        for reply in items(node.child("replies")):
+            self._check_reply(reply)
+        if sound and example.always_ask and example.replies is None:
+            message, help = "there is no model to ask", "add `replies`, or remove `always_ask`"
+            self._report.add("missing-field", node.key_place("always_ask"), message, help)
+        if self._report.has_errors:
+            return None
+        on_tables = example.tables is not None
+        rows, failing = stored if on_tables else recorded
+        return Scenario(
+            name=str(example.name),
+            line=node.at("name").place.line,
+            inputs=inputs,
+            now=convert(example.now or file.now, "datetime"),
+            on_tables=on_tables,
+            rows=rows,
+            failing=failing,
+            replies=example.replies and [self._reply(each) for each in example.replies],
+            always_ask=example.always_ask,
+            expected=example.expect.model_dump(exclude_none=True) | expected,
+        )
+
+    def _check_name(self, name: Node | None) -> None:
+        if isinstance(name, Scalar) and name.text:
+            if name.text in self._lines:
+                message = f"there are two tests called {shorten(name.text)}"
+                help = f"the other is on line {self._lines[name.text]}; rename one"
+                self._report.add("duplicate-id", name.place, message, help)
+            self._lines.setdefault(name.text, name.place.line)
+
+    def _inputs(self, test: Node, sound: bool) -> dict[str, Any]:
+        fields = {field.name: field for field in self._plan.inputs}
+        inputs: dict[str, Any] = {}
+        for key, value in [*entries(self._root.child("input")), *entries(test.child("input"))]:
+            if not self._knows(key, "input", "inputs", fields):
+                sound = False  # it may be the missing one, misspelt
+                continue
+            field, inputs[key.text] = fields[key.text], None
+            try:
+                inputs[key.text] = validate_input(field, typed(value, field.type))
+            except ValueError as error:
+                named = error if isinstance(error, InputError) else f"input `{key.text}` {error}"
+                place = value.place if value.end > value.start else key.place
+                self._report.add("invalid-value", place, str(named))
+        if sound:
+            for field in fields.values():
+                if field.required and field.default is None and field.name not in inputs:
+                    message = f"this test has no input `{field.name}`"
+                    help = f"add `input: {{{field.name}: ...}}` to it, or to the top of the file"
+                    self._report.add("missing-field", test.key_place("name"), message, help)
+        return inputs
+
+    def _evidence(self, node: Node | None) -> _Given:
+        queries = {query.id: query for query in self._plan.queries}
+        rows, failing = {}, {}
+        for key, value in entries(node):
+            if not self._knows(key, "query", "queries", queries):
+                continue
+            query = queries[key.text]
+            if isinstance(error := value.child("error"), Scalar):
+                failing[query.id] = error.text
+            columns: dict[str, Type] = dict(query.columns)
+            closed = query.all_columns_known
+            rows[query.id] = read_rows(value, query.id, columns, closed, self._report)
+            if query.one_row and len(items(value)) > 1:
+                message = f"`{query.id}` returns one row at most"
+                self._report.add("invalid-value", items(value)[1].place, message, "keep one row")
+        return rows, failing
+
+    def _table_rows(self, node: Node | None) -> _Given:
+        rows: dict[str, Rows] = {}
+        failing: dict[str, str] = {}
+        for key, value in entries(node):
+            table, known = key.text.lower(), self._tables.names
+            if table not in known:
+                message = f"the catalog has no table {shorten(key.text)}"
+                if any(query.id == table for query in self._plan.queries):
+                    help = "that is a query; give its rows under `evidence`, in place of `tables`"
+                    self._report.add("unknown-name", key.place, message, help)
+                else:
+                    self._report.unknown(
+                        "unknown-name", key.place, message, key.text, known, "tables"
+                    )
+                continue
+            if table in rows:
+                message = f"the table {shorten(table)} is given twice"
+                self._report.add("duplicate-key", key.place, message, "keep one of the two")
+            if isinstance(error := value.child("error"), Scalar):
+                failing |= dict.fromkeys(self._tables.readers.get(table, ()), error.text)
+            columns = {name: column.type for name, column in self._tables.layout[table].items()}
+            rows[table] = read_rows(value, table, columns, True, self._report)
+        return rows, failing
+
+    def _names_expected(self, node: Node | None) -> dict[str, str | None]:
+        label, rule = (node and node.child(key) for key in ("label", "rule"))
+        expected: dict[str, str | None] = {}
+        if isinstance(label, Scalar) and label.data() is not None:
+            self._knows(label, "label", "labels", [each.id for each in self._plan.labels])
+            expected["label"] = label.text
+        if isinstance(rule, Scalar):
+            rules = [each.id for each in self._plan.rules]
+            if rule.text not in rules and rule.text.lower() in ("none", "null", "~", ""):
+                expected["rule"] = None
+            elif self._knows(rule, "rule", "rules", rules):
+                expected["rule"] = rule.text
+        for each in items(node and node.child("shadow_matches")):
+            if isinstance(each, Scalar):
+                self._knows(each, "rule", "shadow rules", [x.id for x in self._plan.shadow_rules])
+        signals = {score.id: [x.id for x in score.signals] for score in self._plan.scores}
+        for name, score in entries(node and node.child("scores")):
+            if self._knows(name, "score", "scores", signals):
+                for each in items(score.child("signals")):
+                    if isinstance(each, Scalar):
+                        self._knows(each, "signal", "signals", signals[name.text])
+        return expected
+
+    def _check_reply(self, reply: Node) -> None:
+        """A mistake here would pass for a model's bad reply, which a test may script as text."""
+        keys = [key for key, _ in entries(reply)]
+        if isinstance(verdict := reply.child("verdict"), Scalar):
+            self._knows(verdict, "label", "labels", [each.id for each in self._plan.labels])
+        elif keys and reply.child("request_evidence") is None:
+            message = "this reply has neither a `verdict` nor `request_evidence`"
+            help = "add one; to script a bad reply, write it as text in quotes"
+            self._report.add("missing-field", keys[0].place, message, help)
+        for asked in items(reply.child("request_evidence")):
+            queries = [query.id for query in self._plan.queries]
+            if isinstance(asked, Scalar) and asked.text.partition("@")[0] not in queries:
+                self._knows(asked, "query", "queries", queries)
+
+    def _knows(self, name: Scalar, noun: str, plural: str, choices: Collection[str]) -> bool:
+        if name.text not in choices:
+            code = "unknown-name" if noun in ("rule", "score", "signal") else f"unknown-{noun}"
+            message = f"the playbook has no {noun} {shorten(name.text)}"
+            self._report.unknown(code, name.place, message, name.text, choices, plural)
+        return name.text in choices
+
+    @staticmethod
+    def _reply(reply: str | dict[str, Any]) -> str:
+        if isinstance(reply, str):
+            return str(reply)
+        # A label may be spelt like a number or a boolean.
+        data = {key: value if key == "verdict" else resolve(value) for key, value in reply.items()}
+        return json.dumps(data, ensure_ascii=False)

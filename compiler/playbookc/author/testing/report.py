@@ -9,8 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 from click import style
 
 from playbook_runtime.errors import visible
-from playbookc.author.testing.running import Mismatch, TestResult
-from playbookc.author.testing.summary import Summary
+from playbookc.author.testing.running import Mismatch, Summary, TestResult
 from playbookc.reports.figures import counted
 from playbookc.reports.terminal.diagnostics import tally
 

@@ -20,8 +20,7 @@ from playbook_runtime.files import write_atomically
 from playbook_runtime.plan import Plan
 from playbookc.author.testing.discovery import tests_of
 from playbookc.author.testing.loading import load_test_file
-from playbookc.author.testing.running import run_suite
-from playbookc.author.testing.summary import Coverage
+from playbookc.author.testing.running import Coverage, run_suite
 from playbookc.author.testing.witnesses import as_yaml, case_of
 from playbookc.inputs.reading import read_text
 from playbookc.project.editing import rewrite

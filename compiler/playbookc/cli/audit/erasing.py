@@ -4,6 +4,7 @@ import getpass
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 import click
 
@@ -28,21 +29,13 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what wo
 @click.option("--reason", metavar="TEXT", required=True, help="Why. It stays in the chain.")
 @_by_option
 @_dry_run_option
-def erase(
-    session: str | None,
-    containing: str | None,
-    reason: str,
-    by: str | None,
-    dry_run: bool,
-    location: str | None,
-    output: str,
-) -> None:
+def erase(session: str | None, containing: str | None, reason: str, **shared: Any) -> None:
     """Remove the content of sessions, and of their outcomes, for good."""
     options.refuse_both(("SESSION", session is not None), ("--containing", containing is not None))
     if session is not None:
-        _run(lambda eraser: eraser.session(session), reason, by, dry_run, location, output)
+        _run(lambda eraser: eraser.session(session), reason, **shared)
     elif containing is not None:
-        _run(lambda eraser: eraser.containing(containing), reason, by, dry_run, location, output)
+        _run(lambda eraser: eraser.containing(containing), reason, **shared)
     else:
         raise click.UsageError("give SESSION or --containing")
 
@@ -56,19 +49,11 @@ def erase(
 @click.option("--reason", metavar="TEXT", help="Why. It stays in the chain.")
 @_by_option
 @_dry_run_option
-def prune(
-    before: datetime,
-    include_pending: bool,
-    reason: str | None,
-    by: str | None,
-    dry_run: bool,
-    location: str | None,
-    output: str,
-) -> None:
+def prune(before: datetime, include_pending: bool, reason: str | None, **shared: Any) -> None:
     """Erase the sessions from before a time, but for those that await review."""
     reason = f"retention: before {before.isoformat()}" if reason is None else reason
     work = partial(Eraser.before, moment=before, include_pending=include_pending)
-    _run(work, reason, by, dry_run, location, output)
+    _run(work, reason, **shared)
 
 
 def _run(

@@ -12,11 +12,11 @@ import click
 from playbook_runtime import AuditError, Bundle
 from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.errors import shorten, visible
-from playbookc.actions.replay import Replayed, replay_sessions
 from playbookc.cli import options
 from playbookc.cli.audit.options import filters, open_store, subcommand
 from playbookc.cli.output import show_json, warn
 from playbookc.operate.trail.lookup import Listing, record_of, session_of, shown_result
+from playbookc.operate.trail.replay import Replayed, replay_sessions
 from playbookc.operate.trail.search import Wanted
 from playbookc.operate.trail.verify import index_faults, verify
 from playbookc.project.workspace import load_playbook

@@ -62,10 +62,7 @@ def resolve(
             terminal.step("Recording", start, len(given))
             done += record_outcomes(store, given[start : start + _AT_ONCE])
     if output == "json":
-        outcomes = [
-            {"session_id": id, **new._asdict(), "supersedes": old._asdict() if old else None}
-            for id, (new, old, _) in zip(answers, done, strict=True)
-        ]
+        outcomes = [each.to_dict(id) for id, each in zip(answers, done, strict=True)]
         show_json({"outcomes": outcomes, "warnings": warnings})
         return
     for id, (new, old, _) in zip(answers, done, strict=True):

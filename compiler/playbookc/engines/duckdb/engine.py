@@ -18,14 +18,7 @@ from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbookc.engines.duckdb.inspector import described, kinds_of
 from playbookc.engines.duckdb.plans import QueryPlan
-from playbookc.engines.engine import (
-    CASES,
-    CaseTable,
-    NewFile,
-    Rows,
-    StatementEngine,
-    whole_table,
-)
+from playbookc.engines.engine import CASES, CaseTable, NewFile, Rows, StatementEngine, whole_table
 
 
 class DuckDbEngine(StatementEngine):

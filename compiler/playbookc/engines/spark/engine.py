@@ -25,22 +25,10 @@ from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import quote_name, quote_text
 from playbook_runtime.sql.results import RefusedError, one_line
-from playbookc.engines.engine import (
-    CASES,
-    CaseTable,
-    NewFile,
-    Rows,
-    StatementEngine,
-    whole_table,
-)
+from playbookc.engines.engine import CASES, CaseTable, NewFile, Rows, StatementEngine, whole_table
 from playbookc.engines.spark import DRIVER
 from playbookc.engines.spark.session import SETTINGS, start_session
-from playbookc.engines.spark.store import (
-    SparkStore,
-    in_microseconds,
-    plain_row,
-    spark_error,
-)
+from playbookc.engines.spark.store import SparkStore, in_microseconds, plain_row, spark_error
 
 _KINDS = {
     "boolean": "boolean",

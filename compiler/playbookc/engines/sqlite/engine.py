@@ -16,13 +16,7 @@ from playbook_runtime.patterns import matcher
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import quote_name
-from playbookc.engines.engine import (
-    CASES,
-    CaseTable,
-    NewFile,
-    Rows,
-    StatementEngine,
-)
+from playbookc.engines.engine import CASES, CaseTable, NewFile, Rows, StatementEngine
 
 
 class SqliteEngine(StatementEngine):

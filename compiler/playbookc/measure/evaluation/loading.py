@@ -1,13 +1,13 @@
-"""Checks every row of a golden set against a playbook, so that no mistake is paid for or graded."""
+"""The format of a golden set, and its checks, so that no mistake is paid for or graded."""
 
 import io
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from playbook_compiler.collector import collector_paused
 from playbook_runtime.adapters.files import delimited
@@ -19,10 +19,11 @@ from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.rows import RowConverter
 from playbook_runtime.values import convert
 from playbookc.inputs.cases import blaming
-from playbookc.inputs.recorded import Mistake, evidence_mistakes, input_mistakes
-from playbookc.measure.evaluation.model import Expected, GoldenRow, Route
+from playbookc.inputs.recorded import evidence_mistakes, input_mistakes, unknown
 from playbookc.reports.figures import counted
 
+Text = Annotated[str, Field(pattern=r"\S")]
+Route = Literal["auto", "review"]
 _SHAPES = {
     "string_type": "text",
     "string_unicode": "valid Unicode text",
@@ -31,6 +32,43 @@ _SHAPES = {
     "list_type": "a list",
     "literal_error": "`auto` or `review`",
 }
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+
+class Expected(_Strict):
+    """The right answer."""
+
+    label: Text = Field(description="The right label.")
+    route: Route | None = Field(None, description="With `review`, no automatic decision is right.")
+    labels: Annotated[list[Text], Field(min_length=1)] | None = Field(
+        None, description="Every label that applies, if several do. `label` is always one of them."
+    )
+
+
+class GoldenRow(_Strict):
+    """One labelled case. A golden set is a file of these, one a line or in an array."""
+
+    id: Text | int = Field(description="Unique in the file.")
+    slice: Text = Field(description="The group that the case is reported in.")
+    input: dict[str, Any] = Field(description="The playbook's inputs.")
+    now: Text | None = Field(None, description="The run's clock, like 2026-06-01T12:00:00Z.")
+    evidence: dict[str, Any] | None = Field(
+        None, description="Each query's rows, or its `error`. Without it, the database is asked."
+    )
+    queries: dict[str, str] | None = Field(
+        None, description="The version of each query that `evidence` was frozen from."
+    )
+    replies: list[Any] | None = Field(
+        None,
+        description="Replies to replay in order, as text or objects. Without it, a model is asked.",
+        json_schema_extra={"items": {"type": ["string", "object"]}},
+    )
+    expected: Expected
+    provenance: Text = Field(description="Who or what gave the label.")
+    notes: str | None = Field(None, description="Anything else, for the reader.")
 
 
 class GoldenCase(NamedTuple):
@@ -102,7 +140,7 @@ class RowChecker:
     def inputs(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the typed inputs."""
         for mistake in input_mistakes(given, self._plan):
-            raise ValueError(str(mistake))
+            raise ValueError(mistake)
         for name in self._required:
             if isinstance(value := given.get(name), str) and not value.strip():
                 raise ValueError(f"input `{name}` is empty")
@@ -127,7 +165,7 @@ class RowChecker:
     def _evidence(self, given: dict[str, Any]) -> dict[str, Any]:
         if not self._is_plain(given):
             for mistake in evidence_mistakes(given, self._plan):
-                raise ValueError(str(mistake))
+                raise ValueError(mistake)
         for query, rows in given.items():
             if rows and isinstance(rows, list):  # no rows is a case, even if they are required
                 try:
@@ -164,11 +202,6 @@ def load_golden(path: Path, plan: Plan) -> list[GoldenCase]:
     if not cases:
         raise PlaybookError(f"{path} has no cases; write one {{...}} on each line")
     return cases
-
-
-def unknown(message: str, name: str, choices: Collection[str]) -> str:
-    """Finish a message about an unknown name with the nearest known one, or with them all."""
-    return str(Mistake("unknown-name", (name,), f"{message} {shorten(name)}", choices))
 
 
 def _reply(reply: object) -> str:

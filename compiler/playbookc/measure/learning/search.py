@@ -7,8 +7,7 @@ from operator import or_
 from typing import NamedTuple
 
 from playbookc.measure.backtest.deciding import Progress
-from playbookc.measure.learning.folds import Fold
-from playbookc.measure.learning.judging import Judge, Tally
+from playbookc.measure.learning.folds import Fold, Judge, Tally
 from playbookc.measure.learning.proposing import Proposer, Rule, rule_of, surprise
 from playbookc.measure.learning.tests import LONGEST_LIST, Entries, Test, Tests
 from playbookc.reports.figures import percent

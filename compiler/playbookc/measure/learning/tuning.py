@@ -14,8 +14,7 @@ from playbook_runtime.expressions.interpreter import Truth, signals_of
 from playbook_runtime.expressions.tree import TRUE, Expr
 from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.learning.evidence import CaseWithEvidence
-from playbookc.measure.learning.folds import Fold
-from playbookc.measure.learning.judging import Judge, Tally
+from playbookc.measure.learning.folds import Fold, Judge, Tally
 from playbookc.measure.learning.numbers import Movable, Numbers, Setting
 from playbookc.measure.learning.rounding import DURATIONS, Number, cuts, ladder, roughness
 from playbookc.measure.learning.sets import flags_of, set_of

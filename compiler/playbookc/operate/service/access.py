@@ -75,7 +75,7 @@ class Access:
         return self.of_token(given) if scheme.lower() == "bearer" else None
 
     def of_token(self, token: str) -> Caller | None:
-        """Return a token's holder. The time that this takes tells of digests, not of tokens."""
+        """Return a token's holder. Digests are compared, so timing reveals nothing of a token."""
         return self._callers.get(_digest(token)) if token.strip() else None
 
     def proof(self, token: str, cookie: str) -> str:

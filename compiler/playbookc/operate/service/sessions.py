@@ -74,13 +74,12 @@ class StoredSessions:
         self, session_id: str, body: OutcomeRequest, caller: Caller
     ) -> dict[str, Any]:
         """Record an outcome, and return it."""
-        outcome, earlier, _ = await self.call(
+        done = await self.call(
             lambda store, plans: record_answer(
                 store, plans, _record(store, session_id), body, caller
             )
         )
-        supersedes = earlier._asdict() if earlier else None
-        return {"session_id": session_id, **outcome._asdict(), "supersedes": supersedes}
+        return done.to_dict(session_id)
 
 
 def record_answer(

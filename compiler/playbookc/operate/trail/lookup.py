@@ -12,7 +12,7 @@ from playbook_runtime.audit.markers import erased_by
 from playbook_runtime.audit.trail import find_record
 from playbook_runtime.errors import ErasedError, shorten
 from playbook_runtime.plan import Plan
-from playbookc.measure.evaluation.loading import unknown
+from playbookc.inputs.recorded import unknown
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.case_context import context_of

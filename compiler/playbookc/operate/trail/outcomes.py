@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
@@ -13,7 +13,8 @@ from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, ErasedError, InputError, PlaybookError, shorten
 from playbook_runtime.plan import InputField
 from playbookc.inputs.cases import CaseRow, read_cases
-from playbookc.measure.evaluation.loading import BadRowsError, unknown
+from playbookc.inputs.recorded import unknown
+from playbookc.measure.evaluation.loading import BadRowsError
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.lookup import NoSessionError, Plans, record_of
 from playbookc.reports.figures import counted
@@ -41,6 +42,11 @@ class Recorded(NamedTuple):
     outcome: notes.Outcome
     supersedes: notes.Outcome | None
     is_new: bool = True  # and not a repeat of the standing answer
+
+    def to_dict(self, session_id: str) -> dict[str, Any]:
+        """Return it as the service and `audit resolve` both report it."""
+        supersedes = self.supersedes._asdict() if self.supersedes else None
+        return {"session_id": session_id, **self.outcome._asdict(), "supersedes": supersedes}
 
 
 class AnsweredError(AuditError):

@@ -2,20 +2,39 @@
 
 import json
 import re
+import unicodedata
 from base64 import b64encode
+from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from playbook_runtime.errors import visible
 from playbookc.reports.figures import counted, percent
-from playbookc.reports.pages.readable import prose, readable
 
 _LONG_WORD = re.compile(r"\S{33}|\S/\S{12}")  # such as a URL; a table may break it anywhere
+Span = tuple[int, int]
+
+_BLANKS = "\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0"  # printable, but they print nothing
+_EMOJI = "\u2190-\u2bff\ufe0f\U0001f000-\U0001faff"
+_ORDINARY = re.compile(
+    rf"\r?\n|\t|(?<=[{_EMOJI}])\u200d(?=[{_EMOJI}])|[\U0001f000-\U0001faff]\ufe0f?"
+    r"(?:(?<=\U0001f3f4)[\U000e0061-\U000e007a]{4,6}\U000e007f)?"  # the flag of a region
+    r"|\A\ufeff|\ufeff\Z"  # left there by an editor or an export
+)
+_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2,}")  # a run can hide a message
+# Latin, Greek and Cyrillic letters have no variants, and no direction changes inside their words.
+_PLAIN = r"[^\W\d_\u0590-\U0010ffff]"
+_IN_A_WORD = re.compile(
+    rf"(?<={_PLAIN})(?:[\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]|[\u200e\u200f\u061c]+(?={_PLAIN}))"
+)
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Myanmar, Khmer
+_JOINERS, _DIRECTION_MARKS = "\u200c\u200d", "\u200e\u200f\u061c"
+_JOINED = re.compile("[\u0590-\u10ff\u1780-\u18af]")  # the scripts that have a use for joiners
 
 
 def render(template: str, **values: Any) -> str:
@@ -67,3 +86,54 @@ def _environment() -> Environment:
         "has_long_word": lambda text: _LONG_WORD.search(text) is not None,
     }
     return environment
+
+
+def readable(text: str, marked: Sequence[Span] = ()) -> Markup:
+    """Return text as HTML, with `marked` parts highlighted."""
+    odd = _deceptive(text)
+    if not (odd or marked):
+        return escape(text)
+    inside = {at for start, end in marked for at in range(start, end)}
+    parts = []
+    for at, character in enumerate(text):
+        parts.append("<mark>" if at in inside and at - 1 not in inside else "")
+        parts.append(_marker(character) if at in odd else escape(character))
+        parts.append("</mark>" if at in inside and at + 1 not in inside else "")
+    return Markup("".join(parts))
+
+
+def prose(text: str) -> Markup:
+    """Return one of our own messages, with what it puts in backticks set as code."""
+    parts = re.split("`([^`]+)`", str(text))
+    code = Markup("<code>{}</code>").format
+    return Markup("").join(code(x) if at % 2 else x for at, x in enumerate(map(readable, parts)))
+
+
+def _deceptive(text: str) -> set[int]:
+    if text.isascii() and text.isprintable():
+        return set()
+    in_words = {at for found in _IN_A_WORD.finditer(text) for at in range(*found.span())}
+    odd = {at for at, each in enumerate(text) if not each.isprintable() or each in _BLANKS}
+    odd -= {at for found in _ORDINARY.finditer(text) for at in range(*found.span())}
+    odd |= {at for found in _SELECTORS.finditer(text) for at in range(*found.span())}
+    is_two_way = any(unicodedata.bidirectional(x) in ("R", "AL") for x in set(text) if x.isalpha())
+
+    def is_at_home(at: int) -> bool:
+        character, before = text[at], text[at - 1 : at]
+        if character == "\u200b":  # these scripts mark the end of a word with it
+            return _UNSPACED.match(before) is not None
+        if character in _JOINERS:  # as in Persian or Hindi; in a Latin word it is a disguise
+            is_joined = _JOINED.match(unicodedata.normalize("NFKD", before)) is not None
+            return is_joined and unicodedata.category(before)[0] in "LM"
+        return (character in _DIRECTION_MARKS and is_two_way) or (
+            unicodedata.category(character) == "Zs"
+        )
+
+    return in_words | {at for at in odd if not is_at_home(at)}
+
+
+def _marker(character: str) -> str:
+    """Content cannot make an element, so this cannot be mistaken for text that spells a code."""
+    spelt = character.encode("unicode_escape").decode()
+    name = unicodedata.name(character, "a control character").lower()
+    return f'<span class="hidden" title="{escape(name)}">{escape(spelt)}</span>'

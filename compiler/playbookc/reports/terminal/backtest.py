@@ -1,9 +1,11 @@
-"""A backtest's summary, for a terminal."""
+"""A backtest's summary, for a terminal or as Markdown for a pull request."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from math import ceil
 
+from playbook_runtime.errors import visible
 from playbookc.reports.backtest import BacktestReport, Example
 from playbookc.reports.figures import Share, counted, percent, share, share_text
 from playbookc.reports.shipping import (
@@ -17,19 +19,23 @@ from playbookc.reports.shipping import (
 from playbookc.reports.tables import Table
 from playbookc.reports.tables import backtest as tables
 from playbookc.reports.terminal.layout import indented, paragraphs, table_lines
+from playbookc.reports.terminal.markdown import block, pipe_table, words
 
 _MOST_CHANGES = 20
 _MOST_OVERLAPS = 10
 _BARS = "▁▂▃▄▅▆▇█"
+# A warning says what is wrong in our own words. Any value or database's message follows these.
+_DETAILS = re.compile(r"(?s)(?:; most often)?: .*|, such as .*")
+_UNKNOWN_LABEL = "(unknown)"
 
 
 def render_summary(summary: BacktestReport) -> str:
     """Return the summary as text, without its warnings."""
-    figures = render_figures(summary).split("\n")
+    figures = _figures(summary).split("\n")
     return paragraphs(_decision(summary), figures, _examples(summary), _method(summary))
 
 
-def render_figures(summary: BacktestReport) -> str:
+def _figures(summary: BacktestReport) -> str:
     """Return the part that is about the new version, and that shows no case."""
     return paragraphs(
         _totals(summary),
@@ -43,13 +49,13 @@ def render_figures(summary: BacktestReport) -> str:
     )
 
 
-def compared(summary: BacktestReport) -> str:
+def _compared(summary: BacktestReport) -> str:
     """Say what was compared with what, and how many cases moved."""
     moved = summary["against"]["moved"] if summary["against"] else 0
     return f"Against {old_name(summary)}: {counted(moved, 'case')} moved, of {summary['cases']:,}"
 
 
-def comparison(summary: BacktestReport) -> Iterator[Table | str]:
+def _comparison(summary: BacktestReport) -> Iterator[Table | str]:
     """Yield the tables and notes that compare two versions, most telling first."""
     if not ((against := summary["against"]) and against["moved"]):
         return
@@ -67,9 +73,9 @@ def _decision(summary: BacktestReport) -> Iterator[str]:
     if verdict := verdict_of(summary):
         yield verdict.headline
     if summary["against"]:
-        yield compared(summary)
+        yield _compared(summary)
     yield from (f"  {gate_words(gate)}" for gate in summary["gates"])
-    for part in comparison(summary):
+    for part in _comparison(summary):
         yield from [f"  {part}"] if isinstance(part, str) else ["", *table_lines(part)]
 
 
@@ -169,3 +175,34 @@ def _pairs(values: Mapping[str, object]) -> str:
         x if isinstance(x, str) else json.dumps(x, ensure_ascii=False) for x in values.values()
     )
     return " ".join(f"{name}={text[:60]}" for name, text in zip(values, texts, strict=True))
+
+
+def render_markdown(summary: BacktestReport) -> str:
+    """Return the decision, the warnings and the figures. Many may read it, so it has no data."""
+    summary = _without_values(summary)
+    name = words(f"Backtest of {summary['playbook_id']} {summary['playbook_version']}")
+    verdict = verdict_of(summary)
+    parts = [f"## {verdict.headline}", f"{name}."] if verdict else [f"## {name}"]
+    if summary["against"]:
+        parts[-1] += f" {words(_compared(summary))}."
+    parts.append("\n".join(f"- {words(gate_words(gate))}" for gate in summary["gates"]))
+    parts += [words(x) if isinstance(x, str) else pipe_table(x) for x in _comparison(summary)]
+    if summary["warnings"]:
+        parts += ["**Warnings**", block("\n".join(map(visible, summary["warnings"])), "text")]
+    figures = block(_figures(summary), "text")
+    if summary["against"]:
+        figures = f"<details><summary>All figures</summary>\n\n{figures}\n\n</details>"
+    return "\n\n".join(filter(None, [*parts, figures]))
+
+
+def _without_values(summary: BacktestReport) -> BacktestReport:
+    shown = summary.copy()
+    shown["warnings"] = [_DETAILS.sub("; the log says more", each) for each in summary["warnings"]]
+    if against := summary["against"]:
+        known = {None, *(x["id"] for side in (summary, against["before"]) for x in side["labels"])}
+        changes = [change.copy() for change in against["changes"]]
+        for change in changes:
+            if change["expected_label"] not in known:
+                change["expected_label"] = _UNKNOWN_LABEL
+        shown["against"] = {**against, "changes": changes}
+    return shown

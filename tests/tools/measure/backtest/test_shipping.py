@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from commands import as_json, edit, playbookc
-from playbookc.reports.terminal.pull_request import render_markdown
+from playbookc.reports.terminal.backtest import render_markdown
 
 OLD = ("--against", "old.playbook.yaml")
 KINDS = ("fixed", "broken", "rerouted", "other")

@@ -3,7 +3,7 @@ import pytest
 from audit_stores import stored_result
 from commands import as_json, playbookc
 from playbook_runtime import AuditError, AuditRecord, open_audit
-from playbookc.operate.trail import blanking
+from playbookc.operate.trail import erasure
 from playbookc.operate.trail import verify as verifying
 
 pytestmark = pytest.mark.slow
@@ -138,7 +138,7 @@ def test_an_erasure_during_the_check_of_the_index_is_no_fault(location, fill, mo
 
     def erase_first(store, page):
         with open_audit(location) as writer:
-            blanking.erase(writer, [3], "dpo", "a request")
+            erasure.blank_sessions(writer, [3], "dpo", "a request")
         return compare(store, page)
 
     monkeypatch.setattr(verifying, "_compare", erase_first)

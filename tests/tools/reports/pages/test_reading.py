@@ -7,7 +7,7 @@ import pytest
 
 from commands import DATA, NOW, ROOT, as_json, playbookc
 from playbookc.actions.run import Run
-from playbookc.reports.pages.readable import readable
+from playbookc.reports.pages.rendering import readable
 from projects import rules, write_project
 
 pytestmark = pytest.mark.slow
