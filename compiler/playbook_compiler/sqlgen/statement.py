@@ -204,8 +204,10 @@ class Statement:
                     values[self._leaves[self._long[leaf]]] = has_many_digits(self.sql, cell.copy())
                 listed = allowed.get(leaf.value, ())
                 value, unsure = convert_column(self.sql, cell, kind, leaf, self._limits, listed)
-                values |= {self._leaves[leaf]: value} if leaf in self._leaves else {}
-                doubts += [] if unsure is None else [unsure]
+                if leaf in self._leaves:
+                    values[self._leaves[leaf]] = value
+                if unsure is not None:
+                    doubts.append(unsure)
         return values | {UNSURE: self.sql(_FLAG, self.sql.chain("OR", doubts, "FALSE"))}
 
     def _inputs(self) -> exp.Select:

@@ -12,7 +12,6 @@ from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS, RECORDS, SHADOW, SIGN_INS
 from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
 from playbook_runtime.audit.markers import erased_by, hidden_id, is_note
-from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.lookup import Plans, record_of
