@@ -17,7 +17,7 @@ from model_servers import ModelServer, openai_answer
 from playbook_runtime import open_audit
 from playbookc.operate.trail.verify import verify
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")]
+pytestmark = [pytest.mark.long, pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")]
 FORKER = Path(__file__).with_name("forker.py")
 # A fork in C breaks Python itself if another thread is running, so it comes before any use.
 EVERY_WAY = pytest.mark.parametrize("how", ["idle", "busy", "unused, in C"])

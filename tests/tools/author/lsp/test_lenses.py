@@ -14,7 +14,7 @@ from pytest_lsp import ClientServerConfig
 
 from projects import write_project
 
-pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
+pytestmark = [pytest.mark.long, pytest.mark.asyncio(loop_scope="module")]
 
 PLAYBOOK = """\
 use_case_id: case

@@ -14,7 +14,7 @@ from commands import NOW, ROOT, as_json, copy_playbooks, edit, eventually
 from playbook_runtime import open_audit
 from projects import rules, write_project
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 HASHES = "known_hash_match.playbook.yaml"
 TABLES = """
