@@ -134,8 +134,7 @@ def _is_playbook_shaped(root: tree.Node, report: Report) -> bool:
             "missing-field" if empty else "invalid-value",
             Place(root.source, root.start, root.start + (not empty)),
             "this file is empty" if empty else "this file does not hold keys and values",
-            "a playbook needs `use_case_id`, `version`, `baseline_catalog_refs`, `labels` and "
-            "`decision_logic`",
+            "a playbook needs `use_case_id`, `version`, `labels` and `decision_logic`",
         )
         return False
     rules = root.at(*RULES)

@@ -22,6 +22,7 @@ from playbook_compiler.documents.fields import (
 from playbook_compiler.documents.tree import resolve
 from playbook_compiler.shared import Description, Shared, TextOrList
 from playbook_runtime.errors import shorten
+from playbook_runtime.plan import OnFailure
 
 _FILE_NAME = shaped(
     r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}",
@@ -54,16 +55,33 @@ Actions = Annotated[
     list[Id], Field(description="Ids of what to do, given in the result if the route is `auto`.")
 ]
 Notice = Annotated[
-    str | None, Field(description="The reason, in words that are fit for the person affected.")
+    str | None,
+    Field(
+        description="The reason, in words that are fit for the person affected. It may hold "
+        "values, like `{{ count(links) }}`."
+    ),
+]
+_ON_FAILURE = (
+    "What it counts as when a query that it needs fails: `review` sends the case to a person, "
+    "`skip` is no match, and `match` is a match. The default is that of `decision_logic`."
+)
+FieldType = Literal[
+    "string", "integer", "float", "boolean", "date", "datetime", "epoch", "string[]", "integer[]"
 ]
 
 
-class Input(Section):
-    """One value that each case supplies."""
+class Value(Section):
+    """One value of each object in a list."""
 
-    field_name: Word = Field(description="The input's name, read in rules as `input.NAME`.")
-    field_type: Literal["string", "integer", "float", "boolean", "date", "datetime"] = Field(
-        default="string", description="The type that the value is converted to."
+    field_name: Word = Field(description="Its name, read in rules as `input.NAME` or `LIST.NAME`.")
+    field_type: FieldType = Field(
+        default="string",
+        description="The type that the value is converted to. `epoch` is seconds since 1970.",
+    )
+    path: str | None = Field(
+        default=None,
+        alias="from",
+        description="Where it is in an event, like `data.items.0.id`. The default is its name.",
     )
     required: Boolean | None = Field(
         default=None, description="Whether a case must give it. True unless it has a default."
@@ -72,9 +90,42 @@ class Input(Section):
     validation_pattern: str | None = Field(
         default=None, description="An RE2 pattern that the whole value must match."
     )
+    description: Description = ""
+
+
+class Input(Value):
+    """One value that each case supplies."""
+
     catalog_parameter_name: Word | None = Field(
         default=None, description="Its name in SQL, if that is not `field_name`."
     )
+    fields: Annotated[list[Value], Field(min_length=1)] | None = Field(
+        default=None, description="Makes it a list of objects, which rules read like a query."
+    )
+
+
+def _by_form(value: Any) -> str:
+    return "<map>" if isinstance(value, dict) else "<many>" if isinstance(value, list) else "<one>"
+
+
+class History(Section):
+    """The earlier rows of a table, or the playbook's own decisions, that bear on a case."""
+
+    of: str = Field(
+        description="A catalog query with `-- rows: history`, like `payments@1.0.0`, or "
+        "`decisions`."
+    )
+    same: Annotated[
+        Annotated[str, Tag("<one>")]
+        | Annotated[list[str], Tag("<many>")]
+        | Annotated[dict[str, str], Tag("<map>")],
+        Discriminator(_by_form),
+    ] = Field(
+        default=[],
+        description="A column that must equal the input of its name, a list of them, or "
+        "`{column: input}`.",
+    )
+    within: str = Field(description="How far back it goes, like `30d`.")
     description: Description = ""
 
 
@@ -233,6 +284,23 @@ class HardRule(Section):
     owner: str = Field(default="", description="Who looks after this rule.")
     actions: Actions = Field(default=[])
     notice: Notice = None
+    on_failure: OnFailure | None = Field(default=None, description=_ON_FAILURE)
+
+    @property
+    def stage(self) -> str:
+        """Its status, but `shadow` for a live rule that is rolled out to nobody."""
+        is_for_nobody = self.rollout is not None and self.rollout.percent == 0
+        return "shadow" if self.status == "live" and is_for_nobody else self.status
+
+
+class CaseTag(Section):
+    """A mark that a case gets whenever a condition holds, whatever its label."""
+
+    tag_id: Id = Field(description="The tag, like `nsfw`.")
+    description: Description = ""
+    when: str = Field(description="When it holds, like `has_word(input.text, adult_words)`.")
+    actions: Actions = Field(default=[])
+    on_failure: OnFailure | None = Field(default=None, description=_ON_FAILURE)
 
 
 class ScoringGuidance(Section):
@@ -253,6 +321,11 @@ class DecisionLogic(Section):
     unmatched: Literal["ask", "default"] = Field(
         default="ask",
         description="With `default`, a case that no rule matches gets that label, with no model.",
+    )
+    on_failure: OnFailure = Field(
+        default="review",
+        description="What a rule or a tag counts as when a query that it needs fails: `review` "
+        "sends the case to a person, `skip` is no match, and `match` is a match.",
     )
 
 
@@ -363,7 +436,10 @@ class Playbook(Shared):
         default=[], description="The values that each case supplies."
     )
     baseline_catalog_refs: list[Reference] = Field(
-        description="The queries that always run, like `logins@1.0.0`."
+        default=[], description="The queries that always run, like `logins@1.0.0`."
+    )
+    history: dict[str, History] = Field(
+        default={}, description="Names for a case's past, which rules read like queries."
     )
     allowed_catalog_refs: list[Reference] | None = Field(
         default=None, description="All queries that may run, the baseline included."
@@ -377,6 +453,9 @@ class Playbook(Shared):
     deep_dive_modules: list[DeepDive] = Field(default=[], description=DeepDive.__doc__)
     labels: list[Label] = Field(min_length=1, description="The outcomes, each with a `label_id`.")
     decision_logic: DecisionLogic = Field(description="The hard rules and the `default_label`.")
+    tags: list[CaseTag] = Field(
+        default=[], description="Marks that a case gets, whatever its label."
+    )
     confidence_computation: ConfidenceComputation = Field(
         default_factory=ConfidenceComputation, description=ConfidenceComputation.__doc__
     )
@@ -394,5 +473,6 @@ class Playbook(Shared):
         default=[], description="Claims that the compiler must prove."
     )
     never_store: list[str] = Field(
-        default=[], description="Columns to keep out of the audit trail, like `account.email`."
+        default=[],
+        description="What to keep out of the audit trail, like `account.email` or `input.email`.",
     )

@@ -15,14 +15,15 @@ class BundleError(PlaybookError):
 
 
 class InputError(PlaybookError, ValueError):
-    """A case's input is missing or invalid. `field` names it."""
+    """A case's input is missing or invalid. `field` names it, and `path` its place in an event."""
 
-    def __init__(self, field: str, problem: str) -> None:
-        super().__init__(field, problem)
-        self.field = field
+    def __init__(self, field: str, problem: str, path: str | None = None) -> None:
+        super().__init__(field, problem, path)
+        self.field, self.problem, self.path = field, problem, path
 
     def __str__(self) -> str:
-        return "input `{}` {}".format(*self.args)
+        where = "" if self.path in (None, self.field) else f", at `{self.path}`,"
+        return f"input `{self.field}`{where} {self.problem}"
 
 
 class EvidenceError(PlaybookError):

@@ -1,7 +1,7 @@
 """Turns a query's slots into placeholders and the values to bind to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, assert_never
 
 from playbook_runtime.errors import EvidenceError
@@ -43,6 +43,9 @@ def _getter(
     slot: Slot, adapt: Callable[[Any], Any]
 ) -> Callable[[Mapping[str, Any], datetime], Any]:
     name = slot.name
+    if slot.back_us:
+        get, back = _getter(slot._replace(back_us=0), adapt), timedelta(microseconds=slot.back_us)
+        return lambda parameters, now: get(parameters, now - back)
     match slot.source:
         case "now":
             return lambda _, now: adapt(now)

@@ -10,6 +10,7 @@ from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.values import Type
 
 FactorName = Literal["evidence_completeness", "signal_strength", "signal_agreement", "data_quality"]
+OnFailure = Literal["review", "skip", "match"]  # what an undecided rule counts as
 
 
 class InputField(NamedTuple):
@@ -22,6 +23,10 @@ class InputField(NamedTuple):
     default: Any = None
     pattern: str | None = None
     description: str = ""
+    path: tuple[str, ...] = ()  # where it is in an event, if that is not just its name
+    epoch: bool = False  # a time that may come as seconds since 1970
+    fields: tuple["InputField", ...] = ()  # of each item, if its type is `object[]`
+    never_store: bool = False
 
 
 class Column(NamedTuple):
@@ -37,6 +42,7 @@ class Slot(NamedTuple):
     source: Literal["parameter", "now", "today", "time"]
     name: str
     type: Type
+    back_us: int = 0  # microseconds to take off the clock first, for the start of a history
 
 
 class Sql(NamedTuple):
@@ -115,8 +121,27 @@ class Facts(NamedTuple):
     traps: tuple[Trap, ...] = ()
 
 
+class Key(NamedTuple):
+    """A column of a history, and the input that it is compared with."""
+
+    column: str
+    input: str
+
+
+class History(NamedTuple):
+    """Which rows of the past a case sees. docs/events.md gives the exact bounds."""
+
+    of: str  # a catalog id, or `decisions`
+    same: tuple[Key, ...]
+    within_us: int
+    time: str  # this and `known_at` are columns
+    known_at: str | None = None
+    own_row: Key | None = None  # the row whose id is the case's own is left out
+    table: Sql | None = None  # the approved SELECT, which has no slots
+
+
 class Query(NamedTuple):
-    """A catalog query."""
+    """Rows that rules can read: a catalog query, a history, or an input's list of objects."""
 
     id: str
     version: str
@@ -133,11 +158,15 @@ class Query(NamedTuple):
     may_be_empty: bool = False  # a rule that reads its one row is still sure when there is none
     breaks_ties: bool = False  # its ORDER BY says which of two rows of one time came first
     facts: Facts | None = None  # None in formats 1 to 3, and for SQL that could not be parsed
+    # A `database` runs its SQL, and only a `custom` store can serve one that has none. The rows
+    # of an `event` are the input of the same name. `decisions` come from the audit store.
+    origin: Literal["database", "custom", "event", "decisions"] = "database"
+    history: History | None = None
 
     @property
-    def origin(self) -> Literal["database", "custom"]:
-        """Where its rows come from: a database that runs its SQL, or only a custom store."""
-        return "custom" if self.sql is None else "database"
+    def needs_evidence(self) -> bool:
+        """Whether its rows come from an evidence store."""
+        return self.origin in ("database", "custom")
 
     @property
     def statement(self) -> Sql:
@@ -188,6 +217,15 @@ class Rule(NamedTuple):
     owner: str = ""
     expires: str | None = None
     rollout: Rollout | None = None
+    on_failure: OnFailure = "review"
+
+
+class Notice(NamedTuple):
+    """A notice that has `{{ }}` in its `text`. There is one more fragment than values."""
+
+    text: str
+    fragments: tuple[str, ...]
+    values: tuple[Expr, ...]
 
 
 class Signal(NamedTuple):
@@ -332,6 +370,9 @@ class Plan(NamedTuple):
     scores: tuple[Score, ...] = ()
     unmatched: Literal["ask", "default"] = "ask"
     read_when_off: tuple[str, ...] = ()  # the queries of the rules that are off
+    tags: tuple[Rule, ...] = ()  # rules with an empty label, all of which are tried
+    notices: tuple[Notice, ...] = ()
+    on_failure: OnFailure = "review"  # of the whole playbook; each rule has its own
 
     def gates(self) -> list[Expr]:
         """Return the conditions that start and end deep dives."""
@@ -339,8 +380,9 @@ class Plan(NamedTuple):
         return found if self.policy.dive_if is None else [*found, self.policy.dive_if]
 
     def expressions(self) -> list[Expr]:
-        """Return every condition and formula that bears on a decision."""
-        found = [rule.condition for rule in self.rules] + self.gates()
+        """Return every condition, formula and value that bears on a decision."""
+        found = [rule.condition for rule in self.rules + self.tags] + self.gates()
+        found += [value for notice in self.notices for value in notice.values]
         optional = [self.policy.stop_if, self.scoring.formula]
         optional += [factor.formula for factor in self.scoring.factors]
         return found + [each for each in optional if each is not None]

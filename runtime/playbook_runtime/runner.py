@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.decider import Decider
 from playbook_runtime.errors import InputError
+from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import (
     DEFAULT_EVIDENCE_BUDGET,
     DEFAULT_MAX_ROWS,
@@ -21,6 +22,7 @@ from playbook_runtime.run.case import Case
 from playbook_runtime.run.fetching import Fetcher, as_store
 from playbook_runtime.run.inputs import validate_inputs, validate_session_id
 from playbook_runtime.run.result import Result
+from playbook_runtime.run.stores import NoEvidence, Store
 from playbook_runtime.tracing import traced
 from playbook_runtime.values import convert
 
@@ -35,7 +37,7 @@ class Runner:
     def __init__(
         self,
         bundle: Bundle,
-        evidence: EvidenceStore,
+        evidence: EvidenceStore | None = None,
         model: Model | None = None,
         audit: "AuditStore | None" = None,
         always_ask: bool = False,
@@ -49,7 +51,7 @@ class Runner:
     ) -> None:
         if not isinstance(bundle, Bundle):
             raise TypeError("`bundle` should come from `Bundle.load` or `compile_playbook`")
-        store = as_store(evidence)
+        store = _no_evidence(bundle.plan) if evidence is None else as_store(evidence)
         if model is not None and not hasattr(model, "complete"):
             raise TypeError("`model` should be a model, like `open_model(spec)`")
         if not (query_timeout > 0 and max_rows > 0 and model_timeout > 0):
@@ -76,22 +78,32 @@ class Runner:
 
     def run(
         self,
-        inputs: Mapping[str, Any],
+        inputs: Mapping[str, Any] | None = None,
         now: datetime | None = None,
         session_id: str | None = None,
         *,
+        event: object = None,
         timeout: float | None = None,
     ) -> Result:
         """Decide one case. A bad input raises InputError; any other fault routes it to review.
 
+        Give its `inputs` by name, or the `event` that holds them, as parsed JSON.
         `timeout`, in seconds, tightens `max_duration_ms`. With an audit store the result is stored
         first, or AuditError is raised, and a repeated `session_id` gives the stored result.
         """
-        return self._run(inputs, now, session_id, timeout)
+        if event is None:
+            typed = validate_inputs(self.bundle.plan.inputs, inputs or {})
+        elif inputs is None:
+            from playbook_runtime.run.events import inputs_from_event
+
+            typed = inputs_from_event(self.bundle.plan.inputs, event)
+        else:
+            raise TypeError("give `inputs` or `event`, but not both")
+        return self._run(typed, now, session_id, timeout)
 
     def _decide(
         self,
-        inputs: Mapping[str, Any],
+        typed: dict[str, Any],
         now: datetime | None,
         session_id: str | None,
         timeout: float | None,
@@ -99,7 +111,6 @@ class Runner:
         plan, trail = self.bundle.plan, self._trail
         if timeout is not None and math.isnan(timeout):
             raise InputError("timeout", "should be a number of seconds")
-        typed = validate_inputs(plan.inputs, inputs)
         case = Case(plan, self._fetcher, typed, _clock(now), timeout, self._decider.compared)
         if session_id is None:
             session_id = os.urandom(16).hex()
@@ -112,10 +123,11 @@ class Runner:
 
     async def arun(
         self,
-        inputs: Mapping[str, Any],
+        inputs: Mapping[str, Any] | None = None,
         now: datetime | None = None,
         session_id: str | None = None,
         *,
+        event: object = None,
         timeout: float | None = None,
     ) -> Result:
         """Like `run`, on a thread of its own, with the caller's context variables."""
@@ -123,8 +135,20 @@ class Runner:
 
         from playbook_runtime import workers
 
-        running = workers.start(lambda: self.run(inputs, now, session_id, timeout=timeout))
+        running = workers.start(
+            lambda: self.run(inputs, now, session_id, event=event, timeout=timeout)
+        )
         return await asyncio.wrap_future(running)
+
+
+def _no_evidence(plan: Plan) -> Store:
+    for query in plan.queries:
+        if query.needs_evidence:
+            raise TypeError(
+                f"`{query.id}` needs `evidence`, which should be a store, like "
+                "`open_evidence(location)`"
+            )
+    return NoEvidence()
 
 
 def _clock(now: datetime | None) -> datetime:

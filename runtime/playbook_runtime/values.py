@@ -17,10 +17,11 @@ from playbook_runtime.numbers import (
     spelling,
 )
 
-# `number` holds integers or floats; `any` is a column that nothing gave a type.
+# `number` holds integers or floats; `any` is a column that nothing gave a type. Only an input
+# is an `object[]`, and rules read it as a query.
 Type = Literal[
     "boolean", "integer", "float", "number", "string", "date", "datetime", "duration", "null",
-    "any", "string[]", "integer[]",
+    "any", "string[]", "integer[]", "object[]",
 ]  # fmt: skip
 Row = Mapping[str, Any]
 
@@ -40,6 +41,7 @@ TYPE_WORDS: dict[Type, str] = {
     "any": "of no known type",
     "string[]": "a list of texts",
     "integer[]": "a list of whole numbers",
+    "object[]": "a list of objects",
 }
 # Wider than any SQL integer or DECIMAL, and narrow enough that conversion stays cheap.
 LARGEST_INTEGER = 10**77
@@ -72,7 +74,7 @@ def convert(value: object, to: Type) -> Any:
         example = {"date": " like 2026-01-31", "datetime": " like 2026-01-31T09:30:00Z"}
         wanted = TYPE_WORDS[to] + example.get(to, "")
         found = "empty text" if type(value) is str and not value else shorten(value)
-        if isinstance(value, list | tuple) and to not in ITEM_TYPES:
+        if isinstance(value, list | tuple) and not to.endswith("[]"):
             found += "; declare a list column as `string[]`, or unnest it to one row for each item"
         raise ValueError(f"should be {wanted}, but is {found}") from None
 
@@ -243,4 +245,5 @@ _CONVERTERS: dict[Type, Callable[[Any], Any]] = {
     "any": lambda value: value,
     "string[]": lambda value: _list(value, "string"),
     "integer[]": lambda value: _list(value, "integer"),
+    "object[]": lambda value: _list(value, "any"),
 }

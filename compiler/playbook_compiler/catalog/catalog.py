@@ -130,7 +130,13 @@ class Catalog:
             columns[name.lower()] = ColumnInfo(name, kind, at, values=values)
         known = all_known or bool(entry.columns)
         time = entry.time
-        if time and known and re.fullmatch(r"\w+", time.text) and time.text.lower() not in columns:
+        if (
+            time
+            and known
+            and not entry.is_history
+            and re.fullmatch(r"\w+", time.text)
+            and time.text.lower() not in columns
+        ):
             message = f"the query has no column {shorten(time.text)}, so this line has no effect"
             names = [each.name for each in columns.values()]
             self._report.unknown("ignored-header", time, message, time.text, names, "columns")

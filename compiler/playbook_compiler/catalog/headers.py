@@ -12,6 +12,7 @@ from playbook_compiler.source import Place, Source
 from playbook_runtime.errors import closest, shorten
 
 _KEYS = ("catalog_id", "version", "description", "dialect", "columns", "rows", "bundle")
+_ALSO_NOTES = ("time", "source", "known_at", "id")  # any text is allowed after these
 _COMMENT = re.compile(r"\s*+(?:--(?P<line>[^\r\n]*)|/\*.*?\*/)", re.DOTALL)
 _NAME = re.compile(r"[\w-]+")
 _HEADER = re.compile(r"\s*([A-Za-z][\w-]*)\s*:\s*(.*)")
@@ -36,6 +37,9 @@ class Entry:
     may_be_empty: bool = False  # it says `required: false`
     time: Place | None = None  # the column that orders its rows
     source: Place | None = None  # the database that serves it
+    is_history: bool = False  # a table's past, which playbooks read only through `history`
+    known_at: Place | None = None  # of a history: the column that says when a row became known
+    row_id: Place | None = None  # of a history: the column that tells its rows apart
     columns: list[DeclaredColumn] = field(default_factory=list)
     members: list[Place] | None = None
     broken: bool = False  # a fault in its headers has been reported
@@ -97,7 +101,7 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
         if key == "required" and key in headers:
             if header[2].lower() != "true":
                 continue
-        elif key in ("time", "source") and key in headers:  # always allowed as notes
+        elif key in _ALSO_NOTES and key in headers:
             if not _NAME.fullmatch(header[2]):
                 continue
             if _NAME.fullmatch(headers[key].text) and headers[key].text != header[2]:
@@ -108,7 +112,15 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
             report.add("catalog-header", place, f"the header `{key}` is repeated", help)
             sound = False
             continue
-        if key not in (*_KEYS, "required", "time", "source"):
+        if key not in (*_KEYS, "required", *_ALSO_NOTES):
+            if _is_for_a_history(source.text, start, headers) and (
+                meant := closest(key, ["known_at", "id", "time"], 0.6)
+            ):
+                # Without it, a history would hold rows that were not known yet.
+                message = f"`{header[1]}` is not a header"
+                report.add("catalog-header", place, message, f"did you mean `{meant}`?", Fix(meant))
+                sound = False
+                continue
             # Other `name: text` comments are the author's own notes.
             if meant := _meant_header(key, header[2]):
                 message = f"`{header[1]}` is not a header, so this line has no effect"
@@ -123,6 +135,15 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
         headers[key], last = Place(source, offset + header.start(2), offset + header.end(2)), key
     rest = source.text[start:]
     return headers, start + len(rest) - len(rest.lstrip()), sound
+
+
+def _is_for_a_history(text: str, start: int, headers: dict[str, Place]) -> bool:
+    """Say whether the headers so far, or those from `start` on, have `rows: history`."""
+    lines = [f"rows: {headers['rows'].text}"] if "rows" in headers else []
+    while comment := _COMMENT.match(text, start):
+        lines.append(comment["line"] or "")
+        start = comment.end()
+    return any(re.fullmatch(r"(?i)\s*rows\s*:\s*history\s*", line) for line in lines)
 
 
 def _meant_header(key: str, value: str) -> str | None:
@@ -174,9 +195,11 @@ def _entry(headers: dict[str, Place], sql: Place, report: Report) -> Entry:
             entry.broken = True
     if "rows" in headers:
         entry.one_row = values["rows"].lower() == "one"
-        if values["rows"].lower() not in ("one", "many"):
+        entry.is_history = values["rows"].lower() == "history"
+        if values["rows"].lower() not in ("one", "many", "history"):
             help = "write `one` if the query never gives more than one row"
-            fault("catalog-header", headers["rows"], "`rows` should be `one` or `many`", help)
+            message = "`rows` should be `one`, `many` or `history`"
+            fault("catalog-header", headers["rows"], message, help)
     if "columns" in headers:
         entry.columns, sound = read_columns(headers["columns"], report)
         entry.broken |= not sound
@@ -190,6 +213,12 @@ def _entry(headers: dict[str, Place], sql: Place, report: Report) -> Entry:
     elif not sql.text and not missing:
         fault("sql-syntax", place, "there is no SQL below these headers", "add a SELECT statement")
     entry.time, entry.source = headers.get("time"), headers.get("source")
+    if entry.is_history:
+        entry.known_at, entry.row_id = headers.get("known_at"), headers.get("id")
+    elif "known_at" in headers:
+        message = "`known_at` has an effect only on a history"
+        help = "add `-- rows: history`, or compare that column with `:now` in the SQL"
+        report.add("ignored-header", headers["known_at"], message, help)
     if "required" in headers:
         _read_required(headers["required"], entry, report)
     return entry

@@ -28,6 +28,9 @@ def digest_of(entry: Entry, *, as_first_release: bool = False) -> str:
         meaning.append(entry.time.text.lower())
     if not as_first_release and entry.source_name:
         meaning.append({"source": entry.source_name})
+    if entry.is_history:
+        named = [each and each.text.lower() for each in (entry.known_at, entry.row_id)]
+        meaning.append({"history": named})
     return "sha256:" + hashlib.sha256(json.dumps(meaning).encode()).hexdigest()
 
 

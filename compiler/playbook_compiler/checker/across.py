@@ -171,7 +171,7 @@ def _time(context: Context, node: Node, query: str) -> Expr:
 
 def _time_column(context: Context, node: Node, query_id: str) -> Expr:
     query = context.scope.queries[query_id]
-    header = query.entry.time.text if query.entry and query.entry.time else ""
+    header = query.time_header
     times = [each for each in query.columns.values() if each.type == "datetime"]
     column = query.columns.get(header.lower())
     if column is None and len(times) == 1 and not header.isidentifier():

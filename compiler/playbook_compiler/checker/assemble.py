@@ -1,11 +1,13 @@
 """The last pass: puts the typed parts of a playbook together as a Plan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from playbook_compiler.catalog.columns import breaks_ties
 from playbook_compiler.catalog.facts import facts_of
+from playbook_compiler.catalog.history_sql import history_sql
 from playbook_compiler.checker import declarations
 from playbook_compiler.checker.never_store import resolve_never_store
+from playbook_compiler.checker.notices import assemble_notices
 from playbook_compiler.checker.resolve import POLICY, RULES, Resolved
 from playbook_compiler.checker.rule_life import Sides, sides_of
 from playbook_compiler.checker.scope import ERROR, QueryInfo, Scope, Site
@@ -36,7 +38,8 @@ def assemble(
     declarations.check_guaranteed_labels(document, scope.report)
     contract = declarations.check_contract(document, scope.report)
     dives = _deep_dives(playbook, resolved, conditions)
-    rules = _rules(document, resolved, conditions, {q for dive in dives for q in dive.queries})
+    dived = {query for dive in dives for query in dive.queries}
+    rules = _rules(document, resolved, conditions, dived)
     hidden = resolve_never_store(document, scope)
     read_when_off = {
         query
@@ -65,6 +68,9 @@ def assemble(
         default_label=default,
         rules=tuple(filter(None, (live for live, _ in rules))),
         shadow_rules=tuple(filter(None, (shadow for _, shadow in rules))),
+        tags=tuple(_tags(playbook, resolved, conditions, dived)),
+        notices=assemble_notices(playbook, conditions),
+        on_failure=playbook.decision_logic.on_failure,
         unmatched=playbook.decision_logic.unmatched,
         read_when_off=tuple(sorted(read_when_off)),
         policy=_policy(document, scope, conditions),
@@ -87,8 +93,24 @@ def _rules(
         condition = conditions.get(path, ERROR)
         if rule.status != "off" and not report.has_errors:
             _check_optional(condition, resolved.conditions.get(path), resolved.scope, dived)
-        rules.append(sides_of(rule, condition, document.root.at(*RULES, index), resolved.scope))
+        node, usual = document.root.at(*RULES, index), document.value.decision_logic.on_failure
+        rules.append(sides_of(rule, condition, node, resolved.scope, usual))
     return rules
+
+
+def _tags(
+    playbook: Playbook, resolved: Resolved, conditions: _Conditions, dived: set[str]
+) -> Iterator[plan.Rule]:
+    for index, tag in enumerate(playbook.tags):
+        path = ("tags", index, "when")
+        condition = conditions.get(path, ERROR)
+        if not resolved.scope.report.has_errors:
+            _check_optional(condition, resolved.conditions.get(path), resolved.scope, dived)
+        yield plan.Rule(
+            tag.tag_id, condition, "", tag.when.strip(), description=tag.description,
+            actions=tuple(tag.actions),
+            on_failure=tag.on_failure or playbook.decision_logic.on_failure,
+        )  # fmt: skip
 
 
 def _check_optional(condition: Expr, site: Site | None, scope: Scope, dived: set[str]) -> None:
@@ -153,17 +175,27 @@ def _policy(document: Validated[Playbook], scope: Scope, conditions: _Conditions
 def _query(query: QueryInfo, scope: Scope, never_store: set[str]) -> plan.Query:
     sql, checked = _sql(query, scope), query.checked
     times = [x.name.lower() for x in query.columns.values() if x.type in ("datetime", "date")]
+    has_an_order = bool(checked and times and breaks_ties(checked.statement.tree, times))
+    if (history := query.history) and sql:
+        history = history._replace(table=sql)
+        sql = history_sql(history, query.columns, {k: x for k, x in scope.inputs.items() if x})
+        # Whole numbers are given out in order, but a text such as a UUID says nothing of time.
+        own = history.own_row
+        has_an_order = own is not None and query.columns[own.column.lower()].type == "integer"
+    origin = query.origin if query.origin != "catalog" else "database" if sql else "custom"
     return plan.Query(
+        origin=origin,
+        history=history,
         id=query.id,
         version=query.version,
         sql=sql,
         facts=facts_of(sql) if sql else None,
-        breaks_ties=bool(checked and times and breaks_ties(checked.statement.tree, times)),
+        breaks_ties=has_an_order or origin == "decisions",
         columns=tuple(plan.Column(each.name, each.type) for each in query.columns.values()),
         all_columns_known=query.all_columns_known,
         one_row=query.one_row,
         baseline=query.baseline,
-        description=query.entry.description if query.entry else "",
+        description=query.description or (query.entry.description if query.entry else ""),
         required=query.entry is not None and query.entry.required,
         may_be_empty=query.entry is not None and query.entry.may_be_empty,
         source=query.entry.source_name if query.entry else None,
@@ -171,7 +203,8 @@ def _query(query: QueryInfo, scope: Scope, never_store: set[str]) -> plan.Query:
         allowed=tuple(
             plan.Allowed(column.name, tuple(sorted(column.values)))
             for column in query.columns.values()
-            if {*map(type, column.values)} == {_LISTED.get(column.type)}
+            # An earlier version of the playbook may have had other labels and rules.
+            if origin != "decisions" and {*map(type, column.values)} == {_LISTED.get(column.type)}
         ),
     )
 

@@ -10,6 +10,7 @@ from playbook_compiler.checker.expressions import TypeChecker
 from playbook_compiler.checker.imports import Reader
 from playbook_compiler.checker.inference import infer_column_types
 from playbook_compiler.checker.names import resolve_names, time_columns
+from playbook_compiler.checker.notices import is_in_a_notice
 from playbook_compiler.checker.references import report_missing
 from playbook_compiler.checker.resolve import RULES, Resolved, resolve
 from playbook_compiler.checker.scope import Items, Scope, Signals, Site
@@ -55,12 +56,15 @@ def check(
     conditions: dict[KeyPath, Expr] = {}
     definitions: dict[str, Expr | Items] = {}
     scores: dict[str, Score] = {}
-    scopes, seen = [], list[Site]()
+    scopes, seen = [], dict[KeyPath, Site]()
     for stage in stages_of(document.value, resolved):
-        seen += stage.conditions.values()
+        seen |= stage.conditions
         scopes.append(scope := _with_columns(stage.scope, seen, resolved))
         checker = TypeChecker(scope)
-        conditions |= {path: checker.condition(site) for path, site in stage.conditions.items()}
+        for path, site in stage.conditions.items():
+            conditions[path] = (
+                checker.shown(site) if is_in_a_notice(path) else checker.condition(site)
+            )
         definitions = checker.definitions | definitions
         scores = {score.id: score for score in checker.scores} | scores
         if len(scopes) == 1:
@@ -79,10 +83,10 @@ def check(
     return Checked(plan, scope, sites, conditions, definitions, dives, ids)
 
 
-def _with_columns(scope: Scope, conditions: list[Site], resolved: Resolved) -> Scope:
+def _with_columns(scope: Scope, conditions: dict[KeyPath, Site], resolved: Resolved) -> Scope:
     """Resolve the names of a stage, and return its scope with the columns that it uses, typed."""
     bodies = [site for each in scope.definitions.values() for site in each.sites]
-    sites = [*bodies, *conditions, *resolved.formulas.values()]
+    sites = [*bodies, *conditions.values(), *resolved.formulas.values()]
     # Any definition may be the one that a misspelt name was meant for.
     whole = replace(scope, definitions=resolved.scope.definitions)
     scope = scope.with_columns(resolve_names(whole, sites))
@@ -91,7 +95,10 @@ def _with_columns(scope: Scope, conditions: list[Site], resolved: Resolved) -> S
 
     scores = [each for each in scope.definitions.values() if isinstance(each.body, Signals)]
     signals = [site for each in scores for site in each.sites]
-    roots: list[tuple[Site, Type]] = [(site, "boolean") for site in (*conditions, *signals)]
+    roots: list[tuple[Site, Type]] = [
+        (site, "any" if is_in_a_notice(path) else "boolean") for path, site in conditions.items()
+    ]
+    roots += [(site, "boolean") for site in signals]
     roots += [(site, "number") for site in resolved.formulas.values()]
     hints = resolved.hints + [(Field(*key), "datetime") for key in times]
     return scope.with_columns(infer_column_types(scope, roots, hints))

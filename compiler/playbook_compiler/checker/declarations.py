@@ -1,19 +1,13 @@
 """Checks what a playbook declares: ids, inputs, labels and the output contract."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
-from playbook_compiler.checker.scope import Scope
 from playbook_compiler.diagnostics import Report
-from playbook_compiler.documents.tree import Unquoted, resolve
 from playbook_compiler.documents.validation import BROKEN, KeyPath, Validated
-from playbook_compiler.playbook import Input, Playbook
-from playbook_runtime.errors import InputError, shorten
-from playbook_runtime.patterns import plain_matcher
-from playbook_runtime.plan import Contract, InputField
-from playbook_runtime.run.inputs import validate_input
-from playbook_runtime.values import NUMERIC, to_exact_json
+from playbook_compiler.playbook import Playbook
+from playbook_runtime.errors import shorten
+from playbook_runtime.plan import Contract
 
 # What RE2 says, and what an author can do about it.
 _PATTERN_ADVICE = {
@@ -45,11 +39,14 @@ def check_ids(document: Validated[Playbook], report: Report) -> None:
         (("decision_logic", "scoring_guidance"), "guidance_id", logic.scoring_guidance),
         (("evidence_ontology", "evidence_types"), "evidence_id", ontology.evidence_types),
         (("deep_dive_modules",), "module_id", playbook.deep_dive_modules),
+        (("tags",), "tag_id", playbook.tags),
         (("guarantees",), "guarantee_id", playbook.guarantees),
     ]
     for index, dive in enumerate(playbook.deep_dive_modules):
         for key in ("entry_conditions", "exit_conditions"):
             lists.append((("deep_dive_modules", index, key), "condition_id", getattr(dive, key)))
+    for index, given in enumerate(playbook.input_context):
+        lists.append((("input_context", index, "fields"), "field_name", given.fields or ()))
     for path, key, items in lists:
         first: dict[str, int] = {}
         for index, item in enumerate(items):
@@ -57,7 +54,9 @@ def check_ids(document: Validated[Playbook], report: Report) -> None:
             if name in (None, BROKEN):
                 continue
             # Replies and column headers are read in any letter case.
-            earlier = first.setdefault(name.lower() if len(path) == 1 else name, index)
+            earlier = first.setdefault(
+                name.lower() if len(path) == 1 or key == "field_name" else name, index
+            )
             if earlier != index:
                 line = document.root.at(*path, earlier, key).place.line
                 place = document.root.at(*path, index, key).place
@@ -84,72 +83,6 @@ def check_guaranteed_labels(document: Validated[Playbook], report: Report) -> No
         if not guarantee.labels():
             place, help = document.root.at(*path).place, "name the label that such a case must get"
             report.add("invalid-value", place, "this guarantee allows no label", help)
-
-
-def declare_inputs(document: Validated[Playbook], scope: Scope) -> Scope:
-    """Return `scope` with the playbook's inputs."""
-    inputs = document.value.input_context
-    fields: dict[str, InputField | None] = {}
-    knows_all = all(each.field_name != BROKEN for each in inputs) and (
-        bool(inputs) or document.is_sound("input_context")
-    )
-    parameters: dict[str, str] = {}
-    for index, given in enumerate(inputs):
-        name, parameter = given.field_name, given.catalog_parameter_name or given.field_name
-        key = "catalog_parameter_name" if given.catalog_parameter_name else "field_name"
-        place = document.root.at("input_context", index, key).place
-        if "now" in (name.lower(), parameter):
-            message = "`now` cannot name an input: it is the run's clock"
-            scope.report.add("invalid-value", place, message, "choose another name")
-        elif parameters.setdefault(parameter, name) != name:
-            message = f"the input `{parameters[parameter]}` is already `:{parameter}` in SQL"
-            scope.report.add(
-                "duplicate-id", place, message, "give this input another `catalog_parameter_name`"
-            )
-        if name != BROKEN and name not in fields:
-            sound = document.is_sound("input_context", index)
-            fields[name] = _input_field(document, index, given, scope.report) if sound else None
-            knows_all &= sound
-    return replace(scope, inputs=fields, knows_all_inputs=knows_all)
-
-
-def _input_field(
-    document: Validated[Playbook], index: int, given: Input, report: Report
-) -> InputField:
-    node = document.root.at("input_context", index)
-    field = InputField(
-        name=given.field_name,
-        type=given.field_type,
-        parameter=given.catalog_parameter_name or given.field_name,
-        required=given.default is None if given.required is None else given.required,
-        pattern=given.validation_pattern,
-        description=given.description,
-    )
-    try:
-        if field.pattern is not None:
-            plain_matcher(field.pattern, whole=True)
-    except ValueError as error:
-        place = node.at("validation_pattern").place
-        report.add(
-            "invalid-regex", place, f"this pattern is not valid: {error}", pattern_help(error)
-        )
-        return field
-    default: Any = given.default
-    if default is None:
-        return field
-    if isinstance(default, Unquoted):
-        default = str(default) if field.type in ("string", "float") else resolve(default)
-    if field.type == "boolean" and isinstance(default, str):
-        default = {"yes": True, "on": True, "no": False, "off": False}.get(default.lower(), default)
-    try:
-        value = validate_input(field, default)
-        if value is None and field.type in NUMERIC:
-            raise InputError(field.name, f"should be a number, but is {shorten(default)}")
-        return field._replace(default=to_exact_json(value))
-    except InputError as error:
-        help = "a default must pass the same checks as a value that a case gives"
-        report.add("invalid-value", node.at("default").place, f"the default of {error}", help)
-        return field
 
 
 def check_contract(document: Validated[Playbook], report: Report) -> Contract:

@@ -13,7 +13,15 @@ from playbook_grammar import nodes
 from playbook_grammar.nodes import Node
 from playbook_runtime import plan
 from playbook_runtime.expressions.signatures import result_type
-from playbook_runtime.expressions.tree import FORMULA_VARIABLES, MAX_HEIGHT, NULL, Expr, join, walk
+from playbook_runtime.expressions.tree import (
+    CONDITIONS,
+    FORMULA_VARIABLES,
+    MAX_HEIGHT,
+    NULL,
+    Expr,
+    join,
+    walk,
+)
 from playbook_runtime.numbers import from_spelling
 from playbook_runtime.values import NUMERIC, TYPE_WORDS, Type
 
@@ -47,6 +55,19 @@ class TypeChecker:
         """Return any value, with its rows not yet bound, or ERROR."""
         context = self._context(site)
         return _without_variables(context, _bounded(context, context.value(site.tree)))
+
+    def shown(self, site: Site) -> Expr:
+        """Return a value for a notice, or ERROR."""
+        context = self._context(site)
+        if (value := self.value(site)) is ERROR:
+            return ERROR
+        if value.op in CONDITIONS:
+            return bind_rows(context, value)
+        if many := self._scope.many_rows(value):
+            message = f"`{many[0]}` has many rows, and this does not say which to show"
+            help = "use `last(...)`, `max(...)` or `count(...)` around its columns"
+            return context.error("ambiguous-row", site.tree, message, help)
+        return value
 
     def number(self, site: Site, is_factor: bool) -> Expr:
         """Return a confidence formula or factor, or ERROR."""
@@ -162,7 +183,7 @@ def _check(context: Context, node: Node) -> Expr | Items:
 
 def _field(context: Context, node: nodes.Field) -> Expr:
     scope = context.scope
-    if node.owner == "input" and (field := scope.inputs.get(node.name)):
+    if node.owner == "input" and (field := scope.inputs.get(node.name)) and not field.fields:
         leaf = Expr("input", field.type, value=field.name)
     elif column := scope.column(node.owner, node.name):
         leaf = Expr("column", column.type, value=(node.owner, column.name))

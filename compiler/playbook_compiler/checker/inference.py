@@ -84,7 +84,8 @@ class _Inference:
 
     def expect(self, node: Node, wanted: Type) -> None:
         self.visit(node)
-        self.push(node, wanted)
+        if wanted != "any":
+            self.push(node, wanted)
 
     def visit(self, node: Node) -> Type | None:
         """Gather the hints inside `node`, and return its type if that is known yet."""

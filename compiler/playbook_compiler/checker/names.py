@@ -61,7 +61,7 @@ def resolve_names(scope: Scope, sites: Iterable[Site]) -> Columns:
 
 def time_columns(scope: Scope) -> Columns:
     """Return the columns that `time` headers name, if anything asks for rows in order."""
-    headers = {q.id: q.entry.time.text for q in scope.queries.values() if q.entry and q.entry.time}
+    headers = {q.id: q.time_header for q in scope.queries.values() if q.time_header}
     inside = (node for site in scope.sites for node in nodes.descendants(site.tree))
     if not headers or not any(map(_asks_for_order, inside)):
         return {}
@@ -129,6 +129,12 @@ def _could_be_query(scope: Scope, name: str) -> bool:
 
 def _field(scope: Scope, site: Site, node: nodes.Field) -> ColumnInfo | None:
     if node.owner == "input":
+        if (field := scope.inputs.get(node.name)) and field.fields:
+            message = f"`{node.name}` is a list of objects, which reads like a query"
+            help = (
+                f"write `count({node.name})`, or a field like `{node.name}.{field.fields[0].name}`"
+            )
+            scope.report.add("type-mismatch", site.place(node.span), message, help)
         if node.name not in scope.inputs and scope.knows_all_inputs:
             place, message = site.place(node.name_span), f"there is no input {shorten(node.name)}"
             scope.report.unknown("unknown-input", place, message, node.name, scope.inputs, "inputs")
@@ -148,7 +154,11 @@ def unknown_query(scope: Scope, name: str, place: Place) -> None:
     """Report a query that the playbook does not list."""
     if not scope.knows_all_queries:
         return
-    if name in scope.unlisted:
+    if name in scope.histories:
+        message = f"`{name}` is a history in the catalog, but this playbook has none of that name"
+        entry = f"{name}: {{of: {name}@{scope.histories[name][-1]}, same: COLUMN, within: 30d}}"
+        scope.report.add("query-not-allowed", place, message, f"under `history`, add `{entry}`")
+    elif name in scope.unlisted:
         message = f"this playbook does not list the query `{name}`"
         help = f"add `{name}@{scope.unlisted[name][-1]}` to `baseline_catalog_refs`"
         scope.report.add("query-not-allowed", place, message, help)
@@ -197,7 +207,7 @@ def unknown_name(scope: Scope, site: Site, node: nodes.Name) -> None:
     spellings |= {"yes": "true", "no": "false", "none": "null", "empty": "null", "today": "now"}
     for query in reversed([*scope.queries.values()]):
         spellings |= {each.name: f"{query.id}.{each.name}" for each in query.columns.values()}
-    spellings |= {each: f"input.{each}" for each in scope.inputs}
+    spellings |= {each: f"input.{each}" for each in scope.inputs if each not in scope.queries}
     spellings |= {each: each for each in scope.definitions}
     message = f"nothing is called {shorten(name)}"
     if near := closest(name, spellings, 0.7):

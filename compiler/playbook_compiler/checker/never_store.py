@@ -5,6 +5,7 @@ from playbook_compiler.checker.names import find_column, unknown_query
 from playbook_compiler.checker.scope import QueryInfo, Scope
 from playbook_compiler.documents.validation import Validated
 from playbook_compiler.playbook import Playbook
+from playbook_runtime.errors import shorten
 
 
 def resolve_never_store(document: Validated[Playbook], scope: Scope) -> dict[str, set[str]]:
@@ -16,8 +17,11 @@ def resolve_never_store(document: Validated[Playbook], scope: Scope) -> dict[str
         place = document.root.at("never_store", index).place
         query_id, dot, name = text.partition(".")
         if query_id == "input":
-            help = "a case is found and repeated by its inputs; pass an id, and look the value up"
-            scope.report.add("invalid-value", place, "an input is always stored", help)
+            if name not in scope.inputs and scope.knows_all_inputs:
+                message = f"there is no input {shorten(name)}"
+                scope.report.unknown("unknown-input", place, message, name, scope.inputs, "inputs")
+            elif (field := scope.inputs.get(name)) and field.fields:
+                found.setdefault(name, set()).update(each.name for each in field.fields)
         elif not (dot and name):
             help = "write it as QUERY.COLUMN, like `account.email`"
             scope.report.add("invalid-value", place, "this does not name a column", help)

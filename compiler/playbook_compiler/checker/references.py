@@ -42,15 +42,37 @@ def declare_queries(
     unlisted = {
         name: [*versions] for name, versions in catalog.entries.items() if name not in queries
     }
+    scope = replace(
+        scope,
+        histories={
+            name: list(each)
+            for name, each in catalog.entries.items()
+            if any(entry.is_history for entry in each.values())
+        },
+    )
     scope = replace(scope, queries=queries, unlisted=unlisted, knows_all_queries=reader.knows_all)
     return scope, tuple(map(reader.of_deep_dive, range(len(document.value.deep_dive_modules))))
+
+
+def approved_table(
+    document: Validated[Playbook], catalog: Catalog, scope: Scope, node: Node
+) -> QueryInfo | None:
+    """Return the catalog query that the `of` of a history names. None means a reported fault."""
+    reader = _Reader(document, catalog, scope)
+    if (reference := reader.parse_item(node)) is None:
+        return None
+    reader.declare(reference, baseline=True, as_history=True)
+    query = reader.queries[reference.id]
+    if query.entry is None and not query.broken:
+        _report_unknown(query, catalog, scope.report)
+    return query if query.checked and not query.broken else None
 
 
 def report_missing(
     document: Validated[Playbook], catalog: Catalog, scope: Scope, read: frozenset[str]
 ) -> None:
     """Report optional queries that have no SQL. `read` are those that expressions read."""
-    queries = scope.queries.values()
+    queries = [q for q in scope.queries.values() if q.origin == "catalog" and not q.is_history]
     if catalog.is_empty and queries:
         scope.report.add(
             "no-catalog",
@@ -133,7 +155,7 @@ class _Reader:
         if not isinstance(items, Sequence) or items is parent:
             return
         for index, item in enumerate(items.items):
-            reference = self._parse_item(item) if self._document.is_sound(*path, index) else None
+            reference = self.parse_item(item) if self._document.is_sound(*path, index) else None
             if reference is None:
                 continue
             if (reference.id, reference.version) in seen:
@@ -142,7 +164,7 @@ class _Reader:
             seen.add((reference.id, reference.version))
             yield from self._expand(reference)
 
-    def _parse_item(self, item: Node) -> _Reference | None:
+    def parse_item(self, item: Node) -> _Reference | None:
         if isinstance(item, Scalar):
             place = item.place_of(0, len(item.text))
             return self._parse_text(item.text, place)
@@ -204,7 +226,7 @@ class _Reader:
                 members = [self._parse_text(place.text, place) for place in entry.members]
                 stack += [(member, (*inside, entry.id)) for member in reversed(members) if member]
 
-    def declare(self, reference: _Reference, baseline: bool) -> None:
+    def declare(self, reference: _Reference, baseline: bool, as_history: bool = False) -> None:
         if known := self.queries.get(reference.id):
             if known.version != reference.version and not (known.broken or reference.broken):
                 message = f"`{known.id}` is already listed, with version {known.version}"
@@ -216,11 +238,15 @@ class _Reader:
         versions = self._catalog.entries.get(query.id)
         if reference.broken or (entry.broken if entry else self._catalog.may_hide(query.id)):
             query = replace(query, broken=True)
+        elif entry is not None and entry.is_history != as_history:
+            self._report_other_kind(entry, reference.id_place)
+            query = replace(query, broken=True)
         elif entry is not None:
             self._catalog.check_lock(entry)
             if checked := self._catalog.analyse(entry):
                 query = replace(query, checked=checked, columns=checked.columns)
-                self._check_parameters(entry, query)
+                if not as_history:
+                    self._check_parameters(entry, query)
             query = replace(query, broken=checked is None)
         elif versions:
             message = f"the catalog has no version {query.version} of `{query.id}`"
@@ -234,10 +260,22 @@ class _Reader:
             self.knows_all = False
         self.queries[query.id] = query
 
+    def _report_other_kind(self, entry: Entry, place: Place) -> None:
+        if entry.is_history:
+            message = f"`{entry.id}` is a table's whole past, so it cannot run as it is"
+            named = f"NAME: {{of: {entry.id}@{entry.version}, same: COLUMN, within: 30d}}"
+            help = f"remove it here, and under `history` add `{named}`"
+        else:
+            message = f"`{entry.id}` is not approved as a history"
+            help = (
+                "that is a SELECT with no parameter, under `-- rows: history` and `-- time: COLUMN`"
+            )
+        self._report.add("query-not-allowed", place, message, help)
+
     def _check_parameters(self, entry: Entry, query: QueryInfo) -> None:
         assert query.checked is not None
         inputs = self._document.value.input_context
-        given = [each.catalog_parameter_name or each.field_name for each in inputs]
+        given = [x.catalog_parameter_name or x.field_name for x in inputs if not x.fields]
         for text, span in query.checked.statement.texts():
             if span and _is_a_path_or_array(entry.sql.text, span):
                 continue

@@ -5,10 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from playbook_compiler.catalog.catalog import Catalog
-from playbook_compiler.checker.declarations import check_ids, declare_inputs
+from playbook_compiler.checker.declarations import check_ids
 from playbook_compiler.checker.definitions import declare_definitions, within_expansion_limit
 from playbook_compiler.checker.evidence_types import resolve_evidence_types
+from playbook_compiler.checker.histories import declare_histories
 from playbook_compiler.checker.imports import Reader
+from playbook_compiler.checker.inputs import declare_inputs, declare_lists
+from playbook_compiler.checker.notices import parse_notices
 from playbook_compiler.checker.references import declare_queries
 from playbook_compiler.checker.scope import Scope, Site
 from playbook_compiler.checker.scoring import FACTORS
@@ -30,7 +33,7 @@ class Resolved(NamedTuple):
     """A playbook whose declarations are known, or have been reported. Nothing is typed yet."""
 
     scope: Scope
-    conditions: dict[KeyPath, Site]
+    conditions: dict[KeyPath, Site]  # and the values in notices
     formulas: dict[str, Site]  # by the factor's name, or `formula`
     dive_queries: tuple[tuple[str, ...], ...]  # of every module, prose ones too
     evidence_types: list[EvidenceType]
@@ -44,9 +47,11 @@ def resolve(
     check_ids(document, report)
     scope = declare_inputs(document, Scope(report))
     scope, dive_queries = declare_queries(document, catalog, scope)
+    scope = declare_lists(document, declare_histories(document, catalog, scope))
     scope = declare_definitions(document, reader, scope)
     evidence = resolve_evidence_types(document, scope)
     conditions = _parse(document, scope, _conditions(document.value))
+    conditions |= parse_notices(document, scope)
     formulas = _parse(document, scope, _formulas(document.value))
     roots = [*conditions.values(), *formulas.values()]
     scope = replace(scope, sites=(*scope.sites, *roots)).with_columns(evidence.columns)
@@ -71,6 +76,8 @@ def _parse(
 def _conditions(playbook: Playbook) -> Iterator[_Text]:
     for index, rule in enumerate(playbook.decision_logic.hard_rules):
         yield (*RULES, index, "condition"), rule.condition, False
+    for index, tag in enumerate(playbook.tags):
+        yield ("tags", index, "when"), tag.when, False
     for key in ("trigger_deep_dive_if", "stop_investigation_if"):
         yield (POLICY, key), getattr(playbook.evidence_request_policy, key), True
     for index, dive in enumerate(playbook.deep_dive_modules):

@@ -19,7 +19,9 @@ from playbook_runtime.values import TYPE_WORDS, convert
 Sides = tuple[plan.Rule | None, plan.Rule | None]  # as a live rule, and as a shadow rule
 
 
-def sides_of(rule: HardRule, condition: Expr, node: Node, scope: Scope) -> Sides:
+def sides_of(
+    rule: HardRule, condition: Expr, node: Node, scope: Scope, on_failure: plan.OnFailure
+) -> Sides:
     """Return a rule as it decides, and as it only reports. It may be both, for different cases."""
     tests = [TRUE if rule.status == "live" else FALSE]
     if rule.expires not in (None, BROKEN):
@@ -40,6 +42,7 @@ def sides_of(rule: HardRule, condition: Expr, node: Node, scope: Scope) -> Sides
         owner=rule.owner,
         expires=rule.expires,
         rollout=plan.Rollout(rule.rollout.percent, rule.rollout.by) if rule.rollout else None,
+        on_failure=rule.on_failure or on_failure,
     )
     in_force = join("and", tests)
     if in_force in (TRUE, FALSE) or condition is ERROR:

@@ -12,7 +12,7 @@ from playbook_compiler.documents.tree import Scalar, Sequence
 from playbook_compiler.source import Place
 from playbook_grammar.nodes import Name, Node, ungroup
 from playbook_runtime.expressions.tree import Expr
-from playbook_runtime.plan import InputField
+from playbook_runtime.plan import History, InputField
 from playbook_runtime.values import Type
 
 # The result of an expression whose fault has been reported. Nothing built on it is reported again.
@@ -63,7 +63,7 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True)
 class QueryInfo:
-    """A query that the playbook lists."""
+    """A query that the playbook lists, one of its histories, or an input's list of objects."""
 
     id: str
     version: str
@@ -73,6 +73,17 @@ class QueryInfo:
     checked: CatalogQuery | None = None
     broken: bool = False
     columns: Mapping[str, ColumnInfo] = field(default_factory=dict)  # by name in small letters
+    origin: Literal["catalog", "event", "decisions"] = "catalog"
+    is_history: bool = False
+    history: History | None = None  # None too if it has a fault
+    description: str = ""  # the playbook's, which takes the place of the catalog's
+
+    @property
+    def time_header(self) -> str:
+        """What the catalog or a history names as the column that orders its rows, if anything."""
+        if self.history:
+            return self.history.time
+        return self.entry.time.text if self.entry and self.entry.time else ""
 
     @property
     def one_row(self) -> bool:
@@ -80,6 +91,8 @@ class QueryInfo:
 
     @property
     def all_columns_known(self) -> bool:
+        if self.origin != "catalog":
+            return True
         return self.checked is not None and self.checked.all_columns_known
 
 
@@ -106,6 +119,7 @@ class Scope:
     report: Report
     queries: Mapping[str, QueryInfo] = field(default_factory=dict)
     unlisted: Mapping[str, list[str]] = field(default_factory=dict)  # catalog ids, with versions
+    histories: Mapping[str, list[str]] = field(default_factory=dict)  # likewise, of histories
     inputs: Mapping[str, InputField | None] = field(default_factory=dict)  # None for a fault
     definitions: Mapping[str, Definition] = field(default_factory=dict)  # each after those it uses
     # False where a fault may have hidden a name, so that "unknown" would only be noise.

@@ -20,12 +20,16 @@ _FIELD_AND_OPERATOR = re.compile(
 parse_cached = lru_cache(maxsize=2048)(parse_expression)
 
 
-def parse_site(node: Node, scope: Scope, may_be_prose: bool = False) -> Site | None:
-    """Parse a scalar. None means that a diagnostic says why it is not an expression."""
+def parse_site(
+    node: Node, scope: Scope, may_be_prose: bool = False, span: tuple[int, int] | None = None
+) -> Site | None:
+    """Parse a scalar, or a span of it. None means that a diagnostic says why it cannot be."""
     if not isinstance(node, Scalar):
         return None
+    # Spaces keep each position as it is in the scalar.
+    text = node.text if span is None else node.text[slice(*span)].rjust(span[1])
     try:
-        site = Site(node, parse_cached(node.text))
+        site = Site(node, parse_cached(text))
     except ParseError as error:
         if may_be_prose and error.code == "syntax" and _is_prose(node.text, scope):
             message = "this is prose, so it only advises the model"

@@ -12,7 +12,7 @@ from playbook_compiler.checker.definitions import names_in
 from playbook_compiler.checker.resolve import RULES, Resolved
 from playbook_compiler.checker.scope import Scope, Site
 from playbook_compiler.documents.validation import KeyPath
-from playbook_compiler.playbook import HardRule, Playbook
+from playbook_compiler.playbook import Playbook
 
 
 class Stage(NamedTuple):
@@ -28,7 +28,7 @@ def stages_of(playbook: Playbook, resolved: Resolved) -> list[Stage]:
     live: dict[KeyPath, Site] = {}
     later: dict[str, dict[KeyPath, Site]] = {"shadow": {}, "off": {}}
     for path, site in resolved.conditions.items():
-        status = _status(rules[int(path[2])]) if path[:2] == RULES else "live"
+        status = rules[int(path[2])].stage if path[:2] == RULES else "live"
         later.get(status, live)[path] = site
     everything = [*resolved.conditions.values(), *resolved.formulas.values()]
     unused = scope.definitions.keys() - _reached(everything, scope)
@@ -45,11 +45,6 @@ def stages_of(playbook: Playbook, resolved: Resolved) -> list[Stage]:
         sites = (*[site for each in definitions.values() for site in each.sites], *roots)
         stages.append(Stage(replace(scope, definitions=definitions, sites=sites), conditions))
     return stages
-
-
-def _status(rule: HardRule) -> str:
-    is_for_nobody = rule.rollout is not None and rule.rollout.percent == 0
-    return "shadow" if rule.status == "live" and is_for_nobody else rule.status
 
 
 def _reached(sites: Iterable[Site], scope: Scope) -> set[str]:

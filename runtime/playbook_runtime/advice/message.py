@@ -33,7 +33,9 @@ def write_message(
     case: Case, notes: Sequence[Note], offers: Sequence[Offer], most: int, budget: int
 ) -> tuple[str, list[Cut]]:
     """Return a round's message, and what did not fit. The model may ask for `most` `offers`."""
-    shown, cuts = _fit_all({"input": [case.inputs]} | case.rows, budget)  # no query has that id
+    lists = {field.name for field in case.plan.inputs if field.fields}  # shown as queries
+    inputs = {name: value for name, value in case.inputs.items() if name not in lists}
+    shown, cuts = _fit_all({"input": [inputs]} | case.rows, budget)  # no query has that id
     descriptions = {query.id: query.description for query in case.plan.queries}
     lines = ["<case_data>", f"The time is {case.now.isoformat()}.", "", "Inputs:", *shown["input"]]
     for name in case.executed:

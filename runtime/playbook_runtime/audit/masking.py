@@ -5,7 +5,7 @@ from typing import Any
 
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan
-from playbook_runtime.run.rows import NO_REQUIRED_ROW
+from playbook_runtime.run.rows import NO_REQUIRED_ROW, is_too_many_rows
 
 NOT_STORED = "[not stored]"
 _SHORTEST_REPEAT = 6  # characters; two columns may well share a shorter text, such as `FR`
@@ -33,7 +33,7 @@ def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], lis
 
     def mask_error(text: str) -> str:
         # A database's message, and ours, may quote any cell that a query reads, returned or not.
-        is_plain = text == NO_REQUIRED_ROW or text.startswith("timed out")
+        is_plain = text == NO_REQUIRED_ROW or text.startswith("timed out") or is_too_many_rows(text)
         return f"failed: {NOT_STORED}" if hidden and not is_plain else text
 
     evidence = {

@@ -20,7 +20,7 @@ from playbook_runtime.expressions.tree import (
     Expr,
     tests_a_fold,
 )
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.values import Type, convert
 
 _TYPES = frozenset(get_args(Type))
@@ -46,7 +46,12 @@ def decode(content: dict[str, Any]) -> Plan:
         except (ValueError, TypeError, OverflowError) as error:
             raise ValueError(f"expression {len(nodes)}: {error}") from None
     plan: Plan = _reader(Plan)(content.get("playbook"), nodes)
-    return plan
+    # Formats 1 to 3 have no `origin`, and tell a custom query by its lack of SQL.
+    queries = [
+        query._replace(origin="custom") if query.origin == "database" and not query.sql else query
+        for query in plan.queries
+    ]
+    return plan._replace(queries=tuple(queries))
 
 
 def _read_node(entry: Any, nodes: list[Expr]) -> Expr:
@@ -112,6 +117,8 @@ def _reader(annotation: Any) -> _Reader:
     origin, args = get_origin(annotation), get_args(annotation)
     if annotation is Any:
         return lambda value, nodes: value
+    if annotation == "InputField":  # inside itself, so its reader is not built yet
+        return lambda value, nodes: _reader(InputField)(value, nodes)
     if annotation is Expr:
         return _read_reference
     if origin is Literal:

@@ -16,7 +16,7 @@ from playbook_runtime.expressions.tree import (
     walk,
 )
 from playbook_runtime.patterns import plain_matcher
-from playbook_runtime.plan import Plan, Sql, Use
+from playbook_runtime.plan import Plan, Query, Sql, Use
 from playbook_runtime.values import NUMERIC, convert
 
 _CONDITIONS = CONDITIONS | {"const"}
@@ -26,13 +26,17 @@ def verify(plan: Plan) -> None:
     """Raise ValueError, naming the first thing in `plan` that the compiler would not write."""
     _verify_references(plan)
     _require(_is_contract_schema(plan.contract.schema), "the contract's schema")
-    conditions = [rule.condition for rule in plan.rules] + plan.reported() + plan.gates()
+    conditions = [rule.condition for rule in plan.rules + plan.tags]
+    conditions += plan.reported() + plan.gates()
     conditions += [] if plan.policy.stop_if is None else [plan.policy.stop_if]
     factors = [f.formula for f in plan.scoring.factors if f.formula is not None]
     factors += [score.total for score in plan.scores]
     formulas = factors + ([] if plan.scoring.formula is None else [plan.scoring.formula])
     _require(all(c.op in _CONDITIONS and c.type == "boolean" for c in conditions), "a condition")
     _require(all(f.type in NUMERIC and f.op not in ("list", "values") for f in formulas), "formula")
+    shown = [value for notice in plan.notices for value in notice.values]
+    fits = all(len(notice.fragments) == len(notice.values) + 1 for notice in plan.notices)
+    _require(fits and not any(x.op in SEVERAL or x.is_predicate for x in shown), "a notice")
 
     queries = {query.id for query in plan.queries}
     many = {query.id for query in plan.queries if not query.one_row}
@@ -47,12 +51,12 @@ def verify(plan: Plan) -> None:
     leaves |= {
         node for node in walk(*plan.reported()) if node.op == "column" and node.value[0] in queries
     }.difference(walk(*plan.expressions()) if plan.shadow_rules or plan.scores else ())
-    for node in walk(*conditions, *factors):
+    for node in walk(*conditions, *factors, *shown):
         _verify_node(node, leaves, queries, many)
     leaves |= {Expr("variable", "float", (), name) for name in FORMULA_VARIABLES}
     for node in walk(*formulas[len(factors) :]):
         _verify_node(node, leaves, queries, many)
-    _require(not any(root.bare & many for root in conditions + formulas), "row binding")
+    _require(not any(root.bare & many for root in conditions + formulas + shown), "row binding")
 
 
 def _verify_node(node: Expr, leaves: set[Expr], queries: set[str], many: set[str]) -> None:
@@ -103,7 +107,14 @@ def _has_fitting_arguments(node: Expr) -> bool:
 
 
 def _verify_references(plan: Plan) -> None:
-    for records in (plan.queries, plan.labels, plan.rules, plan.shadow_rules, plan.scores):
+    for records in (
+        plan.queries,
+        plan.labels,
+        plan.rules,
+        plan.shadow_rules,
+        plan.scores,
+        plan.tags,
+    ):
         _require(len({record.id for record in records}) == len(records), "a repeated id")
     labels = {label.id for label in plan.labels}
     _require(
@@ -125,6 +136,7 @@ def _verify_references(plan: Plan) -> None:
     parameters = {field.parameter for field in plan.inputs}
     for query in plan.queries:
         _require("null" not in columns[query.id].values(), f"a column of `{query.id}`")
+        _require(_has_its_origin(query, plan), f"the origin of `{query.id}`")
         for name, values in query.allowed:
             kind = columns[query.id].get(name)
             _require(kind in ("string", "integer") and bool(values), f"the values of `{name}`")
@@ -137,7 +149,7 @@ def _verify_references(plan: Plan) -> None:
             if query.facts:
                 for use in query.facts.uses:
                     _require(_fits(use, query.sql), f"a fact about `{query.id}`")
-    for field in plan.inputs:
+    for field in [each for given in plan.inputs for each in (given, *given.fields)]:
         _require(field.type != "null", f"input `{field.name}`")
         convert(field.default, field.type)
         if field.pattern is not None:
@@ -153,6 +165,16 @@ def _verify_references(plan: Plan) -> None:
     ]
     _require(all(0 <= share <= 1 for share in shares), "a confidence setting")
     _require(len({factor.name for factor in scoring.factors}) == 4, "the list of factors")
+
+
+def _has_its_origin(query: Query, plan: Plan) -> bool:
+    inputs = {field.name: field for field in plan.inputs}
+    if query.origin == "event":
+        fields = inputs[query.id].fields if query.id in inputs else ()
+        return bool(fields) and query.columns == tuple((x.name, x.type) for x in fields)
+    if (history := query.history) is None:
+        return query.origin != "decisions"
+    return history.within_us > 0 and all(key.input in inputs for key in history.same)
 
 
 def _fits(use: Use, sql: Sql) -> bool:

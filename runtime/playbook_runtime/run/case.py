@@ -47,9 +47,16 @@ class Case:
         self.errors: dict[str, str] = {}
         self.unavailable = {query.id: Truth.WAITING for query in plan.queries}
         self._parameters = {field.parameter: inputs[field.name] for field in plan.inputs}
+        self._lists = [field.name for field in plan.inputs if field.fields]
 
     def run_queries(self, ids: Sequence[str]) -> None:
         """Run queries and log how each went."""
+        if self._lists:
+            for name in (name for name in ids if name in self._lists):
+                self.executed.append(name)
+                self.rows[name] = list(self.inputs[name] or ())
+                del self.unavailable[name]
+            ids = [name for name in ids if name not in self._lists]
         outcomes = self.fetcher.fetch(ids, self._parameters, self.now, self.deadline)
         for query_id, outcome in zip(ids, outcomes, strict=True):
             self.executed.append(query_id)

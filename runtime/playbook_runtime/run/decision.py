@@ -1,6 +1,7 @@
 """Settles the label and the route. This is the only place where either is chosen."""
 
 import time
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -22,6 +23,7 @@ from playbook_runtime.run.rules import RuleBook, Ruling
 if TYPE_CHECKING:
     from playbook_runtime.run.doubts import Doubts
     from playbook_runtime.run.shadows import Shadows
+    from playbook_runtime.run.tags import Tags
 
 
 class Advice(NamedTuple):
@@ -41,6 +43,8 @@ class Examiners:
         self.rules = RuleBook(plan)
         self.doubts = _doubts_of(plan)
         self.shadows = _shadows_of(plan)
+        self.tags = _tags_of(plan)
+        self.notices = {notice.text: notice for notice in plan.notices}
         self.describe = cache(describe)  # explanations name the same few expressions in every run
 
 
@@ -61,14 +65,24 @@ def _shadows_of(plan: Plan) -> "Shadows | None":
     return Shadows(plan)
 
 
+def _tags_of(plan: Plan) -> "Tags | None":
+    if not plan.tags:
+        return None
+    from playbook_runtime.run.tags import Tags
+
+    return Tags(plan)
+
+
 def treat(
-    label: Label, rule: Rule | None, is_in_doubt: bool
+    label: Label, rule: Rule | None, is_in_doubt: bool, tags: Sequence[Rule] = ()
 ) -> tuple[Literal["auto", "review"], list[str], str | None]:
     """Return the route, the actions and the notice that go with a label. Backtests ask too."""
     notice = (rule and rule.notice) or label.notice
     if is_in_doubt or label.review:
         return "review", [], notice
     actions = label.actions + rule.actions if rule else label.actions
+    for tag in tags:
+        actions += tag.actions
     return "auto", list(dict.fromkeys(actions)) if actions else [], notice
 
 
@@ -98,8 +112,14 @@ def decide(
 
     seen = examiners.rules.interpreter(case)
     doubts = examiners.doubts.about_ruling(ruling, seen) if examiners.doubts else []
+    undecided, waiting, assumed = ruling.undecided, ruling.waiting, list(ruling.assumed)
+    tags: list[Rule] = []
+    if examiners.tags:
+        tagging = examiners.tags.apply(case, seen)
+        tags, doubts, assumed = tagging.held, doubts + tagging.doubts, assumed + tagging.assumed
+        undecided, waiting = undecided + tagging.undecided, waiting + tagging.waiting
 
-    reasons = ["undecided_rule"] if ruling.undecided else []
+    reasons = ["undecided_rule"] if undecided else []
     [chosen] = [each for each in plan.labels if each.id == label]
     if chosen.review:
         reasons.append("label_needs_review")
@@ -107,7 +127,7 @@ def decide(
         reasons += ["no_model"] if advice is None else advice.review_reasons
     lacked = rule is None and (unmet or (advice is not None and advice.lacked_evidence))
     if case.errors and not lacked:
-        from playbook_runtime.run.doubts import failures_that_count
+        from playbook_runtime.run.failures import failures_that_count
 
         lacked = bool(failures_that_count(case.errors, plan, rule is not None, seen))
     if lacked:
@@ -116,7 +136,14 @@ def decide(
         reasons.append("low_confidence")
     if doubts:
         reasons += dict.fromkeys(each.reason for each in doubts if each.reason not in reasons)
-    route, actions, notice = treat(chosen, rule, bool(reasons))
+    route, actions, notice = treat(chosen, rule, bool(reasons), tags)
+    if notice in examiners.notices:
+        from playbook_runtime.run.notices import fill
+
+        notice = fill(examiners.notices[notice], seen)
+    explanation = None
+    if rule is not None:
+        explanation = explain(rule, seen, examiners.describe, rule.id in ruling.assumed)
     return Result(
         playbook_id=plan.id,
         playbook_version=plan.version,
@@ -129,8 +156,10 @@ def decide(
         route=route,
         review_reasons=reasons,
         hard_rule_triggered=None if rule is None else rule.id,
-        undecided_rules=ruling.undecided,
-        waiting_rules=ruling.waiting,
+        undecided_rules=undecided,
+        waiting_rules=waiting,
+        assumed_rules=assumed,
+        tags=[tag.id for tag in tags],
         confidence=confidence,
         queries_executed=case.executed,
         evidence={
@@ -138,7 +167,7 @@ def decide(
             for query in case.executed
         },
         unmet_evidence_types=unmet,
-        explanation=None if rule is None else explain(rule, seen, examiners.describe),
+        explanation=explanation,
         actions=actions,
         notice=notice,
         unknowns=[{"rule": each.rule, "problem": each.problem} for each in doubts],

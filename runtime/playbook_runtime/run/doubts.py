@@ -1,6 +1,6 @@
 """Finds what a case's rules could not know, and says whether that could change its outcome."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
@@ -51,15 +51,17 @@ class Doubts:
             doubts += self._about_values(ruling, case, doubter)
         return doubts
 
-    def rules_in_doubt(self, case: Interpreter) -> Iterator[Rule]:
-        """Yield each rule whose own answer is in doubt, wherever it stands."""
+    def about_each(self, case: Interpreter) -> Iterator[Doubt]:
+        """Yield a doubt for each rule whose own answer is in doubt, wherever it stands."""
         empty = self._empty(case)
         doubter = self._doubter(case, empty)
         if not (empty or doubter):
             return
         for rule in self._rules:
-            if _no_row(rule.condition, empty) or (doubter and doubter.why(rule.condition)):
-                yield rule
+            if problem := _no_row(rule.condition, empty):
+                yield Doubt(rule.id, "missing_evidence", problem)
+            elif doubter and (why := doubter.why(rule.condition)):
+                yield Doubt(rule.id, "unknown_value", why)
 
     def _empty(self, case: Interpreter) -> list[str]:
         return [query for query in self._need_a_row if not case.rows.get(query, True)]
@@ -92,9 +94,12 @@ class Doubts:
             is_past_the_match |= rule is ruling.rule
             if not (is_past_the_match or doubter.may_differ(rule.condition)):
                 continue
+            truth = case.truth(rule.condition)
+            if rule.id in ruling.assumed:
+                truth = Truth.TRUE if rule is ruling.rule else Truth.FALSE
             if why := doubter.why(rule.condition):
                 doubts.append(Doubt(rule.id, "unknown_value", why))
-            elif (truth := case.truth(rule.condition)) is Truth.TRUE:
+            elif truth is Truth.TRUE:
                 effects.add((rule.label, rule.actions))
                 break
             elif truth is not Truth.UNDECIDED:
@@ -106,41 +111,12 @@ class Doubts:
         return doubts if len(effects) > 1 else []
 
 
-def failures_that_count(
-    failed: Collection[str], plan: Plan, has_match: bool, case: Interpreter
-) -> list[str]:
-    """Return the failed queries that send a case to a person, even if no rule is undecided."""
-    return [
-        query.id
-        for query in plan.queries
-        if query.id in failed
-        and (
-            # The case may be about nothing at all, whichever queries the rule reads.
-            query.required
-            # A model reads every query, whichever rules do too.
-            or (not has_match and plan.unmatched == "ask")
-            or (not has_match and not _is_only_for_shadows(query.id, plan, case))
-        )
-    ]
-
-
 def is_in_force(rule: Rule, case: Interpreter) -> bool:
     """Say whether a rule is live for a case: it has not expired, and is rolled out to it."""
     if rule.expires is not None and case.now >= convert(rule.expires, "datetime"):
         return False
     tests = rule.condition.args if rule.condition.op == "and" else (rule.condition,)
     return all(case.value(x, {}) for x in tests if x.op == "test" and x.args[0].op == "in_rollout")
-
-
-def _is_only_for_shadows(query: str, plan: Plan, case: Interpreter) -> bool:
-    """Say whether a query is read by a rule that is shadow or off for this case, and no other."""
-    if query not in plan.read_when_off and all(
-        query not in rule.condition.reads for rule in plan.shadow_rules
-    ):
-        return False
-    if any(query in rule.condition.reads and is_in_force(rule, case) for rule in plan.rules):
-        return False
-    return all(query not in gate.reads for gate in plan.gates())
 
 
 def _gate(plan: Plan, entries: Sequence[Expr], exits: Sequence[Expr]) -> Expr:

@@ -15,10 +15,13 @@ _Spell = Callable[[Expr], str]  # `describe`, or a cache of it
 _ROWS_SHOWN = 10  # for each `all`, aggregate or window; the result's evidence has the rest
 
 
-def explain(rule: Rule, interpreter: Interpreter, spell: _Spell = describe) -> dict[str, Any]:
-    """Return the `explanation` of a result, for a rule that holds."""
+def explain(
+    rule: Rule, interpreter: Interpreter, spell: _Spell = describe, is_assumed: bool = False
+) -> dict[str, Any]:
+    """Return the `explanation` of a result. No rows show a rule that is only assumed to hold."""
     witness = _Witness(spell)
-    witness.follow(Reason(interpreter, rule.condition, {}))
+    if not is_assumed:
+        witness.follow(Reason(interpreter, rule.condition, {}))
     explanation = {
         "rule_id": rule.id,
         "description": rule.description,

@@ -18,7 +18,7 @@ from playbook_runtime.errors import (
 )
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
-from playbook_runtime.run.rows import RowConverter
+from playbook_runtime.run.rows import OVER_THE_LIMIT, RowConverter
 from playbook_runtime.run.stores import PlainStore, Store, TupleStore
 from playbook_runtime.tracing import Attributes, traced
 
@@ -115,7 +115,7 @@ class Fetcher:
                     return converter.from_mappings(rows)
         except Exception as error:
             return EvidenceError(describe_exception(error))
-        return EvidenceError(f"returned more than the limit of {most:,} rows")
+        return EvidenceError(f"{OVER_THE_LIMIT} {most:,} rows")
 
 
 def _describe(outcome: Outcome, request: EvidenceRequest) -> Attributes:

@@ -1,6 +1,7 @@
 """Converts and validates a case's inputs."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from playbook_runtime.errors import InputError, shorten
@@ -9,6 +10,8 @@ from playbook_runtime.plan import InputField
 from playbook_runtime.values import convert
 
 LONGEST_SESSION_ID = 200
+LONGEST_LIST = 10_000
+_1970 = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def validate_inputs(fields: Sequence[InputField], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -17,9 +20,9 @@ def validate_inputs(fields: Sequence[InputField], given: Mapping[str, Any]) -> d
 
 
 def validate_input(field: InputField, given: object) -> Any:
-    """Return one input's typed value, or raise InputError."""
+    """Return one input's typed value, or raise InputError. Objects become a tuple of dicts."""
     try:
-        value = convert(given, field.type)
+        value = _epoch(given) if field.epoch else convert(given, field.type)
         if value is None:
             value = convert(field.default, field.type)
     except ValueError as error:
@@ -28,6 +31,23 @@ def validate_input(field: InputField, given: object) -> Any:
         if field.required:
             raise InputError(field.name, "is required")
         return None
+    if type(value) is not tuple:
+        _check_text(field, value)
+        return value
+    if len(value) > LONGEST_LIST:
+        problem = f"has {len(value):,} items, past the limit of {LONGEST_LIST:,}"
+        raise InputError(field.name, problem)
+    if field.fields:
+        from playbook_runtime.run.events import typed_objects
+
+        return typed_objects(field, value)
+    for item in value:
+        if item is not None:
+            _check_text(field, item)
+    return value
+
+
+def _check_text(field: InputField, value: Any) -> None:
     if isinstance(value, str) and not value.isascii():
         try:
             value.encode()
@@ -38,7 +58,20 @@ def validate_input(field: InputField, given: object) -> Any:
         if not plain_matcher(field.pattern, whole=True)(text):
             problem = f"should match the pattern {shorten(field.pattern)}, but is {shorten(text)}"
             raise InputError(field.name, problem)
-    return value
+
+
+def _epoch(given: object) -> Any:
+    """Read seconds since 1970. A stored input comes back as a time, so that is taken too."""
+    if isinstance(given, date) or (isinstance(given, str) and given.strip()[4:5] == "-"):
+        return convert(given, "datetime")
+    if (seconds := convert(given, "number")) is None:
+        return None
+    # 10^11 is the year 5138 in seconds, and 1973 in milliseconds.
+    if abs(seconds) >= 10**11 or seconds < -(10**10):
+        raise ValueError(
+            f"should be seconds since 1970, but {shorten(given)} is too large for that"
+        )
+    return _1970 + timedelta(seconds=seconds)
 
 
 def validate_session_id(given: object) -> str:

@@ -55,6 +55,8 @@ class Result:
     signal_points: dict[str, dict[str, float]] = field(default_factory=dict)
     unknowns: list[dict[str, str]] = field(default_factory=list)
     undecided_shadow_rules: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    assumed_rules: list[str] = field(default_factory=list)
     repeated: bool = field(default=False, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,9 +11,16 @@ Rows = list[dict[str, Any]]
 
 # Audit records hold this text, and a replay knows the failure by it.
 NO_REQUIRED_ROW = "returned no rows, but is declared `required`; check the inputs"
+# These are stored too, and `on_failure: skip` knows them, as it does not cover too many rows.
+OVER_THE_LIMIT, NOT_ONE_ROW = "returned more than the limit of", "but is declared to return one"
 
 _Quick = Callable[[Sequence[Any]], Rows | None]
 _MOST_SHAPES = 16
+
+
+def is_too_many_rows(error: str) -> bool:
+    """Say whether a query failed because of how many rows it has."""
+    return error.startswith(OVER_THE_LIMIT) or error.endswith(NOT_ONE_ROW)
 
 
 class RowConverter:
@@ -65,7 +72,7 @@ class RowConverter:
 
     def _checked(self, rows: Sequence[Any], converted: Rows | None, plain: Iterable[Row]) -> Rows:
         if self._query.one_row and len(rows) > 1:
-            raise EvidenceError(f"returned {len(rows)} rows, but is declared to return one")
+            raise EvidenceError(f"returned {len(rows)} rows, {NOT_ONE_ROW}")
         if self._query.required and not rows:
             raise EvidenceError(NO_REQUIRED_ROW)
         if converted is None:  # the plain way says what is wrong, if anything is

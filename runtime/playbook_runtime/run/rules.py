@@ -19,6 +19,7 @@ class Ruling(NamedTuple):
     rule: Rule | None
     undecided: list[str]
     waiting: list[str]
+    assumed: tuple[str, ...] = ()  # undecided, but settled by their `on_failure`
 
 
 class RuleBook:
@@ -37,20 +38,25 @@ class RuleBook:
         first = evaluate(case.rows, case.inputs, case.now)
         if not interpreted:
             return Ruling(None if first is None else self._rules[first], [], [])
-        undecided, waiting = [], []
+        from playbook_runtime.run.failures import counts_as
+
+        undecided, waiting, assumed = [], [], []
         interpreter = case.interpreter()
         for position in interpreted:
             if first is not None and position > first:
                 break
             rule = self._rules[position]
             truth = interpreter.truth(rule.condition)
+            if truth is Truth.UNDECIDED and (truth := counts_as(rule, case)) is not Truth.UNDECIDED:
+                assumed.append(rule.id)
             if truth is Truth.TRUE:
                 first = position
             elif truth is Truth.UNDECIDED:
                 undecided.append(rule.id)
             elif truth is Truth.WAITING:
                 waiting.append(rule.id)
-        return Ruling(None if first is None else self._rules[first], undecided, waiting)
+        matched = None if first is None else self._rules[first]
+        return Ruling(matched, undecided, waiting, tuple(assumed))
 
     def interpreter(self, case: Case) -> Interpreter:
         """Return one to explain and report with. It compiles, once that has come to pay."""

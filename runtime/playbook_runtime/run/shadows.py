@@ -84,9 +84,9 @@ class Shadows:
                     matches.add(rule.id)
                 elif seen.blocked(rule.condition) and seen.truth(rule.condition) is Truth.UNDECIDED:
                     undecided.add(rule.id)
-            for rule in doubts.rules_in_doubt(seen):
-                if not (rule.id in self._live and is_in_force(self._live[rule.id], case)):
-                    undecided.add(rule.id)
+            for name, _, _ in doubts.about_each(seen):
+                if not (name in self._live and is_in_force(self._live[name], case)):
+                    undecided.add(name)
         scores = {}
         for score, conditions, view in self._scores:
             seen = view.of(case)

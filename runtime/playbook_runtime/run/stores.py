@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest, EvidenceStore
 from playbook_runtime.values import Row
@@ -65,3 +66,12 @@ class PlainStore(Store):
 
     def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
         return self._source.fetch(request)
+
+
+class NoEvidence(Store):
+    """The store of a playbook that needs none."""
+
+    inline = True
+
+    def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
+        raise EvidenceError("there is no evidence store")

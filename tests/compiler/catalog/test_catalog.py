@@ -34,7 +34,7 @@ def marked(sql):
         ("-- catalog_id: q\n-- version: 1.0\n", "invalid-version", "`1.0`"),
         (HEAD + "-- version: 1.0.0\n", "catalog-header", "repeated"),
         (HEAD + "-- dialect: snowflak\n", "catalog-header", "`snowflake`"),
-        (HEAD + "-- rows: two\n", "catalog-header", "`one` or `many`"),
+        (HEAD + "-- rows: two\n", "catalog-header", "`many` or `history`"),
         (HEAD + "-- columns: n int\n", "catalog-header", "`integer`"),
         (HEAD + "-- columns: n\n", "catalog-header", "a name and a type"),
         (HEAD + "-- columns: m integer\n", "catalog-header", "no column called `m`"),

@@ -9,7 +9,7 @@ from playbook_runtime import Bundle, Result, Runner
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.protocols import EvidenceRequest
-from playbook_runtime.run.doubts import failures_that_count
+from playbook_runtime.run.failures import failures_that_count
 from playbook_runtime.run.stores import Store
 from playbook_runtime.values import Row
 from playbookc.engines.engine import Engine

@@ -145,7 +145,7 @@ def compare(sql_engine, plan, cases):
     for key, (rows, inputs) in enumerate(cases):
         interpreter = Interpreter(rows, inputs, NOW)
         counts["unsure" if answers[key] is None else "sure"] += 1
-        assert answers[key] is None or not list(doubts.rules_in_doubt(interpreter)), rows
+        assert answers[key] is None or not list(doubts.about_each(interpreter)), rows
         for at, rule in enumerate(plan.rules if answers[key] is not None else ()):
             expected = interpreter.value(rule.condition, {})
             assert (at in answers[key]) == expected, (rule.source, rows)

@@ -1,0 +1,87 @@
+"""Takes a playbook's inputs out of an event, and ignores all else in it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from playbook_runtime.errors import InputError, shorten
+from playbook_runtime.plan import InputField
+from playbook_runtime.run.inputs import LONGEST_LIST, validate_input
+
+Finder = Callable[[InputField, Any], Any]
+
+
+def inputs_from_event(fields: Sequence[InputField], event: object) -> dict[str, Any]:
+    """Return each input's typed value, or raise an InputError that names its path."""
+    if not isinstance(event, Mapping | list | tuple):
+        raise InputError("event", f"should be a JSON object, but is {_kind_of(event)}")
+    return {field.name: _typed(field, event, at_its_path) for field in fields}
+
+
+def typed_objects(field: InputField, items: Sequence[Any]) -> tuple[dict[str, Any], ...]:
+    """Return the rows of a list of objects that was given by name, as in `inputs` or a case."""
+    return _rows(field, items, by_name_or_path)
+
+
+def at_its_path(field: InputField, event: Any) -> Any:
+    """Return what an event has for an input. It is None if the path leads to nothing."""
+    value, steps = event, field.path or (field.name,)
+    for depth, step in enumerate(steps):
+        if isinstance(value, Mapping):
+            value = value.get(step)
+        elif isinstance(value, list | tuple) and step.isascii() and step.isdigit():
+            value = value[int(step)] if int(step) < len(value) else None
+        elif value is not None:
+            # The event has another shape than the author thought, so null would be a guess.
+            above = f"`{'.'.join(steps[:depth])}`" if depth else "what should hold it"
+            problem = f"cannot be reached, as {above} is {_kind_of(value)}"
+            raise InputError(field.name, problem, ".".join(steps))
+    return value
+
+
+def by_name_or_path(field: InputField, record: Any) -> Any:
+    """Return a record's value of the input's name, or else what it has at the input's path."""
+    if isinstance(record, Mapping) and field.name in record:
+        value = record[field.name]
+        # No input is an object, but the path `shop.id` of the input `shop` leads through one.
+        leads_through = field.path[:1] == (field.name,) and len(field.path) > 1
+        is_a_step = isinstance(value, Mapping) or (
+            leads_through and isinstance(value, list | tuple) and not field.type.endswith("[]")
+        )
+        if not (is_a_step and field.path):
+            return value
+    return at_its_path(field, record)
+
+
+def _typed(field: InputField, holder: Any, find: Finder) -> Any:
+    path, given = ".".join(field.path or (field.name,)), find(field, holder)
+    try:
+        if field.type.endswith("[]") and isinstance(given, str) and find is at_its_path:
+            raise InputError(field.name, "should be a list, but is text")
+        if field.fields and isinstance(given, list | tuple) and len(given) <= LONGEST_LIST:
+            return _rows(field, given, find)
+        return validate_input(field, given)
+    except InputError as error:
+        inside = "" if error.path is None else f".{error.path.removeprefix(field.name + '.')}"
+        raise InputError(error.field, error.problem, path + inside) from None
+
+
+def _rows(field: InputField, items: Sequence[Any], find: Finder) -> tuple[dict[str, Any], ...]:
+    rows = []
+    for index, item in enumerate(items):
+        place = f"{field.name}.{index}"
+        if not isinstance(item, Mapping | list | tuple):
+            raise InputError(field.name, f"should be an object, but is {_kind_of(item)}", place)
+        try:
+            rows.append({each.name: _typed(each, item, find) for each in field.fields})
+        except InputError as error:
+            name = f"{field.name}.{error.field}"
+            raise InputError(name, error.problem, f"{place}.{error.path}") from None
+    return tuple(rows)
+
+
+def _kind_of(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, list | tuple):
+        return "a list"
+    return "text" if isinstance(value, str | bytes) else shorten(value)
