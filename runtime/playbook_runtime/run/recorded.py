@@ -18,6 +18,7 @@ class RecordedEvidence(Store):
 
     inline = True
     omits_nulls = True
+    serves_decisions = True
 
     def __init__(self, recorded: Mapping[str, Sequence[Row] | Mapping[str, Any]]) -> None:
         self._recorded = recorded

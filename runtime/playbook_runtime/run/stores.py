@@ -19,6 +19,8 @@ class Store(ABC):
     # called on worker threads, side by side, and abandoned when time is up.
     inline = False
     omits_nulls = False  # a column that a row leaves out is null
+    # It stands in for the audit store as the source of `of: decisions`, if a runner has none.
+    serves_decisions = False
 
     @abstractmethod
     def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
