@@ -1,13 +1,14 @@
 """Turns a query's slots into placeholders and the values to bind to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, assert_never
 
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Slot, Sql
 
 Binder = Callable[[Mapping[str, Any], datetime], tuple[str, list[Any]]]
+ZONE = ":zone"  # among the parameters, if the clock is a local time. No input can have this name.
 
 
 def positional(
@@ -45,7 +46,7 @@ def _getter(
     name = slot.name
     if slot.back_us:
         get, back = _getter(slot._replace(back_us=0), adapt), timedelta(microseconds=slot.back_us)
-        return lambda parameters, now: get(parameters, now - back)
+        return lambda parameters, now: get(parameters, earlier(now, back, parameters.get(ZONE)))
     match slot.source:
         case "now":
             return lambda _, now: adapt(now)
@@ -58,6 +59,18 @@ def _getter(
         case "parameter":
             return lambda parameters, _: adapt(parameters[name])
     assert_never(slot.source)
+
+
+def earlier(now: datetime, back: timedelta, zone: tzinfo | None = None) -> datetime:
+    """Return the time so long ago, or the first that there is. With a zone, both are local."""
+    try:
+        if zone is None:
+            return now - back
+        # In UTC, since local clocks may have changed in between.
+        then = now.replace(tzinfo=zone).astimezone(UTC) - back
+        return then.astimezone(zone).replace(tzinfo=None)
+    except OverflowError:
+        return datetime.min.replace(tzinfo=now.tzinfo)
 
 
 def without_zone(value: Any) -> Any:

@@ -127,6 +127,8 @@ def is_a_total(query: Query) -> bool:
 
 def _parameter(sql: Builder, slot: Slot, cases: Cases) -> Tree:
     value: Tree = exp.column(cases.columns[slot.name] if slot.source == "parameter" else NOW, CASE)
+    if slot.back_us:
+        value = sql(sql.dialect.earlier, value, sql.literal(slot.back_us))
     forms = {"today": sql.dialect.day_of, "time": sql.dialect.clock_of}
     return sql(forms.get(slot.source, sql.dialect.parameter), value)
 

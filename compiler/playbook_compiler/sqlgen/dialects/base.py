@@ -54,6 +54,7 @@ class Dialect(NamedTuple):
     member: str  # whether `_0` is in the set `_1`
     microseconds: str  # of a time, since 1970
     is_real_time: str | None  # whether `microseconds` is right for it, if it may not be
+    earlier: str  # the clock `_0`, less `_1` microseconds
     day_of: str
     clock_of: str
     as_date: str

@@ -72,6 +72,8 @@ DIALECT = Dialect(
     microseconds="CAST(toUnixTimestamp64Micro(toDateTime64(_0, 6, 'UTC')) AS BIGINT)",
     # Version 24 moves a time beyond its range to the first or last day, and wraps a late date.
     is_real_time="toYear(_0) BETWEEN 1901 AND 2105",
+    earlier="fromUnixTimestamp64Micro(toUnixTimestamp64Micro(toDateTime64(_0, 6, 'UTC')) - _1"
+    ", 'UTC')",
     day_of="toDate32(_0)",
     clock_of="formatDateTime(_0, '%T')",
     as_date="toDate32(_0)",

@@ -11,6 +11,7 @@ DIALECT = Dialect(
     member="LIST_CONTAINS(_1, _0)",
     microseconds="EPOCH_US(CAST(_0 AS TIMESTAMP))",
     is_real_time="ISFINITE(_0)",
+    earlier="_0 - TO_MICROSECONDS(_1)",
     day_of="CAST(_0 AS DATE)",
     clock_of="CAST(_0 AS TIME)",
     as_date="CAST(_0 AS DATE)",

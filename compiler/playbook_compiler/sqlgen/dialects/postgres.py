@@ -11,6 +11,7 @@ DIALECT = Dialect(
     member="_0 = ANY(_1)",
     microseconds="CAST(EXTRACT(EPOCH FROM CAST(_0 AS TIMESTAMPTZ)) * 1000000 AS BIGINT)",
     is_real_time="ISFINITE(_0)",
+    earlier="_0 - _1 * INTERVAL '1 microsecond'",
     day_of="CAST(_0 AS DATE)",
     clock_of="CAST(_0 AS TIME)",
     as_date="CAST(_0 AS DATE)",

@@ -11,6 +11,7 @@ DIALECT = Dialect(
     member="ARRAY_CONTAINS(_1, _0)",
     microseconds="UNIX_MICROS(CAST(_0 AS TIMESTAMP))",
     is_real_time=None,
+    earlier="TIMESTAMP_MICROS(UNIX_MICROS(CAST(_0 AS TIMESTAMP)) - _1)",
     day_of="CAST(_0 AS DATE)",
     clock_of="DATE_FORMAT(_0, 'HH:mm:ss')",
     as_date="CAST(_0 AS DATE)",

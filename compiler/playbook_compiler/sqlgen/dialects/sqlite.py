@@ -2,6 +2,8 @@
 
 from playbook_compiler.sqlgen.dialects.base import Dialect, LooseTypes
 
+_FRACTION = "CAST(SUBSTR(_0, 21, 6) AS INTEGER) - _1 % 1000000"  # below 0, it borrows a second
+
 DIALECT = Dialect(
     name="sqlite",
     by_code_point="_0 COLLATE BINARY",
@@ -14,6 +16,8 @@ DIALECT = Dialect(
     " + CASE WHEN SUBSTR(_0, 20, 1) = '.' THEN CAST(SUBSTR(_0, 21, 6) AS INTEGER) ELSE 0 END",
     # It would take 30 February for 2 March.
     is_real_time="DATE(SUBSTR(_0, 1, 19), '+0 days') = SUBSTR(_0, 1, 10) AND _0 >= '0001'",
+    earlier=f"DATETIME(SUBSTR(_0, 1, 19), (-(_1 / 1000000) - ({_FRACTION} < 0)) || ' seconds')"
+    f" || REPLACE(PRINTF('.%06d', ({_FRACTION} + 1000000) % 1000000), '.000000', '')",
     day_of="SUBSTR(_0, 1, 10)",
     clock_of="SUBSTR(_0, 12)",
     as_date="DATE(_0)",

@@ -20,7 +20,7 @@ from playbook_runtime.adapters.databases.vetting import (
     vet,
 )
 from playbook_runtime.errors import EvidenceError, shorten
-from playbook_runtime.parameters import Binder
+from playbook_runtime.parameters import ZONE, Binder
 from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples, TupleStore
@@ -167,6 +167,7 @@ class SqlStore(Pool, TupleStore):
         if (zone := self._zone) is None:
             return self.run_sql(*bind(parameters, now), timeout, max_rows + 1)
         parameters = {name: _as_local(zone, value) for name, value in parameters.items()}
+        parameters[ZONE] = zone
         names, rows = self.run_sql(*bind(parameters, _as_local(zone, now)), timeout, max_rows + 1)
         # In a table of cases, `now` is the clock.
         times = {"now", *(name.lower() for name, kind in query.columns if kind == "datetime")}
