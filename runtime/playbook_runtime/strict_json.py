@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from playbook_runtime.errors import shorten
+from playbook_runtime.numbers import from_spelling
 
 
 class RepeatedKeyError(ValueError):
@@ -25,3 +26,5 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 STRICT_JSON = json.JSONDecoder(object_pairs_hook=_object)
+# For a case's inputs, where a number keeps the digits that a float would drop.
+EXACT_JSON = json.JSONDecoder(object_pairs_hook=_object, parse_float=from_spelling)

@@ -225,9 +225,9 @@ def _duration(value: object) -> timedelta:
 
 def _list(value: object, item: Type) -> tuple[Any, ...]:
     if isinstance(value, str):  # SQLite and CSV files hold a list as JSON
-        import json
+        from playbook_runtime.strict_json import EXACT_JSON
 
-        value = json.loads(value)
+        value = EXACT_JSON.decode(value)
     if not isinstance(value, list | tuple):
         raise TypeError
     return tuple([convert(each, item) for each in value])

@@ -14,7 +14,7 @@ from playbookc.actions.listener import SILENT, Listener
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.inputs.recorded import load_evidence_file
-from playbookc.project.services import Services
+from playbookc.project.services import Services, needs_evidence, own_histories, require_audit
 from playbookc.reports.figures import counted
 
 
@@ -45,15 +45,18 @@ class Run:
         replies: Sequence[str] | None = None,
         always_ask: bool = False,
         store_results: bool = True,
+        listener: Listener = SILENT,
     ) -> None:
         model = services.model() if replies is None else None
         evidence: Store
         if evidence_file is not None:
             evidence = load_evidence_file(evidence_file, bundle.plan)
         else:
-            if not services.has_evidence:
+            if needs_evidence(bundle) and not services.has_evidence:
                 services.location(" or --evidence")
-            bundle, evidence = services.for_database(bundle), services.evidence()
+            bundle = services.for_database(bundle)
+            evidence = services.evidence_for(bundle, on_down=listener.warn)
+        require_audit(bundle.plan, services.audit_location is not None, evidence.recorded_ids())
         if always_ask and replies is None and model is None:
             raise PlaybookError("--always-ask needs --model or --reply")
         # With a model, a batch would save little, and its rows would be old when they were used.
@@ -92,14 +95,20 @@ class Run:
             except InputError as error:
                 return case, str(error)
 
+        def with_clock(case: CaseRow) -> CaseRow:
+            # One that reads earlier decisions takes the real time only once its turn has come.
+            real = None if in_turn else datetime.now(UTC)
+            return replace(case, now=case.now or now or real)
+
+        in_turn = bool(own_histories(self.plan))  # each case must see those above it
         ignored = partial(listener.ignored_columns, path)
         cases = read_cases(path, self.plan.inputs, on_ignored=ignored, files=self._files)
         if self._batches and path.is_file():  # a pipe's next case may be long in coming
             cases = self._batches.ahead(
-                (replace(case, now=case.now or now or datetime.now(UTC)) for case in cases),
+                map(with_clock, cases),
                 lambda case: None if case.problem or not case.now else (case.inputs, case.now),
             )
-        outcomes = ordered_map(attempt, cases, jobs)
+        outcomes = ordered_map(attempt, cases, 1 if in_turn else jobs)
         model_errors: Counter[str] = Counter()
         padded, count = set(), partial(count_cases, path, self._files)
         for case, outcome in listener.track(outcomes, "Deciding", count):

@@ -68,7 +68,7 @@ def command(
     with services, Terminal() as terminal:
         run = Run(
             services, bundle, evidence_file=evidence, replies=replies, always_ask=always_ask,
-            store_results=not show_prompt,
+            store_results=not show_prompt, listener=terminal,
         )  # fmt: skip
         if session_id is not None and services.audit_location is None:
             warn("there is no audit store, so this session is not stored; give --audit")

@@ -1,5 +1,6 @@
 """Reading a file of cases: a column for each input, and optionally `now` and `expected_label`.
 
+In JSON and Parquet, an input that has no column is at its path, as in an event.
 Every command takes the same two steps. `read_records` finds the rows, and a `CaseReader` makes a
 case of each.
 """
@@ -7,7 +8,7 @@ case of each.
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -27,16 +28,19 @@ from playbook_runtime.adapters.files.options import (
 )
 from playbook_runtime.adapters.files.spellings import Spellings
 from playbook_runtime.adapters.files.text import read_lines
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import InputError, PlaybookError, shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.numbers import as_whole
 from playbook_runtime.plan import InputField
+from playbook_runtime.run.events import at_its_path, inputs_from_event, is_named_in
 from playbook_runtime.sql.names import usable_name
+from playbook_runtime.strict_json import EXACT_JSON
 from playbook_runtime.values import Type, convert
 
 _EXTRAS: dict[str, Type] = {"now": "datetime", "expected_label": "string"}
 _MADE_FLOAT = re.compile(spreadsheets.MADE_FLOAT)
 _FRACTION = re.compile(spreadsheets.FRACTION)
+_COUNT = re.compile(r"-?[0-9,]+(\.[0-9]+)?([eE]\+?[0-9]+)?")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}($|[T ][0-9]{2}:)")
 
 
@@ -58,12 +62,18 @@ class CaseRow:
 class CaseReader:
     """Makes cases of one file's rows. ValueError says that its columns do not suit the inputs.
 
-    `targets` has the name that each column supplies, and `ignored` has the other columns.
+    `targets` has the name that each column supplies. `nested` has the inputs whose path begins at
+    a column, so that only `case` can find them. `ignored` has the other columns.
     """
 
     def __init__(self, header: Header, inputs: Sequence[InputField], spellings: Spellings) -> None:
-        self.targets, self.ignored = _match_columns(header, inputs)
-        self._spellings = spellings
+        self._format = format_of(spellings.path)
+        starts = header.names if self._format in ("jsonl", "parquet") else []
+        self.nested = {each.name: each for each in inputs if each.path and each.path[0] in starts}
+        self.targets, self.ignored = _match_columns(header, inputs, self.nested.values())
+        self._names, self._spellings = header.names, spellings
+        self._epochs = {each.name for each in inputs if each.epoch}
+        self._secrets = {each.name for each in inputs if each.never_store}
         self._inputs = {each.name: each.type for each in inputs}
         self._used = [
             (at, column, self.targets[column], type_of(column, spellings.options.types))
@@ -74,14 +84,20 @@ class CaseReader:
 
     def case(self, line: int, cells: Sequence[Any]) -> CaseRow:
         """Return the case in one row."""
-        values = {}
+        try:
+            at_paths = self._at_paths(cells) if self.nested else {}
+        except InputError as error:
+            return CaseRow(line, problem=str(error))
+        values = {name: value for name, value in at_paths.items() if value is not None}
         for at, column, name, declared in self._used:
             value = cells[at]
-            if value is None or (isinstance(value, str) and not value.strip()):
+            if value is None or name in at_paths or (isinstance(value, str) and not value.strip()):
                 continue
             if name in values:
                 return CaseRow(line, problem=f"the row has `{name}` twice")
             kind = self._inputs.get(name) or _EXTRAS[name]
+            if name in self._epochs and declared != "excel_date" and _is_count(value):
+                kind = "integer"  # seconds, as in an event, whatever their size suggests
             if name == "expected_label" and isinstance(value, bool | float):
                 value = None if math.isnan(value) else as_label(value)
             if declared == "trimmed" and isinstance(value, str):
@@ -91,7 +107,8 @@ class CaseReader:
                 if isinstance(value, str) and ("+" in value or value.endswith(".0")):
                     values[name] = self._undamaged(column, values[name], kind, declared)
             except ValueError as why:
-                return CaseRow(line, problem=f"{shorten(column)} is {shorten(value)}, {why}")
+                shown = "a value" if name in self._secrets else shorten(value)
+                return CaseRow(line, problem=f"{shorten(column)} is {shown}, {why}")
         inputs = {name: value for name, value in values.items() if name in self._inputs}
         extras = []
         for name, kind in _EXTRAS.items():
@@ -101,6 +118,19 @@ class CaseReader:
                 return CaseRow(line, inputs, problem=f"`{name}` {error}")
         now, label = extras
         return CaseRow(line, inputs, now, label and label.strip())
+
+    def _at_paths(self, cells: Sequence[Any]) -> dict[str, Any]:
+        """Return the inputs that a row does not give by name, read just as from an event."""
+        record = dict(zip(self._names, cells, strict=True))
+        if self._format == "jsonl":  # where a key that only other lines have is null
+            record = {name: cell for name, cell in record.items() if cell is not None}
+        for each in self.nested.values():
+            if self._format == "parquet" and (each.path[1:] or each.type.endswith("[]")):
+                record[each.path[0]] = _unpacked(record[each.path[0]])
+        wanted = [each for each in self.nested.values() if not is_named_in(each, record)]
+        typed = inputs_from_event(wanted, record)
+        # A case holds what was given, and no defaults.
+        return {x.name: None if at_its_path(x, record) is None else typed[x.name] for x in wanted}
 
     def _plain(self, column: str, value: Any, kind: Type, declared: Declared | None) -> Any:
         """Return a number or a time in its plain form, and any other value as it is."""
@@ -119,7 +149,8 @@ class CaseReader:
         path = self._spellings.path
         if kind not in ("string", "integer") or declared in ("verbatim", "float"):
             return cell
-        if re.fullmatch(spreadsheets.SHORTENED, cell.strip()):
+        is_rounded_time = self.targets[column] in self._epochs and "E+" in cell
+        if is_rounded_time or re.fullmatch(spreadsheets.SHORTENED, cell.strip()):
             raise ValueError(spreadsheets.why_shortened(path, column))
         if kind == "string" and _MADE_FLOAT.fullmatch(cell):
             if declared == "integer":
@@ -130,6 +161,18 @@ class CaseReader:
 
     def _find_made_floats(self, column: str) -> bool:
         return not any(map(_FRACTION.fullmatch, self._spellings.cells_of(column)))
+
+
+def _is_count(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(_COUNT.fullmatch(cell.strip()))
+
+
+def _unpacked(cell: Any) -> Any:
+    """Return the object or the list that a cell holds as JSON text, or else the cell."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):  # a path then says that it meets text
+            return EXACT_JSON.decode(cell)
+    return cell
 
 
 def read_cases(
@@ -247,10 +290,13 @@ def blaming(path: StrPath) -> Iterator[None]:
 
 
 def _read_json(path: StrPath, options: FileOptions) -> tuple[Header, Iterator[Record]]:
+    def rows() -> Iterator[delimited.Found]:
+        return delimited.read_json(read_lines(path, options.encoding), EXACT_JSON)
+
     # Any line may bring a new key, so a first pass stands in for the header.
     keys: dict[str, Any] = {}
     first_problem, line = None, 0
-    for line, row, problem in delimited.read_json(read_lines(path, options.encoding)):
+    for line, row, problem in rows():
         if not problem:
             keys |= row
         elif row is None:  # a broken array, whose later rows cannot be found
@@ -263,23 +309,25 @@ def _read_json(path: StrPath, options: FileOptions) -> tuple[Header, Iterator[Re
         raise ValueError("is empty; write one {...} on each line")
     return Header(list(keys)), (
         Record(line, [] if problem else list(map(row.get, keys)), problem)
-        for line, row, problem in delimited.read_json(read_lines(path, options.encoding))
+        for line, row, problem in rows()
     )
 
 
 def _match_columns(
-    header: Header, inputs: Sequence[InputField]
+    header: Header, inputs: Sequence[InputField], nested: Collection[InputField]
 ) -> tuple[dict[str, str], list[str]]:
     """Return the name that each column supplies, and the columns that supply none."""
     columns, targets = header.names, dict[str, str]()
-    names = [*_EXTRAS, *(each.name for each in inputs)]
+    # An event has many keys, so one that is only like such an input's name does not stand for it.
+    names = [*_EXTRAS, *(x.name for x in inputs if x not in nested or x.name in columns)]
+    starts = {each.path[0] for each in nested}
     folded = {name.lower(): name for name in names}
     ignored = []
     for column in columns:
         text = column.strip()
         if name := (text if text in names else folded.get(text.lower())):
             targets[column] = name
-        elif text:
+        elif text and column not in starts:
             ignored.append(text)
     unclaimed = {usable_name(name): name for name in names if name not in targets.values()}
     for column in columns:
@@ -298,5 +346,8 @@ def _match_columns(
     for each in inputs:
         if each.required and each.default is None and each.name in absent:
             found = ", ".join(shorten(column) for column in columns[:20]) or "none"
-            raise ValueError(f"has no column for the required input `{each.name}`; it has {found}")
+            path = f" (in JSON or Parquet, `{'.'.join(each.path)}` will do)" if each.path else ""
+            raise ValueError(
+                f"has no column for the required input `{each.name}`{path}; it has {found}"
+            )
     return targets, ignored

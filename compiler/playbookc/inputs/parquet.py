@@ -1,5 +1,6 @@
 """Reading a Parquet file of cases."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -14,6 +15,7 @@ from playbook_runtime.sql.results import one_line
 
 # A 4-byte float stands for its shortest spelling, which only its text keeps.
 _AS_WRITTEN = {"FLOAT": "{}::VARCHAR::DOUBLE", "JSON": "{} ->> '$'"}
+_INNER_FLOAT = re.compile(r'("[^"]*")|\bFLOAT(?=[,)\[])')  # a quoted name is passed over
 
 
 def select_cells(connection: duckdb.DuckDBPyConnection, path: StrPath) -> tuple[Header, str]:
@@ -23,8 +25,17 @@ def select_cells(connection: duckdb.DuckDBPyConnection, path: StrPath) -> tuple[
     names = [name for name, *_ in columns]
     check_distinct(names)
     cells = {f"c{at}": kind for at, (_, kind, *_) in enumerate(columns)}
-    values = (f"{_AS_WRITTEN.get(kind, '{}').format(c)} AS {c}" for c, kind in cells.items())
+    values = (f"{_as_written(c, kind)} AS {c}" for c, kind in cells.items())
     return Header(names), f"SELECT {', '.join(values)} FROM {source} AS given({', '.join(cells)})"
+
+
+def _as_written(cell: str, kind: str) -> str:
+    def with_floats_as(other: str) -> str:
+        return _INNER_FLOAT.sub(lambda found: found[1] or other, kind)
+
+    if with_floats_as("DOUBLE") != kind:  # a list or an object that holds some
+        return f"{cell}::{with_floats_as('VARCHAR')}::{with_floats_as('DOUBLE')}"
+    return _AS_WRITTEN.get(kind, "{}").format(cell)
 
 
 def read_parquet(path: StrPath) -> tuple[Header, Iterator[Record]]:

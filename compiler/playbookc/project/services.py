@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,8 +12,8 @@ from playbook_runtime import Bundle, Model, Runner, Store, open_sources
 from playbook_runtime.adapters.databases.drivers import locate, open_store
 from playbook_runtime.adapters.databases.options import Options, time_zone_of
 from playbook_runtime.errors import EvidenceError, PlaybookError
-from playbook_runtime.plan import Query
-from playbook_runtime.run.stores import TupleStore
+from playbook_runtime.plan import Plan, Query
+from playbook_runtime.run.stores import NoEvidence, TupleStore
 from playbookc.engines.opening import inspector_of, open_engine
 from playbookc.project.settings import Settings, is_select, load_settings
 
@@ -37,6 +38,16 @@ def for_dialect(bundle: Bundle, dialect: str, transpile: bool) -> Bundle:
                 "`playbookc sql`"
             )
     return bundle
+
+
+def needs_evidence(*bundles: Bundle) -> bool:
+    """Say whether any of these playbooks has a query that a database or a store must serve."""
+    return any(query.needs_evidence for bundle in bundles for query in bundle.plan.queries)
+
+
+def own_histories(plan: Plan) -> list[str]:
+    """Return the names of a playbook's histories of its own decisions."""
+    return [query.id for query in plan.queries if query.origin == "decisions"]
 
 
 class Flags(NamedTuple):
@@ -86,8 +97,10 @@ class Services(ExitStack):
 
     def for_database(self, bundle: Bundle) -> Bundle:
         """Return a bundle that can run on its databases, or say why this one cannot."""
+        if not needs_evidence(bundle):
+            return bundle
         for query in bundle.plan.queries:
-            if query.baseline or query.origin == "database":
+            if query.origin == "database" or (query.baseline and query.needs_evidence):
                 self.location_of(query)
             if query.baseline and query.origin == "custom":
                 raise PlaybookError(
@@ -95,16 +108,18 @@ class Services(ExitStack):
                     "with --evidence"
                 )
         if not self.settings.sources:
+            if _is_missing(self.location()) and not self.vital_queries(bundle):
+                return bundle
             return for_dialect(bundle, locate(self.location()).driver.dialect, self.flags.transpile)
         queries = tuple(self._for_source(bundle, query) for query in bundle.plan.queries)
         return bundle if queries == bundle.plan.queries else _with(bundle, queries)
 
     def _for_source(self, bundle: Bundle, query: Query) -> Query:
-        if query.origin == "custom":
+        if query.origin != "database":
             return query
         location = self.location_of(query)
-        if "://" not in location and not os.path.exists(location):
-            return query  # a file that is missing is a source that is down
+        if _is_missing(location):
+            return query
         dialect = locate(location).driver.dialect
         return for_dialect(_with(bundle, (query,)), dialect, self.flags.transpile).plan.queries[0]
 
@@ -117,11 +132,43 @@ class Services(ExitStack):
 
         return types_for_files(self.near, self.settings.dialect)
 
+    def vital_queries(self, *bundles: Bundle) -> list[Query]:
+        """Return the queries of databases whose failure no `on_failure` provides for."""
+        from playbook_runtime.run.failures import is_provided_for
+
+        return [
+            query
+            for plan in (bundle.plan for bundle in bundles)
+            for query in plan.queries
+            if query.origin == "database"
+            # A model reads every query, whichever rules do too.
+            and (not is_provided_for(query, plan) or (self.model_name and plan.unmatched == "ask"))
+        ]
+
+    def evidence_for(self, *bundles: Bundle, on_down: Callable[[str], None] | None = None) -> Store:
+        """Open the evidence of playbooks from `for_database`. If they need none, nothing is opened.
+
+        With `on_down`, a database that they can all do without may be down. That function is told,
+        and each query tries the database again.
+        """
+        if not needs_evidence(*bundles):
+            return NoEvidence()
+        try:
+            return self.evidence()
+        except EvidenceError as error:
+            if on_down is None or self.vital_queries(*bundles):
+                raise
+            on_down(f"the database is down, so `on_failure` decides until it is back: {error}")
+            return self._sources()
+
     def evidence(self) -> TupleStore:
-        """Open the database, or all of them."""
+        """Open the database, or all of them, whatever any playbook needs."""
+        if self.settings.sources:
+            return self._sources()
+        return self.enter_context(self.store(self.location()))
+
+    def _sources(self) -> TupleStore:
         settings = self.settings
-        if not settings.sources:
-            return self.enter_context(self.store(self.location()))
         sources = open_sources(
             settings.sources,
             self.database,
@@ -224,6 +271,22 @@ class Services(ExitStack):
             second_look=settings.second_look,
             **options,
         )
+
+
+def require_audit(plan: Plan, has_audit: bool, given: Collection[str] = ()) -> None:
+    """Refuse a playbook whose earlier decisions are neither in a store nor `given` by name."""
+    for name in own_histories(plan):
+        if not has_audit and name not in given:
+            raise PlaybookError(
+                f"the history `{name}` of `{plan.id}` reads earlier decisions, which needs an "
+                'audit store; start with `--audit audit.db`, or with `audit = "audit.db"` in '
+                "playbookc.toml"
+            )
+
+
+def _is_missing(location: str) -> bool:
+    """A file that is missing is a database that is down."""
+    return "://" not in location and not os.path.exists(location)
 
 
 def _with(bundle: Bundle, queries: tuple[Query, ...]) -> Bundle:

@@ -40,16 +40,20 @@ def at_its_path(field: InputField, event: Any) -> Any:
 
 def by_name_or_path(field: InputField, record: Any) -> Any:
     """Return a record's value of the input's name, or else what it has at the input's path."""
-    if isinstance(record, Mapping) and field.name in record:
-        value = record[field.name]
-        # No input is an object, but the path `shop.id` of the input `shop` leads through one.
-        leads_through = field.path[:1] == (field.name,) and len(field.path) > 1
-        is_a_step = isinstance(value, Mapping) or (
-            leads_through and isinstance(value, list | tuple) and not field.type.endswith("[]")
-        )
-        if not (is_a_step and field.path):
-            return value
-    return at_its_path(field, record)
+    return record[field.name] if is_named_in(field, record) else at_its_path(field, record)
+
+
+def is_named_in(field: InputField, record: Any) -> bool:
+    """Say whether a record gives an input by its name, so that its path is not looked at."""
+    if not (isinstance(record, Mapping) and field.name in record):
+        return False
+    value = record[field.name]
+    # No input is an object, but the path `shop.id` of the input `shop` leads through one.
+    leads_through = field.path[:1] == (field.name,) and len(field.path) > 1
+    is_a_step = isinstance(value, Mapping) or (
+        leads_through and isinstance(value, list | tuple) and not field.type.endswith("[]")
+    )
+    return not (is_a_step and field.path)
 
 
 def _typed(field: InputField, holder: Any, find: Finder) -> Any:

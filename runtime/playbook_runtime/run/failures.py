@@ -38,7 +38,7 @@ def failures_that_count(
     def counts(query: Query) -> bool:
         if not has_match and plan.unmatched == "ask":
             return True  # a model reads every query, whichever rules do too
-        if _is_provided_for(query, plan, case):
+        if is_provided_for(query, plan, case):
             return False
         if query.required:
             return True  # the case may be about nothing at all, whichever queries the rule reads
@@ -47,12 +47,12 @@ def failures_that_count(
     return [query.id for query in plan.queries if query.id in failed and counts(query)]
 
 
-def _is_provided_for(query: Query, plan: Plan, case: Interpreter) -> bool:
-    """Say whether every rule that needs a query says what to do without it."""
+def is_provided_for(query: Query, plan: Plan, case: Interpreter | None = None) -> bool:
+    """Say whether every rule that needs a query, in one case or any, says what to do without it."""
     readers = [
         rule
         for rule in plan.rules + plan.tags
-        if query.id in queries_behind(rule, plan) and is_in_force(rule, case)
+        if query.id in queries_behind(rule, plan) and (case is None or is_in_force(rule, case))
     ]
     if not readers:
         return plan.on_failure != "review" and not query.required

@@ -5,6 +5,7 @@ import pytest
 
 from playbook_runtime.adapters.files.options import file_options
 from playbook_runtime.plan import InputField
+from playbook_runtime.run.inputs import validate_inputs
 from playbookc.inputs.cases import CaseRow, CasesError, count_cases, read_cases
 
 INPUTS = [
@@ -124,3 +125,55 @@ def test_a_label_that_is_a_number_or_a_flag(write, written, label):
 def test_a_required_input_shows_the_header_below_a_title_as_wide_as_it(write):
     [case] = read_cases(write("Export,January\nAccount ID,days\na,3\n"), INPUTS)
     assert case.inputs == {"account_id": "a", "days": "3"}
+
+
+NESTED = [
+    InputField("shop", "string", "shop", path=("shop", "id")),
+    InputField("amount", "float", "amount", path=("data", "amounts", "0")),
+    InputField("at", "datetime", "at", path=("data", "created"), epoch=True),
+    InputField("tags", "string[]", "tags", required=False),
+    InputField(
+        "links", "object[]", "links", required=False, path=("data", "links"),
+        fields=(InputField("url", "string", "url", path=("target", "uri")),),
+    ),
+]  # fmt: skip
+EVENT = (
+    '{"shop": {"id": "s1"}, "tags": ["a", "b"], "amounts": 9, '
+    '"data": {"amounts": [0.1], "created": 60, "links": [{"target": {"uri": "u"}}]}}\n'
+)
+TYPED = {
+    "shop": "s1", "amount": 0.1, "at": datetime(1970, 1, 1, 0, 1, tzinfo=UTC),
+    "tags": ("a", "b"), "links": ({"url": "u"},),
+}  # fmt: skip
+FLAT = 'shop,amount,at,tags,links\ns1,0.1,{},"[""a"", ""b""]","[{{""url"": ""u""}}]"\n'
+
+
+def typed(path):
+    return [
+        case.problem or validate_inputs(NESTED, case.inputs) for case in read_cases(path, NESTED)
+    ]
+
+
+def test_raw_events_and_flat_rows_are_the_same_cases(write):
+    flat = '{"shop": "s1", "amount": 0.1, "at": 60, "tags": ["a", "b"], "links": [{"url": "u"}]}\n'
+    assert typed(write(EVENT + flat, "c.jsonl")) == [TYPED, TYPED]
+    for time in ("60", "1970-01-01T00:01:00Z", "1 Jan 1970 00:01"):
+        assert typed(write(FLAT.format(time))) == [TYPED]
+    assert "spreadsheet" in typed(write(FLAT.format("1.76723E+09")))[0]
+
+
+@pytest.mark.parametrize("kind", ["", "::JSON"])
+def test_parquet_holds_events_as_objects_or_as_json(tmp_path, kind):
+    data = "{amounts: [0.1::FLOAT], created: 60, links: [{target: {uri: 'u'}}]}"
+    data = data.replace("::FLOAT", "") + kind if kind else data
+    select = f"SELECT {{id: 's1'}}{kind} AS shop, ['a', 'b']{kind} AS tags, {data} AS data"
+    duckdb.execute(f"COPY ({select}) TO '{tmp_path}/c.parquet'")
+    assert typed(tmp_path / "c.parquet") == [TYPED]
+
+
+def test_a_bad_event_among_cases_names_its_path_and_numbers_keep_their_digits(write):
+    changes = [('"u"', "true"), ("[0.1]", "[]"), ("0.1", "0.10000000000000000001")]
+    wrong, absent, long = typed(write("".join(EVENT.replace(*x) for x in changes), "c.jsonl"))
+    assert "`data.links.0.target.uri`" in wrong
+    assert absent == "input `amount`, at `data.amounts.0`, is required"
+    assert long["amount"] > 0.1

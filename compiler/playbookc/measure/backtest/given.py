@@ -16,6 +16,7 @@ from playbook_runtime.adapters.files.spellings import TWO_WAYS, Spellings
 from playbook_runtime.adapters.files.tidy_csv import holds_any, load_if_tidy, text_cells
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import InputField
+from playbook_runtime.values import to_exact_json
 from playbookc.inputs.cases import read_records
 from playbookc.inputs.parquet import parquet_errors, select_cells
 from playbookc.measure.backtest.scratch import Scratch
@@ -90,7 +91,7 @@ def _as_text(records: Iterator[Record], width: int, from_json: bool) -> Iterator
             yield [None, None, *cells]
         else:
             shown = (c if c is None or isinstance(c, str) else json.dumps(c) for c in cells)
-            yield [None, json.dumps(cells), *shown]
+            yield [None, json.dumps(to_exact_json(cells)), *shown]
 
 
 def _is_as_good_as_text(value: object) -> bool:

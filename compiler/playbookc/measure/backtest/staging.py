@@ -151,7 +151,7 @@ class Cases:
         for column, name, kind, field in self._parts:
             found = [i for i, n in enumerate(self.given_cases.names) if self.targets.get(n) == name]
             cell, value = "NULL", f"NULL::{_SQL_TYPES[kind]}"
-            if len(found) > 1:
+            if len(found) > 1 or name in self._reader.nested:
                 unusual.append("true")
             elif found:
                 cell, given = self.given_cases.cells[found[0]], self.given_cases.types[found[0]]

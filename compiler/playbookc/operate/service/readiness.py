@@ -1,4 +1,4 @@
-"""Asks whether each database of the playbooks answers, and whether a decision can be stored."""
+"""Asks whether the databases that playbooks depend on answer, and a decision can be stored."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import partial
 
-from playbook_runtime import Bundle, EvidenceError, Store, workers
+from playbook_runtime import EvidenceError, Store, workers
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.queues import Failure
 from playbook_runtime.plan import Query, Sql
@@ -23,10 +23,8 @@ _log = logging.getLogger(__name__)
 class Readiness:
     """Anyone may ask, so those who ask at once share one question to each database."""
 
-    def __init__(self, bundles: Iterable[Bundle], evidence: Store, audit: SqlAudit | None) -> None:
-        sources = {
-            q.source for bundle in bundles for q in bundle.plan.queries if q.origin == "database"
-        }
+    def __init__(self, vital: Iterable[Query], evidence: Store, audit: SqlAudit | None) -> None:
+        sources = {query.source for query in vital}
         self._checks: dict[str, Callable[[], object]] = {
             f"the source `{source}`" if source else "the database": partial(_ask, evidence, source)
             for source in sorted(sources, key=str)

@@ -25,7 +25,7 @@ from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.sessions import StoredSessions
 from playbookc.operate.service.shadow import Shadow
 from playbookc.operate.trail.lookup import Plans
-from playbookc.project.services import Services
+from playbookc.project.services import Services, needs_evidence, require_audit
 from playbookc.project.versions import reused_versions
 
 _log = logging.getLogger(__name__)
@@ -111,13 +111,20 @@ class Service(ExitStack):
     ) -> None:
         bundles, timeout, limit = live.bundles, self._options.timeout, self._options.max_concurrent
         try:
-            evidence, model = services.evidence(), services.model()
+            # The audit store is opened once, so a reload cannot bring one.
+            has_audit = (self._audit if self._apps else services.audit_location) is not None
+            for bundle in bundles:
+                require_audit(bundle.plan, has_audit)
+            candidates = self._fit_for_shadow(candidates, has_audit, warn)
+            evidence, model = services.evidence_for(*bundles, on_down=warn), services.model()
             if not self._apps and services.audit_location is not None:
                 self._audit = self.enter_context(open_audit(services.audit_location))
             audit, shadow = self._audit, None
             runners = [services.runner(bundle, evidence, model, audit=audit) for bundle in bundles]
             self._warn_of_versions(bundles, candidates, warn)
-            for warning in services.role_warnings():
+            for warning in (
+                services.role_warnings() if needs_evidence(*bundles, *candidates) else ()
+            ):
                 warn(warning)
             if candidates:
                 shadow = Shadow(candidates, services, audit, self._metrics, timeout * RUN_SHARE)
@@ -126,7 +133,7 @@ class Service(ExitStack):
                 runners, live.queues, shadow, timeout=timeout, max_concurrent=limit,
                 metrics=self._metrics, log=self.log,
             )  # fmt: skip
-            readiness = Readiness(bundles, evidence, audit)
+            readiness = Readiness(services.vital_queries(*bundles), evidence, audit)
             sessions = StoredSessions(audit, timeout, limit)
             app = create_app(decisions, sessions, readiness, self._guard)
         except BaseException:
@@ -135,6 +142,19 @@ class Service(ExitStack):
         self._metrics.serving(bundles)
         with self._lock:
             self._apps.append(_OpenApp(services, bundles, app))
+
+    def _fit_for_shadow(
+        self, candidates: list[Bundle], has_audit: bool, warn: _Warn
+    ) -> list[Bundle]:
+        try:
+            for bundle in candidates:
+                require_audit(bundle.plan, has_audit)
+        except PlaybookError as error:
+            if not self._apps:
+                raise
+            warn(f"nothing is in shadow now: {error}")  # it must not hold up a live change
+            return []
+        return candidates
 
     def _warn_of_versions(self, live: list[Bundle], candidates: list[Bundle], warn: _Warn) -> None:
         earlier = list(self._apps[-1].bundles) if self._apps else []

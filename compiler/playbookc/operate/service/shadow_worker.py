@@ -70,8 +70,8 @@ def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
     near, flags, settings, saved, timeout = pickle.load(requests)
     with Services(near, flags, settings) as services:
         try:
-            evidence = services.evidence()
             bundles = [Bundle.from_bytes(each).with_facts(facts_of_sql) for each in saved]
+            evidence = services.evidence_for(*bundles, on_down=lambda _: None)
             runners = {each.plan.id: services.runner(each, evidence, None) for each in bundles}
         except (PlaybookError, OSError) as error:
             return reply(describe_exception(error))

@@ -117,18 +117,19 @@ def _dialect(
     return delimiter, f"{delimiter} " in header
 
 
-def read_json(lines: Iterator[str]) -> Iterator[Found]:
+def read_json(lines: Iterator[str], decoder: json.JSONDecoder = STRICT_JSON) -> Iterator[Found]:
     """Yield the rows of JSONL or of a JSON array."""
     for line, text in enumerate(lines, 1):
         if not (stripped := text.lstrip("\ufeff").strip()):
             continue
         if stripped.startswith("["):
-            return _array(re.sub(r"\r\n?", "\n", "\n" * (line - 1) + text + "".join(lines)))
-        return _objects(chain([text], lines), line)
+            whole = "\n" * (line - 1) + text + "".join(lines)
+            return _array(re.sub(r"\r\n?", "\n", whole), decoder)
+        return _objects(chain([text], lines), line, decoder)
     return iter(())
 
 
-def _array(text: str) -> Iterator[Found]:
+def _array(text: str, decoder: json.JSONDecoder) -> Iterator[Found]:
     def skip(at: int) -> int:
         return cast(re.Match[str], _SPACE.match(text, at)).end()
 
@@ -139,7 +140,7 @@ def _array(text: str) -> Iterator[Found]:
     while not text.startswith("]", at):
         line, counted = line + text.count("\n", counted, at), at
         try:
-            row, at = STRICT_JSON.raw_decode(text, at)
+            row, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
             yield getattr(error, "lineno", line), None, _json_problem(error)
             return
@@ -154,7 +155,7 @@ def _array(text: str) -> Iterator[Found]:
         yield line_of(at), None, "comes after the end of the array"
 
 
-def _objects(lines: Iterable[str], first: int) -> Iterator[Found]:
+def _objects(lines: Iterable[str], first: int, decoder: json.JSONDecoder) -> Iterator[Found]:
     """Yield the number, the object and any problem of each line that is not blank."""
     for line, text in enumerate(lines, first):
         if not (text := text.lstrip("\ufeff").strip()):
@@ -164,7 +165,7 @@ def _objects(lines: Iterable[str], first: int) -> Iterator[Found]:
             if not text.startswith("{"):
                 problem = "is not a JSON object; write one {...} on each line"
             else:
-                value = STRICT_JSON.decode(text)
+                value = decoder.decode(text)
         except (ValueError, RecursionError) as error:
             problem = _json_problem(error)
         yield line, value, problem
