@@ -11,6 +11,7 @@ from sqlglot import exp
 
 WHOLE_ROW = "*"  # in place of a column's name, as for `to_json(logins)`
 _TELLS_WITHOUT_GIVING = (exp.Count, exp.CountIf, exp.Length, exp.Predicate, exp.Where)
+_HOLDS_A_TEST = (exp.Where, exp.Having, exp.Join, exp.Connector, exp.Not)
 _ONLY_CHOOSES_ROWS = ("partition_by", "order")
 _MADE_COLUMNS = (WHOLE_ROW, "key", "value", "col")  # of `json_each`, `flatten` and `explode`
 
@@ -35,9 +36,24 @@ class Origin(NamedTuple):
 
 def origins_of(tree: exp.Query, name: str) -> set[Origin]:
     """Return where the query's column of this name comes from."""
+    return _trace(tree, [(tree, name.lower())])
+
+
+def compared_together(tree: exp.Query) -> Iterator[set[Origin]]:
+    """Yield, for each test in a query, where the values on all its sides come from."""
+    for node in tree.find_all(exp.Predicate, exp.Func):
+        is_a_test = isinstance(node, exp.Predicate) or isinstance(node.parent, _HOLDS_A_TEST)
+        if is_a_test and not isinstance(node, exp.Connector | exp.SubqueryPredicate):
+            sides = [
+                x.this if isinstance(x, exp.Any | exp.All) else x for x in node.iter_expressions()
+            ]
+            yield _trace(tree, [(side, None) for side in sides])
+
+
+def _trace(tree: exp.Query, starts: list[_Step]) -> set[Origin]:
     named = {cte.alias.lower(): cte for cte in tree.find_all(exp.CTE)}
     found, seen = set[Origin](), set[tuple[int, str | None, str | None]]()
-    steps: list[tuple[exp.Expr, str | None, str | None]] = [(tree, name.lower(), None)]
+    steps: list[tuple[exp.Expr, str | None, str | None]] = [(*start, None) for start in starts]
     while steps:
         node, column, key = steps.pop()
         if (id(node), column, key) in seen:

@@ -6,6 +6,7 @@ from typing import Any
 
 from playbook_compiler.catalog.catalog import ColumnInfo
 from playbook_compiler.checker.declarations import pattern_help
+from playbook_compiler.checker.never_store import hide_inputs
 from playbook_compiler.checker.scope import QueryInfo, Scope
 from playbook_compiler.diagnostics import Fix, Report
 from playbook_compiler.documents.tree import Node, Unquoted, resolve
@@ -45,10 +46,10 @@ def declare_inputs(document: Validated[Playbook], scope: Scope) -> Scope:
         if name != BROKEN and name not in fields:
             fields[name] = None
             if document.is_sound("input_context", index):
-                is_hidden = f"input.{name}" in document.value.never_store
                 field = _input_field(node, given, scope.report)
-                fields[name] = field._replace(parameter=parameter, never_store=is_hidden)
+                fields[name] = field._replace(parameter=parameter)
             knows_all &= fields[name] is not None
+    fields = hide_inputs(fields, document.value.never_store)
     return replace(scope, inputs=fields, knows_all_inputs=knows_all)
 
 

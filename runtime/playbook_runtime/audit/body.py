@@ -4,9 +4,9 @@ import json
 from datetime import datetime
 from typing import Any
 
-from playbook_runtime.audit.exact import exact_values, restore_evidence
+from playbook_runtime.audit.exact import exact_values, restore_evidence, restore_inputs
 from playbook_runtime.audit.markers import erased_by
-from playbook_runtime.audit.masking import mask_body
+from playbook_runtime.audit.masking import hides_anything, mask_body, mask_inputs
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, ErasedError, shorten
 from playbook_runtime.numbers import has_more_digits
@@ -15,7 +15,7 @@ from playbook_runtime.protocols import Exchange, Message, ModelReply, ModelReque
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.confidence import Confidence
 from playbook_runtime.run.result import Result
-from playbook_runtime.values import convert, to_exact_json, to_json
+from playbook_runtime.values import to_exact_json, to_json
 
 BODY_VERSION = 1
 
@@ -38,10 +38,11 @@ def write_body(result: Result, case: Case, model: dict[str, Any] | None, **marks
         "late_checks": case.late_checks,
         **marks,
     }
-    if any(query.never_store for query in case.plan.queries):
-        body = mask_body(to_json(body), case.plan)
-    if any(map(has_more_digits, case.inputs.values())):
+    # A list of objects is a query too, so `exact` has any long number of its rows.
+    if any(map(has_more_digits, case.inputs.values())) or any(x[0] in case.inputs for x in exact):
         body["exact_inputs"] = to_exact_json(case.inputs)
+    if hides_anything(case.plan):
+        body = mask_body(to_json(body), case.plan)
     try:
         text = _encode(body)
     except ValueError:  # a number that is not finite
@@ -72,16 +73,31 @@ def read_body(record: AuditRecord) -> dict[str, Any]:
 
 
 def inputs_of(body: dict[str, Any]) -> dict[str, Any]:
-    """Return a session's inputs in JSON form, with every digit."""
+    """Return a session's inputs in JSON form, with every digit. What was never stored is null."""
+    return mask_inputs(_stored_inputs(body), body.get("not_stored", ()), None)
+
+
+def has_inputs(body: dict[str, Any], inputs: dict[str, Any]) -> bool:
+    """Say whether a session had these inputs, as far as is known.
+
+    Of a value that is never stored, all that is known is that there was one. Even a hash of it
+    would let a reader of the store test a guess.
+    """
+    stored = _stored_inputs(body)
+    given = mask_inputs(to_exact_json(inputs), body.get("not_stored", ()))
+    return all(stored[name] == value for name, value in given.items())
+
+
+def _stored_inputs(body: dict[str, Any]) -> dict[str, Any]:
     return dict(body.get("exact_inputs", body["result"]["inputs"]))
 
 
 def restore_result(body: dict[str, Any], plan: Plan) -> Result:
     """Return the result that a body was written from."""
-    data, inputs = body["result"], inputs_of(body)
+    data = body["result"]
     typed = {
         "ran_at": datetime.fromisoformat(data["ran_at"]),
-        "inputs": {f.name: convert(inputs[f.name], f.type) for f in plan.inputs},
+        "inputs": restore_inputs(plan.inputs, _stored_inputs(body)),
         "confidence": Confidence(**data["confidence"]),
         "evidence": restore_evidence(plan, data["evidence"], body["exact_values"]),
         "exchanges": tuple(_read_exchange(each, plan) for each in body["exchanges"]),

@@ -5,7 +5,7 @@ beside the result as `[query, row, column, [kind, content]]`.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -15,10 +15,11 @@ from uuid import UUID
 
 from playbook_runtime.audit.masking import NOT_STORED
 from playbook_runtime.numbers import Exact, spelling
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.values import convert
 
 _PLAIN = frozenset({type(None), bool, int, str})
+_NOT_IN_JSON = ("date", "datetime", "string[]", "integer[]")
 
 
 def exact_values(plan: Plan, evidence: Mapping[str, Any]) -> list[list[Any]]:
@@ -48,10 +49,10 @@ def restore_evidence(plan: Plan, shown: Mapping[str, Any], exact: list[Any]) -> 
     evidence: dict[str, Any] = dict(shown)
     for query, rows in shown.items():
         if isinstance(rows, list):
-            dated = {n: kind for n, kind in columns[query].items() if kind in ("date", "datetime")}
+            typed = {n: kind for n, kind in columns[query].items() if kind in _NOT_IN_JSON}
             evidence[query] = [
                 row
-                | {n: convert(row[n], kind) for n, kind in dated.items() if row[n] != NOT_STORED}
+                | {n: convert(row[n], kind) for n, kind in typed.items() if row[n] != NOT_STORED}
                 for row in rows
             ]
     for query, index, name, tagged in exact:
@@ -60,6 +61,19 @@ def restore_evidence(plan: Plan, shown: Mapping[str, Any], exact: list[Any]) -> 
             convert(_untag(tagged), "float") if kind in ("float", "number") else _untag(tagged)
         )
     return evidence
+
+
+def restore_inputs(fields: Sequence[InputField], shown: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a case's inputs, or an item of one of its lists, from their exact JSON form."""
+    inputs = {}
+    for field in fields:
+        value = shown[field.name]
+        if field.fields and value is not None:
+            value = tuple(restore_inputs(field.fields, item) for item in value)
+        elif value != NOT_STORED:
+            value = convert(value, field.type)
+        inputs[field.name] = value
+    return inputs
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from playbook_runtime.audit.body import inputs_of, read_body, restore_result, write_body
+from playbook_runtime.audit.body import has_inputs, read_body, restore_result, write_body
 from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.audit.record import AuditRecord, AuditStore
 from playbook_runtime.bundle import Bundle
@@ -69,9 +69,8 @@ class Trail:
 
     def _repeat(self, record: AuditRecord, case: Case) -> Result:
         body, name = read_body(record), f"session {shorten(record.session_id)}"
-        stored, given = inputs_of(body), to_exact_json(case.inputs)
         if record.bundle_digest == self._bundle.digest:
-            if stored == given:
+            if has_inputs(body, case.inputs):
                 return replace(restore_result(body, case.plan), repeated=True)
             other = "other inputs"
         elif body["result"]["playbook_id"] != case.plan.id:
@@ -109,7 +108,7 @@ class Trail:
             if was == field.default and to_exact_json(value) == defaults[field.name]:
                 continue
             try:
-                if to_exact_json(validate_inputs([field], case.inputs)[field.name]) != was:
+                if not has_inputs(body, validate_inputs([field], case.inputs)):
                     return None
             except InputError:
                 return None

@@ -57,3 +57,57 @@ def test_the_other_keys_of_a_json_column_are_stored(tmp_path):
     files = {"catalog/event.sql": f"-- catalog_id: event\n-- version: 1.0.0\n{sql}\n"}
     [query] = compile_project(tmp_path, patch, files).plan.queries
     assert query.never_store == ("data", "email")
+
+
+@pytest.mark.parametrize(
+    ("sql", "hidden"),
+    [
+        ("SELECT email, home FROM accounts WHERE email = :who", ["email"]),
+        ("SELECT * FROM accounts WHERE lower(trim(:who)) = lower(email)", ["email"]),
+        ("SELECT email AS e, home FROM accounts WHERE home = 'FR' AND email IN (:who)", ["e"]),
+        ("SELECT email, home FROM accounts WHERE instr(email, :who) > 0", ["email"]),
+        ("SELECT email, home FROM accounts WHERE starts_with(email, :who)", ["email"]),
+        ("SELECT email, home FROM accounts WHERE email = ANY(SELECT :who)", ["email"]),
+        ("SELECT upper(:who) AS e, :account_id AS a", ["e"]),
+        ("WITH p AS (SELECT :who w) SELECT email, home FROM accounts, p WHERE email=w", ["email"]),
+        (
+            "SELECT r.reason, r.ip FROM reports r JOIN accounts a ON a.email = r.reason "
+            "WHERE a.email = :who",
+            ["reason"],
+        ),
+        ("SELECT email, home" + MINE + " AND :who IS NOT NULL", []),
+    ],
+)  # fmt: skip
+def test_a_column_that_may_carry_an_input(tmp_path, sql, hidden):
+    refs = ["twin@1.0.0"]
+    inputs = [{"field_name": "account_id"}, {"field_name": "mail", "catalog_parameter_name": "who"}]
+    patch = rules(never_store=["input.mail"], baseline_catalog_refs=refs, allowed_catalog_refs=refs)
+    files = {"catalog/twin.sql": f"-- catalog_id: twin\n-- version: 1.0.0\n{sql}\n"}
+    [query] = compile_project(tmp_path, patch | {"input_context": inputs}, files).plan.queries
+    assert list(query.never_store) == hidden
+
+
+@pytest.mark.parametrize(
+    ("listed", "hidden"),
+    [
+        ("input.email", "email copy"),
+        ("input.langs", "langs lang"),
+        ("input.lang", "langs lang"),
+        ("links.URL", "first url"),
+        ("input.first", "first url"),
+        ("input.links", "first rel url clicks"),
+    ],
+)
+def test_an_input_that_shares_a_part_of_the_event(tmp_path, listed, hidden):
+    paths = {"email": "by.email", "copy": "by.email", "name": "by.name", "lang": "langs.0"}
+    paths |= {"first": "post.links.0.to.uri", "rel": "post.links.1.rel"}
+    items = [{"field_name": "url", "from": "to.uri"}, {"field_name": "clicks"}]
+    inputs = [
+        {"field_name": "account_id"},
+        {"field_name": "langs", "field_type": "string[]"},
+        *[{"field_name": name, "from": path} for name, path in paths.items()],
+        {"field_name": "links", "from": "post.links", "fields": items},
+    ]
+    plan = compile_project(tmp_path, {"input_context": inputs, "never_store": [listed]}).plan
+    found = [x.name for x in plan.inputs if x.never_store]
+    assert {*found, *[name for q in plan.queries for name in q.never_store]} == {*hidden.split()}

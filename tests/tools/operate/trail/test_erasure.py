@@ -235,7 +235,7 @@ def test_a_value_that_is_never_stored_does_not_come_by_another_table(tmp_path, c
         ("account.emial", "unknown-column"),
         ("acount.email", "unknown-query"),
         ("email", "invalid-value"),
-        ("input.account_id", "invalid-value"),
+        ("input.acount_id", "unknown-input"),
     ],
 )
 def test_a_column_that_would_be_stored_after_all_is_an_error(tmp_path, name, code):
