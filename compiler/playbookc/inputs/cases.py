@@ -149,8 +149,9 @@ class CaseReader:
         path = self._spellings.path
         if kind not in ("string", "integer") or declared in ("verbatim", "float"):
             return cell
-        is_rounded_time = self.targets[column] in self._epochs and "E+" in cell
-        if is_rounded_time or re.fullmatch(spreadsheets.SHORTENED, cell.strip()):
+        if self.targets[column] in self._epochs and "E+" in cell:
+            raise ValueError("a time that a spreadsheet may have rounded; export all its digits")
+        if re.fullmatch(spreadsheets.SHORTENED, cell.strip()):
             raise ValueError(spreadsheets.why_shortened(path, column))
         if kind == "string" and _MADE_FLOAT.fullmatch(cell):
             if declared == "integer":

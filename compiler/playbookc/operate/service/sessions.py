@@ -93,7 +93,7 @@ def record_answer(
         answer = answer_to(record, plans, body.label, by, body.note)
         [done] = record_outcomes(store, [answer._replace(caller=caller.name, seen=body.seen)])
     except InputError as error:
-        raise bad_field(*error.args) from None
+        raise bad_field(error.field, error.problem) from None
     except AnsweredError as error:
         raise RefusalError(
             "already_answered", str(error), outcome=error.outcome._asdict()
