@@ -38,7 +38,8 @@ class Tables:
         for query in plan.queries:
             if query.origin == "database":
                 self._note(query.id, query.statement, offered.union(self.names))
-        self._hints = {c.name.lower(): c.type for query in plan.queries for c in query.columns}
+        served = [query for query in plan.queries if query.needs_evidence]
+        self._hints = {c.name.lower(): c.type for query in served for c in query.columns}
         self._hints |= {field.parameter.lower(): field.type for field in plan.inputs}
         self.names = sorted({*self.readers, *self.names})
         cells = self._cells(filled, schema, report)

@@ -14,16 +14,16 @@ from playbook_compiler.documents.validation import Validated
 from playbook_compiler.pipeline import analyse
 from playbook_compiler.project import is_playbook
 from playbook_compiler.source import Files, Place
-from playbook_runtime import InputError
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Plan
-from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.values import Type, convert
 from playbookc.author.testing.discovery import playbook_of
+from playbookc.author.testing.histories import Past
+from playbookc.author.testing.inputs import read_inputs
 from playbookc.author.testing.layout import Tables
-from playbookc.author.testing.model import Example, TestFile
-from playbookc.author.testing.suite import Rows, Scenario, Suite, entries, items, read_rows, typed
+from playbookc.author.testing.model import DEFAULT_NOW, Example, TestFile
+from playbookc.author.testing.suite import Rows, Scenario, Suite, entries, items, read_rows
 from playbookc.project.schema_types import read_schema
 from playbookc.project.settings import load_settings
 
@@ -117,8 +117,14 @@ class ScenarioReader:
     def read(self, file: TestFile, example: Example, node: Node, sound: bool) -> Scenario | None:
         """Return a test that can run, or None once the file has a fault."""
         self._check_name(node.child("name"))
-        inputs = self._inputs(node, sound)
-        recorded = self._evidence(node.child("evidence"))
+        inputs = read_inputs(self._plan, self._root, node, sound, self._report)
+        try:
+            now = convert(example.now or file.now, "datetime")
+        except ValueError:  # which is reported
+            now = convert(DEFAULT_NOW, "datetime")
+        past = Past(self._plan, inputs, now, self._report)
+        recorded = self._evidence(node.child("evidence"), past)
+        decisions, unreadable = self._decisions(node, past)
         stored = self._table_rows(node.child("tables"))
         expected = self._names_expected(node.child("expect"))
         for reply in items(node.child("replies")):
@@ -134,10 +140,11 @@ class ScenarioReader:
             name=str(example.name),
             line=node.at("name").place.line,
             inputs=inputs,
-            now=convert(example.now or file.now, "datetime"),
+            now=now,
             on_tables=on_tables,
             rows=rows,
-            failing=failing,
+            decisions=decisions,
+            failing=failing | unreadable,
             replies=example.replies and [self._reply(each) for each in example.replies],
             always_ask=example.always_ask,
             expected=example.expect.model_dump(exclude_none=True) | expected,
@@ -151,37 +158,30 @@ class ScenarioReader:
                 self._report.add("duplicate-id", name.place, message, help)
             self._lines.setdefault(name.text, name.place.line)
 
-    def _inputs(self, test: Node, sound: bool) -> dict[str, Any]:
-        fields = {field.name: field for field in self._plan.inputs}
-        inputs: dict[str, Any] = {}
-        for key, value in [*entries(self._root.child("input")), *entries(test.child("input"))]:
-            if not self._knows(key, "input", "inputs", fields):
-                sound = False  # it may be the missing one, misspelt
-                continue
-            field, inputs[key.text] = fields[key.text], None
-            try:
-                inputs[key.text] = validate_input(field, typed(value, field.type))
-            except ValueError as error:
-                named = error if isinstance(error, InputError) else f"input `{key.text}` {error}"
-                place = value.place if value.end > value.start else key.place
-                self._report.add("invalid-value", place, str(named))
-        if sound:
-            for field in fields.values():
-                if field.required and field.default is None and field.name not in inputs:
-                    message = f"this test has no input `{field.name}`"
-                    help = f"add `input: {{{field.name}: ...}}` to it, or to the top of the file"
-                    self._report.add("missing-field", test.key_place("name"), message, help)
-        return inputs
-
-    def _evidence(self, node: Node | None) -> _Given:
+    def _evidence(self, node: Node | None, past: Past) -> _Given:
         queries = {query.id: query for query in self._plan.queries}
         rows, failing = {}, {}
         for key, value in entries(node):
+            if key.text == "decisions" and key.text not in queries:
+                message, help = (
+                    "`decisions` is not a query",
+                    "put it beside `evidence`, in the test",
+                )
+                self._report.add("unknown-query", key.place, message, help)
+                continue
             if not self._knows(key, "query", "queries", queries):
                 continue
             query = queries[key.text]
+            if query.origin == "event":
+                message = f"`{query.id}` is an input, and no query returns it"
+                help = "give its objects under `input`, or in the `event`"
+                self._report.add("unknown-query", key.place, message, help)
+                continue
             if isinstance(error := value.child("error"), Scalar):
                 failing[query.id] = error.text
+            if query.history:
+                rows[query.id] = past.rows_of(query, value)
+                continue
             columns: dict[str, Type] = dict(query.columns)
             closed = query.all_columns_known
             rows[query.id] = read_rows(value, query.id, columns, closed, self._report)
@@ -190,6 +190,23 @@ class ScenarioReader:
                 self._report.add("invalid-value", items(value)[1].place, message, "keep one row")
         return rows, failing
 
+    def _decisions(self, test: Node, past: Past) -> _Given:
+        if (node := test.child("decisions")) is None or node.data() is None:
+            return {}, {}
+        queries = [query for query in self._plan.queries if query.origin == "decisions"]
+        if not queries:
+            message = "the playbook has no history of its decisions"
+            help = "remove this, or give it a `history` with `of: decisions`"
+            self._report.add("unknown-query", test.key_place("decisions"), message, help)
+            return {}, {}
+        for key, value in entries(test.child("evidence")):
+            if any(key.text == query.id for query in queries) and not value.child("error"):
+                message = f"`{key.text}` already takes its rows from `decisions`"
+                self._report.add("duplicate-key", key.place, message, "keep one of the two")
+        if isinstance(error := node.child("error"), Scalar):
+            return {}, {query.id: error.text for query in queries}
+        return past.among_decisions(queries, node), {}
+
     def _table_rows(self, node: Node | None) -> _Given:
         rows: dict[str, Rows] = {}
         failing: dict[str, str] = {}
@@ -197,7 +214,11 @@ class ScenarioReader:
             table, known = key.text.lower(), self._tables.names
             if table not in known:
                 message = f"the catalog has no table {shorten(key.text)}"
-                if any(query.id == table for query in self._plan.queries):
+                origins = {query.id: query.origin for query in self._plan.queries}
+                if table == "decisions" or origins.get(table) == "decisions":
+                    help = "give earlier decisions under `decisions`, beside `tables`"
+                    self._report.add("unknown-name", key.place, message, help)
+                elif table in origins:
                     help = "that is a query; give its rows under `evidence`, in place of `tables`"
                     self._report.add("unknown-name", key.place, message, help)
                 else:
@@ -226,9 +247,15 @@ class ScenarioReader:
                 expected["rule"] = None
             elif self._knows(rule, "rule", "rules", rules):
                 expected["rule"] = rule.text
-        for each in items(node and node.child("shadow_matches")):
-            if isinstance(each, Scalar):
-                self._knows(each, "rule", "shadow rules", [x.id for x in self._plan.shadow_rules])
+        plan = self._plan
+        for key, noun, plural, known in (
+            ("shadow_matches", "rule", "shadow rules", plan.shadow_rules),
+            ("tags", "tag", "tags", plan.tags),
+            ("assumed_rules", "rule", "rules and tags", plan.rules + plan.tags),
+        ):
+            for each in items(node and node.child(key)):
+                if isinstance(each, Scalar):
+                    self._knows(each, noun, plural, [rule.id for rule in known])
         signals = {score.id: [x.id for x in score.signals] for score in self._plan.scores}
         for name, score in entries(node and node.child("scores")):
             if self._knows(name, "score", "scores", signals):
@@ -253,7 +280,7 @@ class ScenarioReader:
 
     def _knows(self, name: Scalar, noun: str, plural: str, choices: Collection[str]) -> bool:
         if name.text not in choices:
-            code = "unknown-name" if noun in ("rule", "score", "signal") else f"unknown-{noun}"
+            code = f"unknown-{noun}" if noun in ("label", "query") else "unknown-name"
             message = f"the playbook has no {noun} {shorten(name.text)}"
             self._report.unknown(code, name.place, message, name.text, choices, plural)
         return name.text in choices

@@ -53,6 +53,7 @@ Rows = Annotated[
     AfterValidator(_rows),
     WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "object"}}, _FAILURE]}),
 ]
+Event = Annotated[Any, WithJsonSchema({"type": ["string", "object", "array", "null"]})]
 Reply = Annotated[
     Any, AfterValidator(_reply), WithJsonSchema({"type": ["string", "number", "boolean", "object"]})
 ]
@@ -121,8 +122,12 @@ class Expect(Section):
     shadow_matches: list[str] | None = Field(
         default=None, description="Every shadow rule that must match, in any order."
     )
+    tags: list[str] | None = Field(default=None, description="Every tag, in any order.")
+    assumed_rules: list[str] | None = Field(
+        default=None, description="Every rule or tag that `on_failure` settles, in any order."
+    )
     actions: list[str] | None = Field(default=None, description="Every action, in order.")
-    notice: str | None = Field(default=None, description="The notice for the person affected.")
+    notice: str | None = Field(default=None, description="The notice, with its values.")
     scores: dict[str, Annotated[ExpectedScore, BeforeValidator(_as_score)]] | None = Field(
         default=None, description="For some scores, a total, or `total` and `signals`."
     )
@@ -153,6 +158,11 @@ class Example(Section):
 
     name: Id = Field(description="What the test shows, in a few words.")
     input: dict[str, Any] = Field(default={}, description="The case's inputs, over the file's.")
+    event: Event = Field(
+        default=None,
+        description="The event that holds the inputs, or the path of a JSON file with it. It "
+        "takes the place of the file's `event` and `input`.",
+    )
     now: Time | None = Field(default=None, description="The clock, in place of the file's.")
     evidence: dict[str, Rows] | None = Field(
         default=None,
@@ -162,6 +172,11 @@ class Example(Section):
         default=None,
         description="The rows of each table, on which the real SQL runs, or an `error` that "
         "fails the queries that read it.",
+    )
+    decisions: Rows | None = Field(
+        default=None,
+        description="Earlier decisions, like `[{label: REMOVE, ago: 2d, times: 3}]`, "
+        "or an `error`.",
     )
     replies: list[Reply] | None = Field(
         default=None, description="What the model says, one reply a call. Without it, no model."
@@ -190,6 +205,10 @@ class TestFile(Section):
     )
     now: Time = Field(default=DEFAULT_NOW, description="The clock of every test.")
     input: dict[str, Any] = Field(default={}, description="Inputs that every test starts from.")
+    event: Event = Field(
+        default=None,
+        description="The event that every test starts from, or the path of a JSON file with it.",
+    )
     tests: list[Example] = Field(
         min_length=1, description="The tests, each with a `name` and an `expect`."
     )

@@ -15,7 +15,7 @@ _VALUES_SHOWN = 6
 _LINES_SHOWN = 8
 _WIDTH = 120
 
-Status = Literal["matched", "shadowed", "no_match", "undecided", "waiting"]
+Status = Literal["matched", "shadowed", "no_match", "undecided", "assumed", "waiting"]
 
 
 class RuleAccount(NamedTuple):
@@ -24,10 +24,11 @@ class RuleAccount(NamedTuple):
     rule_id: str
     status: Status
     because: list[str]
+    kind: Literal["rule", "tag"] = "rule"
 
 
 def account_for_rules(plan: Plan, result: Result) -> list[RuleAccount]:
-    """Explain every rule on the evidence that a run ended with."""
+    """Explain every rule and tag on the evidence that a run ended with."""
     rows = {query: found for query, found in result.evidence.items() if isinstance(found, list)}
     unavailable = {
         query.id: Truth.UNDECIDED if query.id in result.evidence else Truth.WAITING
@@ -36,13 +37,14 @@ def account_for_rules(plan: Plan, result: Result) -> list[RuleAccount]:
     }
     interpreter = Interpreter(rows, result.inputs, result.ran_at, unavailable)
     accounts = []
-    for rule in plan.rules:
+    for rule in plan.rules + plan.tags:
         truth = interpreter.truth(rule.condition)
         status: Status = "undecided"
         if truth in (Truth.TRUE, Truth.FALSE):
             reason = Reason(interpreter, rule.condition, {}, truth is Truth.TRUE)
             because = _first_few(_lines(reason), _LINES_SHOWN, "and more")
-            held: Status = "matched" if rule.id == result.hard_rule_triggered else "shadowed"
+            counts = rule.id == result.hard_rule_triggered or not rule.label
+            held: Status = "matched" if counts else "shadowed"
             status = held if truth is Truth.TRUE else "no_match"
         else:
             because = [
@@ -51,9 +53,11 @@ def account_for_rules(plan: Plan, result: Result) -> list[RuleAccount]:
                 else f"`{query}` did not run"
                 for query in sorted(rule.condition.reads & unavailable.keys())
             ]
-            if truth is Truth.WAITING and rule.id not in result.undecided_rules:
+            if rule.id in result.assumed_rules:
+                status = "assumed"
+            elif truth is Truth.WAITING and rule.id not in result.undecided_rules:
                 status = "waiting"
-        accounts.append(RuleAccount(rule.id, status, because))
+        accounts.append(RuleAccount(rule.id, status, because, "rule" if rule.label else "tag"))
     return accounts
 
 

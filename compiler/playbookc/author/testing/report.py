@@ -18,6 +18,7 @@ _STATUS = {
     "shadowed": "holds too, but an earlier rule decided",
     "no_match": "did not match",
     "undecided": "could not be decided",
+    "assumed": "could not be decided, and was settled by its `on_failure`",
     "waiting": "did not match, for want of a query that nothing called for",
 }
 
@@ -36,7 +37,7 @@ def _failure_lines(outcome: TestResult) -> list[str]:
         lines.append(f"result: {result.label} by {by}, route {result.route}{reasons}")
         lines += [f"model: {problem}" for problem in dict.fromkeys(result.model_problems)]
     for rule in outcome.rules:
-        lines.append(f"rule {rule.rule_id} {_STATUS[rule.status]}")
+        lines.append(f"{rule.kind} {rule.rule_id} {_STATUS[rule.status]}")
         lines += [f"  {line}" for line in rule.because]
     return [visible(line) for line in lines]
 
@@ -51,7 +52,9 @@ def text_lines(summary: Summary, coverage: bool) -> Iterator[str]:
         yield ""
     if coverage and summary.coverage and not summary.diagnostics:
         for each in summary.coverage.values():
-            share = f"{len(each.fired)} of {counted(len(each.rules), 'rule')} fired"
+            total = len(each.rules)
+            among = f"{total:,} rules and tags" if each.has_tags else counted(total, "rule")
+            share = f"{len(each.fired)} of {among} fired"
             yield f"{visible(str(each.playbook))}: {share}"
             yield from (f"  no test fires {visible(rule)}" for rule in each.unfired)
         yield f"Coverage: {summary.percent:g}%"

@@ -21,7 +21,7 @@ from playbook_runtime import (
     Store,
 )
 from playbook_runtime.plan import Plan, Query
-from playbook_runtime.run.rows import NO_REQUIRED_ROW
+from playbook_runtime.run.rows import NO_REQUIRED_ROW, OVER_THE_LIMIT
 from playbook_runtime.values import Row
 from playbookc.author.testing.database import engine_for, scratch_database
 from playbookc.author.testing.discovery import TESTS_ENDINGS, tests_of
@@ -61,22 +61,27 @@ class TestResult:
         return not (self.mismatches or self.problems)
 
 
-class _Failing(Store):
-    """A store in which some queries fail on purpose."""
+class _Staged(Store):
+    """A store with a test's earlier decisions, in which some queries fail on purpose."""
 
     inline = True
+    serves_decisions = True
 
-    def __init__(self, store: Store, errors: dict[str, str]) -> None:
+    def __init__(self, store: Store, scenario: Scenario) -> None:
         self._store = store
-        self._errors = errors
+        self._scenario = scenario
         self.omits_nulls = store.omits_nulls
 
     def can_serve(self, query: Query) -> bool:
-        return query.origin == "database" or isinstance(self._store, RecordedEvidence)
+        return query.origin != "custom" or not self._scenario.on_tables
 
     def fetch(self, request: EvidenceRequest) -> Iterable[Row]:
-        if request.query.id in self._errors:
-            raise EvidenceError(self._errors[request.query.id])
+        query, scenario = request.query, self._scenario
+        if query.id in scenario.failing:
+            raise EvidenceError(scenario.failing[query.id])
+        if query.id in scenario.decisions or (query.origin == "decisions" and scenario.on_tables):
+            nulls = dict.fromkeys(column.name for column in query.columns)
+            return [nulls | row for row in scenario.decisions.get(query.id, ())]
         return self._store.fetch(request)
 
 
@@ -102,12 +107,12 @@ def _run(suite: Suite, scenario: Scenario, services: Services, transpile: bool) 
     bundle = suite.bundle
     with ExitStack() as stack:
         store: Store = RecordedEvidence(scenario.rows)
-        if scenario.on_tables:
+        if scenario.on_tables and any(query.needs_evidence for query in bundle.plan.queries):
             engine = engine_for(bundle.plan)
             bundle = for_dialect(bundle, engine.dialect, transpile)
             store = stack.enter_context(scratch_database(engine, suite.layout, scenario.rows))
         model = None if scenario.replies is None else ScriptedModel(scenario.replies)
-        store = _Failing(store, scenario.failing)
+        store = _Staged(store, scenario)
         runner = services.runner(bundle, store, model, always_ask=scenario.always_ask)
         return runner.run(scenario.inputs, scenario.now)
 
@@ -120,6 +125,8 @@ def _mismatches(expected: dict[str, Any], result: Result) -> Iterator[Mismatch]:
         "review_reasons": result.review_reasons,
         "confidence": result.confidence.score,
         "shadow_matches": result.shadow_matches,
+        "tags": result.tags,
+        "assumed_rules": result.assumed_rules,
         "actions": result.actions,
         "notice": result.notice,
     }
@@ -144,7 +151,10 @@ def _accidents(scenario: Scenario, result: Result) -> Iterator[str]:
     """A broken query sends a case to review, which a test of that route would take for a pass."""
     expects_review = scenario.expected.get("route") == "review"
     expects_review |= bool(scenario.expected.get("review_reasons"))
+    expects_review |= bool(scenario.expected.get("assumed_rules"))  # or what stands in for it
     for query, rows in result.evidence.items():
+        if expects_review and isinstance(rows, dict) and rows["error"].startswith(OVER_THE_LIMIT):
+            continue  # the test is about a flood
         if expects_review and rows == {"error": NO_REQUIRED_ROW}:
             continue  # the query works, and the test is about a case with no row
         if isinstance(rows, dict) and query not in scenario.failing:
@@ -159,10 +169,11 @@ def _accidents(scenario: Scenario, result: Result) -> Iterator[str]:
 
 @dataclass
 class Coverage:
-    """The rules of one playbook, and those that decided some test."""
+    """The rules and tags of one playbook, and those that decided or held in some test."""
 
     playbook: Path
-    rules: list[str]
+    rules: list[str]  # its tags too
+    has_tags: bool
     fired: set[str] = field(default_factory=set)
 
     @property
@@ -208,7 +219,7 @@ class Summary:
 
     def cover(self, playbook: Path, plan: Plan) -> Coverage:
         """Start counting a playbook's rules, unless they are counted already."""
-        fresh = Coverage(playbook, [rule.id for rule in plan.rules])
+        fresh = Coverage(playbook, [rule.id for rule in plan.rules + plan.tags], bool(plan.tags))
         return self.coverage.setdefault(os.path.realpath(playbook), fresh)
 
 
@@ -227,8 +238,8 @@ def run_tests(
             fired = summary.cover(suite.playbook, suite.bundle.plan).fired
             for outcome in run_suite(suite, transpile):
                 summary.outcomes.append(outcome)
-                if outcome.result and outcome.result.hard_rule_triggered:
-                    fired.add(outcome.result.hard_rule_triggered)
+                if result := outcome.result:
+                    fired.update(filter(None, [result.hard_rule_triggered, *result.tags]))
     for path in filter(is_playbook, files):
         if os.path.realpath(path) not in summary.coverage:
             analysis = analyse_playbook(path)

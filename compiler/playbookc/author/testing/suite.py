@@ -36,6 +36,7 @@ class Scenario:
     now: datetime
     on_tables: bool
     rows: dict[str, Rows]
+    decisions: dict[str, Rows]  # what each history finds among the test's `decisions`
     failing: dict[str, str]  # the error of each query that is meant to fail
     replies: list[str] | None
     always_ask: bool
