@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.decider import Decider
-from playbook_runtime.errors import InputError
+from playbook_runtime.errors import AuditError, InputError
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import (
     DEFAULT_EVIDENCE_BUDGET,
@@ -29,6 +30,10 @@ from playbook_runtime.values import convert
 if TYPE_CHECKING:
     from playbook_runtime.advice.knowledge import Withhold
     from playbook_runtime.audit import AuditStore
+    from playbook_runtime.audit.decisions import Decisions
+    from playbook_runtime.audit.trail import Trail
+
+_MOST_MODEL_CALLS = 20  # more than a usual investigation makes
 
 
 class Runner:
@@ -75,6 +80,11 @@ class Runner:
 
             setup = describe_model(model, always_ask, evidence_budget)
             self._trail = Trail(audit, bundle, setup, second_look)
+        self._decisions = _decisions(bundle.plan, store, audit, query_timeout, max_rows)
+        # No holder of a turn is silent for longer, unless it has frozen.
+        self._longest_turn = query_timeout * len(bundle.plan.queries)
+        if model is not None:
+            self._longest_turn += model_timeout * _MOST_MODEL_CALLS
 
     def run(
         self,
@@ -118,8 +128,35 @@ class Runner:
             validate_session_id(session_id)
             if trail is not None and (earlier := trail.recall(session_id, case)):
                 return earlier
+        if trail is not None and self._decisions is not None:
+            return self._decide_in_turn(self._decisions, trail, case, now, session_id, timeout)
         result = self._decider.decide(case, session_id)
         return result if trail is None else trail.keep(result, case)
+
+    def _decide_in_turn(
+        self,
+        decisions: "Decisions",
+        trail: "Trail",
+        waiting: Case,
+        now: datetime | None,
+        session_id: str,
+        timeout: float | None,
+    ) -> Result:
+        """Decide and store a case while others with the same key wait."""
+        from playbook_runtime.audit.decisions import ErasedMeanwhileError
+
+        plan, inputs, given = waiting.plan, waiting.inputs, None if now is None else waiting.now
+        compared = self._decider.compared
+        while True:
+            with (
+                suppress(ErasedMeanwhileError),
+                decisions.turn(inputs, waiting.seconds_left(), self._longest_turn) as turn,
+            ):
+                past = decisions.past(turn, inputs, given)
+                # Its time starts anew, or a flood of cases would fail every other query too.
+                case = Case(plan, self._fetcher, inputs, past.now, timeout, compared, past.rows)
+                result = self._decider.decide(case, session_id)
+                return trail.keep(result, case, turn, decisions=past.sources)
 
     async def arun(
         self,
@@ -149,6 +186,23 @@ def _no_evidence(plan: Plan) -> Store:
                 "`open_evidence(location)`"
             )
     return NoEvidence()
+
+
+def _decisions(
+    plan: Plan, store: Store, audit: "AuditStore | None", timeout: float, max_rows: int
+) -> "Decisions | None":
+    name = next((query.id for query in plan.queries if query.origin == "decisions"), None)
+    if name is None or (audit is None and store.serves_decisions):
+        return None
+    from playbook_runtime.audit.decisions import Decisions, DecisionStore
+
+    if not isinstance(audit, DecisionStore):
+        lack = "there is no audit store" if audit is None else "this audit store cannot find them"
+        raise AuditError(
+            f"the history `{name}` of `{plan.id}` reads earlier decisions, but {lack}; "
+            "give `--audit`, or `audit=open_audit(location)`"
+        )
+    return Decisions(plan, audit, timeout, max_rows)
 
 
 def _clock(now: datetime | None) -> datetime:

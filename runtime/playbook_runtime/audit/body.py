@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from playbook_runtime.audit.exact import exact_values, restore_evidence, restore_inputs
-from playbook_runtime.audit.markers import erased_by
+from playbook_runtime.audit.markers import erased_by, is_whole
 from playbook_runtime.audit.masking import hides_anything, mask_body, mask_inputs
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, ErasedError, shorten
@@ -54,7 +54,7 @@ def write_body(result: Result, case: Case, model: dict[str, Any] | None, **marks
 def read_body(record: AuditRecord) -> dict[str, Any]:
     """Return a record's body, or raise AuditError if it is not to be trusted."""
     name = f"the record of session {shorten(record.session_id)}"
-    if not record.is_intact():
+    if not is_whole(record):
         if (erasure := erased_by(record)) is not None:
             raise ErasedError(
                 f"that session was erased (record {erasure} says why), and its id cannot be "

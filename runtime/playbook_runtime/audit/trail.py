@@ -3,7 +3,7 @@
 import hashlib
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.audit.body import has_inputs, read_body, restore_result, write_body
 from playbook_runtime.audit.bundles import StoredBundles
@@ -23,6 +23,9 @@ from playbook_runtime.run.inputs import validate_inputs, validate_session_id
 from playbook_runtime.run.result import Result
 from playbook_runtime.tracing import traced
 from playbook_runtime.values import to_exact_json
+
+if TYPE_CHECKING:
+    from playbook_runtime.audit.decisions import Turn
 
 # Who asked for the runs of this thread or task. Each record holds the name.
 caller: ContextVar[str | None] = ContextVar("playbook_caller", default=None)
@@ -46,11 +49,11 @@ class Trail:
         record = find_record(self._store, session_id)
         return None if record is None else self._repeat(record, case)
 
-    def _keep(self, result: Result, case: Case) -> Result:
+    def _keep(self, result: Result, case: Case, turn: "Turn | None" = None, **marks: Any) -> Result:
         """Store a result and return it, or the one that a twin of this run stored first."""
         try:
-            body = write_body(result, case, self._model, **self._marks(result))
-            record = self._store.append(result.session_id, self._bundle, body)
+            body = write_body(result, case, self._model, **self._marks(result), **marks)
+            record = (turn or self._store).append(result.session_id, self._bundle, body)
             is_ours = record.body == body
         except AuditError:
             raise

@@ -3,14 +3,14 @@
 import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan, Query
-from playbook_runtime.run.fetching import Fetcher
+from playbook_runtime.run.fetching import Fetcher, Outcome
 from playbook_runtime.values import to_json
 
 if TYPE_CHECKING:
@@ -28,10 +28,12 @@ class Case:
         now: datetime,
         timeout: float | None = None,
         compared: Sequence["Compared"] = (),
+        looked_up: Mapping[str, Outcome] | None = None,
     ) -> None:
         self.plan = plan
         self._compared = compared  # the untyped columns that must hold values of one kind
         self.fetcher = fetcher
+        self._looked_up = looked_up  # the rows of earlier decisions, if an audit store gave them
         self.inputs = inputs
         self.now = now
         self.started = time.monotonic()
@@ -57,7 +59,12 @@ class Case:
                 self.rows[name] = list(self.inputs[name] or ())
                 del self.unavailable[name]
             ids = [name for name in ids if name not in self._lists]
-        outcomes = self.fetcher.fetch(ids, self._parameters, self.now, self.deadline)
+        if known := self._looked_up:
+            others = [name for name in ids if name not in known]
+            fetched = iter(self.fetcher.fetch(others, self._parameters, self.now, self.deadline))
+            outcomes = [known[name] if name in known else next(fetched) for name in ids]
+        else:
+            outcomes = self.fetcher.fetch(ids, self._parameters, self.now, self.deadline)
         for query_id, outcome in zip(ids, outcomes, strict=True):
             self.executed.append(query_id)
             if self._compared and isinstance(outcome, list):

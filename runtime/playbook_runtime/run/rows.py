@@ -13,6 +13,7 @@ Rows = list[dict[str, Any]]
 NO_REQUIRED_ROW = "returned no rows, but is declared `required`; check the inputs"
 # These are stored too, and `on_failure: skip` knows them, as it does not cover too many rows.
 OVER_THE_LIMIT, NOT_ONE_ROW = "returned more than the limit of", "but is declared to return one"
+NO_TURN = "timed out waiting for other cases with the same key"
 
 _Quick = Callable[[Sequence[Any]], Rows | None]
 _MOST_SHAPES = 16

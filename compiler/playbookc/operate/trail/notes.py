@@ -3,10 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.databases.audit import chain
+from playbook_runtime.adapters.databases.audit.chain import outcomes_of as outcomes_of
 from playbook_runtime.adapters.databases.audit.tables import RECORDS
 from playbook_runtime.audit.markers import (
     BLANK,
@@ -16,6 +17,7 @@ from playbook_runtime.audit.markers import (
     OUTCOME_KEY,
     erased_by,
 )
+from playbook_runtime.audit.markers import outcome_key as outcome_key
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, shorten
 
@@ -37,11 +39,6 @@ def head_of(connection: chain.Connection) -> tuple[int, str] | None:
     """Return the sequence and hash of the last record, which a new one follows."""
     last = f"SELECT sequence, hash FROM {RECORDS} ORDER BY sequence DESC LIMIT 1"
     return next(map(tuple, connection.execute(last).fetchall()), None)
-
-
-def outcome_key(session: int, number: int) -> str:
-    """Return the key of an outcome, given the sequence of its session."""
-    return f"{OUTCOME_KEY}{session} {number}"
 
 
 def erasure_key(sequence: int) -> str:
@@ -99,20 +96,6 @@ def read_outcome(record: AuditRecord) -> Outcome:
     return Outcome(
         note["label"], note["by"], note["note"], record.stored_at, number, note["caller"]
     )
-
-
-def outcomes_of(
-    connection: chain.Connection, sessions: Sequence[int]
-) -> dict[int, list[AuditRecord]]:
-    """Return the outcome records of each of these sessions that has any, oldest first."""
-    found: dict[int, list[AuditRecord]] = {}
-    number = 1
-    while keys := {outcome_key(session, number): session for session in sessions}:
-        records = chain.among(connection, "session_id", list(keys))
-        sessions, number = [keys[record.session_id] for record in records], number + 1
-        for session, record in zip(sessions, records, strict=True):
-            found.setdefault(session, []).append(record)
-    return found
 
 
 def blanked(record: AuditRecord, erasure: int) -> AuditRecord:

@@ -2,34 +2,35 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from time import monotonic
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from time import monotonic, sleep
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.chain import Connection
-from playbook_runtime.adapters.databases.audit.tables import BUNDLES, RECORDS
 from playbook_runtime.adapters.databases.pool import Pool
-from playbook_runtime.audit.markers import hidden_id
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.errors import AuditError, visible
 from playbook_runtime.secrets import redact
 
+if TYPE_CHECKING:
+    from playbook_runtime.adapters.databases.audit.earlier import Finder
+    from playbook_runtime.adapters.databases.audit.turn import Access
+    from playbook_runtime.audit.decisions import Turn
+
 SCHEMA_VERSION = 1
 
 T = TypeVar("T")
-# Short, because a server plans it afresh for every session. An empty chain gives no row.
-_STATE = f"""SELECT sequence, hash, (SELECT count(*) FROM {RECORDS} WHERE session_id IN (?, ?)),
-    EXISTS (SELECT 1 FROM {BUNDLES} WHERE digest = ?)
-    FROM {RECORDS} ORDER BY sequence DESC LIMIT 1"""
-_BUNDLE = f"SELECT body FROM {BUNDLES} WHERE digest = ?"
 # Each page is its own statement, so that a long read holds up neither writers nor clean-up.
 _PAGE = 100
 # Records are indexed in batches, which touch far fewer pages than one at a time would. A search
 # reads the few that are left over.
-_INDEX_LAG, _INDEX_BATCH = 128, 512
+_INDEX_LAG = 128
+_CATCH_UP = 2000  # records that are indexed in one transaction, when a runner starts
 _NO_SIDE_TABLES = (
     "this role cannot use its index; have the owner of its tables run `playbookc audit index`, "
     "and grant SELECT and INSERT on every `playbook_audit_*` table"
@@ -63,29 +64,18 @@ class SqlAudit(Pool):
         """Store a session in one durable transaction, unless it is there, and return its record."""
 
         def work(connection: Connection) -> AuditRecord:
-            asked = (session_id, hidden_id(session_id), bundle.digest)
-            state = connection.execute(_STATE, asked).fetchall()
-            [(last, head, has_session, has_bundle)] = state or [(None, None, False, False)]
-            if has_session and (earlier := _find(connection, session_id)):
-                return earlier
-            if not has_bundle and not connection.execute(_BUNDLE, (bundle.digest,)).fetchall():
-                row = (bundle.digest, bundle.to_bytes().decode())
-                connection.execute(f"INSERT INTO {BUNDLES} VALUES (?, ?)", row)
-            tip = None if last is None else (last, head)
-            record = chain.insert(
-                connection, AuditRecord.after(tip, session_id, bundle.digest, body)
-            )
+            record = chain.append(connection, session_id, bundle, body)
             if record.sequence - self._indexed >= _INDEX_LAG:
                 self._indexed = record.sequence
                 if self.has_side_tables(connection, writing=True):
-                    self._indexed = chain.extend_index(connection, _INDEX_BATCH)
+                    self._indexed = chain.extend_index(connection, chain.INDEX_BATCH)
             return record
 
         return self.write(work)
 
     def find(self, session_id: str) -> AuditRecord | None:
         """Return a session's record, if there is one."""
-        return self.read(lambda connection: _find(connection, session_id))
+        return self.read(lambda connection: chain.find(connection, session_id))
 
     def records(self, after: int | None = None) -> Iterator[AuditRecord]:
         """Yield every record in order, or those after a sequence, holding a few at a time."""
@@ -102,8 +92,38 @@ class SqlAudit(Pool):
 
     def bundle(self, digest: str) -> bytes | None:
         """Return the bytes of a stored bundle."""
-        rows = self.rows(_BUNDLE, digest)
+        rows = self.rows(chain.BUNDLE, digest)
         return str(rows[0][0]).encode() if rows else None
+
+    def prepare_for_decisions(self) -> None:
+        """Bring the index up to date, or raise AuditError if look-ups cannot work."""
+
+        def step(connection: Connection) -> int:
+            before = chain.last_indexed(connection)
+            return chain.extend_index(connection, _CATCH_UP) - before
+
+        while self.write(step, side_tables=True) >= _CATCH_UP:
+            sleep(0.01)  # so that other writers get in
+
+    @contextmanager
+    def turn(self, names: Collection[int], wait: float, hold: float) -> Iterator["Turn | None"]:
+        """Wait until no other case holds any of these names. It gives None if time runs out."""
+        from playbook_runtime.adapters.databases.audit.turn import SqlTurn
+
+        with self._holding(sorted(names), monotonic() + min(wait, self.timeout), hold) as access:
+            yield None if access is None else SqlTurn(access, self._finder)
+
+    @cached_property
+    def _finder(self) -> "Finder":
+        from playbook_runtime.adapters.databases.audit.earlier import Finder
+
+        return Finder()
+
+    @abstractmethod
+    def _holding(
+        self, names: Sequence[int], deadline: float, hold: float
+    ) -> AbstractContextManager["Access | None"]:
+        """Lock these names, in this order, against every thread and process."""
 
     # The rest is no part of the protocol. The tools use it too, to work on a stored trail.
 
@@ -172,8 +192,3 @@ def check_version(version: object) -> None:
             f"it has schema version {version}, which is newer than this release reads "
             f"({SCHEMA_VERSION}); upgrade playbookc"
         )
-
-
-def _find(connection: Connection, session_id: str) -> AuditRecord | None:
-    found = chain.among(connection, "session_id", [session_id, hidden_id(session_id)])
-    return found[0] if found else None

@@ -1,12 +1,15 @@
 """An audit store on a PostgreSQL server."""
 
 import re
-from collections.abc import Callable, Generator, Iterable, Sequence
-from time import monotonic
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from time import monotonic, sleep
 from typing import Any
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.audit.chain import Connection
+from playbook_runtime.adapters.databases.audit.locks import NamedLocks
 from playbook_runtime.adapters.databases.audit.store import (
     SCHEMA_VERSION,
     SqlAudit,
@@ -33,13 +36,17 @@ from playbook_runtime.adapters.databases.postgres.connecting import Target
 
 _VERSIONS = "playbook_audit_schema"
 _TABLES = (_VERSIONS, BUNDLES, RECORDS)
-_BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; "
+_MOST_TURNS = 32  # that one process holds or waits for at the server, each on its own connection
+_LEAST_WAIT = 0.05  # seconds, so that a lock which is free is had even if time is up
+_LONGEST_LIMIT = 2**31 - 1  # milliseconds
+_START = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_AS_THE_WRITER = (
     "SELECT CASE current_setting('synchronous_commit') "
     "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, "
     # An advisory lock, because LOCK TABLE would need the right to update or delete.
     f"pg_catalog.pg_advisory_xact_lock({int.from_bytes(b'PBKAUDIT')})"
 )
+_BEGIN = f"{_START}; {_AS_THE_WRITER}"
 # Bodies are text: jsonb would reorder what the hash covers, and refuses an escaped NUL.
 _SCHEMA = f"""
 CREATE TABLE {_VERSIONS} (version integer PRIMARY KEY);
@@ -90,6 +97,7 @@ class PostgresAudit(SqlAudit):
 
     def __init__(self, url: str, create: bool, timeout: float) -> None:
         super().__init__(url, create, timeout)
+        self._locks = NamedLocks()
         try:
             self._target = Target(url)
         except EvidenceError as error:
@@ -102,6 +110,67 @@ class PostgresAudit(SqlAudit):
             return _add_side_tables(connection)
         usable = [reads and (inserts or not writing) for reads, inserts in rights]
         return sum(usable) == len(SIDE_TABLES)
+
+    def _start_in_process(self) -> None:
+        super()._start_in_process()
+        self._turns = threading.Semaphore(_MOST_TURNS)
+
+    @contextmanager
+    def _holding(
+        self, names: Sequence[int], deadline: float, hold: float
+    ) -> Iterator["_Held | None"]:
+        with self._locks.holding(names, deadline) as is_first, ExitStack() as stack:
+            connection = None
+            if is_first and self._turns.acquire(timeout=max(0, deadline - monotonic())):
+                stack.callback(self._turns.release)
+                connection = self._explained(
+                    "write to", lambda: self._locked(names, deadline, hold)
+                )
+            if connection is not None:
+                stack.callback(self._end_turn, connection)
+            yield None if connection is None else _Held(self, connection)
+
+    def _locked(self, names: Sequence[int], deadline: float, hold: float) -> "_Connection | None":
+        """Return a connection whose transaction holds these names, or None if time runs out."""
+        locks = ", ".join(f"pg_catalog.pg_advisory_xact_lock({name:d})" for name in names)
+
+        def lock(connection: Connection) -> None:
+            waiting = _limits(max(deadline - monotonic(), _LEAST_WAIT), hold)
+            connection.execute(
+                f"{_START}; {waiting}; SELECT {locks}; {_limits(self.timeout, hold)}"
+            )
+
+        if self._closed:
+            raise StoreError("it is closed")
+        while True:
+            idle = self._take()
+            try:
+                connection = idle or self._connect()
+                self._run(connection, lock, deadline)
+                return connection
+            except _DroppedError:
+                if idle is None:
+                    raise
+                self._close_idle()
+            except _BusyError:
+                return None
+            except _FullError:
+                if monotonic() >= deadline:
+                    raise
+                sleep(0.02)  # another turn will end, and give its connection back
+
+    def _end_turn(self, connection: "_Connection") -> None:
+        if connection.driver.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            self._give_back(connection)
+        else:
+            connection.close()
+
+    def _explained(self, verb: str, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except StoreError as error:
+            cause = str(error)
+        raise self._error(verb, cause)  # out here, as a driver's error holds the password
 
     def _prepare(self, connection: Connection) -> None:
         if _is_store(connection):
@@ -123,31 +192,75 @@ class PostgresAudit(SqlAudit):
             except _DroppedError:
                 # Trying again is safe: had the commit got through, the session would be found.
                 self._close_idle()
+        return self._use(self._connect(), work, deadline)
+
+    def _connect(self) -> "_Connection":
         try:
             with forks.database_call:  # name look-up and TLS take process-wide locks
-                connection = _Connection(self._target, self.timeout)
+                return _Connection(self._target, self.timeout)
         except (psycopg.Error, ValueError) as error:
-            raise StoreError(_cause(error)) from None
-        return self._use(connection, work, deadline)
+            is_full = re.search("too many (clients|connections)|slots are reserved", str(error))
+            raise (_FullError if is_full else StoreError)(_cause(error)) from None
 
     def _use(
         self, connection: "_Connection", work: Callable[[Connection], T], deadline: float
     ) -> T:
+        outcome = self._run(connection, work, deadline)
+        self._give_back(connection)
+        return outcome
+
+    def _run(
+        self, connection: "_Connection", work: Callable[[Connection], T], deadline: float
+    ) -> T:
+        """Do work on a connection, and close it if that fails."""
         connection.driver.deadline = deadline + GRACE
         try:
-            outcome = work(connection)
+            return work(connection)
         except BaseException as error:
             dropped = connection.driver.broken
             connection.close()
             if isinstance(error, TimeoutError | psycopg.errors.QueryCanceled):
-                raise StoreError(self._busy()) from None
+                raise _BusyError(self._busy()) from None
             if isinstance(error, psycopg.errors.InsufficientPrivilege):
                 raise StoreError(f"{_cause(error)}; {_NEEDS_OWNER}") from None
             if isinstance(error, psycopg.Error):
                 raise (_DroppedError if dropped else StoreError)(_cause(error)) from None
             raise
-        self._give_back(connection)
-        return outcome
+
+
+class _Held:
+    """A turn's transaction. All of the turn's work is done in it.
+
+    So a holder never waits for a second connection, which a full pool could not give, and one that
+    has lost its locks can store nothing.
+    """
+
+    def __init__(self, store: PostgresAudit, connection: "_Connection") -> None:
+        self._store, self._connection = store, connection
+
+    def read(self, work: Callable[[Connection], T]) -> T:
+        return self._do("read", work)
+
+    def write(self, work: Callable[[Connection], T]) -> T:
+        def to_the_end(connection: Connection) -> T:
+            connection.execute(f"{_limits(self._store.timeout)}; {_AS_THE_WRITER}")
+            outcome = work(connection)
+            connection.execute("COMMIT")
+            return outcome
+
+        return self._do("write to", to_the_end)
+
+    def _do(self, verb: str, work: Callable[[Connection], T]) -> T:
+        store, deadline = self._store, monotonic() + self._store.timeout
+        return store._explained(verb, lambda: store._run(self._connection, work, deadline))
+
+
+class _BusyError(StoreError):
+    """Time ran out."""
+
+
+class _FullError(StoreError):
+    """The server takes no more connections for now."""
 
 
 class _DroppedError(StoreError):
@@ -179,12 +292,7 @@ class _Connection:
 
     def __init__(self, target: Target, timeout: float) -> None:
         self.driver = target.connect(_Driver)
-        limit = max(1, round(timeout * 1000))
-        # The second limit frees the chain from a client that froze while it held the lock.
-        self._limits = (
-            f"SET LOCAL statement_timeout = {limit}; "
-            f"SET LOCAL idle_in_transaction_session_timeout = {max(limit, 5000)}"
-        )
+        self._limits = _limits(timeout)
 
     def execute(self, statement: str, values: Sequence[Any] = (), /) -> Any:
         if values:
@@ -210,6 +318,18 @@ class _Connection:
 
     def close(self) -> None:
         self.driver.close()
+
+
+def _limits(statement: float, silence: float = 5) -> str:
+    """Return the statements that limit a transaction, in seconds."""
+    first, second = (
+        max(1, round(min(x * 1000, _LONGEST_LIMIT))) for x in (statement, max(statement, silence))
+    )
+    # The second limit frees the chain from a client that froze while it held the lock.
+    return (
+        f"SET LOCAL statement_timeout = {first}; "
+        f"SET LOCAL idle_in_transaction_session_timeout = {second}"
+    )
 
 
 def _add_side_tables(connection: Connection) -> bool:

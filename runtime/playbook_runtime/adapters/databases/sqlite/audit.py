@@ -3,8 +3,8 @@
 import os
 import random
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from time import monotonic, sleep
 
@@ -98,6 +98,27 @@ class SqliteAudit(SqlAudit):
                 connection.execute(statement)
             return True
         return len(present) == len(SIDE_TABLES)
+
+    def prepare_for_decisions(self) -> None:
+        super().prepare_for_decisions()
+        with self._holding([], 0, 0):
+            pass  # so that a file of locks that cannot be opened shows at the start
+
+    @contextmanager
+    def _holding(
+        self, names: Sequence[int], deadline: float, hold: float
+    ) -> Iterator[SqlAudit | None]:
+        if os.name != "posix":
+            raise self._error("take turns on", "this system lacks the locks; use PostgreSQL")
+        from playbook_runtime.adapters.databases.sqlite.turns import locks_of
+
+        with ExitStack() as held:
+            try:
+                is_held = held.enter_context(locks_of(self._path).holding(names, deadline))
+            except OSError as error:
+                cause = f"its `-turns` file cannot be locked: {str(error.strerror).lower()}"
+                raise self._error("take turns on", cause) from None
+            yield self if is_held else None
 
     def _before_fork(self) -> None:
         # SQLite records a file's locks once for the whole process. A child would inherit that
