@@ -156,7 +156,7 @@ class Runner:
                 # Its time starts anew, or a flood of cases would fail every other query too.
                 case = Case(plan, self._fetcher, inputs, past.now, timeout, compared, past.rows)
                 result = self._decider.decide(case, session_id)
-                return trail.keep(result, case, turn, decisions=past.sources)
+                return trail.keep(result, case, turn, past)
 
     async def arun(
         self,

@@ -25,7 +25,7 @@ from playbook_runtime.tracing import traced
 from playbook_runtime.values import to_exact_json
 
 if TYPE_CHECKING:
-    from playbook_runtime.audit.decisions import Turn
+    from playbook_runtime.audit.decisions import Past, Turn
 
 # Who asked for the runs of this thread or task. Each record holds the name.
 caller: ContextVar[str | None] = ContextVar("playbook_caller", default=None)
@@ -49,10 +49,13 @@ class Trail:
         record = find_record(self._store, session_id)
         return None if record is None else self._repeat(record, case)
 
-    def _keep(self, result: Result, case: Case, turn: "Turn | None" = None, **marks: Any) -> Result:
+    def _keep(
+        self, result: Result, case: Case, turn: "Turn | None" = None, past: "Past | None" = None
+    ) -> Result:
         """Store a result and return it, or the one that a twin of this run stored first."""
         try:
-            body = write_body(result, case, self._model, **self._marks(result), **marks)
+            marks = self._marks(result) | ({"decisions": past.sources} if past else {})
+            body = write_body(result, case, self._model, **marks)
             record = (turn or self._store).append(result.session_id, self._bundle, body)
             is_ours = record.body == body
         except AuditError:

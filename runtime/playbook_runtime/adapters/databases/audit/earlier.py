@@ -15,7 +15,6 @@ from playbook_runtime.audit.body import inputs_of, read_body
 from playbook_runtime.audit.decisions import Decision, Wanted
 from playbook_runtime.audit.facts import DAMAGED, entry_of, key_of, ticks
 from playbook_runtime.audit.markers import erased_by, is_note, is_whole
-from playbook_runtime.audit.masking import NOT_STORED
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.errors import AuditError, BundleError, EvidenceError
@@ -146,8 +145,6 @@ class Finder:
         try:
             body = read_body(record)
             result, inputs = body["result"], inputs_of(body)
-            if "not_stored" in body:
-                inputs = {name: x for name, x in inputs.items() if x != NOT_STORED}
             decision = Decision(
                 record.sequence, ticks(datetime.fromisoformat(result["ran_at"])),
                 result["playbook_id"], result["label"], result["hard_rule_triggered"],
