@@ -84,7 +84,7 @@ def all_snapshots():
 
 
 def test_every_code_has_a_snapshot():
-    codes = SEVERITIES.keys() - {"database-drift"}  # which only `check --db` gives
+    codes = SEVERITIES.keys() - {"database-drift", "missing-index"}  # of `check --db` alone
     assert set(re.findall(r"(?m)^\w+\[([\w-]+)\]: ", all_snapshots())) == codes
 
 

@@ -20,6 +20,7 @@ _WARNINGS = """
     misread-escape suspicious-pattern pattern-as-text letter-case wrapped-text ascii-pattern
     count-past-limit typed-parameter quoted-json misread-value misread-logic sql-pitfall
     rule-expired unreadable-table unknown-table unchecked-sql actions-never-given
+    missing-index
 """
 _NOTES = "prose-condition"
 

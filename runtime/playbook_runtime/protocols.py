@@ -28,9 +28,10 @@ class EvidenceRequest(NamedTuple):
         With `%s`, the query's own `%` is written as `percent`. Times are in UTC, with no zone.
         A query that has no SQL raises EvidenceError.
         """
-        from playbook_runtime.parameters import positional, without_zone
+        from playbook_runtime.parameters import positional, statement_for, without_zone
 
-        bind = positional(self.query.statement, placeholder, without_zone, percent)
+        sql = statement_for(self.query, self.query.statement.dialect)
+        bind = positional(sql, placeholder, without_zone, percent)
         return bind(self.parameters, self.now)
 
 

@@ -16,6 +16,8 @@ _ALSO_NOTES = ("time", "source", "known_at", "id")  # any text is allowed after 
 _COMMENT = re.compile(r"\s*+(?:--(?P<line>[^\r\n]*)|/\*.*?\*/)", re.DOTALL)
 _NAME = re.compile(r"[\w-]+")
 _HEADER = re.compile(r"\s*([A-Za-z][\w-]*)\s*:\s*(.*)")
+_NEARLY_A_HEADER = re.compile(r"(?i)\s*(known[ _-]?at\b(?:\s*[:=])?)\s*(\w+)")
+_LATE_HEADER = re.compile(r"(?im)^[ \t]*--[ \t]*(known_at|id)[ \t]*:[ \t]*\w+[ \t\r]*$")
 # A further entry starts with its own `catalog_id`, after the semicolon that ends the one before.
 _LEXEME = re.compile(
     r"""--[^\r\n]*|/\*.*?(?:\*/|\Z)|'[^']*'?|"[^"]*"?|(\$\w*\$).*?(?:\1|\Z)|;""", re.DOTALL
@@ -85,7 +87,7 @@ def read_entries(source: Source, report: Report) -> Iterator[Entry]:
 def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str, Place], int, bool]:
     """Return the place of each header's value, where the SQL starts, and whether all was well."""
     headers: dict[str, Place] = {}
-    sound, last = True, ""
+    sound, last, is_history = True, "", _is_for_a_history(source.text, start)
     while comment := _COMMENT.match(source.text, start):
         line, offset = (comment["line"] or "").rstrip(), comment.start("line")
         header = _HEADER.fullmatch(line)
@@ -93,15 +95,23 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
         if key == "catalog_id" and key in headers and "bundle" in headers:
             return headers, offset - 2, sound
         start = comment.end()
+        if is_history and (near := _NEARLY_A_HEADER.fullmatch(line)) and key != "known_at":
+            place, meant = Place(source, offset + near.start(1), offset + near.end(1)), "known_at:"
+            help = f"write `-- known_at: {near[2]}`"
+            report.add("catalog-header", place, "this is not quite a header", help, Fix(meant))
+            sound = False
+            continue
         if header is None:
             if line and last in ("columns", "bundle") and headers[last].text.endswith(","):
                 headers[last] = Place(source, headers[last].start, offset + len(line))
             continue
         place, last = Place(source, offset + header.start(1), offset + header.end(1)), ""
+        if key == "id" and not is_history:
+            continue  # it is only a note
         if key == "required" and key in headers:
             if header[2].lower() != "true":
                 continue
-        elif key in _ALSO_NOTES and key in headers:
+        elif key in _ALSO_NOTES and key in headers and not (is_history and key != "source"):
             if not _NAME.fullmatch(header[2]):
                 continue
             if _NAME.fullmatch(headers[key].text) and headers[key].text != header[2]:
@@ -113,9 +123,7 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
             sound = False
             continue
         if key not in (*_KEYS, "required", *_ALSO_NOTES):
-            if _is_for_a_history(source.text, start, headers) and (
-                meant := closest(key, ["known_at", "id", "time"], 0.6)
-            ):
+            if is_history and (meant := _meant_in_a_history(key, header[2])):
                 # Without it, a history would hold rows that were not known yet.
                 message = f"`{header[1]}` is not a header"
                 report.add("catalog-header", place, message, f"did you mean `{meant}`?", Fix(meant))
@@ -137,9 +145,18 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
     return headers, start + len(rest) - len(rest.lstrip()), sound
 
 
-def _is_for_a_history(text: str, start: int, headers: dict[str, Place]) -> bool:
-    """Say whether the headers so far, or those from `start` on, have `rows: history`."""
-    lines = [f"rows: {headers['rows'].text}"] if "rows" in headers else []
+def _meant_in_a_history(key: str, value: str) -> str:
+    """Return the header that a note looks like, if it names a column."""
+    if not value.isidentifier():
+        return ""
+    if re.fullmatch(r"(row|event)[_-]?id|id[_-]?col\w*|ids", key):
+        return "id"
+    return closest(key, ["known_at"], 0.6) or closest(key, ["time"], 0.75) or ""
+
+
+def _is_for_a_history(text: str, start: int) -> bool:
+    """Say whether the headers from `start` on have `rows: history`."""
+    lines = []
     while comment := _COMMENT.match(text, start):
         lines.append(comment["line"] or "")
         start = comment.end()
@@ -215,6 +232,9 @@ def _entry(headers: dict[str, Place], sql: Place, report: Report) -> Entry:
     entry.time, entry.source = headers.get("time"), headers.get("source")
     if entry.is_history:
         entry.known_at, entry.row_id = headers.get("known_at"), headers.get("id")
+        for late in _LATE_HEADER.finditer(sql.text):
+            where = Place(sql.source, sql.start + late.start(1), sql.start + late.end(1))
+            fault("catalog-header", where, "a header counts only above the SQL", "move it there")
     elif "known_at" in headers:
         message = "`known_at` has an effect only on a history"
         help = "add `-- rows: history`, or compare that column with `:now` in the SQL"

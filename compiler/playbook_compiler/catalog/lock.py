@@ -31,6 +31,8 @@ def digest_of(entry: Entry, *, as_first_release: bool = False) -> str:
     if entry.is_history:
         named = [each and each.text.lower() for each in (entry.known_at, entry.row_id)]
         meaning.append({"history": named})
+        if entry.time and not entry.time.text.isidentifier():
+            meaning.append(entry.time.text)
     return "sha256:" + hashlib.sha256(json.dumps(meaning).encode()).hexdigest()
 
 

@@ -8,6 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
 from playbook_compiler.catalog.facts import facts_of
+from playbook_compiler.catalog.history_sql import with_table
 from playbook_compiler.dialect_names import GUESSES, dialect_named
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError
@@ -56,6 +57,12 @@ def slots_in(tree: exp.Expr) -> Iterator[tuple[exp.Column, int]]:
 def _transpile_query(query: Query, dialect: str) -> Query:
     if query.sql is None or query.sql.dialect == dialect:
         return query
+    if query.history and query.history.table:
+        # Only the approved SELECT is translated, since stores know the rest by its form.
+        table = _transpile_query(query._replace(sql=query.history.table, history=None), dialect)
+        sql = with_table(query.sql, query.history.table, table.statement)
+        history = query.history._replace(table=table.sql)
+        return query._replace(sql=sql, facts=facts_of(sql), history=history)
     try:
         tree, _ = parse_with_marks(query.sql)
         for column, index in list(slots_in(tree)):

@@ -178,10 +178,11 @@ def _query(query: QueryInfo, scope: Scope, never_store: set[str]) -> plan.Query:
     has_an_order = bool(checked and times and breaks_ties(checked.statement.tree, times))
     if (history := query.history) and sql:
         history = history._replace(table=sql)
-        sql = history_sql(history, query.columns, {k: x for k, x in scope.inputs.items() if x})
+        inputs = {name: field for name, field in scope.inputs.items() if field}
+        row_id = query.columns[query.row_id.lower()] if query.row_id else None
+        sql = history_sql(history, query.columns, inputs, query.row_id)
         # Whole numbers are given out in order, but a text such as a UUID says nothing of time.
-        own = history.own_row
-        has_an_order = own is not None and query.columns[own.column.lower()].type == "integer"
+        has_an_order = row_id is not None and row_id.type == "integer"
     origin = query.origin if query.origin != "catalog" else "database" if sql else "custom"
     return plan.Query(
         origin=origin,

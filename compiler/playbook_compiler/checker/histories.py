@@ -6,6 +6,8 @@ from datetime import timedelta
 
 from playbook_compiler.catalog.catalog import Catalog, ColumnInfo, within
 from playbook_compiler.catalog.headers import id_problem
+from playbook_compiler.catalog.later_rows import later_rows_seen
+from playbook_compiler.catalog.statement import span_of
 from playbook_compiler.checker.references import approved_table
 from playbook_compiler.checker.scope import QueryInfo, Scope
 from playbook_compiler.diagnostics import Fix
@@ -21,6 +23,8 @@ from playbook_runtime.values import NUMERIC, TYPE_WORDS, Type
 DECISIONS = "decisions"
 _LONGEST = timedelta(days=36_500)
 _MICROSECOND = timedelta(microseconds=1)
+
+Keys = tuple[plan.Key, ...]
 
 
 def declare_histories(document: Validated[Playbook], catalog: Catalog, scope: Scope) -> Scope:
@@ -53,6 +57,7 @@ class _Checker:
         self._given = document.value.history[query.id]
         self._columns: dict[str, ColumnInfo] = {}
         self._knows_columns = True
+        self._row_id: str | None = None
         self._is_sound = True
 
     def check(self, catalog: Catalog) -> QueryInfo | None:
@@ -65,6 +70,7 @@ class _Checker:
         elif table := approved_table(self._document, catalog, self._scope, self._node.at("of")):
             history = self._of_table(table, reach)
             query = replace(query, version=table.version, entry=table.entry, checked=table.checked)
+            query = replace(query, row_id=self._row_id)
         else:
             return None
         return replace(query, columns=self._columns, history=history) if self._is_sound else None
@@ -78,12 +84,14 @@ class _Checker:
             help = "remove this test; a playbook's `same` and `within` say which rows a case sees"
             place = within(entry.sql, (slot.start, slot.end))
             self._fault("unbound-parameter", place, f"a history's SQL cannot use {what}", help)
-        if checked.statement.tree.args.get("limit") or checked.statement.tree.args.get("offset"):
+        outer = (checked.statement.tree, checked.statement.tree.unnest())
+        if any(each.args.get("limit") or each.args.get("offset") for each in outer):
             message = "this history has a LIMIT, which would cut the table and not a case's rows"
             self._fault("catalog-header", entry.place, message, "remove it; `within` bounds them")
         if entry.required:
             message = "a history cannot be `required`, as a first event has no past"
             self._fault("catalog-header", entry.place, message, "remove that header")
+        keys = self._keys()
         time = known_at = own_row = None
         if entry.time is None:
             times = [x.name for x in self._columns.values() if x.type in ("date", "datetime")]
@@ -94,9 +102,39 @@ class _Checker:
         if entry.known_at is not None:
             known_at = self._time(entry.known_at)
         if entry.row_id and (column := self._column(entry.row_id.text, entry.row_id)):
-            names = [name for name in self._scope.inputs if name.lower() == column.name.lower()]
-            own_row = self._key(column, names[0], self._node.at("of").place) if names else None
-        return plan.History(table.id, self._keys(), reach, time or "", known_at, own_row)
+            self._row_id, own_row = column.name, self._own_row(column, table.id, keys)
+        clocks = [self._columns[name.lower()] for name in (time, known_at) if name]
+        for node, what in later_rows_seen(checked.statement.tree, clocks) if time else ():
+            message = f"this {what} reads the whole table, so a backtest would see later rows"
+            help = "select the plain rows, and work this out in the playbook's conditions"
+            self._scope.report.add("sql-pitfall", within(entry.sql, span_of(node)), message, help)
+        return plan.History(table.id, keys, reach, time or "", known_at, own_row)
+
+    def _own_row(self, column: ColumnInfo, table: str, keys: Keys) -> plan.Key | None:
+        """Find the input that has the case's own id. Warn if it seems to have another name."""
+        place, wanted = self._node.at("of").place, column.name.lower()
+        name = next((name for name in self._scope.inputs if name.lower() == wanted), None)
+        if name is not None:
+            if plan.Key(column.name, name) in keys:
+                message = f"`{name}` is the id of a row, and a case never sees its own row"
+                help = "in `same`, name what rows share, like a customer; or mend the `id` header"
+                self._fault("invalid-value", self._node.at("same").place, message, help)
+            return self._key(column, name, place)
+        usual = {"id", "event_id", f"{table}_id", f"{table.removesuffix('s')}_id"}
+        for field in filter(None, self._scope.inputs.values()):
+            own = field.name.lower()
+            is_alike = own in usual or wanted == field.parameter.lower()
+            if (is_alike or closest(own, [wanted], 0.85)) and all(
+                key.input != field.name for key in keys
+            ):
+                message = (
+                    f"no input is called `{column.name}`, as the `id` of `{table}` is, "
+                    "so a case that is already stored may count itself"
+                )
+                help = f"if `{field.name}` is that id, give it the column's name"
+                self._scope.report.add("ignored-header", place, message, help)
+                break
+        return None
 
     def _columns_of_decisions(self) -> dict[str, ColumnInfo]:
         playbook, place = self._document.value, self._node.at("of").place
@@ -122,7 +160,7 @@ class _Checker:
             columns[field.name.lower()] = ColumnInfo(field.name, field.type, place)
         return columns
 
-    def _keys(self) -> tuple[plan.Key, ...]:
+    def _keys(self) -> Keys:
         same, node = self._given.same, self._node.at("same")
         if isinstance(same, Mapping):
             pairs = [(x, node.key_place(x), same[x], node.at(x).place) for x in same]
@@ -190,7 +228,7 @@ class _Checker:
         return column.name
 
     def _column(self, name: str, place: Place) -> ColumnInfo | None:
-        if column := self._columns.get(name.lower()):
+        if column := self._columns.get(name.strip('"`').lower()):
             return column
         if not self._knows_columns and name.isidentifier():
             return self._columns.setdefault(name.lower(), ColumnInfo(name, place=place))

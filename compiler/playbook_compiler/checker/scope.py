@@ -76,6 +76,7 @@ class QueryInfo:
     origin: Literal["catalog", "event", "decisions"] = "catalog"
     is_history: bool = False
     history: History | None = None  # None too if it has a fault
+    row_id: str | None = None  # the column that tells a history's rows apart
     description: str = ""  # the playbook's, which takes the place of the catalog's
 
     @property

@@ -15,8 +15,12 @@ from playbook_compiler.catalog.transpile import parse_with_marks, slots_in, with
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
 from playbook_compiler.sqlgen.joining import NotJoinable, is_one_total, obstacle
 from playbook_runtime.plan import Plan, Query, Slot
+from playbook_runtime.sql.histories import ROWS, TODAY, exact_test
 
 CASE = "pb_case"
+_OPERATORS: dict[type[exp.Expr], str] = {
+    exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
+}  # fmt: skip
 
 # Given a way to read each column of the query's rows, the named values to keep of each.
 Projection = Callable[[Callable[[str], Tree]], dict[str, Tree]]
@@ -51,6 +55,8 @@ def for_all_cases(sql: Builder, query: Query, cases: Cases, project: Projection)
     assert isinstance(tree, exp.Query)
     for node in tree.walk():
         node.comments = None
+    if query.history:
+        _prepare_history(sql, tree, query, cases)
     if (what := obstacle(tree, quirks)) and only_joins:
         raise NotJoinable(f"`{query.id}` {what}, so {engine} cannot join it to the cases")
     for column, index in list(slots_in(tree)):
@@ -99,7 +105,7 @@ def evidence_sql(plan: Plan, query: Query, dialect: str, cases: str) -> str:
 
 def can_see_the_future(query: Query) -> bool:
     """Say whether nothing in a query keeps its rows to before the case's clock."""
-    if query.origin != "database":
+    if query.origin != "database" or query.history:
         return False
     try:
         tree = parse_with_marks(query.statement)[0]
@@ -131,6 +137,23 @@ def _parameter(sql: Builder, slot: Slot, cases: Cases) -> Tree:
         value = sql(sql.dialect.earlier, value, sql.literal(slot.back_us))
     forms = {"today": sql.dialect.day_of, "time": sql.dialect.clock_of}
     return sql(forms.get(slot.source, sql.dialect.parameter), value)
+
+
+def _prepare_history(sql: Builder, tree: exp.Query, query: Query, cases: Cases) -> None:
+    """Make a history's tests exact, and name its columns so that it can be joined to the cases."""
+    engine, approved = sql.dialect.name, tree.args["from_"].this.this
+    for mark, index in list(slots_in(tree)):
+        test = mark.find_ancestor(*_OPERATORS)
+        assert isinstance(test, exp.Binary)
+        exact = exact_test(_OPERATORS[type(test)], query.slots[index], engine)
+        test.replace(sql(exact, test.left, test.right, _parameter(sql, TODAY, cases)))
+    written = {item.output_name.lower(): _name_of(item) for item in approved.selects}
+    names = [written.get(x.name.lower()) or exp.to_identifier(x.name) for x in query.columns]
+    tree.set("expressions", [exp.column(name, ROWS) for name in names])
+    tree.set("order", None)
+    for column in tree.find_all(exp.Column):
+        if engine == "sqlite" and column.table == ROWS:  # which takes no keyword after a dot
+            column.this.set("quoted", True)
 
 
 def _name_of(item: Tree) -> exp.Identifier | None:

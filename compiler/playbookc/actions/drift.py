@@ -4,17 +4,22 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from playbook_compiler.catalog.catalog import ColumnInfo
 from playbook_compiler.checker.scope import QueryInfo
+from playbook_compiler.diagnostics import listed
 from playbook_compiler.pipeline import Analysis
 from playbook_compiler.source import Place
 from playbook_compiler.sqlgen.dialects import has_loose_types
 from playbook_runtime import EvidenceError
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.errors import closest, shorten
+from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
+from playbook_runtime.sql.histories import ROWS
 from playbook_runtime.values import TYPE_WORDS, Type
+from playbookc.engines.indexes import missing_indexes
 from playbookc.engines.inspector import Inspector
 from playbookc.engines.opening import inspector_of
 from playbookc.project.services import Flags, Services
@@ -53,8 +58,13 @@ def check_against_databases(path: Path, analysis: Analysis, flags: Flags) -> Non
                 stores[location] = services.enter_context(services.store(location))
             request = EvidenceRequest(query, nulls, datetime.now(UTC), timeout=60)
             info = analysis.checked.scope.queries[query.id]
-            for place, message, help in _differences(stores[location], request, info):
+            differences = list(_differences(stores[location], request, info))
+            for place, message, help in differences:
                 analysis.report.add("database-drift", place, message, help)
+            inspector = inspector_of(stores[location])
+            for table, statement in () if differences else missing_indexes(inspector, query):
+                message = f"`{table.plain}` has no index that finds the rows of `{query.id}`"
+                analysis.report.add("missing-index", info.place, message, f"run `{statement}`")
 
 
 def role_warnings(paths: list[Path], flags: Flags) -> list[str]:
@@ -75,7 +85,11 @@ def _differences(
         kinds = inspector.describe(request)
     except EvidenceError as error:
         help = "mend the query; `playbookc introspect` brings schema.sql up to date"
-        yield _place_of(str(error), sql), f"the database refuses this query: {error}", help
+        complaint = str(error)
+        if query.history:
+            help = _help_for_a_history(inspector, request) or help
+            complaint = complaint.replace(f"{ROWS}.", "")
+        yield _place_of(complaint, sql), f"the database refuses this query: {complaint}", help
         return
     for column in query.columns.values():
         place = column.place or Place(sql.source, sql.start, sql.start + 1)
@@ -90,6 +104,19 @@ def _differences(
             )
             help = "cast it in the SQL, or mend its type in the `columns` header or schema.sql"
             yield place, message, help
+
+
+def _help_for_a_history(inspector: Inspector[Any], request: EvidenceRequest) -> str | None:
+    """If the approved SELECT runs, the fault is in the columns that the compiler's tests read."""
+    history = request.query.history
+    assert history is not None
+    try:
+        inspector.describe(request._replace(query=Query(history.of, "", history.table)))
+    except EvidenceError:
+        return None
+    times = listed([name for name in (history.time, history.known_at) if name], "and")
+    keys = listed([key.column for key in (*history.same, history.own_row) if key], "and")
+    return f"select {times} by name as a time, and {keys} in the type of the playbook's input"
 
 
 def _fits(column: ColumnInfo, kind: str, dialect: str) -> bool:

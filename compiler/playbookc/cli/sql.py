@@ -1,7 +1,8 @@
 """`playbookc sql`"""
 
 import re
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from playbook_runtime.adapters.databases.drivers import FOR_FILES, all_drivers
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.errors import PlaybookError, visible
 from playbook_runtime.expressions.describe import literal
+from playbook_runtime.parameters import statement_for
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.sql.lexing import mask
@@ -83,18 +85,22 @@ def command(
         for field in plan.inputs
     }
     now = now or datetime.now(UTC)
-    shown = [_describe(q, own.get(q.id, dialect), parameters, now) for q in plan.queries]
+    shown = [_describe(plan, q, own.get(q.id, dialect), parameters, now) for q in plan.queries]
     if output == "json":
         show_json({"dialect": dialect, "queries": shown})
         return
     for query in shown:
-        engine = own.get(query["id"], dialect)
-        click.echo(click.style(f"-- {query['id']}@{query['version']} on {engine}", bold=True))
+        title = "@".join(filter(None, (query["id"], query["version"])))
+        if query["origin"] in ("database", "custom"):
+            title += f" on {own.get(query['id'], dialect)}"
+        click.echo(click.style(f"-- {title}", bold=True))
+        for note in query["notes"]:
+            click.echo(visible(f"-- {note}"))
         for number, binding in enumerate(query["bindings"], 1):
             absent = binding.get("not_given")
             value = f"the input {absent}" if absent else literal(binding["value"])
             click.echo(visible(f"-- {'$' if '($1' in query['sql'] else '?'}{number} = {value}"))
-        click.echo("-- no SQL in the catalog\n" if query["sql"] is None else f"{query['sql']};\n")
+        click.echo("" if query["sql"] is None else f"{query['sql']};\n")
 
 
 def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
@@ -116,13 +122,32 @@ def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
 
 
 def _describe(
-    query: Query, dialect: str, parameters: dict[str, Any], now: datetime
+    plan: Plan, query: Query, dialect: str, parameters: dict[str, Any], now: datetime
 ) -> dict[str, Any]:
-    text, values = (
-        (None, []) if query.sql is None else driver_for(dialect)._binder(query.sql)(parameters, now)
-    )
+    text, values = None, []
+    if query.sql is not None:
+        text, values = driver_for(dialect)._binder(statement_for(query, dialect))(parameters, now)
     bindings = [
         {"not_given": str(value)} if isinstance(value, _NotGiven) else {"value": to_json(value)}
         for value in values
     ]
-    return {"id": query.id, "version": query.version, "sql": text, "bindings": bindings}
+    shown = {"id": query.id, "version": query.version, "sql": text, "bindings": bindings}
+    return shown | {"origin": query.origin, "notes": list(_notes(plan, query))}
+
+
+def _notes(plan: Plan, query: Query) -> Iterator[str]:
+    """Say where the rows come from, unless that is SQL which the author wrote."""
+    if query.origin == "custom":
+        yield "no SQL in the catalog"
+    elif query.origin == "event":
+        path = next(field.path for field in plan.inputs if field.name == query.id)
+        yield f"no SQL: its rows are the items of the event's `{'.'.join(path) or query.id}`"
+    elif history := query.history:
+        keys = " and ".join(f"`{key.column}`" for key in history.same)
+        which = f"with the same {keys}, within {literal(timedelta(microseconds=history.within_us))}"
+        if query.origin == "decisions":
+            yield f"no SQL: its rows are this playbook's decisions in the audit store, {which}"
+            return
+        yield f"written by the compiler: the rows of `{history.of}` {which}"
+        if history.own_row is None:
+            yield "no input is a row's `id`, so a case stored before its clock counts itself"

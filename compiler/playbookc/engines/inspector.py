@@ -8,6 +8,7 @@ from playbook_runtime import forks
 from playbook_runtime.adapters.databases.server import ServerStore
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.errors import EvidenceError
+from playbook_runtime.plan import Name
 from playbook_runtime.protocols import EvidenceRequest
 
 _Store = TypeVar("_Store", bound=SqlStore)
@@ -43,6 +44,17 @@ class Inspector(Generic[_Store]):
         """
         raise EvidenceError(f"the driver for {self.store.dialect} cannot describe a query")
 
+    def indexes(self, table: Name) -> list[list[str]] | None:
+        """Return the columns of each index that has all of a table's rows, in small letters.
+
+        None means that no index could help: it is a view, or the engine has no use for one.
+        """
+        return None
+
+    def create_index(self, name: str, table: Name, columns: Sequence[Name]) -> str:
+        """Return the statement that makes an index."""
+        return f"CREATE INDEX {name} ON {table.written} ({', '.join(x.written for x in columns)})"
+
     def excess_rights(self) -> list[str]:
         """Return what the role may do beyond reading tables, each like `write to tables`."""
         return []
@@ -76,3 +88,9 @@ def as_tables(rows: Iterable[Sequence[Any]]) -> list[Table]:
         Table(schema, name, [(row[2], row[3]) for row in columns])
         for (schema, name), columns in groupby(rows, lambda row: (row[0], row[1]))
     ]
+
+
+def as_indexes(rows: Sequence[Sequence[Any]]) -> list[list[str]] | None:
+    """Group rows of an index and a column. A table with no index has a row, and a view has none."""
+    by_index = groupby(rows, lambda row: row[0])
+    return [[(row[1] or "").lower() for row in own] for _, own in by_index] or None

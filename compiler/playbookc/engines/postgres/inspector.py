@@ -5,10 +5,18 @@ import psycopg
 from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
 from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.errors import EvidenceError
+from playbook_runtime.plan import Name
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import quote_name, quote_text
 from playbook_runtime.sql.results import one_line
-from playbookc.engines.inspector import READING_FILES, WRITING, Inspector, Table, as_tables
+from playbookc.engines.inspector import (
+    READING_FILES,
+    WRITING,
+    Inspector,
+    Table,
+    as_indexes,
+    as_tables,
+)
 from playbookc.engines.postgres.engine import PostgresEngine
 
 # A domain stands for its base type. A partition is read through its parent.
@@ -29,6 +37,12 @@ _COLUMNS = """
         AND pg_catalog.has_column_privilege(c.oid, a.attnum, 'SELECT')
     ORDER BY 1 NULLS FIRST, 2, a.attnum
 """
+_INDEXES = """SELECT i.indexrelid::bigint, a.attname::text FROM pg_catalog.pg_class AS c
+    LEFT JOIN pg_catalog.pg_index AS i ON i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL
+    LEFT JOIN pg_catalog.generate_series(0, i.indnkeyatts - 1) AS place ON true
+    LEFT JOIN pg_catalog.pg_attribute AS a ON a.attrelid = c.oid AND a.attnum = i.indkey[place]
+    WHERE c.oid = pg_catalog.to_regclass($1::text) AND c.relkind IN ('r', 'p', 'm')
+    ORDER BY 1, place"""
 _RIGHTS = """SELECT
     EXISTS (SELECT FROM pg_catalog.pg_class AS c
         JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
@@ -55,6 +69,9 @@ class PostgresInspector(Inspector[PostgresStore]):
                 return engine.describe(request)
             except psycopg.Error as error:
                 raise EvidenceError(explained(one_line(error).removeprefix("ERROR: "))) from None
+
+    def indexes(self, table: Name) -> list[list[str]] | None:
+        return as_indexes(self.store.run_sql(_INDEXES, [table.written], CHECK_SECONDS, 10**6)[1])
 
     def excess_rights(self) -> list[str]:
         [answers] = self.store.run_sql(_RIGHTS, [], CHECK_SECONDS, 1)[1]

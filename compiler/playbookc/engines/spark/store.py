@@ -9,6 +9,7 @@ from playbook_runtime.adapters.databases.store import check_columns
 from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import from_single
+from playbook_runtime.parameters import earlier, statement_for
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples, TupleStore
@@ -47,7 +48,7 @@ class SparkStore(TupleStore):
 
     def frame(self, request: EvidenceRequest) -> Any:
         """Return a query's data frame, which is not yet run."""
-        sql, now = request.query.statement, request.now
+        sql = statement_for(request.query, "spark")
         for guard in self.check(request.query):
             if refusal := guard.refusal(request.parameters):
                 raise refusal
@@ -58,13 +59,14 @@ class SparkStore(TupleStore):
             if slot.source == "parameter":
                 value, kind = request.parameters[slot.name], _TYPES[slot.type]
             else:
+                now = earlier(request.now, timedelta(microseconds=slot.back_us))
                 value, kind = (now, "TIMESTAMP") if slot.source == "now" else (now.date(), "DATE")
             if kind == "INT":
                 multiplied = text.rstrip("-( ").endswith("*") or after.lstrip().startswith("*")
                 bits = (value or 0).bit_length()
                 kind = "DECIMAL(38)" if bits > 63 else "BIGINT" if bits > 31 or multiplied else kind
             # As text, so that neither this machine's time zone nor Python's calendar plays a part.
-            name = f"{slot.source}_{slot.name}"
+            name = f"{slot.source}_{slot.name}_{slot.back_us}"
             values[name] = None if value is None else str(value)
             text += f"CAST(:{name} AS {kind}){after}"
         # Spark has no read-only mode, but a subquery can only be a SELECT.

@@ -2,17 +2,17 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from playbook_runtime.adapters.databases.sqlite import uri_of
 from playbook_runtime.adapters.databases.sqlite.store import SqliteStore
-from playbook_runtime.plan import Facts
+from playbook_runtime.plan import Facts, Name
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import with_backticks
 from playbook_runtime.sql.results import one_line, refused
-from playbookc.engines.inspector import Inspector, Table
+from playbookc.engines.inspector import Inspector, Table, as_indexes
 
 # Tried in order on a declared type. Text may hold anything here, times included.
 _KINDS = {
@@ -24,6 +24,10 @@ _KINDS = {
     "decimal": "dec|num",
     "text": "char|clob|text",
 }
+_INDEXES = """SELECT own.name, part.name FROM sqlite_master AS t
+    LEFT JOIN pragma_index_list(t.name) AS own ON NOT own.partial
+    LEFT JOIN pragma_index_info(own.name) AS part
+    WHERE t.type = 'table' AND t.name = ? COLLATE NOCASE ORDER BY own.name, part.seqno"""
 
 
 class SqliteInspector(Inspector[SqliteStore]):
@@ -51,6 +55,14 @@ class SqliteInspector(Inspector[SqliteStore]):
             name.lower(): next((k for k, p in _KINDS.items() if re.search(p, own.lower())), "other")
             for name, own in columns
         }
+
+    def indexes(self, table: Name) -> list[list[str]] | None:
+        with _reading(self.store.path) as connection:
+            return as_indexes(connection.execute(_INDEXES, [table.plain]).fetchall())
+
+    def create_index(self, name: str, table: Name, columns: Sequence[Name]) -> str:
+        alone = re.sub(r"(?i)^main\.", "", table.written)  # SQLite takes no schema here
+        return super().create_index(name, table._replace(written=alone), columns)
 
 
 def _columns(connection: sqlite3.Connection, table: str) -> list[tuple[str, str]]:

@@ -20,7 +20,7 @@ from playbook_runtime.adapters.databases.vetting import (
     vet,
 )
 from playbook_runtime.errors import EvidenceError, shorten
-from playbook_runtime.parameters import ZONE, Binder
+from playbook_runtime.parameters import ZONE, Binder, statement_for
 from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples, TupleStore
@@ -223,7 +223,8 @@ class SqlStore(Pool, TupleStore):
             )
         if len(self._prepared) >= _MOST_REMEMBERED:
             self._prepared.clear()
-        prepared = self._prepared[id(query)] = Prepared(query, self._binder(sql))
+        bind = self._binder(statement_for(query, self.dialect))
+        prepared = self._prepared[id(query)] = Prepared(query, bind)
         return prepared
 
 

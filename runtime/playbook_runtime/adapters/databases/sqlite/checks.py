@@ -65,6 +65,8 @@ class StatementCheck:
             self._check_time_function(use, stored)
         elif use.kind in ("sum", "average"):
             self._check_total(use, stored)
+        elif self._request.query.history and use.kind == "order" and use.value and use.value.slots:
+            self._check_time_of_history(use, stored)  # only the compiler's own tests have slots
         elif use.value and (form := self._form_of_time(use.value)):
             return self._check_against_time(use, stored, form)
         elif use.kind == "equal":
@@ -109,6 +111,15 @@ class StatementCheck:
                 why = f"where a time in another form is expected; {advice}"
                 self._columns.refuse(stored, cell, why)
         return form == "time" and bool(forms.keys() & _RESPELT)
+
+    def _check_time_of_history(self, use: Use, stored: Stored) -> None:
+        for form, (_, cell, _) in sorted(self._columns.forms(stored, use.ruled_out).items()):
+            self._require_no_zone(stored, form, cell)
+            if form not in _IN_ORDER | _WITH_T:
+                advice = _advice(stored, form, cell)
+                if advice.startswith("write"):
+                    advice += " in the history's SELECT, and name it with `AS`"
+                self._columns.refuse(stored, cell, f"which is not a time in UTC as text; {advice}")
 
     def _check_equality(self, use: Use, stored: Stored) -> None:
         if use.number:

@@ -27,6 +27,7 @@ from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
+from playbook_runtime.parameters import statement_for
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples
@@ -93,7 +94,9 @@ class SqliteStore(LocalStore):
         if sql != written:  # later cases keep the rewritten SQL, which is right for any data
             self.has_respelt = True
             prepared = self.prepare(request.query)
-            prepared.bind = self._binder(sql)
+            prepared.bind = self._binder(
+                statement_for(request.query._replace(sql=sql), self.dialect)
+            )
         return super()._vet(request, facts, columns)
 
     def _is_vetted_by(self, request: EvidenceRequest) -> bool:
