@@ -75,6 +75,14 @@ class Where(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class Within(Node):
+    """`value within duration`, inside an aggregate, a quantifier or brackets."""
+
+    value: Node  # which may be a `Where`
+    duration: Node
+
+
+@dataclass(frozen=True, slots=True)
 class Call(Node):
     """`function(arguments)`"""
 
@@ -154,6 +162,7 @@ _CHILDREN: dict[type, Callable[[Any], tuple[Node, ...]]] = {
     Comparison: attrgetter("left", "right"),
     Arithmetic: attrgetter("left", "right"),
     Where: attrgetter("value", "condition"),
+    Within: attrgetter("value", "duration"),
     Logic: attrgetter("operands"),
     Call: attrgetter("arguments"),
     ListOf: attrgetter("items"),
@@ -177,3 +186,11 @@ def ungroup(node: Node) -> Node:
     while isinstance(node, Group):
         node = node.inner
     return node
+
+
+def split_filters(node: Node) -> tuple[Node, Node | None, Node | None]:
+    """Return the parts of `value where condition within duration`. The last two may be left out."""
+    node, duration = (node.value, node.duration) if isinstance(node, Within) else (node, None)
+    if isinstance(inner := ungroup(node), Where):
+        return inner.value, inner.condition, duration
+    return node, None, duration

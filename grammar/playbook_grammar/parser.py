@@ -20,6 +20,7 @@ MAX_NESTING = 100
 _MAX_OPERATOR_DEPTH = 400
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LARGEST_DIGITS = 77
+_HAVE_THEIR_OWN_WITHIN = ("peak", "sequence")  # it is between rows, and not back from the clock
 
 
 def parse_expression(text: str) -> Node:
@@ -164,8 +165,12 @@ class _Build(Transformer[Token, Node]):
         return nodes.Name(token.value, span=_span(token, token))
 
     def call(self, parts: list[Any]) -> Node:
-        arguments = tuple(part for part in parts[2:-1] if part is not None)
-        return nodes.Call(parts[0].lower(), arguments, span=_span(parts[0], parts[-1]))
+        function, arguments = parts[0].lower(), [part for part in parts[2:-1] if part is not None]
+        words = [each.word for each in arguments if isinstance(each, nodes.Clause)]
+        if words == ["within"] and function not in _HAVE_THEIR_OWN_WITHIN:
+            value, clause = arguments[:2]
+            arguments[:2] = [nodes.Within(value, clause.value, span=_span(value, clause))]
+        return nodes.Call(function, tuple(arguments), span=_span(parts[0], parts[-1]))
 
     def clause(self, parts: list[Any]) -> Node:
         return nodes.Clause(" ".join(parts[0].lower().split()), parts[1], span=_span(*parts))
@@ -176,6 +181,11 @@ class _Build(Transformer[Token, Node]):
 
     def group(self, parts: list[Any]) -> Node:
         return nodes.Group(parts[1], span=_span(parts[0], parts[2]))
+
+    def group_within(self, parts: list[Any]) -> Node:
+        opening, value, _, duration, closing = parts
+        inner = nodes.Within(value, duration, span=_span(value, duration))
+        return nodes.Group(inner, span=_span(opening, closing))
 
     def where(self, parts: list[Node]) -> Node:
         return nodes.Where(parts[0], parts[1], span=_span(*parts))

@@ -51,6 +51,8 @@ def _spell(node: Node, show: _Show) -> tuple[str, int]:
             return f"-{show(operand, _SIGNED)}", _SIGNED
         case nodes.Where(value, condition):
             return f"{show(value, _OR)} where {show(condition, _OR)}", _OR
+        case nodes.Within(value, duration):
+            return f"{show(value, _OR)} within {show(duration, _OR)}", _OR
     return _atom(node, show), _ATOM
 
 

@@ -32,6 +32,10 @@ _WINDOWS = (
     "for the row before, `previous(payouts.amount)`"
 )
 _ORDER = "for events in order, write it like `sequence(changes then payouts within 1h)`"
+_ABSENCE = (
+    "`sequence(A then no B within 1h)` finds an A that no B followed; for a B with no A just "
+    "before it, compare its time with `previous(events.at where A)`"
+)
 _RANGE = re.compile(
     r"(?i)\bin\s*[\[(]?\s*(-?\d+(?:\.\d+)?)\s*(?:\.\.\.?|to|-|:)\s*(-?\d+(?:\.\d+)?)"
 )
@@ -46,7 +50,10 @@ _ADVICE = {
     **dict.fromkeys(["over", "timespan", "maxspan"], _WINDOWS),
     **dict.fromkeys(["then", "followed", "after", "before"], _ORDER),
     "per": _GROUPS,
-    "within": _WINDOWS,
+    "within": (
+        "`within` follows an aggregate's first value and its `where`, as in "
+        "`count(payouts within 1h)`; for the busiest hour, write `peak(count(payouts) within 1h)`"
+    ),
     **dict.fromkeys(["rlike", "regexp", "=~", "~", "includes"], _TEXT_TESTS),
     **dict.fromkeys(["starts", "ends", "contain", "match"], _TEXT_TESTS),
     **dict.fromkeys(["seconds", "minutes", "hours", "hour", "days", "day", "weeks"], _UNITS),
@@ -136,6 +143,12 @@ def _misplaced(
         return ParseError("`is` must be followed by `null` or `not null`", span, help)
     if word in ("within", "per") and re.search(r"(?i)\bsequence\s*\([^()]*,", text[: span[0]]):
         return ParseError("steps are joined by `then`, and not by commas", span, _ORDER)
+    if (
+        previous == "no"
+        and word not in _NEEDS_OPERAND - {"(", "not"}
+        and "sequence" in text.lower()
+    ):
+        return ParseError("`no` can only stand after `then`", before[-1].span(), _ABSENCE)
     if word in _ADVICE:
         shown = "a backtick" if found == "`" else f"`{found}`"
         return ParseError(f"{shown} cannot be used here", span, _ADVICE[word])

@@ -7,14 +7,14 @@ from playbook_compiler.checker.context import Context, build, failed
 from playbook_compiler.checker.functions import FUNCTIONS
 from playbook_compiler.checker.names import query_named
 from playbook_compiler.checker.scope import ERROR
+from playbook_compiler.checker.times import check_duration, time_column, time_of
 from playbook_grammar import nodes
 from playbook_grammar.nodes import Clause, Node, ungroup
 from playbook_runtime.errors import shorten
 from playbook_runtime.expressions.tree import FOREVER, TRUE, Expr
-from playbook_runtime.values import TYPE_WORDS, common_type
+from playbook_runtime.values import common_type
 
 MAX_STEPS = 16
-_LONGEST = timedelta(days=36_500)
 # A peak with no `within` takes each key's rows as if they all came at one moment.
 _ONE_MOMENT = Expr("const", "datetime", value=datetime(2030, 1, 1, tzinfo=UTC))
 
@@ -55,7 +55,7 @@ def check_across(context: Context, node: nodes.Call) -> Expr:
 def check_previous(context: Context, node: nodes.Call) -> Expr:
     """Check `previous(query.column)`."""
     usage = "write it like `previous(logins.country)`, and put any function around that"
-    if len(node.arguments) != 1 or isinstance(node.arguments[0], nodes.Where):
+    if len(node.arguments) != 1 or isinstance(node.arguments[0], nodes.Where | nodes.Within):
         return context.error("type-mismatch", node, "`previous` takes one column", usage)
     if (value := context.value(node.arguments[0])) is ERROR:
         return ERROR
@@ -65,7 +65,7 @@ def check_previous(context: Context, node: nodes.Call) -> Expr:
     if not context.scope.many_rows(column):
         message = f"`{column.value[0]}` has one row, so there is none before it"
         return context.error("type-mismatch", node, message, "use a query that has many rows")
-    if (time := _time_column(context, node, column.value[0])) is ERROR:
+    if (time := time_column(context, node, column.value[0])) is ERROR:
         return ERROR
     before = build("previous", column, time, value=column.value[0])
     return before if column is value else build("midnight", before)
@@ -79,7 +79,7 @@ def _peak(context: Context, node: nodes.Call, options: dict[str, Node]) -> Expr:
         message = "`peak` takes a `count`, a `count_distinct` or a `sum`"
         help = "for the largest single value, use `max`"
         return context.error("type-mismatch", node.arguments[0], message, help)
-    time = _time(context, node, total.value) if "within" in options else _ONE_MOMENT
+    time = time_of(context, node, total.value) if "within" in options else _ONE_MOMENT
     keys = _keys(context, options.get("per"), [total.value])
     if time is ERROR or keys is None:
         return ERROR
@@ -103,7 +103,7 @@ def _sequence(
     checked = [step for step in found if step is not None]
     if len(checked) < len(found) or within is ERROR:
         return ERROR
-    times = {query: _time(context, node, query) for query in dict(checked)}
+    times = {query: time_of(context, node, query) for query in dict(checked)}
     keys = _keys(context, options.get("per"), list(times))
     if failed(*times.values()) or keys is None:
         return ERROR
@@ -126,15 +126,7 @@ def _step(context: Context, node: Node) -> tuple[str, Expr] | None:
 def _within(context: Context, options: dict[str, Node], otherwise: timedelta) -> Expr:
     if (node := options.get("within")) is None:
         return Expr("const", "duration", value=otherwise)
-    if (value := context.value(node)) is ERROR:
-        return ERROR
-    if (value.op, value.type) != ("const", "duration"):
-        help = "write it like `within 10m`, and put the comparison after the closing bracket"
-        return context.error("type-mismatch", node, "`within` takes a fixed duration", help)
-    if value.value > _LONGEST:
-        message = "this is past the limit of 36,500 days"
-        return context.error("limit-exceeded", node, message, "shorten it")
-    return value
+    return check_duration(context, node)
 
 
 def _keys(context: Context, per: Node | None, queries: list[str]) -> dict[str, list[Expr]] | None:
@@ -162,32 +154,3 @@ def _keys(context: Context, per: Node | None, queries: list[str]) -> dict[str, l
                 context.mismatch(per, pair[0], other)
                 return None
     return {query: [key for _, key in keys] for query, keys in typed.items()}
-
-
-def _time(context: Context, node: Node, query: str) -> Expr:
-    column = _time_column(context, node, query)
-    return build("midnight", column) if column.type == "date" else column
-
-
-def _time_column(context: Context, node: Node, query_id: str) -> Expr:
-    query = context.scope.queries[query_id]
-    header = query.time_header
-    times = [each for each in query.columns.values() if each.type == "datetime"]
-    column = query.columns.get(header.lower())
-    if column is None and len(times) == 1 and not header.isidentifier():
-        [column] = times
-        if query.entry and query.entry.time:
-            message = f"this names no column, so the rows are ordered by `{column.name}`"
-            help = "write only the column's name, or reword this line if it is a note"
-            context.scope.report.add("ignored-header", query.entry.time, message, help)
-    if column is not None and column.type in ("date", "datetime"):
-        return Expr("column", column.type, value=(query_id, column.name))
-    if column is not None:
-        message = f"`{query_id}` is ordered by `{column.name}`, which is {TYPE_WORDS[column.type]}"
-        help = f"declare it as `{column.name} datetime` in the `-- columns:` header"
-    else:
-        several = f"has several times: `{'`, `'.join(each.name for each in times)}`"
-        why = several if len(times) > 1 else "has no column that is known to be its time"
-        message = f"this needs the rows of `{query_id}` in order, but it {why}"
-        help = f"name the column above its SQL, like `-- time: {times[0].name if times else 'at'}`"
-    return context.error("missing-time", node, message, help)

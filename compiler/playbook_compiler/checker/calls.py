@@ -8,9 +8,10 @@ from playbook_compiler.checker.context import Context, build, column_of, failed
 from playbook_compiler.checker.functions import FUNCTIONS, accepts, overload_for, overloads
 from playbook_compiler.checker.names import query_named
 from playbook_compiler.checker.scope import ERROR
+from playbook_compiler.checker.times import check_window
 from playbook_compiler.diagnostics import Fix
 from playbook_grammar import nodes
-from playbook_grammar.nodes import Node, ungroup
+from playbook_grammar.nodes import Node, split_filters, ungroup
 from playbook_runtime.errors import shorten
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.builtins.record import TIME, Builtin
@@ -26,9 +27,8 @@ def check_call(context: Context, node: nodes.Call) -> Expr:
     if function not in FUNCTIONS:
         for argument in arguments:  # they may have faults of their own
             if any(isinstance(each, nodes.Field) for each in nodes.descendants(argument)):
-                context.anything(
-                    argument.condition if isinstance(argument, nodes.Where) else argument
-                )
+                value, condition, _ = split_filters(argument)
+                context.anything(condition or value)
         return ERROR
     record = overload_for(function, len(arguments))
     if record is not None and record.is_aggregate:
@@ -46,7 +46,11 @@ def check_call(context: Context, node: nodes.Call) -> Expr:
         message = f"`{function}` takes {wanted}, but is given {len(arguments)}"
         return context.error("type-mismatch", node, message, usage)
     is_quantifier = function in ("any", "all", "none")
-    if any(isinstance(argument, nodes.Where) for argument in arguments):
+    if not is_quantifier and any(isinstance(each, nodes.Within) for each in arguments):
+        help = "it goes inside an aggregate or a quantifier, like `count(logins within 1h)`"
+        return context.error("syntax", node, f"`within` cannot go inside this `{function}`", help)
+    values = [each.value if isinstance(each, nodes.Within) else each for each in arguments]
+    if any(isinstance(value, nodes.Where) for value in values):
         help = "join the tests with `and`" if is_quantifier else usage
         return context.error("syntax", node, f"`where` cannot go inside this `{function}`", help)
     if function == "lookup":
@@ -114,40 +118,56 @@ def _choice(context: Context, node: nodes.Call) -> Expr:
 
 
 def _quantifier(context: Context, node: nodes.Call) -> Expr:
-    [argument] = node.arguments
+    argument, duration = node.arguments[0], None
+    if isinstance(argument, nodes.Within):
+        argument, duration = argument.value, argument.duration
     if query := query_named(context.scope, context.site, argument):
-        test = f"count({query}) {'== 0' if node.function == 'none' else '> 0'}"
+        rows = context.site.text(node.arguments[0])
+        test = f"count({rows}) {'== 0' if node.function == 'none' else '> 0'}"
         message = f"`{node.function}` needs a test, but `{query}` is a query"
         return context.error(
             "type-mismatch", argument, message, f"for any rows at all, write `{test}`"
         )
     body = context.condition(argument)
     query = None if body is ERROR else range_of(context, node, [body])
-    if query is None:
+    if query is None or (window := check_window(context, node, duration, query)) is ERROR:
         return ERROR
-    found = build("all" if node.function == "all" else "any", body, value=query)
+    if duration is None:
+        found = build("all" if node.function == "all" else "any", body, value=query)
+    elif node.function == "all":
+        each = build("all", join("or", [body, negate(window)]), value=query)
+        found = build("and", build("any", window, value=query), each)
+    else:
+        found = build("any", join("and", [body, window]), value=query)
     return negate(found) if node.function == "none" else found
 
 
 def check_aggregate(
     context: Context, node: Node, op: str, argument: Node, more: Sequence[Node] = ()
 ) -> Expr:
-    """Check an aggregate of `value` or `value where condition`, with any `more` arguments."""
-    subject, where = argument, TRUE
-    if isinstance(argument, nodes.Where):
-        subject, where = argument.value, context.condition(argument.condition)
+    """Check an aggregate of `value where condition within duration`, with `more` arguments."""
+    subject, condition, duration = split_filters(argument)
+    where = TRUE if condition is None else context.condition(condition)
+
+    def over(query: str, item: Expr, *rest: Expr) -> Expr:
+        if (window := check_window(context, node, duration, query)) is ERROR:
+            return ERROR
+        kept = where if duration is None else join("and", [where, window])
+        return build(op, item, kept, *rest, value=query)
+
     if op == "count" and (query := query_named(context.scope, context.site, subject)):
         if where is ERROR or context.scope.queries[query].broken:
             return ERROR
         ranged = range_of(context, node, [where], query)
-        return ERROR if ranged is None else build(op, TRUE, where, value=ranged)
+        return ERROR if ranged is None else over(ranged, TRUE)
     item = context.value(subject)
     query = None if failed(item, where) else range_of(context, node, [item, where])
     if query is None:
         return ERROR
     if op in ("count", "sum") and item.type == "boolean":
         text = context.site.text(subject)
-        counted = f"count({query} where {text})"
+        within = f" within {context.site.text(duration)}" if duration else ""
+        counted = f"count({query} where {text}{within})"
         message = f"`{op}` of {shorten(text)} would not tell true from false"
         if context.scope.queries[query].one_row:
             help = (
@@ -170,7 +190,7 @@ def check_aggregate(
             return _wrong_type(context, builtin(op).name or op, parameter.words, part, value)
         if part is not subject and not is_sound_constant(context, part, value, parameter):
             return ERROR
-    return build(op, item, where, *constants, value=query)
+    return over(query, item, *constants)
 
 
 def range_of(context: Context, node: Node, parts: list[Expr], named: str = "") -> str | None:

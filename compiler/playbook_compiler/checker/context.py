@@ -66,6 +66,10 @@ class Context:
             help = "write `value in [...]`; a function such as `has_word` takes its list last"
             if isinstance(nodes.ungroup(node), nodes.Where):
                 help = "`where` follows an aggregate's first value, as in `sum(x where test)`"
+            elif isinstance(nodes.ungroup(node), nodes.Within):
+                help = (
+                    "`within` goes inside an aggregate or a quantifier, as in `any(test within 1h)`"
+                )
             return self.error("type-mismatch", node, message, help)
         return checked
 

@@ -177,7 +177,7 @@ def _check(context: Context, node: Node) -> Expr | Items:
             return _not(context, node)
         case nodes.Minus(operand):
             return _minus(context, operand)
-    assert isinstance(node, nodes.Where)
+    assert isinstance(node, nodes.Where | nodes.Within)
     return check_aggregate(context, node, "values", node)
 
 

@@ -105,7 +105,7 @@ class _Inference:
                     if name in FORMULA_VARIABLES
                     else known.get(name.lower(), self.definitions.get(name))
                 )
-            case nodes.Group(inner) | nodes.Minus(inner):
+            case nodes.Group(inner) | nodes.Minus(inner) | nodes.Within(inner):
                 return self.visit(inner)
             case nodes.Where(value, condition):
                 self.expect(condition, "boolean")
@@ -138,7 +138,7 @@ class _Inference:
                 if isinstance(body, Site) and (name, wanted) not in self._pushed:
                     self._pushed.add((name, wanted))
                     self.push(body.tree, wanted)
-            case nodes.Group(inner) | nodes.Minus(inner) | nodes.Where(inner):
+            case nodes.Group(inner) | nodes.Minus(inner) | nodes.Where(inner) | nodes.Within(inner):
                 self.push(inner, wanted)
             case nodes.ListOf(items) | nodes.Call("if", [_, *items]):
                 for item in items:

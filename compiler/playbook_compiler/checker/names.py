@@ -76,7 +76,8 @@ def time_columns(scope: Scope) -> Columns:
 def _asks_for_order(node: Node) -> bool:
     if isinstance(node, nodes.Clause):
         return node.word != "per"
-    return isinstance(node, nodes.Call) and node.function == "previous"
+    is_call = isinstance(node, nodes.Call) and node.function in ("previous", "first", "last")
+    return is_call or isinstance(node, nodes.Within)
 
 
 def is_known(scope: Scope, word: str) -> bool:
@@ -105,15 +106,15 @@ def is_bare_word(node: nodes.Comparison, scope: Scope) -> bool:
 
 def _values_of(scope: Scope, site: Site, call: nodes.Call) -> tuple[Node, ...]:
     """Return the parts of a call, other than any that stands for a whole query."""
-    if call.function in ("any", "all", "none") and query_named(scope, site, call.arguments[0]):
+    subject, condition, duration = nodes.split_filters(ungroup(call.arguments[0]))
+    if call.function in ("any", "all", "none") and query_named(scope, site, subject):
         return ()
     if call.function == "sequence":
         parts = [each.value if isinstance(each, nodes.Clause) else each for each in call.arguments]
         return tuple(each for each in parts if not query_named(scope, site, ungroup(each)))
     if call.function != "count":
         return call.arguments
-    argument = ungroup(call.arguments[0])
-    subject, *where = nodes.children(argument) if isinstance(argument, nodes.Where) else [argument]
+    where = filter(None, (condition, duration))
     if query_named(scope, site, subject):
         return tuple(where)
     if isinstance(subject, nodes.Name) and _could_be_query(scope, subject.name):

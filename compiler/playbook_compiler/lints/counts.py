@@ -47,9 +47,7 @@ def _counted(site: Site, node: nodes.Node, scope: Scope) -> QueryInfo | None:
         return None
     if len(node.arguments) != 1:
         return None
-    [argument] = node.arguments
-    value = argument.value if isinstance(argument, nodes.Where) else argument
-    _, value = scope.follow(site, value)
+    _, value = scope.follow(site, nodes.split_filters(node.arguments[0])[0])
     if isinstance(value, nodes.Name):
         return scope.queries.get(value.name)
     owners = {each.owner for each in nodes.descendants(value) if isinstance(each, nodes.Field)}

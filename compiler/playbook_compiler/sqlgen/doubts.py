@@ -19,6 +19,7 @@ from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.builtins.record import BY_A_RUN
 from playbook_runtime.expressions.tree import STRUCTURE, TRUE, Expr
 from playbook_runtime.expressions.unknowns import texts_to_read
+from playbook_runtime.expressions.windows import window_of
 from playbook_runtime.numbers import has_more_digits, ratio
 from playbook_runtime.values import NUMERIC
 
@@ -78,6 +79,8 @@ class Doubts:
             return sql(sql.dialect.matches, self._expressions.value(args[0], at), pattern)
         if op not in STRUCTURE and (causes := list(self._of_builtin(node, at))):
             return sql.chain("OR", causes, "FALSE")
+        if window := window_of(node):
+            return sql("_0 IS NULL", self._expressions.value(window.time, at))
         if op == "events":
             return self._of_events(node, at)
         if op in ("sequence", "absence"):

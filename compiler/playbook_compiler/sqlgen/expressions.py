@@ -51,8 +51,8 @@ class Expressions:
         self, sql: Builder, leaves: dict[Expr, str], numbers: dict[str, int], common: Set[str]
     ) -> None:
         self._sql = sql
-        self._common = common
-        self._leaves = leaves
+        self.common = common
+        self.leaves = leaves
         self._numbers = numbers
         self._level = cache(self._level_of)
         self._passes: dict[Expr, Group] = {}
@@ -142,7 +142,7 @@ class Expressions:
         of_a_case = any(
             each.op in ("input", "now") or each.is_over_rows for each in walk(*node.args)
         )
-        if of_a_case or not node.reads <= {node.value} & self._common:
+        if of_a_case or not node.reads <= {node.value} & self.common:
             return None
         listed = Expr("values", kind, node.args, node.value)
         if listed not in self._passes:
@@ -182,13 +182,13 @@ class Expressions:
             return sql("CASE WHEN _0 THEN 1 ELSE 0 END", self.condition(node, at))
         if op in ("input", "now"):
             at.needs[INPUTS] = None
-            return exp.column(self._leaves[node], INPUTS)
+            return exp.column(self.leaves[node], INPUTS)
         if op == "peak":
             return sql.cast(sql("COALESCE(_0, 0)", self._across(node, at)), node.type)
         if op == "previous":
-            return exp.column(self._leaves[node], ROW)
+            return exp.column(self.leaves[node], ROW)
         if op == "column":
-            cell, query = exp.column(self._leaves[node], ROW), node.value[0]
+            cell, query = exp.column(self.leaves[node], ROW), node.value[0]
             return (
                 cell
                 if query == at.query

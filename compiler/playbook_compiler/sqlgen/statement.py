@@ -16,6 +16,7 @@ from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
 from playbook_compiler.sqlgen.conversion import convert_column, has_many_digits
 from playbook_compiler.sqlgen.doubts import Doubts
 from playbook_compiler.sqlgen.expressions import INPUTS, ROW, Expressions, Group
+from playbook_compiler.sqlgen.previous import with_previous
 from playbook_compiler.sqlgen.queries import CASE, Cases, for_all_cases
 from playbook_compiler.sqlgen.ranges import find_limits
 from playbook_runtime.expressions.tree import FALSE, Expr, walk
@@ -98,7 +99,9 @@ class Statement:
         before = [node for node in walk(*roots) if node.op == "previous"]
         for node in before:
             if is_long := self._long.get(node.args[0]):
-                self._long[node] = Expr("previous", "boolean", (is_long, node.args[1]), node.value)
+                self._long[node] = Expr(
+                    "previous", "boolean", (is_long, *node.args[1:]), node.value
+                )
         leaves += [*self._long.values(), *before]
         self._leaves = {leaf: f"pb_{index}_cell" for index, leaf in enumerate(leaves)}
         self._numbers = {query.id: index for index, query in enumerate(plan.queries)}
@@ -240,23 +243,9 @@ class Statement:
         cases = Cases(_ANY_CASE, {}) if query.id in self._common else self._cases
         rows = for_all_cases(self.sql, query, cases, project)
         before = [x for x in self._leaves if x.op == "previous" and x.value == query.id]
-        return self._with_previous(rows, before) if before else rows
-
-    def _with_previous(self, rows: exp.Select, before: list[Expr]) -> exp.Select:
-        time = self._leaves[before[0].args[1]]
-        has_time = f"CASE WHEN {time} IS NULL THEN 0 ELSE 1 END"
-
-        def lag(column: str) -> str:
-            window = f"OVER (PARTITION BY {KEY}, {has_time} ORDER BY {time})"
-            return f"CASE WHEN {time} IS NOT NULL THEN LAG({column}) {window} END"
-
-        values = {name: name for name in rows.named_selects if name != KEY}
-        values |= {self._leaves[node]: lag(self._leaves[node.args[0]]) for node in before}
-        # Only a run can tell whether the order of rows with one time is known, and matters.
-        unplaced = f"{time} IS NULL OR {lag(time)} = {time}"
-        values[UNSURE] = f"CASE WHEN {unplaced} THEN 1 ELSE pb_timed.{UNSURE} END"
-        named = [exp.alias_(self.sql(text), name, copy=False) for name, text in values.items()]
-        return exp.select(KEY, *named, copy=False).from_(rows.subquery("pb_timed", copy=False))
+        return (
+            with_previous(self.sql, self._expressions, query.id, rows, before) if before else rows
+        )
 
 
 def _without_mixtures(plan: Plan, kinds: Kinds) -> Kinds:

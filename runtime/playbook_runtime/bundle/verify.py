@@ -15,6 +15,7 @@ from playbook_runtime.expressions.tree import (
     Expr,
     walk,
 )
+from playbook_runtime.expressions.windows import window_of
 from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.plan import Plan, Query, Sql, Use
 from playbook_runtime.values import NUMERIC, convert
@@ -88,6 +89,8 @@ def _has_fitting_arguments(node: Expr) -> bool:
         return is_well_formed(node)
     if result_type(node.op, types) != node.type:
         return False
+    if node.op == "test" and node.value is not None:
+        return _is_a_window(node)
     if node.op == "in":
         return args[0].op not in SEVERAL and args[1].op in ("list", "values")
     if node.op in STRUCTURE:
@@ -104,6 +107,14 @@ def _has_fitting_arguments(node: Expr) -> bool:
             constants = arg.value if arg.op == "list" else [arg.value]
             fits = fits and not (parameter.problem and any(map(parameter.problem, constants)))
     return fits
+
+
+def _is_a_window(node: Expr) -> bool:
+    try:
+        window = window_of(node)
+    except (IndexError, ValueError):
+        return False
+    return window is not None and len(window.time.bare) == 1 and window.as_test() == node
 
 
 def _verify_references(plan: Plan) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.tree import FOREVER, NULL, TRUE, Expr
+from playbook_runtime.expressions.windows import split_window
 from playbook_runtime.numbers import spelling
 
 _TEXT_TESTS = (
@@ -114,6 +115,9 @@ def _atom(node: Expr) -> str:
             return _spell_across(node)
         case "previous":
             return f"previous({describe(node.args[0])})"
+        case "any" | "all":
+            test, within = _without_window(node.args[0])
+            return f"{node.op}({node.value if within and test == TRUE else describe(test)}{within})"
         case "input":
             return f"input.{node.value}"
         case "now" | "variable" | "score":
@@ -121,11 +125,12 @@ def _atom(node: Expr) -> str:
         case _ if node.is_aggregate:
             item, where, *constants = node.args
             inside = node.value if item == TRUE else describe(item)
-            inside += "" if where == TRUE else f" where {describe(where)}"
+            rest, within = _without_window(where)
+            inside += within if rest == TRUE else f" where {describe(rest)}{within}"
             if node.op == "values":
                 return inside if where == TRUE else f"({inside})"
             return f"{builtin(node.op).name}({', '.join([inside, *map(describe, constants)])})"
-    name = node.op if node.op in ("if", "any", "all") else builtin(node.op).name or node.op
+    name = node.op if node.op == "if" else builtin(node.op).name or node.op
     # The first few words of a block list say nothing about a case, and may offend.
     is_long = [arg.op == "list" and len(arg.value) > _LIST_ITEMS_SHOWN for arg in node.args]
     parts = [
@@ -133,6 +138,11 @@ def _atom(node: Expr) -> str:
         for arg, long in zip(node.args, is_long, strict=True)
     ]
     return f"{name}({', '.join(parts)})"
+
+
+def _without_window(condition: Expr) -> tuple[Expr, str]:
+    window, rest = split_window(condition)
+    return rest, f" within {literal(window.length)}" if window else ""
 
 
 def _spell_across(node: Expr) -> str:

@@ -16,6 +16,7 @@ from playbook_runtime.values import Type
 # `pick` binds that query's bare columns: to some row, or to none if it is empty.
 QUANTIFIERS: Final = frozenset({"pick", "any", "all"})
 CONDITIONS: Final = QUANTIFIERS | {"test", "and", "or", "not"}
+WITHIN: Final = "within"  # the `value` of a `test` that windows.py wrote
 # False on null, except `is_null`. The pattern of `matches` is its `value`.
 COMPARISONS: Final = frozenset(
     {"eq", "lt", "le", "gt", "ge", "in", "matches", "is_true", "is_null"}
@@ -40,6 +41,7 @@ MAX_HEIGHT: Final = 1000
 MAX_NODES: Final = 1_000_000
 
 _PREDICATES = COMPARISONS | {"sequence", "absence"}
+_WINDOW = ("test", WITHIN)
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -146,7 +148,7 @@ def tests_a_fold(node: Expr) -> bool:
 def may_be_unknown(node: Expr) -> bool:
     """Say whether a node reads a text that may be unreadable, or needs rows' times or keys."""
     if node.op in STRUCTURE:
-        return node.op in ACROSS or node.op == "previous"
+        return node.op in ACROSS or node.op == "previous" or (node.op, node.value) == _WINDOW
     return any(parameter.unreadable for parameter in builtin(node.op).signature.parameters)
 
 

@@ -18,6 +18,7 @@ from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter, Picked
 from playbook_runtime.expressions.row_order import RowOrder
 from playbook_runtime.expressions.tree import ACROSS, CONDITIONS, STRUCTURE, TRUE, Expr, walk
+from playbook_runtime.expressions.windows import window_of
 from playbook_runtime.values import NUMERIC, Row
 
 _BEFORE = "the row before"  # among the picked rows. No query can have this name.
@@ -76,6 +77,8 @@ class Screen:
             elif node.op == "previous":
                 lines = frozenset([_timeline(node.value, node.args[1])])
                 self._timelines.add((lines, node.value not in self.in_order))
+            elif window := window_of(node):
+                self._timelines.add((frozenset([_timeline(window.query, window.time)]), False))
             elif not texts and self.touched.isdisjoint(node.args):
                 continue
             self.touched.add(node)
@@ -136,6 +139,8 @@ class Doubter:
             return self._over_rows[node]
         if node.op in ("and", "or"):
             return _combine(node.op, (self.value(arg, picked) for arg in node.args))
+        if (window := window_of(node)) and case.value(window.time, picked) is None:
+            return Unknown(f"`{describe(window.time)}` is null in a row of `{window.query}`")
         if node.op == "test":
             rows = (picked[q] if q in picked else case.choices(q)[0] for q in node.needs_row)
             return None not in rows and self.value(node.args[0], picked)

@@ -10,6 +10,7 @@ from typing import Any
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.interpreter import Interpreter, Picked, Truth
 from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr
+from playbook_runtime.expressions.windows import split_window
 
 # These read the case themselves, as aggregates do, so a walk does not go into their arguments.
 SOURCES = ACROSS | {"column", "input", "now", "previous", "score"}
@@ -64,6 +65,8 @@ class Reason:
         """Return the rows that give a quantifier its truth, or an aggregate or `in` its value."""
         if self.node.op in QUANTIFIERS and not self.holds:
             return (at for at, each in enumerate(self.on_every_row()) if each.is_known_as(False))
+        if self.node.op == "all" and (window := split_window(self.node.args[0])[0]):
+            return self.case.passing(window.as_test(), self.node.value)
         if self.node.op not in ("min", "max", "in"):
             return self.passing()
         subject, among = self.parts() if self.node.op == "in" else (self, self)
