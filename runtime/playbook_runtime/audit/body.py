@@ -43,6 +43,11 @@ def write_body(result: Result, case: Case, model: dict[str, Any] | None, **marks
         body["exact_inputs"] = to_exact_json(case.inputs)
     if hides_anything(case.plan):
         body = mask_body(to_json(body), case.plan)
+    return encode_body(body)
+
+
+def encode_body(body: dict[str, Any]) -> str:
+    """Return a body as the text that is stored."""
     try:
         text = _encode(body)
     except ValueError:  # a number that is not finite

@@ -27,7 +27,7 @@ def mask_body(body: dict[str, Any], plan: Plan) -> dict[str, Any]:
     if "exact_inputs" in body:
         masked["exact_inputs"] = mask_inputs(body["exact_inputs"], lacking)
     if lacking:
-        masked |= {"exchanges": list(map(_mask_exchange, body["exchanges"])), "not_stored": lacking}
+        masked |= {"exchanges": list(map(mask_exchange, body["exchanges"])), "not_stored": lacking}
     return masked
 
 
@@ -73,10 +73,17 @@ def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], lis
     if not lacking:
         return masked, []
     masked["inputs"] = mask_inputs(result["inputs"], lacking)
-    masked["notice"] = mask_notice(result, plan, lacking)
     if why := result["explanation"]:
         rows = [each | {"row": mask_row(each["query"], each["row"])} for each in why["rows"]]
-        why = masked["explanation"] = why | {"rows": rows}
+        masked["explanation"] = why | {"rows": rows}
+    return mask_what_is_derived(masked, plan, lacking), [list(each) for each in lacking]
+
+
+def mask_what_is_derived(result: dict[str, Any], plan: Plan, lacking: Columns) -> dict[str, Any]:
+    """Return a result without the values and the words that may be made from these columns."""
+    masked = result | {"notice": mask_notice(result, plan, lacking)}
+    if result["explanation"]:
+        why = masked["explanation"] = dict(result["explanation"])
         if reads_any((r.condition for r in plan.rules if r.id == why["rule_id"]), lacking):
             why["values"] = dict.fromkeys(why["values"], NOT_STORED)
             if "found" in why:
@@ -90,10 +97,10 @@ def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], lis
         masked["verdict"] |= {
             "rationale": NOT_STORED,
             "additional_outputs": {},
-            "citations": [each for each in verdict["citations"] if each in evidence],
+            "citations": [each for each in verdict["citations"] if each in result["evidence"]],
         }
     masked["model_problems"] = [NOT_STORED] * len(result["model_problems"])
-    return masked, [list(each) for each in lacking]
+    return masked
 
 
 def mask_notice(result: Mapping[str, Any], plan: Plan, lacking: Columns) -> Any:
@@ -171,7 +178,8 @@ def _counted_by(plan: Plan) -> set[str]:
     return keys | {name for query, name in read if query in found}
 
 
-def _mask_exchange(exchange: dict[str, Any]) -> dict[str, Any]:
+def mask_exchange(exchange: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored call to a model without its texts."""
     reply = exchange["reply"]
     return exchange | {
         "messages": [message | {"content": NOT_STORED} for message in exchange["messages"]],

@@ -38,9 +38,8 @@ def with_no_history(store, **changes):
 def tamper(store, statement):
     def work(connection):
         with upkeep_of(store).updating(connection):
-            connection.execute("DROP TRIGGER IF EXISTS playbook_audit_records_no_delete") if (
-                store.dialect == "sqlite"
-            ) else None
+            if store.dialect == "sqlite":
+                connection.execute("DROP TRIGGER playbook_audit_records_no_delete")
             connection.execute(statement)
 
     store.write(work)

@@ -84,6 +84,9 @@ def _render(done: Erasure) -> str:
             visible(f"{each['sequence']:>6}  {each['session_id'] or '(its id holds the text)'}")
             for each in done["sessions"][:_MOST_SHOWN]
         ]
+    if done["redacted"]:
+        loses = "would lose" if done["dry_run"] else "lost"
+        lines.append(f"{counted(done['redacted'], 'later session')} {loses} rows that were copies")
     verb = "would be erased; nothing was changed" if done["dry_run"] else "erased"
     return "\n".join([*lines, f"{counted(done['erased'], 'session')} {verb}"])
 

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from typing import Any, NotRequired, TypedDict
 
 from playbook_runtime import AuditError, AuditRecord
@@ -11,9 +13,10 @@ from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS, RECORDS, SHADOW, SIGN_INS
 from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
-from playbook_runtime.audit.markers import erased_by, hidden_id, is_note
+from playbook_runtime.audit.markers import erased_by, hidden_id, is_note, is_whole
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail import notes
+from playbookc.operate.trail.copies import redact_sessions, sources_of
 from playbookc.operate.trail.lookup import Plans, record_of
 from playbookc.operate.trail.needles import Needle
 from playbookc.operate.trail.upkeep import upkeep_of
@@ -22,6 +25,7 @@ from playbookc.reports.figures import counted
 _SHORTEST = 3  # characters to search for
 _SHORTEST_VALUE = 6  # of a session's own values, to be kept out of the reason
 _MOST_LISTED = 1000
+_PAGE = 100
 _MARK = "[erased]"
 
 Progress = Callable[[str, int, int | None], None]
@@ -33,6 +37,7 @@ class Erasure(TypedDict):
 
     dry_run: bool
     erased: int
+    redacted: int  # later sessions that stay, without their copies of the erased ones
     sessions: list[dict[str, Any]]
     warnings: list[str]
     before: NotRequired[str]  # the cut-off of a pruning
@@ -55,7 +60,7 @@ class Eraser:
         record = record_of(self._store, session_id, erased=True)
         if erased_by(record) is not None:
             self._warnings.append("that session was already erased")
-            return self._erase({})
+            return self._erase({}, after=record.sequence)
         body = _parsed(record)
         result = body.get("result") if isinstance(body, dict) else None
         values = _texts([result.get("inputs"), result.get("evidence")] if result else [])
@@ -63,7 +68,7 @@ class Eraser:
         for text in sorted(long - {session_id, self._by}, key=len, reverse=True):
             if text.casefold() in self._reason.casefold():
                 self._reason = self._without(self._reason, Needle(text))
-        return self._erase({record.sequence: session_id})
+        return self._erase({record.sequence: session_id}, after=record.sequence)
 
     def containing(self, text: str) -> Erasure:
         """Erase every session whose content, id or reviewers' notes hold this text, whole."""
@@ -92,7 +97,8 @@ class Eraser:
                     chosen[owner] = session.session_id if is_shown else None
             elif needle.is_in(ids + content):
                 in_part.add(owner)
-            elif needle.is_whole_in(_texts(body)):
+            # A session that has the text from one that is erased will lose it too.
+            elif needle.is_whole_in(_texts(body)) and not sources_of(record) & chosen.keys():
                 elsewhere.add(owner)
         if spared := sorted(in_part - chosen.keys()):
             self._warnings.append(
@@ -141,18 +147,51 @@ class Eraser:
         done["before"] = moment.isoformat()
         return done
 
-    def _records(self) -> Iterator[AuditRecord]:
-        for done, record in enumerate(self._store.records()):
+    def _records(self, after: int | None = None) -> Iterator[AuditRecord]:
+        for done, record in enumerate(self._store.records(after)):
             if not done % 1000:
                 self._progress("Searching", done, None)
             yield record
 
-    def _erase(self, chosen: dict[int, str | None], hide: Iterable[int] = ()) -> Erasure:
+    def _holders(self, chosen: Collection[int], after: int | None) -> list[int]:
+        """Return the sessions that stay, and hold a copy of one that is chosen or already blank."""
+        queries = (each for bundle in Plans(self._store).every() for each in bundle.plan.queries)
+        if not any(query.origin == "decisions" for query in queries):
+            return []
+        found, records = [], self._records(after)
+        while page := {x.sequence: sources_of(x) for x in islice(records, _PAGE)}:
+            sources = set[int]().union(*page.values())
+            gone = {each for each in sources if each in chosen}
+            gone |= self._store.read(partial(chain.erased_among, sequences=sources - gone))
+            found += [at for at, held in page.items() if held & gone and at not in chosen]
+        return found
+
+    def _redact(self, holders: list[int]) -> int:
+        damaged = []
+        for start in range(0, len(holders), _PAGE):
+            self._progress("Redacting", start, len(holders))
+            part = holders[start : start + _PAGE]
+            damaged += redact_sessions(self._store, part, self._by, self._reason)
+        if damaged:
+            self._warnings.append(
+                f"copies stay in {counted(len(damaged), 'damaged session')}, from record "
+                f"{damaged[0]}; `playbookc audit verify` names them, so that you can erase them too"
+            )
+        return len(holders) - len(damaged)
+
+    def _erase(
+        self, chosen: dict[int, str | None], hide: Iterable[int] = (), after: int | None = None
+    ) -> Erasure:
         store, sequences, erased = self._store, sorted(chosen), 0
         listed = [{"sequence": at, "session_id": chosen[at]} for at in sequences[:_MOST_LISTED]]
         if self._dry_run:
+            redacted = len(self._holders(chosen, after))
             return Erasure(
-                dry_run=True, erased=len(chosen), sessions=listed, warnings=self._warnings
+                dry_run=True,
+                erased=len(chosen),
+                redacted=redacted,
+                sessions=listed,
+                warnings=self._warnings,
             )
         hidden, upkeep = set(hide), upkeep_of(store)
         try:
@@ -160,6 +199,8 @@ class Eraser:
                 self._progress("Erasing", start, len(sequences))
                 part = sequences[start : start + _MOST_AT_ONCE]
                 erased += blank_sessions(store, part, self._by, self._reason, hidden)
+            # Only now, as no run stores a copy of a session that is blank.
+            redacted = self._redact(self._holders(chosen, after))
             self._progress("Scrubbing", 0, None)
             upkeep.scrub()  # even if nothing was found, as an earlier try may have stopped here
         except AuditError as error:
@@ -167,9 +208,15 @@ class Eraser:
                 f"{error}. The erasure is not complete ({erased:,} of "
                 f"{counted(len(sequences), 'session')} blanked); mend that, and run it again"
             ) from None
-        if erased and upkeep.left_behind:
+        if (erased or redacted) and upkeep.left_behind:
             self._warnings.append(upkeep.left_behind)
-        return Erasure(dry_run=False, erased=erased, sessions=listed, warnings=self._warnings)
+        return Erasure(
+            dry_run=False,
+            erased=erased,
+            redacted=redacted,
+            sessions=listed,
+            warnings=self._warnings,
+        )
 
     def _without(self, text: str, needle: Needle) -> str:
         if not needle.is_in([text]):
@@ -194,14 +241,16 @@ def _content(body: Any) -> Any:
         if "outcome" in body:
             return [body["outcome"]["note"]]
         result = body["result"]
-        verdict, evidence = result["verdict"] or {}, result["evidence"].values()
+        # The rows of earlier decisions are those sessions' content, and go when they do.
+        verdict, copied = result["verdict"] or {}, body.get("decisions", ())
+        evidence = [rows for query, rows in result["evidence"].items() if query not in copied]
         rows = [row for each in evidence for row in (each if isinstance(each, list) else [each])]
         return [
             [
                 list(each.values())
                 for each in (*rows, result["inputs"], body.get("exact_inputs", {}))
             ],
-            [tagged[1] for *_, tagged in body["exact_values"]],
+            [tagged[1] for query, *_, tagged in body["exact_values"] if query not in copied],
             [value for name, value in verdict.items() if name not in ("verdict", "citations")],
             result["model_problems"],
             # A prompt shows the case as it is above. The rest of it is the playbook's.
@@ -251,7 +300,7 @@ def blank_sessions(
             if record.sequence in hide:
                 blank = blank._replace(session_id=hidden_id(record.session_id))
             # An erasure does not vouch for a record that was edited, so `verify` still names it.
-            if _is_sound(connection, record):
+            if notes.is_sound(connection, record):
                 seals[str(record.sequence)] = notes.seal(blank)
             rows.append((blank.session_id, blank.body, blank.sequence))
         with upkeep_of(store).updating(connection):
@@ -281,18 +330,11 @@ def _prune_side_tables(store: SqlAudit, before: datetime) -> None:
     store.write(work)
 
 
-def _is_sound(connection: chain.Connection, record: AuditRecord) -> bool:
-    def find(key: str) -> AuditRecord | None:
-        return next(iter(chain.among(connection, "session_id", [key])), None)
-
-    return record.is_intact() or notes.is_erased(record, lambda at: notes.erasure_at(at, find))
-
-
 def _unindex(connection: chain.Connection, sessions: list[AuditRecord]) -> None:
     keys = [(key, record.sequence) for record in sessions for key in entry_of(record).keys]
     connection.executemany(f"DELETE FROM {KEYS} WHERE key = ? AND sequence = ?", keys)
     # The keys that a damaged record once had are not known, so the whole table is searched.
-    damaged = [(x.sequence,) for x in sessions if erased_by(x) is None and not x.is_intact()]
+    damaged = [(x.sequence,) for x in sessions if erased_by(x) is None and not is_whole(x)]
     connection.executemany(f"DELETE FROM {KEYS} WHERE sequence = ?", damaged)
     these = f"sequence IN ({', '.join(str(int(record.sequence)) for record in sessions)})"
     connection.execute(f"UPDATE {INDEX} SET clock = NULL, facts = NULL WHERE {these}")

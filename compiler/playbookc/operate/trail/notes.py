@@ -16,6 +16,7 @@ from playbook_runtime.audit.markers import (
     NOTE_VERSION,
     OUTCOME_KEY,
     erased_by,
+    redacted_by,
 )
 from playbook_runtime.audit.markers import outcome_key as outcome_key
 from playbook_runtime.audit.record import AuditRecord
@@ -104,7 +105,7 @@ def blanked(record: AuditRecord, erasure: int) -> AuditRecord:
 
 
 def seal(record: AuditRecord) -> str:
-    """Return a digest of every column of a blank record. Its erasure lists it."""
+    """Return a digest of every column of a blank or redacted record. Its erasure lists it."""
     return hashlib.sha256("\n".join(map(str, record)).encode(errors="replace")).hexdigest()[:32]
 
 
@@ -121,6 +122,26 @@ def erasure_at(sequence: int, find: Find) -> dict[str, Any] | None:
 
 def is_erased(record: AuditRecord, erasures: Callable[[int], dict[str, Any] | None]) -> bool:
     """Say whether a record is blank, and a later, intact erasure owns up to exactly that."""
-    at = erased_by(record)
+    return _is_sealed(record, erased_by(record), erasures)
+
+
+def is_redacted(record: AuditRecord, erasures: Callable[[int], dict[str, Any] | None]) -> bool:
+    """Say whether a record has lost its copies of other sessions, and an erasure owns up to it."""
+    return _is_sealed(record, redacted_by(record), erasures)
+
+
+def is_sound(connection: chain.Connection, record: AuditRecord) -> bool:
+    """Say whether a record is as it was stored, or as an erasure left it."""
+
+    def find(key: str) -> AuditRecord | None:
+        return next(iter(chain.among(connection, "session_id", [key])), None)
+
+    at = erased_by(record) or redacted_by(record)
+    return record.is_intact() or _is_sealed(record, at, lambda at: erasure_at(at, find))
+
+
+def _is_sealed(
+    record: AuditRecord, at: int | None, erasures: Callable[[int], dict[str, Any] | None]
+) -> bool:
     erasure = None if at is None or at <= record.sequence else erasures(at)
     return erasure is not None and erasure["records"].get(str(record.sequence)) == seal(record)

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, InputError
 from playbook_runtime.audit.body import read_body, restore_result
 from playbook_runtime.audit.bundles import StoredBundles
-from playbook_runtime.audit.markers import is_note
+from playbook_runtime.audit.markers import is_note, is_whole
 from playbook_runtime.audit.masking import mask_result, reads_any
 from playbook_runtime.decider import Decider
 from playbook_runtime.errors import RecordedError, shorten
@@ -274,7 +274,7 @@ def _replayed(
     record: AuditRecord, bundles: StoredBundles, instead: Bundle | None, any_playbook: bool
 ) -> Replayed:
     name = str(record.session_id)
-    bundle = bundles.open(record.bundle_digest) if record.is_intact() else _EDITED
+    bundle = bundles.open(record.bundle_digest) if is_whole(record) else _EDITED
     if isinstance(bundle, str):
         return Replayed(session_id=name, outcome="refused", error=bundle)
     if instead is not None and not any_playbook and instead.plan.id != bundle.plan.id:

@@ -69,6 +69,8 @@ def verify(store: AuditStore, head: str | None = None) -> Verification:
             found.outcomes += notes.is_outcome(record)
         elif intact := notes.is_erased(record, erasure_at):
             found.erased += not is_note(record)
+        else:
+            intact = notes.is_redacted(record, erasure_at)
         follows = record.sequence == last.sequence + 1 and record.previous_hash == last.hash
         if not (intact and follows):
             for problem in _diagnose(last, last_intact, record, intact):
