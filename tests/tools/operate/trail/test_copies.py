@@ -17,7 +17,7 @@ from playbookc.operate.trail.upkeep import upkeep_of
 
 SECRET = "the vault code"
 QUOTING = {"condition": "count(earlier) >= 2 and any(earlier.note contains 'vault')"}
-QUOTING |= {"notice": "After {{ first(earlier.note) }}", "unmatched": "ask"}
+QUOTING |= {"notice": "After {{ max(earlier.amount) }} {{ min(earlier.amount) }}", "unmatched": "ask"}
 KILLED_WHILE_INDEXING = """
 import os, sys
 from playbook_runtime import Bundle, Runner, open_audit
@@ -73,7 +73,7 @@ def test_later_sessions_stay_and_lose_their_copies(location, command):
         "second",
         "third",
     ]
-    assert (last["label"], last["notice"]) == ("DECLINE", "After [not stored]")
+    assert (last["label"], last["notice"]) == ("DECLINE", "After [not stored] [not stored]")
     replayed = as_json("audit", "replay", *audit)
     assert (replayed["different"], replayed["refused"], replayed["erased"]) == (0, 0, 1)
     assert notes_seen(location) == ["second", "third", "fourth"]
