@@ -72,6 +72,26 @@ async function call(config, signal, path, body) {
 // A field that refers to another item or a user holds an object, whose id is what a query needs.
 const plain = (value) => value?.id ?? value;
 
+// Returns what an item holds at an input's `from`, or undefined.
+function atPath(holder, path) {
+  return path.split('.').reduce((part, step) => {
+    if (part == null) return undefined;
+    if (typeof part !== 'object' || (Array.isArray(part) && !/^\d+$/.test(step))) {
+      throw new Error(`the item has another shape than the path ${path}`);
+    }
+    return Object.hasOwn(part, step) ? part[step] : undefined;
+  }, holder);
+}
+
+// Returns a value as `inputs` takes it. Of a list's objects, only the declared fields are sent.
+function shaped(schema, value) {
+  if (!Array.isArray(value)) return plain(value);
+  const fields = schema?.items?.properties;
+  if (!fields) return value.map(plain);
+  return value.map((item) => Object.fromEntries(Object.entries(fields).map(
+    ([name, each]) => [name, shaped(each, atPath(item, each['x-from'] ?? name))])));
+}
+
 const loosely = (name) => name.toLowerCase().replaceAll('_', '');
 
 async function inputsFor(config, signal, { value, orgId, contentId }) {
@@ -86,7 +106,12 @@ async function inputsFor(config, signal, { value, orgId, contentId }) {
     // The item's other fields stay behind. One that is nearly an input is sent, to be refused.
     const wanted = declared.filter((name) => !idOf(name)).map(loosely);
     for (const [key, given] of Object.entries(value.data)) {
-      if (wanted.includes(loosely(key))) inputs[key] = plain(given);
+      if (wanted.includes(loosely(key))) inputs[key] = shaped(properties[key], given);
+    }
+    for (const name of declared.filter((name) => !idOf(name) && properties[name]['x-from'])) {
+      const path = properties[name]['x-from'];
+      const isStep = typeof value.data[name] === 'object' && path.startsWith(`${name}.`);
+      if (isStep || !(name in inputs)) inputs[name] = shaped(properties[name], atPath(value.data, path));
     }
   } else {
     const open = declared.filter((name) => !idOf(name));
@@ -108,7 +133,8 @@ async function decide(config, input) {
   const signal = AbortSignal.timeout(1000 * (Number(config.seconds) || USUAL_SECONDS));
   const inputs = await inputsFor(config, signal, input);
   const path = `/v1/playbooks/${encodeURIComponent(config.playbook)}/runs`;
-  const { route, label } = await call(config, signal, path, { inputs });
+  const { route, label, assumed_rules: assumed } = await call(config, signal, path, { inputs });
+  if (assumed?.length) console.warn(`playbookc: ${label} was given without evaluating ${assumed.join(', ')}`);
   return route === 'auto' && typeof label === 'string' ? label : NEEDS_REVIEW;
 }
 

@@ -76,7 +76,7 @@ def input_option(command: _Command) -> _Command:
             raise click.UsageError(f"unexpected argument {shorten(more[0])}; inputs follow --input")
         context.params["pairs"] = context.params.get("pairs", ()) + more
 
-    help = "The inputs of the case."
+    help = "The inputs of the case. A list is written as JSON."
     option = click.option(
         "--input", "-i", "pairs", metavar="KEY=VALUE...", multiple=True, is_eager=True, help=help
     )
@@ -151,6 +151,7 @@ report_option = click.option(
 
 def parse_inputs(pairs: tuple[str, ...], plan: Plan) -> dict[str, str]:
     """Read `--input` options. A name that the playbook does not declare is a typo."""
+    from playbookc.inputs.events import stray_fields
     from playbookc.inputs.recorded import input_mistakes
 
     inputs: dict[str, str] = {}
@@ -163,4 +164,6 @@ def parse_inputs(pairs: tuple[str, ...], plan: Plan) -> dict[str, str]:
         inputs[name] = value
     for mistake in input_mistakes(inputs, plan):
         raise PlaybookError(mistake)
+    for error in stray_fields(plan.inputs, inputs):
+        raise error
     return inputs

@@ -9,9 +9,11 @@ import click
 from playbook_runtime import Result
 from playbook_runtime.errors import visible
 from playbook_runtime.plan import Plan
+from playbook_runtime.run.events import inputs_from_event
 from playbookc.actions.run import Refusal, Run, RunTally
 from playbookc.cli import options
 from playbookc.cli.output import Terminal, show_json, warn
+from playbookc.inputs.events import read_event
 from playbookc.inputs.reading import read_text
 from playbookc.project.services import Flags, Services
 from playbookc.project.settings import is_select
@@ -25,6 +27,7 @@ from playbookc.reports.terminal.result import render_result
 @click.command("run")
 @click.argument("playbook", type=options.PATH)
 @options.input_option
+@click.option("--event", metavar="FILE|-", type=options.PATH, help="One event, as JSON.")
 @click.option("--cases", metavar="FILE|SELECT", help="A file of cases, or SQL that gives them.")
 @options.shared(model=True, audit=True)
 @click.option("--evidence", metavar="FILE", type=options.PATH, help="Recorded rows, as JSON.")
@@ -43,6 +46,7 @@ from playbookc.reports.terminal.result import render_result
 def command(
     playbook: Path,
     pairs: tuple[str, ...],
+    event: Path | None,
     cases: str | None,
     flags: Flags,
     evidence: Path | None,
@@ -56,12 +60,17 @@ def command(
 ) -> None:
     """Decide one case, or a file of them. PLAYBOOK is a source file or a bundle."""
     options.refuse_both(("--input", pairs), ("--cases", cases))
+    options.refuse_both(("--input", pairs), ("--event", event))
+    options.refuse_both(("--event", event), ("--cases", cases))
     options.refuse_both(("--db", flags.database), ("--evidence", evidence))
     options.refuse_both(("--model", flags.model), ("--reply", reply_files))
     options.refuse_both(("--session-id", session_id is not None), ("--cases", cases))
     options.refuse_both(("--show-prompt", show_prompt), ("--format html", output == "html"))
     services, bundle = Services(playbook, flags), load_playbook(playbook, warn)
-    inputs = options.parse_inputs(pairs, bundle.plan)
+    if event is None:
+        inputs: dict[str, Any] = options.parse_inputs(pairs, bundle.plan)
+    else:
+        inputs = inputs_from_event(bundle.plan.inputs, read_event(event))
     replies = [read_text(file) for file in reply_files] if reply_files or show_prompt else None
     tally, finished = RunTally(), False
     page: list[dict[str, Any]] = []

@@ -54,6 +54,8 @@ def evidence_mistakes(recorded: Any, plan: Plan) -> Iterator[str]:
     for name, rows in recorded.items():
         if name not in queries:
             yield unknown("the playbook has no query", name, queries)
+        elif queries[name].origin == "event":
+            yield f"`{name}` is an input, so its rows belong with the inputs, not the evidence"
         elif isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
             yield from _column_mistakes(queries[name], rows)
         elif not (isinstance(rows, dict) and list(rows) == ["error"]):

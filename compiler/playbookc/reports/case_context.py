@@ -6,13 +6,14 @@ every row, and every part of a text, on which the match rests.
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Any
 
 import re2
 
 from playbook_runtime import Result
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.describe import describe
+from playbook_runtime.expressions.describe import describe, literal
 from playbook_runtime.expressions.interpreter import Interpreter, signals_of
 from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr
 from playbook_runtime.patterns.kinds import KIND_OF
@@ -20,10 +21,10 @@ from playbook_runtime.patterns.marking import UnsupportedError, mark_pattern, ma
 from playbook_runtime.patterns.matching import differences
 from playbook_runtime.patterns.plain import USUAL_MEMORY, re2_options
 from playbook_runtime.patterns.tokens import read_tokens
-from playbook_runtime.plan import Plan, Rule
+from playbook_runtime.plan import Plan, Query, Rule
 from playbook_runtime.run.reasons import SOURCES, Reason, readings
 from playbook_runtime.text.folding import fold, is_space, stands_alone
-from playbookc.reports.null_misses import interpreter_of
+from playbookc.reports.null_misses import interpreter_of, lacked_by
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*" """.strip()
 _NAME = r"(?<![\w.])[^\W\d]\w*+(?![.(])"
@@ -37,23 +38,36 @@ _WHOLE_NAME = r"(?<![a-z0-9-]){}(?![a-z0-9@-]|\.[a-z0-9])"  # and not a piece of
 
 def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[str, Any]:
     """Describe a result, given as JSON data. Without its typed form, no match is looked for."""
-    rules = {rule.id: rule for rule in plan.rules}
-    failed = [query for query, rows in data["evidence"].items() if isinstance(rows, dict)]
+    rules = {rule.id: rule for rule in plan.rules + plan.tags}
+    lacked = lacked_by(plan, data)
     context = {
         "target_confidence": plan.policy.target_confidence,
         "labels": {label.id: label.description for label in plan.labels},
+        "lacked": lacked,
+        "origins": {query.id: _origin(query) for query in plan.queries},
         "open_rules": [
             {"id": rule.id, "label": rule.label, "description": rule.description}
-            | {"needs": [query for query in failed if query in rule.condition.reads]}
+            | {"needs": lacked[rule.id]}
             for rule in map(rules.__getitem__, data["undecided_rules"])
         ],
     }
     if (rule := rules.get(data["hard_rule_triggered"])) is not None:
         context["written_out"] = _written_out(rule)
-    if rule is not None and result is not None:
+    if rule is not None and result is not None and rule.id not in result.assumed_rules:
         found = Matches(rule.condition, interpreter_of(plan, result))
         context |= {"rows": found.rows, "spans": found.spans, "words": list(found.words)}
     return context
+
+
+def _origin(query: Query) -> str:
+    """Say which rows a history or a list holds. A catalog query is left to its name."""
+    if (history := query.history) is None:
+        return "A list that came with the case." if query.origin == "event" else ""
+    what = "This playbook’s decisions" if query.origin == "decisions" else f"Rows of `{history.of}`"
+    span = literal(timedelta(microseconds=history.within_us))
+    keys = " and ".join(f"`{key.input}`" for key in history.same)
+    same = f", with the same {keys}" if keys else ""
+    return f"{what} in the {span} before this case{same}, oldest first."
 
 
 def _written_out(rule: Rule) -> list[str]:

@@ -24,14 +24,29 @@ def interpreter_of(plan: Plan, result: Result) -> Interpreter:
     return Interpreter(rows, result.inputs, result.ran_at, absent)
 
 
+def lacked_by(plan: Plan, data: dict[str, Any]) -> dict[str, list[str]]:
+    """Return the failed queries behind each rule or tag of a result that could not be evaluated."""
+    from playbook_runtime.run.failures import queries_behind
+
+    failed = [query for query, rows in data["evidence"].items() if isinstance(rows, dict)]
+    return {
+        rule.id: [query for query in failed if query in queries_behind(rule, plan)]
+        for rule in plan.rules + plan.tags
+        if rule.id in (*data["undecided_rules"], *data.get("assumed_rules", ()))
+    }
+
+
 class NullMisses:
     """Examines the results of one playbook."""
 
     def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._rules = [(rule, _sources_of_null(rule.condition)) for rule in plan.rules]
 
     def added_to(self, data: dict[str, Any], result: Result) -> dict[str, Any]:
         """Return a result's JSON data with `null_misses`: the causes, by the id of each rule."""
+        if result.assumed_rules:
+            data = data | {"context": {"lacked": lacked_by(self._plan, data)}}
         return data | {"null_misses": dict(self._find(result))}
 
     def _find(self, result: Result) -> Iterator[tuple[str, list[str]]]:

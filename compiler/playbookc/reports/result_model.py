@@ -145,7 +145,9 @@ class Result(_Part):
     waiting_rules: list[str]
     confidence: Confidence
     queries_executed: list[str]
-    evidence: dict[str, list[dict[str, Any]] | Failure]
+    evidence: dict[str, list[dict[str, Any]] | Failure] = Field(
+        default={}, description="Absent only where a request asked for `brief`."
+    )
     unmet_evidence_types: list[str]
     explanation: Explanation | None
     verdict: Verdict | None
@@ -165,3 +167,5 @@ class Result(_Part):
     signal_points: dict[str, dict[str, float]] = {}
     unknowns: list[Unknown] = []
     undecided_shadow_rules: list[str] = []
+    tags: list[str] = []
+    assumed_rules: list[str] = []

@@ -20,6 +20,7 @@ from playbook_runtime.errors import (
     visible,
 )
 from playbook_runtime.plan import InputField
+from playbook_runtime.run.events import inputs_from_event, is_named_in
 from playbook_runtime.run.result import Result
 from playbook_runtime.runner import Runner
 
@@ -165,7 +166,7 @@ def job_id_of(field: InputField) -> str | None:
 
 
 def job_inputs(fields: tuple[InputField, ...], job: Job, item_data: object) -> dict[str, Any]:
-    """Fill each input from the job's ids, or else from the item."""
+    """Fill each input from the job's ids, or else from the item, by name or at its path."""
     if item_data is None:
         item_data = {}
     if not isinstance(item_data, Mapping):
@@ -173,13 +174,19 @@ def job_inputs(fields: tuple[InputField, ...], job: Job, item_data: object) -> d
     inputs = {}
     for field in fields:
         own = job_id_of(field)
-        inputs[field.name] = item_data.get(field.name) if own is None else getattr(job, own)
-        if own is None and field.name not in item_data:
+        inputs[field.name] = _from_item(field, item_data) if own is None else getattr(job, own)
+        if own is None and inputs[field.name] is None and field.name not in item_data:
             # Otherwise its default would stand in for a value that the item does have.
             for key in item_data.keys() - {each.name for each in fields}:
                 if _loosely(str(key)) == _loosely(field.name):
                     raise InputError(field.name, f"is spelt {shorten(key)} in the item's data")
     return inputs
+
+
+def _from_item(field: InputField, item_data: Mapping[str, Any]) -> Any:
+    if not field.path or is_named_in(field, item_data):
+        return item_data.get(field.name)
+    return inputs_from_event([field], item_data)[field.name]
 
 
 def _loosely(name: str) -> str:
@@ -199,5 +206,7 @@ def log_job(job: Job, outcome: Result | Failure) -> None:
     for query, rows in outcome.evidence.items():
         if isinstance(rows, Mapping):
             _log.warning("%s: the query `%s` failed: %s", name, query, visible(rows["error"]))
+    if assumed := ", ".join(outcome.assumed_rules):
+        _log.warning("%s: not evaluated, and settled by `on_failure`: %s", name, assumed)
     if "model_error" in outcome.review_reasons:
         _log.warning("%s: the model failed: %s", name, visible(outcome.model_problems[-1]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from playbook_runtime.errors import InputError, shorten
+from playbook_runtime.errors import InputError
 from playbook_runtime.plan import InputField
 from playbook_runtime.run.inputs import LONGEST_LIST, validate_input
 
@@ -88,4 +88,6 @@ def _kind_of(value: object) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, list | tuple):
         return "a list"
-    return "text" if isinstance(value, str | bytes) else shorten(value)
+    if isinstance(value, str | bytes):
+        return "text"
+    return "a number" if isinstance(value, int | float) else f"a {type(value).__name__}"

@@ -26,7 +26,7 @@ def validate_input(field: InputField, given: object) -> Any:
         if value is None:
             value = convert(field.default, field.type)
     except ValueError as error:
-        raise InputError(field.name, str(error)) from None
+        raise InputError(field.name, _without_secrets(field, given, str(error))) from None
     if value is None:
         if field.required:
             raise InputError(field.name, "is required")
@@ -57,7 +57,19 @@ def _check_text(field: InputField, value: Any) -> None:
         text = str(value).lower() if isinstance(value, bool) else _as_text(value)
         if not plain_matcher(field.pattern, whole=True)(text):
             problem = f"should match the pattern {shorten(field.pattern)}, but is {shorten(text)}"
-            raise InputError(field.name, problem)
+            raise InputError(field.name, _without_secrets(field, value, problem))
+
+
+def _without_secrets(field: InputField, given: object, problem: str) -> str:
+    """Quote no value that is never stored, and no object or list, which may hold anything."""
+    wanted, is_list = problem.partition(", but is ")[0], field.type.endswith("[]")
+    if isinstance(given, Mapping):
+        return f"{wanted}, but is an object"
+    if isinstance(given, list | tuple):
+        return f"{wanted}, but {'has an item of another type' if is_list else 'is a list'}"
+    if is_list and isinstance(given, str) and "pattern" not in wanted:
+        return f"{wanted}; as text, it is written in JSON, between [ and ]"
+    return wanted if field.never_store else problem
 
 
 def _epoch(given: object) -> Any:
@@ -69,7 +81,7 @@ def _epoch(given: object) -> Any:
     # 10^11 is the year 5138 in seconds, and 1973 in milliseconds.
     if abs(seconds) >= 10**11 or seconds < -(10**10):
         raise ValueError(
-            f"should be seconds since 1970, but {shorten(given)} is too large for that"
+            f"should be seconds since 1970, but is {shorten(given)}, which is too large"
         )
     return _1970 + timedelta(seconds=seconds)
 

@@ -67,7 +67,10 @@ class Result:
     def headline(self) -> dict[str, Any]:
         """Return what a log or a trace may say: the decision, with no input or evidence."""
         names = "session_id playbook_id playbook_version label route decided_by hard_rule_triggered"
-        return {name: getattr(self, name) for name in (*names.split(), "repeated")}
+        return {
+            name: getattr(self, name)
+            for name in (*names.split(), "tags", "assumed_rules", "repeated")
+        }
 
     def fields(self) -> dict[str, Any]:
         """Return what `to_dict` holds, with the values neither copied nor converted."""

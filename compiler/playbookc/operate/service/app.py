@@ -17,6 +17,7 @@ from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.metrics import CONTENT_TYPE
 from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.review import add_review_pages
+from playbookc.operate.service.schemas import inputs_schema, run_schema
 from playbookc.operate.service.sessions import PARAMETERS, StoredSessions
 from playbookc.project.tokens import Scope
 from playbookc.reports.result_model import Result
@@ -112,7 +113,7 @@ def _add_run(app: FastAPI, decisions: Decisions, plan: Plan) -> None:
         name=f"run_playbook_{plan.id}",
         summary=f"Run {plan.display_name or plan.id}",
         description=plan.description,
-        **_posting(messages.run_schema(plan)),
+        **_posting(run_schema(plan)),
     )
     async def run(request: Request) -> Response:
         body = await _read_case(request, messages.RunRequest)
@@ -178,7 +179,7 @@ def _describe(decisions: Decisions, playbook_id: str) -> messages.Playbook:
         bundle_digest=bundle.digest,
         display_name=plan.display_name,
         description=plan.description,
-        inputs=messages.inputs_schema(plan),
+        inputs=inputs_schema(plan.inputs),
         labels=[label.id for label in plan.labels],
         queues=sorted(queue for queue, target in decisions.queues.items() if target == plan.id),
     )

@@ -1,7 +1,6 @@
 """Reads a request's body within its limits, and names the field that is wrong."""
 
 import asyncio
-import math
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
@@ -10,12 +9,10 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 from playbook_compiler.diagnostics import listed
-from playbook_runtime.errors import PlaybookError, shorten
-from playbookc.inputs.reading import parse_json
+from playbook_runtime.errors import shorten
+from playbookc.inputs.events import MAX_BYTES, REPEATED, BadJsonError, parse_case
 from playbookc.operate.service.answers import RefusalError
 
-MAX_BYTES = 1 << 20
-MAX_DEPTH = 100
 BODY_SECONDS = 10
 
 _Body = TypeVar("_Body", bound=BaseModel)
@@ -24,14 +21,13 @@ _Body = TypeVar("_Body", bound=BaseModel)
 async def read_body(request: Request, model: type[_Body]) -> _Body:
     """Return the body as `model`, or raise RefusalError."""
     try:
-        data = parse_json((await _receive(request)).decode("utf-8-sig"), "the body")
-    except UnicodeDecodeError:
-        raise RefusalError("bad_input", "the body is not UTF-8", "body") from None
-    except PlaybookError as error:
-        raise RefusalError("bad_input", str(error), "body") from None
+        data = parse_case(await _receive(request))
+    except BadJsonError as error:
+        # Within `inputs` and its like, the field is the caller's own key.
+        field = error.path[:2][-1][:200] if error.path and error.problem != REPEATED else "body"
+        raise RefusalError("bad_input", error.about("the body"), field) from None
     if not isinstance(data, dict):
         raise RefusalError("bad_input", "the body should be a JSON object", "body")
-    _check(data, "body", 1)
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -41,6 +37,7 @@ async def read_body(request: Request, model: type[_Body]) -> _Body:
         "extra_forbidden": f"is unknown; use {listed(model.model_fields, 'or')}",
         "dict_type": "should be an object",
         "literal_error": f"should be {first.get('ctx', {}).get('expected')}".replace("'", "`"),
+        "bool_type": "should be true or false",
         "int_type": "should be a whole number",
         "string_type": "should be text",
         "string_too_short": "should not be empty",
@@ -77,17 +74,3 @@ async def _receive(request: Request) -> bytearray:
     except (TimeoutError, ClientDisconnect):
         raise RefusalError("slow_body", f"the body did not arrive in {BODY_SECONDS} s") from None
     return body
-
-
-def _check(value: object, field: str, depth: int) -> None:
-    # Python's parser takes NaN, which a run would then read as a missing value.
-    if isinstance(value, float) and not math.isfinite(value):
-        raise bad_field(field, "should be a finite number")
-    if isinstance(value, dict | list) and depth > MAX_DEPTH:
-        raise bad_field(field, f"is nested deeper than the limit of {MAX_DEPTH}")
-    if isinstance(value, dict):
-        for key, item in value.items():
-            _check(item, key if depth <= 2 else field, depth + 1)
-    elif isinstance(value, list):
-        for item in value:
-            _check(item, field, depth + 1)

@@ -3,15 +3,15 @@
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from fastapi import Response
 from starlette.background import BackgroundTask
 
 from playbook_runtime import Result, Runner, SessionConflictError
-from playbook_runtime.adapters.queues import RUN_SHARE, Failure, Job, job_inputs, log_job
+from playbook_runtime.adapters.queues import RUN_SHARE, Failure, Job, log_job
 from playbook_runtime.errors import closest
-from playbook_runtime.values import convert
+from playbook_runtime.values import convert, to_json
+from playbookc.inputs.events import stray_fields
 from playbookc.operate.service.answers import RefusalError, answer
 from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.calls import Calls
@@ -19,6 +19,7 @@ from playbookc.operate.service.log import Log
 from playbookc.operate.service.messages import JobRequest, RunRequest
 from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.shadow import Shadow
+from playbookc.operate.service.shadow_worker import Given
 from playbookc.operate.service.telemetry import trace_id
 
 
@@ -47,6 +48,14 @@ class Decisions:
     async def run(self, playbook_id: str, body: RunRequest) -> Response:
         """Decide a case with a playbook that is served."""
         runner, now = self.runners[playbook_id], _clock(body.now)
+        if "event" in body.model_fields_set:
+            if "inputs" in body.model_fields_set:
+                raise bad_field("event", "cannot be given with `inputs`; send one of them")
+            if not isinstance(body.event, dict | list):
+                raise bad_field("event", "should be an object")
+            return await self._decide(
+                self._runs, runner, body, now, Given(body.event, is_event=True)
+            )
         declared = {field.name for field in runner.bundle.plan.inputs}
         for name in body.inputs:
             # A misspelt optional input would otherwise take its default in silence.
@@ -54,7 +63,9 @@ class Decisions:
                 near = closest(name, declared)
                 help = f"; did you mean `{near}`?" if near else ""
                 raise bad_field(name, f"is not an input of `{playbook_id}`{help}")
-        return await self._decide(self._runs, runner, body, now, body.inputs, None)
+        for error in stray_fields(runner.bundle.plan.inputs, body.inputs):
+            raise error
+        return await self._decide(self._runs, runner, body, now, Given(body.inputs))
 
     async def job(self, queue_id: str, body: JobRequest) -> Response:
         """Decide a job with its queue's playbook."""
@@ -65,7 +76,7 @@ class Decisions:
             raise RefusalError.of(Failure.no_playbook(queue_id))
         runner, calls = self.runners[self.queues[queue_id]], self._jobs[queue_id]
         try:
-            return await self._decide(calls, runner, body, now, body.item_data, job)
+            return await self._decide(calls, runner, body, now, Given(body.item_data, job))
         except Exception as error:
             failure = Failure.of(error)
             log_job(job, failure)  # so that the log names the item that got no decision
@@ -77,30 +88,32 @@ class Decisions:
         runner: Runner,
         body: RunRequest | JobRequest,
         now: datetime | None,
-        given: Mapping[str, Any],
-        job: Job | None,
+        given: Given,
     ) -> Response:
         def work() -> tuple[Result, Response]:
-            inputs = given if job is None else job_inputs(runner.bundle.plan.inputs, job, given)
+            inputs = given.inputs_for(runner.bundle.plan)
             try:
                 result = runner.run(inputs, now, body.session_id, timeout=self._budget)
             except SessionConflictError as error:
                 if body.on_conflict != "stored" or error.result is None:
                     raise
                 result = error.result
-            return result, answer(result.to_dict())
+            fields = result.fields()
+            if body.brief:
+                del fields["evidence"]
+            return result, answer(to_json(fields))
 
         started = time.monotonic()
         result, response = await calls.call(work)
         seconds = time.monotonic() - started
         self.metrics.decided(result, seconds)
         self._log.decided(result, seconds, trace_id.get())
-        if job is not None:
-            log_job(job, result)
+        if given.job is not None:
+            log_job(given.job, result)
         if (shadow := self._shadow) is not None:
 
             async def after_the_answer() -> None:
-                shadow.offer(result, given, job)
+                shadow.offer(result, given)
 
             response.background = BackgroundTask(after_the_answer)
         return response

@@ -5,16 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from playbook_runtime.adapters.queues import job_id_of
-from playbook_runtime.plan import InputField, Plan
 from playbookc.reports.result_model import Result
 
 _Id = Annotated[str, Field(min_length=1)]
-_TYPES: dict[str, dict[str, str]] = {
-    "float": {"type": "number"},
-    "date": {"type": "string", "format": "date"},
-    "datetime": {"type": "string", "format": "date-time"},
-}
 
 
 class _Request(BaseModel):
@@ -30,12 +23,14 @@ class _Request(BaseModel):
         default="error",
         description="With `stored`, a case that another version has decided gets that result.",
     )
+    brief: bool = Field(default=False, description="Leave `evidence` out of the result.")
 
 
 class RunRequest(_Request):
-    """One case."""
+    """One case: its `inputs` by name, or the `event` that holds them."""
 
     inputs: dict[str, Any] = {}
+    event: Any = None
 
 
 class JobRequest(_Request):
@@ -136,29 +131,3 @@ class Error(BaseModel):
         default=None, description="With a 409, what another version decided about this case."
     )
     outcome: Outcome | None = Field(default=None, description="With a 409, the answer that stands.")
-
-
-def inputs_schema(plan: Plan) -> dict[str, Any]:
-    """Describe a playbook's inputs as a JSON Schema."""
-    return {
-        "type": "object",
-        "properties": {field.name: _input_schema(field) for field in plan.inputs},
-        "required": [f.name for f in plan.inputs if f.required and f.default is None],
-        "additionalProperties": False,
-    }
-
-
-def run_schema(plan: Plan) -> dict[str, Any]:
-    """Describe a `RunRequest` for one playbook."""
-    schema, inputs = RunRequest.model_json_schema(), inputs_schema(plan)
-    schema["properties"]["inputs"] = inputs
-    required = ["inputs"] if inputs["required"] else []
-    return schema | {"title": f"{plan.id} request", "required": required}
-
-
-def _input_schema(field: InputField) -> dict[str, Any]:
-    pattern = None if field.pattern is None else f"^(?:{field.pattern})$"
-    more = {"description": field.description or None, "default": field.default, "pattern": pattern}
-    more["x-job-id"] = job_id_of(field)
-    kind = _TYPES.get(field.type, {"type": field.type})
-    return kind | {key: value for key, value in more.items() if value is not None}

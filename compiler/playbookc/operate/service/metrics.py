@@ -41,6 +41,8 @@ class Metrics:
         self._cases = counter("cases", "Cases decided, without repeats.", *by_version)
         self._hits = counter("rule_hits", "Cases that a rule decided.", *by_version, "rule")
         self._matches = counter("shadow_matches", "Matches of a shadow rule.", *by_version, "rule")
+        self._tags = counter("tag_hits", "Cases that got a tag.", *by_version, "tag")
+        self._assumed = counter("assumed_rules", "Settled by on_failure.", *by_version, "rule")
         self._failed = counter("query_failures", "Runs that failed.", *by_version, "query")
         self._empty = counter("query_empty", "Runs that found nothing.", *by_version, "query")
         self._shadow = counter("shadow_cases", "Cases for a candidate.", *by_version, "result")
@@ -76,7 +78,11 @@ class Metrics:
             for label in plan.labels:
                 for route in ("auto", "review"):
                     self._decisions.labels(plan.id, label.id, route)
-            for counts, rules in ((self._hits, plan.rules), (self._matches, plan.shadow_rules)):
+            may_be_assumed = [x for x in plan.rules + plan.tags if x.on_failure != "review"]
+            for counts, rules in [
+                (self._hits, plan.rules), (self._matches, plan.shadow_rules),
+                (self._tags, plan.tags), (self._assumed, may_be_assumed),
+            ]:  # fmt: skip
                 for rule in rules:
                     counts.labels(*name, rule.id)
             for query in plan.queries:
@@ -96,6 +102,7 @@ class Metrics:
         for counts, ids in [
             (self._hits, [facts.rule] if facts.rule else []), (self._matches, facts.shadow),
             (self._failed, facts.failed), (self._empty, facts.empty),
+            (self._tags, result.tags), (self._assumed, result.assumed_rules),
         ]:  # fmt: skip
             for id in ids:
                 counts.labels(*name, id).inc()

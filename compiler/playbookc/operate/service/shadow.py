@@ -11,15 +11,19 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, get_args
 
 from playbook_runtime import AuditError, Bundle, Result
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbook_runtime.adapters.queues import Job
 from playbookc.operate.service.metrics import Metrics
-from playbookc.operate.service.shadow_worker import ShadowRequest, ShadowResult, shadow_result
+from playbookc.operate.service.shadow_worker import (
+    Given,
+    ShadowRequest,
+    ShadowResult,
+    shadow_result,
+)
 from playbookc.operate.trail.shadow_counts import (
     Compared,
     Comparison,
@@ -39,7 +43,6 @@ _log = logging.getLogger(__name__)
 
 class _Case(NamedTuple):
     request: ShadowRequest
-    session: str
     live: ShadowResult
     asked_model: bool
     had_no_rule: bool
@@ -78,14 +81,14 @@ class Shadow:
         self._feeder.start()
         self._saver.start()
 
-    def offer(self, result: Result, given: Mapping[str, Any], job: Job | None) -> None:
+    def offer(self, result: Result, given: Given) -> None:
         """Queue a case that has been answered. This never waits."""
         if result.repeated or result.playbook_id not in self._candidates:
             return
-        request = ShadowRequest(result.playbook_id, given, job, result.ran_at)
+        request = ShadowRequest(result.playbook_id, given, result.ran_at, result.session_id)
         live = shadow_result(result)
         had_no_rule = result.hard_rule_triggered is None
-        case = _Case(request, result.session_id, live, result.model_calls > 0, had_no_rule)
+        case = _Case(request, live, result.model_calls > 0, had_no_rule)
         if self._waiting.qsize() < _MOST_WAITING:
             self._waiting.put(case)
         else:
@@ -176,7 +179,11 @@ class Shadow:
         self._metrics.shadowed(plan.id, plan.version, kind)
         comparison = Comparison(plan.id, plan.version, bundle.digest, kind, **details)
         if self._audit is not None:
-            self._add(Compared(comparison, clock, 1, case.session if kind == "disagreed" else None))
+            self._add(
+                Compared(
+                    comparison, clock, 1, case.request.session if kind == "disagreed" else None
+                )
+            )
 
     def _add(self, more: Compared) -> None:
         # Each disagreement is saved with its session, until there are too many to hold.

@@ -17,17 +17,34 @@ from playbook_runtime import Bundle, InputError, PlaybookError, Result, Runner
 from playbook_runtime.adapters.queues import Job, job_inputs
 from playbook_runtime.audit.facts import facts_of
 from playbook_runtime.errors import describe_exception
+from playbook_runtime.plan import Plan
+from playbook_runtime.run.events import inputs_from_event
+from playbookc.inputs.events import stray_fields
 from playbookc.operate.trail.shadow_counts import Side
 from playbookc.project.services import Services
 
 
+class Given(NamedTuple):
+    """A case as the caller gave it, so that a candidate applies its own paths and defaults."""
+
+    data: Any  # inputs by name, a job's item, or an event
+    job: Job | None = None
+    is_event: bool = False
+
+    def inputs_for(self, plan: Plan) -> Mapping[str, Any]:
+        """Return a playbook's inputs by name, or raise InputError."""
+        if self.is_event:
+            return inputs_from_event(plan.inputs, self.data)
+        return self.data if self.job is None else job_inputs(plan.inputs, self.job, self.data)
+
+
 class ShadowRequest(NamedTuple):
-    """A case as the caller gave it, so that a candidate applies its own defaults."""
+    """A case that the live playbook has decided, with the clock and the session that it had."""
 
     playbook: str
-    given: Mapping[str, Any]
-    job: Job | None
+    given: Given
     now: datetime
+    session: str
 
 
 class ShadowResult(NamedTuple):
@@ -83,11 +100,13 @@ def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
 
 def _run(runner: Runner, request: ShadowRequest, timeout: float) -> ShadowResult | str:
     try:
-        inputs = request.given
-        if request.job is not None:
-            inputs = job_inputs(runner.bundle.plan.inputs, request.job, inputs)
-        elif stray := inputs.keys() - {field.name for field in runner.bundle.plan.inputs}:
-            return f"it has no input `{min(stray)}`, which callers send"  # live, that is a 422
+        plan, given = runner.bundle.plan, request.given
+        inputs = given.inputs_for(plan)
+        if given.job is None and not given.is_event:  # live, each of these is a 422
+            if stray := inputs.keys() - {field.name for field in plan.inputs}:
+                return f"it has no input `{min(stray)}`, which callers send"
+            for error in stray_fields(plan.inputs, inputs):
+                raise error
         result = runner.run(inputs, request.now, timeout=timeout)
     except InputError as error:
         return f"it refused the input `{error.field}`"

@@ -11,7 +11,13 @@ from markupsafe import Markup
 
 from playbookc.reports.figures import counted
 from playbookc.reports.pages.rendering import render
-from playbookc.reports.terminal.result import REASONS, describe_cut, describe_found, for_a_person
+from playbookc.reports.terminal.result import (
+    REASONS,
+    describe_assumed,
+    describe_cut,
+    describe_found,
+    for_a_person,
+)
 
 _ROWS_SHOWN = 25
 _MATCHES_SHOWN = 500  # of one query
@@ -80,6 +86,7 @@ def _decision_helpers(is_whole: bool) -> dict[str, Any]:
         "tables": partial(_tables, most=math.inf if is_whole else _ROWS_SHOWN),
         "reasons": REASONS,
         "for_a_person": for_a_person,
+        "describe_assumed": describe_assumed,
         "describe_cut": describe_cut,
         "describe_found": describe_found,
     }

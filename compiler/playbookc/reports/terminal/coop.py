@@ -17,6 +17,13 @@ _CONFIDENCE = {
     "additionalCoverage": "additional_coverage",
 }
 _OPTIONAL = {"isEdgeCase": "is_edge_case", "additionalOutputs": "additional_outputs"}
+# Coop's shape has no place for these, so each is there only if it holds something.
+_ADDED = {
+    "reviewReasons": "review_reasons",
+    "assumedRules": "assumed_rules",
+    "tags": "tags",
+    "notice": "notice",
+}
 
 
 def to_coop(result: dict[str, Any], stored: bool = False) -> dict[str, Any]:
@@ -27,7 +34,9 @@ def to_coop(result: dict[str, Any], stored: bool = False) -> dict[str, Any]:
     verdict, confidence = result["verdict"] or {}, result["confidence"]
     rule = result["hard_rule_triggered"]
     unexplained = f"The hard rule {rule} matched." if rule else "There is no verdict."
-    is_open = rule is None and result["route"] != "auto"
+    if rule in result.get("assumed_rules", ()):
+        unexplained = f"The hard rule {rule} was not evaluated, and counts as matching."
+    is_open = (rule is None and result["route"] != "auto") or bool(result.get("assumed_rules"))
     ran_at = datetime.fromisoformat(result["ran_at"]).isoformat(timespec="milliseconds")
     shaped = {
         "playbookId": result["playbook_id"],
@@ -59,6 +68,4 @@ def to_coop(result: dict[str, Any], stored: bool = False) -> dict[str, Any]:
         "sessionId": result["session_id"],
         "artifactTypesStored": ["verdict", "confidence"] if stored else [],
     }
-    return shaped | (
-        {"reviewReasons": result["review_reasons"]} if result["review_reasons"] else {}
-    )
+    return shaped | {theirs: result[ours] for theirs, ours in _ADDED.items() if result.get(ours)}

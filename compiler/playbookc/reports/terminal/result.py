@@ -39,6 +39,8 @@ def render_result(result: dict[str, Any]) -> str:
     facts = [
         ("case", pairs(result["inputs"])),
         *_decision(result),
+        *[("assumed", text.replace("`", "")) for text in describe_assumed(result)],
+        ("tags", ", ".join(result.get("tags", ()))),
         *_scores(result),
         *_advice(result),
     ]
@@ -80,6 +82,17 @@ def render_result(result: dict[str, Any]) -> str:
 def for_a_person(problem: str) -> str:
     """Return what was wrong with a reply, without what the model was told to do about it."""
     return re.sub(r"; (?:answer|give|send|fill|judge|use|choose)\b.*\.\Z", ".", problem)
+
+
+def describe_assumed(result: dict[str, Any]) -> Iterator[str]:
+    """Say why each assumed rule or tag was not evaluated, and what it counts as."""
+    lacked = result.get("context", {}).get("lacked", {})
+    for name in result.get("assumed_rules", ()):
+        failed = " and ".join(f"`{query}`" for query in lacked.get(name, ()))
+        why = f"{failed} failed" if failed else "its evidence is missing"
+        holds = name == result["hard_rule_triggered"] or name in result["tags"]
+        outcome = "matching" if holds else "not matching"
+        yield f"`{name}` was not evaluated, because {why}; `on_failure` counts it as {outcome}"
 
 
 def describe_cut(cut: dict[str, Any]) -> str:
@@ -152,6 +165,12 @@ def _advice(result: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def _spelt(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_spelt(x)}" for name, x in value.items()) + "}"
+    return f"[{', '.join(map(_spelt, value))}]" if isinstance(value, list) else literal(value)
+
+
 def _brief(value: Any) -> str:
-    text = literal(value) if not isinstance(value, list | dict) else str(value)
+    text = _spelt(value)
     return text if len(text) <= _VALUE_WIDTH else text[: _VALUE_WIDTH - 1] + "…"

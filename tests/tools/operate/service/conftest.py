@@ -46,7 +46,8 @@ class Server(httpx.Client):
 
 @contextmanager
 def running(folder, *options, path=ROOT / "playbooks", database=DATA, token="", env=None):
-    command = [sys.executable, "-m", "playbookc", "serve", path, "--db", database, "--port", 0]
+    command = [sys.executable, "-m", "playbookc", "serve", path, "--port", 0]
+    command += ["--db", database] if database else []
     log = folder / "log"
     with (
         log.open("w") as errors,

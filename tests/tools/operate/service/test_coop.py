@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from commands import DATA, NOW, ROOT, give_up, playbookc
+from event_project import EVENT, POSTS, write
 from projects import rules, write_project
 
 pytestmark = pytest.mark.slow
@@ -104,3 +105,10 @@ def test_coops_format_keeps_the_optional_parts_of_a_verdict(tmp_path):
     run += ("-i", "comment_id=c_disguised", "--reply", tmp_path / "reply", "--format", "coop")
     shaped = json.loads(playbookc(*run).stdout)["verdict"]
     assert (shaped["isEdgeCase"], shaped["additionalOutputs"]) == (True, {"language": "en"})
+
+
+def test_the_plugin_finds_inputs_and_the_fields_of_lists_at_their_paths(start, tmp_path):
+    config = {"url": start(path=write(tmp_path, POSTS), database=None).url, "playbook": "posts"}
+    items = [EVENT, {"record": {"by": ["a"]}}, {"record": {"by": ["a"], "links": ["casino"]}}]
+    done = ask_plugin([[config, {"itemType": {"id": "t"}, "data": data}] for data in items])
+    assert done.stdout.split() == ["REMOVE", "OK", "NEEDS_REVIEW"]
