@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from commands import as_json, json_lines, playbookc
+from commands import as_json, playbookc
 from event_project import BAD_EVENTS, EVENT, LIMIT, PAYMENTS, POSTS, write
 from playbook_runtime import Queues, Runner
 from playbookc.cli import cli

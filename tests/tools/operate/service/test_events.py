@@ -16,7 +16,9 @@ RUNS = "/v1/playbooks/posts/runs"
 def count(server, name, **labels):
     wanted = [f'{key}="{value}"' for key, value in labels.items()]
     lines = server.get("/metrics").text.splitlines()
-    fitting = [x for x in lines if x.startswith(f"playbookc_{name}") and all(w in x for w in wanted)]
+    fitting = [
+        x for x in lines if x.startswith(f"playbookc_{name}") and all(w in x for w in wanted)
+    ]
     return sum(float(line.split()[-1]) for line in fitting)
 
 
@@ -25,7 +27,9 @@ def test_events_are_served_with_no_database(start, tmp_path):
     candidate = write(tmp_path / "new", POSTS.replace("record.by.0", "undeclared"))
     server = start("--shadow", candidate, path=tmp_path / "live", database=None)
     assert server.get("/ready").status_code == 200
-    whole, brief = (server.post(RUNS, json={"event": EVENT, "brief": x}).json() for x in (False, True))
+    whole, brief = (
+        server.post(RUNS, json={"event": EVENT, "brief": x}).json() for x in (False, True)
+    )
     assert whole["evidence"] == {"links": [{"url": "casino.example"}]}
     assert whole.keys() - brief.keys() == {"evidence"} and brief["label"] == "REMOVE"
     assert count(server, "tag_hits_total", tag="linked") == 2
