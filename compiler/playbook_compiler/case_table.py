@@ -6,13 +6,18 @@ names and the forms from here.
 
 from collections.abc import Iterable
 
-from playbook_runtime.plan import InputField, Plan
+from playbook_runtime.plan import InputField, Plan, Rule
 
 KEY, NOW = "pb_key", "pb_now"  # a case's position from 0, and its clock
 HITS, UNSURE = "pb_hits", "pb_unsure"
 ANSWER = {KEY: "BIGINT", HITS: "VARCHAR", UNSURE: "INTEGER"}
 
-Hits = tuple[int, ...]  # the position of each rule that matches; shadow rules come after live ones
+Hits = tuple[int, ...]  # the position in `all_tried` of each rule or tag that matches
+
+
+def all_tried(plan: Plan) -> tuple[Rule, ...]:
+    """Return the live rules, the shadow rules and the tags, in that order."""
+    return plan.rules + plan.shadow_rules + plan.tags
 
 
 def input_columns(plan: Plan) -> dict[str, InputField]:

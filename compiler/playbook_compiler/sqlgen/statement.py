@@ -10,12 +10,13 @@ from typing import cast
 from sqlglot import exp
 
 from playbook_compiler.availability import conditions_to_run, known
-from playbook_compiler.case_table import HITS, KEY, NOW, UNSURE, write_hits
+from playbook_compiler.case_table import HITS, KEY, NOW, UNSURE, all_tried, write_hits
 from playbook_compiler.lowering import lowering
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
 from playbook_compiler.sqlgen.conversion import convert_column, has_many_digits
 from playbook_compiler.sqlgen.doubts import Doubts
 from playbook_compiler.sqlgen.expressions import INPUTS, ROW, Expressions, Group
+from playbook_compiler.sqlgen.joining import NotJoinable
 from playbook_compiler.sqlgen.previous import with_previous
 from playbook_compiler.sqlgen.queries import CASE, Cases, for_all_cases
 from playbook_compiler.sqlgen.ranges import find_limits
@@ -34,6 +35,10 @@ USUAL_KINDS: dict[Type, str] = {
 }  # fmt: skip
 _ANY_CASE = "pb_any_case"
 _TIMES = ("date", "datetime")
+_ONLY_IN_A_RUN = {
+    "event": "is a list of objects, which one statement cannot read",
+    "decisions": "holds earlier decisions, so each case must wait for those before it",
+}
 _FLAG = "CASE WHEN _0 THEN 1 ELSE 0 END"
 
 
@@ -45,9 +50,10 @@ def queries_that_can_run(plan: Plan) -> list[Query]:
 
 def queries_needed(plan: Plan) -> list[Query]:
     """Return those of them whose rows or failure can matter to the rules."""
-    conditions = [rule.condition for rule in plan.rules + plan.shadow_rules] + plan.gates()
+    conditions = [rule.condition for rule in all_tried(plan)] + plan.gates()
     read = frozenset().union(*[each.reads for each in conditions])
-    read |= {query.id for query in plan.queries if query.required or plan.unmatched == "default"}
+    can_fail = [query for query in plan.queries if query.origin != "event"]
+    read |= {query.id for query in can_fail if query.required or plan.unmatched == "default"}
     return [query for query in queries_that_can_run(plan) if query.id in read]
 
 
@@ -55,7 +61,7 @@ def backtest_sql(
     plan: Plan, dialect: str, cases: str, kinds: Kinds, max_rows: int = DEFAULT_MAX_ROWS
 ) -> str:
     """Return a statement that answers each valid case in the table `cases`; see `case_table`."""
-    tried = plan._replace(rules=plan.rules + plan.shadow_rules)
+    tried = plan._replace(rules=all_tried(plan))
     statement = Statement(tried, Builder(dialect), cases, kinds, max_rows)
     sql = statement.sql
     hits = [
@@ -75,6 +81,9 @@ class Statement:
         self._kinds = _without_mixtures(plan, kinds)
         self._cases = Cases.of(plan, cases)
         self._queries = queries_needed(plan)
+        for query in self._queries:
+            if why := _ONLY_IN_A_RUN.get(query.origin):
+                raise NotJoinable(f"`{query.id}` {why}")
         self._own_columns = own_columns(plan, [rule.condition for rule in plan.rules])
         lower = lowering()
         ran = {query: lower(each) for query, each in conditions_to_run(plan).items()}
@@ -219,9 +228,8 @@ class Statement:
         ]
         for field in self._plan.inputs:
             cell = exp.column(self._cases.columns[field.parameter], CASE)
-            cells.append(
-                (Expr("input", field.type, value=field.name), cell, USUAL_KINDS[field.type])
-            )
+            kind = USUAL_KINDS.get(field.type, "other")  # a case that has a list is left to a run
+            cells.append((Expr("input", field.type, value=field.name), cell, kind))
         return _select(CASE, self._cases.table(), self._converted(cells, {}), Group("", None))
 
     def _rows(self, query: Query) -> exp.Select:

@@ -5,6 +5,7 @@ from sqlglot.errors import SqlglotError
 
 from playbook_compiler.case_table import KEY, NOW, input_columns
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
+from playbook_compiler.sqlgen.joining import NotJoinable
 from playbook_compiler.sqlgen.patterns import portable
 from playbook_compiler.sqlgen.statement import USUAL_KINDS, Statement
 from playbook_runtime.errors import PlaybookError, shorten
@@ -15,13 +16,18 @@ from playbook_runtime.values import Type, convert
 _SQL_TYPES: dict[Type, str] = {
     "string": "TEXT", "integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN",
 }  # fmt: skip
+_OFFER = "use `playbookc backtest`, which can go case by case"
 
 
 def warehouse_sql(plan: Plan, dialect: str, table: str = "cases") -> str:
     """Return a statement that gives each case with `hard_rule_triggered`, `label` and `status`.
 
     It takes columns to have their declared types. An `unsure` or `refused` case has no label.
+    A playbook that has tags gets `tags` too.
     """
+    for field in plan.inputs:
+        if field.type.endswith("[]"):
+            raise Inexpressible(f"the input `{field.name}` is a list; {_OFFER}")
     sql = Builder(dialect)
     try:
         source = exp.to_table(table, dialect=dialect)
@@ -49,16 +55,25 @@ def warehouse_sql(plan: Plan, dialect: str, table: str = "cases") -> str:
     kinds = {
         q.id: {c.name.lower(): usual.get(c.type, "other") for c in q.columns} for q in plan.queries
     }
-    statement = Statement(plan, sql, "pb_cases", kinds, DEFAULT_MAX_ROWS)
+    tried, live = plan._replace(rules=plan.rules + plan.tags), len(plan.rules)
+    try:
+        statement = Statement(tried, sql, "pb_cases", kinds, DEFAULT_MAX_ROWS)
+    except NotJoinable as error:
+        raise NotJoinable(f"{error}; {_OFFER}") from None
     first = exp.Case(
         ifs=[exp.If(this=statement.unsure, true=exp.Literal.number(-2))],
         default=exp.Literal.number(-1),
     )
-    for position, matches in enumerate(statement.matches):
+    for position, matches in enumerate(statement.matches[:live]):
         first.append("ifs", exp.If(this=matches, true=exp.Literal.number(position)))
-    decided = statement.select(
-        {"pb_first": sql.nullable(first)}, ("pb_given", keyed), ("pb_cases", valid)
-    )
+    found = {"pb_first": sql.nullable(first)}
+    if plan.tags:
+        held = [
+            sql("CASE WHEN _0 THEN _1 ELSE '' END", holds, sql.literal(f", {tag.id}"))
+            for tag, holds in zip(plan.tags, statement.matches[live:], strict=True)
+        ]
+        found["pb_tags"] = sql.chain("||", held, "''")
+    decided = statement.select(found, ("pb_given", keyed), ("pb_cases", valid))
 
     outputs = {name: exp.column(column, "pb_given") for column, name in names.items()}
     rule_ids = {position: rule.id for position, rule in enumerate(plan.rules)}
@@ -75,6 +90,10 @@ def warehouse_sql(plan: Plan, dialect: str, table: str = "cases") -> str:
         "label": _lookup(sql, labels),
         "status": sql(status),
     }
+    if plan.tags:
+        answers["tags"] = sql("CASE WHEN pb_first > -2 THEN SUBSTRING(pb_tags, 3) END")
+    # An input may have the name of an answer, as a post's own `tags` do.
+    outputs = {f"case_{name}" if name in answers else name: x for name, x in outputs.items()}
     result = exp.select(
         *[exp.alias_(value, name, quoted=True) for name, value in (outputs | answers).items()]
     )

@@ -8,16 +8,17 @@ from pathlib import Path
 
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle
-from playbook_runtime.errors import PlaybookError
+from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.plan import Query
 from playbook_runtime.sql.lexing import quote_name
 from playbookc.actions.listener import SILENT, Listener
+from playbookc.engines.duckdb.engine import without_tables
 from playbookc.engines.engine import Engine, SeveralSources
 from playbookc.engines.opening import locate_for_backtest
 from playbookc.measure.backtest import run_backtest
 from playbookc.measure.backtest.gates import check_gates
 from playbookc.measure.backtest.result import output_format
-from playbookc.project.services import Services, for_dialect
+from playbookc.project.services import Services, for_dialect, needs_evidence
 from playbookc.project.settings import is_cases_file, is_select
 from playbookc.reports.backtest import BacktestReport
 
@@ -76,6 +77,12 @@ def prepare(
     out: Path | None = None,
 ) -> tuple[list[Bundle], str, Callable[[], Engine]]:
     """Return the bundles and the cases as the engine of `queries` needs them, and its opener."""
+    if not needs_evidence(*bundles) and is_cases_file(cases):
+        if out is not None:
+            _check_output(out, cases, services.database or "")
+        return bundles, cases, without_tables
+    if not (needs_evidence(*bundles) or services.database):
+        raise PlaybookError(f"{shorten(cases)} is not a file of cases; for a table, give --db")
     used = {services.location_of(query) for query in queries if query.origin == "database"}
     database = min(used, default=None) or services.location()
     if out is not None:
@@ -101,7 +108,7 @@ def prepare(
 def _served_here(services: Services, bundle: Bundle, database: str, dialect: str) -> Bundle:
     """Drop the SQL of other sources' queries, which no rule needs, and fit the rest."""
     queries = tuple(
-        q._replace(sql=None)
+        q._replace(sql=None, origin="custom")
         if q.origin == "database" and services.location_of(q) != database
         else q
         for q in bundle.plan.queries

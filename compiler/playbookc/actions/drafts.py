@@ -19,6 +19,7 @@ from playbook_runtime.values import TYPE_WORDS
 from playbookc.actions.backtest import prepare
 from playbookc.actions.listener import Listener
 from playbookc.inputs.reading import read_text
+from playbookc.measure.backtest.decisions import verdicts_read
 from playbookc.measure.backtest.running import plain_errors, stage
 from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.learning.folds import Folds, Judge, Tally
@@ -98,7 +99,10 @@ def open_cases(
     (bundle,), cases, opening = prepare(services, [Bundle(plan)], queries, cases, listener)
     named = [each for each in draft.checked.definitions.values() if isinstance(each, Expr)]
     nodes = walk(*named, *draft.checked.conditions.values())
-    is_ordered, settings = any(node.op == "previous" for node in nodes), services.settings
+    is_ordered, settings = (
+        any(node.op in ("previous", "first", "last") for node in nodes),
+        services.settings,
+    )
     with opening() as engine, closing(Scratch()) as scratch, plain_errors():
         listener.step("Reading the cases")
         [staged] = stage(engine, scratch, cases, [bundle.plan], now, settings.files)
@@ -115,6 +119,15 @@ def newly_typed(old: Draft, new: Draft) -> dict[str, str]:
         for name, kind in columns
         if kind != "any" and (name, kind) not in before[query]
     }
+
+
+def feedback_warnings(plan: Plan, added: list[Expr]) -> list[str]:
+    """Warn if these conditions, once live, would change the past that they or other rules read."""
+    return [
+        f"`{column}` holds what today's rules decide, and would change once this is live; "
+        "`backtest --against` shows the whole effect"
+        for column in verdicts_read(plan, [*plan.expressions(), *added])
+    ]
 
 
 def _columns(draft: Draft) -> dict[str, tuple[Column, ...]]:

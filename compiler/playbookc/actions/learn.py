@@ -8,7 +8,14 @@ from playbook_compiler.documents.tree import Scalar
 from playbook_compiler.pipeline import Analysis
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.tree import join
-from playbookc.actions.drafts import Draft, draft_of, newly_typed, open_cases, summary_of
+from playbookc.actions.drafts import (
+    Draft,
+    draft_of,
+    feedback_warnings,
+    newly_typed,
+    open_cases,
+    summary_of,
+)
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.learning.columns import IGNORED, MIXED, Column, columns_of, leave_out, named
 from playbookc.measure.learning.folds import Judge, make_folds
@@ -75,6 +82,7 @@ def learn(
         if any(f"column `{name}` of row" in problem for problem in history.problems):
             raise PlaybookError(f"`{name}` {MIXED}, or leave it out with --ignore")
         summary["warnings"].append(warning)
+    summary["warnings"] += feedback_warnings(plan, conditions)
     summary["warnings"] += too_good(vocabulary.tests, judge)
     summary["warnings"] += [
         f"`{x}` is left out, as `check` would say: {why}" for x, why in barred.items()

@@ -12,7 +12,7 @@ from playbook_compiler.pipeline import Analysis
 from playbook_compiler.source import Place, Source
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.backtest import backtest
-from playbookc.actions.drafts import Draft, draft_of, newly_typed
+from playbookc.actions.drafts import Draft, draft_of, feedback_warnings, newly_typed
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
@@ -47,6 +47,7 @@ def try_condition(
     (right, wrong), new = _marks(own["hit_precision"]), _marks(own["unmatched_precision"])
     warnings = [f"{x.message}; {x.help}" if x.help else x.message for x in found]
     warnings += newly_typed(draft, tried).values()
+    warnings += feedback_warnings(tried.bundle.plan, [tried.bundle.plan.shadow_rules[-1].condition])
     if refused := summary["statuses"]["refused"]:
         first = summary["examples"]["refused"][0]
         such = f"such as case {first['case']}: {first['problem']}"

@@ -4,8 +4,16 @@ from datetime import datetime
 
 from playbook_compiler.checker.resolve import RULES
 from playbook_runtime.errors import PlaybookError
-from playbookc.actions.drafts import Draft, known, open_cases, open_draft, summary_of
+from playbookc.actions.drafts import (
+    Draft,
+    feedback_warnings,
+    known,
+    open_cases,
+    open_draft,
+    summary_of,
+)
 from playbookc.actions.listener import SILENT, Listener
+from playbookc.measure.backtest.decisions import verdicts_read
 from playbookc.measure.learning.columns import columns_of, leave_out
 from playbookc.measure.learning.folds import Judge, make_folds
 from playbookc.measure.learning.history import History
@@ -33,6 +41,8 @@ def tune(
 ) -> TuneReport:
     """Tune a rule on the cases that reach it, and with `write`, save it if it meets the target."""
     checked, plan = draft.checked, draft.bundle.plan
+    if any(tag.id == rule_id for tag in plan.tags):
+        raise PlaybookError(f"cannot tune `{rule_id}`: a tag has no label to be right about")
     at = (*RULES, checked.rule_ids.index(known("rule", rule_id, checked.rule_ids)))
     label = str(draft.root.at(*at, "outcome").data())
     site = checked.sites[*at, "condition"]
@@ -40,6 +50,11 @@ def tune(
     if not numbers.each:
         why = "".join(f"; {each}" for each in numbers.warnings)
         raise PlaybookError(f"`{rule_id}` has no threshold, duration or points to move{why}")
+    if read := verdicts_read(plan, [checked.conditions[*at, "condition"]]):
+        raise PlaybookError(
+            f"cannot tune `{rule_id}`: it reads `{read[0]}`, which its own numbers would change; "
+            "edit them, and compare with `backtest --against`"
+        )
     rivals = next((n for n, rule in enumerate(plan.rules) if rule.id == rule_id), len(plan.rules))
     with open_cases(services, draft, cases, now, listener) as source:
         history = History(source, label, most_cases or MOST_CASES, rivals)
@@ -66,7 +81,7 @@ def tune(
 
     hits, chosen = tuner.hits(tuned.setting), point(tuned.setting)
     summary = summary_of(history, judge, folds, target, tuned.tally, hits, after)
-    summary["warnings"] += numbers.warnings
+    summary["warnings"] += numbers.warnings + feedback_warnings(plan, [])
     old = {(each.code, each.message) for each in draft.diagnostics}
     summary["warnings"] += [x.message for x in new.diagnostics if (x.code, x.message) not in old]
     if write and summary["target_met"] and chosen["changes"]:

@@ -54,6 +54,22 @@ class ShadowFigures(Marks):
     examples: list[Example]
 
 
+class TagFigures(TypedDict):
+    """One tag, and the cases that have it."""
+
+    id: str
+    hits: int
+    examples: list[Example]
+
+
+class Shift(TypedDict):
+    """A tag or an action, and the cases that have it only now, or had it only before."""
+
+    id: str
+    gained: int
+    lost: int
+
+
 class LabelFigures(Marks):
     """One label, as the rules gave it."""
 
@@ -197,6 +213,10 @@ class Figures(TypedDict):
     examples: dict[str, list[Example]]
     rules: list[RuleFigures]
     shadow_rules: list[ShadowFigures]
+    tags: list[TagFigures]
+    actions: dict[str, int]
+    assumed: int  # cases in which `on_failure` settled a rule or a tag
+    assumed_rules: dict[str, int]
     overlaps: list[Overlap]
     labels: list[LabelFigures]
     left_to_model: Unmatched
@@ -212,6 +232,8 @@ class Comparison(TypedDict):
     other: int
     graded: int
     ungraded_changes: list[str]
+    tags: list[Shift]
+    actions: list[Shift]
     totals: dict[Kind, Stake]
     effects: list[Effect]
     changes: list[Change]

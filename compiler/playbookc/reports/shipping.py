@@ -45,6 +45,8 @@ def verdict_of(summary: BacktestReport) -> Verdict | None:
     )
     if open_now == summary["cases"]:
         return Verdict("bad", "Cannot tell: no case was decided")
+    if assumed := assumed_words(summary):
+        return Verdict("bad", f"Cannot tell: {assumed}")
     unseen = len(against["ungraded_changes"])
     but = f", but {counted(unseen, 'change')} cannot be graded"
     if not against["moved"]:
@@ -70,6 +72,15 @@ def verdict_of(summary: BacktestReport) -> Verdict | None:
     if against["fixed"]:
         return Verdict("warn", f"A trade-off: {score}")
     return Verdict("bad", f"Worse: {score}")
+
+
+def assumed_words(summary: BacktestReport) -> str | None:
+    """Say in how many cases `on_failure` stood in for evidence, if it did in either version."""
+    before = summary["against"]["before"]["assumed"] if summary["against"] else 0
+    if not (count := summary["assumed"] or before):
+        return None
+    whose = "rules" if summary["assumed"] else "the old version's rules"
+    return f"{whose} were assumed in {counted(count, 'case')}, as evidence failed"
 
 
 def route_words(standing: Standing) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -99,3 +100,13 @@ class DuckDbEngine(StatementEngine):
         path = os.path.join(self._folder, "rows.parquet")
         self._run(f"COPY ({select}\n) TO {quote_text(path)} (FORMAT parquet)")
         return Rows((), shutil.move(path, new_file(".parquet")))
+
+
+def without_tables() -> DuckDbEngine:
+    """Open an empty database, in which the statement can decide cases by their inputs alone."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="playbook-"))
+        duckdb.connect(path := os.path.join(folder, "empty.duckdb")).close()
+        engine = DuckDbEngine(path)
+        engine.push(stack.pop_all())
+        return engine

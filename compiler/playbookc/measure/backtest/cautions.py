@@ -1,10 +1,13 @@
 """Warns of whatever would make a backtest's figures mislead."""
 
-from playbook_compiler.case_table import KEY
+from datetime import timedelta
+
+from playbook_compiler.case_table import KEY, all_tried
 from playbook_compiler.sqlgen import can_see_the_future, queries_needed
 from playbook_runtime.errors import shorten
 from playbook_runtime.plan import Plan, Query
 from playbookc.measure.backtest.deciding import Decided
+from playbookc.measure.backtest.decisions import VERDICT, columns_read
 from playbookc.measure.backtest.staging import Cases
 from playbookc.reports.figures import counted
 
@@ -29,7 +32,10 @@ def case_warnings(cases: Cases, needed: list[Query], has_clock: bool) -> list[st
     is_history = timed or has_times or has_clock or "now" in cases.targets.values()
     warnings = future_warnings(queries) if is_history else []
     warnings += _repeats(cases)
-    if timed and not has_clock:
+    if histories := [query for query in needed if query.history]:
+        warnings += _without_clocks(cases, histories[0], has_clock)
+        warnings += _of_decisions(cases, histories)
+    elif timed and not has_clock:
         if "now" not in cases.targets.values():
             warnings.append("the cases have no `now` column, so each is judged as of this moment")
         elif blank := cases.count_without_clock():
@@ -49,14 +55,12 @@ def all_warnings(
     cases = new.cases
     needed = [query for each in (new, old) if each for query in queries_needed(each.cases.plan)]
     warnings = case_warnings(cases, needed, has_clock)
+    warnings += _not_known(old.cases.plan) if old else []
     reasons = [each.why_by_runs for each in (new, old) if each and each.why_by_runs]
     warnings += [f"the backtest went case by case, which is slower: {why}" for why in reasons]
-    for problem, count in cases.scratch.run(
-        f"SELECT min(problem), sum(count(*)) OVER () FROM {new.table} WHERE status = 'undecided' "
-        # One cause is worded differently for each row that it names.
-        "GROUP BY regexp_replace(problem, '[0-9]+', '', 'g') ORDER BY count(*) DESC, 1 LIMIT 1"
-    ):
+    for problem, count in _commonest(new, "problem", "status = 'undecided'"):
         warnings.append(f"{counted(count, 'case')} could not be decided; most often: {problem}")
+    warnings += _assumed(new, "") + (_assumed(old, "in the old version, ") if old else [])
     if cases.scratch.run(f"FROM {new.table} WHERE status <> 'refused' LIMIT 1"):
         warnings += new.unseen.warnings()
     if old and not ungraded and _meaning(old.cases.plan) == _meaning(cases.plan):
@@ -67,9 +71,76 @@ def all_warnings(
     warnings += ungraded
     if ignored := [name for name in cases.ignored if not old or name in old.cases.ignored]:
         warnings.append(f"these columns are not inputs, and play no part: {', '.join(ignored)}")
-        if absent := [f.name for f in cases.plan.inputs if f.name not in cases.targets.values()]:
+        if absent := [f.name for f in cases.plan.inputs if f.name not in cases.supplied]:
             warnings.append(f"these inputs have no column, so defaults apply: {', '.join(absent)}")
     return list(dict.fromkeys(warnings))
+
+
+def _without_clocks(cases: Cases, history: Query, has_clock: bool) -> list[str]:
+    """A history is a case's past, which means little if the case has no time of its own."""
+    if "now" not in cases.targets.values():
+        lack = "the cases have no `now` column"
+    elif not has_clock and (blank := cases.count_without_clock()):
+        lack = f"`now` is empty in {counted(blank, 'case')}"
+    else:
+        return []
+    moment = "--now" if has_clock else "this moment"
+    return [
+        f"{lack}, so each is judged as of {moment}, and `{history.id}` is not its own past; give "
+        "each case its time as `now`"
+    ]
+
+
+def _of_decisions(cases: Cases, histories: list[Query]) -> list[str]:
+    """Say how the decisions that a backtest makes differ from those of an audit store."""
+    own = [(x.history.within_us, x.id) for x in histories if x.history and x.origin == "decisions"]
+    if not own:
+        return []
+    within, name = max(own)
+    [(early,)] = cases.scratch.run(
+        f"SELECT count(*) {cases.valid} AND pb_now - (SELECT min(pb_now) {cases.valid}) < ?",
+        timedelta(microseconds=within),
+    )
+    return [
+        f"`{name}` holds only the decisions of these cases, so it may lack older ones for the "
+        f"first {counted(early, 'case')}, and it is too short for all if they are a sample",
+        *_not_known(cases.plan),
+    ]
+
+
+def _not_known(plan: Plan) -> list[str]:
+    """Name the columns of decisions that a reviewer or a model would have had a say in."""
+    conditions = [rule.condition for rule in all_tried(plan)] + plan.gates()
+    warnings = [
+        f"`{column}` is always null in a backtest, since no reviewer has seen its decisions; a "
+        "rule that reads it is not put to the test"
+        for column in columns_read(plan, conditions, "outcome")
+    ]
+    if plan.unmatched == "ask" and (read := columns_read(plan, conditions, *VERDICT)):
+        warnings += [
+            f"no model is asked, so in `{column}` a case that no rule matched is "
+            f"{plan.default_label} and sent to review"
+            for column in read
+            if not column.endswith(".rule")
+        ]
+    return warnings
+
+
+def _assumed(decided: Decided, where: str) -> list[str]:
+    return [
+        f"{where}`on_failure` settled rules in {counted(count, 'case')}, whose evidence failed; "
+        f"most often: {failure}"
+        for failure, count in _commonest(decided, "failure", "assumed <> ''")
+    ]
+
+
+def _commonest(decided: Decided, column: str, test: str) -> list[tuple[str, int]]:
+    """Return the commonest cause among some outcomes, with the count of them all, if any."""
+    return decided.cases.scratch.run(
+        f"SELECT min({column}), sum(count(*)) OVER () FROM {decided.table} WHERE {test} "
+        # One cause is worded differently for each row that it names.
+        f"GROUP BY regexp_replace({column}, '[0-9]+', '', 'g') ORDER BY count(*) DESC, 1 LIMIT 1"
+    )
 
 
 def _repeats(cases: Cases) -> list[str]:
@@ -92,6 +163,7 @@ def _meaning(plan: Plan) -> object:
         rules,
         [label.id for label in plan.labels if label.review],
         plan.shadow_rules,
+        plan.tags,
         plan.unmatched,
         plan.queries,
         plan.inputs,

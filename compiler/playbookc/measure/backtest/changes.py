@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple, TypeVar
 
 from playbook_runtime.plan import Plan
-from playbookc.measure.backtest.deciding import Decided
+from playbookc.measure.backtest.deciding import Decided, listed_ids
 from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
 from playbookc.measure.backtest.routes import Router
 from playbookc.measure.backtest.weights import CaseWeights
-from playbookc.reports.backtest import KINDS, Change, Comparison, Kind, Stake, Standing
+from playbookc.reports.backtest import KINDS, Change, Comparison, Kind, Shift, Stake, Standing
 from playbookc.reports.figures import counted
 from playbookc.reports.shipping import NO_ANSWER, route_words
 
@@ -45,6 +45,23 @@ class _Group(NamedTuple):
     cells: list[str | None]
 
 
+class _Shifts:
+    """Counts the cases that gained and that lost each tag, or each action."""
+
+    def __init__(self) -> None:
+        self._gained, self._lost = Counter[str](), Counter[str]()
+
+    def add(self, old: list[str], new: list[str], cases: int) -> bool:
+        """Count some cases, and say whether they gained or lost any."""
+        self._gained.update(dict.fromkeys(set(new) - set(old), cases))
+        self._lost.update(dict.fromkeys(set(old) - set(new), cases))
+        return set(old) != set(new)
+
+    def report(self) -> list[Shift]:
+        names = sorted(self._gained | self._lost)
+        return [{"id": x, "gained": self._gained[x], "lost": self._lost[x]} for x in names]
+
+
 class Changes:
     """`moved` is SQL for the `pb_key`, `kind` and group `number` of each case that moved."""
 
@@ -52,7 +69,7 @@ class Changes:
         self._new, self.old = new, old
         was, now, scratch = Router(old.cases.plan), Router(new.cases.plan), new.cases.scratch
         both = f"{old.table} AS o JOIN {new.table} AS n USING (pb_key)"
-        self._groups, self._graded, asked, treated_otherwise = [], 0, 0, 0
+        self._groups, self._graded, asked = [], 0, 0
         for *cells, cases, keys in scratch.run(
             f"SELECT {', '.join(_ALIKE.values())}, count(*) AS cases, {FIRST_KEYS} FROM {both} "
             "GROUP BY ALL ORDER BY cases DESC, 1, 2, 3, 4, 5, 6, 7"
@@ -68,10 +85,12 @@ class Changes:
                 self._groups.append(group)
             elif after["status"] == "model":
                 asked += cases
-            elif was.treatment(cells[0], before) != now.treatment(cells[3], after):
-                treated_otherwise += cases
         plans = old.cases.plan, new.cases.plan
-        self._ungraded = list(_ungraded_changes(*plans, asked, treated_otherwise))
+        self._tags, self._actions = _Shifts(), _Shifts()
+        self._ungraded = [
+            *self._compare_treatments(both, was, now),
+            *_ungraded_changes(*plans, asked),
+        ]
         self._groups.sort(key=lambda group: KINDS.index(group.kind))
         groups = scratch.source(
             {"number": "INTEGER", "kind": "VARCHAR", **dict.fromkeys(_ALIKE, "VARCHAR")},
@@ -79,6 +98,27 @@ class Changes:
         )
         same = " AND ".join(f"g.{name} IS NOT DISTINCT FROM {x}" for name, x in _ALIKE.items())
         self.moved = f"SELECT pb_key, kind, number FROM {both} JOIN {groups} AS g ON {same}"
+
+    def _compare_treatments(self, both: str, was: Router, now: Router) -> Iterator[str]:
+        """Count the tags and actions gained and lost, and warn of those that no move shows."""
+        treated_otherwise = tagged_otherwise = 0
+        for *cells, cases in self._new.cases.scratch.run(
+            "SELECT o.rule, o.label, o.status, o.tags, n.rule, n.label, n.status, n.tags, count(*) "
+            f"FROM {both} GROUP BY ALL"
+        ):
+            old, new = cells[:4], cells[4:]
+            (old_actions, old_notice), (actions, notice) = was.treatment(*old), now.treatment(*new)
+            has_other_tags = self._tags.add(listed_ids(old[3]), listed_ids(new[3]), cases)
+            has_other_actions = self._actions.add(old_actions, actions, cases)
+            if was.standing(*old[:3]) == now.standing(*new[:3]):
+                if has_other_actions or was.meaning(old_notice) != now.meaning(notice):
+                    treated_otherwise += cases
+                if has_other_tags:
+                    tagged_otherwise += cases
+        changed = {"the actions or the notice": treated_otherwise, "the tags": tagged_otherwise}
+        for what, count in changed.items():
+            if count:
+                yield f"{what} changed for {counted(count, 'case')} with the same label and route"
 
     def report(self, stakes: CaseWeights | None) -> Comparison:
         """Return the moves by kind, by effect, by rule and by standing."""
@@ -126,6 +166,8 @@ class Changes:
             "other": counts["other"],
             "graded": self._graded,
             "ungraded_changes": self._ungraded,
+            "tags": self._tags.report(),
+            "actions": self._actions.report(),
             "totals": kinds,
             "effects": [
                 {
@@ -206,15 +248,17 @@ def _effect(group: _Group, default: str) -> tuple[str, str]:
     return "case", f"moved from {before['label']} to {after['label']}, {graded}"
 
 
-def _ungraded_changes(old: Plan, new: Plan, asked: int, treated_otherwise: int) -> Iterator[str]:
+def _on_failure(plan: Plan, other: Plan) -> object:
+    """Return what a playbook does on a failure: in general, and in the rules that both have."""
+    shared = {rule.id for rule in other.rules + other.tags}
+    return plan.on_failure, {x.id: x.on_failure for x in plan.rules + plan.tags if x.id in shared}
+
+
+def _ungraded_changes(old: Plan, new: Plan, asked: int) -> Iterator[str]:
     """Yield a warning for each change that matters to a run, but that the figures cannot show.
 
-    `asked` cases are left to the model by both versions. `treated_otherwise` have not moved, but
-    get other actions or another notice.
+    `asked` cases are left to the model by both versions.
     """
-    if treated_otherwise:
-        cases = counted(treated_otherwise, "case")
-        yield f"the actions or the notice changed for {cases} with the same label and route"
     if asked:
         parts = [
             x for part, x in _FOR_THE_MODEL.items() if getattr(old, part) != getattr(new, part)
@@ -226,14 +270,20 @@ def _ungraded_changes(old: Plan, new: Plan, asked: int, treated_otherwise: int) 
             )
     earlier = {label.id: label for label in old.labels}
     if new.unmatched == "ask":
+        meant, means = Router(old).meaning, Router(new).meaning
+        actions = {tag.id: tag.actions for tag in old.tags}
+        for tag in (x for x in new.tags if actions.get(x.id, x.actions) != x.actions):
+            yield f"the tag `{tag.id}` has other actions; cases left to the model are not counted"
         for label in new.labels:
             was = earlier.get(label.id, label)
             uncounted = "also when the model gives it; those cases are not counted"
             if was.review != label.review:
                 needs = "now needs" if label.review else "no longer needs"
                 yield f"`{label.id}` {needs} review, {uncounted}"
-            if (was.actions, was.notice) != (label.actions, label.notice):
+            if (was.actions, meant(was.notice)) != (label.actions, means(label.notice)):
                 yield f"`{label.id}` has other actions or another notice, {uncounted}"
+    if _on_failure(old, new) != _on_failure(new, old):
+        yield "`on_failure` changed, which shows only in cases whose evidence fails"
     differ = (old.unmatched, old.evidence_types) != (new.unmatched, new.evidence_types)
     if differ and any(x.unmatched == "default" and x.evidence_types for x in (old, new)):
         yield (

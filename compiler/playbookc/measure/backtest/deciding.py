@@ -9,23 +9,36 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
-from playbook_compiler.case_table import HITS, KEY, UNSURE, Hits, read_hits, write_hits
+from playbook_compiler.case_table import HITS, KEY, UNSURE, Hits, all_tried, read_hits, write_hits
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Plan
+from playbook_runtime.sql.lexing import quote_text
 from playbook_runtime.values import to_json
 from playbookc.engines.engine import Engine, OnlyByRuns, StatementEngine
-from playbookc.measure.backtest.percase import Ruling, Run, decide_each, run_each
+from playbookc.measure.backtest.percase import (
+    Ruling,
+    Run,
+    reads_decisions,
+    rulings_of,
+    run_each,
+    run_in_turn,
+)
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.statement import OFFER, run_statement, write_statement
 from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
 
 # Told what is under way and, if it can be counted, how much of how many is done.
 Progress = Callable[[str, int, int | None], None]
+_RULING = {KEY: "BIGINT"} | dict.fromkeys(("hits", "problem", "assumed", "failure"), "VARCHAR")
 
 
 class Decided(NamedTuple):
-    """`table` has `pb_key`, `hits`, `rule`, `label`, `status`, `problem`, `expected`, `pb_now`."""
+    """`table` has `pb_key`, `hits`, `rule`, `label`, `status`, `problem`, `expected`, `pb_now`.
+
+    Its `hits` are those of rules. `tags` and `assumed` are ids, as `listed_ids` reads them, and
+    `failure` says why any were assumed.
+    """
 
     cases: Cases
     table: str
@@ -43,10 +56,16 @@ def decide_all(
     """Return the outcome of every case, or raise Disagreement."""
     scratch, seconds, checked, unseen = cases.scratch, None, 0, UnseenEvidence(cases.plan)
 
+    needed = queries_needed(cases.plan)
+    rerun = partial(run_each, engine, cases, needed, max_rows=max_rows)
+
     def each(step: str, keys: str) -> Iterator[Ruling]:
         [(total,)] = scratch.run(f"SELECT count(*) FROM ({keys})")
-        rulings = decide_each(engine, cases, keys, max_rows, unseen) if total else ()
-        for done, ruling in enumerate(rulings):
+        if not total:
+            return
+        # No statement can read decisions, so with those the keys are every case's.
+        runs = run_in_turn(engine, cases, max_rows) if reads_decisions(needed) else rerun(keys)
+        for done, ruling in enumerate(rulings_of(cases.plan, runs, unseen)):
             progress(step, done + 1, total)
             yield ruling
 
@@ -73,8 +92,11 @@ def decide_all(
         f"SELECT pb_key FROM {cases.table} "
         f"ANTI JOIN (FROM {answers} WHERE NOT by_runtime) USING (pb_key) WHERE problem IS NULL"
     )
-    rows_by_runs = ((x.key, write_hits(x.hits), x.problem) for x in each("Deciding", rest))
-    rulings = scratch.source({KEY: "BIGINT", "hits": "VARCHAR", "problem": "VARCHAR"}, rows_by_runs)
+    rows_by_runs = (
+        (x.key, write_hits(x.hits), x.problem, ", ".join(x.assumed), x.failure)
+        for x in each("Deciding", rest)
+    )
+    rulings = scratch.source(_RULING, rows_by_runs)
     [(by_runtime,)] = scratch.run(f"SELECT count(*) FROM {rulings}")
     # The cases that were run have usually shown every kind of evidence, which saves a second pass.
     unmet = unseen.as_plan() if seconds is not None else None
@@ -82,13 +104,17 @@ def decide_all(
         found = scratch.run(f"SELECT DISTINCT {HITS} FROM {run_statement(whole, cases, sql)}")
         unseen.matched({position for (hits,) in found for position in read_hits(hits or "")})
     table = _settle(cases, answers, rulings)
-    rerun = partial(run_each, engine, cases, queries_needed(cases.plan), max_rows=max_rows)
     return Decided(cases, table, by_runtime, checked, seconds, unseen, why_by_runs, rerun)
 
 
 def unmatched_status(plan: Plan) -> str:
     """Return the status of a case that no live rule matches."""
     return "default" if plan.unmatched == "default" else "model"
+
+
+def listed_ids(text: str) -> list[str]:
+    """Return the ids in an outcome's `tags` or `assumed`."""
+    return text.split(", ") if text else []
 
 
 def _require_one_row_each(cases: Cases, answers: str) -> None:
@@ -101,19 +127,30 @@ def _require_one_row_each(cases: Cases, answers: str) -> None:
 
 def _settle(cases: Cases, answers: str, rulings: str) -> str:
     plan, table = cases.plan, cases.scratch.name("outcomes")
+    hits, tags = "coalesce(a.hits, '')", "''"
+    if plan.tags:
+        first_tag = len(all_tried(plan)) - len(plan.tags)
+        held = [
+            f"CASE WHEN contains(',' || a.hits, ',{at},') THEN {quote_text(tag.id)} END"
+            for at, tag in enumerate(plan.tags, first_tag)
+        ]
+        tags = f"concat_ws(', ', {', '.join(held)})"
+        places = "|".join(map(str, range(first_tag, first_tag + len(held))))
+        hits = rf"regexp_replace({hits}, '\b({places}),', '', 'g')"
     cases.scratch.run(
         f"""
         CREATE TABLE {table} AS
-        SELECT pb_key, coalesce(a.hits, '') AS hits, ($1::VARCHAR[])[first] AS rule,
+        SELECT pb_key, {hits} AS hits, {tags} AS tags, ($1::VARCHAR[])[first] AS rule,
             CASE WHEN c.problem IS NULL THEN coalesce(($2::VARCHAR[])[first], $3) END AS label,
             CASE WHEN c.problem IS NOT NULL THEN 'refused'
                 WHEN a.problem IS NOT NULL THEN 'undecided'
                 WHEN ($1::VARCHAR[])[first] IS NULL THEN $4 ELSE 'rule' END AS status,
-            coalesce(c.problem, a.problem) AS problem, expected, pb_now
+            coalesce(c.problem, a.problem) AS problem, expected, pb_now,
+            coalesce(assumed, '') AS assumed, failure
         FROM {cases.table} AS c LEFT JOIN (
             SELECT *, TRY_CAST(split_part(hits, ',', 1) AS INTEGER) + 1 AS first
             FROM (FROM {rulings} UNION ALL
-                SELECT pb_key, hits, NULL FROM {answers} WHERE NOT by_runtime)
+                SELECT pb_key, hits, NULL, NULL, NULL FROM {answers} WHERE NOT by_runtime)
         ) AS a USING (pb_key)
         """,
         [rule.id for rule in plan.rules],
@@ -162,8 +199,8 @@ def choose_sample(cases: Cases, answers: str, size: int) -> str:
 def compare(cases: Cases, sample: str, rulings: Iterable[Ruling]) -> int:
     """Return how many cases agree, or raise Disagreement at the first that does not."""
     expected = {key: read_hits(hits) for key, hits in cases.scratch.run(f"FROM {sample}")}
-    for key, hits, problem in rulings:
-        if problem or hits != expected[key]:
+    for key, hits, problem, _, failure in rulings:
+        if (problem := problem or failure) or hits != expected[key]:
             [case] = cases.read(str(key))
             given = json.dumps(to_json({**case.inputs, "now": case.now}))
             found = f"leaves it undecided ({problem})" if problem else _matches(cases, hits)
@@ -178,6 +215,6 @@ def compare(cases: Cases, sample: str, rulings: Iterable[Ruling]) -> int:
 
 
 def _matches(cases: Cases, hits: Hits) -> str:
-    tried = cases.plan.rules + cases.plan.shadow_rules
+    tried = all_tried(cases.plan)
     rules = [f"`{tried[position].id}`" for position in hits]
     return f"matches {', '.join(rules) or 'no rule'}"

@@ -3,6 +3,7 @@
 from playbook_runtime.errors import PlaybookError
 from playbookc.reports.backtest import BacktestReport, ShipGate
 from playbookc.reports.figures import counted, percent
+from playbookc.reports.shipping import assumed_words
 
 _NO_LABELS = "no case has an `expected_label`"
 
@@ -12,12 +13,15 @@ def check_gates(
 ) -> list[ShipGate]:
     """Judge each limit that is set."""
     gates: list[ShipGate] = []
+    # Figures that rest on `on_failure` may come from a broken query, and not from the rules.
+    assumed = assumed_words(summary)
+    unmeasured = (None, assumed) if assumed else None
     if max_broken is not None:
-        value, note = _broken(summary)
+        value, note = unmeasured or _broken(summary)
         passed = value is not None and value <= max_broken
         gates.append(_gate("max-broken", max_broken, value, passed, note))
     if min_precision is not None:
-        value, note = _precision(summary)
+        value, note = unmeasured or _precision(summary)
         passed = value is not None and value >= min_precision
         gates.append(_gate("min-precision", min_precision, value, passed, note))
     return gates

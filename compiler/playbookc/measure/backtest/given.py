@@ -96,5 +96,6 @@ def _as_text(records: Iterator[Record], width: int, from_json: bool) -> Iterator
 
 def _is_as_good_as_text(value: object) -> bool:
     if isinstance(value, str):
-        return value.isascii() or not re.search("[\ud800-\udfff]", value)
+        # Empty text would come back as null, and in an event the two differ.
+        return bool(value) and (value.isascii() or not re.search("[\ud800-\udfff]", value))
     return value is None or (type(value) is int and value.bit_length() < 64)

@@ -14,8 +14,9 @@ from playbook_runtime.plan import Rule
 from playbook_runtime.sql.lexing import quote_name, quote_text
 from playbook_runtime.sql.results import one_line
 from playbookc.measure.backtest.changes import Changes
-from playbookc.measure.backtest.deciding import Decided, Progress
+from playbookc.measure.backtest.deciding import Decided, Progress, listed_ids
 from playbookc.measure.backtest.examples import values_read
+from playbookc.measure.backtest.routes import Router
 from playbookc.reports.backtest import BacktestReport
 from playbookc.reports.spreadsheets import FORMULA, NEGATIVE
 
@@ -36,6 +37,8 @@ class CaseOutcome(NamedTuple):
     label: str | None
     hits: tuple[str, ...]
     problem: str | None
+    tags: tuple[str, ...] = ()
+    assumed_rules: tuple[str, ...] = ()
 
 
 class Backtest:
@@ -60,12 +63,16 @@ class Backtest:
     def outcomes(self) -> Iterator[CaseOutcome]:
         """Yield each case's outcome, in the cases' order."""
         rules = self._decided.cases.plan.rules
-        select = f"SELECT status, rule, label, hits, problem FROM {self._decided.table}"
-        for status, rule, label, hits, problem in self._scratch.stream(f"{select} ORDER BY pb_key"):
+        select = (
+            f"SELECT status, rule, label, hits, problem, tags, assumed FROM {self._decided.table}"
+        )
+        rows = self._scratch.stream(f"{select} ORDER BY pb_key")
+        for status, rule, label, hits, problem, *lists in rows:
             matched = tuple(
                 rules[position].id for position in read_hits(hits) if position < len(rules)
             )
-            yield CaseOutcome(status, rule, label, matched, problem)
+            tags, assumed = (tuple(listed_ids(each)) for each in lists)
+            yield CaseOutcome(status, rule, label, matched, problem, tags, assumed)
 
     def write(
         self, path: StrPath, explain: bool = False, progress: Progress = lambda *_: None
@@ -83,6 +90,16 @@ class Backtest:
         if self._changes is not None:
             added = added | _AGAINST
             joins += f" JOIN {self._changes.old.table} AS old ON old.pb_key = given.rowid"
+        if any(rule.on_failure != "review" for rule in plan.rules + plan.tags):
+            added = added | {"assumed_rules": "new.assumed"}
+        sides = {"new": self._decided} | ({"old": self._changes.old} if self._changes else {})
+        if any(decided.cases.plan.tags for decided in sides.values()):
+            for side, decided in sides.items():
+                prefix = "old_" if side == "old" else ""
+                added = added | {f"{prefix}tags": f"{side}.tags"}
+                added[f"{prefix}actions"] = f"coalesce({side}_acts.actions, '')"
+                joins += f" LEFT JOIN {self._actions(decided)} AS {side}_acts"
+                joins += f" ON {side}_acts.pb_key = given.rowid"
         if explain:
             added = added | {"matching_rules": _matching(plan.rules, 0), "values": "why.text"}
             joins += f" LEFT JOIN {self._values(progress)} AS why ON why.pb_key = given.rowid"
@@ -114,9 +131,21 @@ class Backtest:
                 raise KeyboardInterrupt from None
             raise PlaybookError(f"cannot write `{path}`: {one_line(error)}") from None
 
+    def _actions(self, decided: Decided) -> str:
+        """Return SQL for each case's `actions`, which are worked out once for cases alike."""
+        router, alike = Router(decided.cases.plan), "rule, label, status, tags"
+        groups = self._scratch.run(f"SELECT min(pb_key), {alike} FROM {decided.table} GROUP BY ALL")
+        actions = self._scratch.source(
+            {"leader": "BIGINT", "actions": "VARCHAR"},
+            ((leader, ", ".join(router.treatment(*cells)[0])) for leader, *cells in groups),
+        )
+        leaders = f"SELECT pb_key, min(pb_key) OVER (PARTITION BY {alike}) AS leader"
+        return f"(FROM ({leaders} FROM {decided.table}) JOIN {actions} USING (leader))"
+
     def _values(self, progress: Progress) -> str:
-        """Run each case that a rule matched, and return SQL for what its rules read, as JSON."""
-        plan, matched = self._decided.cases.plan, f"FROM {self._decided.table} WHERE hits <> ''"
+        """Run each case that a rule or a tag matched, and return SQL for what they read."""
+        plan = self._decided.cases.plan
+        matched = f"FROM {self._decided.table} WHERE hits <> '' OR tags <> ''"
         tried = plan.rules + plan.shadow_rules
         [(total,)] = self._scratch.run(f"SELECT count(*) {matched}")
 
@@ -125,7 +154,8 @@ class Backtest:
             runs = self._decided.rerun(f"SELECT pb_key {matched}")
             for done, ((hits,), run) in enumerate(zip(found, runs, strict=True), 1):
                 progress("Explaining", done, total)
-                rules = (tried[position] for position in read_hits(hits))
+                rules = [tried[position] for position in read_hits(hits)]
+                rules += [tag for tag in plan.tags if tag.id in run.result.tags]
                 values = {rule.id: values_read(rule, plan, run.interpreter) for rule in rules}
                 # A lone surrogate becomes its JSON escape.
                 text = json.dumps(values, ensure_ascii=False).encode(errors="backslashreplace")

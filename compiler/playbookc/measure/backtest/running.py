@@ -97,7 +97,8 @@ def stage(
     if path != cases and os.fspath(path).endswith(".parquet"):
         # A database writes its numbers with a point, whatever its columns of text hold.
         files = {os.path.basename(path): FileOptions(decimal_mark=".")}
-    engine.store.preload([query for plan in plans for query in plan.queries if query.baseline])
+    queries = [query for plan in plans for query in plan.queries]
+    engine.store.preload([query for query in queries if query.baseline and query.needs_evidence])
     with blaming("the SELECT of cases" if is_select(os.fspath(cases)) else cases):
         given_cases = load_given(scratch, path, files, plans[0].inputs)
         return [Cases(scratch, given_cases, plan, clock) for plan in plans]

@@ -18,8 +18,9 @@ from playbook_runtime.numbers import has_more_digits
 from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.run.inputs import validate_input, validate_inputs
 from playbook_runtime.sql.lexing import quote_text
-from playbook_runtime.values import Type
+from playbook_runtime.values import Type, to_exact_json
 from playbookc.inputs.cases import CaseReader, CaseRow
+from playbookc.measure.backtest.decisions import Decisions
 from playbookc.measure.backtest.given import GivenCases
 from playbookc.measure.backtest.scratch import Scratch
 
@@ -66,7 +67,7 @@ class Cases:
     """One playbook's view of the given cases.
 
     `table` has the columns of `case_table`, and also `expected`, the `problem` of a refused case,
-    and `alone` for a case that SQL cannot take.
+    and `alone` for a case that SQL cannot take. A list is there as JSON text.
     """
 
     def __init__(
@@ -79,17 +80,28 @@ class Cases:
         self.table = scratch.name("cases")
         self._reader = CaseReader(given_cases.header, plan.inputs, given_cases.spellings)
         self.targets, self.ignored = self._reader.targets, self._reader.ignored
+        self.supplied = {*self.targets.values(), *self._reader.nested}  # by a column or a path
+        self.decisions = Decisions(plan)  # which `percase.run_in_turn` fills
         self._parts: list[_Part] = [
             (NOW, "now", "datetime", None),
             ("expected", "expected_label", "string", None),
-            *((column, x.name, x.type, x) for column, x in input_columns(plan).items()),
+            *((column, x.name, _staged_type(x), x) for column, x in input_columns(plan).items()),
         ]
         self._stage()
 
     def read(self, keys: str) -> Iterator[BacktestCase]:
         """Yield the cases whose keys a query selects, in order."""
         table = self.given_cases.table
-        select = f"SELECT rowid, * FROM {table} WHERE rowid IN ({keys}) ORDER BY rowid"
+        return self._read(f"SELECT rowid, * FROM {table} WHERE rowid IN ({keys}) ORDER BY rowid")
+
+    def read_by_clock(self) -> Iterator[BacktestCase]:
+        """Yield every valid case, the earliest first. Those of one time keep their order."""
+        return self._read(
+            f"SELECT pb_key, given.* FROM {self.given_cases.table} AS given "
+            f"JOIN ({self.valid}) ON pb_key = given.rowid ORDER BY pb_now, pb_key"
+        )
+
+    def _read(self, select: str) -> Iterator[BacktestCase]:
         for key, problem, exact, *cells in self.scratch.stream(select):
             if problem:
                 row = CaseRow(key, problem=problem)
@@ -117,7 +129,7 @@ class Cases:
         """Return the DuckDB type of each column that the statement reads."""
         types = {KEY: "BIGINT", NOW: "TIMESTAMP"}
         for name, field in input_columns(self.plan).items():
-            types[name] = _SQL_TYPES[field.type]
+            types[name] = _SQL_TYPES[_staged_type(field)]
             if field.type == "integer":
                 wide = f"{self.for_sql} AND {name} NOT BETWEEN -2147483647 AND 2147483647 LIMIT 1"
                 types[name] = "BIGINT" if self.scratch.run(wide) else "INTEGER"
@@ -161,7 +173,12 @@ class Cases:
                 if kind == "float" and given == "VARCHAR":
                     unusual.append(self.given_cases.may_be_thousands(cell))
                 declared = self.given_cases.spellings.options.types
-                if type_of(self.given_cases.names[found[0]], declared) == "trimmed":
+                own_type = type_of(self.given_cases.names[found[0]], declared)
+                if field and field.type.endswith("[]"):
+                    value = "NULL::VARCHAR"
+                elif field and field.epoch and pattern is None and own_type is None:
+                    value = f"coalesce({value}, {_from_seconds(cell, given)})"
+                if own_type == "trimmed":
                     unusual.append(f"coalesce({cell}::VARCHAR <> trim({cell}::VARCHAR), false)")
             values.append(f"{value} AS {column}")
             unusual.append(f"({column} IS NULL AND {cell} IS NOT NULL)")
@@ -202,10 +219,24 @@ class Cases:
             except InputError as error:
                 problem = str(error)
             else:
-                alone = not all(map(_fits_sql, inputs))
+                # Empty text, which only an event can give, is staged as null: that is, the default.
+                pairs = zip(self.plan.inputs, inputs, strict=True)
+                alone = any(not _fits_sql(x) or x == "" != field.default for field, x in pairs)
                 clock, values = _as_text(case.own_clock), map(_as_text, inputs)
                 return [case.key, None, alone, clock, case.expected_label, *values]
         return [case.key, problem, False, *[None] * len(self._parts)]
+
+
+def _staged_type(field: InputField) -> Type:
+    return "string" if field.type.endswith("[]") else field.type
+
+
+def _from_seconds(cell: str, given: str) -> str:
+    """Return SQL for the time of an epoch's usual count of seconds, or null if it is unusual."""
+    if "integer" not in _THROUGH_TEXT.get(given, ()):
+        return "NULL"
+    time = f"make_timestamp(TRY_CAST({cell} AS BIGINT) * 1000000)"
+    return f"CASE WHEN regexp_full_match({cell}::VARCHAR, '[1-9][0-9]{{8,9}}') THEN {time} END"
 
 
 def _fits_sql(value: object) -> bool:
@@ -219,6 +250,8 @@ def _fits_sql(value: object) -> bool:
 def _as_text(value: object) -> str | None:
     if value is None or not _fits_sql(value):
         return None
+    if isinstance(value, tuple):
+        return json.dumps(to_exact_json(value))
     return str(value.replace(tzinfo=None) if isinstance(value, datetime) else value)
 
 

@@ -62,6 +62,8 @@ def write_statement(engine: StatementEngine, cases: Cases, plan: Plan, max_rows:
     except NotJoinable as error:
         raise OnlyByRuns(str(error)) from None
     except Inexpressible as error:
+        if not any(query.needs_evidence for query in plan.queries):  # so runs burden no database
+            raise OnlyByRuns(str(error)) from None
         raise Inexpressible(f"{error}; {OFFER}") from None
 
 

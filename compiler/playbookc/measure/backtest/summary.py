@@ -10,7 +10,8 @@ from playbook_compiler.case_table import Hits, read_hits
 from playbook_runtime.plan import Plan, Rule
 from playbookc.measure.backtest.cautions import all_warnings
 from playbookc.measure.backtest.changes import Changes
-from playbookc.measure.backtest.deciding import Decided, unmatched_status
+from playbookc.measure.backtest.deciding import Decided, listed_ids, unmatched_status
+from playbookc.measure.backtest.decisions import columns_read
 from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
 from playbookc.measure.backtest.routes import Router
 from playbookc.measure.backtest.weights import CaseWeights
@@ -127,6 +128,17 @@ def _figures(decided: Decided) -> Figures:
             }
             for position, rule in enumerate(plan.shadow_rules)
         ],
+        "tags": [
+            {
+                "id": tag.id,
+                "hits": counts["tag", tag.id],
+                "examples": examples(tally.keys["tag", tag.id], tag),
+            }
+            for tag in plan.tags
+        ],
+        "actions": {x[1]: count for x, count in counts.most_common() if x[0] == "action"},
+        "assumed": counts["any assumed",],
+        "assumed_rules": {x[1]: count for x, count in counts.most_common() if x[0] == "assumed"},
         "overlaps": [
             {"earlier": plan.rules[pair[0]].id, "later": plan.rules[pair[1]].id, "cases": count}
             for (kind, *pair), count in counts.most_common()
@@ -166,13 +178,18 @@ def _tally(decided: Decided) -> _Tally:
     tally, plan, router = _Tally(), decided.cases.plan, Router(decided.cases.plan)
     live, tried = len(plan.rules), plan.rules + plan.shadow_rules
     groups = decided.cases.scratch.stream(
-        f"SELECT status, hits, rule, label, expected, count(*), {FIRST_KEYS} "
+        f"SELECT status, hits, rule, label, expected, tags, assumed, count(*), {FIRST_KEYS} "
         f"FROM {decided.table} GROUP BY ALL ORDER BY ALL"
     )
-    for status, hits, rule, label, expected, count, keys in groups:
+    if columns_read(plan, plan.expressions(), "rule"):
+        tally.in_doubt = live  # later cases can tell which rule gave a label
+    for status, hits, rule, label, expected, tags, assumed, count, keys in groups:
         matched = [each for each in read_hits(hits) if each < live]
         if status == "undecided":
             tally.in_doubt = max(tally.in_doubt, matched[0] if matched else live)
+        if assumed:  # the rule that decided may be among them
+            tally.in_doubt = max(tally.in_doubt, matched[0] + 1 if matched else live)
+            tally.counts["any assumed",] += count
         if status != "refused":
             tally.patterns.add(tuple(matched))
         tally.counts["route", router.standing(rule, label, status)["route"]] += count
@@ -181,6 +198,9 @@ def _tally(decided: Decided) -> _Tally:
             verdicts = [("rule", matched[0]), ("label", label)]
         headings = [("status", status), *verdicts]
         headings += [("lost", each) for each in matched[1:]]
+        headings += [("tag", each) for each in listed_ids(tags)]
+        headings += [("assumed", each) for each in listed_ids(assumed)]
+        headings += [("action", each) for each in router.treatment(rule, label, status, tags)[0]]
         if expected is not None:
             mark = "right" if expected == label else "wrong"
             headings += [("expected", expected), *((mark, *each) for each in verdicts)]

@@ -91,7 +91,9 @@ class Columns:
         self.queries_read[option] = query
         # A run fetches the baseline, so in this plan that is the one query.
         queries = tuple(q._replace(baseline=q is query, required=False) for q in plan.queries)
-        cases.plan = plan._replace(queries=queries, rules=(), shadow_rules=(), deep_dives=())
+        cases.plan = plan._replace(
+            queries=queries, rules=(), shadow_rules=(), tags=(), deep_dives=()
+        )
         [(total,)] = cases.scratch.run(f"SELECT count(*) {cases.valid}")
         baseline = [each for each in queries if each.baseline]
         runs = run_each(

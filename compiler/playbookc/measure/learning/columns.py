@@ -11,6 +11,7 @@ from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.plan import Plan
 from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type, convert
+from playbookc.measure.backtest.decisions import VERDICT
 from playbookc.measure.learning.evidence import CaseWithEvidence
 
 _ID_NAME = re.compile(
@@ -30,6 +31,7 @@ _TYPES: dict[Type, set[type]] = {
 _ENOUGH = 40  # values, to judge a column by them
 
 AN_ID, THE_LABEL, IGNORED = "is an id", "gives the label away", "is named by --ignore"
+DECIDED = "is what the rules or a reviewer decided, which new rules would change"
 MIXED = "has no one type; declare it in the query's `columns` header"
 
 
@@ -57,14 +59,17 @@ def columns_of(
     A column with no type takes that of its values in `held`, which are converted to it.
     """
     found = [
-        Column("input", name, kind, False, [case.inputs[name] for case in cases])
-        for name, kind, *_ in plan.inputs
+        Column("input", field.name, field.type, False, [case.inputs[field.name] for case in cases])
+        for field in plan.inputs
+        if not field.fields  # a list of objects is among the queries
     ]
     for query in (each for each in plan.queries if each.baseline):
         blank = [dict.fromkeys(name for name, _ in query.columns)] if query.one_row else []
         rows = [row for case in cases for row in case.rows[query.id] or blank]
         for name, kind in query.columns:
             column = Column(query.id, name, kind, not query.one_row, [])
+            if query.origin == "decisions" and name in (*VERDICT, "tags", "outcome"):
+                column.left_out = DECIDED
             if kind == "any":
                 _give_type(column, [row for case in held for row in case.rows.get(query.id, ())])
             column.values = [row[name] for row in rows]
@@ -90,6 +95,8 @@ def leave_out(
 ) -> None:
     """Mark the ids, and the columns that are the label in another form."""
     bound = {slot.name for query in plan.queries for slot in query.slots}
+    same = {key.input for query in plan.queries if query.history for key in query.history.same}
+    bound |= {field.parameter for field in plan.inputs if field.name in same}
     keys = {x.name for x in plan.inputs if x.parameter in bound and x.type in ("string", "integer")}
     inputs = [x for x in columns if x.owner == "input" and x.name in keys]
     labels = {each.id.lower() for each in plan.labels}

@@ -20,7 +20,7 @@ from playbook_runtime.run.rules import RuleBook
 from playbook_runtime.run.stores import Store, TupleStore
 from playbookc.engines.engine import CASES, Engine, OnlyByRuns, StatementEngine
 from playbookc.inputs.concurrency import ordered_map
-from playbookc.measure.backtest.percase import QUERY_TIMEOUT
+from playbookc.measure.backtest.percase import QUERY_TIMEOUT, Evidence, reads_decisions
 from playbookc.measure.backtest.staging import BacktestCase, Cases
 from playbookc.measure.backtest.statement import fit_queries
 
@@ -28,6 +28,7 @@ _FIRST_BATCH = 1000
 _CELLS_IN_A_BATCH = 2_000_000
 _CHECKED = 30  # cases that are fetched both ways
 _Fetched = dict[str, dict[int, list[Sequence[Any]]]]  # by query, and then by case
+_Serving = tuple[Store, Fetcher]
 
 
 class CaseWithEvidence(NamedTuple):
@@ -132,7 +133,8 @@ class Gatherer:
         return True
 
     def _write_selects(self) -> dict[str, str] | None:
-        engine, needed = self._engine, queries_that_can_run(self._plan)
+        engine = self._engine
+        needed = [query for query in queries_that_can_run(self._plan) if query.needs_evidence]
         if not isinstance(engine, StatementEngine) or not all(
             q.origin == "database" and q.columns for q in needed
         ):
@@ -150,14 +152,21 @@ class Gatherer:
             return {
                 q.id: evidence_sql(plan, q, engine.dialect, CASES)
                 for q in queries_that_can_run(plan)
+                if q.needs_evidence
             }
         except (Inexpressible, OnlyByRuns):
             return None
 
-    def _fetcher(self, store: Store) -> Fetcher:
-        return Fetcher(self._plan.queries, store, QUERY_TIMEOUT, self._max_rows)
+    def _fetcher(self, store: Store) -> _Serving:
+        queries = list(self._plan.queries)
+        if reads_decisions(queries):
+            store = Evidence(store, queries, self._cases.decisions)
+        return store, Fetcher(queries, store, QUERY_TIMEOUT, self._max_rows)
 
-    def _run(self, given: BacktestCase, fetcher: Fetcher) -> CaseWithEvidence:
+    def _run(self, given: BacktestCase, serving: _Serving) -> CaseWithEvidence:
+        store, fetcher = serving
+        if isinstance(store, Evidence):
+            store.turn_to(given)
         inputs, now = validate_inputs(self._plan.inputs, given.inputs), given.now
         case = Case(self._plan, fetcher, inputs, now, None, self._compared)
         rule = gather_and_rule(case, self._baseline, self._rules).rule

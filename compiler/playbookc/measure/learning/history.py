@@ -13,6 +13,7 @@ from playbook_runtime.plan import Plan
 from playbookc.engines.engine import Engine
 from playbookc.measure.backtest.cautions import case_warnings
 from playbookc.measure.backtest.deciding import Progress
+from playbookc.measure.backtest.percase import reads_decisions, run_in_turn
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.weights import Columns
 from playbookc.measure.learning.evidence import CaseWithEvidence, Gatherer
@@ -70,6 +71,9 @@ class History:
             )
         found = ", ".join(f"{n:,} {shorten(x)}" for x, n in list(tally.items())[:6] if x)
         _require(label, self.wanted, others, f"the cases have {found}")
+        if reads_decisions(queries):  # a case that is not in the sample is still part of the past
+            for done, _ in enumerate(run_in_turn(source.engine, cases, source.max_rows), 1):
+                source.progress("Deciding", done, self.total)
         self.held = self._sample(others, most)
         held_wanted = sum(case.expected == label for case in self.held)
         held_others = len(self.held) - held_wanted

@@ -49,6 +49,34 @@ def shadow_rules(summary: BacktestReport) -> Table:
     return _if_graded(Table("Shadow rules", head, rows, words=2), summary)
 
 
+def tags(summary: BacktestReport) -> Table:
+    """Return how many cases have each tag."""
+    rows: list[Row] = [[Cell(x["id"], "code"), x["hits"]] for x in summary["tags"]]
+    return Table("Tags", ["tag", "hits"], rows)
+
+
+def actions(summary: BacktestReport) -> Table:
+    """Return how often each action would be taken with no model and no person."""
+    rows: list[Row] = [[Cell(name, "code"), count] for name, count in summary["actions"].items()]
+    return Table("Actions", ["action", "cases"], rows)
+
+
+def assumed(summary: BacktestReport) -> Table:
+    """Return how often `on_failure` settled each rule or tag."""
+    rows: list[Row] = [[Cell(x, "code"), count] for x, count in summary["assumed_rules"].items()]
+    return Table("Assumed, as evidence failed", ["assumed, as evidence failed", "cases"], rows)
+
+
+def gains(summary: BacktestReport) -> Table:
+    """Return the tags and the actions that cases gain or lose with the new version."""
+    rows: list[Row] = []
+    if against := summary["against"]:
+        for kind, found in (("tag", against["tags"]), ("action", against["actions"])):
+            rows += [[kind, Cell(x["id"], "code"), x["gained"], x["lost"]] for x in found]
+    head = ["kind", "name", "cases that gain it", "that lose it"]
+    return Table("Tags and actions that change", head, rows, words=2)
+
+
 def overlaps(summary: BacktestReport) -> Table:
     """Return the pairs of rules that match the same cases."""
     rows: list[Row] = [

@@ -42,6 +42,7 @@ def _figures(summary: BacktestReport) -> str:
         table_lines(tables.rules(summary)),
         _all_hits(summary),
         table_lines(tables.shadow_rules(summary)),
+        *(table_lines(build(summary)) for build in (tables.tags, tables.actions, tables.assumed)),
         _trend(summary),
         _overlaps(summary),
         _labels(summary),
@@ -57,15 +58,17 @@ def _compared(summary: BacktestReport) -> str:
 
 def _comparison(summary: BacktestReport) -> Iterator[Table | str]:
     """Yield the tables and notes that compare two versions, most telling first."""
-    if not ((against := summary["against"]) and against["moved"]):
+    if not (against := summary["against"]):
         return
-    for build in (tables.effects, tables.shifts, tables.routes, tables.changes):
+    moves = [tables.effects, tables.shifts, tables.routes, tables.changes]
+    for build in [*moves, tables.gains] if against["moved"] else [tables.gains]:
         table = build(summary)
         if table.rows:
             yield table.first(_MOST_CHANGES)
         if (more := len(table.rows) - _MOST_CHANGES) > 0:
             yield f"And {more:,} more; `--format json` has them all."
-    if summary["labelled"] and (summary["routes"]["model"] or against["before"]["routes"]["model"]):
+    is_any_left = summary["routes"]["model"] or against["before"]["routes"]["model"]
+    if against["moved"] and summary["labelled"] and is_any_left:
         yield UNMATCHED_NOTE
 
 
@@ -144,6 +147,8 @@ def _examples(summary: BacktestReport) -> Iterator[str]:
         rows += [[f"{rule['id']}, wrong", example_text(each)] for each in rule["mistakes"][:1]]
     for shadow in summary["shadow_rules"]:
         rows += [[f"{shadow['id']}, shadow", example_text(each)] for each in shadow["examples"][:1]]
+    for tag in summary["tags"]:
+        rows += [[f"{tag['id']}, tag", example_text(each)] for each in tag["examples"][:1]]
     for status, examples in summary["examples"].items():
         rows += [[STATUS_WORDS[status], example_text(each)] for each in examples]
     if rows:

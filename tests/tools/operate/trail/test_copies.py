@@ -17,7 +17,10 @@ from playbookc.operate.trail.upkeep import upkeep_of
 
 SECRET = "the vault code"
 QUOTING = {"condition": "count(earlier) >= 2 and any(earlier.note contains 'vault')"}
-QUOTING |= {"notice": "After {{ max(earlier.amount) }} {{ min(earlier.amount) }}", "unmatched": "ask"}
+QUOTING |= {
+    "notice": "After {{ max(earlier.amount) }} {{ min(earlier.amount) }}",
+    "unmatched": "ask",
+}
 KILLED_WHILE_INDEXING = """
 import os, sys
 from playbook_runtime import Bundle, Runner, open_audit

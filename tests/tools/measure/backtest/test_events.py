@@ -1,0 +1,309 @@
+"""Backtests of events, histories, `on_failure` and tags, held to live runs case by case."""
+
+import csv
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from random import Random
+
+import duckdb
+import pytest
+import yaml
+
+from commands import as_json, edit, playbookc
+from playbook_compiler import compile_playbook
+from playbook_runtime import InputError, Runner, open_audit, open_evidence
+
+START = datetime(2026, 6, 1, tzinfo=UTC)
+PLAYBOOK = "p.playbook.yaml"
+BACKTEST = ("backtest", PLAYBOOK, "--cases", "cases.jsonl")
+WHO_AND_AMOUNT = [
+    {"field_name": "who", "required": False},
+    {"field_name": "amount", "field_type": "integer"},
+]
+EARLIER = {"earlier": {"of": "decisions", "same": "who", "within": "1h"}}
+STRIKES = "count(earlier where earlier.label == 'STOP') >= 2"
+PAYMENTS = """\
+-- catalog_id: payments
+-- version: 1.0.0
+-- rows: history
+-- time: paid_at
+-- columns: who string, amount integer, paid_at datetime
+SELECT who, amount, paid_at FROM payments
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(rules, tags=None, inputs=WHO_AND_AMOUNT, name=PLAYBOOK, logic=None, **keys):
+    """Write a playbook. A rule or a tag is its condition, or a pair of that and more keys."""
+
+    def entries(found, id_key, test_key):
+        pairs = {id: x if isinstance(x, tuple) else (x, {}) for id, x in found.items()}
+        return [{id_key: id, test_key: test, **more} for id, (test, more) in pairs.items()]
+
+    hard_rules = [{"outcome": "STOP"} | x for x in entries(rules, "rule_id", "condition")]
+    usual = {"hard_rules": hard_rules, "default_label": "OK", "unmatched": "default"}
+    playbook = {
+        "use_case_id": "events",
+        "version": "1.0.0",
+        "input_context": inputs,
+        "labels": [{"label_id": "STOP", "actions": ["block"]}, {"label_id": "OK"}],
+        "decision_logic": usual | (logic or {}),
+        "tags": entries(tags or {}, "tag_id", "when"),
+    }
+    Path(name).write_text(yaml.safe_dump(playbook | keys, sort_keys=False))
+    return compile_playbook(name)
+
+
+def stream(seed, count=150):
+    """Write cases out of order, with ties, null keys and clocks at the very edge of a window."""
+    random = Random(seed)
+    cases = [
+        {
+            "who": random.choice(["a", "b", "c", "A", None]),
+            "amount": (amount := random.randrange(100)),
+            "now": (START + timedelta(minutes=10 * random.randrange(count // 4))).isoformat(),
+            "expected_label": "STOP" if amount > 70 else "OK",
+        }
+        for _ in range(count)
+    ]
+    save(cases)
+    return cases
+
+
+def save(cases):
+    Path("cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
+
+
+def live(bundle, cases, evidence=None):
+    """Serve the cases as they happened, with a real audit store, and return results in order."""
+    with open_audit(f"{bundle.digest[-8:]}.db") as audit:
+        runner = Runner(bundle, evidence, audit=audit)
+        turns = sorted(enumerate(cases), key=lambda pair: pair[1]["now"])
+        results = {at: runner.run(case, case["now"]) for at, case in turns}
+    return [results[at] for at in range(len(cases))]
+
+
+def backtest(*options, command=BACKTEST, status=0):
+    summary = as_json(*command, "--out", "out.csv", *options, status=status)
+    with open("out.csv", newline="") as file:
+        return summary, list(csv.DictReader(file))
+
+
+def assert_same(rows, results):
+    for row, result in zip(rows, results, strict=True):
+        assert (row["label"], row["hard_rule_triggered"], row["status"] == "undecided") == (
+            result.label, result.hard_rule_triggered or "", result.route == "review",
+        )  # fmt: skip
+        for name in ("tags", "actions", "assumed_rules"):
+            assert row.get(name, "") == ", ".join(getattr(result, name))
+
+
+def warned(summary, words):
+    return any(words in warning for warning in summary["warnings"])
+
+
+def strikes(name=PLAYBOOK, most=80):
+    rules = {"large": f"input.amount > {most}", "strikes": STRIKES}
+    rules["burst"] = "count(earlier where earlier.at >= now - 10m) >= 3"
+    tags = {
+        "odd": ("input.amount < 30", {"actions": ["note"]}),
+        "again": "any('odd' in earlier.tags and earlier.rule is null and earlier.route == 'auto')",
+        "rising": "input.amount > max(earlier.amount)",
+    }
+    return write(rules, tags, name=name, history=EARLIER)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_each_version_sees_the_decisions_that_it_would_have_stored(seed):
+    cases, new, old = stream(seed), strikes(), strikes("old.playbook.yaml", 95)
+    Path("playbookc.toml").write_text('audit = "never.db"\n')
+    summary, rows = backtest("--against", "old.playbook.yaml", "--explain")
+    results, before = live(new, cases), live(old, cases)
+    assert_same(rows, results)
+    assert [row["old_rule"] or None for row in rows] == [x.hard_rule_triggered for x in before]
+    assert all(each["hits"] for each in summary["rules"] + summary["tags"])
+    assert summary["actions"] == Counter(action for x in results for action in x.actions)
+    for row, result in zip(rows, results, strict=True):  # from a second run of the case
+        if rule := result.hard_rule_triggered:
+            assert json.loads(row["values"])[rule] == result.explanation["values"]
+    assert warned(summary, "holds only the decisions of these cases")
+    assert not warned(summary, "no upper bound") and not Path("never.db").exists()
+
+
+def test_what_a_backtest_cannot_know_of_decisions_is_said():
+    rules = {"upheld": "any(earlier.outcome == 'STOP')", "strikes": STRIKES}
+    write(rules, history=EARLIER, logic={"unmatched": "ask"})
+    save([{"who": "a", "amount": amount} for amount in range(3)])
+    summary = as_json(*BACKTEST)
+    for words in ("`earlier.outcome` is always null", "no model is asked", "not its own past"):
+        assert warned(summary, words)
+    said = playbookc("sql", PLAYBOOK, "--backtest", status=2).stderr
+    assert "`earlier` holds earlier decisions" in said
+
+
+def test_searches_count_every_earlier_case_even_in_a_sample():
+    cases = stream(3, 400)
+    bundle = write({"busy": "count(earlier) >= 12"}, history=EARLIER)
+    seen = [len(result.evidence["earlier"]) for result in live(bundle, cases)]
+    for case, count in zip(cases, seen, strict=True):
+        case["expected_label"] = "STOP" if count >= 6 else "OK"
+    save(cases)
+    wanted, given = sum(count >= 6 for count in seen), ("--cases", "cases.jsonl")
+    assert as_json("try", PLAYBOOK, "count(earlier) >= 6", *given)["right"] == wanted
+    tuned = as_json("tune", PLAYBOOK, "busy", *given, "--max-cases", 200, "--precision", 0.98)
+    assert (tuned["condition"], tuned["right"]) == ("count(earlier) >= 6", wanted)
+    learned = as_json("learn", PLAYBOOK, *given, "--max-cases", 300)
+    assert (learned["together"]["right"], learned["together"]["wrong"]) == (wanted, 0)
+    assert "earlier.rule" in [each["column"] for each in learned["left_out"]]
+
+    assert warned(as_json("try", PLAYBOOK, STRIKES, *given), "would change once this is live")
+    write({"strikes": STRIKES}, history=EARLIER)
+    said = playbookc("tune", PLAYBOOK, "strikes", *given, status=2).stderr
+    assert "reads `earlier.label`" in said
+
+
+EVENT_INPUTS = [
+    {"field_name": "text", "from": "post.text", "required": False},
+    {"field_name": "title", "from": "heading", "required": False},
+    {"field_name": "sent", "field_type": "epoch"},
+    {"field_name": "langs", "field_type": "string[]", "required": False},
+    {
+        "field_name": "links",
+        "from": "post.links",
+        "required": False,
+        "fields": [{"field_name": "clicks", "from": "seen.n", "field_type": "integer"}],
+    },
+]
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+@pytest.mark.parametrize("reads_links", [False, True])
+def test_nested_events_need_no_database(ending, reads_links):
+    rules = {"empty": "input.text == '' or input.title == ''", "late": "hour(input.sent) >= 18"}
+    rules |= {"clicked": "any(links.clicks > 5)"} if reads_links else {}
+    tags = {"french": "'fr' in input.langs", "silent": "input.text is null"}
+    runner, random = Runner(write(rules, tags, EVENT_INPUTS)), Random(4)
+    events = [
+        {
+            "post": {
+                "text": random.choice(["", " ", None, "hi", "hi", "5.0"]),
+                "links": [{"seen": {"n": random.randrange(9)}} for _ in range(random.randrange(3))],
+            }
+            if random.random() < 0.8
+            else None,
+            "heading": random.choice(["", "x", "x", None]),
+            "sent": random.choice([1, 1, 1, 1, 1000]) * random.randrange(17 * 10**8, 18 * 10**8),
+            "langs": random.choice([None, None, None, [], ["fr"], ["en"]]),
+        }
+        for _ in range(120)
+    ]
+    save(events)
+    duckdb.execute("COPY (FROM 'cases.jsonl') TO 'cases.parquet'")
+    summary, rows = backtest(command=("backtest", PLAYBOOK, "--cases", f"cases.{ending}"), status=1)
+    for row, event in zip(rows, events, strict=True):
+        try:
+            assert_same([row], [runner.run(event=event)])
+        except InputError:
+            assert row["status"] == "refused"
+    assert all(each["hits"] for each in summary["rules"] + summary["tags"])
+    assert warned(summary, "`links` is a list of objects") == reads_links
+    assert bool(summary["self_checked"]) != reads_links and not warned(summary, "no column")
+
+
+def test_epochs_and_lists_in_flat_cases_are_read_as_a_run_reads_them():
+    write({"late": "hour(input.sent) >= 18"}, {"french": "'fr' in input.langs"}, EVENT_INPUTS)
+    times = [1780336800, 1780336799, "1780336800.5", "2026-06-01T18:00:00Z", 64800, 20260601, -1]
+    lines = [f"{time},{langs}" for time in times for langs in ("", '"[""fr""]"')]
+    Path("cases.csv").write_text("\n".join(["sent,langs", *lines]))
+    _, rows = backtest(command=("backtest", PLAYBOOK, "--cases", "cases.csv"))
+    assert [row["label"] for row in rows[::2]] == [
+        "STOP",
+        "OK",
+        "STOP",
+        "STOP",
+        "STOP",
+        "OK",
+        "STOP",
+    ]
+    assert [row["tags"] for row in rows] == ["", "french"] * len(times)
+
+
+def with_payments(on_failure):
+    """Write a playbook whose history fails for each case that has one bad row in its window."""
+    Path("catalog").mkdir()
+    Path("catalog/payments.sql").write_text(PAYMENTS)
+    cases = stream(5)
+    rows = [(x["who"], x["amount"], x["now"][:19].replace("T", " ")) for x in cases]
+    with closing(sqlite3.connect("data.db")) as database, database:
+        database.execute("CREATE TABLE payments (who TEXT, amount INTEGER, paid_at TEXT)")
+        bad = ("b", "lots", "2026-06-01 02:00:00")
+        database.executemany("INSERT INTO payments VALUES (?, ?, ?)", [*rows, bad])
+    rules = {"spent": ("sum(card.amount) > 300", {"on_failure": on_failure[0]})}
+    rules["large"] = "input.amount > 70"
+    tags = {"new": ("count(card) == 0", {"actions": ["greet"], "on_failure": on_failure[1]})}
+    history = {"card": {"of": "payments@1.0.0", "same": "who", "within": "1h"}}
+    return write(rules, tags, history=history), cases
+
+
+@pytest.mark.parametrize("how", [(), ("--per-case",)])
+@pytest.mark.parametrize("on_failure", [("skip", "match"), ("match", "skip"), ("skip", "review")])
+def test_assumed_rules_agree_with_runs_and_pass_no_gate(on_failure, how):
+    bundle, cases = with_payments(on_failure)
+    options = ("--db", "data.db", "--min-precision", 0, "--report", "page.html", *how)
+    summary, rows = backtest(*options, status=1)
+    with open_evidence("data.db") as evidence:
+        results = live(bundle, cases, evidence)
+    assert_same(rows, results)
+    assumed = [result.assumed_rules for result in results if result.assumed_rules]
+    assert summary["assumed"] == len(assumed) > 0
+    assert summary["assumed_rules"] == Counter(rule for each in assumed for rule in each)
+    assert bool(summary["self_checked"]) != bool(how)
+    assert warned(summary, "`on_failure` settled") and not warned(summary, "no upper bound")
+    assert "evidence failed" in summary["gates"][0]["note"]
+    assert all(f'id="{x}"' in Path("page.html").read_text() for x in ("tags", "actions", "assumed"))
+    said = playbookc(*BACKTEST, "--db", "data.db", "--against", PLAYBOOK, *how).stdout
+    assert said.startswith("Cannot tell: rules were assumed")
+
+
+def test_a_comparison_shows_other_tags_actions_and_values_in_notices():
+    cases = stream(6)
+    rules = {"large": ("input.amount > 70", {"notice": "Over by {{ excess }}"})}
+    tags = {"odd": ("input.amount < 30", {"actions": ["note"]})}
+    for name in (PLAYBOOK, "old.playbook.yaml"):
+        write(rules, tags, name=name, definitions={"excess": "input.amount - 70"})
+    command = (*BACKTEST, "--against", "old.playbook.yaml")
+    edit(Path(PLAYBOOK), "{{ excess }}", "{{excess}}")
+    assert playbookc(*command).stdout.startswith("No case changes")
+
+    edit(Path(PLAYBOOK), "amount - 70", "amount - 60")
+    edit(Path(PLAYBOOK), "amount < 30", "amount < 20")
+    lost = sum(20 <= case["amount"] < 30 for case in cases)
+    noticed = sum(case["amount"] > 70 for case in cases)
+    summary, rows = backtest(command=command)
+    assert summary["against"]["tags"] == [{"id": "odd", "gained": 0, "lost": lost}]
+    assert summary["against"]["actions"] == [{"id": "note", "gained": 0, "lost": lost}]
+    assert sum(row["old_actions"] != row["actions"] for row in rows) == lost
+    assert warned(summary, f"the notice changed for {lost + noticed} cases")
+    said = playbookc(*command).stdout
+    assert said.startswith("Check first") and "cases that gain it" in said
+
+
+def test_the_statement_on_its_own_gives_tags():
+    tags = {"low": "input.amount < 30", "mine": "input.who == 'a'"}
+    runner, cases = Runner(write({"large": "input.amount > 70"}, tags)), stream(7)
+    with duckdb.connect() as database:
+        database.execute("SET TimeZone = 'UTC'; CREATE TABLE cases AS FROM 'cases.jsonl'")
+        sql = as_json("sql", PLAYBOOK, "--backtest")["sql"]
+        rows = database.execute(f"SELECT who, amount, label, tags FROM ({sql})").fetchall()
+    assert len(rows) == len(cases)
+    for who, amount, label, held in rows:
+        result = runner.run({"who": who, "amount": amount})
+        assert (label, held) == (result.label, ", ".join(result.tags))
