@@ -135,7 +135,7 @@ class Gatherer:
     def _write_selects(self) -> dict[str, str] | None:
         engine = self._engine
         needed = [query for query in queries_that_can_run(self._plan) if query.needs_evidence]
-        if not isinstance(engine, StatementEngine) or not all(
+        if not (needed and isinstance(engine, StatementEngine)) or not all(
             q.origin == "database" and q.columns for q in needed
         ):
             return None
