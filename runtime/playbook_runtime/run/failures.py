@@ -6,7 +6,7 @@ from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan, Query, Rule
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.doubts import is_in_force
-from playbook_runtime.run.rows import NO_TURN, is_too_many_rows
+from playbook_runtime.run.rows import is_from_a_flood
 
 
 def counts_as(rule: Rule, case: Case) -> Truth:
@@ -14,9 +14,7 @@ def counts_as(rule: Rule, case: Case) -> Truth:
     if rule.on_failure == "match":
         return Truth.TRUE
     # If `skip` covered too many rows, a flood of events would switch a velocity rule off.
-    flooded = [
-        query for query, error in case.errors.items() if is_too_many_rows(error) or error == NO_TURN
-    ]
+    flooded = [query for query, error in case.errors.items() if is_from_a_flood(error)]
     if rule.on_failure == "skip" and queries_behind(rule, case.plan).isdisjoint(flooded):
         return Truth.FALSE
     return Truth.UNDECIDED

@@ -14,6 +14,7 @@ NO_REQUIRED_ROW = "returned no rows, but is declared `required`; check the input
 # These are stored too, and `on_failure: skip` knows them, as it does not cover too many rows.
 OVER_THE_LIMIT, NOT_ONE_ROW = "returned more than the limit of", "but is declared to return one"
 NO_TURN = "timed out waiting for other cases with the same key"
+SLOW_LOOK_UP = "timed out while reading earlier decisions"
 
 _Quick = Callable[[Sequence[Any]], Rows | None]
 _MOST_SHAPES = 16
@@ -22,6 +23,11 @@ _MOST_SHAPES = 16
 def is_too_many_rows(error: str) -> bool:
     """Say whether a query failed because of how many rows it has."""
     return error.startswith(OVER_THE_LIMIT) or error.endswith(NOT_ONE_ROW)
+
+
+def is_from_a_flood(error: str) -> bool:
+    """Say whether sending many cases is enough to make a query fail in this way."""
+    return is_too_many_rows(error) or error in (NO_TURN, SLOW_LOOK_UP)
 
 
 class RowConverter:

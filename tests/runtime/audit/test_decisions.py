@@ -127,6 +127,12 @@ def test_too_many_rows_fail_and_are_not_skipped(store):
     assert results[3].evidence["earlier"] == {"error": "returned more than the limit of 2 rows"}
 
 
+def test_a_look_up_that_runs_out_of_time_is_not_skipped(store):
+    rows(Runner(payments(), audit=store))
+    result = Runner(payments(on_failure="skip"), audit=store, query_timeout=1e-9).run(ANN, NOON)
+    assert (result.route, result.undecided_rules) == ("review", ["burst"])
+
+
 def test_large_sessions_are_counted_again_and_again(store):
     runner = Runner(payments(), audit=store)
     counts = [len(rows(runner, ANN | {"note": "x" * 5000})) for _ in range(4)]

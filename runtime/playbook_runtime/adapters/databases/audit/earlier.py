@@ -18,7 +18,7 @@ from playbook_runtime.audit.markers import erased_by, is_note, is_whole
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.errors import AuditError, BundleError, EvidenceError
-from playbook_runtime.run.rows import OVER_THE_LIMIT
+from playbook_runtime.run.rows import OVER_THE_LIMIT, SLOW_LOOK_UP
 
 _PAGE = 100
 _FEW, _MANY = 16, 200  # sessions of one key: not worth narrowing down, and not worth counting on
@@ -213,7 +213,7 @@ def _hash_before(connection: Connection, sequence: int) -> str:
 
 def _check_time(deadline: float) -> None:
     if monotonic() > deadline:
-        raise EvidenceError("timed out while reading earlier decisions")
+        raise EvidenceError(SLOW_LOOK_UP)
 
 
 def _damaged(sequence: int) -> EvidenceError:
