@@ -13,9 +13,9 @@ from playbookc.actions.listener import SILENT, Listener
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.inputs.reading import read_text
-from playbookc.measure.evaluation.freezing import freeze, labelled_rows
+from playbookc.measure.evaluation.freezing import as_line, earlier_decisions, freeze, labelled_rows
 from playbookc.measure.evaluation.loading import BadRowsError
-from playbookc.project.services import Services
+from playbookc.project.services import Services, own_histories
 from playbookc.reports.figures import counted
 
 Status = Literal["written", "current", "missing", "drifted"]
@@ -42,11 +42,13 @@ def build_golden(
     listener: Listener = SILENT,
 ) -> GoldenReport:
     """Write the set whole or not at all. With `check`, only compare it with what is there."""
-    plan, settings = services.for_database(bundle).plan, services.settings
+    bundle = services.for_database(bundle)
+    plan, settings = bundle.plan, services.settings
+    own = own_histories(plan)
     ignored = partial(listener.ignored_columns, cases)
     provenance = provenance or f"labels from {cases.name}"
     rows = labelled_rows(cases, plan, now, provenance, ignored, settings.files)
-    evidence = services.evidence()
+    evidence = services.evidence_for(bundle)
     evidence.preload(plan.queries)
     limits = settings.query_timeout, settings.max_rows
     batches = batched(evidence, plan, *limits, plan.queries)
@@ -54,9 +56,9 @@ def build_golden(
     if batches:
         ready = batches.ahead(rows, lambda x: (x[1]["input"], datetime.fromisoformat(x[1]["now"])))
 
-    def attempt(numbered: tuple[int, dict[str, Any]]) -> str | tuple[int, str]:
+    def attempt(numbered: tuple[int, dict[str, Any]]) -> dict[str, Any] | tuple[int, str]:
         try:
-            return freeze(numbered[1], plan, fetcher)
+            return freeze(numbered[1], plan, fetcher, own)
         except EvidenceError as error:
             return numbered[0], str(error)
 
@@ -64,9 +66,14 @@ def build_golden(
     if batches:
         for advice in batches.advice():
             listener.warn(advice)
-    if failures := [each for each in done if not isinstance(each, str)]:
+    if failures := [each for each in done if isinstance(each, tuple)]:
         raise BadRowsError(cases, failures, "nothing was written")
-    return save_golden(list(map(str, done)), out, check)
+    frozen = [each for each in done if isinstance(each, dict)]
+    if own:
+        decisions = earlier_decisions(bundle, frozen, settings.max_rows, listener.warn)
+        for row, earlier in zip(frozen, decisions, strict=True):
+            row["evidence"] |= earlier
+    return save_golden(list(map(as_line, frozen)), out, check)
 
 
 def save_golden(rows: list[str], out: Path, check: bool) -> GoldenReport:

@@ -36,6 +36,8 @@ class Facts(NamedTuple):
     ran: tuple[str, ...]
     failed: tuple[str, ...]
     empty: tuple[str, ...]
+    assumed: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
 
 
 class Entry(NamedTuple):
@@ -64,6 +66,7 @@ def key_of(kind: str, value: str = "") -> int:
 
 DAMAGED = key_of("damaged")
 FOR_A_PERSON = key_of("for a person")
+ASSUMED = key_of("assumed")
 
 
 def input_key(name: str, value: Any) -> int:
@@ -111,22 +114,29 @@ def facts_of(bundle: str, result: dict[str, Any]) -> Facts:
         bundle, result["label"], result["route"], result["hard_rule_triggered"],
         tuple(result["undecided_rules"]), tuple(result.get("shadow_matches", ())),
         tuple(result["evidence"]), tuple(failed), tuple(empty),
+        tuple(result.get("assumed_rules", ())), tuple(result.get("tags", ())),
     )  # fmt: skip
 
 
 @lru_cache(maxsize=4096)
 def read_facts(text: str) -> Facts:
     """Return the facts of an entry."""
-    return Facts._make(tuple(x) if isinstance(x, list) else x for x in json.loads(text))
+    fields: list[Any] = [tuple(x) if isinstance(x, list) else x for x in json.loads(text)]
+    return Facts(*fields)
 
 
 @lru_cache(maxsize=4096)
 def _write(facts: Facts, playbook: str) -> tuple[str, frozenset[int]]:
     named = [("playbook", playbook), ("label", facts.label), ("route", facts.route)]
     named += [("shadow_rule", rule) for rule in facts.shadow]
+    named += [("assumed_rule", rule) for rule in facts.assumed]
+    named += [("tag", tag) for tag in facts.tags]
     if facts.rule is not None:
         named.append(("rule", facts.rule))
-    return json.dumps(facts, separators=(",", ":")), frozenset(key_of(*each) for each in named)
+    keys = [key_of(*each) for each in named] + ([ASSUMED] if facts.assumed else [])
+    # The index of an earlier release lacks the last two facts, and must still agree with ours.
+    written = facts if facts.assumed or facts.tags else facts[:-2]
+    return json.dumps(written, separators=(",", ":")), frozenset(keys)
 
 
 def _as_time(text: str) -> datetime | None:

@@ -165,7 +165,8 @@ def replay_command(
     if instead is not None and not totals["same"]:
         if totals["limited"]:
             raise AuditError(
-                "every session lacks something that is never stored, so none was compared"
+                "every session lacks something that is never stored, or was not recorded, so none "
+                "was compared"
             )
         raise AuditError(f"no session is of the playbook `{instead.plan.id}`, so none was compared")
 
@@ -185,11 +186,16 @@ def _brief(entry: dict[str, Any]) -> str:
     if "error" in entry:
         return str(entry["error"])
     inputs = " ".join(
-        f"{n}={shorten(x, 40)[1:-1]}" for n, x in entry["inputs"].items() if x is not None
+        f"{name}={shorten(json.dumps(x) if isinstance(x, list) else x, 40)[1:-1]}"
+        for name, x in entry["inputs"].items()
+        if x is not None
     )
     line = "{ran_at}  {playbook_id} {playbook_version}  {0}  {label}  {route}".format(
         inputs, **entry
     )
+    for word, name in (("tags", "tags"), ("assumed", "assumed_rules")):
+        if entry[name]:
+            line += f"  {word}: {', '.join(entry[name])}"
     if outcome := entry["outcome"]:
         return f"{line}  -> {outcome['label']} by {outcome['by']}"
     return f"{line}  second look" if entry["second_look"] else line

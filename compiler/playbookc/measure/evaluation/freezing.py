@@ -1,14 +1,17 @@
 """Turns labelled cases into golden rows that carry their own evidence."""
 
+import hashlib
 import json
 import math
+import os
 import re
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from playbook_runtime import EvidenceError, RecordedEvidence
+from playbook_runtime import Bundle, EvidenceError, RecordedEvidence, Runner, open_audit
 from playbook_runtime.adapters.files.options import Files
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import InputField, Plan, Query
@@ -16,7 +19,8 @@ from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbook_runtime.values import to_exact_json
 from playbookc.inputs.cases import CaseRow, read_cases
-from playbookc.measure.evaluation.loading import BadRowsError, RowChecker
+from playbookc.measure.evaluation.loading import BadRowsError, RowChecker, versions_of
+from playbookc.reports.figures import counted
 
 _COLUMNS = ("id", "slice", "expected_route")
 _UNSERVED = {"error": "the database cannot serve this query"}
@@ -62,14 +66,20 @@ def labelled_rows(
     return rows
 
 
-def freeze(row: dict[str, Any], plan: Plan, fetcher: Fetcher) -> str:
-    """Return a row with the evidence of every query, as a line. A failure is an EvidenceError."""
-    inputs = RowChecker(plan).inputs(row["input"])
+def freeze(
+    row: dict[str, Any], plan: Plan, fetcher: Fetcher, later: Collection[str] = ()
+) -> dict[str, Any]:
+    """Return a row with the evidence of every query. A failure is an EvidenceError.
+
+    The queries in `later` only get their places, for `earlier_decisions` to fill.
+    """
+    inputs, versions = RowChecker(plan).inputs(row["input"]), versions_of(plan)
     parameters = {field.parameter: inputs[field.name] for field in plan.inputs}
-    served = [query for query in plan.queries if query.baseline or fetcher.can_serve(query)]
+    asked = [query for query in plan.queries if query.id in versions and query.id not in later]
+    served = [query for query in asked if query.baseline or fetcher.can_serve(query)]
     now = datetime.fromisoformat(row["now"])
     outcomes = fetcher.fetch([query.id for query in served], parameters, now, math.inf)
-    evidence: dict[str, Any] = {query.id: _UNSERVED for query in plan.queries}
+    evidence: dict[str, Any] = dict.fromkeys(versions, _UNSERVED)
     for query, outcome in zip(served, outcomes, strict=True):
         if isinstance(outcome, EvidenceError) and str(outcome) == NO_REQUIRED_ROW:
             outcome = []
@@ -78,11 +88,48 @@ def freeze(row: dict[str, Any], plan: Plan, fetcher: Fetcher) -> str:
         evidence[query.id] = rows = to_exact_json(outcome)
         if not _is_ordered(query):  # the database may then return them in any order
             rows.sort(key=json.dumps)
-    frozen = {"evidence": evidence, "queries": {query.id: query.version for query in plan.queries}}
-    return json.dumps(row | frozen, ensure_ascii=False, allow_nan=False) + "\n"
+    return row | {"evidence": evidence, "queries": versions}
+
+
+def as_line(row: dict[str, Any]) -> str:
+    """Return a row as a line of a golden set."""
+    return json.dumps(row, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def earlier_decisions(
+    bundle: Bundle, rows: Sequence[dict[str, Any]], max_rows: int, warn: Callable[[str], None]
+) -> list[dict[str, Any]]:
+    """Return each frozen row's evidence for the histories that are `of: decisions`.
+
+    As in a backtest, cases are decided in the order of their clocks, and each sees those before.
+    """
+    names = [query.id for query in bundle.plan.queries if query.origin == "decisions"]
+    clocks = [datetime.fromisoformat(row["now"]) for row in rows]
+    found: list[dict[str, Any]] = [{} for _ in rows]
+    evidence: dict[str, Any] = {}  # of the case that is being decided
+    unasked = 0
+    with (
+        tempfile.TemporaryDirectory(prefix="playbook-") as folder,
+        open_audit(os.path.join(folder, "decisions.db")) as audit,
+    ):
+        runner = Runner(bundle, FrozenEvidence(evidence), audit=audit, max_rows=max_rows)
+        for at in sorted(range(len(rows)), key=clocks.__getitem__):
+            evidence.clear()
+            evidence.update(rows[at]["evidence"])
+            result = runner.run(rows[at]["input"], clocks[at])
+            found[at] = {name: to_exact_json(result.evidence[name]) for name in names}
+            unasked += "no_model" in result.review_reasons
+    if unasked:
+        warn(
+            f"no rule decided {counted(unasked, 'case')}, so `{names[0]}` shows them to later "
+            "cases with the default label and the route `review`, and not with a model's verdict"
+        )
+    return found
 
 
 def _is_ordered(query: Query) -> bool:
+    if query.history is not None:
+        return True
     sql = re.sub(
         r"(?s)--[^\n]*|/\*.*?\*/|'[^']*'", " ", " ".join(query.sql.fragments if query.sql else ())
     )
@@ -102,10 +149,16 @@ def _row(
     given = {name: to_exact_json(value) for name, value in inputs.items() if value is not None}
     route = {"route": cell("expected_route").lower()} if cell("expected_route") else {}
     return {
-        "id": cell("id") or "/".join(str(v) for k, v in given.items() if k in case.inputs),
+        "id": cell("id") or "/".join(_in_an_id(v) for k, v in given.items() if k in case.inputs),
         "slice": cell("slice") or "all",
         "input": given,
         "now": clock.isoformat().replace("+00:00", "Z"),
         "expected": {"label": case.expected_label, **route},
         "provenance": provenance,
     }
+
+
+def _in_an_id(value: Any) -> str:
+    if isinstance(value, list):  # which may be long
+        return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:8]
+    return str(value)

@@ -58,9 +58,12 @@ def set_warnings(cases: Sequence[GoldenCase], plan: Plan, has_clock: bool) -> It
     recorded: list[Mapping[str, object]] = [c.evidence for c in cases if c.evidence is not None]
     if recorded:
         for query in plan.queries:
-            if query.baseline and not any(query.id in evidence for evidence in recorded):
+            is_expected = query.baseline and query.origin != "event"
+            if is_expected and not any(query.id in evidence for evidence in recorded):
                 yield f"no row has `evidence` for `{query.id}`, so it is read as returning no rows"
-    if not has_clock and (count := sum(c.now is None and c.evidence is None for c in cases)):
+    if has_clock or not any(query.needs_evidence for query in plan.queries):
+        return
+    if count := sum(c.now is None and c.evidence is None for c in cases):
         yield f"the database is asked as of this moment for {counted(count, 'case')} with no `now`"
 
 

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -13,8 +13,9 @@ from playbook_compiler.collector import collector_paused
 from playbook_runtime.adapters.files import delimited
 from playbook_runtime.adapters.files.text import open_bytes
 from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
+from playbook_runtime.expressions.describe import literal
 from playbook_runtime.files import decode
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.rows import RowConverter
 from playbook_runtime.values import convert
@@ -94,6 +95,31 @@ class BadRowsError(PlaybookError):
         self.problems = [f"{path}, line {line}: {problem}" for line, problem in problems]
 
 
+def describe_history(query: Query) -> str | None:
+    """Say which rows a history has. Golden sets hold this text, so that a change to it shows."""
+    if (history := query.history) is None:
+        return None
+    keys = sorted(x.column if x.column == x.input else ":".join(x) for x in history.same)
+    parts = [f"of {history.of}", f"same {'+'.join(keys) or 'nothing'}"]
+    parts.append(f"within {literal(timedelta(microseconds=history.within_us))}")
+    if query.origin != "decisions":
+        parts.append(f"by {history.time}")
+    if history.known_at is not None:
+        parts.append(f"known at {history.known_at}")
+    if history.own_row is not None:
+        parts.append(f"but its own {history.own_row.column}")
+    return ", ".join(parts)
+
+
+def versions_of(plan: Plan) -> dict[str, str]:
+    """Return a row's `queries`. A list of objects is not among them, as it is an input."""
+    return {
+        query.id: " ".join(filter(None, [query.version, describe_history(query)]))
+        for query in plan.queries
+        if query.origin != "event"
+    }
+
+
 class RowChecker:
     """Checks the rows of one file, in order. Each fault is a ValueError."""
 
@@ -103,7 +129,7 @@ class RowChecker:
         self._required = [field.name for field in plan.inputs if field.required]
         self._converters = {query.id: RowConverter(query, True) for query in plan.queries}
         self._columns = {query.id: {each.name for each in query.columns} for query in plan.queries}
-        self._versions = {query.id: query.version for query in plan.queries}
+        self._versions = versions_of(plan)
         self._lines: dict[str, int] = {}
 
     def check(self, line: int, data: Any) -> GoldenCase:
@@ -149,7 +175,7 @@ class RowChecker:
     def _staleness(self, frozen: Mapping[str, str]) -> str:
         query, _ = min(frozen.items() ^ self._versions.items())
         was, now = (
-            shorten(f"{query}@{versions[query]}") if query in versions else "no such query"
+            shorten(f"{query}@{versions[query]}", 200) if query in versions else "no such query"
             for versions in (frozen, self._versions)
         )
         return (
@@ -163,6 +189,8 @@ class RowChecker:
         return label
 
     def _evidence(self, given: dict[str, Any]) -> dict[str, Any]:
+        for name in given.keys() & self._columns.keys() - self._versions.keys():
+            raise ValueError(f"`{name}` is an input, so its rows belong in `input`, not `evidence`")
         if not self._is_plain(given):
             for mistake in evidence_mistakes(given, self._plan):
                 raise ValueError(mistake)

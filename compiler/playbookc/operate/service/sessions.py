@@ -32,6 +32,9 @@ PARAMETERS = {
     "playbook": "A playbook's id.",
     "rule": "The rule that decided.",
     "shadow_rule": "A shadow rule that matched.",
+    "tag": "A tag that held.",
+    "assumed": "`true` for those with any rule that was assumed.",
+    "assumed_rule": "A rule or tag that was assumed.",
     "label": "The label that the playbook gave.",
     "route": "`auto` or `review`.",
     "since": "A run's clock, or so long ago, like 7d.",
@@ -133,7 +136,7 @@ def _value(name: str, text: str) -> Any:
     if name in ("since", "until"):
         # A `+` that was not escaped arrives as a space, which would hide the time zone.
         return read_time(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text))
-    if name == "pending":
+    if name in ("pending", "assumed"):
         if text.lower() not in ("", "true", "1"):
             raise ValueError("should be `true`; leave it out to list the others too")
         return True

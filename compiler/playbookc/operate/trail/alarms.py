@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypedDict
 from playbookc.operate.trail.tallies import Count, PlaybookTally, QueryTally, RuleTally
 from playbookc.reports.figures import counted, percent
 
-Kind = Literal["stopped", "surged", "overturned", "failing", "empty"]
+Kind = Literal["stopped", "surged", "overturned", "failing", "empty", "assumed"]
 _Family = Literal["rates", "overturns", "queries"]
 
 DEFAULT_OVERTURN_LIMIT = 0.2
@@ -74,8 +74,13 @@ def find_alarms(
         for id, rule in whole.rules.items():
             before, now = _rates(rule.hits, rule.exposed)
             if before.cases and now.cases:
-                tests["rates"] += [(test, name, id, None) for test in _hits(before, now)]
+                verb = "decided" if rule.rule.label else "tagged"
+                tests["rates"] += [(test, name, id, None) for test in _hits(verb, before, now)]
                 if_stopped[name, id] = chance_of_fewer(0, now.cases, *before)
+            if rule.rule.on_failure != "review" or any(rule.assumed.periods):
+                rates = _rates(rule.assumed, rule.exposed)
+                faults = _faults("assumed", "it was assumed in {} cases", *rates)
+                tests["queries"] += [(test, name, id, None) for test in faults]
             # A rule that asks for a person expects that person to choose another label.
             if rule.rule.label not in for_a_person and rule.rule in whole.plan.rules:
                 tests["overturns"] += [
@@ -108,8 +113,8 @@ def _traffic(cases: Count, recent_share: float) -> _Test:
     return _Test("stopped", 1 if now else (1 - recent_share) ** before, message)
 
 
-def _hits(before: _Rate, now: _Rate) -> Iterator[_Test]:
-    message = f"it decided {now} cases, against {before} in the baseline"
+def _hits(verb: str, before: _Rate, now: _Rate) -> Iterator[_Test]:
+    message = f"it {verb} {now} cases, against {before} in the baseline"
     fell = now.share < before.share * _STOPPED
     # A rule for nearly every case gains the few that any other rule loses, which is no surge.
     rose = _rose(before, now) and now.share >= min(before.share * _SURGED, before.share + 0.25)
@@ -133,17 +138,22 @@ def _overturns(rule: RuleTally, limit: float) -> Iterator[_Test]:
             yield _Test("overturned", chance, message)
 
 
-def _query(query: QueryTally) -> Iterator[_Test]:
-    before, now = _rates(query.failed, query.ran)
+def _faults(kind: Kind, sentence: str, before: _Rate, now: _Rate) -> Iterator[_Test]:
+    """Test something that should hardly ever happen. `sentence` has a place for its rate."""
     if not now.cases:
         return
-    message = f"it failed in {now} runs"
+    message = sentence.format(now)
     if before.cases:
         chance = chance_of_more(*now, *before) if _rose(before, now) else 1
-        yield _Test("failing", chance, f"{message}, against {before} in the baseline")
-    # A query that has failed from its first day shows no change.
+        yield _Test(kind, chance, f"{message}, against {before} in the baseline")
+    # A fault that has been there from the first day shows no change.
     limit = _FAILING_ALL_ALONG if before.cases else _FAILING_AT_FIRST
-    yield _Test("failing", chance_at_rate(*now, limit) if now.share > limit else 1, message)
+    yield _Test(kind, chance_at_rate(*now, limit) if now.share > limit else 1, message)
+
+
+def _query(query: QueryTally) -> Iterator[_Test]:
+    before, now = _rates(query.failed, query.ran)
+    yield from _faults("failing", "it failed in {} runs", before, now)
     answered = Count([before.cases - before.hits, now.cases - now.hits])
     before, now = _rates(query.empty, answered)
     if before.cases and now.cases:

@@ -12,6 +12,7 @@ from playbook_runtime import EvidenceError, InputError
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.files.spellings import with_one_reading
 from playbook_runtime.audit.body import inputs_of, restore_result
+from playbook_runtime.audit.masking import INPUT
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.files import replacing
 from playbook_runtime.plan import Plan
@@ -19,9 +20,10 @@ from playbook_runtime.protocols import DEFAULT_TIMEOUT
 from playbook_runtime.run.fetching import Fetcher
 from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbookc.inputs.cases import plain_cell
-from playbookc.measure.evaluation.freezing import freeze
+from playbookc.measure.evaluation.freezing import as_line, freeze
 from playbookc.measure.evaluation.loading import RowChecker
 from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names
+from playbookc.operate.trail.played_inputs import PlayedInputs
 from playbookc.operate.trail.replay import PlayedEvidence
 from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.figures import counted
@@ -29,6 +31,8 @@ from playbookc.reports.spreadsheets import guarded_cell
 
 _Warn = Callable[[str], None]
 _ADDED = ("now", "expected_label")
+# Columns that only a session with such a value has. `tags` may well name an input.
+_NOTED = {"decided_tags": "tags", "assumed_rules": "assumed_rules"}
 
 
 class Exported(NamedTuple):
@@ -44,13 +48,17 @@ def export_cases(store: SqlAudit, wanted: Wanted, out: Path, warn: _Warn) -> Exp
     if out.suffix.lower() not in (".csv", ".jsonl"):
         raise PlaybookError(f"{out}: the name should end in .csv or .jsonl")
     slices, playbooks = Counter[str](), set[str]()
-    rows = []
+    rows, emptied = [], Counter[str]()
     for session in _reviewed(store, wanted, warn, slices):
         result, inputs = session.body["result"], inputs_of(session.body)
         playbooks.add(result["playbook_id"])
-        for name in inputs.keys() & _ADDED:
+        noted = {column: result[name] for column, name in _NOTED.items() if result.get(name)}
+        lacking = session.body.get("not_stored", ())
+        emptied.update(f"{x}.{name}" for x, name in lacking if x == INPUT or x in inputs)
+        for name in inputs.keys() & {*_ADDED, *noted}:
             raise PlaybookError(f"the input `{name}` has a name that a file of cases reserves")
-        rows.append(inputs | {"now": _clock(session), "expected_label": session.outcomes[-1].label})
+        added = {"now": _clock(session), "expected_label": session.outcomes[-1].label}
+        rows.append(inputs | noted | added)
     if len(playbooks) > 1:
         names = ", ".join(f"`{name}`" for name in sorted(playbooks))
         raise PlaybookError(f"a file holds the cases of one playbook; give --playbook: {names}")
@@ -62,6 +70,8 @@ def export_cases(store: SqlAudit, wanted: Wanted, out: Path, warn: _Warn) -> Exp
             _write_csv(file, rows, warn)
     if blank := sum(any(x == "" or str(x).isspace() for x in row.values()) for row in rows):
         warn(f"{counted(blank, 'case')} had an input of blank text, which will be read as missing")
+    for name, count in emptied.items():
+        warn(f"in {counted(count, 'case')}, `{name}` was never stored, and will be read as missing")
     return Exported(playbooks.pop(), len(rows), dict(slices))
 
 
@@ -70,27 +80,32 @@ def golden_lines(store: SqlAudit, plan: Plan, provenance: str | None, warn: _War
     plans, checker = Plans(store), RowChecker(plan)
     lines, left_out, remarks = [], Counter[str](), Counter[str]()
     for session in _reviewed(store, Wanted(playbook=plan.id), warn, Counter()):
-        outcome, declared = session.outcomes[-1], {field.name for field in plan.inputs}
-        inputs = inputs_of(session.body).items()
+        outcome, recorded = session.outcomes[-1], plans.of(session.record.bundle_digest)
+        lacking = session.body.get("not_stored", ())
+        inputs = PlayedInputs(recorded, inputs_of(session.body), lacking, plan)
+        if unknown := inputs.read_by(plan._replace(notices=()).expressions()):
+            left_out[f"{unknown[0]}, but the playbook reads it"] += 1
+            continue
         row = {
             "id": session.record.session_id,
             "slice": _slice(session),
-            "input": {name: x for name, x in inputs if x is not None and name in declared},
+            "input": {name: x for name, x in inputs.with_marks().items() if x is not None},
             "now": _clock(session),
             "expected": {"label": outcome.label},
             "provenance": provenance or f"the outcome that {outcome.by} recorded",
         }
-        played = _played(session, plans.of(session.record.bundle_digest), plan)
+        played = _played(session, recorded, plan, inputs)
         try:
             checker.check(session.record.sequence, row)
             fetcher = Fetcher(plan.queries, played, DEFAULT_TIMEOUT, sys.maxsize - 1)
-            lines.append(freeze(row, plan, fetcher))
+            lines.append(as_line(freeze(row, plan, fetcher)))
         except (EvidenceError, InputError, ValueError) as error:
             left_out[str(error)] += 1
             continue
-        remarks.update(played.notes)
-        lacking = session.body.get("not_stored", ())
-        remarks.update(f"`{query}.{name}` was never stored, and is null" for query, name in lacking)
+        remarks.update(inputs.notes + played.notes)
+        remarks.update(
+            f"`{query}.{name}` was never stored, and has no value" for query, name in lacking
+        )
     for cause, count in left_out.most_common(5):
         warn(f"left out {counted(count, 'session')}: {cause}")
     if others := sum(count for _, count in left_out.most_common()[5:]):
@@ -102,15 +117,16 @@ def golden_lines(store: SqlAudit, plan: Plan, provenance: str | None, warn: _War
     return lines
 
 
-def _played(session: StoredSession, recorded: Plan, plan: Plan) -> PlayedEvidence:
+def _played(
+    session: StoredSession, recorded: Plan, plan: Plan, inputs: PlayedInputs
+) -> PlayedEvidence:
     stored = restore_result(session.body, recorded)
     stored.evidence |= {
         q: [] for q, x in stored.evidence.items() if x == {"error": NO_REQUIRED_ROW}
     }
     never_ran = [query.id for query in plan.queries if query.id not in stored.evidence]
     played = PlayedEvidence(recorded, stored, never_ran)
-    played.note_dropped_inputs(plan)
-    played.withhold(session.body.get("not_stored", ()), plan)
+    played.serve(plan, session.body.get("not_stored", ()), inputs)
     return played
 
 

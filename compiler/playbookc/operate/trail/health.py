@@ -35,6 +35,7 @@ class Health(TypedDict):
     steps: list[str]
     playbooks: list[dict[str, Any]]
     rules: list[dict[str, Any]]
+    tags: list[dict[str, Any]]
     queries: list[dict[str, Any]]
     shadow: list[dict[str, Any]]
     alarms: list[Alarm]
@@ -69,6 +70,7 @@ def check_health(
             {"playbook": whole.plan.id, "versions": list(dict.fromkeys(whole.versions.values()))}
             | _pair("cases", whole.cases)
             | _pair("for_review", whole.for_review)
+            | _pair("assumed", whole.assumed)
             | {"trend": trend(whole.cases)}
             for whole in found
         ],
@@ -78,6 +80,17 @@ def check_health(
             | {"trend": trend(rule.hits), "shadow_trend": trend(rule.shadow_matches)}
             for whole in found
             for id, rule in whole.rules.items()
+            if rule.rule.label
+        ],
+        "tags": [
+            {"playbook": whole.plan.id, "tag": id}
+            | _pair("hits", tag.hits)
+            | _pair("cases", tag.exposed)
+            | _pair("assumed", tag.assumed)
+            | {"too_rare": (whole.plan.id, id) in too_rare, "trend": trend(tag.hits)}
+            for whole in found
+            for id, tag in whole.rules.items()
+            if not tag.rule.label
         ],
         "queries": [
             {"playbook": whole.plan.id, "query": id}
@@ -118,6 +131,7 @@ def _rule(whole: PlaybookTally, counts: RuleTally, now: datetime) -> dict[str, A
         | _pair("hits", counts.hits)
         | _pair("cases", counts.exposed)
         | _pair("shadow_matches", counts.shadow_matches)
+        | _pair("assumed", counts.assumed)
         | {"reviewed": reviewed, "overturned": overturned}
         | {"overturn_rate": overturned / reviewed if reviewed else None}
     )
@@ -130,6 +144,11 @@ def _cautions(whole: PlaybookTally, periods: Periods) -> Iterator[str]:
         yield f"`{name}` has no case in the baseline, so no rule can be seen to stop or surge yet"
     if not now:
         yield f"`{name}` has no recent case, so its rules and queries were not checked"
+    if assumed := round(whole.assumed.periods[1]):
+        yield (
+            f"`{name}` assumed a rule in {counted(assumed, 'recent case')}; "
+            "`playbookc audit list --assumed` shows which"
+        )
     for version, builds in Counter(whole.versions.values()).items():
         if builds > 1:
             yield reused_version(name, version)

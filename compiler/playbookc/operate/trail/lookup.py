@@ -129,6 +129,7 @@ def _entry(session: StoredSession) -> dict[str, Any]:
         entry
         | {"stored_at": record.stored_at}
         | {name: result[name] for name in (*_LISTED, "inputs")}
+        | {name: result.get(name, []) for name in ("tags", "assumed_rules")}
         | {"caller": body.get("caller"), "second_look": second_look}
         | {"pending": (second_look or result["route"] == "review") and not outcomes}
         | {"outcome": outcomes[-1]._asdict() if outcomes else None}
@@ -149,7 +150,7 @@ def search_warnings(search: Search) -> list[str]:
 
 def unknown_names(store: SqlAudit, wanted: Wanted) -> list[str]:
     """Explain an empty result by the names in it that no stored playbook has."""
-    if not wanted._replace(pending=False, route=None).keys():
+    if not wanted._replace(pending=False, route=None, assumed=False).keys():
         return []
     plans = [bundle.plan for bundle in Plans(store).every()]
     inputs = [field.name for plan in plans for field in plan.inputs]
@@ -157,10 +158,17 @@ def unknown_names(store: SqlAudit, wanted: Wanted) -> list[str]:
         ("id", wanted.playbook, [plan.id for plan in plans]),
         ("live rule", wanted.rule, [rule.id for plan in plans for rule in plan.rules]),
         ("shadow rule", wanted.shadow_rule, [r.id for plan in plans for r in plan.shadow_rules]),
+        ("tag", wanted.tag, [tag.id for plan in plans for tag in plan.tags]),
+        ("rule or tag", wanted.assumed_rule, [x.id for p in plans for x in p.rules + p.tags]),
         ("label", wanted.label, [label.id for plan in plans for label in plan.labels]),
         *[("input", name, inputs) for name, _ in wanted.inputs],
     ]
+    hidden = {field.name for plan in plans for field in plan.inputs if field.never_store}
     return [
+        f"the input `{name}` is never stored, so no session can be found by it"
+        for name, _ in wanted.inputs
+        if name in hidden
+    ] + [
         unknown(f"the trail has no playbook with the {kind}", name, sorted(set(known)))
         for kind, name, known in asked
         if name is not None and name not in known

@@ -12,11 +12,19 @@ from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, InputE
 from playbook_runtime.audit.body import read_body, restore_result
 from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.audit.markers import is_note, is_whole
-from playbook_runtime.audit.masking import mask_result, reads_any
+from playbook_runtime.audit.masking import (
+    INPUT,
+    NOT_STORED,
+    columns_read,
+    mask_notice,
+    mask_result,
+    reads_any,
+)
 from playbook_runtime.decider import Decider
 from playbook_runtime.errors import RecordedError, shorten
+from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.expressions.untyped import compared_columns
-from playbook_runtime.plan import Plan, Query
+from playbook_runtime.plan import InputField, Plan, Query
 from playbook_runtime.protocols import (
     DEFAULT_EVIDENCE_BUDGET,
     DEFAULT_TIMEOUT,
@@ -27,15 +35,20 @@ from playbook_runtime.protocols import (
 )
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.fetching import Fetcher
-from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.result import Result
 from playbook_runtime.run.stores import Store
 from playbook_runtime.values import Row, to_exact_json
+from playbookc.measure.evaluation.loading import describe_history
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.lookup import record_of
+from playbookc.operate.trail.played_inputs import PlayedInputs
 
 # Another playbook differs in digest, explanation and much else, so only its decision is compared.
-_DECISION = ("label", "route", "decided_by", "hard_rule_triggered", "review_reasons", "actions")
+_DECISION = (
+    "label", "route", "decided_by", "hard_rule_triggered", "review_reasons", "actions", "notice",
+    "tags", "assumed_rules",
+)  # fmt: skip
+_NONE_BEFORE: dict[str, list[str]] = {"tags": [], "assumed_rules": []}  # in earlier releases
 _ROUTING = ("route", "review_reasons", "actions")
 _EDITED = "its record does not match its hash; run `playbookc audit verify`"
 
@@ -55,7 +68,7 @@ class Replay:
     result: Result
     differences: list[Difference]
     notes: list[str]  # where the record did not hold what was needed
-    is_limited: bool = False  # the decision rests on what was never stored, so is not compared
+    is_limited: bool = False  # the decision rests on what the record lacks, so is not compared
 
 
 def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -> Replay:
@@ -72,17 +85,21 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
     except (LookupError, TypeError, ValueError):
         name = shorten(record.session_id)
         raise AuditError(f"the record of session {name} does not hold a session") from None
-    notes = []
+    notes, before = [], _NONE_BEFORE | body["result"]
+    inputs = PlayedInputs(bundle.plan, stored.inputs, lacking, (instead or bundle).plan)
     if instead is None or instead.digest == bundle.digest:
         fields = [name for name in body["result"] if name != "duration_ms"]
     else:
+        notes += [
+            f"`{query.id}` has the decisions that were made then, not those of this version"
+            for query in instead.plan.queries
+            if query.origin == "decisions" and stored.evidence.get(query.id)
+        ]
         if late:
             notes.append("the session ran out of time, but this replay has no deadline")
-        evidence.note_dropped_inputs(instead.plan)
-        bundle, fields, late = instead, [n for n in _DECISION if n in body["result"]], []
+        bundle, fields, late = instead, [name for name in _DECISION if name in before], []
     if lacking:
-        evidence.withhold(lacking, bundle.plan)
-        fields = [name for name in _DECISION if name in body["result"]]
+        fields = [name for name in _DECISION if name in before]
         names = ", ".join(f"`{query}.{column}`" for query, column in lacking)
         also = ", nor was any prompt or reply" if stored.exchanges else ""
         notes.append(f"{names} was never stored{also}, so only the decision is compared")
@@ -94,13 +111,14 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
         evidence_budget=setup.get("evidence_budget", DEFAULT_EVIDENCE_BUDGET),
     )
     plan = bundle.plan
+    evidence.serve(plan, lacking, inputs)
     fetcher = Fetcher(plan.queries, evidence, DEFAULT_TIMEOUT, max_rows=sys.maxsize - 1)
-    case = PlayedCase(
-        plan, fetcher, validate_inputs(plan.inputs, stored.inputs), stored.ran_at, late
-    )
+    case = PlayedCase(plan, fetcher, inputs.typed(), stored.ran_at, late)
     result = decider.decide(case, stored.session_id)
-    before, after = body["result"], result.to_dict()
-    if not lacking:
+    after = result.to_dict()
+    if lacking or inputs.unknown:
+        after["notice"] = mask_notice(after, plan, [*lacking, *inputs.unknown])
+    else:
         after = mask_result(after, plan)[0]  # the text of an error may have been left out
     differences = [Difference(n, before[n], after[n]) for n in fields if before[n] != after[n]]
     is_as_it_was = bundle.digest == record.bundle_digest
@@ -112,10 +130,21 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
         differences = [d for d in differences if not (d.field == "explanation" and _near(*d[1:]))]
     if differences and is_as_it_was and "unknowns" not in before and not evidence.withheld:
         notes.append("an earlier release stored this session, and may have decided it wrongly")
-    notes = list(dict.fromkeys(notes + evidence.notes + model.notes))
-    if differences and lacking and (evidence.withheld or result.model_calls):
+    unknown = inputs.read_by(_behind(result, plan))
+    notes += [f"the decision cannot be known: {why}" for why in unknown]
+    notes = list(dict.fromkeys(notes + inputs.notes + evidence.notes + model.notes))
+    if unknown or (differences and lacking and (evidence.withheld or result.model_calls)):
         return Replay(result, [], notes, is_limited=True)
     return Replay(result, differences, notes)
+
+
+def _behind(result: Result, plan: Plan) -> list[Expr]:
+    """Return what bore on a result: not the notices, nor the rules after the one that held."""
+    ids = [rule.id for rule in plan.rules]
+    tried = ids.index(result.hard_rule_triggered) + 1 if result.hard_rule_triggered else len(ids)
+    # A rule that is in doubt is weighed against those after it.
+    rules = plan.rules if result.unknowns else plan.rules[:tried]
+    return plan._replace(rules=rules, notices=()).expressions()
 
 
 def _near(before: Any, after: Any) -> bool:
@@ -131,31 +160,39 @@ class PlayedEvidence(Store):
     """Serves what a session's queries gave. What it does not know fails, and is never empty."""
 
     inline = True
+    serves_decisions = True
 
     def __init__(self, plan: Plan, stored: Result, unserved: Sequence[str]) -> None:
         self._queries = {query.id: query for query in plan.queries}
-        self._inputs = stored.inputs
+        self._inputs = {field.name: field for field in plan.inputs}
+        self._read: set[tuple[str, str]] = set()
         self._parameters = {each.parameter: stored.inputs[each.name] for each in plan.inputs}
         self._evidence = stored.evidence
         self._unserved = unserved
         self.notes: list[str] = []
         self.withheld: dict[str, str] = {}  # a query that fails for want of this column
 
-    def note_dropped_inputs(self, plan: Plan) -> None:
-        """Note each stored input that `plan` does not have."""
-        given = {name for name, value in self._inputs.items() if value is not None}
-        for name in sorted(given - {field.name for field in plan.inputs}):
-            self.notes.append(f"the stored input `{name}` was left out, as this version lacks it")
-
-    def withhold(self, lacking: Sequence[Sequence[str]], plan: Plan) -> None:
-        """Fail each query of which `plan` needs a column that was never stored."""
+    def serve(self, plan: Plan, lacking: Sequence[Sequence[str]], inputs: PlayedInputs) -> None:
+        """Get ready for `plan`. A query fails if it needs a column that was never stored."""
         evidence = self._evidence = dict(self._evidence)
         sources = [source for kind in plan.evidence_types for source in kind.sources]
+        deciding = plan._replace(notices=()).expressions()
+        if any(query.origin == "decisions" for query in plan.queries):
+            self._read = columns_read(plan.expressions())
+        for name, field in self._inputs.items():
+            if (INPUT, name) in inputs.unknown:  # it is null now, which must not pass for the same
+                self._parameters[field.parameter] = NOT_STORED
         for query, name in lacking:
-            is_source = any(each.query == query and name in each[1:] for each in sources)
-            if is_source or reads_any(plan.expressions(), [(query, name)]):
-                self.withheld[query] = name
-            evidence[query] = [row | {name: None} for row in evidence[query]]
+            if query == INPUT:
+                was = self._inputs[name]
+                # Its value is not known, but it is the one that the rows were fetched for.
+                if any(_source(x) == _source(was) for x in plan.inputs):
+                    del self._parameters[was.parameter]
+            elif self._queries[query].origin != "event":
+                is_source = any(each.query == query and name in each[1:] for each in sources)
+                if is_source or reads_any(deciding, [(query, name)]):
+                    self.withheld[query] = name
+                evidence[query] = [row | {name: None} for row in evidence[query]]
 
     def can_serve(self, query: Query) -> bool:
         """Answer as the session's store did."""
@@ -174,12 +211,18 @@ class PlayedEvidence(Store):
         outcome = self._evidence[query.id]
         if isinstance(outcome, dict):
             raise RecordedError(outcome["error"])
-        return list(outcome)
+        if query.origin != "decisions":
+            return list(outcome)
+        # Each input is a column, so a new version may have columns that no rule reads.
+        nulls = dict.fromkeys(column.name for column in query.columns)
+        return [nulls | row for row in outcome]
 
     def _rebound(self, request: EvidenceRequest) -> str | None:
         # A custom store may read any parameter.
         is_custom = request.query.origin == "custom"
         names = request.parameters if is_custom else [slot.name for slot in request.query.slots]
+        if history := request.query.history:
+            names = [*names, *(self._inputs[key.input].parameter for key in history.same)]
         for name in names:
             values = [each[name] for each in (self._parameters, request.parameters) if name in each]
             if len({str(to_exact_json(value)) for value in values}) > 1:
@@ -192,15 +235,24 @@ class PlayedEvidence(Store):
         if query.id in self.withheld:
             return f"its column `{self.withheld[query.id]}` is never stored"
         recorded, rows = self._queries[query.id], self._evidence[query.id]
+        if (was := describe_history(recorded)) != (now := describe_history(query)):
+            return f"it was recorded as {was}, not as {now}"
         if recorded.version != query.version:
             return f"version {recorded.version} was recorded, not {query.version}"
         if isinstance(rows, list):
             names = rows[0] if rows else [column.name for column in recorded.columns]
             known = {name.lower() for name in names}
             for column in query.columns:
-                if column.name.lower() not in known:
+                is_needed = (
+                    query.origin != "decisions" or (query.id, column.name.lower()) in self._read
+                )
+                if is_needed and column.name.lower() not in known:
                     return f"its column `{column.name}` was not recorded"
         return None
+
+
+def _source(field: InputField) -> tuple[object, ...]:
+    return field.parameter, field.path or (field.name,), field.type
 
 
 class PlayedModel:

@@ -10,6 +10,7 @@ from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS, RECORDS
 from playbook_runtime.audit.body import inputs_of, read_body
 from playbook_runtime.audit.facts import (
+    ASSUMED,
     DAMAGED,
     FOR_A_PERSON,
     Facts,
@@ -50,13 +51,18 @@ class Wanted(NamedTuple):
     until: datetime | None = None
     pending: bool = False  # meant for a person, and with no outcome
     reviewed: bool = False
+    tag: str | None = None
+    assumed_rule: str | None = None
+    assumed: bool = False  # with any assumed rule
 
     def keys(self) -> list[int]:
         """Return the keys that such a session has."""
         found = [input_key(name, value) for name, value in self.inputs]
-        for kind in ("playbook", "rule", "shadow_rule", "label", "route"):
+        for kind in ("playbook", "rule", "shadow_rule", "label", "route", "tag", "assumed_rule"):
             if (value := getattr(self, kind)) is not None:
                 found.append(key_of(kind, value))
+        if self.assumed:
+            found.append(ASSUMED)
         if self.pending:
             found.append(FOR_A_PERSON)
         return found

@@ -56,12 +56,13 @@ class Count:
 
 @dataclass
 class RuleTally:
-    """A rule, as its last version to run had it. `exposed` counts the cases it was live for."""
+    """A rule or a tag, as its last version to run had it. It was live for `exposed` cases."""
 
     rule: Rule
     exposed: Count = field(default_factory=Count)
     hits: Count = field(default_factory=Count)
     shadow_matches: Count = field(default_factory=Count)
+    assumed: Count = field(default_factory=Count)
     reviewed: Count = field(default_factory=Count)
     overturned: Count = field(default_factory=Count)
 
@@ -83,6 +84,7 @@ class PlaybookTally:
     versions: dict[str, str] = field(default_factory=dict)  # by digest
     cases: Count = field(default_factory=Count)
     for_review: Count = field(default_factory=Count)
+    assumed: Count = field(default_factory=Count)  # cases with any assumed rule
     rules: dict[str, RuleTally] = field(default_factory=dict)
     queries: dict[str, QueryTally] = field(default_factory=dict)
 
@@ -130,7 +132,7 @@ def tally(
         plan = plan_of(digest)
         whole = found.setdefault(plan.id, PlaybookTally(plan))
         whole.versions[digest] = plan.version
-        for rule in plan.rules + plan.shadow_rules:
+        for rule in plan.rules + plan.shadow_rules + plan.tags:
             whole.rules.setdefault(rule.id, RuleTally(rule))
     exposure = Counter[tuple[str, bool, int, int]]()
     for group, cases in groups.items():
@@ -138,7 +140,7 @@ def tally(
         _add(found[plan_of(group[0].bundle).id], _Group(*group), cases)
     for (digest, is_recent, step, expired), cases in exposure.items():
         plan, passed = plan_of(digest), expiries(digest)[:expired]
-        for rule in plan.rules:
+        for rule in plan.rules + plan.tags:
             if (at := expiry_of(rule)) is None or ticks(at) not in passed:
                 share = rule.rollout.percent / 100 if rule.rollout else 1
                 found[plan.id].rules[rule.id].exposed.add(is_recent, step, cases, share)
@@ -193,8 +195,14 @@ def _add(whole: PlaybookTally, group: _Group, cases: int) -> None:
     whole.cases.add(*when)
     if facts.route == "review":
         whole.for_review.add(*when)
+    if facts.assumed:
+        whole.assumed.add(*when)
     if facts.rule is not None:
         whole.rules[facts.rule].hits.add(*when)
+    for tag in facts.tags:
+        whole.rules[tag].hits.add(*when)
+    for rule in facts.assumed:
+        whole.rules[rule].assumed.add(*when)
     for rule in facts.shadow:
         whole.rules[rule].shadow_matches.add(*when)
     for query in facts.ran:

@@ -11,10 +11,10 @@ TOO_RARE = "too rare for a stop to be noticed; try a longer --recent and --basel
 
 def rules(health: Mapping[str, Any], playbook: str) -> Table:
     """Return how often each of a playbook's rules matched, lately and before."""
+    own = [x for x in health["rules"] if x["playbook"] == playbook]
+    has_assumed = any(x["assumed"] or x["baseline_assumed"] for x in own)
     rows: list[Row] = []
-    for x in health["rules"]:
-        if x["playbook"] != playbook:
-            continue
+    for x in own:
         name = f"{x['rule']} *" if x["too_rare"] else x["rule"]
         note = ", ".join(filter(None, [x["label"], x["owner"]]))
         rows.append(
@@ -25,10 +25,32 @@ def rules(health: Mapping[str, Any], playbook: str) -> Table:
                 _rate(x["baseline_hits"], x["baseline_cases"]),
                 f"{x['overturned']:,} of {x['reviewed']:,}" if x["reviewed"] else "-",
                 x["shadow_matches"],
+                *([_rate(x["assumed"], x["cases"])] if has_assumed else []),
             ]
         )
     head = ["rule", "status", "recent hits", "baseline", "overturned", "shadow matches"]
+    if has_assumed:
+        head.append("assumed")
     return Table(f"Rules of {playbook}", head, rows, words=2)
+
+
+def tags(health: Mapping[str, Any], playbook: str) -> Table:
+    """Return how often each of a playbook's tags held, lately and before."""
+    rows: list[Row] = [
+        [
+            Cell(
+                f"{x['tag']} *" if x["too_rare"] else x["tag"],
+                "code",
+                flags=_alarms(health, x | {"rule": x["tag"]}, "rule"),
+            ),
+            _rate(x["hits"], x["cases"]),
+            _rate(x["baseline_hits"], x["baseline_cases"]),
+            _rate(x["assumed"], x["cases"]),
+        ]
+        for x in health["tags"]
+        if x["playbook"] == playbook
+    ]
+    return Table(f"Tags of {playbook}", ["tag", "recent hits", "baseline", "assumed"], rows)
 
 
 def queries(health: Mapping[str, Any], playbook: str) -> Table:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from playbookc.reports.figures import counted
-from playbookc.reports.tables.health import TOO_RARE, queries, rules, side
+from playbookc.reports.tables.health import TOO_RARE, queries, rules, side, tags
 from playbookc.reports.terminal.layout import paragraphs, table_lines
 
 
@@ -35,7 +35,11 @@ def _playbook(whole: Mapping[str, Any], health: Mapping[str, Any]) -> Iterator[l
         f"{whole['for_review']:,} for review; {whole['baseline_cases']:,} in the baseline"
     ]
     lines = table_lines(rules(health, name))
-    if any(each["too_rare"] for each in health["rules"] if each["playbook"] == name):
+    if (of_tags := tags(health, name)).rows:
+        lines += ["", *table_lines(of_tags)]
+    if any(
+        each["too_rare"] for each in health["rules"] + health["tags"] if each["playbook"] == name
+    ):
         lines.append(f"  * {TOO_RARE}")
     yield lines
     yield table_lines(queries(health, name))
