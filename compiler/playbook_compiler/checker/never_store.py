@@ -79,7 +79,7 @@ def _listed_columns(document: Validated[Playbook], scope: Scope) -> dict[str, se
         place = document.root.at("never_store", index).place
         query_id, dot, name = text.partition(".")
         if not (dot and name):
-            help = "write it as QUERY.COLUMN or input.NAME, like `account.email`"
+            help = "write it as QUERY.COLUMN, like `account.email`"
             scope.report.add("invalid-value", place, "this does not name a column", help)
         elif query_id == "input":
             if name not in scope.inputs and scope.knows_all_inputs:
@@ -90,7 +90,7 @@ def _listed_columns(document: Validated[Playbook], scope: Scope) -> dict[str, se
         elif not query.broken and (column := find_column(scope, query, name, place)):
             found.setdefault(query.id, set()).add(column.name)
             if query.origin == "decisions":
-                message = "these rows are read from the audit trail, which so holds them already"
+                message = "these rows are read from the audit trail, so it holds them already"
                 help = f"to keep an input out of it, write `input.{column.name}`"
                 scope.report.add("invalid-value", place, message, help)
     return found

@@ -92,7 +92,8 @@ def _with_decisions(
     plan, settings, own = bundle.plan, services.settings, own_histories(bundle.plan)
     store.preload(plan.queries)
     fetcher = Fetcher(plan.queries, store, settings.query_timeout, settings.max_rows)
-    rows, now = [], now or datetime.now(UTC)
+    rows: list[dict[str, Any]] = []
+    now = now or datetime.now(UTC)
     for case in cases:
         row = {
             "input": case.inputs,

@@ -28,7 +28,7 @@ class Firewall:
         histories = [query.history for query in plan.queries if query.history]
         self._keys = {key.input for x in histories for key in (*x.same, x.own_row) if key}
         # Earlier decisions hold these names, but a note that mentions a rule quotes no case.
-        self._own_names = {each.id for each in (*plan.labels, *plan.rules, *plan.tags)}
+        self._own_names = {x.id for x in plan.labels} | {x.id for x in plan.rules + plan.tags}
 
     def leaks(self, case: GoldenCase, texts: Iterable[str]) -> set[Note]:
         """Return the notes that hold an id of the case, or one of its texts."""

@@ -124,11 +124,14 @@ def test_a_record_restores_exactly(project):
     [
         ((MAILER, MAILER), "same"),
         (("{{ input.author }}", "{{ lower(input.email) }}"), "same"),
-        (("{{ input.author }}", "{{ last(mails.address) }}"), "same"),
+        (
+            ("{{ input.author }}", "{{ count(mails where mails.address contains mails.cc) }}"),
+            "same",
+        ),
         ((MAILER, "lower(input.email) contains 'zq'"), "limited"),
         ((MAILER, "input.email == 'b@b.example'"), "limited"),
         ((MAILER, "links.url contains 'https'"), "limited"),
-        ((MAILER, "\"in_cidr(input.email, '10.0.0.0/8')\""), "limited"),
+        ((MAILER, "\"in_network(input.email, '10.0.0.0/8')\""), "limited"),
         (("count(links) > 0", "any(links.url contains 'ftp')"), "limited"),
         (("unmatched: default", "unmatched: ask"), "limited"),
     ],
