@@ -84,7 +84,7 @@ class Generator:
         return self._earlier[-1]
 
     def test(self, rows, depth):
-        form = self.pick(*range(15 if depth else 7))
+        form = self.pick(*range(16 if depth else 7))
         depth = max(depth - 1, 0)
         kind = self.pick("number", "number", "string", "time", "duration", "boolean")
         negated = self.pick("", "not ")
@@ -116,7 +116,11 @@ class Generator:
                 among = f"[{column}]"  # `in` refuses one text
             return f"{self.value(kind, rows, depth)} {negated}in {among}"
         if form < 11:
-            return f"{negated}{self.pick('any', 'all', 'none')}({self._about(query, depth)})"
+            test = self._about(query, depth) + self._within(query)
+            return f"{negated}{self.pick('any', 'all', 'none')}({test})"
+        if form == 15:
+            parts = [self.test((self.pick(*MANY), "account"), depth) for _ in range(3)]
+            return f"{negated}at_least({self.pick(1, 2, 2, 3)}, {', '.join(parts)})"
         if form == 14:
             return self._sequence(depth)
         if form == 11:
@@ -128,7 +132,9 @@ class Generator:
             column = self._column(kind, rows)
             inputs = {"number": ["input.ceiling"], "boolean": ["input.strict"]}.get(kind, [])
             if column and column.split(".")[0] in MANY and self.random.random() < 0.04:
-                column = f"previous({column})"
+                query = column.split(".")[0]
+                where = self.pick("", "", f" where {self.test((query,), 0)}")
+                column = f"previous({column}{where})"
             leaf = self.pick(*_LITERALS[kind], *inputs)
             return column if column and self.random.random() < 0.75 else leaf
         forms = [
@@ -185,11 +191,17 @@ class Generator:
         other = self.test((query, "account"), depth)
         return self.pick(anchor, f"{anchor} and {other}", f"not ({anchor} or {other})")
 
+    def _within(self, query):
+        return self.pick("", "", "", f" within {self.pick(*_SPANS)}") if query in MANY else ""
+
     def _aggregate(self, kind, depth):
         query = self.pick(*(MANY if kind == "time" else COLUMNS))
         where = self.pick("", f" where {self._about(query, depth)}")
+        where += self._within(query)
         item = self._column(kind, [query])
         form = self.pick(*self.pick(*AGGREGATES[kind].values()))
+        if query in MANY and self.random.random() < 0.15:
+            return f"{self.pick('first', 'last')}({item}{where})"
         if kind == "time":
             return _fill(form, lambda _: item + where)
         item = self.pick(item, f"{item} + {self.value('number', (query, 'account'), depth)}")

@@ -78,7 +78,7 @@ def _with_nulls(call, record):
     if record.nulls not in ("gives null", "is false") or call.bare:
         return
     for at, arg in enumerate(call.args):
-        if arg.op == "list":
+        if arg.op == "list" or record.signature.parameters_for(len(call.args))[at].is_constant:
             continue
         null = Expr("if", arg.type, (FALSE, arg, NULL))
         node = Expr(call.op, call.type, (*call.args[:at], null, *call.args[at + 1 :]), call.value)
@@ -201,7 +201,7 @@ def test_the_random_generator_writes_every_one(tmp_path):
     plan = analyse_conditions(tmp_path, sound_conditions(tmp_path, Generator(0), 3000)).checked.plan
     written = {node.op for node in walk(*[rule.condition for rule in plan.rules])}
     assert {record.op for record in RECORDS} - written == NOT_DRAWN - {"in_rollout"}
-    assert written >= {"peak", "sequence", "absence", "previous"}
+    assert written >= {"peak", "sequence", "absence", "previous", "first", "last", "at_least"}
 
 
 def test_a_runtime_that_lacks_one_says_to_upgrade(plans, monkeypatch):

@@ -11,7 +11,7 @@ _ERRORS = """
     type-mismatch ambiguous-row invalid-regex definition-cycle weights-sum formula-range
     formula-inflates catalog-header sql-syntax sql-not-read-only unbound-parameter version-reused
     limit-exceeded invalid-template guarantee-broken guarantee-undecided missing-time
-    database-drift quoted-parameter not-in-null unreadable-list
+    database-drift quoted-parameter not-in-null unreadable-list window-too-wide
 """
 _WARNINGS = """
     bare-word no-catalog query-not-in-catalog rule-needs-optional-query unchecked-column

@@ -50,7 +50,12 @@ def absence(firsts, seconds, within, now):
     )
 
 
-def row_before(row, rows, time):
+def in_order(rows, time):
     """`time` names the column. Python's sort is stable, so rows with one time keep their order."""
-    timed = sorted((each for each in rows if each[time] is not None), key=lambda each: each[time])
-    return next((before for before, after in pairwise(timed) if after is row), None)
+    return sorted((each for each in rows if each[time] is not None), key=lambda each: each[time])
+
+
+def row_before(row, rows, time, passes=bool):
+    timed = in_order(rows, time)
+    place = next((at for at, each in enumerate(timed) if each is row), 0)
+    return next((each for each in reversed(timed[:place]) if passes(each)), None)

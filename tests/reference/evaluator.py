@@ -24,6 +24,7 @@ from playbook_grammar.nodes import (
     Name,
     Not,
     Where,
+    Within,
     children,
     descendants,
     ungroup,
@@ -72,7 +73,7 @@ def own_queries(node):
             return set() if owner == "input" else {owner}
         case Call(function, [_]) if function in AGGREGATES or function in QUANTIFIERS:
             return set()
-        case Call("percentile" | "peak" | "sequence"):
+        case Call("percentile" | "peak" | "sequence" | "first" | "last" | "at_least"):
             return set()
         case Comparison("in", left, right) if not isinstance(ungroup(right), ListOf):
             return own_queries(left)
@@ -93,11 +94,11 @@ def _is_time(node):
             return sort_of(owner, name).kind == "time"
         case Name(name):
             return name == "now"
-        case Where(value, _):
+        case Where(value, _) | Within(value, _):
             return _is_time(value)
         case Call("if", [_, *branches]):
             return any(map(_is_time, branches))
-        case Call("coalesce" | "min" | "max" | "clamp" | "previous"):
+        case Call("coalesce" | "min" | "max" | "clamp" | "previous" | "first" | "last"):
             return any(map(_is_time, children(node)))
         case Arithmetic() | Group() | ListOf():
             return any(map(_is_time, children(node)))
@@ -135,6 +136,10 @@ class Evaluator:
                 return (min if op == "and" else max)(truths, key=_TRUTHS.index)
             case Not(operand):
                 return _TRUTHS[2 - _TRUTHS.index(self.truth(operand, picked))]
+            case Call("at_least", [number, *parts]):
+                # It is as true as the nth truest of its conditions.
+                answers = [self._whole(each) for each in parts]
+                return sorted(answers, key=_TRUTHS.index)[-int(self.value(number, {}))]
         if self._case.failed and any(map(self._has_failed, descendants(node))):
             return UNDECIDED
         # No row, no match. The docs say so of bare columns, and give no other rule for a column
@@ -144,6 +149,9 @@ class Evaluator:
         if isinstance(node, Comparison):
             return self._compare(node, picked)
         return self.value(node, picked) is True
+
+    def _whole(self, node):
+        return max((self.truth(node, each) for each in self.picks(node)), key=_TRUTHS.index)
 
     def value(self, node, picked):
         match node := ungroup(node):
@@ -163,21 +171,30 @@ class Evaluator:
                 return exact(self._case.inputs[name])
             case Field(query, column):
                 return picked[query] and exact(picked[query][column.lower()])
-            case Logic() | Not() | Comparison():
+            case Logic() | Not() | Comparison() | Call("at_least"):
                 return self.truth(node, picked)
             case Minus(operand):
                 return self._call("-", [Literal(0, "0"), operand], picked)
             case Arithmetic(op, left, right):
                 return self._call(op, [left, right], picked)
             case Call(function, [test]) if function in QUANTIFIERS:
-                return QUANTIFIERS[function]([self.truth(test, row) for row in self._rows(test)])
+                rows = self._rows(test)
+                test = test.value if isinstance(test, Within) else test
+                return QUANTIFIERS[function]([self.truth(test, row) for row in rows])
+            case Call("first" | "last" as function, [argument]):
+                found = [
+                    (time, value)
+                    for query, row, value in self._passing(argument)
+                    if None not in (value, time := row[query][time_column(query)])
+                ]
+                found.sort(key=lambda each: each[0])
+                return found[0 if function == "first" else -1][1] if found else None
             case Call(function, [argument]) if function in AGGREGATES:
                 return exact(AGGREGATES[function](self._column(argument)))
             case Call("percentile", [argument, percent]):
                 return AGGREGATES["percentile"](self._column(argument), self.value(percent, {}))
-            case Call("previous", [Field(query) as column]):
-                row = across.row_before(picked[query], self._case.rows[query], time_column(query))
-                return self.value(column, {query: row})
+            case Call("previous", [Field(query) as column] | [Where(Field(query) as column, _)]):
+                return self.value(column, {query: self._row_before(node, picked)})
             case Call("peak" | "sequence"):
                 return self._across(node)
             case Call(function, arguments):
@@ -232,13 +249,20 @@ class Evaluator:
 
     def _lacks_a_row_before(self, node, picked):
         match node:
-            case Call("previous", [Field(query)]):
-                rows = self._case.rows[query]
-                return across.row_before(picked[query], rows, time_column(query)) is None
-            case Call("coalesce" | "lookup"):
+            case Call("previous"):
+                return self._row_before(node, picked) is None
+            case Call("coalesce" | "lookup" | "join"):
                 return False
         inside = [each for each in children(node) if own_queries(each) <= own_queries(node)]
         return bool(own_queries(node)) and any(self._lacks_a_row_before(x, picked) for x in inside)
+
+    def _row_before(self, call, picked):
+        [node] = call.arguments
+        column, test = children(node) if isinstance(node, Where) else (node, Literal(True))
+        query, rows = column.owner, self._case.rows[column.owner]
+        return across.row_before(
+            picked[query], rows, time_column(query), lambda x: self.truth(test, picked | {query: x})
+        )
 
     def _test(self, op, left, right, picked):
         a, b = _beside([left, right], [self.value(left, picked), self.value(right, picked)])
@@ -252,8 +276,8 @@ class Evaluator:
 
     def _passing(self, node):
         """The query, the picked rows and the value, for each row that passes `where`."""
-        node = ungroup(node)
-        value, test = children(node) if isinstance(node, Where) else (node, Literal(True))
+        inner = node.value if isinstance(node := ungroup(node), Within) else node
+        value, test = children(inner) if isinstance(inner, Where) else (inner, Literal(True))
         counted = value.name if isinstance(value, Name) and value.name in EVERY_QUERY else None
         query = counted or _query_of(node)
         rows = [row for row in self._rows(node, query) if self.truth(test, row)]
@@ -295,4 +319,8 @@ class Evaluator:
         mentioned, rows = own_queries(node), self._case.rows
         query = query or _query_of(node)
         others = {each: next(iter(rows[each]), None) for each in mentioned}
-        return [others | {query: row} for row in rows[query]]
+        kept = rows[query]
+        if isinstance(node, Within):
+            now, length, time = exact(NOW), self.value(node.duration, {}), time_column(query)
+            kept = [row for row in kept if row[time] and now - length <= exact(row[time]) <= now]
+        return [others | {query: row} for row in kept]

@@ -6,7 +6,7 @@ A number is a Fraction. So is a duration, in seconds, and a time, in seconds sin
 import operator
 
 from reference import quantities, texts
-from reference.patterns import matches
+from reference.patterns import count_matches, extract, matches
 
 # These are false on null. `==` with a written null, and `in`, are the evaluator's business.
 TESTS = {
@@ -39,6 +39,8 @@ FUNCTIONS = {
     "/": lambda a, b: a / b if b else None,
     "abs": abs,
     "clamp": lambda x, low, high: min(max(x, low), high),
+    "count_matches": count_matches,
+    "extract": extract,
     "distance_km": quantities.distance_km,
     "domain": texts.domain,
     "fold": texts.fold,
@@ -55,6 +57,7 @@ FUNCTIONS = {
 FUNCTIONS_OF_NULL = {
     "coalesce": lambda *values: next((each for each in values if each is not None), None),
     "if": lambda holds, a, b: a if holds else b,
+    "join": lambda *texts: "\n".join(each for each in texts if each is not None),
     "lookup": lambda table, key, default: table.get(key, default),
 }
 

@@ -26,8 +26,21 @@ def stands_alone(character):
     return unicodedata.name(character, "").startswith(_UNSPACED)
 
 
-@cache
 def matches(text, pattern):
+    return _for_text(text, pattern).search(text) is not None
+
+
+def count_matches(text, pattern):
+    return len(_for_text(text, pattern).findall(text))
+
+
+def extract(text, pattern):
+    found = _for_text(text, pattern).search(text)
+    return found and found[1 if found.re.groups else 0]
+
+
+@cache
+def _for_text(text, pattern):
     def members(belongs):
         # No text holds U+10FFFF, which keeps the brackets from being empty.
         return "".join(re.escape(c) for c in sorted(set(text)) if belongs(c)) + "\U0010ffff"
@@ -57,4 +70,4 @@ def matches(text, pattern):
             return f"[{spell(token)}]"
         return anchors.get(token, token)
 
-    return re.search(_TOKEN.sub(translate, pattern), text) is not None
+    return re.compile(_TOKEN.sub(translate, pattern))

@@ -43,7 +43,7 @@ def shrink(project, condition, case, fault):
 def relevant(condition, case):
     """Describe the part of a case that a condition reads."""
     text = str(condition).lower()
-    if re.search(r"peak|sequence|previous", text):
+    if re.search(r"peak|sequence|previous|within|first|last", text):
         text += " ".join(f" {q}.{time_column(q)}" for q in WIDE.many if q in text)
 
     def read(owner, record):

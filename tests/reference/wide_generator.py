@@ -39,6 +39,14 @@ TESTS = {
     "then no": "{chain no}",
     "previous": "{tie previous}",
     "previous in a quantifier": "{quantifier}({neighbours test})",
+    "within": "{tie within}",
+    "within in a quantifier": "{quantifier}({recent test})",
+    "first and last": "{tie ends}",
+    "previous with where": "{quantifier}({recent before})",
+    "at_least": "{not}at_least({least}, {signal}, {signal}, {signal})",
+    "join": "length(join({bare text}, {bare text})) > 9",
+    "count_matches": "count_matches({prose text}, {finding}) {order} {least}",
+    "extract": "length(extract({prose text}, {finding})) {order} {least}",
 }
 _NUMBERS = {
     "lookup": [
@@ -60,6 +68,8 @@ _NUMBERS = {
     "items": ["length({bare tags})", "length({bare numbers})"],
     "peak": ["{peak number}"],
     "previous": ["{neighbours number}"],
+    "within": ["{recent number}"],
+    "ends": ["{recent end}"],
 }  # fmt: skip
 # These are seldom fractions, so they are compared with a margin.
 _ROOTS = {
@@ -84,6 +94,22 @@ _NEIGHBOURS = {
         "{aggregate}(previous({column number}))",
         "sum({column number} - previous({column number}) where {row test})",
         "count({query} where {column key} == previous({column key}))",
+    ],
+}  # fmt: skip
+_RECENT = {
+    "test": ["{anchor test} within {window}"],
+    "number": [
+        "count({query} within {window})", "sum({column number} where {row test} within {window})",
+        "percentile({column number} within {window}, {percent})",
+        "peak(count({query} within {window}) per {column key})",
+    ],
+    "end": [
+        "first({column number})", "last({column number})", "last({row number} where {row test})",
+        "first({column number} where {row test} within {window})",
+    ],
+    "before": [
+        "{column K 1} {equal} previous({column K 1} where {anchor test})",
+        "previous({column number} where {row test}) {order} {column number}",
     ],
 }  # fmt: skip
 _ENTRIES = {
@@ -116,6 +142,8 @@ class WideGenerator(Generator):
         "digits": ["0", "1", "2", "2", "-1"],
         "host": ["'bank.example'", "'evil.example'", "'xn--bcher-kva.example'"],
         "item": ["1", "2", "[3, 10]", "input.ceiling"],
+        "least": ["1", "2", "2", "3"],
+        "finding": [r"'\w+'", r"'(\w+?)\s'", r"'(?i)[a-s]+\b'", r"'\S(\w\w)?'", r"'\w+$'"],
         "percent": ["0", "10", "25", "50", "95", "99.9", "100"],
         "share": ["0", "0.2", "0.25", "0.5", "0.6", "0.75", "0.8", "1"],
         "window": ["5m", "10m", "10m", "20m", "1h", "24h"],
@@ -193,6 +221,13 @@ class WideGenerator(Generator):
 
     def neighbours(self, kind, scope):
         return self._fill(self.pick(_NEIGHBOURS[kind]), self._over(self.pick(WIDE.many), scope), {})
+
+    def recent(self, kind, scope):
+        return self._fill(self.pick(_RECENT[kind]), self._over(self.pick(WIDE.many), scope), {})
+
+    def signal(self, kind, scope):
+        own = scope._replace(readable=(self.pick(WIDE.many), *WIDE.one), inside=False)
+        return self._fill(self.pick(["{bare number} > 1", "{bare boolean}"]), own)
 
     def peak(self, kind, scope):
         per = self.pick(

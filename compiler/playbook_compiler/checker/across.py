@@ -6,6 +6,7 @@ from playbook_compiler.checker.calls import range_of
 from playbook_compiler.checker.context import Context, build, failed
 from playbook_compiler.checker.functions import FUNCTIONS
 from playbook_compiler.checker.names import query_named
+from playbook_compiler.checker.reach import check_reach
 from playbook_compiler.checker.scope import ERROR
 from playbook_compiler.checker.times import check_duration, time_column, time_of
 from playbook_grammar import nodes
@@ -53,11 +54,17 @@ def check_across(context: Context, node: nodes.Call) -> Expr:
 
 
 def check_previous(context: Context, node: nodes.Call) -> Expr:
-    """Check `previous(query.column)`."""
+    """Check `previous(query.column where condition)`."""
     usage = "write it like `previous(logins.country)`, and put any function around that"
-    if len(node.arguments) != 1 or isinstance(node.arguments[0], nodes.Where | nodes.Within):
+    if any(isinstance(ungroup(each), nodes.Within) for each in node.arguments):
+        help = "compare the two times, like `logins.seen - previous(logins.seen) < 1h`"
+        return context.error("syntax", node, "`within` cannot go inside `previous`", help)
+    if len(node.arguments) != 1:
         return context.error("type-mismatch", node, "`previous` takes one column", usage)
-    if (value := context.value(node.arguments[0])) is ERROR:
+    subject, condition, _ = nodes.split_filters(node.arguments[0])
+    value = context.value(subject)
+    where = TRUE if condition is None else context.condition(condition)
+    if failed(value, where):
         return ERROR
     column = value.args[0] if value.op == "midnight" else value
     if column.op != "column":
@@ -67,8 +74,18 @@ def check_previous(context: Context, node: nodes.Call) -> Expr:
         return context.error("type-mismatch", node, message, "use a query that has many rows")
     if (time := time_column(context, node, column.value[0])) is ERROR:
         return ERROR
-    before = build("previous", column, time, value=column.value[0])
+    if range_of(context, node, [where], column.value[0]) is None:
+        return ERROR
+    if _looks_back(where):
+        message = "the `where` of a `previous` cannot hold another `previous`"
+        return context.error("type-mismatch", node, message, "work that test out in the SQL")
+    filters = [] if where == TRUE else [where]
+    before = build("previous", column, time, *filters, value=column.value[0])
     return before if column is value else build("midnight", before)
+
+
+def _looks_back(node: Expr) -> bool:
+    return node.op == "previous" or any(_looks_back(arg) for arg in node.args if arg.bare)
 
 
 def _peak(context: Context, node: nodes.Call, options: dict[str, Node]) -> Expr:
@@ -83,6 +100,8 @@ def _peak(context: Context, node: nodes.Call, options: dict[str, Node]) -> Expr:
     keys = _keys(context, options.get("per"), [total.value])
     if time is ERROR or keys is None:
         return ERROR
+    if "within" in options:
+        check_reach(context, options["within"], time, within.value)
     item, where = total.args
     events = build("events", where, time, item, *keys[total.value], value=total.value)
     return Expr("peak", total.type, (within, events), total.op)
@@ -108,6 +127,10 @@ def _sequence(
     if failed(*times.values()) or keys is None:
         return ERROR
     events = [build("events", where, times[q], TRUE, *keys[q], value=q) for q, where in checked]
+    if "within" in options:
+        # A later step may rightly have only its latest rows, unless it is to be missing.
+        for query in dict(checked if absent else checked[:1]):
+            check_reach(context, options["within"], times[query], within.value)
     if absent:
         return context.test(node, build("absence", within, Expr("now", "datetime"), *events))
     return context.test(node, build("sequence", within, *events))

@@ -61,6 +61,10 @@ def alternatives(
 def is_sound_constant(context: Context, node: Node, value: Expr, parameter: Parameter) -> bool:
     """Report a constant that a parameter refuses, or anything else where it needs a constant."""
     if value.op not in ("const", "list"):
+        if parameter.is_pattern:
+            message = "a pattern must be text in quotes, so that it can be checked before any run"
+            context.error("invalid-regex", node, message, "to find a value, use `contains`")
+            return False
         if parameter.is_constant and not parameter.takes_list:
             message = f"{context.quoted(node)} should be a constant, like `95`"
             context.error(
@@ -70,7 +74,7 @@ def is_sound_constant(context: Context, node: Node, value: Expr, parameter: Para
         return True
     problem = parameter.problem
     if problem and any(map(problem, value.value if value.op == "list" else [value.value])):
-        is_pattern = parameter.is_constant and parameter.takes_list
+        is_pattern = parameter.is_pattern or (parameter.is_constant and parameter.takes_list)
         code = "invalid-regex" if is_pattern else "invalid-value"
         report_entries(context.scope, context.site, node, code, problem)
         return False

@@ -7,15 +7,16 @@ from playbook_compiler.checker.arguments import alternatives, check_lookup, is_s
 from playbook_compiler.checker.context import Context, build, column_of, failed
 from playbook_compiler.checker.functions import FUNCTIONS, accepts, overload_for, overloads
 from playbook_compiler.checker.names import query_named
+from playbook_compiler.checker.rows import bind_rows
 from playbook_compiler.checker.scope import ERROR
-from playbook_compiler.checker.times import check_window
+from playbook_compiler.checker.times import check_window, time_of
 from playbook_compiler.diagnostics import Fix
 from playbook_grammar import nodes
 from playbook_grammar.nodes import Node, split_filters, ungroup
 from playbook_runtime.errors import shorten
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.builtins.record import TIME, Builtin
-from playbook_runtime.expressions.tree import TRUE, Expr, join, negate
+from playbook_runtime.expressions.tree import ENDS, TRUE, Expr, join, negate
 from playbook_runtime.values import TYPE_WORDS
 
 _COUNTS = {1: "one", 2: "two", 3: "three", 4: "four"}
@@ -33,9 +34,11 @@ def check_call(context: Context, node: nodes.Call) -> Expr:
     record = overload_for(function, len(arguments))
     if record is not None and record.is_aggregate:
         return check_aggregate(context, node, record.op, ungroup(arguments[0]), arguments[1:])
+    if function in ENDS and len(arguments) == 1:
+        return check_aggregate(context, node, function, ungroup(arguments[0]))
     usage = f"write it like `{FUNCTIONS[function][-1][0]}`"
-    least = most = 3 if function == "if" else 1
-    repeats = False
+    least = most = {"if": 3, "at_least": 2}.get(function, 1)
+    repeats = function == "at_least"
     for each in overloads(function):
         most, repeats = len(each.signature.parameters), each.signature.repeats
         least = sum(parameter.default is None for parameter in each.signature.parameters)
@@ -55,6 +58,8 @@ def check_call(context: Context, node: nodes.Call) -> Expr:
         return context.error("syntax", node, f"`where` cannot go inside this `{function}`", help)
     if function == "lookup":
         return check_lookup(context, node)
+    if function == "at_least":
+        return _at_least(context, node)
     if record is not None:
         return _builtin(context, node, record)
     return _quantifier(context, node) if is_quantifier else _choice(context, node)
@@ -115,6 +120,24 @@ def _choice(context: Context, node: nodes.Call) -> Expr:
     test, parts = context.condition(node.arguments[0]), node.arguments[1:]
     values = context.alike(node, parts, [context.value(part) for part in parts])
     return ERROR if values is None or failed(test) else build("if", test, *values)
+
+
+def _at_least(context: Context, node: nodes.Call) -> Expr:
+    number, *parts = node.arguments
+    least, conditions = context.value(number), [context.condition(part) for part in parts]
+    conditions = [each if each is ERROR else bind_rows(context, each) for each in conditions]
+    if failed(least, *conditions):
+        return ERROR
+    if (least.op, least.type) != ("const", "integer"):
+        message = f"{context.quoted(number)} should be a fixed whole number"
+        return context.error(
+            "type-mismatch", number, message, "write it like `at_least(2, a, b, c)`"
+        )
+    if not 1 <= least.value <= len(parts):
+        message = f"with {least.value}, this {'always' if least.value < 1 else 'never'} holds"
+        help = f"write a number from 1 to {len(parts)}, which is how many conditions follow"
+        return context.error("invalid-value", number, message, help)
+    return context.test(node, build("at_least", least, *conditions))
 
 
 def _quantifier(context: Context, node: nodes.Call) -> Expr:
@@ -179,6 +202,9 @@ def check_aggregate(
         return context.error("type-mismatch", node, message, f"write {shorten(counted, 120)}", fix)
     if op != "count" and not context.is_single(subject, item):
         return ERROR
+    if op in ENDS:
+        time = time_of(context, node, query)
+        return ERROR if time is ERROR else over(query, item, time)
     constants = [context.value(each) for each in more]
     if failed(*constants):
         return ERROR

@@ -8,6 +8,7 @@ from playbook_compiler.checker.context import Context, build, failed
 from playbook_compiler.checker.declarations import pattern_help
 from playbook_compiler.checker.definitions import KEYWORDS
 from playbook_compiler.checker.names import is_bare_word, is_known, unknown_name
+from playbook_compiler.checker.reach import check_plain_test
 from playbook_compiler.checker.scope import ERROR, Items
 from playbook_compiler.diagnostics import Fix
 from playbook_grammar import nodes
@@ -49,6 +50,8 @@ def check_comparison(context: Context, node: nodes.Comparison) -> Expr:
             predicate = _equality(context, node, left, right)
         else:
             predicate = _ordering(context, node, left, right)
+            if predicate is not ERROR:
+                check_plain_test(context, node, predicate)
     if predicate is ERROR:
         return ERROR
     if not node.negated and node.op != "!=":
@@ -61,8 +64,8 @@ def check_comparison(context: Context, node: nodes.Comparison) -> Expr:
 def _has_row_before(node: Expr) -> list[Expr]:
     """Return a test that there is a row before, for each `previous` that has no fall-back."""
     if node.op == "previous":
-        time = node.args[1]
-        return [negate(build("is_null", build("previous", time, time, value=node.value)))]
+        _, time, *filters = node.args
+        return [negate(build("is_null", build("previous", time, time, *filters, value=node.value)))]
     takes_null = node.op not in STRUCTURE and builtin(node.op).nulls == "is passed in"
     if takes_null or node.is_over_rows or node.op in ("test", "is_null"):
         return []

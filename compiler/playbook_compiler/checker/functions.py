@@ -17,7 +17,16 @@ _STRUCTURE = {
         "sequence(step then step per keys within duration)",
         "Whether rows meet the steps in order of time. With `then no`, whether none followed.",
     ),
-    "previous": ("previous(query.column)", "That column in the row before, by time."),
+    "previous": (
+        "previous(query.column where condition)",
+        "That column in the row before, by time, of those that meet the condition.",
+    ),
+    "first": (
+        "first(value where condition)",
+        "The value in the earliest row where it is not null.",
+    ),
+    "last": ("last(value where condition)", "The value in the latest row where it is not null."),
+    "at_least": ("at_least(n, a, b, ...)", "Whether n or more of the conditions hold."),
 }
 ACROSS_ROWS = ("peak", "sequence")  # they take clauses, in place of further arguments
 _NAMED = [(each.name, each) for each in all_builtins() if each.name]
@@ -44,6 +53,8 @@ def accepts(name: str, count: int) -> bool:
     """Say whether there is a function of this name that takes so many arguments."""
     if name in ACROSS_ROWS:
         return count > 0
+    if name == "at_least":
+        return count > 1
     if name in _STRUCTURE:
         return count == _STRUCTURE[name][0].count(",") + 1
     return overload_for(name, count) is not None

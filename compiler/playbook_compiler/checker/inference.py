@@ -143,7 +143,7 @@ class _Inference:
             case nodes.ListOf(items) | nodes.Call("if", [_, *items]):
                 for item in items:
                     self.push(item, wanted)
-            case nodes.Call("previous", [item]):
+            case nodes.Call("previous" | "first" | "last", [item]):
                 self.push(item, wanted)
             case nodes.Call(function, items) if record := overload_for(function, len(items)):
                 if record.signature.result == "alike":
@@ -244,11 +244,11 @@ class _Inference:
         if function == "if" and arguments:
             self.expect(arguments[0], "boolean")
             return self._unify(arguments[1:])
-        if function in ("any", "all", "none"):
-            for argument in arguments:
+        if function in ("any", "all", "none", "at_least"):
+            for argument in arguments[1:] if function == "at_least" else arguments:
                 self.expect(argument, "boolean")
             return "boolean"
-        if function == "previous" and len(arguments) == 1:
+        if function in ("previous", "first", "last") and len(arguments) == 1:
             return self.visit(arguments[0])
         if function in ACROSS_ROWS:
             return self._across(node)

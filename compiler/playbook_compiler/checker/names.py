@@ -29,6 +29,8 @@ _OTHER_NAMES = {
     "ip_in_ranges": "in_network", "levenshtein": "similarity", "fuzzymatch": "similarity",
     "ccnorm": "fold", "norm": "fold", "normalize": "fold", "unaccent": "fold", "casefold": "fold",
     "haversine": "distance_km", "distance": "distance_km", "dayofweek": "weekday",
+    "concat": "join", "concat_ws": "join", "regexp_extract": "extract", "latest": "last",
+    "regexp_count": "count_matches", "earliest": "first", "path": "url_path",
     "host": "domain", "hostname": "domain", "cardinality": "length", "array_length": "length",
 }  # fmt: skip
 

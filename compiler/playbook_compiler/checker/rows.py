@@ -73,7 +73,7 @@ def _memberships(node: Expr) -> list[Expr]:
 
 def _negations_are_clear(context: Context, node: Expr) -> bool:
     scope, negations = context.scope, context.state.negations
-    if node.is_over_rows or not (many := scope.many_rows(node)):
+    if node.is_over_rows or node.op == "previous" or not (many := scope.many_rows(node)):
         return True
     if id(node) not in negations:
         return all([_negations_are_clear(context, a) for a in node.args])  # noqa: C419  (report all)

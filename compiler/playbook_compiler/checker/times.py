@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from playbook_compiler.checker.context import Context, build, failed
+from playbook_compiler.checker.reach import check_reach
 from playbook_compiler.checker.scope import ERROR
 from playbook_grammar.nodes import Node
 from playbook_runtime.expressions.tree import TRUE, Expr
@@ -19,6 +20,7 @@ def check_window(context: Context, node: Node, duration: Node | None, query: str
     length, time = check_duration(context, duration), time_of(context, node, query)
     if failed(length, time):
         return ERROR
+    check_reach(context, duration, time, length.value)
     return Window(time, length.value).as_test()
 
 

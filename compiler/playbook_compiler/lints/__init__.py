@@ -11,6 +11,7 @@ from playbook_compiler.lints.logic import check_logic
 from playbook_compiler.lints.sql import check_json_arrows, check_pitfalls, check_typed_parameters
 from playbook_compiler.lints.uses import Finding, Literal, Use, find_uses
 from playbook_grammar import nodes
+from playbook_runtime.expressions.tree import PATTERN_FUNCTIONS
 
 # One slip often trips several checks, so only the first finding on each literal is shown.
 _CHECKS = (
@@ -43,6 +44,10 @@ def lint(scope: Scope) -> None:
             elif type(node) is nodes.Call:
                 plain_text.check_words(site, node, scope)
                 check_call(site, node, scope)
+                if node.function in PATTERN_FUNCTIONS and len(node.arguments) == 2:
+                    text, pattern = node.arguments
+                    as_a_test = nodes.Comparison("matches", text, pattern, span=node.span)
+                    found.append((site, as_a_test))
     literals.check_numbers_and_days(found, scope)
     for use in find_uses(found, scope):
         for literal, finding in islice(_findings(use), _MOST_IN_ONE_LIST):

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from playbook_compiler.catalog.columns import row_limit
-from playbook_compiler.checker.functions import overloads
+from playbook_compiler.checker.functions import overload_for, overloads
 from playbook_compiler.checker.scope import Scope, Site
 from playbook_compiler.documents.tree import Line, Mapping
 from playbook_compiler.lints.counts import MIRRORED
@@ -24,7 +25,8 @@ def check_call(site: Site, call: nodes.Call, scope: Scope) -> None:
     check = _CHECKS.get(call.function, _list_test)
     if not call.arguments:
         return
-    for found in check(site, call, scope):
+    inside = _inside_rows(site, call, scope) if _goes_over_rows(call) else ()
+    for found in chain(check(site, call, scope), inside):
         place = found.place or site.place(call.span)
         scope.report.add(found.code, place, found.message, found.help, found.fix)
 
@@ -101,6 +103,37 @@ def _sequence(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:
             yield Finding("count-past-limit", message, "bound the query by time instead")
 
 
+def _inside_rows(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:
+    """An `at_least` inside an aggregate or a quantifier does not speak of that one's row."""
+    for at, inner in _outside_passes(site, call.arguments, scope):
+        if isinstance(inner, nodes.Call) and inner.function == "at_least":
+            fields = (x for _, x in _outside_passes(at, inner.arguments, scope))
+            owners = (scope.queries.get(x.owner) for x in fields if isinstance(x, nodes.Field))
+            if query := next((each for each in owners if each and not each.one_row), None):
+                message = f"each of these conditions may pick another row of `{query.id}`"
+                help = (
+                    "for one row, add them up, like `if(a, 1, 0) + if(b, 1, 0) >= 2`; "
+                    "for any rows, put each in `any(...)`"
+                )
+                yield Finding("misread-logic", message, help, place=at.place(inner.span))
+
+
+def _outside_passes(
+    site: Site, parts: tuple[nodes.Node, ...], scope: Scope
+) -> Iterator[tuple[Site, nodes.Node]]:
+    for at, node in (scope.follow(site, part) for part in parts):
+        if not (isinstance(node, nodes.Call) and _goes_over_rows(node)):
+            yield at, node
+            is_in = isinstance(node, nodes.Comparison) and node.op == "in"
+            yield from _outside_passes(at, nodes.children(node)[: 1 if is_in else None], scope)
+
+
+def _goes_over_rows(call: nodes.Call) -> bool:
+    if record := overload_for(call.function, len(call.arguments)):
+        return record.is_aggregate
+    return call.function in ("any", "all", "none", "first", "last", "peak", "sequence")
+
+
 def _list_test(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:
     if len(call.arguments) != 2 or not any(each.entry for each in overloads(call.function)):
         return
@@ -125,7 +158,9 @@ def _list_test(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:
 
 
 def _is_backwards(site: Site, gap: nodes.Arithmetic, scope: Scope) -> bool:
-    if gap.op != "-" or gap.left != nodes.Call("previous", (gap.right,)):
+    if gap.op != "-" or not isinstance(call := gap.left, nodes.Call) or call.function != "previous":
+        return False
+    if [nodes.split_filters(each)[0] for each in call.arguments] != [gap.right]:
         return False
     query = scope.queries.get(gap.right.owner) if isinstance(gap.right, nodes.Field) else None
     times = [each for each in query.columns.values() if each.type == "datetime"] if query else []

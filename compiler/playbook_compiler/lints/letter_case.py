@@ -39,11 +39,11 @@ def other_case(use: Use, literal: Literal) -> Finding | None:
         if not lost:
             return None
         letters = list(text)
-        for _, start, end in lost:
+        for _, start, end, *_ in lost:
             letters[start:end] = map(recase, text[start:end])
         # A class of capitals asks about letter case, which no change to the pattern brings back.
         # Nor can a character just go, since a `?` after it would pass to the one before.
-        is_simple = all(end - start == 1 and recase(text[start]) for _, start, end in lost)
+        is_simple = all(end - start == 1 and recase(text[start]) for _, start, end, *_ in lost)
         mended = "".join(letters) if is_simple else None
     if recase is folded and (unseen := next(filter(is_unseen, text), None)):
         name = f"U+{ord(unseen):04X} ({unicodedata.name(unseen, 'invisible').lower()})"
@@ -76,7 +76,7 @@ def dotless_i(use: Use, literal: Literal) -> Finding | None:
             else None
         )
     mended = text
-    for part, start, end in reversed(list(read_tokens(text))):
+    for part, start, end, *_ in reversed(list(read_tokens(text))):
         in_any_case = isinstance(part, Characters) and (part.any_case or use.recase is lower)
         if in_any_case and text[start:end] == _DOTLESS:
             mended = mended[:start] + either + mended[end:]

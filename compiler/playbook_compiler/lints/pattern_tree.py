@@ -44,7 +44,7 @@ class Within(NamedTuple):
 def parse(pattern: str) -> Group | None:
     """Return the tree of a valid pattern, or None if it is nested too deeply to walk."""
     stack = [(Group([Branch([], 0)]), 0)]
-    for part, start, end in read_tokens(pattern):
+    for part, start, end, *_ in read_tokens(pattern):
         branches = stack[-1][0].branches
         if part == "(":
             stack.append((Group([Branch([], end)]), start))

@@ -163,6 +163,8 @@ def describe_subject(
     site, node = scope.follow(site, node)
     if isinstance(node, nodes.Call) and node.arguments:
         column, recase = describe_subject(site, node.arguments[0], scope)
+        if node.function in ("first", "last", "previous"):
+            return describe_subject(site, nodes.split_filters(node.arguments[0])[0], scope)
         if node.function == "lower":
             return column, lower
         if node.function in ("fold", "domain"):

@@ -72,6 +72,30 @@ def aggregate(problem: SmtProblem, node: Expr, items: list[Item], for_witness: b
     return Value("false", added)
 
 
+def at_an_end(
+    problem: SmtProblem,
+    op: str,
+    items: list[Item],
+    times: list[Value],
+    result: str,
+    for_witness: bool,
+) -> Value:
+    """Encode a `first` or a `last` as `result`. Of rows that tie, a proof allows for any."""
+    timed = [
+        Item(item.row, both(item.counts, no(time.null)), time.term)
+        for item, time in zip(items, times, strict=True)
+    ]
+    moment, empty = _extreme(problem, timed, op == "first"), no(either(*[x.counts for x in timed]))
+    chosen = [
+        (both(time.counts, equal(time.term, moment)), equal(item.term, result))
+        for item, time in zip(items, timed, strict=True)
+    ]
+    problem.require(either(empty, *[both(*pair) for pair in chosen]))
+    for is_at_the_end, is_the_result in chosen if for_witness else ():
+        problem.require(is_the_result, when=is_at_the_end)
+    return Value(empty, result)
+
+
 def _product(problem: SmtProblem, node: Expr, item: Item) -> str:
     """Stand in for a row's value times its weight, which is linear only beside a constant."""
     row, summed = item.row, node.args[0]

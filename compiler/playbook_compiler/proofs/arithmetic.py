@@ -75,7 +75,7 @@ def _bits(node: Expr) -> _Bits:
             item = _bits(node.args[0])
             other = math.inf if item.varies else item.other + _ROW_BITS
             return _Bits(item.size + _ROW_BITS, item.tens, other)
-        case "previous":
+        case "previous" | "first" | "last":
             return _bits(node.args[0])
         case "peak":
             where, _, value, *_ = node.args[1].args

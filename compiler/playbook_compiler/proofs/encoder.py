@@ -5,10 +5,11 @@ from itertools import islice, permutations
 from typing import Any
 
 from playbook_compiler.proofs import guesses
-from playbook_compiler.proofs.aggregates import KNOWN_AGGREGATES, Item, aggregate
+from playbook_compiler.proofs.aggregates import KNOWN_AGGREGATES, Item, aggregate, at_an_end
 from playbook_compiler.proofs.arithmetic import as_number, calculate
 from playbook_compiler.proofs.layout import Layout
 from playbook_compiler.proofs.smt import (
+    ONE,
     ZERO,
     SmtProblem,
     Sort,
@@ -21,6 +22,7 @@ from playbook_compiler.proofs.smt import (
     no,
     real,
     size,
+    total,
 )
 from playbook_compiler.proofs.tables import Row, Tables
 from playbook_compiler.proofs.texts import Test, tests_of
@@ -106,7 +108,11 @@ class Encoder:
             case "median" | "percentile" if self._for_witness:
                 return guesses.one_value(self.problem, self._items(node))
             case "previous":
-                return self.tables.cell_before(node, self._row_of(node.value, row))
+                return self._previous(node, self._row_of(node.value, row))
+            case "first" | "last":
+                times = [self._value(node.args[2], each) for each in self.tables.rows[node.value]]
+                result, items = self.problem.fresh(_sort(node.type)), self._items(node)
+                return at_an_end(self.problem, node.op, items, times, result, self._for_witness)
             case op if op in ACROSS:
                 return self._across(node)
             case _ if node.is_aggregate:
@@ -126,6 +132,13 @@ class Encoder:
     def _arguments(self, node: Expr, row: Row | None) -> list[Value]:
         values = [arg for arg in node.args if arg.op not in ("list", "table")]
         return [self._value(arg, row, _sort(arg.type)) for arg in values]
+
+    def _previous(self, node: Expr, row: Row) -> Value:
+        value = self.tables.cell_before(node, row)
+        for where in node.args[2:]:
+            before = row.before[node.args[1:]]
+            self.problem.require(before.present, self._holds(where, before), when=no(value.null))
+        return value
 
     def _across(self, node: Expr) -> Value:
         if self._for_witness:
@@ -184,6 +197,9 @@ class Encoder:
                 return args[0]
             case op if op in guesses.UNCHANGED and self._for_witness:
                 return args[0]
+            case "join" if self._for_witness:  # as if it were just one of its texts
+                empty = Value("false", self._constant(""))
+                return reduce(lambda rest, text: _pick(text.null, rest, text), args, empty)
             case "hour" | "weekday" if self._for_witness and node.args[1].op == "const":
                 return Value(null, guesses.local_time(self.problem, node, args[0]))
             case "neg":
@@ -222,7 +238,10 @@ class Encoder:
         gives_null, gives = (f"({name} {' '.join(terms)})" for name in self._unknowns[key])
         if bounds := builtin(node.op).bounds:
             self.problem.require(at_most(real(bounds[0]), gives), at_most(gives, real(bounds[1])))
-        return Value(either(null, "false" if node.is_predicate else gives_null), gives)
+        if builtin(node.op).gives == "a count":
+            self.problem.require(at_most(ZERO, gives))
+        is_never_null = node.is_predicate or node.op in ("join", "count_matches")
+        return Value(either(null, "false" if is_never_null else gives_null), gives)
 
     def _relate(self, node: Expr, subject: str, holds: str) -> None:
         """Say that a test of one value holds on a longer list, or a larger share, as well."""
@@ -251,6 +270,9 @@ class Encoder:
             return both(*present, self._holds(args[0], row))
         if op in ("pick", "any", "all"):
             return self._quantifier(node)
+        if op == "at_least":
+            held = total(choose(self._holds(arg, row), ONE, ZERO) for arg in args[1:])
+            return at_most(real(args[0].value), held)
         if op == "is_null":
             return self._value(args[0], row).null
         if any(arg.type == "null" for arg in args):

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from playbook_compiler.proofs import polynomials as poly
 from playbook_compiler.proofs.polynomials import EVERYTHING, Polynomial, Range, hull
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.tree import STRUCTURE, TRUE, Expr, walk
+from playbook_runtime.expressions.tree import ENDS, STRUCTURE, TRUE, Expr, walk
 from playbook_runtime.numbers import ratio
 from playbook_runtime.values import NUMERIC
 
@@ -168,6 +168,8 @@ class _Prover:
 
     def _describe(self, node: Expr) -> tuple[Range, Trend]:
         op, args = node.op, node.args
+        if op in ENDS:  # it is one of the values that `max` chooses from
+            return self._describe(Expr("max", node.type, args[:2], node.value))
         if op not in _KNOWN:
             return ((_ZERO, math.inf) if _is_a_count(node) else EVERYTHING), None
         if op == "if":
@@ -303,6 +305,8 @@ def _is_a_count(node: Expr) -> bool:
 
 def _gives_null(node: Expr) -> bool:
     """Say whether a built-in may give null of its own accord, a zero divisor aside."""
+    if node.op in ENDS:
+        return True
     if node.op in STRUCTURE or node.is_predicate or node.op in ("lower", "length", "midnight"):
         return False
     if node.is_aggregate:

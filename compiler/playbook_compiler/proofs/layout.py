@@ -19,6 +19,8 @@ _EXTREMES = {
     "sum": 2,
     "avg": 2,
     "count_distinct": 2,
+    "first": 1,
+    "last": 1,
     "median": 1,
     "percentile": 1,
 }

@@ -89,8 +89,8 @@ class Row:
         self.weight = ONE
         self.copies: str | None = None
         self.cells: dict[str, Cell] = {}
-        # The cells of the row before, by the time that orders the rows: two versions may differ.
-        self.before: dict[str, dict[str, Cell]] = {}
+        # The row before, by the time that orders the rows, as two versions may differ, and filter.
+        self.before: dict[tuple[Expr, ...], Row] = {}
         self.spread: dict[str, str] = {}  # by column: how many copies get a value of their own
         self.products: dict[Expr, str] = {}  # by summed value: that value times `weight`
 
@@ -137,11 +137,13 @@ class Tables:
 
     def cell_before(self, previous: Expr, row: Row) -> Value:
         """Take `previous(column)` for one more column. A witness puts a row before, to hold it."""
-        before = row.before.setdefault(previous.args[1].value[1], {})
-        for column in previous.args:
+        if (key := previous.args[1:]) not in row.before:
+            row.before[key] = Row(self._problem, is_witness=self._for_witness)
+        before = row.before[key].cells
+        for column in previous.args[:2]:
             if column.value[1] not in before:
                 before[column.value[1]] = Cell(self._problem, column.type, self._for_witness)
-        cell, time = (before[column.value[1]] for column in previous.args)
+        cell, time = (before[column.value[1]] for column in previous.args[:2])
         if self._for_witness:
             null, now = self.cell(previous.value, row, previous.args[1].value[1])
             in_order = no(null), no(time.null), at_most(time.term, now)
@@ -185,7 +187,8 @@ class Tables:
             for row in table:
                 if solution.holds(row.present):
                     values, made = _read(row.cells, solution, spell), rows.setdefault(query, [])
-                    made += filter(None, [_read(x, solution, spell) for x in row.before.values()])
+                    earlier = [_read(x.cells, solution, spell) for x in row.before.values()]
+                    made += filter(None, earlier)
                     spread = {name: solution.integer(extra) for name, extra in row.spread.items()}
                     for copy in range(solution.integer(row.copies) if row.copies else 1):
                         own = [name for name in values if 0 < copy <= spread.get(name, 0)]

@@ -6,12 +6,35 @@ returns named tables, of which the last has `pb_key` and `pb_result`.
 
 from collections.abc import Sequence
 
+from playbook_runtime.expressions.tree import Expr, join, negate
+
 Tables = list[tuple[str, str]]
 
 
 def key_names(count: int) -> list[str]:
     """Return the columns that hold a step's keys."""
     return [f"pb_per_{index}" for index in range(count)]
+
+
+def as_extreme(end: Expr, op: str = "max") -> Expr:
+    """Return a `first` or a `last` as the `max`, or the `min`, of the values at that moment."""
+    item, _, time = end.args
+    counts = _counts(end)
+    moment = Expr("min" if end.op == "first" else "max", "datetime", (time, counts), end.value)
+    return Expr(op, end.type, (item, join("and", [counts, _test("eq", time, moment)])), end.value)
+
+
+def has_no_place(end: Expr) -> Expr:
+    """Return a test for a row that a `first` or a `last` might read, but that has no time."""
+    return join("and", [_counts(end), _test("is_null", end.args[2])])
+
+
+def _counts(end: Expr) -> Expr:
+    return join("and", [end.args[1], negate(_test("is_null", end.args[0]))])
+
+
+def _test(op: str, *args: Expr) -> Expr:
+    return Expr("test", "boolean", (Expr(op, "boolean", args),))
 
 
 def peak(name: str, kind: str, events: str, keys: Sequence[str], within: int) -> Tables:

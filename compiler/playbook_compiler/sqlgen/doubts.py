@@ -11,13 +11,14 @@ from fractions import Fraction
 from functools import cache
 
 from playbook_compiler.operands import operands
+from playbook_compiler.sqlgen.across import as_extreme, has_no_place
 from playbook_compiler.sqlgen.builder import Builder, Tree
 from playbook_compiler.sqlgen.expressions import Expressions, Group, template_of
 from playbook_compiler.sqlgen.patterns import doubtful_texts, portable
 from playbook_compiler.sqlgen.ranges import SMALL, is_computed
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.builtins.record import BY_A_RUN
-from playbook_runtime.expressions.tree import STRUCTURE, TRUE, Expr
+from playbook_runtime.expressions.tree import ENDS, STRUCTURE, TRUE, Expr
 from playbook_runtime.expressions.unknowns import texts_to_read
 from playbook_runtime.expressions.windows import window_of
 from playbook_runtime.numbers import has_more_digits, ratio
@@ -58,6 +59,9 @@ class Doubts:
 
     def find(self, node: Expr, at: Group) -> None:
         """Look at `node`, which `at` evaluates, and at all that is inside it."""
+        if node.op in ENDS:
+            self._find_in_end(node, at)
+            return
         if node.is_over_rows:
             at = self._expressions.group_of(node)
         if (node, at.name) in self._seen:
@@ -69,6 +73,17 @@ class Doubts:
             self.find(arg, at)
         if (node.op, node.value) == ("peak", "count_distinct"):
             self.find(_over_all_rows(node), at)
+
+    def _find_in_end(self, node: Expr, at: Group) -> None:
+        """Rows of the one moment may differ, and a row with no time may belong at that end."""
+        if (node, at.name) in self._seen:
+            return
+        self._seen.add((node, at.name))
+        expressions, extremes = self._expressions, [as_extreme(node, op) for op in ("min", "max")]
+        at.doubts.append(self._sql("_0 <> _1", *[expressions.value(x, at) for x in extremes]))
+        rows = expressions.group_of(node)
+        rows.doubts.append(expressions.condition(has_no_place(node), rows))
+        self.find(extremes[1], at)
 
     def _doubt(self, node: Expr, at: Group) -> Tree | None:
         sql, op, args = self._sql, node.op, node.args
@@ -260,6 +275,8 @@ def _plain(node: Expr) -> Expr:
     """Return a mean as the quotient that SQL computes, and a peak as a sum that bounds it."""
     if node.op == "peak" and node.value == "sum":
         return _over_all_rows(node)
+    if node.op in ENDS:
+        return as_extreme(node)
     if node.op != "avg":
         return node
     total = Expr("sum", node.args[0].type, node.args, node.value)

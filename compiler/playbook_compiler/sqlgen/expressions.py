@@ -10,10 +10,11 @@ from playbook_compiler.sqlgen import across
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree, sql_type, whole
 from playbook_compiler.sqlgen.dialects.base import Dialect
 from playbook_compiler.sqlgen.patterns import portable
-from playbook_runtime.expressions.builtins import builtin
+from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.builtins.record import BY_A_RUN, REGISTERED, NotInSql
 from playbook_runtime.expressions.tree import (
     CONDITIONS,
+    ENDS,
     STRUCTURE,
     TRUE,
     Expr,
@@ -109,6 +110,9 @@ class Expressions:
             case "absence":
                 parts = [self._across(node, at), *(self.value(arg, at) for arg in args[:2])]
                 return sql("COALESCE(_0 <= _2 - _1, FALSE)", *parts)
+            case "at_least":
+                held = sql.chain("+", [self.value(arg, at) for arg in args[1:]], "0")
+                return sql("_0 >= _1", held, self.value(args[0], at))
             case "is_null":
                 return sql("_0 IS NULL", self.value(args[0], at))
         if any(arg.type == "null" for arg in args):
@@ -183,6 +187,8 @@ class Expressions:
         if op in ("input", "now"):
             at.needs[INPUTS] = None
             return exp.column(self.leaves[node], INPUTS)
+        if op in ENDS:
+            return self._compute(across.as_extreme(node), at)
         if op == "peak":
             return sql.cast(sql("COALESCE(_0, 0)", self._across(node, at)), node.type)
         if op == "previous":
@@ -215,8 +221,13 @@ class Expressions:
         if template == BY_A_RUN:
             return sql("NULL") if node.is_predicate else sql.cast(exp.Null(), node.type)
         args = self.arguments(node, at)
-        repeats = builtin(node.op).signature.repeats
-        return self._typed(sql.fold(template, args) if repeats else sql(template, *args), node)
+        if not builtin(node.op).signature.repeats:
+            return self._typed(sql(template, *args), node)
+        # Two at a time, nulls must give null, even if the whole call then gives something else.
+        total, nothing = sql.fold(template, args), function(node.op)(*[None] * len(args))
+        if nothing is not None:
+            total = sql("COALESCE(_0, _1)", total, sql.literal(nothing))
+        return self._typed(total, node)
 
     def arguments(self, node: Expr, at: Group) -> list[Tree]:
         """Return SQL for the arguments of a built-in. A list is null, as no template reads one."""
@@ -307,6 +318,8 @@ class Expressions:
 
     def _level_of(self, node: Expr) -> int:
         """Return the level of the group that computes `node`, or else the highest that it uses."""
+        if node.op in ENDS:
+            return self._level(across.as_extreme(node))
         inner = max(map(self._level, node.args), default=-1)
         if not node.is_over_rows:
             return inner

@@ -67,6 +67,8 @@ def _verify_node(node: Expr, leaves: set[Expr], queries: set[str], many: set[str
     for position, arg in enumerate(node.args):
         if (node.op in ("if", "events") and position == 0) or (node.is_aggregate and position == 1):
             fits &= arg.op in _CONDITIONS
+        elif node.op == "at_least":
+            fits &= arg.op in _CONDITIONS and not arg.bare & many if position else arg.op == "const"
         elif node.op in _CONDITIONS:
             fits &= arg.op in _CONDITIONS or arg.is_predicate
         else:

@@ -1,4 +1,4 @@
-"""Peaks, sequences and previous rows. Each sorts its rows once, and then makes one pass.
+"""Peaks, sequences, and rows by their order. Each sorts its rows once, at most.
 
 An `events` node gives a tuple `(time, value, *keys)` for each row that passes its filter. What is
 found here names rows by their positions in that list.
@@ -13,7 +13,7 @@ from typing import Any
 
 from playbook_runtime import numbers
 from playbook_runtime.expressions.signatures import result_type
-from playbook_runtime.expressions.tree import FOREVER, Expr
+from playbook_runtime.expressions.tree import CONDITIONS, FOREVER, TRUE, Expr
 from playbook_runtime.values import NUMERIC, Row
 
 Events = Sequence[tuple[Any, ...]]
@@ -117,7 +117,8 @@ def is_well_formed(node: Expr) -> bool:
     if not has_its_type:
         return False
     if node.op == "previous":
-        return all(arg.op == "column" and arg.value[0] == node.value for arg in args)
+        are_own = all(arg.op == "column" and arg.value[0] == node.value for arg in args[:2])
+        return are_own and all(arg.op in CONDITIONS or arg.op == "const" for arg in args[2:])
     within, steps = args[0], args[2 if node.op == "absence" else 1 :]
     return (
         (within.op, within.type) == ("const", "duration")
@@ -126,10 +127,45 @@ def is_well_formed(node: Expr) -> bool:
     )
 
 
-def rows_before(rows: Sequence[Row], time: str) -> dict[int, Row]:
-    """Map each row, by its `id`, to the one before it in time. Ties keep their order."""
+def rows_before(rows: Sequence[Row], time: str, passes: Events | None = None) -> dict[int, Row]:
+    """Map each row, by its `id`, to the one before it in time. Ties keep their order.
+
+    `passes` has the value of `filter_of`, and a row that fails is never the one before.
+    """
     timed = sorted([row for row in rows if row.get(time) is not None], key=itemgetter(time))
-    return {id(row): before for before, row in pairwise(timed)}
+    if passes is None:
+        return {id(row): before for before, row in pairwise(timed)}
+    passing = {id(row) for row, (holds,) in zip(rows, passes, strict=True) if holds}
+    found, latest = {}, None
+    for row in timed:
+        if latest is not None:
+            found[id(row)] = latest
+        if id(row) in passing:
+            latest = row
+    return found
+
+
+def filter_of(previous: Expr) -> Expr:
+    """Return a pass over the rows, which says for each if it meets the `where` of a `previous`."""
+    return Expr("events", "boolean", (TRUE, previous.args[2]), previous.value)
+
+
+def events_of(end: Expr) -> Expr:
+    """Return the pass over rows from which a `first` or a `last` chooses."""
+    item, where, time = end.args
+    return Expr("events", item.type, (where, time, item), end.value)
+
+
+def end_position(op: str, events: Events) -> int | None:
+    """Return the `first` or `last` event that has a time and a value. Ties keep their order."""
+    known = [(time, at) for at, (time, x) in enumerate(events) if not (time is None or x is None)]
+    return (min if op == "first" else max)(known)[1] if known else None
+
+
+def end_value(op: str, events: Events) -> Any:
+    """Return the value of that event."""
+    position = end_position(op, events)
+    return None if position is None else events[position][1]
 
 
 def _timelines(events: Events) -> dict[tuple[Any, ...], _Timeline]:

@@ -16,6 +16,7 @@ from playbook_runtime.expressions import pyast as py
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.tree import (
     CONDITIONS,
+    ENDS,
     FALSE,
     SEVERAL,
     TRUE,
@@ -143,6 +144,10 @@ class _Builder:
                 return self._value(node, block, looping)
             case "sequence" | "absence":
                 return self._across(node, block)
+            case "at_least":
+                least, *parts = [self._value(arg, block, looping) for arg in node.args]
+                held = py.call(self._global(sum), ast.Tuple(parts, ast.Load(), **py.AT))
+                return py.compare(held, ast.GtE(), least)
         if node in self._scanned:
             text, start, number = self._scanned[node]
             scanned = py.load(self._variable(start, lambda: py.call(self._global(start))))
@@ -222,7 +227,7 @@ class _Builder:
         if op in ("column", "previous"):
             query, column = (node.args[0] if node.args else node).value
             row = py.load(_ROW) if query == looping else self._only_row(query)
-            cell = py.item(self._row_before(node, row) if node.args else row, column)
+            cell = py.item(self._row_before(node, row, block) if node.args else row, column)
             if node.type != "any":
                 return cell
             from playbook_runtime.expressions.untyped import comparable
@@ -245,13 +250,20 @@ class _Builder:
         values = [self._value(arg, block, None) for arg in node.args]
         return py.call(self._global(evaluator(node.op, node.value)), *values)
 
-    def _row_before(self, node: Expr, row: ast.expr) -> ast.expr:
-        from playbook_runtime.expressions.across import rows_before
+    def _row_before(self, node: Expr, row: ast.expr, block: list[ast.stmt]) -> ast.expr:
+        from playbook_runtime.expressions.across import filter_of, rows_before
 
         rows, time = self._rows(node.value), py.const(node.args[1].value[1])
-        before = self._variable(
-            node.args[1], lambda: py.call(self._global(rows_before), rows, time)
-        )
+        find = partial(py.call, self._global(rows_before), rows, time)
+        if len(node.args) == 2:
+            before = self._variable(node.args[1], find)
+        else:  # a filter needs statements, which cannot go in the prologue
+            before, steps = (
+                self._variable(node.args[1:], lambda: py.const(_UNSET)),
+                list[ast.stmt](),
+            )
+            steps.append(py.assign(before, find(self._value(filter_of(node), steps, None))))
+            block.append(py.when(py.compare(py.load(before), ast.Is(), py.const(_UNSET)), steps))
         return py.method(
             py.load(before), "get", py.call(self._global(id), row), self._global(_NO_ROW)
         )
@@ -275,6 +287,12 @@ class _Builder:
             test = self._condition(where, block, query)
             event = ast.Tuple([self._value(x, block, query) for x in parts], ast.Load(), **py.AT)
             return [*block, *_gather(name, rows, test, event)]
+        if node.op in ENDS:
+            from playbook_runtime.expressions.across import end_value, events_of
+
+            events = self._pass_over_rows(events_of(node), name)
+            value = py.call(self._global(end_value), py.const(node.op), py.load(name))
+            return [*events, py.assign(name, value)]
         if node.is_aggregate:
             item, where, *constants = node.args
             if node.op == "count" and item == where == TRUE:
@@ -373,7 +391,7 @@ def _is_literal(value: object) -> bool:
 def _nullable(node: Expr) -> bool:
     if node.op == "const" or node.op in _NEVER_NULL:
         return node.op == "const" and node.value is None
-    return not (node.is_aggregate and builtin(node.op).gives == "a count")
+    return node.op in ENDS or not (node.is_aggregate and builtin(node.op).gives == "a count")
 
 
 def _fails_on_zero(comparison: Expr) -> bool:

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.tree import FOREVER, NULL, TRUE, Expr
+from playbook_runtime.expressions.tree import ENDS, FOREVER, NULL, TRUE, Expr
 from playbook_runtime.expressions.windows import split_window
 from playbook_runtime.numbers import spelling
 
@@ -114,7 +114,7 @@ def _atom(node: Expr) -> str:
         case "peak" | "sequence" | "absence":
             return _spell_across(node)
         case "previous":
-            return f"previous({describe(node.args[0])})"
+            return f"previous({' where '.join(map(describe, node.args[::2]))})"
         case "any" | "all":
             test, within = _without_window(node.args[0])
             return f"{node.op}({node.value if within and test == TRUE else describe(test)}{within})"
@@ -129,8 +129,10 @@ def _atom(node: Expr) -> str:
             inside += within if rest == TRUE else f" where {describe(rest)}{within}"
             if node.op == "values":
                 return inside if where == TRUE else f"({inside})"
+            if node.op in ENDS:
+                return f"{node.op}({inside})"
             return f"{builtin(node.op).name}({', '.join([inside, *map(describe, constants)])})"
-    name = node.op if node.op == "if" else builtin(node.op).name or node.op
+    name = node.op if node.op in ("if", "at_least") else builtin(node.op).name or node.op
     # The first few words of a block list say nothing about a case, and may offend.
     is_long = [arg.op == "list" and len(arg.value) > _LIST_ITEMS_SHOWN for arg in node.args]
     parts = [

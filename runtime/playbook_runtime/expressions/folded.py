@@ -7,7 +7,7 @@ drops the one and swaps the other, so a test that kept them would never hold.
 import re
 import unicodedata
 
-from playbook_runtime.expressions.tree import Expr, tests_a_fold
+from playbook_runtime.expressions.tree import PATTERN_FUNCTIONS, Expr, tests_a_fold
 from playbook_runtime.text.folding import fold
 
 # In a text's kinds, `t` is a letter that has a twin, `x` any other that is seen and beyond ASCII,
@@ -23,7 +23,7 @@ def with_texts_as_folded(test: Expr) -> Expr:
         return test
     if test.op == "matches" and isinstance(test.value, str):
         return Expr(test.op, test.type, test.args, respelt(test.value, is_pattern=True))
-    is_pattern, args = test.op == "any_matches", list(test.args)
+    is_pattern, args = test.op in ("any_matches", *PATTERN_FUNCTIONS), list(test.args)
     for at, arg in enumerate(args):
         if arg.type == "string" and arg.op == "const":
             args[at] = Expr(arg.op, arg.type, value=respelt(arg.value, is_pattern))

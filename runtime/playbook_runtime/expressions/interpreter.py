@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any
 
 from playbook_runtime.expressions.builtins import function
-from playbook_runtime.expressions.tree import ACROSS, Expr
+from playbook_runtime.expressions.tree import ACROSS, ENDS, Expr, is_at_least
 from playbook_runtime.patterns import matcher
 from playbook_runtime.values import Row
 
@@ -53,6 +53,7 @@ class Interpreter:
         self._unavailable = unavailable or {}
         self._variables = variables or {}
         self._over_rows: dict[Expr, Any] = {}
+        self._before: dict[tuple[Expr, ...], dict[int, Row]] = {}  # by the time, and any filter
 
     def with_rows(self, rows: Mapping[str, Sequence[Row]], failed: Iterable[str]) -> "Interpreter":
         """Return an interpreter of this case in which some queries gave other rows, or failed."""
@@ -71,6 +72,9 @@ class Interpreter:
             return {Truth.TRUE: Truth.FALSE, Truth.FALSE: Truth.TRUE}.get(inner, inner)
         if node.op == "and" or node.op == "or":
             return combine(node.op, [self.truth(arg, picked) for arg in node.args])
+        if is_at_least(node):
+            least, *parts = node.args[0].args
+            return count_truths(least.value, [self.truth(part) for part in parts])
         if node.op == "pick":
             choices = self.choices(node.value)
             return combine("or", [self.truth(node.args[0], {node.value: row}) for row in choices])
@@ -159,13 +163,13 @@ class Interpreter:
 
     def row_before(self, previous: Expr, picked: Picked) -> Row | None:
         """Return the row that a `previous` node reads. No object may be two of a query's rows."""
-        from playbook_runtime.expressions.across import rows_before
+        from playbook_runtime.expressions.across import filter_of, rows_before
 
-        time = previous.args[1]
-        if time not in self._over_rows:
-            self._over_rows[time] = rows_before(self.rows.get(previous.value, ()), time.value[1])
-        before: Row | None = self._over_rows[time].get(id(self._row(previous.value, picked)))
-        return before
+        query, key = previous.value, previous.args[1:]
+        if key not in self._before:
+            passes = self.value(filter_of(previous), {}) if len(key) > 1 else None
+            self._before[key] = rows_before(self.rows.get(query, ()), key[0].value[1], passes)
+        return self._before[key].get(id(self._row(query, picked)))
 
     def apply(self, node: Expr, args: list[Any]) -> Any:
         """Return the value of a node that needs no rows, given those of its arguments."""
@@ -176,6 +180,8 @@ class Interpreter:
                 return not args[0]
             case "if":
                 return args[1] if args[0] else args[2]
+            case "at_least":
+                return sum(map(bool, args[1:])) >= args[0]
             case "is_null":
                 return args[0] is None
             case "is_true":
@@ -191,6 +197,10 @@ class Interpreter:
             from playbook_runtime.expressions.across import evaluator
 
             return evaluator(node.op, node.value)(*[self.value(arg, {}) for arg in node.args])
+        if node.op in ENDS:
+            from playbook_runtime.expressions.across import end_value, events_of
+
+            return end_value(node.op, self.value(events_of(node), {}))
         query = node.value
         if node.op == "pick":
             return any(self.value(node.args[0], {query: row}) for row in self.choices(query))
@@ -218,6 +228,15 @@ def combine(op: str, parts: Sequence[Truth]) -> Truth:
         if truth in parts:
             return truth
     return neutral
+
+
+def count_truths(least: int, parts: Sequence[Truth]) -> Truth:
+    """Apply `at_least`, which is open only while the open parts could tip it."""
+    if parts.count(Truth.TRUE) >= least:
+        return Truth.TRUE
+    if len(parts) - parts.count(Truth.FALSE) < least:
+        return Truth.FALSE
+    return Truth.UNDECIDED if Truth.UNDECIDED in parts else Truth.WAITING
 
 
 def signals_of(node: Expr) -> list[Expr]:

@@ -29,8 +29,12 @@ def result_type(op: str, args: Sequence[Type]) -> Type | None:
             return "boolean"
         case "if", ["boolean", then, otherwise]:
             return common_type((then, otherwise))
-        case "values", [item, "boolean"]:
+        case ("values", [item, "boolean"]) | ("first" | "last", [item, "boolean", "datetime"]):
             return item
+        case "previous", [item, "date" | "datetime", "boolean"]:
+            return item
+        case "at_least", ["integer", *conditions] if set(conditions) == {"boolean"}:
+            return "boolean"
         case ("events", ["boolean", "datetime", item, *_]) | (
             "previous",
             [item, "date" | "datetime"],

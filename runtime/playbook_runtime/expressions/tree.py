@@ -25,22 +25,29 @@ COMPARISONS: Final = frozenset(
 LEAVES: Final = frozenset({"const", "column", "input", "now", "variable"})
 # `events(filter, time, value, keys...)` is a pass over a query, for `peak(within, events)`,
 # `sequence(within, events...)` and `absence(within, now, events, events)`. A peak's `value` names
-# its aggregate. `previous(column, time column)` reads the row before the current one.
+# its aggregate. `previous(column, time column)` reads the row before the current one. With a
+# third argument, that is the latest earlier row which passes this filter.
 ACROSS: Final = frozenset({"peak", "sequence", "absence"})
 FOREVER: Final = timedelta(days=3_700_000)  # the `within` of a sequence that has none
 # `list` is a frozenset of constants, and `values` an aggregate. They stand only right of a test,
 # and are typed as their items. A `table` is a frozenset of pairs.
 SEVERAL: Final = frozenset({"list", "values", "table", "events"})
+# Aggregates of `(value, filter, time)`: the value in the earliest, or the latest, row that has one.
+ENDS: Final = frozenset({"first", "last"})
+# `at_least(number, conditions...)` stands right under a `test`. Each condition has its own rows.
+_OTHERS = {"previous", "if", "at_least"}
 # Every operation that is not here is a record in `builtins/`.
-STRUCTURE: Final = CONDITIONS | COMPARISONS | LEAVES | ACROSS | SEVERAL | {"previous", "if"}
+STRUCTURE: Final = CONDITIONS | COMPARISONS | LEAVES | ACROSS | SEVERAL | ENDS | _OTHERS
 FORMULA_VARIABLES: Final = (
     "c_ground", "alpha", "u_llm",
     "evidence_completeness", "signal_strength", "signal_agreement", "data_quality",
 )  # fmt: skip
+PATTERN_FUNCTIONS: Final = ("count_matches", "extract")  # each takes a text and a pattern
 MAX_HEIGHT: Final = 1000
 MAX_NODES: Final = 1_000_000
 
-_PREDICATES = COMPARISONS | {"sequence", "absence"}
+_PREDICATES = COMPARISONS | {"sequence", "absence", "at_least"}
+_IN_ORDER = ACROSS | ENDS | {"previous"}
 _WINDOW = ("test", WITHIN)
 _NOTHING: frozenset[str] = frozenset()
 
@@ -67,12 +74,12 @@ class Expr:
             size += arg.size
         record = None if op in STRUCTURE else find(op)
         # An aggregate takes a value, a filter and any constants. Its `value` is their query.
-        self.is_aggregate: Final = op == "values" or (record is not None and record.is_aggregate)
+        self.is_aggregate: Final = record.is_aggregate if record else op == "values" or op in ENDS
         self.is_predicate: Final = op in _PREDICATES or (record is not None and record.is_test)
         self.is_over_rows: Final = self.is_aggregate or op in QUANTIFIERS or op == "events"
         if self.is_over_rows:
             bare, needs_row, reads = bare - {value}, _NOTHING, reads | {value}
-        elif op == "score":
+        elif op in ("score", "at_least"):
             needs_row = _NOTHING
         self.op: Final = op
         self.type: Final = type
@@ -140,15 +147,22 @@ def without_row(condition: Expr, query: str) -> Expr:
     return FALSE
 
 
+def is_at_least(node: Expr) -> bool:
+    """Say whether a node is the test around an `at_least`."""
+    return node.op == "test" and node.args[0].op == "at_least"
+
+
 def tests_a_fold(node: Expr) -> bool:
     """Say whether a node compares folded text with something."""
-    return node.is_predicate and any(arg.op == "fold" for arg in node.args)
+    return (node.is_predicate or node.op in PATTERN_FUNCTIONS) and any(
+        arg.op == "fold" for arg in node.args
+    )
 
 
 def may_be_unknown(node: Expr) -> bool:
     """Say whether a node reads a text that may be unreadable, or needs rows' times or keys."""
     if node.op in STRUCTURE:
-        return node.op in ACROSS or node.op == "previous" or (node.op, node.value) == _WINDOW
+        return node.op in _IN_ORDER or (node.op, node.value) == _WINDOW
     return any(parameter.unreadable for parameter in builtin(node.op).signature.parameters)
 
 

@@ -5,9 +5,11 @@ window. This asks what the answer could have been instead, so that such a case g
 `Screen` says cheaply that a case has no such value, as most do. `Doubter` looks at the others.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from playbook_runtime.errors import shorten
@@ -16,18 +18,28 @@ from playbook_runtime.expressions.across_bounds import Event
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter, Picked
-from playbook_runtime.expressions.row_order import RowOrder
-from playbook_runtime.expressions.tree import ACROSS, CONDITIONS, STRUCTURE, TRUE, Expr, walk
+from playbook_runtime.expressions.row_order import RowOrder, why_unplaced
+from playbook_runtime.expressions.tree import (
+    ACROSS,
+    CONDITIONS,
+    ENDS,
+    STRUCTURE,
+    TRUE,
+    Expr,
+    is_at_least,
+    walk,
+)
 from playbook_runtime.expressions.windows import window_of
 from playbook_runtime.values import NUMERIC, Row
 
 _BEFORE = "the row before"  # among the picked rows. No query can have this name.
+_MOST_CHOICES = 100  # that are tried one by one
 _Check = Callable[[Any], str | None]  # says why a value cannot be read
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """A value that may be anything, or else anything from `low` to `high`.
+    """A value that may be anything, or else anything from `low` to `high`, or one of `among`.
 
     `why` names what could not be read. It is None if only a query is missing.
     """
@@ -35,6 +47,7 @@ class Unknown:
     why: str | None
     low: Any = None
     high: Any = None
+    among: tuple[Any, ...] = ()
 
 
 def texts_to_read(node: Expr) -> list[tuple[Expr, _Check]]:
@@ -57,15 +70,20 @@ class Screen:
         self.in_order = in_order
         # The time of each query whose rows `previous` reads.
         self.times = {x.value: x.args[1] for x in walk(*conditions) if x.op == "previous"}
-        self.looking_back: set[Expr] = set()  # the nodes of one row that read the row before it
+        # The nodes of one row that read a row before it, with the filters that choose those rows.
+        self.looking_back: dict[Expr, dict[Expr, None]] = {}
+        self.names: dict[Expr, str] = {}  # of the row that each filter chooses, among the picked
         self.touched = set(self.times.values())  # the nodes that may be unknown
         self._values: set[tuple[Expr, _Check]] = set()
         self._timelines: set[tuple[frozenset[Expr], bool]] = set()  # and whether ties matter
         for node in walk(*conditions):
             texts = texts_to_read(node)
-            looks_back = not node.is_over_rows and not self.looking_back.isdisjoint(node.args)
-            if looks_back or node.op == "previous":
-                self.looking_back.add(node)
+            filters = {where: None for arg in node.args for where in self.looking_back.get(arg, ())}
+            if node.op == "previous":
+                self.looking_back[node] = {_filter_of(node): None}
+                self.names.setdefault(_filter_of(node), f"{_BEFORE} {len(self.names)}")
+            elif filters and not node.is_over_rows:
+                self.looking_back[node] = filters
             for arg, check in texts:
                 for query in arg.bare & many:
                     arg = Expr("values", arg.type, (arg, TRUE), query)
@@ -74,8 +92,8 @@ class Screen:
                 steps = [arg for arg in node.args if arg.op == "events"]
                 lines = frozenset(_timeline(x.value, x.args[1], *x.args[3:]) for x in steps)
                 self._timelines.add((lines, node.op != "peak"))
-            elif node.op == "previous":
-                lines = frozenset([_timeline(node.value, node.args[1])])
+            elif node.op == "previous" or node.op in ENDS:
+                lines = frozenset([_timeline(node.value, node.args[2 if node.op in ENDS else 1])])
                 self._timelines.add((lines, node.value not in self.in_order))
             elif window := window_of(node):
                 self._timelines.add((frozenset([_timeline(window.query, window.time)]), False))
@@ -103,6 +121,10 @@ def _timeline(query: str, time: Expr, *keys: Expr) -> Expr:
     return Expr("events", "boolean", (TRUE, time, TRUE, *keys), query)
 
 
+def _filter_of(previous: Expr) -> Expr:
+    return previous.args[2] if len(previous.args) > 2 else TRUE
+
+
 class Doubter:
     """Evaluates as `case` does, but gives `Unknown` where it cannot be sure."""
 
@@ -113,7 +135,7 @@ class Doubter:
         self._touched = screen.touched
         self._not_run = not_run
         self._over_rows: dict[Expr, Any] = {}
-        self._orders: dict[str, RowOrder] = {}
+        self._orders: dict[tuple[str, Expr], RowOrder] = {}
 
     def may_differ(self, condition: Expr) -> bool:
         """Say whether a condition has any part that could be unknown."""
@@ -128,7 +150,7 @@ class Doubter:
         """Return a condition's answer, or any other node's value."""
         case = self._case
         if node.op in CONDITIONS and case.blocked(node):
-            if node.op not in ("and", "or", "not", "pick"):
+            if node.op not in ("and", "or", "not", "pick") and not is_at_least(node):
                 causes = (self._not_run[q] for q in sorted(node.reads) if q in self._not_run)
                 return Unknown(next(causes, None))
         elif node not in self._touched:
@@ -139,6 +161,8 @@ class Doubter:
             return self._over_rows[node]
         if node.op in ("and", "or"):
             return _combine(node.op, (self.value(arg, picked) for arg in node.args))
+        if is_at_least(node):
+            return self._at_least(node.args[0])
         if (window := window_of(node)) and case.value(window.time, picked) is None:
             return Unknown(f"`{describe(window.time)}` is null in a row of `{window.query}`")
         if node.op == "test":
@@ -154,6 +178,10 @@ class Doubter:
             if isinstance(args[0], Unknown):
                 return _either(args[0].why, args[1], args[2], node.type in NUMERIC)
             return args[1] if args[0] else args[2]
+        choices = [each.among if isinstance(each, Unknown) else (each,) for each in args]
+        if unknown and 0 < math.prod(map(len, choices)) <= _MOST_CHOICES:
+            answers = [self._apply(node, list(each)) for each in product(*choices)]
+            return _one_of(unknown.why, answers, node.type in NUMERIC)
         if None in args and (op in STRUCTURE or builtin(op).nulls != "is passed in"):
             return self._case.apply(node, [None] * len(args)) if op != "in" else False
         if unknown is None:
@@ -180,6 +208,8 @@ class Doubter:
             return self._across(node)
         query = node.value
         rows = self._case.choices(query) if node.op == "pick" else self._case.rows[query]
+        if node.op in ENDS:
+            return self._end(node, rows)
         if node.is_aggregate:
             return self._aggregate(node, rows)
         answers = (self._in_row(node.args[0], query, row) for row in rows)
@@ -214,20 +244,70 @@ class Doubter:
                 return _between(unknown.why, *sorted([total(sure), total(sure + unsure)]))
         return Unknown(unknown.why)
 
+    def _end(self, node: Expr, rows: Sequence[Row | None]) -> Any:
+        """Return what a `first` or a `last` could be, from each row that could be at that end."""
+        query, (item, where, time) = node.value, node.args
+        moments: dict[Any, list[int]] = {}
+        values, unsure = {}, {}
+        for index, row in enumerate(rows):
+            counts = self._in_row(where, query, row)
+            if counts and (value := self._in_row(item, query, row)) is not None:
+                moments.setdefault(self._case.value(time, {query: row}), []).append(index)
+                values[index] = value
+                if unknown := _first_unknown([counts, value]):
+                    unsure[index] = unknown.why
+        timeless = moments.pop(None, [])
+        groups = [group for _, group in sorted(moments.items())]
+        if query in self._screen.in_order:
+            groups = [[index] for group in groups for index in group]
+        possible, nearest = list(timeless), None
+        for group in groups if node.op == "first" else reversed(groups):
+            possible += group
+            if any(index not in unsure for index in group):
+                nearest = group
+                break
+        column = next(each for each in walk(time) if each.op == "column").value[1]
+        causes = (unsure[index] for index in possible if index in unsure)
+        why = why_unplaced(query, column, timeless, nearest) or next(causes, None)
+        # The evaluators give null where no row with a time counts.
+        options = [values[index] for index in possible] + ([] if nearest else [None])
+        return _one_of(why, options, node.type in NUMERIC)
+
+    def _at_least(self, node: Expr) -> Any:
+        least, *answers = [self.value(arg, {}) for arg in node.args]
+        unknown = [each for each in answers if isinstance(each, Unknown)]
+        at_most = sum(map(bool, answers))
+        if at_most - len(unknown) >= least or at_most < least:
+            return at_most >= least
+        return _combine("or", unknown)
+
     def _in_row(self, node: Expr, query: str, row: Row | None) -> Any:
         """Evaluate for one row, with each of the rows that could have come before it."""
-        if row is None or node not in self._screen.looking_back or query not in self._screen.times:
+        filters = list(self._screen.looking_back.get(node, ()))
+        if row is None or not filters or query not in self._screen.times:
             return self.value(node, {query: row})
-        if query not in self._orders:
-            time, in_order = self._screen.times[query].value[1], query in self._screen.in_order
-            self._orders[query] = RowOrder(query, self._case.rows[query], time, in_order)
-        order = self._orders[query]
-        if (rows_before := order.could_precede(row)) is None:
-            return Unknown(order.why)
-        answer, *others = [self.value(node, {query: row, _BEFORE: x}) for x in rows_before]
-        for other in others:
-            answer = _either(order.why, answer, other, node.type in NUMERIC)
-        return answer
+        orders = [self._order(query, where) for where in filters]
+        why = next((order.why for order in orders if order.why), None)
+        choices = [each for order in orders if (each := order.could_precede(row)) is not None]
+        if len(choices) < len(orders) or math.prod(map(len, choices[1:])) > _MOST_CHOICES:
+            return Unknown(why)
+        names = [self._screen.names[where] for where in filters]
+        answers = [
+            self.value(node, {query: row, _BEFORE: None, **dict(zip(names, rows, strict=True))})
+            for rows in product(*choices)
+        ]
+        return _one_of(why, answers, node.type in NUMERIC)
+
+    def _order(self, query: str, where: Expr) -> RowOrder:
+        if (query, where) not in self._orders:
+            rows, time = self._case.rows[query], self._screen.times[query].value[1]
+            answers = [self.value(where, {query: row}) for row in rows]
+            passes = [None if isinstance(each, Unknown) else bool(each) for each in answers]
+            order = RowOrder(query, rows, time, query in self._screen.in_order, passes)
+            if unknown := _first_unknown(answers):
+                order.why = order.why or unknown.why
+            self._orders[query, where] = order
+        return self._orders[query, where]
 
     def _cell(self, node: Expr, picked: Picked) -> Any:
         if _BEFORE not in picked:
@@ -236,10 +316,10 @@ class Doubter:
         query = column.value[0]
         if query not in picked:  # it has one row
             return self._case.value(node, picked)
-        row = picked[_BEFORE if node.op == "previous" else query]
+        row = picked[self._screen.names[_filter_of(node)] if node.op == "previous" else query]
         value = self._case.value(column, {query: row})
         if value is None and row is not None and column == self._screen.times[query]:
-            return Unknown(self._orders[query].why)
+            return Unknown(self._order(query, TRUE).why)
         return value
 
     def _across(self, node: Expr) -> Any:
@@ -303,6 +383,20 @@ def _between(why: str | None, low: Any, high: Any) -> Any:
     if low is None or high is None:
         return Unknown(why)
     return low if low == high else Unknown(why, low, high)
+
+
+def _one_of(why: str | None, options: list[Any], are_numbers: bool) -> Any:
+    """Return the value that is one of these, if it is not known which."""
+    answer, *others = different = list(dict.fromkeys(options))
+    for other in others:
+        answer = _either(why or _why_of(different), answer, other, are_numbers)
+    if isinstance(answer, Unknown) and _first_unknown(different) is None:
+        return replace(answer, among=tuple(different))
+    return answer
+
+
+def _why_of(values: Iterable[Any]) -> str | None:
+    return next((each.why for each in values if isinstance(each, Unknown) and each.why), None)
 
 
 def _either(why: str | None, first: Any, second: Any, are_numbers: bool) -> Any:

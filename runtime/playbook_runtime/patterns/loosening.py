@@ -45,7 +45,7 @@ def _rarest_piece(items: list[_Item]) -> str:
 def _choices(tokens: Iterator[Token]) -> list[list[_Item]]:
     """Read alternatives, up to the end of the group."""
     choices: list[list[_Item]] = [[]]
-    for part, _, _ in tokens:
+    for part, *_ in tokens:
         items = choices[-1]
         match part:
             case ")":

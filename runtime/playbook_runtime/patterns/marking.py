@@ -23,6 +23,7 @@ _MARKS = {"w": "wd", "d": "d", "s": " \n", "W": "o- \n", "D": "wo- \n", "S": "wd
 _EVERY_MARK = "wdo- \n"
 _LONGEST_TEXT_KEPT = 2000
 _ANY = r"(?s:.)"
+SKIP = f"(?:{_ANY}{{3}})*?"  # as few marked characters as will do
 _ANCHORS = {
     "text start": r"\A", "text end": r"\z", "line start": "(?m:^)", "line end": "(?m:$)",
     "last line end": "(?m:$)", "boundary": r"\b", "no boundary": r"\B",
@@ -62,9 +63,15 @@ _marked_lately = lru_cache(maxsize=256)(_marked)  # many rules read the same few
 
 def mark_pattern(tokens: Iterable[Token]) -> tuple[str, bool]:
     """Return the pattern for marked text, and whether its `$` means the end of any line."""
+    body, every_line = mark_parts(tokens)
+    return rf"\A{SKIP}(?:{body})", every_line
+
+
+def mark_parts(tokens: Iterable[Token]) -> tuple[str, bool]:
+    """As `mark_pattern`, but it must be tried only where a marked character starts."""
     parts, ends = [], set()
-    for part, _, _ in tokens:
-        match part:
+    for token in tokens:
+        match part := token.part:
             case Characters():
                 parts.append(f"(?:(?:{_one_character(part)}){_ANY})")
             case Anchor(kind):
@@ -72,14 +79,15 @@ def mark_pattern(tokens: Iterable[Token]) -> tuple[str, bool]:
                 ends.add(kind)
             case Repeat(least, most):
                 # With flags between them, two repeats may follow each other.
-                parts.append(f"{{{least},{'' if most is None else most}}}(?s)")
+                lazy = "?" if token.is_lazy else ""
+                parts.append(f"{{{least},{'' if most is None else most}}}{lazy}(?s)")
             case "byte":
                 raise UnsupportedError(r"it uses `\C`, which takes part of a character")
             case _:
-                parts.append("(?:" if part == "(" else part)
+                parts.append("(?:" if part == "(" and not token.captures else part)
     if {"line end", "last line end"} <= ends:
         raise UnsupportedError("it uses `$` both with and without `(?m)`")
-    return rf"\A(?:{_ANY}{{3}})*?(?:{''.join(parts)})", "line end" in ends
+    return "".join(parts), "line end" in ends
 
 
 def mark_text(text: str, kinds: str, every_line: bool) -> str:

@@ -1,6 +1,7 @@
 """Compiles patterns into tests of text."""
 
 import re
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 from playbook_runtime.patterns.plain import Test, plain_matcher
@@ -22,11 +23,8 @@ _find_unusual = re.compile(f"[^{_USUAL}]").search
 def matcher(pattern: str) -> Test:
     """Compile the pattern of a `matches`. ValueError says what is wrong with it."""
     plain = plain_matcher(pattern)
-    if not (causes := differences(pattern)):
+    if (differs := where_it_differs(pattern)) is None:
         return plain
-    classes, ends = bool(causes & {"word", "digit", "space"}), "line end" in causes
-    # RE2 finds `\B` inside a character of several bytes, so only ASCII is safe for that.
-    needs_ascii = r"\B" in pattern
 
     @cache  # on first need, as most texts mean the same either way
     def marked() -> Test:
@@ -37,15 +35,21 @@ def matcher(pattern: str) -> Test:
         except UnsupportedError:
             return plain  # the author has had the warning `ascii-pattern`
 
-    def test(text: str) -> bool:
-        differs = (
-            (classes and ("\v" in text if text.isascii() else needs_ascii or _find_unusual(text)))
-            or (ends and ("\r" in text or text.endswith("\n")))
-            or "İ" in text
-        )
-        return marked()(text) if differs else plain(text)
+    return lambda text: marked()(text) if differs(text) else plain(text)
 
-    return test
+
+def where_it_differs(pattern: str) -> Callable[[str], object] | None:
+    """Return a test for the texts on which RE2 alone may misread a pattern, if there are any."""
+    if not (causes := differences(pattern)):
+        return None
+    classes, ends = bool(causes & {"word", "digit", "space"}), "line end" in causes
+    # RE2 finds `\B` inside a character of several bytes, so only ASCII is safe for that.
+    needs_ascii = r"\B" in pattern
+    return lambda text: (
+        (classes and ("\v" in text if text.isascii() else needs_ascii or _find_unusual(text)))
+        or (ends and ("\r" in text or text.endswith("\n")))
+        or "İ" in text
+    )
 
 
 def differences(pattern: str) -> set[str]:
@@ -55,7 +59,7 @@ def differences(pattern: str) -> set[str]:
     from playbook_runtime.patterns.tokens import Anchor, Characters, read_tokens
 
     causes = set()
-    for part, _, _ in read_tokens(pattern):
+    for part, *_ in read_tokens(pattern):
         match part:
             case Anchor("line end" | "last line end"):
                 causes.add("line end")

@@ -80,6 +80,8 @@ class Token(NamedTuple):
     part: Characters | Anchor | Repeat | Literal["(", ")", "|", "byte"]
     start: int
     end: int
+    is_lazy: bool = False  # a repeat that takes as little as it can
+    captures: bool = False  # a `(` that starts a numbered or named group
 
 
 def read_tokens(pattern: str) -> Iterator[Token]:
@@ -94,14 +96,15 @@ def read_tokens(pattern: str) -> Iterator[Token]:
                 flags[-1] = changed
             else:
                 flags.append(changed)
-                yield Token("(", start, end)
+                yield Token("(", start, end, captures=bool(found["open"]))
         elif text == ")":
             flags.pop()
             yield Token(")", start, end)
         elif text in ("|", r"\C"):
             yield Token("|" if text == "|" else "byte", start, end)
         elif found["repeat"]:
-            yield Token(_repeat(found), start, end)
+            is_marked = len(text) > 1 and text.endswith("?")
+            yield Token(_repeat(found), start, end, is_lazy=is_marked != ("U" in flags[-1]))
         elif found["quoted"] is not None:
             for at, each in enumerate(found["quoted"], start + 2):
                 yield Token(Characters(((ord(each), ord(each)),), any_case=any_case), at, at + 1)

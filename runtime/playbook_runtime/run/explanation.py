@@ -6,7 +6,7 @@ from typing import Any
 
 from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter
-from playbook_runtime.expressions.tree import LEAVES, Expr
+from playbook_runtime.expressions.tree import LEAVES, Expr, is_at_least
 from playbook_runtime.plan import Rule
 from playbook_runtime.run.reasons import Reason, readings
 from playbook_runtime.values import to_json
@@ -58,6 +58,9 @@ class _Witness:
             if op == "or" or (op == "and" and not reason.holds):
                 parts = next(([part] for part in parts if part.is_known_as(op == "or")), parts)
             for part in parts:
+                self.follow(part)
+        elif is_at_least(node):
+            for part in reason.grounds():
                 self.follow(part)
         elif op != "test" or node.args[0].op != "in_rollout":  # which no author wrote
             for each in readings(node.args[0] if op == "test" else node):

@@ -9,7 +9,14 @@ from typing import Any
 
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.interpreter import Interpreter, Picked, Truth
-from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr
+from playbook_runtime.expressions.tree import (
+    ACROSS,
+    ENDS,
+    QUANTIFIERS,
+    STRUCTURE,
+    Expr,
+    is_at_least,
+)
 from playbook_runtime.expressions.windows import split_window
 
 # These read the case themselves, as aggregates do, so a walk does not go into their arguments.
@@ -42,9 +49,13 @@ class Reason:
 
     def grounds(self) -> list["Reason"]:
         """Return the parts that give it its truth."""
-        if self.node.op in ("and", "or"):
-            return [part for part in self.parts() if part.is_known_as(self.holds)]
-        return self.parts()
+        if is_at_least(self.node):
+            parts = [Reason(self.case, arg, {}, self.holds) for arg in self.node.args[0].args[1:]]
+        elif self.node.op in ("and", "or"):
+            parts = self.parts()
+        else:
+            return self.parts()
+        return [part for part in parts if part.is_known_as(self.holds)]
 
     def on_row(self, index: int | None) -> "Reason":
         """Return a quantifier's test, or an aggregate's filter, on one row or on none."""
@@ -67,6 +78,11 @@ class Reason:
             return (at for at, each in enumerate(self.on_every_row()) if each.is_known_as(False))
         if self.node.op == "all" and (window := split_window(self.node.args[0])[0]):
             return self.case.passing(window.as_test(), self.node.value)
+        if self.node.op in ENDS:
+            from playbook_runtime.expressions.across import end_position, events_of
+
+            at = end_position(self.node.op, self.case.value(events_of(self.node), {}))
+            return () if at is None else [list(self.passing())[at]]
         if self.node.op not in ("min", "max", "in"):
             return self.passing()
         subject, among = self.parts() if self.node.op == "in" else (self, self)

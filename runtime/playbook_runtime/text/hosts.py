@@ -26,7 +26,8 @@ _BEFORE_A_HOST = re.compile(r"://[^/]|\w@\w")
 _DISPLAY_NAME = re.compile(r'\A(?:"[^"]*+"\s*+|[^<>@]*+)(?=<)')
 _COMMENT = re.compile(r" \([^()@]*+\)\Z")
 _BETWEEN_URLS = re.compile(r"(?i)[\s,;|](?=https?://|www\.)")
-_EDGES = "".join(map(chr, range(33))) + "\xa0,;"
+_CONTROLS = "".join(map(chr, range(33)))  # and the space
+_EDGES = _CONTROLS + "\xa0,;"
 
 
 def host_of(text: str) -> str | None:
@@ -50,6 +51,17 @@ def host_of(text: str) -> str | None:
     if host and before.endswith("/") and not has_real_ending(host):
         return _bare_host(before) or host  # no mail goes there: it is like `social.example/@kim`
     return host
+
+
+def path_of(text: str) -> str | None:
+    """Return the path of a URL, as a browser would ask for it, or None if it is no URL."""
+    text = re.sub("[\ud800-\udfff]", "\ufffd", re.sub("[\t\r\n]", "", text.strip(_CONTROLS)))
+    if (scheme := _SCHEME.match(text)) and len(_name_in(text[scheme.end() :])) > LONGEST_NAME:
+        return None  # no server has such a name, and punycode takes quadratic time
+    try:
+        return can_ada.parse(text).pathname
+    except ValueError:
+        return None
 
 
 def host_problem(text: str) -> str | None:

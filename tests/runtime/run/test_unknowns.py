@@ -51,6 +51,8 @@ STEPS = "sequence(logins.kind == 'a' then logins.kind == 'b' within 10m)"
 NO_STEP = "sequence(logins.kind == 'a' then no logins.kind == 'b' within 10m)"
 PEAK = "peak(count(logins) per logins.ip within 10m) >= 3"
 RISE = "logins.n > previous(logins.n) + 5"
+LAST = "last(logins.kind) == 'b'"
+SKIPPING = "logins.n > previous(logins.n where logins.kind == 'a') + 5"
 CASES = [
     (RANGES, [{"ip": "10.1.2.9:443"}], "REMOVE auto"),
     (RANGES, [{"ip": "[2001:db8::1]:443"}], "REMOVE auto"),
@@ -112,6 +114,22 @@ CASES = [
     (RISE, [at(0, n=2), at(0, n=1), at(None, n=3)], "ALLOW auto"),
     (RISE, [at(0, n=2), at(0, n=1), at(1, n=9)], "REMOVE auto"),
     ("logins.seen - previous(logins.seen) < 1m", [at(0), at(None)], "ALLOW review"),
+    ("count(logins within 10m) >= 2", [at(90), at(100), at(None)], "REMOVE auto"),
+    ("count(logins within 10m) >= 2", [at(89), at(101), at(None)], "ALLOW auto"),
+    ("count(logins within 10m) >= 2", [at(90), at(None)], "ALLOW review"),
+    ("all(logins.n == 1 within 10m)", [at(95), at(0, n=2), at(None)], "REMOVE auto"),
+    ("all(logins.n == 1 within 10m)", [at(95), at(None, n=2)], "REMOVE review"),
+    ("all(logins.n == 1 within 10m)", [at(0)], "ALLOW auto"),
+    (LAST, [at(2, "b"), at(1), at(1, "c"), at(3, None)], "REMOVE auto"),
+    (LAST, [at(1), at(1, "b")], "REMOVE review"),
+    (LAST, [at(1), at(1, "c"), at(0, "b")], "ALLOW auto"),
+    (LAST, [at(1), at(None, "b")], "ALLOW review"),
+    (LAST, [at(None, "b")], "ALLOW review"),
+    (SKIPPING, [at(0, n=1), at(1, "b", n=8), at(2, "b", n=9)], "REMOVE auto"),
+    (SKIPPING, [at(0, "b", n=1), at(1, n=9), at(None, "b")], "ALLOW auto"),
+    (SKIPPING, [at(0, n=1), at(0, n=8), at(1, "b", n=9)], "REMOVE review"),
+    (f"at_least(2, {LAST}, logins.n == 1, logins.n == 2)", [at(1), at(1, "b", n=2)], "REMOVE auto"),
+    (f"at_least(2, {LAST}, logins.n == 1, logins.n == 2)", [at(1, "b"), at(1)], "ALLOW review"),
 ]  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from playbook_runtime import Result
 from playbook_runtime.expressions.describe import describe, literal
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
+from playbook_runtime.expressions.tree import is_at_least
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.reasons import Reason, readings
 
@@ -69,7 +70,7 @@ def _lines(reason: Reason) -> Iterator[str]:
             yield from (f"{node.value} row {at + 1}: {line}" for line in _lines(reason.on_row(at)))
         if len(alike) > _ROWS_SHOWN:
             yield f"and so for {len(alike) - _ROWS_SHOWN:,} more of the rows of {node.value}"
-    elif node.op in ("and", "or", "not", "pick"):
+    elif node.op in ("and", "or", "not", "pick") or is_at_least(node):
         for each in reason.on_every_row() if node.op == "pick" else reason.grounds():
             yield from _lines(each)
     else:

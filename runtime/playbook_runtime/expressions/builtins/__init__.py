@@ -11,13 +11,14 @@ from playbook_runtime.expressions.builtins.record import Builtin
 # module that has a word of its name here. A new one need not be listed.
 _MODULES = {
     "aggregates": "count sum avg min max",
-    "text": "lower length contains with",
+    "text": "lower length contains with join",
     "choices": "least greatest clamp coalesce midnight",
     "arithmetic": "add sub mul div neg abs",
     "policy": "score lookup rollout",
     "words": "fold word lookalike similarity",
     "lists": "any item",
-    "web": "domain links network",
+    "web": "domain links network url",
+    "patterns": "extract",
     "measures": "hour weekday distance round median percentile stddev",
 }
 

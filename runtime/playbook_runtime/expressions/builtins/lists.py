@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+from playbook_runtime.expressions.builtins.patterns import bad_pattern
 from playbook_runtime.expressions.builtins.prepared import automaton, prepared
 from playbook_runtime.expressions.builtins.record import (
     ANY,
@@ -12,7 +13,6 @@ from playbook_runtime.expressions.builtins.record import (
     Parameter,
     Signature,
 )
-from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.patterns.sets import pattern_set
 from playbook_runtime.values import ITEM_TYPES
 
@@ -45,14 +45,6 @@ def _item(items: Collection[Any], wanted: Any) -> Any:
     return next((item for item in items if item in entries), None)
 
 
-def _bad_pattern(pattern: str) -> str | None:
-    try:
-        plain_matcher(pattern)
-    except ValueError as error:
-        return f"is not a valid pattern: {error}"
-    return None
-
-
 def _for_some_entry(
     word: str,
     entry: Callable[..., str | None],
@@ -81,7 +73,7 @@ BUILTINS = (
     _for_some_entry("contains", _part, "sin"),
     _for_some_entry("starts_with", _start, "ca"),
     _for_some_entry("ends_with", _end, "no"),
-    _for_some_entry("matches", _pattern, "^c.s", _bad_pattern),
+    _for_some_entry("matches", _pattern, "^c.s", bad_pattern),
     Builtin(
         op="has_item",
         usage="list contains item",

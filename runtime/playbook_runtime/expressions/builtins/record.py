@@ -16,6 +16,7 @@ class Parameter(NamedTuple):
     default: Any = None  # if it may be left out
     is_constant: bool = False
     takes_list: bool = False  # `apply` then gets a frozenset of constants, or else one value
+    is_pattern: bool = False  # as right of `matches`
     avoids_list: bool = False  # the test is for what no entry covers, so it needs them all at once
     problem: Callable[[Any], str | None] | None = None  # says what is wrong with a constant
     # Says why a value from a case cannot be read. The case then goes to a person, if it matters.

@@ -48,6 +48,21 @@ BUILTINS = (
         gives="a count",
     ),
     Builtin(
+        op="join",
+        usage="join(a, b, ...)",
+        doc="The texts that are not null, with a line break between them.",
+        signature=Signature((TEXT, TEXT), "string", repeats=True),
+        apply=lambda *texts: "\n".join([text for text in texts if text is not None]),
+        nulls="is passed in",
+        sql=usually("COALESCE(_0 || '\n' || _1, _0, _1)"),
+        examples=(
+            ("length(join('a', if(1 > 2, 'b', null), 'c'))", "3"),
+            ("join('a', 'b') matches 'a\\nb'", "true"),
+            ("join(if(1 > 2, 'a', null), if(1 > 2, 'b', null))", "''"),
+        ),
+        is_obvious=True,
+    ),
+    Builtin(
         op="contains",
         usage="text contains part",
         doc="Whether the part is anywhere in the text.",

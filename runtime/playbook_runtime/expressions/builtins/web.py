@@ -14,7 +14,7 @@ from playbook_runtime.expressions.builtins.record import (
     is_not,
     usually,
 )
-from playbook_runtime.text.hosts import host_of, host_problem, is_plain_host, standard_host
+from playbook_runtime.text.hosts import host_of, host_problem, is_plain_host, path_of, standard_host
 from playbook_runtime.text.links import is_named, links_in, spellings_of
 
 _MOST_LABELS = 128  # that a name in DNS can have
@@ -112,6 +112,20 @@ BUILTINS = (
         examples=(
             ("domain('https://a.example@B.example.:80/')", "'b.example'"),
             ("domain('a')", "null"),
+        ),
+    ),
+    Builtin(
+        op="url_path",
+        usage="url_path(text)",
+        doc="The path of a URL, as a browser reads it; null if it is no URL.",
+        signature=Signature((TEXT,), "string"),
+        apply=path_of,
+        nulls="gives null",
+        sql=usually(BY_A_RUN, sqlite=REGISTERED),
+        examples=(
+            ("url_path('https://a.example/x/../log in?to=1#top')", "'/log%20in'"),
+            ("url_path('https://a.example')", "'/'"),
+            ("url_path('a.example/x')", "null"),
         ),
     ),
     Builtin(
