@@ -18,7 +18,7 @@ KINDS = {"integer": "number", "float": "number"} | {own: kind for kind, own in T
 CONSTANTS = {
     "string": [
         "['US', 'ca', 'a.example']", "'us'", "['10.0.0.0/8', '::1']", "'UTC'", "'Asia/Kolkata'",
-        "['^U', 's$']", r"'(\w)s?\b'",
+        "['^U', 's$']", "'([a-zU]+?)s?$'",
     ],
     "number": ["0", "2", "25"],
 }  # fmt: skip

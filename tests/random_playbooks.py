@@ -133,7 +133,8 @@ class Generator:
             inputs = {"number": ["input.ceiling"], "boolean": ["input.strict"]}.get(kind, [])
             if column and column.split(".")[0] in MANY and self.random.random() < 0.04:
                 query = column.split(".")[0]
-                where = self.pick("", "", f" where {self.test((query,), 0)}")
+                limit = self.pick("1", "input.ceiling", "account.age_days")
+                where = self.pick("", "", f" where {self._column('number', [query])} <= {limit}")
                 column = f"previous({column}{where})"
             leaf = self.pick(*_LITERALS[kind], *inputs)
             return column if column and self.random.random() < 0.75 else leaf

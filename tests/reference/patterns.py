@@ -14,7 +14,10 @@ _UNSPACED = (
     "LAO", "KHMER", "MYANMAR",
 )  # fmt: skip
 _CLASSES = {
-    "w": lambda c: unicodedata.category(c)[0] in "LM" or c.isdecimal() or c == "_",
+    "w": lambda c: (
+        c not in "\ufe0e\ufe0f\u20e3"
+        and (unicodedata.category(c)[0] in "LM" or c.isdecimal() or c == "_")
+    ),
     "d": lambda c: unicodedata.category(c) == "Nd",
     "s": lambda c: unicodedata.category(c)[0] == "Z" or c in "\t\n\v\f\r\x85",
 }

@@ -43,7 +43,7 @@ TESTS = {
     "within in a quantifier": "{quantifier}({recent test})",
     "first and last": "{tie ends}",
     "previous with where": "{quantifier}({recent before})",
-    "at_least": "{not}at_least({least}, {signal}, {signal}, {signal})",
+    "at_least": "{not}at_least({least}, {signal test}, {signal test}, {signal test})",
     "join": "length(join({bare text}, {bare text})) > 9",
     "count_matches": "count_matches({prose text}, {finding}) {order} {least}",
     "extract": "length(extract({prose text}, {finding})) {order} {least}",

@@ -25,7 +25,8 @@ def check_across(context: Context, node: nodes.Call) -> Expr:
     if node.function not in ("peak", "sequence"):
         clause = next(each for each in node.arguments if isinstance(each, Clause))
         call = f"{node.function}({context.site.text(node.arguments[0])})"
-        meant = f"peak({call} {context.site.text(clause)})"
+        clauses = [context.site.text(each) for each in node.arguments if isinstance(each, Clause)]
+        meant = f"peak({call} {' '.join(clauses)})"
         if clause.word.startswith("then"):
             meant = FUNCTIONS["sequence"][0][0]
         message = f"`{clause.word}` cannot go inside `{node.function}`"

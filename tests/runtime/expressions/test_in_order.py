@@ -85,7 +85,7 @@ def test_an_automatic_label_is_right_whatever_the_order_was(tmp_path, condition)
     bundle, sure = compiled(tmp_path, condition), []
     for rows in tables(80):
         runner = Runner(bundle, RecordedEvidence({"t": rows}))
-        result = runner.run({"account_id": "a", "ceiling": 3}, NOW)
+        result = runner.run({"account_id": "a1", "ceiling": 3}, NOW)
         answers = possible(MEANINGS[condition], rows)
         if result.route == "auto":
             assert answers == {result.label == "REMOVE"}, rows
