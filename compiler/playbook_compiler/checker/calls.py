@@ -52,8 +52,9 @@ def check_call(context: Context, node: nodes.Call) -> Expr:
     if not is_quantifier and any(isinstance(each, nodes.Within) for each in arguments):
         help = "it goes inside an aggregate or a quantifier, like `count(logins within 1h)`"
         return context.error("syntax", node, f"`within` cannot go inside this `{function}`", help)
-    values = [each.value if isinstance(each, nodes.Within) else each for each in arguments]
-    if any(isinstance(value, nodes.Where) for value in values):
+    # In brackets, a `where` is a list of values, which has a message of its own.
+    filtered = arguments if is_quantifier else [x for x in arguments if x is ungroup(x)]
+    if any(split_filters(each)[1] is not None for each in filtered):
         help = "join the tests with `and`" if is_quantifier else usage
         return context.error("syntax", node, f"`where` cannot go inside this `{function}`", help)
     if function == "lookup":
@@ -141,9 +142,7 @@ def _at_least(context: Context, node: nodes.Call) -> Expr:
 
 
 def _quantifier(context: Context, node: nodes.Call) -> Expr:
-    argument, duration = node.arguments[0], None
-    if isinstance(argument, nodes.Within):
-        argument, duration = argument.value, argument.duration
+    argument, _, duration = split_filters(node.arguments[0])
     if query := query_named(context.scope, context.site, argument):
         rows = context.site.text(node.arguments[0])
         test = f"count({rows}) {'== 0' if node.function == 'none' else '> 0'}"
