@@ -166,9 +166,17 @@ def divide(left: Ratio, right: Ratio) -> Ratio:
 
 def total(numbers: Iterable[Any]) -> float:
     """Add up any numbers, exactly. An infinity raises OverflowError."""
-    by_bottom = {1: 0}
-    for top, bottom in map(ratio, numbers):
-        by_bottom[bottom] = by_bottom.get(bottom, 0) + top
+    by_bottom, millionths = {1: 0}, 0
+    for number in numbers:
+        # The usual case of `ratio`, without the cost of a call.
+        is_short = type(number) is float and -_SHORT < number < _SHORT
+        if is_short and (units := round(number * 1e6)) / 1e6 == number:
+            millionths += units
+        else:
+            top, bottom = ratio(number)
+            by_bottom[bottom] = by_bottom.get(bottom, 0) + top
+    if millionths:
+        by_bottom[_MILLION] = by_bottom.get(_MILLION, 0) + millionths
     parts = [(top, bottom) for bottom, top in by_bottom.items()]
     while len(parts) > 1:  # in pairs, which is far quicker when many denominators differ
         parts = [*map(add, parts[::2], parts[1::2]), *parts[len(parts) // 2 * 2 :]]

@@ -5,19 +5,10 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, assert_never
 
 from playbook_runtime.errors import EvidenceError
-from playbook_runtime.plan import Query, Slot, Sql
+from playbook_runtime.plan import Slot, Sql
 
 Binder = Callable[[Mapping[str, Any], datetime], tuple[str, list[Any]]]
 ZONE = ":zone"  # among the parameters, if the clock is a local time. No input can have this name.
-
-
-def statement_for(query: Query, dialect: str | None) -> Sql:
-    """Return the SQL to send to an engine. Only that of a history differs between engines."""
-    if query.history is None:
-        return query.statement
-    from playbook_runtime.sql.histories import exact_sql
-
-    return exact_sql(query.statement, dialect)
 
 
 def positional(

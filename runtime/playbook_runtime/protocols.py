@@ -28,7 +28,8 @@ class EvidenceRequest(NamedTuple):
         With `%s`, the query's own `%` is written as `percent`. Times are in UTC, with no zone.
         A query that has no SQL raises EvidenceError.
         """
-        from playbook_runtime.parameters import positional, statement_for, without_zone
+        from playbook_runtime.parameters import positional, without_zone
+        from playbook_runtime.sql.binding import statement_for
 
         sql = statement_for(self.query, self.query.statement.dialect)
         bind = positional(sql, placeholder, without_zone, percent)

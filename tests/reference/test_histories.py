@@ -54,14 +54,14 @@ SELECTS = [
 ]
 
 
-def project(folder, selects=SELECTS, headers=""):
+def project(folder, selects=SELECTS):
     entries, lines = [], []
     for at, (name, (time, known_at, within, booked)) in enumerate(HISTORIES.items()):
         columns = ", ".join(map(" ".join, (COLUMNS | {"booked": booked}).items()))
         entries.append(
             f"-- catalog_id: t{at}\n-- version: 1.0.0\n-- rows: history\n-- time: {time}\n"
             + (f"-- known_at: {known_at}\n" if known_at else "")
-            + f"-- id: id\n-- columns: {columns}\n{headers}{selects[at % len(selects)]}\n"
+            + f"-- id: id\n-- columns: {columns}\n{selects[at % len(selects)]}\n"
         )
         lines.append(f"  {name}: {{of: t{at}@1.0.0, same: card, within: {within}}}\n")
     (folder / "catalog").mkdir()
@@ -184,6 +184,20 @@ SERVERS = [pytest.param(x, marks=pytest.mark.slow) for x in ("postgres", "mariad
 def test_a_run(engine, tmp_path, request):
     rows, cases = world(1)
     with open_evidence(stored(engine, rows, tmp_path, request), time_zone="UTC") as store:
+        check_runs(compile_playbook(project(tmp_path)), store, rows, cases)
+
+
+@pytest.mark.parametrize("engine", SERVERS[1:])
+def test_a_clock_with_decimals_against_whole_seconds(engine, tmp_path, request):
+    rows, cases = world(9, cases=8)
+    rows = [[x.replace(microsecond=0) if type(x) is datetime else x for x in row] for row in rows]
+    if engine == "mariadb":
+        text = script(rows, datetime="DATETIME") + "CREATE INDEX i ON payments (card, paid)"
+    else:
+        keyed = "ENGINE MergeTree ORDER BY (card, paid, booked) SETTINGS allow_nullable_key = 1;"
+        text = script(rows, form="Nullable({})", datetime="DateTime('UTC')").replace(";", keyed, 1)
+    where = request.getfixturevalue(f"{engine}_server").create_database(text)
+    with open_evidence(where, time_zone="UTC") as store:
         check_runs(compile_playbook(project(tmp_path)), store, rows, cases)
 
 

@@ -96,9 +96,9 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
             return headers, offset - 2, sound
         start = comment.end()
         if is_history and (near := _NEARLY_A_HEADER.fullmatch(line)) and key != "known_at":
-            place, meant = Place(source, offset + near.start(1), offset + near.end(1)), "known_at:"
-            help = f"write `-- known_at: {near[2]}`"
-            report.add("catalog-header", place, "this is not quite a header", help, Fix(meant))
+            place = Place(source, offset + near.start(1), offset + near.end(1))
+            help, fix = f"write `-- known_at: {near[2]}`", Fix("known_at:")
+            report.add("catalog-header", place, "this is not quite a header", help, fix)
             sound = False
             continue
         if header is None:
@@ -145,13 +145,13 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
     return headers, start + len(rest) - len(rest.lstrip()), sound
 
 
-def _meant_in_a_history(key: str, value: str) -> str:
+def _meant_in_a_history(key: str, value: str) -> str | None:
     """Return the header that a note looks like, if it names a column."""
     if not value.isidentifier():
-        return ""
+        return None
     if re.fullmatch(r"(row|event)[_-]?id|id[_-]?col\w*|ids", key):
         return "id"
-    return closest(key, ["known_at"], 0.6) or closest(key, ["time"], 0.75) or ""
+    return closest(key, ["known_at"], 0.6) or closest(key, ["time"], 0.75)
 
 
 def _is_for_a_history(text: str, start: int) -> bool:

@@ -12,9 +12,9 @@ from playbook_runtime.adapters.databases.drivers import FOR_FILES, all_drivers
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.errors import PlaybookError, visible
 from playbook_runtime.expressions.describe import literal
-from playbook_runtime.parameters import statement_for
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.inputs import validate_input
+from playbook_runtime.sql.binding import statement_for
 from playbook_runtime.sql.lexing import mask
 from playbook_runtime.values import to_json
 from playbookc.cli import options
@@ -124,7 +124,7 @@ def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
 def _describe(
     plan: Plan, query: Query, dialect: str, parameters: dict[str, Any], now: datetime
 ) -> dict[str, Any]:
-    text, values = None, []
+    text, values = None, list[Any]()
     if query.sql is not None:
         text, values = driver_for(dialect)._binder(statement_for(query, dialect))(parameters, now)
     bindings = [

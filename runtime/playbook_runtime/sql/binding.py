@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.parameters import Binder, slot_values
-from playbook_runtime.plan import Slot, Sql
+from playbook_runtime.plan import Query, Slot, Sql
 from playbook_runtime.sql.lexing import mask
 
 _CLOCK_TYPES = {"now": "datetime", "today": "date", "time": "time"}
@@ -32,6 +32,15 @@ class Casts(NamedTuple):
     types: Mapping[str, str]  # by the language's type; a parameter of any other goes uncast
     integers: tuple[str, str, str]  # for 32 bits, 64 bits and more
     decimal: str | None  # for a number that may or may not be whole, if one type holds both
+
+
+def statement_for(query: Query, dialect: str | None) -> Sql:
+    """Return the SQL to send to an engine. Only that of a history differs between engines."""
+    if query.history is None:
+        return query.statement
+    from playbook_runtime.sql.histories import exact_sql
+
+    return exact_sql(query.statement, dialect)
 
 
 def numbered(sql: Sql, casts: Casts, adapt: Callable[[Any], Any]) -> Binder:

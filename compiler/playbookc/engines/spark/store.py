@@ -9,10 +9,11 @@ from playbook_runtime.adapters.databases.store import check_columns
 from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.numbers import from_single
-from playbook_runtime.parameters import earlier, statement_for
+from playbook_runtime.parameters import earlier
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples, TupleStore
+from playbook_runtime.sql.binding import statement_for
 from playbook_runtime.sql.lexing import mask
 from playbook_runtime.sql.results import one_line
 

@@ -20,10 +20,11 @@ from playbook_runtime.adapters.databases.vetting import (
     vet,
 )
 from playbook_runtime.errors import EvidenceError, shorten
-from playbook_runtime.parameters import ZONE, Binder, statement_for
+from playbook_runtime.parameters import ZONE, Binder
 from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples, TupleStore
+from playbook_runtime.sql.binding import statement_for
 from playbook_runtime.sql.results import RefusedError, mended
 
 CHECK_SECONDS = 60.0  # for each statement that looks at a column

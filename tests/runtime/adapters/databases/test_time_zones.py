@@ -201,3 +201,12 @@ def test_a_bad_setting(project, settings, cause):
     project.ask(SEEN, RECENT)
     project.write("playbookc.toml", settings)
     assert cause in playbookc("run", "p.playbook.yaml", "--db", ".", "-i", "id=a", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_query_cannot_change_the_settings_that_a_connection_keeps(postgres_server):
+    shown = "SELECT current_setting('TimeZone'), current_setting('statement_timeout')"
+    with open_evidence(postgres_server.create_database(zone="Asia/Tokyo")) as store:
+        for seconds in (5, 5, 5, 5, 7, 5, 7, 7, 7):
+            assert store.run_sql(shown, [], seconds, 1)[1] == [("UTC", f"{seconds}s")]
+            store.run_sql("SELECT set_config('TimeZone', 'Europe/Oslo', false)", [], seconds, 1)

@@ -115,12 +115,15 @@ class _PostgresConnection:
     cursors forget prepared statements at each rollback, and wait for a silent server for ever.
 
     Statements are prepared only on a direct connection. Behind a pooler they would be left on a
-    server connection that other clients share, and the next query may get another one.
+    server connection that other clients share, and the next query may get another one. For the
+    same reason, only a direct connection keeps our settings from one query to the next.
     """
 
     def __init__(self, connection: psycopg.Connection[Any], settings: str) -> None:
         timeout = "pg_catalog.set_config('statement_timeout', $1, true)"
         self._configure = f"{settings}, {timeout}".encode()
+        self._configure_session = self._configure.replace(b", true)", b", false)")
+        self._session_ms = self._last_ms = 0  # the time-out that it keeps, and the latest query's
         self._connection = connection
         self._wire = connection.pgconn
         self._wire.enter_pipeline_mode()
@@ -163,10 +166,15 @@ class _PostgresConnection:
             raise StaleError("too many prepared statements")
         query = _capped(text, limit)
         sent: list[tuple[bytes, bytes] | None] = []  # for each result, what it prepares
+        # A time-out that comes twice in a row is the usual one, and so is worth a round trip.
+        if self._is_direct and self._last_ms == milliseconds != self._session_ms:
+            self._keep_settings(milliseconds, deadline)
+        self._last_ms = milliseconds
         self._send(_BEGIN, None, sent)
         if self._is_direct is None:
             self._send(_SERVER_PROCESS, None, sent)
-        self._send(self._configure, [b"%d" % milliseconds], sent)
+        if milliseconds != self._session_ms:
+            self._send(self._configure, [b"%d" % milliseconds], sent)
         self._send(query, values, sent)
         position = len(sent) - 1
         self._send(_ROLLBACK, None, sent)
@@ -183,6 +191,12 @@ class _PostgresConnection:
             self._is_direct = results[1].get_value(0, 0) == b"%d" % wire.backend_pid
         self.usable = True
         return results[position] if failure is None else failure
+
+    def _keep_settings(self, milliseconds: int, deadline: float) -> None:
+        """Set them for the session. If that fails, nothing changes and each query sets them."""
+        self._wire.send_query_params(self._configure_session, [b"%d" % milliseconds])
+        if all(each.status == ExecStatus.TUPLES_OK for each in self._sync(deadline)):
+            self._session_ms = milliseconds
 
     def _send(self, statement: bytes, values: Any, sent: list[tuple[bytes, bytes] | None]) -> None:
         if not self._is_direct:

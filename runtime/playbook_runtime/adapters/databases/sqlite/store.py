@@ -27,10 +27,10 @@ from playbook_runtime.adapters.databases.store import CHECK_SECONDS
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, Stored
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.files import StrPath
-from playbook_runtime.parameters import statement_for
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples
+from playbook_runtime.sql.binding import statement_for
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, with_backticks
 from playbook_runtime.sql.results import RefusedError, one_line, refused
 
