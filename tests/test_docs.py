@@ -79,8 +79,11 @@ def test_the_table_of_ambiguous_conditions(tmp_path):
 
 
 def test_the_example_query(tmp_path):
-    [sql] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "catalog.md").read_text(), re.DOTALL)
-    assert check_project(tmp_path, None, {"catalog/logins.sql": sql}) == []
+    text = (ROOT / "docs" / "catalog.md").read_text()
+    query, history = re.findall(r"```sql\n(.*?)```", text, re.DOTALL)
+    files = {"catalog/logins.sql": query, "catalog/chargebacks.sql": history}
+    shop = {"of": "chargebacks@1.0.0", "same": {"terminal": "account_id"}, "within": "30d"}
+    assert check_project(tmp_path, {"history": {"shop": shop}}, files) == []
 
 
 def test_the_alert_rules_are_the_shipped_ones_and_read_real_metrics():

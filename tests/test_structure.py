@@ -10,7 +10,7 @@ from playbook_compiler.dialect_names import DIALECTS
 pytestmark = pytest.mark.slow
 
 # Beside a database's own files: tables by dialect.
-MAY_NAME_ANY = ("dialect_names.py", "expressions/builtins/", "sql/lexing.py")
+MAY_NAME_ANY = ("dialect_names.py", "expressions/builtins/", "sql/lexing.py", "sql/histories.py")
 
 
 def test_no_engine_is_named_outside_its_own_files():

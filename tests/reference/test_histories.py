@@ -429,3 +429,14 @@ def test_sql_says_where_rows_come_from(tmp_path):
     assert "2026-03-29T11:00:00" in said
     assert "-- links\n-- no SQL: its rows are the items of the event's `post.links`" in said
     assert "-- earlier\n-- no SQL: its rows are this playbook's decisions in the audit" in said
+
+
+def test_a_case_in_a_batch_sees_the_decisions_above_it(tmp_path):
+    playbook, where = project(tmp_path), in_duckdb(tmp_path, script([]))
+    text = playbook.read_text().replace("count(plain) >= 2", "count(plain) + count(earlier) >= 5")
+    playbook.write_text(text + "  earlier: {of: decisions, same: card, within: 1d}\n")
+    lines = [f"p{n},{'ab'[n % 2]},{NOON.isoformat()}\n" for n in range(30)]
+    (file := tmp_path / "cases.csv").write_text("id,card,now\n" + "".join(lines))
+    flags = ("--db", where, "--audit", tmp_path / "audit.db", "--jobs", 4)
+    results = json_lines("run", playbook, "--cases", file, *flags)
+    assert [x["label"] for x in results] == ["OK"] * 10 + ["STOP"] * 20

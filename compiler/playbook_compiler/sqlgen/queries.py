@@ -15,7 +15,7 @@ from playbook_compiler.catalog.transpile import parse_with_marks, slots_in, with
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree
 from playbook_compiler.sqlgen.joining import NotJoinable, is_one_total, obstacle
 from playbook_runtime.plan import Plan, Query, Slot
-from playbook_runtime.sql.histories import ROWS, TODAY, exact_test
+from playbook_runtime.sql.histories import ALWAYS_QUOTED, ROWS, TODAY, exact_test
 
 CASE = "pb_case"
 _OPERATORS: dict[type[exp.Expr], str] = {
@@ -152,7 +152,7 @@ def _prepare_history(sql: Builder, tree: exp.Query, query: Query, cases: Cases) 
     tree.set("expressions", [exp.column(name, ROWS) for name in names])
     tree.set("order", None)
     for column in tree.find_all(exp.Column):
-        if engine == "sqlite" and column.table == ROWS:  # which takes no keyword after a dot
+        if engine in ALWAYS_QUOTED and column.table == ROWS:
             column.this.set("quoted", True)
 
 

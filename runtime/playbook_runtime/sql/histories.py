@@ -13,6 +13,8 @@ from playbook_runtime.plan import Slot, Sql
 
 ROWS = "pb_history"  # the name of the approved SELECT
 TODAY = Slot("today", "now", "date")
+# These take no keyword after a dot, and their quotes do not make capitals matter.
+ALWAYS_QUOTED = ("sqlite",)
 
 _CELL = rf'{ROWS}\.(?:\w+|"(?:[^"]|"")*"|`(?:[^`]|``)*`|\[[^\]]*\])'
 _TEST = re.compile(rf"({_CELL}) (=|<>|<=?|>=?) \Z")
@@ -71,8 +73,7 @@ def exact_sql(sql: Sql, dialect: str | None) -> Sql:
     """Return a history's statement for an engine. For an unknown one, it is as it was."""
 
     def named(cell: str) -> str:
-        """SQLite takes no keyword after a dot, and its quotes do not make capitals matter."""
-        return re.sub(r"(?<=\.)\w+\Z", r'"\g<0>"', cell) if dialect == "sqlite" else cell
+        return re.sub(r"(?<=\.)\w+\Z", r'"\g<0>"', cell) if dialect in ALWAYS_QUOTED else cell
 
     parts: list[str | Slot] = []
     for fragment, slot in zip(sql.fragments, sql.slots, strict=False):
@@ -81,9 +82,8 @@ def exact_sql(sql: Sql, dialect: str | None) -> Sql:
         holes: dict[str, str | Slot] = {"_0": named(found[1]), "_1": slot, "_2": TODAY}
         pieces = re.split(r"(_[0-2])", exact_test(found[2], slot, dialect))
         parts += [fragment[: found.start()], *(holes.get(piece, piece) for piece in pieces)]
-    ending = sql.fragments[-1]
+    ending = re.sub(_CELL, lambda found: named(found[0]), sql.fragments[-1])
     if dialect == "sqlite":
-        ending = re.sub(_CELL, lambda found: named(found[0]), ending)
         ending = _ORDER.sub(lambda found: " " + _MOMENT.replace("_0", found[1]), ending)
     return sql_of([*parts, ending], sql.dialect)
 

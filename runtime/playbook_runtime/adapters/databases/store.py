@@ -81,7 +81,7 @@ class SqlStore(Pool, TupleStore):
 
     def can_serve(self, query: Query) -> bool:
         """Say whether the query has SQL that is meant for this engine."""
-        return query.origin == "database" and query.statement.dialect in (None, self.dialect)
+        return query.sql is not None and query.sql.dialect in (None, self.dialect)
 
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         forks.catch_up()
