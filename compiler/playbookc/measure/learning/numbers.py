@@ -55,7 +55,8 @@ class Numbers:
     def condition(self, setting: Setting) -> Expr:
         """Compile the rule with these numbers. ERROR means that they are not allowed."""
         scope, site = self._with(setting)
-        return TypeChecker(scope).condition(site)
+        condition = TypeChecker(scope).condition(site)
+        return ERROR if scope.report.has_errors else condition  # such as a window too wide
 
     def compared(self, movable: Movable) -> Expr:
         """Return what a threshold is compared with, as the rule stands."""

@@ -151,7 +151,7 @@ def test_what_a_backtest_cannot_know_of_decisions_is_said():
 
 def test_searches_count_every_earlier_case_even_in_a_sample():
     cases = stream(3, 400)
-    bundle = write({"busy": "count(earlier) >= 12"}, history=EARLIER)
+    bundle = write({"busy": "count(earlier within 10m) >= 12"}, history=EARLIER)
     seen = [len(result.evidence["earlier"]) for result in live(bundle, cases)]
     for case, count in zip(cases, seen, strict=True):
         case["expected_label"] = "STOP" if count >= 6 else "OK"
@@ -159,7 +159,7 @@ def test_searches_count_every_earlier_case_even_in_a_sample():
     wanted, given = sum(count >= 6 for count in seen), ("--cases", "cases.jsonl")
     assert as_json("try", PLAYBOOK, "count(earlier) >= 6", *given)["right"] == wanted
     tuned = as_json("tune", PLAYBOOK, "busy", *given, "--max-cases", 200, "--precision", 0.98)
-    assert (tuned["condition"], tuned["right"]) == ("count(earlier) >= 6", wanted)
+    assert (tuned["condition"], tuned["right"]) == ("count(earlier within 1h) >= 6", wanted)
     learned = as_json("learn", PLAYBOOK, *given, "--max-cases", 300)
     assert (learned["together"]["right"], learned["together"]["wrong"]) == (wanted, 0)
     assert "earlier.rule" in [each["column"] for each in learned["left_out"]]
