@@ -7,7 +7,7 @@ from typing import Any
 
 from playbook_compiler.checker.checker import Checked
 from playbook_compiler.checker.expressions import TypeChecker
-from playbook_compiler.checker.scope import Scope, Signals, Site
+from playbook_compiler.checker.scope import ERROR, Scope, Signals, Site
 from playbook_compiler.checker.sites import parse_cached
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents import tree

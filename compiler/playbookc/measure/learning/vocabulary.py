@@ -1,7 +1,7 @@
 """Turns a playbook's own evidence and definitions into the tests that the search may try."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 from pathlib import Path
@@ -166,17 +166,15 @@ class Vocabulary:
 
     def condition(self, text: str) -> Expr:
         """Compile a condition that is made of these tests."""
-        return self._compile(text, TypeChecker.condition)
+        site = self._site(text)
+        return ERROR if site is None else self._checker.condition(site)
 
     def _value(self, text: str) -> Expr:
-        return self._compile(text, TypeChecker.value)
+        site = self._site(text)
+        return ERROR if site is None else self._checker.value(site)
 
-    def _compile(self, text: str, check: Callable[[TypeChecker, Site], Expr]) -> Expr:
-        """Return ERROR for any fault, even one that leaves a type, such as a window too wide."""
-        scope = replace(self._scope, report=Report())
-        site = parse_site(Scalar(Source(Path(), text), 0, len(text), text), scope)
-        node = ERROR if site is None else check(TypeChecker(scope), site)
-        return ERROR if scope.report.has_errors else node
+    def _site(self, text: str) -> Site | None:
+        return parse_site(Scalar(Source(Path(), text), 0, len(text), text), self._scope)
 
     def _definitions(self, ignored: Collection[str]) -> dict[str, Expr]:
         leaves = {

@@ -6,6 +6,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
@@ -296,14 +297,35 @@ def test_a_comparison_shows_other_tags_actions_and_values_in_notices():
     assert said.startswith("Check first") and "cases that gain it" in said
 
 
-def test_the_statement_on_its_own_gives_tags():
+@pytest.mark.slow
+def test_the_statement_on_its_own_gives_tags(sql_engine):
     tags = {"low": "input.amount < 30", "mine": "input.who == 'a'"}
-    runner, cases = Runner(write({"large": "input.amount > 70"}, tags)), stream(7)
-    with duckdb.connect() as database:
-        database.execute("SET TimeZone = 'UTC'; CREATE TABLE cases AS FROM 'cases.jsonl'")
-        sql = as_json("sql", PLAYBOOK, "--backtest")["sql"]
-        rows = database.execute(f"SELECT who, amount, label, tags FROM ({sql})").fetchall()
+    runner, cases = Runner(write({"large": "input.amount > 70"}, tags)), stream(7, 40)
+    columns = {"who": "string", "amount": "integer", "now": "datetime"}
+    sql_engine.load("cases", columns, [(x["who"], x["amount"], START) for x in cases])
+    sql = as_json("sql", PLAYBOOK, "--backtest", "--dialect", sql_engine.dialect)["sql"]
+    rows = sql_engine.query(sql)
     assert len(rows) == len(cases)
-    for who, amount, label, held in rows:
+    for who, amount, _, _, label, _, held in rows:
         result = runner.run({"who": who, "amount": amount})
         assert (label, held) == (result.label, ", ".join(result.tags))
+
+
+@pytest.mark.slow
+def test_a_list_among_the_inputs_leaves_a_server_the_other_cases(postgres_server):
+    tags = {"french": "'fr' in input.langs", "few": "coalesce(length(input.langs), 0) < 2"}
+    langs = {"field_name": "langs", "field_type": "string[]", "required": False}
+    Path("catalog").mkdir()
+    Path("catalog/payments.sql").write_text(PAYMENTS)
+    history = {"card": {"of": "payments@1.0.0", "same": "who", "within": "1h"}}
+    bundle = write({"seen": "count(card) > 0"}, tags, [*WHO_AND_AMOUNT, langs], history=history)
+    url = postgres_server.create_database(
+        "CREATE TABLE payments (who text, amount int, paid_at timestamp);"
+        "INSERT INTO payments VALUES ('a', 1, '2026-06-01 00:10')"
+    )
+    lists = cycle([None, None, ["fr"], ["en", "de"]])
+    save(cases := [case | {"langs": next(lists)} for case in stream(8, 40)])
+    summary, rows = backtest("--db", url)
+    with open_evidence(url) as evidence:
+        assert_same(rows, live(bundle, cases, evidence))
+    assert summary["by_runtime"] == 20 and summary["rules"][0]["hits"]
