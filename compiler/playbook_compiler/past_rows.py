@@ -26,7 +26,7 @@ def completed(
         if history.known_at and history.known_at not in row:
             time = convert(row[history.time], "datetime")
             is_a_day = time and types[history.known_at] == "date"
-            row[history.known_at] = time.date() if is_a_day else time
+            row[history.known_at] = min(time, now - _DAY).date() if is_a_day else time
         found.append(_usual_decision(plan, row) | row if query.origin == "decisions" else row)
     return found
 

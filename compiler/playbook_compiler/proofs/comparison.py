@@ -5,37 +5,62 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from playbook_compiler.proofs.behaviour import NO_RULE, Behaviour
+from playbook_compiler.proofs.failing import Failing, has_fallbacks
 from playbook_compiler.proofs.plain_witness import guess
 from playbook_compiler.proofs.search import Demand, Question, Search, Unknown
 from playbook_compiler.proofs.shrink import shrink
 from playbook_compiler.proofs.world import Witness, World
-from playbook_runtime.expressions.tree import TRUE, join
+from playbook_runtime.expressions.tree import FALSE, TRUE, Expr, join, negate
 from playbook_runtime.plan import Plan, Rule
 
 _MOST_HINTS = 20
 _MOST_TAKEN_WHOLE = 40  # rules
 
 
-class Change(NamedTuple):
-    """A case, and the rule that decides it in each version. None means that none matches."""
+class Outcome(NamedTuple):
+    """What one version does with a case. With no label, it is left to a model or a person."""
 
-    before: Rule | None
-    after: Rule | None
+    label: str | None
+    rule: Rule | None
+    tags: list[str]
+
+
+class Change(NamedTuple):
+    """A case, and what each version does with it. With a `tag`, only one of them gives that."""
+
+    before: Outcome
+    after: Outcome
     witness: Witness
+    tag: str | None = None
 
 
 class OpenQuestion(NamedTuple):
-    """A change of label that could be neither shown nor ruled out."""
+    """A change of label, or of a tag, that could be neither shown nor ruled out."""
 
     before: str | None
     after: str | None
     because: Unknown
+    tag: str | None = None
+    on_failure: bool = False
 
 
-def compare_rules(old: Plan, new: Plan) -> tuple[list[Change], list[OpenQuestion]]:
-    """Return a witness for each pair of labels that some case moves between."""
+Findings = tuple[list[Change], list[OpenQuestion]]
+Sides = tuple[Behaviour, Behaviour]
+
+
+def compare_rules(old: Plan, new: Plan) -> Findings:
+    """Return a witness for each pair of labels that some case moves between, and for each tag."""
     world = World([old, new])
     search, sides = Search(world), (Behaviour(old, world), Behaviour(new, world))
+    findings = _compare_labels(search, sides)
+    _compare_tags(search, sides, TRUE, findings)
+    if has_fallbacks(old) or has_fallbacks(new):
+        _compare_on_failure(search, Failing(old, world), Failing(new, world), findings)
+    return findings
+
+
+def _compare_labels(search: Search, sides: Sides) -> Findings:
+    world, new = sides[1].world, sides[1].plan
     edited = _edited(*sides)
     changes, unsettled = [], []
     for labels in product(*map(_by_label, sides)):
@@ -60,12 +85,70 @@ def compare_rules(old: Plan, new: Plan) -> tuple[list[Change], list[OpenQuestion
         hints = (guess(cause, world) for cause in causes[:_MOST_HINTS])
         found = found or search.answer(question, list(hints))
         if isinstance(found, Witness):
-            witness = shrink(found, question)
-            rules = [_deciding(side, witness) for side in sides]
-            changes.append(Change(rules[0], rules[1], witness))
+            changes.append(_change(sides, found, question))
         elif found != "impossible":
             unsettled.append(OpenQuestion(before, after, found))
     return changes, unsettled
+
+
+def _compare_tags(search: Search, sides: Sides, given: Expr, findings: Findings) -> None:
+    """Add a case that loses each tag, and one that gains it, unless the tag is known to differ."""
+    changes, unsettled = findings
+    old, new = ({tag.id: side.holds(tag) for tag in side.plan.tags} for side in sides)
+    shown = {change.tag for change in changes}
+    for tag in old | new:
+        was, now = old.get(tag, FALSE), new.get(tag, FALSE)
+        if was == now or tag in shown:
+            continue
+        for one, other in ((was, now), (now, was)):
+            any_case = [Demand(side, side.outcomes()) for side in sides]
+            question = Question(join("and", [given, one, negate(other)]), any_case)
+            found = search.answer(question, [guess(one, sides[0].world)], thorough=False)
+            if isinstance(found, Witness):
+                changes.append(_change(sides, found, question, tag))
+            elif found != "impossible":
+                unsettled.append(OpenQuestion(None, None, found, tag, given != TRUE))
+
+
+def _compare_on_failure(search: Search, old: Failing, new: Failing, findings: Findings) -> None:
+    """Add the changes that need a failed query. Being sent to a person counts as a label."""
+    changes, unsettled = findings
+    fails = join("or", [old.some_query_fails(), new.some_query_fails()])
+    _compare_tags(search, (old, new), fails, findings)
+    shown = {(x.before.label, x.after.label) for x in changes if x.tag is None}
+    shown |= {(x.before, x.after) for x in unsettled if x.tag is None}
+    # An edited condition nearly always differs on some failure too, which would say nothing new.
+    if shown and _fallbacks(old.plan) == _fallbacks(new.plan):
+        return
+    groups = [dict(_by_label(side)) for side in (old, new)]
+    for before, after in product(*groups):
+        if before == after or (before, after) in shown:
+            continue
+        demands = [Demand(old, groups[0][before]), Demand(new, groups[1][after])]
+        if _decides_alike(old, new, groups, before or after):
+            continue
+        question = Question(fails, demands)
+        found = search.answer(question)
+        if isinstance(found, Witness):
+            changes.append(_change((old, new), found, question))
+        elif found != "impossible":
+            unsettled.append(OpenQuestion(before, after, found, on_failure=True))
+
+
+def _decides_alike(
+    old: Behaviour, new: Behaviour, groups: list[dict[str | None, set[int]]], label: str | None
+) -> bool:
+    """Say whether both versions give a label under the very same condition."""
+    was, now = (
+        side.decides(positions.get(label, ()), side.outcomes())
+        for side, positions in zip((old, new), groups, strict=True)
+    )
+    return was == now
+
+
+def _fallbacks(plan: Plan) -> tuple[str, dict[str, str]]:
+    own = [rule for rule in plan.rules + plan.tags if rule.on_failure != plan.on_failure]
+    return plan.on_failure, {rule.id: rule.on_failure for rule in own}
 
 
 def _is_long(plan: Plan, edits: int) -> bool:
@@ -102,14 +185,21 @@ def _edit_by_edit(
     return "impossible" if is_settled else None
 
 
-def _deciding(side: Behaviour, witness: Witness) -> Rule | None:
+def _change(sides: Sides, found: Witness, question: Question, tag: str | None = None) -> Change:
+    witness = shrink(found, question)
+    return Change(_outcome(sides[0], witness), _outcome(sides[1], witness), witness, tag)
+
+
+def _outcome(side: Behaviour, witness: Witness) -> Outcome:
     position = side.observe(witness)
-    return None if position is None or position == NO_RULE else side.plan.rules[position]
+    assert position is not None
+    rule = side.plan.rules[position] if position >= 0 else None
+    return Outcome(side.label(position), rule, side.tags_on(witness))
 
 
 def _by_label(side: Behaviour) -> list[tuple[str | None, set[int]]]:
     groups: dict[str | None, set[int]] = {}
-    for position in [*range(len(side.plan.rules)), NO_RULE]:
+    for position in side.outcomes():
         groups.setdefault(side.label(position), set()).add(position)
     return list(groups.items())
 

@@ -18,12 +18,16 @@ from playbook_runtime.expressions.tree import walk
 from playbook_runtime.plan import Plan
 
 _LINES_SHOWN = 8  # of each query's rows
+_CONTRADICTION = (
+    "look for tests that contradict each other; "
+    "to let them be about different rows, wrap each in `any(...)`"
+)
 
 
 def report_dead_rules(checked: Checked, report: Report, cancelled: Callable[[], bool]) -> None:
-    """Warn of each rule that is proved never to decide, or always to match."""
-    rules = checked.plan.rules
-    for position, kind, covered_by in RuleAnalysis(checked.plan).findings():
+    """Warn of each rule or tag that is proved never to decide, or always to match."""
+    rules, analysis = checked.plan.rules, RuleAnalysis(checked.plan)
+    for position, kind, covered_by in analysis.findings():
         if cancelled():
             return
         if kind in ("fires", "unknown"):
@@ -31,11 +35,9 @@ def report_dead_rules(checked: Checked, report: Report, cancelled: Callable[[], 
         site, name = checked.site_of(rules[position]), shorten(rules[position].id)
         place = site.place(site.tree.span)
         if kind == "never":
-            help = (
-                "look for tests that contradict each other; "
-                "to let them be about different rows, wrap each in `any(...)`"
+            report.add(
+                "rule-never-fires", place, f"the rule {name} can never match", _CONTRADICTION
             )
-            report.add("rule-never-fires", place, f"the rule {name} can never match", help)
         elif kind == "always":
             help = "no later rule can decide, and nor can the model; check its tests"
             report.add("rule-always-fires", place, f"the rule {name} matches every case", help)
@@ -45,6 +47,19 @@ def report_dead_rules(checked: Checked, report: Report, cancelled: Callable[[], 
             report.add(
                 "rule-shadowed", place, message, "move it up, narrow what is above it, or remove it"
             )
+    for position, kind, _ in analysis.tag_findings():
+        if cancelled():
+            return
+        site, name = (
+            checked.sites["tags", position, "when"],
+            shorten(checked.plan.tags[position].id),
+        )
+        place = site.place(site.tree.span)
+        if kind == "never":
+            report.add("rule-never-fires", place, f"the tag {name} can never hold", _CONTRADICTION)
+        else:
+            message = f"the tag {name} holds for every case"
+            report.add("rule-always-fires", place, message, "check its tests")
 
 
 def report_guarantees(document: Validated[Playbook], checked: Checked, report: Report) -> None:
@@ -75,6 +90,14 @@ def report_guarantees(document: Validated[Playbook], checked: Checked, report: R
             ]
             if optional:
                 help = f"make sure that {listed(optional)} runs on such a case, or {help}"
+            if failed := sorted(answer.witness.failed):
+                outcome = (
+                    f"{listed(failed)} {'fails' if len(failed) == 1 else 'fail'}, and {outcome}"
+                )
+                help = (
+                    "`on_failure` allows that; make it `review` on the rules that read "
+                    f"{listed(failed, 'or')}, or narrow `when`."
+                )
             reads = [checked.conditions[path], *(rule.condition for rule in plan.rules)]
             shown = {
                 node.value if node.op == "input" else node.op
@@ -104,13 +127,15 @@ def _tabulate(witness: Witness, plan: Plan, read: set[str]) -> list[str]:
         rows, name = witness.rows.get(query.id, []), query.id
         if not query.baseline and rows:
             name += " (the model asks for it)" if query.id in witness.asked else " (may not run)"
+        if query.id in witness.failed:
+            cells.append((query.id, "fails, but would have given:"))
         groups = runs(rows)
         for start, end in groups[:_LINES_SHOWN]:
             values = ", ".join(
                 f"{column} = {literal(value)[:200]}" for column, value in rows[start].items()
             )
             copies = f"{end - start} rows: " if end - start > 1 else ""
-            cells.append((name, copies + (values or "all null")))
+            cells.append((name, copies + (values or ("a row" if query.history else "all null"))))
         if len(groups) > _LINES_SHOWN:
             cells.append((name, f"and {len(rows) - groups[_LINES_SHOWN][0]} more rows"))
         if not rows and query.baseline:

@@ -4,10 +4,11 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from playbook_compiler.proofs.behaviour import NO_RULE, Behaviour
+from playbook_compiler.proofs.failing import Failing, has_fallbacks
 from playbook_compiler.proofs.search import Demand, Question, Search, Unknown
 from playbook_compiler.proofs.shrink import shrink
 from playbook_compiler.proofs.world import Witness, World
-from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.expressions.tree import Expr, join
 from playbook_runtime.plan import Plan
 
 
@@ -22,8 +23,10 @@ class Guarantor:
     """Proves the guarantees of one playbook."""
 
     def __init__(self, plan: Plan) -> None:
-        self._behaviour = Behaviour(plan, World([plan]))
-        self._search = Search(self._behaviour.world)
+        world = World([plan])
+        self._behaviour = Behaviour(plan, world)
+        self._failing = Failing(plan, world) if has_fallbacks(plan) else None
+        self._search = Search(world)
 
     def prove(
         self, when: Expr, labels: Collection[str]
@@ -37,11 +40,22 @@ class Guarantor:
         default = behaviour.label(NO_RULE)  # or else a model may say anything
         if any(each.id not in labels and default in (None, each.id) for each in plan.labels):
             wrong.add(NO_RULE)
-        question = Question(condition, [Demand(behaviour, wrong)])
+        answer = self._look_for(condition, Demand(behaviour, wrong))
+        if isinstance(answer, Broken) or self._failing is None:
+            return answer
+        # What a failure sends to a person breaks no promise.
+        reviewed = {None, *[each.id for each in plan.labels if each.review]}
+        automatic = {at for at in wrong if behaviour.label(at) not in reviewed}
+        condition = join("and", [condition, self._failing.some_query_fails()])
+        on_failure = self._look_for(condition, Demand(self._failing, automatic))
+        return answer if on_failure == "proved" else on_failure
+
+    def _look_for(self, condition: Expr, demand: Demand) -> Broken | Literal["proved"] | Unknown:
+        question = Question(condition, [demand])
         found = self._search.answer(question)
         if not isinstance(found, Witness):
             return "proved" if found == "impossible" else found
         witness = shrink(found, question)
-        position = behaviour.observe(witness)
+        position = demand.behaviour.observe(witness)
         assert position is not None
         return Broken(witness, position)

@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from playbook_compiler.proofs.behaviour import NO_RULE, Behaviour
+from playbook_compiler.proofs.behaviour import Behaviour
 from playbook_compiler.proofs.encoder import Encoder
 from playbook_compiler.proofs.layout import lay_out
 from playbook_compiler.proofs.tables import ASKED
-from playbook_compiler.proofs.world import Witness, World
+from playbook_compiler.proofs.world import FAILED, Witness, World
 from playbook_runtime.expressions.interpreter import Interpreter
 from playbook_runtime.expressions.tree import FALSE, TRUE, Expr, join, walk
 
@@ -55,21 +55,22 @@ class Question:
 
     def is_answered_by(self, witness: Witness, learn: bool = False) -> bool:
         """Check a witness with the real evaluator. With `learn`, take note of rules in its way."""
-        answered = True
+        answered, rows = True, witness.rows
         for outcome in self.outcomes:
             decided = outcome.behaviour.observe(witness)
             answered &= decided in outcome.targets
-            if (
-                learn
-                and decided is not None
-                and decided != NO_RULE
-                and decided not in outcome.targets
-            ):
+            if learn and decided is not None and decided >= 0 and decided not in outcome.targets:
                 outcome.rivals.add(decided)
+        if not answered or self.condition == TRUE:
+            return answered
+        for outcome in self.outcomes:
+            if given := outcome.behaviour.as_given(witness):
+                rows = rows | {
+                    name: x for name, x in given[1].items() if x != witness.rows.get(name)
+                }
         inputs = witness.inputs | {ASKED + query: True for query in witness.asked}
-        return answered and bool(
-            Interpreter(witness.rows, inputs, witness.now).value(self.condition, {})
-        )
+        inputs |= {FAILED + query: True for query in witness.failed}
+        return bool(Interpreter(rows, inputs, witness.now).value(self.condition, {}))
 
 
 class Search:

@@ -5,22 +5,25 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from playbook_compiler.proofs.row_facts import row_facts
 from playbook_compiler.proofs.samples import sample_input
 from playbook_runtime.expressions.tree import TRUE, Expr, join, negate, walk
 from playbook_runtime.plan import Column, InputField, Plan
-from playbook_runtime.values import NUMERIC, Type
+from playbook_runtime.values import ITEM_TYPES, NUMERIC, Type
 
+FAILED = "failed "  # starts the name of a made-up input; no real name holds a space
 USUAL_NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Witness:
-    """One case. `rows` is what each query would return, with nulls left out."""
+    """One case. `rows` is what each query would return, or a list holds, with nulls left out."""
 
     inputs: dict[str, Any] = field(default_factory=dict)
     rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     asked: frozenset[str] = frozenset()  # optional queries that ran though no deep dive ran them
     now: datetime = USUAL_NOW
+    failed: frozenset[str] = frozenset()  # queries that fail, whatever they would return
 
 
 class World:
@@ -39,7 +42,7 @@ class World:
                     self.columns[key] = first._replace(
                         type=self._shared(key, first.type, column.type)
                     )
-            for given in plan.inputs:
+            for given in (each for each in plan.inputs if not each.fields):
                 known = self.inputs.get(given.name, given)
                 self.inputs[given.name] = known._replace(
                     type=self._shared(("input", given.name), known.type, given.type),
@@ -50,12 +53,22 @@ class World:
         queries = [query for plan in plans for query in plan.queries]
         self._required = sorted({query.id for query in queries if query.required})
         self._allowed = [(q.id, name, values) for q in queries for name, values in q.allowed]
-        self.usual_inputs = {f.name: sample_input(f) for f in self.inputs.values() if f.required}
+        self.usual_inputs = {f.name: _sample(f) for f in self.inputs.values() if f.required}
+        self._usual_fields: dict[str, dict[str, Any]] = {}  # by list of objects
+        for given in (each for plan in plans for each in plan.inputs if each.fields):
+            needed = {each.name: _sample(each) for each in given.fields if _needed(each)}
+            self._usual_fields.setdefault(given.name, {}).update(needed)
+        self._facts = [
+            (query.id, *fact)
+            for plan in plans
+            for query in plan.queries
+            for fact in row_facts(plan, query)
+        ]
 
     def succeeding(self, goal: Expr) -> Expr:
-        """Return `goal`, on rows that would not fail the headers of the queries that it reads."""
+        """Return `goal`, on rows that the queries that it reads could really return."""
         facts = [Expr("any", "boolean", (TRUE,), q) for q in self._required if q in goal.reads]
-        read = set(walk(goal)) if self._allowed else ()
+        read = set(walk(goal)) if self._allowed or self._facts else ()
         for query, name, values in self._allowed:
             name, kind = self.columns[query, name.lower()]
             cell = Expr("column", kind, value=(query, name))
@@ -64,14 +77,28 @@ class World:
                 fits = join("or", [Expr("is_null", "boolean", (cell,)), listed])
                 misfit = Expr("test", "boolean", (negate(fits),))
                 facts.append(negate(Expr("any", "boolean", (misfit,), query)))
+        for query, about, fact in self._facts:
+            if about in read if about else query in goal.reads:
+                misfit = Expr("test", "boolean", (negate(fact),))
+                facts.append(negate(Expr("any", "boolean", (misfit,), query)))
         return join("and", [goal, *facts])
 
     def complete(self, witness: Witness) -> Witness:
-        """Give a row of nulls to each required query that has none."""
+        """Add the rows and fields that are required, and tell failures from real inputs."""
         lacking: dict[str, list[dict[str, Any]]] = {
             q: [{}] for q in self._required if not witness.rows.get(q)
         }
-        return replace(witness, rows=witness.rows | lacking)
+        for name, usual in self._usual_fields.items():
+            if name in witness.rows:
+                lacking[name] = [usual | row for row in witness.rows[name]]
+        switches = {name for name in witness.inputs if name.startswith(FAILED)}
+        failed = {name.removeprefix(FAILED) for name in switches if witness.inputs[name]}
+        return replace(
+            witness,
+            inputs={name: x for name, x in witness.inputs.items() if name not in switches},
+            rows=witness.rows | lacking,
+            failed=witness.failed | failed,
+        )
 
     def _shared(self, key: tuple[str, str], first: Type, second: Type) -> Type:
         if first != second and {first, second} <= NUMERIC:
@@ -82,4 +109,11 @@ class World:
 
 
 def _needed(field: InputField) -> bool:
-    return field.required and field.default is None
+    """A list with a default is always spelt out, as the solver has no constant for one."""
+    if field.default is not None:
+        return field.type in ITEM_TYPES
+    return field.required
+
+
+def _sample(field: InputField) -> Any:
+    return () if field.type in ITEM_TYPES else sample_input(field)

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
-from playbook_compiler.proofs.comparison import Change, compare_rules
+from playbook_compiler.proofs.comparison import Change, OpenQuestion, compare_rules
 from playbook_compiler.proofs.gaps import find_gaps
 from playbook_compiler.proofs.search import UNKNOWN_BECAUSE
 from playbook_runtime.plan import Plan, Rule
 from playbookc.author.testing.witnesses import as_yaml, case_of
 
+_WORDS = {"sql": "SQL", "on_failure": "`on_failure`", "never_store": "`never_store`"}
+
 
 def compare_playbooks(old: Plan, new: Plan) -> dict[str, Any]:
     """Return the report as JSON data. A label of null means that the case falls to the model."""
     changes, unsettled = compare_rules(old, new)
-    unknown = [
-        {"before": before, "after": after, "because": UNKNOWN_BECAUSE[because]}
-        for before, after, because in unsettled
-    ]
-    unknown += [{"before": None, "after": None, **gap._asdict()} for gap in find_gaps(old, new)]
+    unknown = list(map(_open_question, dict.fromkeys(unsettled)))
+    for kind, name, because in find_gaps(old, new):
+        unknown.append({"before": None, "after": None, kind: name, "because": because})
     return {
         "equivalent": False if changes else None if unknown else True,
         "changes": [_describe(change, old, new) for change in changes],
@@ -26,40 +26,56 @@ def compare_playbooks(old: Plan, new: Plan) -> dict[str, Any]:
     }
 
 
+def _open_question(question: OpenQuestion) -> dict[str, Any]:
+    because = UNKNOWN_BECAUSE[question.because]
+    if question.on_failure:
+        because = f"when a query fails, {because}"
+    about = {"tag": question.tag} if question.tag else {}
+    return {"before": question.before, "after": question.after, **about, "because": because}
+
+
 def _describe(change: Change, old: Plan, new: Plan) -> dict[str, Any]:
-    before, after, witness = change
-    labels = [_label(rule, plan) for rule, plan in ((before, old), (after, new))]
-    expect = {"rule": "none"} if after is None else {"label": after.label, "rule": after.id}
-    was, now = (label or "left to a model or person" for label in labels)
+    before, after, witness, tag = change
+    expect: dict[str, Any] = {"rule": "none"}
+    if after.rule is not None:
+        expect = {"label": after.label, "rule": after.rule.id}
+    elif witness.failed:
+        expect = {"route": "review"} if after.label is None else {"label": after.label}
+    was, now = (side.label or "left to a model or person" for side in (before, after))
     name = f"was {was}, now {now}"
+    if tag is not None:
+        name = f"{'now' if tag in after.tags else 'no longer'} tagged {tag}"
+        expect = {"tags": after.tags}
+    if witness.failed:
+        name += f", without {' and '.join(sorted(witness.failed))}"
     case = case_of(witness, old, new)
     return {
-        "before": labels[0],
-        "after": labels[1],
-        "before_rule": before and before.id,
-        "after_rule": after and after.id,
+        "before": before.label,
+        "after": after.label,
+        "before_rule": before.rule and before.rule.id,
+        "after_rule": after.rule and after.rule.id,
+        "tag": tag,
+        "before_tags": before.tags,
+        "after_tags": after.tags,
         "input": case["input"],
         "evidence": case["evidence"],
         "now": witness.now.isoformat(),
         "model_asks_for": sorted(witness.asked),
+        "failed_queries": sorted(witness.failed),
         "test": as_yaml({"name": name, **case_of(witness, new), "expect": expect}),
     }
-
-
-def _label(rule: Rule | None, plan: Plan) -> str | None:
-    if rule is None:
-        return plan.default_label if plan.unmatched == "default" else None
-    return rule.label
 
 
 def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
     """Yield each change that may alter a result, and that the proof does not cover."""
     # A query's facts are worked out from its SQL, so they are no change of their own.
     old_queries, new_queries = ([q._replace(facts=None) for q in x.queries] for x in (old, new))
+    old_tags, new_tags = ([tag._replace(source="") for tag in x.tags] for x in (old, new))
     for kind, key, before, after in (
         ("query", "id", old_queries, new_queries),
         ("input", "name", old.inputs, new.inputs),
         ("label", "id", old.labels, new.labels),
+        ("tag", "id", old_tags, new_tags),
         ("shadow rule", "id", _only_shadow(old), _only_shadow(new)),
         ("score", "id", old.scores, new.scores),
         ("deep dive", "id", old.deep_dives, new.deep_dives),
@@ -75,7 +91,7 @@ def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
         first = earlier.get(rule.id, rule)
         if first.bypass_model != rule.bypass_model:
             yield f"the rule `{rule.id}` now has `bypass_llm: {str(rule.bypass_model).lower()}`"
-        names = ("actions", "notice", "owner", "expires", "rollout")
+        names = ("actions", "notice", "owner", "expires", "rollout", "on_failure")
         unproved = {name: getattr(first, name) for name in names}
         if rule._replace(**unproved) != rule:
             yield f"the rule `{rule.id}` changed: {_fields(rule._replace(**unproved), rule)}"
@@ -85,6 +101,8 @@ def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
         effects = {(rule.actions, rule.notice) for side in alike for rule in side}
         if len(effects) > 1 and first_tests != second_tests:
             yield f"a case may move between rules for `{label.id}` that differ in actions or notice"
+    if old.on_failure != new.on_failure:
+        yield f"`on_failure` changed from `{old.on_failure}` to `{new.on_failure}`"
     if old.unmatched != new.unmatched:
         yield f"`unmatched` changed from `{old.unmatched}` to `{new.unmatched}`"
     if old.default_label != new.default_label:
@@ -118,6 +136,6 @@ def _fields(old: Any, new: Any) -> str:
             short = all(
                 isinstance(x, str | int | float | None) and len(str(x)) < 30 for x in (was, now)
             )
-            words = "SQL" if name == "sql" else name.replace("_", " ")
+            words = _WORDS.get(name, name.replace("_", " "))
             said.append(f"{words} from {was} to {now}" if short else words)
     return ", ".join(said)

@@ -82,9 +82,9 @@ def search(folder, seed, playbooks):
         edits = [drawn[::-1], drawn[:2], [*drawn[:2], spare], [drawn[1], drawn[0], drawn[2]]]
         other = base._replace(rules=tuple(generator.pick(*edits)))
         changes, unsettled = compare_rules(plan, other)
-        for before, after, witness in changes:
-            assert (decide(plan, witness), decide(other, witness)) == (before, after)
-        possible = {(b and b.label, a and a.label) for b, a, _ in changes} | {
+        for before, after, witness, _ in changes:
+            assert (decide(plan, witness), decide(other, witness)) == (before.rule, after.rule)
+        possible = {(x.before.label, x.after.label) for x in changes} | {
             each[:2] for each in unsettled
         }
         for before, after in zip(decided, first(other), strict=True):
@@ -114,7 +114,7 @@ def test_one_edit_among_many_keyword_rules_is_settled_both_ways(tmp_path):
     old = analyse_conditions(tmp_path, texts).checked.plan
     texts[101] = texts[101].replace("> 11", "> 12")
     [change], unsettled = compare_rules(old, analyse_conditions(tmp_path, texts).checked.plan)
-    assert (change.before.id, change.after, unsettled) == (old.rules[101].id, None, [])
+    assert (change.before.rule.id, change.after.rule, unsettled) == (old.rules[101].id, None, [])
     assert [row["failed"] for row in change.witness.rows["logins"]] == [12]
 
 

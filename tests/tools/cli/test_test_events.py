@@ -5,50 +5,9 @@ import json
 import pytest
 
 from commands import as_json, playbookc
+from payments import write_payments
 from playbookc.author.testing.loading import check_test_file
 
-PLAYBOOK = """\
-use_case_id: pay
-version: 1.0.0
-input_context:
-  - {field_name: customer, from: data.customer}
-  - {field_name: payment_id, required: false}
-  - {field_name: amount, field_type: float, from: data.amount}
-  - {field_name: created, field_type: epoch, required: false}
-  - {field_name: flags, field_type: 'string[]', required: false}
-  - field_name: links
-    required: false
-    fields:
-      - {field_name: url, from: target.uri}
-      - {field_name: clicks, field_type: integer, default: 0}
-history:
-  card: {of: payments@1.0.0, same: customer, within: 2d}
-  earlier: {of: decisions, same: customer, within: 1d}
-labels: [{label_id: DECLINE}, {label_id: APPROVE}]
-decision_logic:
-  on_failure: skip
-  hard_rules:
-    - rule_id: strikes
-      condition: count(earlier where earlier.label == 'DECLINE') >= 3
-      outcome: DECLINE
-      notice: "{{ count(earlier) }} tries by {{ input.customer }}"
-    - {rule_id: unusual, condition: input.amount > 3 * avg(card.amount), outcome: DECLINE}
-  default_label: APPROVE
-  unmatched: default
-tags:
-  - {tag_id: clicked, when: any(links.clicks > 5), actions: [blur]}
-  - {tag_id: flagged, when: "input.flags contains 'new'"}
-"""
-CATALOG = """\
--- catalog_id: payments
--- version: 1.0.0
--- rows: history
--- time: paid_at
--- known_at: seen_at
--- id: payment_id
--- columns: payment_id string, customer string, amount float, paid_at datetime, seen_at datetime
-SELECT payment_id, customer, amount, paid_at, seen_at FROM payments
-"""
 TOP = "now: 2026-06-01T12:00:00Z\ninput: {customer: c1, amount: 100, payment_id: p9}\ntests:\n"
 PASSING = """\
 - name: an event
@@ -87,9 +46,7 @@ PASSING = """\
 
 @pytest.fixture
 def write(tmp_path):
-    (tmp_path / "catalog").mkdir()
-    (tmp_path / "catalog" / "p.sql").write_text(CATALOG)
-    (tmp_path / "p.playbook.yaml").write_text(PLAYBOOK)
+    write_payments(tmp_path)
     (tmp_path / "e.json").write_text(json.dumps({"data": {"customer": "c"}, "flags": ["new"]}))
 
     def write(tests):
@@ -112,7 +69,7 @@ def test_a_failure_explains_tags_and_assumed_rules(write):
     assert [each["key"] for each in test["mismatches"]] == ["tags", "assumed_rules"]
     statuses = {each["rule_id"]: each["status"] for each in test["rules"]}
     assert (statuses["strikes"], statuses["clicked"]) == ("assumed", "no_match")
-    assert "clicked" in report["coverage"]["playbooks"][0]["unfired"]
+    assert "tag:clicked" in report["coverage"]["playbooks"][0]["unfired"]
 
 
 @pytest.mark.parametrize(

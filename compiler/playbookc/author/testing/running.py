@@ -167,12 +167,17 @@ def _accidents(scenario: Scenario, result: Result) -> Iterator[str]:
             yield problem
 
 
+def tag_name(tag: str) -> str:
+    """Return what coverage calls a tag, whose id a rule may have too."""
+    return f"tag:{tag}"
+
+
 @dataclass
 class Coverage:
     """The rules and tags of one playbook, and those that decided or held in some test."""
 
     playbook: Path
-    rules: list[str]  # its tags too
+    rules: list[str]  # its tags too, by `tag_name`
     has_tags: bool
     fired: set[str] = field(default_factory=set)
 
@@ -219,7 +224,8 @@ class Summary:
 
     def cover(self, playbook: Path, plan: Plan) -> Coverage:
         """Start counting a playbook's rules, unless they are counted already."""
-        fresh = Coverage(playbook, [rule.id for rule in plan.rules + plan.tags], bool(plan.tags))
+        names = [rule.id for rule in plan.rules] + [tag_name(tag.id) for tag in plan.tags]
+        fresh = Coverage(playbook, names, bool(plan.tags))
         return self.coverage.setdefault(os.path.realpath(playbook), fresh)
 
 
@@ -239,7 +245,9 @@ def run_tests(
             for outcome in run_suite(suite, transpile):
                 summary.outcomes.append(outcome)
                 if result := outcome.result:
-                    fired.update(filter(None, [result.hard_rule_triggered, *result.tags]))
+                    fired.update(
+                        filter(None, [result.hard_rule_triggered, *map(tag_name, result.tags)])
+                    )
     for path in filter(is_playbook, files):
         if os.path.realpath(path) not in summary.coverage:
             analysis = analyse_playbook(path)

@@ -1,4 +1,4 @@
-"""Writes a test for each rule that no test fires."""
+"""Writes a test for each rule and tag that no test fires."""
 
 import os
 import textwrap
@@ -11,6 +11,7 @@ from playbook_compiler.documents.reader import read_document
 from playbook_compiler.documents.tree import Sequence
 from playbook_compiler.project import Project
 from playbook_compiler.proofs.dead_rules import RuleAnalysis
+from playbook_compiler.proofs.search import Question
 from playbook_compiler.proofs.shrink import shrink
 from playbook_compiler.proofs.world import Witness
 from playbook_compiler.source import Source
@@ -20,7 +21,7 @@ from playbook_runtime.files import write_atomically
 from playbook_runtime.plan import Plan
 from playbookc.author.testing.discovery import tests_of
 from playbookc.author.testing.loading import load_test_file
-from playbookc.author.testing.running import Coverage, run_suite
+from playbookc.author.testing.running import Coverage, run_suite, tag_name
 from playbookc.author.testing.witnesses import as_yaml, case_of
 from playbookc.inputs.reading import read_text
 from playbookc.project.editing import rewrite
@@ -48,14 +49,25 @@ def suggest_tests(coverage: Coverage) -> Suggestions:
         raise PlaybookError(f"{usual} tests another playbook, so there is nowhere to add tests")
     plan = analyse_playbook(playbook).bundle().plan
     analysis, tests = RuleAnalysis(plan), {}
+
+    def add(
+        name: str, expect: dict[str, str] | None, question: Question, found: Witness | str
+    ) -> None:
+        if isinstance(found, Witness):
+            witness = shrink(found, question)
+            expected = expect or {"tags": analysis.behaviour.tags_on(witness)}
+            test = {"name": _PREFIX + name, **_case(plan, witness), "expect": expected}
+            tests[name] = as_yaml(test)
+        else:
+            proved = found == "impossible"
+            result.skipped[name] = "it can never decide" if proved else "no case was found"
+
     for position, rule in enumerate(plan.rules):
         if rule.id not in coverage.fired:
-            question, found = analysis.firing(position)
-            if isinstance(found, Witness):
-                tests[rule.id] = as_yaml(_test(plan, position, shrink(found, question)))
-            else:
-                proved = found == "impossible"
-                result.skipped[rule.id] = "it can never decide" if proved else "no case was found"
+            add(rule.id, {"label": rule.label, "rule": rule.id}, *analysis.firing(position))
+    for tag in plan.tags:
+        if tag_name(tag.id) not in coverage.fired:
+            add(tag_name(tag.id), None, *analysis.tagging(tag))
     if not tests:
         return result
     text = read_text(result.path) if existing else "tests:\n"
@@ -74,15 +86,14 @@ def suggest_tests(coverage: Coverage) -> Suggestions:
     return result
 
 
-def _test(plan: Plan, position: int, witness: Witness) -> dict[str, Any]:
-    rule, case = plan.rules[position], case_of(witness, plan)
+def _case(plan: Plan, witness: Witness) -> dict[str, Any]:
+    case = case_of(witness, plan)
     # Defaults are spelt out, because the file may set other values for all its tests.
-    read = {
-        node.value for node in walk(*[each.condition for each in plan.rules]) if node.op == "input"
-    }
+    conditions = [each.condition for each in plan.rules + plan.tags]
+    read = {node.value for node in walk(*conditions) if node.op == "input"}
     defaults = {f.name: f.default for f in plan.inputs if f.name in read and f.default is not None}
     case["input"] = defaults | case["input"]
-    return {"name": _PREFIX + rule.id, **case, "expect": {"label": rule.label, "rule": rule.id}}
+    return case
 
 
 def _extended(path: Path, text: str, tests: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """Writes a prover's witness as a test."""
 
 import json
+from datetime import date
 from typing import Any
 
 import yaml
@@ -13,14 +14,20 @@ from playbook_runtime.values import to_json
 
 def case_of(witness: Witness, *plans: Plan) -> dict[str, Any]:
     """Return the keys of a test that set up this case, as JSON data."""
-    conditions = [rule.condition for plan in plans for rule in plan.rules]
+    conditions = [rule.condition for plan in plans for rule in plan.rules + plan.tags]
     conditions += [
         c for plan in plans for dive in plan.deep_dives for c in dive.entries + dive.exits
     ]
     conditions += [plan.policy.dive_if for plan in plans if plan.policy.dive_if]
     inputs = {field.name for plan in plans for field in plan.inputs}
     case: dict[str, Any] = {"input": {k: v for k, v in witness.inputs.items() if k in inputs}}
-    if any(node.op == "now" for node in walk(*conditions)):
+    queries = {query.id: query for plan in plans for query in plan.queries}
+    has_times = any(
+        query.history
+        and any(isinstance(x, date) for row in witness.rows.get(name, ()) for x in row.values())
+        for name, query in queries.items()
+    )
+    if has_times or any(node.op == "now" for node in walk(*conditions)):
         case["now"] = witness.now
     columns = {
         (query.id, c.name.lower())
@@ -28,11 +35,17 @@ def case_of(witness: Witness, *plans: Plan) -> dict[str, Any]:
         for query in plan.queries
         for c in query.columns
     }
-    case["evidence"] = {
+    evidence: dict[str, Any] = {
         query: [{k: v for k, v in row.items() if (query, k.lower()) in columns} for row in rows]
         for query, rows in witness.rows.items()
-        if any(query == each.id for plan in plans for each in plan.queries)
+        if query in queries
     }
+    for query in queries.values():
+        if query.origin == "event":
+            case["input"][query.id] = evidence.pop(query.id, [])
+        elif query.id in witness.failed:
+            evidence[query.id] = {"error": "it fails"}
+    case["evidence"] = evidence
     if witness.asked:
         case["replies"] = [{"request_evidence": sorted(witness.asked)}]
     data: dict[str, Any] = to_json(case)
@@ -46,7 +59,10 @@ def as_yaml(test: dict[str, Any]) -> str:
         if key == "evidence" and value:
             lines.append("evidence:")
             for query, rows in value.items():
-                lines += [f"  {_inline(query)}:", *(f"    - {_inline(row)}" for row in rows)]
+                if isinstance(rows, dict):
+                    lines.append(f"  {_inline(query)}: {_inline(rows)}")
+                else:
+                    lines += [f"  {_inline(query)}:", *(f"    - {_inline(row)}" for row in rows)]
         elif value or key == "evidence":
             lines.append(f"{key}: {_inline(value)}")
     return "- " + "\n  ".join(lines) + "\n"

@@ -22,24 +22,38 @@ def render_differences(report: dict[str, Any], markdown: bool) -> str:
     def side(label: str | None, rule: str | None = None) -> str:
         return "the model" if label is None else code(label) + (f" ({code(rule)})" if rule else "")
 
-    changed = f"These rules give other labels, in {counted(len(report['changes']), 'way')}."
+    def heading(change: dict[str, Any]) -> str:
+        failed = " and ".join(map(code, change["failed_queries"]))
+        if tag := change["tag"]:
+            text = f"{'gains' if tag in change['after_tags'] else 'loses'} the tag {code(tag)}"
+        else:
+            text = " → ".join(
+                "a person"
+                if failed and change[key] is None
+                else side(change[key], change[f"{key}_rule"])
+                for key in ("before", "after")
+            )
+        return f"{text}, on a failure of {failed}" if failed else text
+
+    def subject(unknown: dict[str, Any]) -> str:
+        for kind in ("query", "input", "tag", "label", "rule"):
+            if kind in unknown:
+                return f"the {kind} {code(unknown[kind])}"
+        return f"{side(unknown['before'])} → {side(unknown['after'])}"
+
+    what = " or ".join(sorted({"tags" if x["tag"] else "labels" for x in report["changes"]}))
+    changed = f"These rules give other {what}, in {counted(len(report['changes']), 'way')}."
     headline = _HEADLINES.get(report["equivalent"], changed)
     parts = [f"**{headline}**" if markdown else headline]
     for change in report["changes"]:
-        before, after = (side(change[key], change[f"{key}_rule"]) for key in ("before", "after"))
         test = "\n".join(map(visible, change["test"].rstrip("\n").split("\n")))
         if markdown:
-            parts.append(f"### {before} → {after}\n\n{block(test, 'yaml')}")
+            parts.append(f"### {heading(change)}\n\n{block(test, 'yaml')}")
         else:
-            parts.append(f"{before} → {after}\n  " + test.replace("\n", "\n  "))
+            parts.append(f"{heading(change)}\n  " + test.replace("\n", "\n  "))
     gap = "\n\n" if markdown else "\n"  # before a list
     if report["unknown"]:
-        lines = [
-            f"- the query {code(x['query'])}: {x['because']}"
-            if "query" in x
-            else f"- {side(x['before'])} → {side(x['after'])}: {x['because']}"
-            for x in report["unknown"]
-        ]
+        lines = [f"- {subject(each)}: {each['because']}" for each in report["unknown"]]
         parts.append("Neither shown nor ruled out:" + gap + "\n".join(lines))
         parts.append("To see what changes on past cases, run `playbookc backtest --against`.")
     if report["other_changes"]:
