@@ -21,6 +21,11 @@ def is_in_a_notice(path: KeyPath) -> bool:
     return path[-2:-1] == ("notice",)
 
 
+def value_spans(notice: str) -> list[tuple[int, int]]:
+    """Return where each value stands between its brackets. The last may be left open."""
+    return [part.span(1) for part in _PART.finditer(notice)]
+
+
 def parse_notices(document: Validated[Playbook], scope: Scope) -> dict[KeyPath, Site]:
     """Return each value of each notice, by the notice's path and the value's position in it."""
     sites: dict[KeyPath, Site] = {}

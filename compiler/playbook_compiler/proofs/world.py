@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from playbook_compiler.proofs.row_facts import row_facts
@@ -58,6 +58,11 @@ class World:
         for given in (each for plan in plans for each in plan.inputs if each.fields):
             needed = {each.name: _sample(each) for each in given.fields if _needed(each)}
             self._usual_fields.setdefault(given.name, {}).update(needed)
+        self._windows = [
+            (query.id, query.history.time, timedelta(microseconds=query.history.within_us))
+            for query in queries
+            if query.history
+        ]
         self._facts = [
             (query.id, *fact)
             for plan in plans
@@ -91,6 +96,14 @@ class World:
         for name, usual in self._usual_fields.items():
             if name in witness.rows:
                 lacking[name] = [usual | row for row in witness.rows[name]]
+        for name, time, length in self._windows:
+            # The row that is made up for `previous` knows nothing of the window.
+            start = witness.now - length
+            if any(_is_before(row.get(time), start) for row in witness.rows.get(name, ())):
+                lacking[name] = [
+                    row | {time: start} if _is_before(row.get(time), start) else row
+                    for row in witness.rows[name]
+                ]
         switches = {name for name in witness.inputs if name.startswith(FAILED)}
         failed = {name.removeprefix(FAILED) for name in switches if witness.inputs[name]}
         return replace(
@@ -113,6 +126,10 @@ def _needed(field: InputField) -> bool:
     if field.default is not None:
         return field.type in ITEM_TYPES
     return field.required
+
+
+def _is_before(time: object, start: datetime) -> bool:
+    return isinstance(time, datetime) and time < start
 
 
 def _sample(field: InputField) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 
 from playbook_compiler import CompileError
 from playbook_compiler.checker.imports import parse_shared
+from playbook_compiler.checker.notices import is_in_a_notice
 from playbook_compiler.checker.scope import Site
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents import tree
@@ -52,7 +53,10 @@ def _parse(path: Path, text: str) -> _Parsed:
     else:
         analysis = analyse(path, unsaved={path: text}, proofs="none")
         report, root = analysis.report, analysis.document.root if analysis.document else None
-        sites = list(analysis.scope.sites) if analysis.scope else []
+        placed = analysis.checked.sites if analysis.checked else {}
+        # A notice is a user's own words, and stays exactly as it was typed.
+        in_notices = {site for at, site in placed.items() if is_in_a_notice(at)}
+        sites = [x for x in analysis.scope.sites if x not in in_notices] if analysis.scope else []
     own = [each for each in report.sorted() if each.path == str(path)]
     faults = [d for d in own if d.code in _UNPARSED or root is None]
     if faults or root is None:

@@ -9,6 +9,7 @@ from lsprotocol import types
 from lsprotocol.types import CompletionItemKind as Icon
 
 from playbook_compiler.checker.functions import FUNCTIONS
+from playbook_compiler.checker.notices import value_spans
 from playbook_compiler.documents.validation import BROKEN, KeyPath, fields_of, section_at
 from playbook_compiler.playbook import Playbook
 from playbook_compiler.project import is_shared
@@ -19,6 +20,7 @@ from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.symbols import WORDS, Index, Role, Symbol, field_at, role_of
 
 TRIGGERS = [".", "@"]
+_LISTED = ("reference", "history key")  # roles whose list items are plain text
 _CLOSED_TEXT = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _LINE = re.compile(r"(?:\A|\r\n?|\n)( *)([^\r\n]*)")
 _DASH = re.compile(r"-[ \t]+|-(?=[\r\n])")
@@ -56,13 +58,20 @@ def complete(
     typed, role = cursor.typed.removeprefix(quote), role_of(cursor.path)
     if not quote and typed[:1] not in ("|", ">") and re.search(r"(?:^|\s)#.*\Z", typed):
         return []
-    if role in ("condition", "formula"):
+    if role in ("condition", "formula", "notice", "never stored"):
         expression = typed.replace("''" if quote == "'" else '\\"', quote) if quote else typed
+        if role == "notice":
+            start, end = (value_spans(expression) or [(0, -1)])[-1]
+            if end < len(expression):
+                return []  # outside any `{{`
+            expression = expression[start:]
         offers = list(_in_expression(index, cursor.path, expression))
         typed = re.split(r"\W", typed)[-1]
     elif "\n" in typed or "\r" in typed:
         return []
-    elif cursor.may_be_key and not (role == "reference" and _is_after_dash(source.text, offset)):
+    elif role == "history key" and cursor.may_be_key and cursor.path[-1] == "same":
+        offers = list(_members(index, str(cursor.path[1])))
+    elif cursor.may_be_key and not (role in _LISTED and _is_after_dash(source.text, offset)):
         has_colon = re.compile(r"\w*[ \t]*:").match(source.text, offset)
         model = Shared if is_shared(path) else Playbook
         offers = list(_keys(model, cursor, "" if quote or has_colon else ": "))
@@ -99,17 +108,20 @@ def _values(index: Index, path: KeyPath, role: Role | None, before: str) -> Iter
             for label in document.value.labels:
                 if label.label_id != BROKEN:
                     yield _offer(index, Symbol("label", label.label_id), Icon.EnumMember)
-        case "reference":
+        case "reference" | "history source":
             for name, versions in entries.items():
-                for version in versions:
-                    about = describe(index, Symbol("query", name, version))
-                    yield _Offer(f"{name}@{version}", Icon.Module, about)
+                for version, entry in versions.items():
+                    if entry.is_history == (role == "history source"):
+                        about = describe(index, Symbol("query", name, version))
+                        yield _Offer(f"{name}@{version}", Icon.Module, about)
+            if role == "history source":
+                yield _Offer("decisions", Icon.Keyword, "This playbook's own stored decisions.")
         case "catalog id":
             yield from (_Offer(name, Icon.Module) for name in entries)
         case "catalog version":
             versions = entries.get(_latest("catalog_id", before), {})
             yield from (_Offer(version, Icon.Value) for version in versions)
-        case "input":
+        case "input" | "history key":
             yield from _members(index, "input")
         case "query":
             yield from _queries(index)
@@ -127,11 +139,14 @@ def _in_expression(index: Index, path: KeyPath, typed: str) -> Iterator[_Offer]:
         yield from _members(index, member[1])
         return
     yield from _queries(index)
-    for name in index.scope.definitions:
+    is_a_condition = role_of(path) != "never stored"
+    for name in index.scope.definitions if is_a_condition else ():
         if path[1:2] != (name,):
             yield _offer(index, Symbol("definition", name), Icon.Variable)
     if index.scope.inputs:
         yield _Offer("input", Icon.Module, "The values that each case supplies.")
+    if not is_a_condition:
+        return
     for name in VARIABLES if path == ("confidence_computation", "formula") else ["now"]:
         yield _offer(index, Symbol("variable", name), Icon.Constant)
     yield from (_offer(index, Symbol("function", name), Icon.Function) for name in FUNCTIONS)
@@ -140,12 +155,14 @@ def _in_expression(index: Index, path: KeyPath, typed: str) -> Iterator[_Offer]:
 
 def _queries(index: Index) -> Iterator[_Offer]:
     for query in index.scope.queries.values():
-        yield _offer(index, Symbol("query", query.id, query.version), Icon.Module)
+        yield _offer(index, index.rows_called(query.id), Icon.Module)
 
 
 def _members(index: Index, owner: str) -> Iterator[_Offer]:
     if owner == "input":
-        yield from (_offer(index, Symbol("input", name), Icon.Field) for name in index.scope.inputs)
+        for name, field in index.scope.inputs.items():
+            if not (field and field.fields):  # which reads like a query
+                yield _offer(index, Symbol("input", name), Icon.Field)
     elif query := index.scope.queries.get(owner):
         for key, column in query.columns.items():
             yield _Offer(column.name, Icon.Field, describe(index, Symbol("column", key, owner)))

@@ -1,13 +1,15 @@
 """Describes a symbol or a key in Markdown, for hover and completion."""
 
+from datetime import timedelta
 from pathlib import Path
 
 from lsprotocol import types
 
 from playbook_compiler.checker.functions import FUNCTIONS
-from playbook_compiler.checker.scope import ERROR, Items, Signals, Site
+from playbook_compiler.checker.scope import ERROR, Items, QueryInfo, Signals, Site
 from playbook_compiler.documents.tree import Mapping
 from playbook_compiler.source import Place
+from playbook_runtime.expressions.describe import literal
 from playbook_runtime.values import TYPE_WORDS
 from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.symbols import Index, Symbol, field_at, walk
@@ -61,7 +63,12 @@ def _paragraphs(index: Index, symbol: Symbol) -> list[str]:
             return [f"`{name}`", VARIABLES.get(name, "")]
         case "input" if field := scope.inputs.get(name):
             optional = "" if field.required else ", optional"
-            return [f"`input.{name}`: {TYPE_WORDS[field.type]}{optional}", field.description]
+            heading = f"`{name if field.fields else f'input.{name}'}`: {TYPE_WORDS[field.type]}"
+            source = f"From `{'.'.join(field.path)}` in the event." if field.path else ""
+            fields = "\n".join(f"- `{each.name}`: {each.type}" for each in field.fields)
+            return [heading + optional, field.description, source, fields]
+        case "history" if name in scope.queries:
+            return _history(scope.queries[name])
         case "column" if column := index.column(symbol):
             kind = "of unknown type" if column.type == "any" else TYPE_WORDS[column.type]
             entry = scope.queries[symbol.within].entry
@@ -79,6 +86,27 @@ def _paragraphs(index: Index, symbol: Symbol) -> list[str]:
     return []
 
 
+def _history(query: QueryInfo) -> list[str]:
+    if (history := query.history) is None:
+        return [f"`{query.id}`: a history"]
+    source = (
+        "this playbook's decisions" if query.entry is None else f"`{history.of}@{query.version}`"
+    )
+    reach = literal(timedelta(microseconds=history.within_us))
+    tests = [f"`{history.time}` is in the last {reach}"]
+    tests += [f"`{column}` is `input.{name}`" for column, name in history.same]
+    if history.known_at:
+        tests.append(f"`{history.known_at}` has passed")
+    if own := history.own_row:
+        tests.append(f"`{own.column}` is not `input.{own.input}`")
+    return [
+        f"`{query.id}`: a history of {source}",
+        query.description or (query.entry.description if query.entry else ""),
+        f"The rows where {', and '.join(tests)}.",
+        "\n".join(f"- `{each.name}`: {each.type}" for each in query.columns.values()),
+    ]
+
+
 def _query(index: Index, symbol: Symbol) -> list[str]:
     if (entry := index.entry(symbol)) is None:
         return []
@@ -86,6 +114,8 @@ def _query(index: Index, symbol: Symbol) -> list[str]:
     if entry.members is not None:
         members = ", ".join(f"`{member.text}`" for member in entry.members)
         return [f"{title}: a bundle of {members}", entry.description]
+    if entry.is_history:
+        return [f"{title}: a table's past, for the `of` of a history", entry.description]
     if query is None or query.entry is not entry:
         return [title, entry.description]
     columns = "\n".join(f"- `{each.name}`: {each.type}" for each in query.columns.values())

@@ -11,12 +11,13 @@ from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
 from playbook_compiler.source import Place
 from playbookc.author.lsp.editor import Editor
 
-_NAMED = ("label", "definition", "input", "query", "column")
+_NAMED = ("label", "definition", "input", "query", "history", "column")
 # The key that names a list item, with the item's icon and the key shown beside the name.
 _ITEMS = {
     "field_name": (SymbolKind.Field, "field_type"),
     "label_id": (SymbolKind.EnumMember, "severity"),
     "rule_id": (SymbolKind.Function, "outcome"),
+    "tag_id": (SymbolKind.Key, ""),
     "module_id": (SymbolKind.Module, "display_name"),
     "evidence_id": (SymbolKind.Struct, "display_name"),
     "guidance_id": (SymbolKind.String, ""),
@@ -56,7 +57,7 @@ def outline(
     sections = []
     for name, value in root.values.items():
         section = _symbol(editor, root.keys[name], value, SymbolKind.Namespace)
-        if name in SECTIONS and isinstance(value, Mapping):
+        if name in (*SECTIONS, "history") and isinstance(value, Mapping):
             section.children = [
                 _symbol(editor, key, value.values[each], SymbolKind.Variable)
                 for each, key in value.keys.items()
@@ -78,6 +79,8 @@ def _items(editor: Editor, node: Node) -> Iterator[types.DocumentSymbol]:
             if isinstance(name := item.child(key), Scalar):
                 symbol, detail = _symbol(editor, name, item, kind), item.child(beside)
                 symbol.detail = detail.text if isinstance(detail, Scalar) else None
+                if fields := item.child("fields"):
+                    symbol.children = list(_items(editor, fields))
                 yield symbol
 
 

@@ -1,4 +1,4 @@
-"""Renames a label or a definition, or refuses with the reason."""
+"""Renames a label, a definition, a history, an input or a list's field, or refuses with the reason."""
 
 import json
 import re
@@ -12,10 +12,12 @@ from playbook_compiler.checker.scope import Signals
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents.reader import read_document
 from playbook_compiler.documents.tree import Mapping, Scalar
+from playbook_compiler.documents.validation import KeyPath
 from playbook_compiler.project import is_playbook, is_shared
 from playbook_compiler.source import Files
 from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.author.lsp.editor import Editor
+from playbookc.author.lsp.renamed_inputs import Change, keeping_its_meaning, why_it_must_stay
 from playbookc.author.lsp.symbols import Index, Mention, Symbol, walk, whole
 from playbookc.author.testing.discovery import is_test_file, playbook_of, tests_of
 from playbookc.project.editing import Edit, apply_edits
@@ -30,38 +32,48 @@ def prepare_rename(editor: Editor, path: Path, params: types.PrepareRenameParams
 def rename(editor: Editor, path: Path, params: types.RenameParams) -> types.WorkspaceEdit:
     """Return the edits for every use. Raises PlaybookError sooner than do half the job."""
     symbol, name = _target(editor, path, params.position).symbol, params.new_name
-    if name == symbol.name:
-        return types.WorkspaceEdit(changes={})
     declared = editor.index(path).declaration(symbol)
     assert declared is not None
+    if name == (declared.text if symbol.kind == "column" else symbol.name):
+        return types.WorkspaceEdit(changes={})
     # A name from an imported file is renamed in every playbook that imports that file.
     home = declared.source.path
     if is_playbook(home):
+        if not is_playbook(path):
+            raise PlaybookError(f"rename it in {home.name}, which declares it")
         indexes = [editor.index(path)]
     else:
         indexes = [Index(each) for each in importers_of(home, editor.unsaved).values()]
-    found: dict[Path, dict[int, Mention]] = {}
+    changes: list[Change] = []
     for index in indexes:
         if problem := _problem(index, symbol, name):
             raise PlaybookError(f"{shorten(name)} cannot be the new name: {problem}")
-        for each in index.of(symbol):
-            found.setdefault(each.place.source.path, {})[each.place.start] = each
-    mentions = {file: [at[start] for start in sorted(at)] for file, at in found.items()}
-    _refuse_new_errors(editor, indexes, mentions, name)
+        if problem := why_it_must_stay(index, symbol):
+            raise PlaybookError(f"{shorten(symbol.name)} cannot be renamed: {problem}")
+        changes += [(each.place, _spelt(name, each)) for each in index.of(symbol)]
+        if symbol.kind in ("input", "column"):
+            changes = keeping_its_meaning(index, symbol, name, changes)
+    _refuse_new_errors(editor, indexes, _by_file(changes))
     for index in indexes:
         named = index.scope.definitions.get(symbol.name)
-        if symbol.kind == "label" or isinstance(named and named.body, Signals):
+        if symbol.kind != "definition" or isinstance(named and named.body, Signals):
             for tests in _tests_files(editor, index.analysis.project.playbook):
-                mentions[tests] = _in_tests(Files(editor.unsaved), tests, symbol)
+                found = _in_tests(Files(editor.unsaved), tests, symbol)
+                changes += [(each.place, _spelt(name, each)) for each in found]
     return types.WorkspaceEdit(
         changes={
-            editor.uri(file): [
-                types.TextEdit(editor.range(each.place), _spelt(name, each)) for each in found
-            ]
-            for file, found in mentions.items()
-            if found
+            editor.uri(file): [types.TextEdit(editor.range(place), text) for place, text in found]
+            for file, found in _by_file(changes).items()
         }
     )
+
+
+def _by_file(changes: list[Change]) -> dict[Path, list[Change]]:
+    """Put changes in order. An alias, or a file that several import, gives one more than once."""
+    found: dict[Path, dict[int, Change]] = {}
+    for place, text in changes:
+        found.setdefault(place.source.path, {})[place.start] = place, text
+    return {file: [at[start] for start in sorted(at)] for file, at in found.items()}
 
 
 def _target(editor: Editor, path: Path, position: types.Position) -> Mention:
@@ -71,19 +83,33 @@ def _target(editor: Editor, path: Path, position: types.Position) -> Mention:
         raise PlaybookError("mend this file's syntax first, so that no use of the name is missed")
     index = editor.index(path)
     mention = index.at(editor.offset(path, position))
-    if mention is None or mention.symbol.kind not in ("label", "definition"):
-        raise PlaybookError("only labels and definitions can be renamed")
+    if mention is None or not _is_the_playbooks_own(index, mention.symbol):
+        raise PlaybookError("only labels, definitions, histories and inputs can be renamed")
     if index.declaration(mention.symbol) is None:
-        raise PlaybookError(f"there is no label {shorten(mention.symbol.name)}")
+        raise PlaybookError(f"there is no {mention.symbol.kind} {shorten(mention.symbol.name)}")
     return mention
+
+
+def _is_the_playbooks_own(index: Index, symbol: Symbol) -> bool:
+    if symbol.kind == "column":
+        return index.rows_called(symbol.within).kind == "input"
+    return symbol.kind in ("label", "definition", "history", "input")
 
 
 def _problem(index: Index, symbol: Symbol, name: str) -> str | None:
     if index.declaration(symbol._replace(name=name)):
-        return f"there is already a {symbol.kind} of that name"
+        return (
+            f"there is already {'an' if symbol.kind == 'input' else 'a'} {symbol.kind} of that name"
+        )
     if symbol.kind == "label":
         is_id = name and name == name.strip() and name.isprintable()
         return None if is_id else "write one line, with no space at either end"
+    if symbol.kind != "definition" and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        return "write letters, digits and `_`, with no digit first"
+    if symbol.kind == "column" or (
+        symbol.kind == "input" and symbol.name not in index.scope.queries
+    ):
+        return None  # it only ever follows a dot
     if name in index.scope.queries:
         return "it is the id of a query"
     if index.of(Symbol("unknown", name)):
@@ -92,12 +118,12 @@ def _problem(index: Index, symbol: Symbol, name: str) -> str | None:
 
 
 def _refuse_new_errors(
-    editor: Editor, indexes: list[Index], mentions: dict[Path, list[Mention]], name: str
+    editor: Editor, indexes: list[Index], changes: dict[Path, list[Change]]
 ) -> None:
     texts = editor.unsaved
-    for file, found in mentions.items():
-        edits = [Edit(each.place.start, each.place.end, _spelt(name, each)) for each in found]
-        texts[file] = apply_edits(found[0].place.source.text, edits)
+    for file, found in changes.items():
+        edits = [Edit(place.start, place.end, text) for place, text in found]
+        texts[file] = apply_edits(found[0][0].source.text, edits)
     for path in (index.analysis.project.playbook for index in indexes):
         known = Counter(d.code for d in analyse_playbook(path, editor.unsaved, "none").diagnostics)
         for new in analyse_playbook(path, texts, "none").diagnostics:
@@ -119,24 +145,36 @@ def _in_tests(files: Files, path: Path, symbol: Symbol) -> list[Mention]:
     root = read_document(source, report) if source else None
     if root is None:
         raise PlaybookError(f"mend {path.name} first: {report.sorted()[-1].message}")
-    if symbol.kind == "definition":
-        scores = [
-            x for at, x in walk(root) if at[-2:] == ("expect", "scores") and isinstance(x, Mapping)
-        ]
-        keys = {x.keys[symbol.name] for x in scores if symbol.name in x.keys}
-        return [whole(symbol, key) for key in keys]
-    uses = {
-        node.start: whole(symbol, node)
-        for at, node in walk(root)
-        if isinstance(node, Scalar) and node.text.strip() == symbol.name
-        if at[-2:] == ("expect", "label") or (at[-1:] == ("verdict",) and "replies" in at)
-    }
-    return list(uses.values())
+    found = []
+    for at, node in walk(root):
+        in_a_test = at[2:] if at[:1] == ("tests",) else at
+        if isinstance(node, Mapping) and _has_it_as_a_key(in_a_test, symbol):
+            spell = str.lower if symbol.kind == "column" else str
+            found += [key for key in node.keys.values() if spell(key.text) == symbol.name]
+        elif symbol.kind == "label" and isinstance(node, Scalar) and _holds_a_label(in_a_test):
+            found += [node] if node.text.strip() == symbol.name else []
+    return [whole(symbol, each) for each in found]
+
+
+def _has_it_as_a_key(at: KeyPath, symbol: Symbol) -> bool:
+    if symbol.kind == "column":
+        return len(at) == 3 and at[:2] == ("input", symbol.within)
+    places = {"definition": ("expect", "scores"), "input": ("input",), "history": ("evidence",)}
+    return at == places.get(symbol.kind)
+
+
+def _holds_a_label(at: KeyPath) -> bool:
+    match at:
+        case ("expect", "label") | ("replies", *_, "verdict"):
+            return True
+        case ("decisions", _, "label" | "outcome"):
+            return True
+    return False
 
 
 def _spelt(name: str, mention: Mention) -> str:
     """Return a name as it must be typed in the place of a mention."""
-    if mention.scalar.style or mention.symbol.kind == "definition":
+    if mention.scalar.style or mention.symbol.kind != "label":
         return mention.scalar.escape(name)
     is_plain = re.fullmatch(r"(?i)(?!(null|true|false)$)[^\W\d][\w-]*", name)
     return name if is_plain else json.dumps(name, ensure_ascii=False)

@@ -12,6 +12,7 @@ from playbook_compiler.catalog.catalog import ColumnInfo
 from playbook_compiler.catalog.headers import Entry
 from playbook_compiler.checker.definitions import KEYWORDS, SECTIONS
 from playbook_compiler.checker.functions import FUNCTIONS
+from playbook_compiler.checker.notices import value_spans
 from playbook_compiler.checker.scope import Scope
 from playbook_compiler.documents.tree import Mapping, Node, Scalar, Sequence
 from playbook_compiler.documents.validation import KeyPath, fields_of, section_at
@@ -21,8 +22,8 @@ from playbook_compiler.source import Place
 from playbook_runtime.expressions.tree import FORMULA_VARIABLES
 
 Kind = Literal[
-    "label", "definition", "input", "query", "column", "function", "variable", "unknown",
-    "keyword", "string", "number", "operator",
+    "label", "definition", "input", "query", "history", "column", "function", "variable",
+    "unknown", "keyword", "string", "number", "operator",
 ]  # fmt: skip
 CLAUSE_WORDS = ("then", "no", "per", "within")
 WORDS = KEYWORDS | {"true", "false", "null", *CLAUSE_WORDS}
@@ -39,12 +40,16 @@ _LEXEME = re.compile(
 Role = Literal[
     "condition", "formula", "label", "new label", "input", "new input",
     "reference", "catalog id", "catalog version", "query", "column",
+    "notice", "new field", "history source", "history key", "never stored",
 ]  # fmt: skip
 _REFERENCE_LISTS = ("baseline_catalog_refs", "allowed_catalog_refs", "query_refs")
 
 
 class Symbol(NamedTuple):
-    """What a name means. `within` is the query of a column, or the version of a query."""
+    """What a name means. `within` is the owner of a column, or the version of a query.
+
+    A list of objects is an input, and its fields are columns.
+    """
 
     kind: Kind
     name: str
@@ -90,6 +95,11 @@ class Index:
             if len(path) == 1 and path[0] in SECTIONS and isinstance(node, Mapping):
                 keys = node.keys.values()
                 found += [whole(Symbol("definition", key.text), key, True) for key in keys]
+            elif path == ("history",) and isinstance(node, Mapping):
+                found += [whole(Symbol("history", x.text), x, True) for x in node.keys.values()]
+            elif path[::2] == ("history", "same") and isinstance(node, Mapping):
+                keys = node.keys.values()
+                found += [whole(Symbol("column", x.text.lower(), str(path[1])), x) for x in keys]
             elif isinstance(node, Scalar) and not any(node.start <= at < node.end for at in prose):
                 found += self._in_scalar(root, path, node)
         once = {m.place.start: m for m in sorted(found, key=lambda m: m.declares)}
@@ -119,6 +129,11 @@ class Index:
         if symbol.kind == "query":
             return entry.place if (entry := self.entry(symbol)) else None
         if symbol.kind == "column":
+            owner = self.scope.queries.get(symbol.within)
+            is_stored_input = owner and owner.origin == "decisions" and self.column(symbol)
+            for name in self.scope.inputs if is_stored_input else ():
+                if name.lower() == symbol.name:
+                    return self.declaration(Symbol("input", name))
             return column.place if (column := self.column(symbol)) else None
         return next((mention.place for mention in self.of(symbol) if mention.declares), None)
 
@@ -132,20 +147,32 @@ class Index:
             return node.text if isinstance(node, Scalar) else ""
 
         match role:
-            case "condition" | "formula":
-                for symbol, span in self._in_expression(scalar.text):
-                    yield Mention(symbol, scalar.place_of(*span), scalar)
+            case "condition" | "formula" | "never stored" | "notice":
+                parts = value_spans(scalar.text) if role == "notice" else [(0, len(scalar.text))]
+                for start, end in parts:
+                    # Spaces keep each position as it is in the scalar.
+                    for symbol, span in self._in_expression(scalar.text[start:end].rjust(end)):
+                        yield Mention(symbol, scalar.place_of(*span), scalar)
+            case "new field":
+                if isinstance(owner := root.at(*path[:2]).child("field_name"), Scalar):
+                    yield whole(Symbol("column", text.lower(), owner.text), scalar, True)
+            case "history key":
+                name = text.removeprefix("input.")
+                place = scalar.place_of(len(text) - len(name), len(text))
+                yield Mention(Symbol("input", name), place, scalar)
+            case "history source" if text == "decisions":
+                yield whole(Symbol("keyword", text), scalar)
             case "label" | "new label":
                 yield whole(Symbol("label", text), scalar, role == "new label")
             case "input" | "new input":
                 yield whole(Symbol("input", text), scalar, role == "new input")
-            case "reference":
+            case "reference" | "history source":
                 name, _, version = text.partition("@")
                 yield whole(Symbol("query", name, version), scalar)
             case "catalog id":
                 yield whole(Symbol("query", text, sibling("version")), scalar)
             case "query":
-                yield whole(self._query(text), scalar)
+                yield whole(self.rows_called(text), scalar)
             case "column":
                 yield whole(Symbol("column", text.lower(), sibling("query")), scalar)
 
@@ -153,7 +180,7 @@ class Index:
         for lexeme in _LEXEME.finditer(text):
             if owner := lexeme["owner"]:
                 member, is_input = lexeme["member"], owner == "input"
-                first = Symbol("keyword", owner) if is_input else self._query(owner)
+                first = Symbol("keyword", owner) if is_input else self.rows_called(owner)
                 yield first, lexeme.span("owner")
                 if member and is_input:
                     yield Symbol("input", member), lexeme.span("member")
@@ -176,13 +203,16 @@ class Index:
         if word in self.scope.definitions:
             return Symbol("definition", word)
         if word in self.scope.queries and not called:
-            return self._query(word)
+            return self.rows_called(word)
         if word.lower() == "now" or word in FORMULA_VARIABLES:
             return Symbol("variable", word.lower())
         return Symbol("keyword" if word.lower() in WORDS else "unknown", word)
 
-    def _query(self, name: str) -> Symbol:
+    def rows_called(self, name: str) -> Symbol:
+        """Return the query, history or list of objects that a condition means by a name."""
         listed = self.scope.queries.get(name)
+        if listed and (listed.is_history or listed.origin == "event"):
+            return Symbol("history" if listed.is_history else "input", name)
         return Symbol("query", name, listed.version if listed else "")
 
 
@@ -207,7 +237,7 @@ def role_of(path: KeyPath) -> Role | None:
             ("decision_logic", "hard_rules", _, "condition")
             | ("evidence_request_policy", "trigger_deep_dive_if" | "stop_investigation_if")
             | ("deep_dive_modules", _, _, _, "expression")
-            | ("guarantees", _, "when")
+            | ("guarantees" | "tags", _, "when")
             | ("scores", _, _, "when")
         ):
             return "condition"
@@ -226,6 +256,16 @@ def role_of(path: KeyPath) -> Role | None:
             return "label"
         case ("decision_logic", "hard_rules", _, "rollout", "by"):
             return "input"
+        case ("labels", _, "notice") | ("decision_logic", "hard_rules", _, "notice"):
+            return "notice"
+        case ("history", _, "of"):
+            return "history source"
+        case ("history", _, "same", *_):
+            return "history key"
+        case ("never_store", _):
+            return "never stored"
+        case ("input_context", _, "fields", _, "field_name"):
+            return "new field"
         case ("labels", _, "label_id"):
             return "new label"
         case ("input_context", _, "field_name"):

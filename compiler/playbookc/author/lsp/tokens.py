@@ -12,7 +12,7 @@ from playbookc.author.lsp.symbols import Kind
 _TYPES: dict[Kind, str] = {
     "query": "namespace", "column": "property", "input": "parameter", "definition": "variable",
     "variable": "variable", "function": "function", "label": "enumMember", "keyword": "keyword",
-    "string": "string", "number": "number", "operator": "operator",
+    "string": "string", "number": "number", "operator": "operator", "history": "namespace",
 }  # fmt: skip
 LEGEND = types.SemanticTokensLegend(list(dict.fromkeys(_TYPES.values())), [])
 
