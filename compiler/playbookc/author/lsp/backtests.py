@@ -158,9 +158,12 @@ def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeL
         settings = load_settings(path)
     except PlaybookError:  # a diagnostic says what is wrong with them
         return []
-    if not (settings.cases and (settings.database or settings.sources)):
+    if not settings.cases:
         return []
-    root = editor.index(path).root
+    index = editor.index(path)
+    root, queries = index.root, index.scope.queries.values()
+    if any(x.origin == "catalog" for x in queries) and not (settings.database or settings.sources):
+        return []
     rules = root.at(*RULES) if root else None
     if not isinstance(rules, Sequence):
         return []

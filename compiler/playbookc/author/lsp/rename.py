@@ -1,4 +1,4 @@
-"""Renames a label, a definition, a history, an input or a list's field, or refuses with the reason."""
+"""Renames something that a playbook declares, or refuses with the reason."""
 
 import json
 import re

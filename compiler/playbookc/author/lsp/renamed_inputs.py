@@ -49,10 +49,10 @@ def keeping_its_meaning(
             keys = ["from", "catalog_parameter_name"] if _is_in_sql(index, symbol) else ["from"]
             if lacking := [key for key in keys if node.child(key) is None]:
                 changes = [*changes, _with_keys(node, declared, lacking)]
-        elif symbol.kind == "input" and len(path) == 3 and path[::2] == ("history", "same"):
-            if (spelt_out := _as_a_map(node, symbol.name, name)) is not None:
-                outside = [x for x in changes if not node.start <= x[0].start < node.end]
-                changes = [*outside, spelt_out]
+        is_a_key = symbol.kind == "input" and len(path) == 3 and path[::2] == ("history", "same")
+        if is_a_key and (spelt_out := _as_a_map(node, symbol.name, name)):
+            outside = [x for x in changes if not node.start <= x[0].start < node.end]
+            changes = [*outside, spelt_out]
     return changes
 
 

@@ -97,7 +97,7 @@ class Index:
                 found += [whole(Symbol("definition", key.text), key, True) for key in keys]
             elif path == ("history",) and isinstance(node, Mapping):
                 found += [whole(Symbol("history", x.text), x, True) for x in node.keys.values()]
-            elif path[::2] == ("history", "same") and isinstance(node, Mapping):
+            elif role_of(path) == "history key" and isinstance(node, Mapping):
                 keys = node.keys.values()
                 found += [whole(Symbol("column", x.text.lower(), str(path[1])), x) for x in keys]
             elif isinstance(node, Scalar) and not any(node.start <= at < node.end for at in prose):

@@ -8,7 +8,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 CONDITION = "logins.failed >= 10 and abroad"
 COLUMNS = ["country", "failed", "ip", "risk", "vpn", "seen"]
 RULE_KEYS = ["rule_id", "description", "condition", "outcome", "bypass_llm"]
-RULE_KEYS += ["status", "expires", "rollout", "owner", "actions", "notice"]
+RULE_KEYS += ["status", "expires", "rollout", "owner", "actions", "notice", "on_failure"]
 REFERENCES = ["account@1.0.0", "devices@1.0.0", "logins@1.0.0", "reports@1.0.0"]
 
 
@@ -40,7 +40,7 @@ async def offers(editor, at):
         (
             "default_label: ALLOW",
             "‸",
-            ["hard_rules", "scoring_guidance", "default_label", "unmatched"],
+            ["hard_rules", "scoring_guidance", "default_label", "unmatched", "on_failure"],
         ),
         ("HIGH}", "‸", ["CRITICAL", "HIGH", "MEDIUM", "LOW", "INFO"]),
         ("- logins@1.0.0", "- logins@‸", REFERENCES),

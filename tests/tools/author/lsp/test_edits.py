@@ -65,7 +65,7 @@ async def test_rename_a_label_and_its_tests(editor, name, plain, quoted):
         ("abroad", "ab‸road", "far away", "use letters"),
         ("and abroad", "and ab‸road and account.home == US", "US", "change its meaning"),
         ("and abroad", "and ab‸road and account.home == FRANCE", "france", "would break line 16"),
-        ("logins.failed", "logins.fa‸iled", "x", "only labels and definitions"),
+        ("logins.failed", "logins.fa‸iled", "x", "only labels, definitions"),
         ("outcome: LOCK", "outcome: L‸OCK\n  [", "BAN", "syntax first"),
     ],
 )
