@@ -102,7 +102,8 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
         fields = [name for name in _DECISION if name in before]
         names = ", ".join(f"`{query}.{column}`" for query, column in lacking)
         also = ", nor was any prompt or reply" if stored.exchanges else ""
-        notes.append(f"{names} was never stored{also}, so only the decision is compared")
+        verb = "was" if len(lacking) == 1 else "were"
+        notes.append(f"{names} {verb} never stored{also}, so only the decision is compared")
     model = PlayedModel(() if lacking else stored.exchanges, setup.get("recorded", False))
     decider = Decider(
         bundle,
