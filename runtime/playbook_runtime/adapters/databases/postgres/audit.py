@@ -40,6 +40,8 @@ _MOST_TURNS = 32  # that one process holds or waits for at the server, each on i
 _LEAST_WAIT = 0.05  # seconds, so that a lock which is free is had even if time is up
 _LONGEST_LIMIT = 2**31 - 1  # milliseconds
 _START = "BEGIN ISOLATION LEVEL READ COMMITTED"
+# Without fresh statistics the planner expects many rows, and is slow to compile a look-up.
+_BY_INDEX = "SET LOCAL jit = off; SET LOCAL enable_seqscan = off"
 _AS_THE_WRITER = (
     "SELECT CASE current_setting('synchronous_commit') "
     "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, "
@@ -137,7 +139,7 @@ class PostgresAudit(SqlAudit):
         def lock(connection: Connection) -> None:
             waiting = _limits(max(deadline - monotonic(), _LEAST_WAIT), hold)
             connection.execute(
-                f"{_START}; {waiting}; SELECT {locks}; {_limits(self.timeout, hold)}"
+                f"{_START}; {waiting}; SELECT {locks}; {_limits(self.timeout, hold)}; {_BY_INDEX}"
             )
 
         if self._closed:
