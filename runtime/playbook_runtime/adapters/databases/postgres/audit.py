@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic, sleep
 from typing import Any
 
@@ -162,10 +162,12 @@ class PostgresAudit(SqlAudit):
                 sleep(0.02)  # another turn will end, and give its connection back
 
     def _end_turn(self, connection: "_Connection") -> None:
-        if connection.driver.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+        status = connection.driver.pgconn.transaction_status
+        if status == psycopg.pq.TransactionStatus.IDLE:
             self._give_back(connection)
-        else:
-            connection.close()
+        elif not connection.driver.closed:
+            with suppress(StoreError):  # which closes it, and that frees the locks too
+                self._use(connection, lambda c: c.execute("ROLLBACK"), monotonic())
 
     def _explained(self, verb: str, work: Callable[[], T]) -> T:
         try:
