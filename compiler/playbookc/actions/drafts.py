@@ -99,10 +99,8 @@ def open_cases(
     (bundle,), cases, opening = prepare(services, [Bundle(plan)], queries, cases, listener)
     named = [each for each in draft.checked.definitions.values() if isinstance(each, Expr)]
     nodes = walk(*named, *draft.checked.conditions.values())
-    is_ordered, settings = (
-        any(node.op in ("previous", "first", "last") for node in nodes),
-        services.settings,
-    )
+    is_ordered = any(node.op in ("previous", "first", "last") for node in nodes)
+    settings = services.settings
     with opening() as engine, closing(Scratch()) as scratch, plain_errors():
         listener.step("Reading the cases")
         [staged] = stage(engine, scratch, cases, [bundle.plan], now, settings.files)
