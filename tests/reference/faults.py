@@ -1,7 +1,5 @@
 """Says how the product's answer to one condition, or its explanation, is not the reference's."""
 
-import re
-
 import pytest
 
 from playbook_runtime.expressions.interpreter import Interpreter
@@ -25,8 +23,6 @@ def explanation_fault(explanation, condition, case):
         return f"the rule does not hold for the rows shown: {explanation['rows']}"
     for text, value in explanation["values"].items():
         if "…" in text or (departures.EXPLANATIONS_SPELL_OUT_TABLES and "lookup({" in text):
-            continue
-        if re.fullmatch(r"any\(\w+ within \w+\)", text):  # that there are rows for an `all`
             continue
         part = condition._replace(text=text).tree()
         if isinstance(value, int | float) and not own_queries(part) & set(EVERY_MANY):

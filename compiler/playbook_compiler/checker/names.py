@@ -227,6 +227,9 @@ def _unknown_function(scope: Scope, site: Site, node: nodes.Call) -> None:
         report.add(
             "unknown-function", site.place(node.span), message, "write `now`", Fix("now", True)
         )
+    elif function == "no":  # a step in brackets, as in `sequence(no (a or b) then c)`
+        help = "write it like `sequence(A then no B within 1h)`; for no row at all, use `none`"
+        report.add("syntax", place, "`no` can only stand after `then`", help)
     elif function in ("contains", "starts_with", "ends_with", "matches"):
         help = f"it goes between two values, like `text {function} 'x'`"
         report.add("unknown-function", place, message, help)

@@ -5,7 +5,7 @@ from typing import Any
 
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.tree import ENDS, FOREVER, NULL, TRUE, Expr
-from playbook_runtime.expressions.windows import split_window
+from playbook_runtime.expressions.windows import split_window, window_of
 from playbook_runtime.numbers import spelling
 
 _TEXT_TESTS = (
@@ -30,6 +30,9 @@ def describe(node: Expr, binding: int = 0) -> str:
     """Return source text for `node`, bracketed if it binds more loosely than `binding`."""
     if node.op == "column":
         return ".".join(node.value)
+    if node.op == "test" and node.args[0].op == "and" and node.args[0].args[-1].op == "not":
+        # What stands before it only asks for a row before, as `!=` does by itself.
+        node = Expr("test", "boolean", node.args[0].args[-1:])
     negated = node.op == "test" and node.args[0].op == "not"
     inner = node.args[0].args[0] if negated else node.args[0] if node.op == "test" else node
     if node.op == "test" and inner.op == "or" and inner.args[0].op in ("in", "eq", "is_null"):
@@ -81,6 +84,8 @@ def _spell(node: Expr, word: str | None = None) -> tuple[str, int]:
             return f"{describe(args[0], 5)} {word or 'is null'}", 4
         case "matches":
             return f"{describe(args[0], 5)} {word or 'matches'} {literal(node.value)}", 4
+        case "any" if window_of(args[0]):  # an `all` with `within` needs a row there
+            return f"count({node.value}{_without_window(args[0])[1]}) > 0", 4
         case "neg":
             return f"-{describe(args[0], 7)}", 7
     return _atom(node), 8
@@ -117,7 +122,7 @@ def _atom(node: Expr) -> str:
             return f"previous({' where '.join(map(describe, node.args[::2]))})"
         case "any" | "all":
             test, within = _without_window(node.args[0])
-            return f"{node.op}({node.value if within and test == TRUE else describe(test)}{within})"
+            return f"{node.op}({describe(test)}{within})"
         case "input":
             return f"input.{node.value}"
         case "now" | "variable" | "score":

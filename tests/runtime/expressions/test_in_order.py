@@ -6,9 +6,13 @@ from itertools import permutations, product
 
 import pytest
 
+from playbook_compiler.availability import known
 from playbook_compiler.proofs.search import Search
 from playbook_compiler.proofs.world import World
 from playbook_runtime import RecordedEvidence, Runner
+from playbook_runtime.expressions.interpreter import Interpreter, Truth
+from playbook_runtime.expressions.tree import FALSE
+from playbook_runtime.run.explanation import explain
 from projects import compile_project, rules
 from random_playbooks import NOW
 from sql_engines import CASES
@@ -131,3 +135,28 @@ def test_the_prover_knows_what_cannot_hold(tmp_path):
     plan = compiled(tmp_path, *PROOFS).plan
     search = Search(World([plan]))
     assert {rule.source: search.is_impossible(rule.condition) for rule in plan.rules} == PROOFS
+
+
+@pytest.mark.parametrize(
+    ("least", "truth"), [(1, Truth.TRUE), (2, Truth.UNDECIDED), (3, Truth.FALSE)]
+)
+def test_at_least_is_decided_where_the_known_parts_settle_it(tmp_path, least, truth):
+    condition = f"at_least({least}, input.ceiling > 1, input.ceiling > 5, t.n > 1)"
+    bundle = compiled(tmp_path, condition)
+    case = Interpreter({}, {"ceiling": 3}, NOW, {"t": Truth.UNDECIDED})
+    rule = bundle.plan.rules[0]
+    assert case.truth(rule.condition) is truth
+    if truth is Truth.TRUE:
+        assert explain(rule, case)["values"] == {"input.ceiling": 3}
+
+
+@pytest.mark.parametrize("negation", ["", "not "])
+@pytest.mark.parametrize("least", [1, 2])
+def test_sql_and_proofs_wait_for_a_query_just_where_a_run_does(tmp_path, negation, least):
+    text = f"{negation}at_least({least}, input.ceiling > 1, t.n > 1 and input.ceiling > 5)"
+    condition = compiled(tmp_path, text).plan.rules[0].condition
+    for ceiling, rows in product((0, 3, 9), tables(5)):
+        inputs = {"ceiling": ceiling}
+        waiting = Interpreter({}, inputs, NOW, {"t": Truth.WAITING}).truth(condition)
+        said = Interpreter({"t": rows}, inputs, NOW).value(known(condition, {"t": FALSE}), {})
+        assert said == (waiting is Truth.TRUE)
