@@ -4,7 +4,15 @@ import re
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
 
 from playbook_compiler.documents.fields import (
     FLOATING,
@@ -91,6 +99,14 @@ class Value(Section):
         default=None, description="An RE2 pattern that the whole value must match."
     )
     description: Description = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_nested(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "fields" in data and "fields" not in cls.model_fields:
+            help = "read one item of the inner list with a path, like `from: hops.0.url`"
+            raise problem("invalid-value", "a list of objects cannot hold another", help)
+        return data
 
 
 class Input(Value):

@@ -9,10 +9,10 @@ from playbook_compiler.checker.declarations import pattern_help
 from playbook_compiler.checker.never_store import hide_inputs
 from playbook_compiler.checker.scope import QueryInfo, Scope
 from playbook_compiler.diagnostics import Fix, Report
-from playbook_compiler.documents.tree import Node, Unquoted, resolve
+from playbook_compiler.documents.tree import Mapping, Node, Unquoted, resolve
 from playbook_compiler.documents.validation import BROKEN, Validated
 from playbook_compiler.playbook import Input, Playbook, Value
-from playbook_runtime.errors import InputError, shorten
+from playbook_runtime.errors import InputError, closest, shorten
 from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.plan import InputField
 from playbook_runtime.run.inputs import validate_input
@@ -58,13 +58,16 @@ def declare_lists(document: Validated[Playbook], scope: Scope) -> Scope:
     queries = dict(scope.queries)
     for index, given in enumerate(document.value.input_context):
         node, name = document.root.at("input_context", index), given.field_name
-        if node.child("fields") is None or name == BROKEN:
+        is_misspelt = isinstance(node, Mapping) and closest("fields", node.keys, 0.8)
+        if name == BROKEN or not (node.child("fields") or is_misspelt):
             continue
         place, field = node.at("field_name").place, scope.inputs.get(name)
         if name in scope.queries or name == "input":
             message = f"`{name}` is already a name for rows, and so cannot name a list of objects"
             help = f"rename the input, and add `from: {name}` to say where it is"
             scope.report.add("duplicate-id", place, message, help)
+            if name in queries:  # a condition may mean either
+                queries[name] = replace(queries[name], broken=True)
         elif field is None or field.fields:
             columns = {
                 each.name.lower(): ColumnInfo(
@@ -137,6 +140,12 @@ def _path(node: Node, text: str | None, report: Report) -> tuple[str, ...]:
         message = "a path leads to one value, so it cannot stand for each item of a list"
         help = "end the path at the list, and name what its items hold under `fields`"
         report.add("invalid-value", node.at("from").place, message, help)
+    elif re.search(r"(^|[.[])-[0-9]+($|[].])|\[[-0-9]*:", text):
+        message = "a path picks one item of a list, counting from 0 at its start"
+        help = (
+            "to read other items, end the path at the list, and give it `fields` or a list's type"
+        )
+        report.add("invalid-value", node.at("from").place, message, help)
     elif text.startswith("/"):
         meant = text[1:].replace("/", ".")
         message = "a path has dots between its steps"
@@ -145,5 +154,7 @@ def _path(node: Node, text: str | None, report: Report) -> tuple[str, ...]:
         meant = re.sub(r"\.+", ".", plain) or "data.id"
         message = "a path has only keys and numbers, with one dot between them"
         help = f"write {shorten(meant)}"
-        report.add("invalid-value", node.at("from").place, message, help, Fix(meant))
+        report.add(
+            "invalid-value", node.at("from").place, message, help, Fix(meant) if text else None
+        )
     return tuple(steps)

@@ -157,7 +157,11 @@ def unknown_query(scope: Scope, name: str, place: Place) -> None:
     """Report a query that the playbook does not list."""
     if not scope.knows_all_queries:
         return
-    if name in scope.histories:
+    if (field := scope.inputs.get(name)) and field.type in ("string[]", "integer[]"):
+        message = f"`{name}` is a list of values, and only a list of objects reads like a query"
+        help = f"write `length(input.{name})`, or `input.{name} contains ...`"
+        scope.report.add("unknown-query", place, message, help)
+    elif name in scope.histories:
         message = f"`{name}` is a history in the catalog, but this playbook has none of that name"
         entry = f"{name}: {{of: {name}@{scope.histories[name][-1]}, same: COLUMN, within: 30d}}"
         scope.report.add("query-not-allowed", place, message, f"under `history`, add `{entry}`")

@@ -80,6 +80,8 @@ def _listed_columns(document: Validated[Playbook], scope: Scope) -> dict[str, se
         query_id, dot, name = text.partition(".")
         if not (dot and name):
             help = "write it as QUERY.COLUMN, like `account.email`"
+            if text in scope.inputs:
+                help = f"write `input.{text}`"
             scope.report.add("invalid-value", place, "this does not name a column", help)
         elif query_id == "input":
             if name not in scope.inputs and scope.knows_all_inputs:

@@ -44,6 +44,10 @@ def parse_notices(document: Validated[Playbook], scope: Scope) -> dict[KeyPath, 
             elif site := parse_site(node, scope, span=part.span(1)):
                 sites[*path, index] = site
         outside = _PART.sub(lambda part: " " * len(part[0]), node.text)
+        if statement := re.search(r"\{%.*?%\}", outside):
+            message = "a notice has only values, so this would be shown as it is"
+            help = "to choose between words, write `{{ if(CONDITION, 'this', 'that') }}`"
+            scope.report.add("misread-value", node.place_of(*statement.span()), message, help)
         for found in _ONE_BRACE.finditer(outside):
             if found[2] == "input" or found[2] in scope.queries:
                 message = "this is not filled in, and would be shown as it is"

@@ -275,7 +275,8 @@ class _Reader:
     def _check_parameters(self, entry: Entry, query: QueryInfo) -> None:
         assert query.checked is not None
         inputs = self._document.value.input_context
-        given = [x.catalog_parameter_name or x.field_name for x in inputs if not x.fields]
+        given = [x.catalog_parameter_name or x.field_name for x in inputs]
+        lists = [x.parameter for x in self._scope.inputs.values() if x and x.type.endswith("[]")]
         for text, span in query.checked.statement.texts():
             if span and _is_a_path_or_array(entry.sql.text, span):
                 continue
@@ -286,12 +287,15 @@ class _Reader:
                     help += ". If just these letters are meant, build them from two texts"
                     self._report.add("quoted-parameter", within(entry.sql, span), message, help)
         for slot in query.checked.statement.slots:
-            if (
-                slot.source == "parameter"
-                and slot.name not in given
-                and self._scope.knows_all_inputs
-            ):
-                place = within(entry.sql, (slot.start, slot.end))
+            if slot.source != "parameter":
+                continue
+            place = within(entry.sql, (slot.start, slot.end))
+            if slot.name in lists:
+                # Each driver would bind it in its own way, and some as one text.
+                message = f"`:{slot.name}` is a list, but a parameter holds one value"
+                help = "test the list in a condition, or give one item an input: `from: ids.0`"
+                self._report.add("type-mismatch", place, message, help)
+            elif slot.name not in given and self._scope.knows_all_inputs:
                 playbook = self._document.root.source.path.name
                 message = f"no input of {playbook} gives a value to {shorten(':' + slot.name)}"
                 self._report.unknown(

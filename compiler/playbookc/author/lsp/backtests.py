@@ -14,10 +14,11 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from playbook_compiler.checker.resolve import RULES
-from playbook_compiler.documents.tree import Node, Scalar, Sequence
+from playbook_compiler.documents.tree import Node, Scalar
 from playbook_compiler.source import Place
 from playbook_runtime.errors import PlaybookError, visible
 from playbookc.author.lsp.editor import Editor
+from playbookc.author.testing.suite import items
 from playbookc.project.settings import load_settings
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.backtest import BacktestReport, RuleFigures, ShadowFigures
@@ -153,7 +154,7 @@ async def _in_worker(
 
 
 def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeLens]:
-    """Return a lens for each rule, if the settings say what to backtest. Nothing is run."""
+    """Return a lens for each rule and tag, if the settings say what to backtest. Nothing is run."""
     try:
         settings = load_settings(path)
     except PlaybookError:  # a diagnostic says what is wrong with them
@@ -164,9 +165,7 @@ def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeL
     root, queries = index.root, index.scope.queries.values()
     if any(x.origin == "catalog" for x in queries) and not (settings.database or settings.sources):
         return []
-    rules = root.at(*RULES) if root else None
-    if not isinstance(rules, Sequence):
-        return []
+    rules = items(root and root.at(*RULES)) + items(root and root.child("tags"))
     last = backtests.last.get(path)
     is_stale = isinstance(last, Figures) and not _is_fresh(editor, path, last)
 
@@ -178,7 +177,7 @@ def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeL
         if isinstance(last, str):
             reason = last if len(last) <= _WIDTH else f"{last[:_WIDTH]}…"
             return f"Last backtest failed: {visible(reason)}"
-        if last is None or not (figures := _figures(last.summary, _text(rule, "rule_id"))):
+        if last is None or not (figures := _figures(last.summary, rule)):
             return _OFFER
         return f"Stale, run again · {figures}" if is_stale else figures
 
@@ -187,8 +186,8 @@ def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeL
             editor.range(Place(rule.source, rule.start, rule.start)),
             types.Command(title(rule), COMMAND, arguments=[editor.uri(path)]),
         )
-        for rule in rules.items
-        if _text(rule, "rule_id")
+        for rule in rules
+        if _text(rule, "rule_id") or _text(rule, "tag_id")
     ]
 
 
@@ -210,10 +209,12 @@ def _is_fresh(editor: Editor, path: Path, figures: Figures) -> bool:
         return False
 
 
-def _figures(summary: BacktestReport, rule_id: str | None) -> str | None:
+def _figures(summary: BacktestReport, node: Node) -> str | None:
+    rule_id, tag_id = _text(node, "rule_id"), _text(node, "tag_id")
     # A rule that expires or is rolled out is in both lists.
     sides = [_hits(rule) for rule in summary["rules"] if rule["id"] == rule_id]
     sides += [f"in shadow: {_hits(x)}" for x in summary["shadow_rules"] if x["id"] == rule_id]
+    sides += [counted(tag["hits"], "hit") for tag in summary["tags"] if tag["id"] == tag_id]
     if not sides:
         return None
     statuses, warnings = summary["statuses"], len(summary["warnings"])

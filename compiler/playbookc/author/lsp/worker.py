@@ -20,7 +20,7 @@ from playbook_runtime.recursion import room_to_recurse
 from playbookc.actions.backtest import backtest
 from playbookc.actions.listener import Listener
 from playbookc.author.lsp.stamps import stamp
-from playbookc.project.services import Services
+from playbookc.project.services import Services, needs_evidence
 from playbookc.project.workspace import analyse_playbook
 
 _PAUSE = 0.2  # seconds between reports of one step, which may come for every case
@@ -47,15 +47,18 @@ class _Replies(Listener):
 @room_to_recurse()
 def _measure(path: Path, unsaved: dict[Path, str], replies: _Replies) -> None:
     with Services(path) as services:
-        if not (services.has_evidence and services.settings.cases):
-            raise PlaybookError("set `cases`, and `database` or `[sources]`, in playbookc.toml")
+        if not services.settings.cases:
+            raise PlaybookError("set `cases` in playbookc.toml")
         analysis = analyse_playbook(path, unsaved)
         if errors := [each for each in analysis.diagnostics if each.severity == "error"]:
             where = f"{Path(errors[0].path).name}:{errors[0].line}"
             raise PlaybookError(f"the playbook has errors; {where}: {errors[0].message}")
+        bundle = analysis.bundle()
+        if needs_evidence(bundle) and not services.has_evidence:
+            raise PlaybookError("set `database` or `[sources]` in playbookc.toml")
         # Taken first, so that a change during the run leaves the figures stale.
         before = stamp(analysis, services)
-        summary = backtest(services, analysis.bundle(), services.settings.cases, listener=replies)
+        summary = backtest(services, bundle, services.settings.cases, listener=replies)
     summary["warnings"][:0] = replies.warnings
     replies.send(summary=summary, stamp=before)
 

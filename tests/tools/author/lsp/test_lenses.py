@@ -127,6 +127,20 @@ async def test_it_needs_both_settings(editor, settings):
     assert "playbookc.toml" in message
 
 
+async def test_tags_of_a_playbook_that_needs_no_database(editor):
+    (editor.folder / "playbookc.toml").write_text('cases = "cases.csv"')
+    editor.write(
+        "use_case_id: case\nversion: 1.0.0\ninput_context: [{field_name: account_id}]\n"
+        "labels: [{label_id: LOCK}, {label_id: ALLOW}]\n"
+        "decision_logic: {default_label: ALLOW, unmatched: default}\n"
+        "tags: [{tag_id: second, when: input.account_id == 'a2'}]\n"
+    )
+    assert await titles(editor) == [OFFER]
+    await run(editor)
+    [title] = await titles(editor)
+    assert title.startswith("1 hit · 4 cases")
+
+
 async def test_figures_progress_and_refresh(editor):
     await titles(editor)
     before = editor.client.refreshes
