@@ -142,9 +142,7 @@ def _path(node: Node, text: str | None, report: Report) -> tuple[str, ...]:
         report.add("invalid-value", node.at("from").place, message, help)
     elif re.search(r"(^|[.[])-[0-9]+($|[].])|\[[-0-9]*:", text):
         message = "a path picks one item of a list, counting from 0 at its start"
-        help = (
-            "to read other items, end the path at the list, and give it `fields` or a list's type"
-        )
+        help = "to read other items, end the path at the list, and declare it as one"
         report.add("invalid-value", node.at("from").place, message, help)
     elif text.startswith("/"):
         meant = text[1:].replace("/", ".")

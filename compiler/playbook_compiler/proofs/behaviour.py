@@ -110,7 +110,9 @@ class Behaviour:
         if (given := self.as_given(witness)) is None:
             return None
         plan, (inputs, rows) = self.plan, given
-        store = RecordedEvidence(rows | {query: {"error": "failed"} for query in witness.failed})
+        store = RecordedEvidence(
+            rows | {query: witness.error_of(query) for query in witness.failed}
+        )
         fetcher = Fetcher(plan.queries, store, DEFAULT_TIMEOUT, DEFAULT_MAX_ROWS)
         case = Case(plan, fetcher, inputs, witness.now)
         case.run_queries([query.id for query in plan.queries if query.baseline])

@@ -6,7 +6,7 @@ from functools import cached_property
 from playbook_compiler.proofs.behaviour import NO_RULE, TO_A_PERSON, Behaviour, switch
 from playbook_compiler.proofs.tables import ASKED
 from playbook_compiler.proofs.truths import Judge, Status, Truths, both, combined, either
-from playbook_compiler.proofs.world import FAILED, Witness, World
+from playbook_compiler.proofs.world import FAILED, FLOODED, Witness, World
 from playbook_runtime.expressions.tree import FALSE, TRUE, Expr, negate
 from playbook_runtime.plan import Plan, Query, Rule
 from playbook_runtime.run.failures import failures_that_count, queries_behind
@@ -21,11 +21,7 @@ def has_fallbacks(plan: Plan) -> bool:
 
 
 class Failing(Behaviour):
-    """Any of the queries may fail. A rule decides a case only if no failure sends it to a person.
-
-    A query with too many rows needs no case of its own: it differs from any other failure only
-    in that it may send a case to a person.
-    """
+    """Any query may fail. A rule decides a case only if no failure sends it to a person."""
 
     def __init__(self, plan: Plan, world: World) -> None:
         super().__init__(plan, world)
@@ -90,9 +86,16 @@ class Failing(Behaviour):
         return either(self.matches(position), self._is_left_open(self.plan.rules[position]))
 
     def _is_left_open(self, rule: Rule) -> Expr:
-        if rule.on_failure != "review":
+        if rule.on_failure == "match":
             return FALSE
-        return self.in_world(self._judge.truths(rule.condition).undecided)
+        is_open = self._judge.truths(rule.condition).undecided
+        if rule.on_failure == "skip":  # which does not cover too many rows
+            floods = [
+                both(self._executed[query], self._fails[query], switch(FLOODED + query))
+                for query in sorted(queries_behind(rule, self.plan))
+            ]
+            is_open = both(is_open, either(*floods))
+        return self.in_world(is_open)
 
     def _run_deep_dives(self) -> None:
         def any_of(conditions: tuple[Expr, ...]) -> Truths:

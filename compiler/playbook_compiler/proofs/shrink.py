@@ -37,6 +37,8 @@ def _simplifications(witness: Witness) -> Iterator[Witness]:
 
     for query in sorted(witness.asked):
         yield replace(witness, asked=witness.asked - {query})
+    for query in sorted(witness.flooded):
+        yield replace(witness, flooded=witness.flooded - {query})
     for query in sorted(witness.failed):
         yield replace(witness, failed=witness.failed - {query})
     if witness.now != USUAL_NOW:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from playbook_runtime.expressions.interpreter import signals_of
-from playbook_runtime.expressions.tree import FALSE, TRUE, Expr, join, negate
+from playbook_runtime.expressions.tree import FALSE, TRUE, Expr, is_at_least, join, negate
 
 
 class Status(NamedTuple):
@@ -60,6 +60,13 @@ class Judge:
             return Truths(inner.false, inner.true, inner.undecided)
         if node.op in ("and", "or"):
             return combined(node.op, [self.truths(arg) for arg in node.args])
+        if is_at_least(node):
+            least, *given = node.args[0].args
+            parts = [self.truths(each) for each in given]
+            true = _at_least(least, [each.true for each in parts])
+            may_hold = _at_least(least, [negate(each.false) for each in parts])
+            has_failed = either(*[each.undecided for each in parts])
+            return Truths(true, negate(may_hold), both(negate(true), may_hold, has_failed))
         if node.op == "pick":
             body, query = self.truths(node.args[0]), node.value
             true = _on_some_row(query, body.true)
@@ -79,6 +86,10 @@ class Judge:
             query = node.value[0] if node.op == "column" else node.value
             needs.append(self._statuses[query].lost)
         return either(*needs)
+
+
+def _at_least(least: Expr, parts: list[Expr]) -> Expr:
+    return Expr("test", "boolean", (Expr("at_least", "boolean", (least, *parts)),))
 
 
 def _on_some_row(query: str, condition: Expr) -> Expr:

@@ -9,9 +9,11 @@ from playbook_compiler.proofs.row_facts import row_facts
 from playbook_compiler.proofs.samples import sample_input
 from playbook_runtime.expressions.tree import TRUE, Expr, join, negate, walk
 from playbook_runtime.plan import Column, InputField, Plan
+from playbook_runtime.run.rows import OVER_THE_LIMIT
 from playbook_runtime.values import ITEM_TYPES, NUMERIC, Type
 
-FAILED = "failed "  # starts the name of a made-up input; no real name holds a space
+# These start the names of made-up inputs. No real name holds a space.
+FAILED, FLOODED = "failed ", "flooded "
 USUAL_NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
 
 
@@ -24,6 +26,11 @@ class Witness:
     asked: frozenset[str] = frozenset()  # optional queries that ran though no deep dive ran them
     now: datetime = USUAL_NOW
     failed: frozenset[str] = frozenset()  # queries that fail, whatever they would return
+    flooded: frozenset[str] = frozenset()  # of those, the ones that fail with too many rows
+
+    def error_of(self, query: str) -> dict[str, str]:
+        """Return a failed query as recorded evidence has it."""
+        return {"error": f"{OVER_THE_LIMIT} rows" if query in self.flooded else "it fails"}
 
 
 class World:
@@ -104,13 +111,17 @@ class World:
                     row | {time: start} if _is_before(row.get(time), start) else row
                     for row in witness.rows[name]
                 ]
-        switches = {name for name in witness.inputs if name.startswith(FAILED)}
-        failed = {name.removeprefix(FAILED) for name in switches if witness.inputs[name]}
+        switches = {name for name in witness.inputs if name.startswith((FAILED, FLOODED))}
+        failed, flooded = (
+            {x.removeprefix(start) for x in switches if x.startswith(start) and witness.inputs[x]}
+            for start in (FAILED, FLOODED)
+        )
         return replace(
             witness,
             inputs={name: x for name, x in witness.inputs.items() if name not in switches},
             rows=witness.rows | lacking,
             failed=witness.failed | failed,
+            flooded=witness.flooded | flooded,
         )
 
     def _shared(self, key: tuple[str, str], first: Type, second: Type) -> Type:

@@ -9,10 +9,11 @@ from payments import write_payments
 from playbook_compiler.pipeline import check_playbook
 from playbook_compiler.proofs.behaviour import NO_RULE, TO_A_PERSON
 from playbook_compiler.proofs.failing import Failing
-from playbook_compiler.proofs.world import FAILED, World
+from playbook_compiler.proofs.world import FAILED, FLOODED, World
 from playbook_runtime import Bundle, RecordedEvidence, Runner
 from playbook_runtime.expressions.interpreter import Interpreter
 from playbook_runtime.plan import DeepDive
+from playbook_runtime.run.rows import OVER_THE_LIMIT
 from random_playbooks import NOW, Generator, analyse_conditions, sound_conditions
 
 pytestmark = pytest.mark.slow
@@ -44,14 +45,17 @@ def test_the_solvers_conditions_say_what_a_real_run_does(tmp_path):
         for _ in range(10):
             rows, inputs = generator.evidence(), generator.inputs()
             failed = [query.id for query in plan.queries if pick(True, False, False)]
-            store = RecordedEvidence(rows | {query: {"error": "down"} for query in failed})
+            flooded = [query for query in failed if pick(True, False, False)]
+            errors = dict.fromkeys(failed, "down") | dict.fromkeys(flooded, OVER_THE_LIMIT)
+            store = RecordedEvidence(rows | {q: {"error": text} for q, text in errors.items()})
             result = Runner(Bundle(plan), store).run(inputs, NOW)
             if result.unknowns:
                 continue  # proofs leave out values that cannot be known
             real = {x.id: at for at, x in enumerate(rules)}.get(result.hard_rule_triggered, NO_RULE)
             if {"undecided_rule", "missing_evidence"}.intersection(result.review_reasons):
                 real = TO_A_PERSON
-            case = Interpreter(rows, inputs | {FAILED + query: True for query in failed}, NOW)
+            switches = [FAILED + q for q in failed] + [FLOODED + q for q in flooded]
+            case = Interpreter(rows, inputs | dict.fromkeys(switches, True), NOW)
             assert [at for at, goal in goals.items() if case.value(goal, {})] == [real]
             seen[min(real, 0), bool(result.assumed_rules)] += 1
     assert len(seen) == 6
@@ -86,6 +90,8 @@ def test_match_breaks_a_guarantee_too(tmp_path):
         ("count(card) >= 0", "skip", []),
         (STRIKES + " and input.amount > 1", "skip", ["rule-shadowed"]),
         (STRIKES + " and input.amount > 1", "match", []),
+        (f"at_least(1, {STRIKES}, count(card) < 0)", "skip", ["rule-shadowed"]),
+        (f"at_least(1, {STRIKES}, count(card) < 0)", "match", []),
         ("count(links) < 0", "match", ["rule-never-fires"]),
         ("any(links.url is null)", "skip", ["rule-never-fires"]),
         ("card.paid_at > now", "skip", ["rule-never-fires"]),
@@ -113,6 +119,10 @@ def test_a_dead_tag(tmp_path, when, words):
         (UNUSUAL, "count(card where card.paid_at < now - 1d) > 2, outcome: DECLINE"),
         (UNUSUAL, "card.amount > 2 * previous(card.amount), outcome: DECLINE"),
         (UNUSUAL, "earlier.route != 'auto' and input.created < now, outcome: DECLINE"),
+        (
+            UNUSUAL,
+            "first(card.amount within 1h) > 5 and count(earlier within 1m) > 1, outcome: DECLINE",
+        ),
         ("from: data.customer", "required: false"),
         ("'string[]', required: false", "'string[]', default: [a]"),
         ("'string[]', required: false", "'string[]'", "links\n    required: false", "links"),

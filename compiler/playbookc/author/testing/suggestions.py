@@ -51,7 +51,7 @@ def suggest_tests(coverage: Coverage) -> Suggestions:
     analysis, tests = RuleAnalysis(plan), {}
 
     def add(
-        name: str, expect: dict[str, str] | None, question: Question, found: Witness | str
+        name: str, expect: dict[str, Any] | None, question: Question, found: Witness | str
     ) -> None:
         if isinstance(found, Witness):
             witness = shrink(found, question)

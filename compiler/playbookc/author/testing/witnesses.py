@@ -44,7 +44,7 @@ def case_of(witness: Witness, *plans: Plan) -> dict[str, Any]:
         if query.origin == "event":
             case["input"][query.id] = evidence.pop(query.id, [])
         elif query.id in witness.failed:
-            evidence[query.id] = {"error": "it fails"}
+            evidence[query.id] = witness.error_of(query.id)
     case["evidence"] = evidence
     if witness.asked:
         case["replies"] = [{"request_evidence": sorted(witness.asked)}]
