@@ -191,17 +191,19 @@ def _no_evidence(plan: Plan) -> Store:
 def _decisions(
     plan: Plan, store: Store, audit: "AuditStore | None", timeout: float, max_rows: int
 ) -> "Decisions | None":
-    name = next((query.id for query in plan.queries if query.origin == "decisions"), None)
-    if name is None or (audit is None and store.serves_decisions):
+    names = [query.id for query in plan.queries if query.origin == "decisions"]
+    are_given = audit is None or all(name in store.recorded_ids() for name in names)
+    if not names or (store.serves_decisions and are_given):
         return None
     from playbook_runtime.audit.decisions import Decisions, DecisionStore
 
     if not isinstance(audit, DecisionStore):
         lack = "there is no audit store" if audit is None else "this audit store cannot find them"
         raise AuditError(
-            f"the history `{name}` of `{plan.id}` reads earlier decisions, but {lack}; "
+            f"the history `{names[0]}` of `{plan.id}` reads earlier decisions, but {lack}; "
             "give `--audit`, or `audit=open_audit(location)`"
         )
+    audit.prepare_for_decisions()
     return Decisions(plan, audit, timeout, max_rows)
 
 

@@ -63,7 +63,13 @@ class Run:
         limits = services.settings.query_timeout, services.settings.max_rows
         self._batches = batched(evidence, bundle.plan, *limits) if model is None else None
         evidence = self._batches or evidence
-        audit = services.audit() if store_results else None
+        reads_audit = not set(own_histories(bundle.plan)) <= set(evidence.recorded_ids())
+        audit = services.audit() if store_results or reads_audit else None
+        if audit is not None and not store_results:
+            from playbookc.inputs.earlier import WithDecisions
+
+            audit.prepare_for_decisions()
+            evidence, audit = WithDecisions(evidence, audit, bundle.plan), None
         self.plan, self._files = bundle.plan, services.settings.files
         self.is_stored = audit is not None
         self._replies = replies

@@ -18,7 +18,7 @@ from playbookc.engines.opening import inspector_of, open_engine
 from playbookc.project.settings import Settings, is_select, load_settings
 
 if TYPE_CHECKING:
-    from playbook_runtime import AuditStore
+    from playbook_runtime.adapters.databases.audit.store import SqlAudit
     from playbook_runtime.adapters.databases.store import SqlStore
     from playbook_runtime.adapters.files.options import ColumnTypes
     from playbookc.engines.engine import Engine
@@ -223,7 +223,7 @@ class Services(ExitStack):
         with self.store(self.location()) as store:
             return Path(save_cases(store, cases, os.path.join(folder, "selected.jsonl")))
 
-    def audit(self) -> "AuditStore | None":
+    def audit(self) -> "SqlAudit | None":
         """Open the audit store, if one is named, creating it if need be."""
         from playbook_runtime import open_audit
 
@@ -275,13 +275,16 @@ class Services(ExitStack):
 
 def require_audit(plan: Plan, has_audit: bool, given: Collection[str] = ()) -> None:
     """Refuse a playbook whose earlier decisions are neither in a store nor `given` by name."""
-    for name in own_histories(plan):
-        if not has_audit and name not in given:
-            raise PlaybookError(
-                f"the history `{name}` of `{plan.id}` reads earlier decisions, which needs an "
-                'audit store; start with `--audit audit.db`, or with `audit = "audit.db"` in '
-                "playbookc.toml"
-            )
+    names = own_histories(plan)
+    absent = [name for name in names if name not in given]
+    if absent and absent != names:
+        raise PlaybookError(f"the evidence has some earlier decisions, so give `{absent[0]}` too")
+    if absent and not has_audit:
+        raise PlaybookError(
+            f"the history `{absent[0]}` of `{plan.id}` reads earlier decisions, which needs an "
+            'audit store; start with `--audit audit.db`, or with `audit = "audit.db"` in '
+            "playbookc.toml"
+        )
 
 
 def _is_missing(location: str) -> bool:

@@ -97,7 +97,6 @@ class Decisions:
         self._playbook, self._store = plan.id, store
         self._histories = [_History(q, plan) for q in plan.queries if q.origin == "decisions"]
         self._timeout, self._max_rows = timeout, max_rows
-        store.prepare_for_decisions()
 
     def turn(
         self, inputs: Mapping[str, Any], wait: float, hold: float

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from commands import as_json, playbookc
+from commands import as_json, json_lines, playbookc
 from event_project import BAD_EVENTS, EVENT, LIMIT, PAYMENTS, POSTS, write
 from playbook_runtime import Queues, Runner
 from playbookc.cli import cli
@@ -92,3 +92,16 @@ def test_earlier_decisions_need_a_store_or_rows_by_name(tmp_path):
         assert "--audit" in playbookc(*run, *more, status=2).stderr
     rows.write_text('{"earlier": [{"card": "c"}, {"card": "c"}]}')
     assert as_json(*run, "--evidence", rows)["label"] == "DECLINE"
+    assert as_json(*run, "--evidence", rows, "--audit", tmp_path / "a.db")["label"] == "DECLINE"
+
+
+def test_cases_that_count_each_other_are_decided_in_the_files_order(tmp_path):
+    (tmp_path / "c.jsonl").write_text(
+        "".join(f'{{"data": {{"card": "{x}"}}}}\n' for x in "ab" * 10)
+    )
+    run = ("run", write(tmp_path, LIMIT), "--audit", tmp_path / "audit.db")
+    results = json_lines(*run, "--cases", tmp_path / "c.jsonl", "--jobs", 8)
+    assert [len(each["evidence"]["earlier"]) for each in results] == [n // 2 for n in range(20)]
+    assert "`burst` bypasses" in playbookc(*run, "-i", "card=a", "--show-prompt").stdout
+    page = playbookc(*run, "-i", "card=a", "--format", "html").stdout
+    assert "10 rows, 10 matched" in page and "in the 1d before this case" in page

@@ -25,7 +25,7 @@ from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.sessions import StoredSessions
 from playbookc.operate.service.shadow import Shadow
 from playbookc.operate.trail.lookup import Plans
-from playbookc.project.services import Services, needs_evidence, require_audit
+from playbookc.project.services import Services, needs_evidence, own_histories, require_audit
 from playbookc.project.versions import reused_versions
 
 _log = logging.getLogger(__name__)
@@ -115,11 +115,11 @@ class Service(ExitStack):
             has_audit = (self._audit if self._apps else services.audit_location) is not None
             for bundle in bundles:
                 require_audit(bundle.plan, has_audit)
-            candidates = self._fit_for_shadow(candidates, has_audit, warn)
             evidence, model = services.evidence_for(*bundles, on_down=warn), services.model()
             if not self._apps and services.audit_location is not None:
                 self._audit = self.enter_context(open_audit(services.audit_location))
             audit, shadow = self._audit, None
+            candidates = self._fit_for_shadow(candidates, warn)
             runners = [services.runner(bundle, evidence, model, audit=audit) for bundle in bundles]
             self._warn_of_versions(bundles, candidates, warn)
             for warning in (
@@ -127,7 +127,10 @@ class Service(ExitStack):
             ):
                 warn(warning)
             if candidates:
-                shadow = Shadow(candidates, services, audit, self._metrics, timeout * RUN_SHARE)
+                in_use = self._services_of(self._first).audit_location  # whatever a reload says
+                shadow = Shadow(
+                    candidates, services, audit, in_use, self._metrics, timeout * RUN_SHARE
+                )
                 services.callback(shadow.close)
             decisions = Decisions(
                 runners, live.queues, shadow, timeout=timeout, max_concurrent=limit,
@@ -143,12 +146,12 @@ class Service(ExitStack):
         with self._lock:
             self._apps.append(_OpenApp(services, bundles, app))
 
-    def _fit_for_shadow(
-        self, candidates: list[Bundle], has_audit: bool, warn: _Warn
-    ) -> list[Bundle]:
+    def _fit_for_shadow(self, candidates: list[Bundle], warn: _Warn) -> list[Bundle]:
         try:
             for bundle in candidates:
-                require_audit(bundle.plan, has_audit)
+                require_audit(bundle.plan, self._audit is not None)
+                if self._audit is not None and own_histories(bundle.plan):
+                    self._audit.prepare_for_decisions()  # as the candidates' process only reads
         except PlaybookError as error:
             if not self._apps:
                 raise

@@ -60,12 +60,14 @@ class Shadow:
         candidates: Sequence[Bundle],
         services: Services,
         audit: SqlAudit | None,
+        audit_location: str | None,
         metrics: Metrics,
         timeout: float,
     ) -> None:
         self._candidates = {bundle.plan.id: bundle for bundle in candidates}
         saved = [bundle.to_bytes() for bundle in candidates]
-        self._setup = services.near, services.flags, services.settings, saved, timeout
+        flags = services.flags._replace(audit=audit_location)
+        self._setup = services.near, flags, services.settings, saved, timeout
         self._audit, self._metrics = audit, metrics
         self._waiting: queue.SimpleQueue[_Case | None] = queue.SimpleQueue()
         self._unsaved: dict[tuple[Comparison, int], Compared] = {}

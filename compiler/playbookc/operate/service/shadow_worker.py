@@ -1,6 +1,6 @@
 """The process in which candidates run. It reads pickled cases, and writes what it made of each.
 
-It has its own connections, no model, no audit store, and the lowest priority.
+It has its own connections, no model, and the lowest priority. It only reads the audit store.
 """
 
 import os
@@ -13,15 +13,16 @@ from datetime import datetime
 from typing import Any, BinaryIO, NamedTuple
 
 from playbook_compiler.catalog.facts import facts_of as facts_of_sql
-from playbook_runtime import Bundle, InputError, PlaybookError, Result, Runner
+from playbook_runtime import Bundle, InputError, PlaybookError, Result, Runner, Store, open_audit
 from playbook_runtime.adapters.queues import Job, job_inputs
 from playbook_runtime.audit.facts import facts_of
 from playbook_runtime.errors import describe_exception
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.events import inputs_from_event
+from playbookc.inputs.earlier import WithDecisions
 from playbookc.inputs.events import stray_fields
 from playbookc.operate.trail.shadow_counts import Side
-from playbookc.project.services import Services
+from playbookc.project.services import Services, own_histories
 
 
 class Given(NamedTuple):
@@ -89,13 +90,29 @@ def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
         try:
             bundles = [Bundle.from_bytes(each).with_facts(facts_of_sql) for each in saved]
             evidence = services.evidence_for(*bundles, on_down=lambda _: None)
-            runners = {each.plan.id: services.runner(each, evidence, None) for each in bundles}
+            pasts = _with_decisions(services, evidence, bundles)
+            runners = {
+                each.plan.id: services.runner(each, pasts.get(each.plan.id, evidence), None)
+                for each in bundles
+            }
         except (PlaybookError, OSError) as error:
             return reply(describe_exception(error))
         reply(None)
         while True:
             request = pickle.load(requests)
+            if request.playbook in pasts:
+                pasts[request.playbook].session = request.session
             reply(_run(runners[request.playbook], request, timeout))
+
+
+def _with_decisions(
+    services: Services, evidence: Store, bundles: list[Bundle]
+) -> dict[str, WithDecisions]:
+    plans = [bundle.plan for bundle in bundles if own_histories(bundle.plan)]
+    if not plans or services.audit_location is None:
+        return {}
+    audit = services.enter_context(open_audit(services.audit_location, create=False))
+    return {plan.id: WithDecisions(evidence, audit, plan) for plan in plans}
 
 
 def _run(runner: Runner, request: ShadowRequest, timeout: float) -> ShadowResult | str:

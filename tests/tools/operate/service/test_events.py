@@ -78,3 +78,20 @@ def test_a_database_that_is_down_at_the_start_is_used_once_it_is_back(start, tmp
         database.executescript("CREATE TABLE blocked (card TEXT); INSERT INTO blocked VALUES ('c')")
     result = pay()
     assert (result["label"], result["assumed_rules"]) == ("DECLINE", [])
+
+
+def test_a_candidate_sees_just_the_decisions_that_the_live_case_saw(start, tmp_path):
+    # Each label is a count, and all cases share a clock, so one row more or fewer would disagree.
+    rule = "{rule_id: burst, condition: count(earlier) >= 2"
+    text = LIMIT.replace(rule, "{rule_id: third, condition: count(earlier) == 2")
+    write(tmp_path / "live", text)
+    candidate = write(tmp_path / "new", text.replace("1.0.0", "1.1.0"))
+    options = ("--shadow", candidate, "--audit", tmp_path / "audit.db")
+    server = start(*options, path=tmp_path / "live", database=None)
+    body = {"event": {"data": {"card": "c"}}, "now": "2026-01-01T00:00:00Z"}
+    labels = [server.post("/v1/playbooks/limit/runs", json=body).json()["label"] for _ in range(4)]
+    assert labels == ["APPROVE", "APPROVE", "DECLINE", "APPROVE"]
+    eventually(lambda: count(server, "shadow_cases_total") == 4)
+    assert count(server, "shadow_cases_total", result="agreed") == 4
+    assert len(server.get("/v1/sessions").json()["sessions"]) == 4
+    assert "in the 1d before this case" in server.get("/review/cases/3").text
