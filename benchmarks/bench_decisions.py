@@ -67,6 +67,7 @@ def fill(store, bundle, sessions):
 
 def looking_up(store, bundle, sessions):
     """Return a call that takes a turn and looks up the next customer, a moment later each time."""
+    store.prepare_for_decisions()
     decisions, calls = Decisions(bundle.plan, store, 10, 10_000), count()
 
     def look_up():

@@ -58,7 +58,8 @@ class ShadowResult(NamedTuple):
 
 def shadow_result(result: Result) -> ShadowResult:
     """Return the part of a result that is compared."""
-    side = Side(result.label, result.route, result.hard_rule_triggered, tuple(result.actions))
+    actions, tags = tuple(result.actions), tuple(result.tags)
+    side = Side(result.label, result.route, result.hard_rule_triggered, actions, tags)
     failed = facts_of("", vars(result)).failed
     leaves_to_model = "no_model" in result.review_reasons
     return ShadowResult(

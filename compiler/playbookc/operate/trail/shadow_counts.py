@@ -21,6 +21,7 @@ class Side(NamedTuple):
     route: str | None
     rule: str | None
     actions: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
 
 
 class Comparison(NamedTuple):

@@ -76,8 +76,9 @@ def side(it: Mapping[str, Any]) -> str:
     if it["label"] is None:
         return "left to a model"
     actions = f" [{', '.join(it['actions'])}]" if it["actions"] else ""
+    tags = f", tagged {', '.join(it['tags'])}" if it["tags"] else ""
     rule = f" by {it['rule']}" if it["rule"] else ""
-    return f"{it['label']}{rule}{actions}{', for review' if it['route'] == 'review' else ''}"
+    return f"{it['label']}{rule}{actions}{tags}{', for review' if it['route'] == 'review' else ''}"
 
 
 def _alarms(health: Mapping[str, Any], it: Mapping[str, Any], key: str) -> list[tuple[Tone, str]]:
