@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from playbook_runtime import Bundle, InputError, Result, ScriptedModel, Store
+from playbook_runtime import Bundle, InputError, Result, ScriptedModel, Store, open_audit
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.inputs.batches import batched
@@ -64,12 +64,13 @@ class Run:
         self._batches = batched(evidence, bundle.plan, *limits) if model is None else None
         evidence = self._batches or evidence
         reads_audit = not set(own_histories(bundle.plan)) <= set(evidence.recorded_ids())
-        audit = services.audit() if store_results or reads_audit else None
-        if audit is not None and not store_results:
-            from playbookc.inputs.earlier import WithDecisions
+        if reads_audit and not store_results and services.audit_location is not None:
+            from playbookc.operate.trail.onlooker import WithDecisions
 
-            audit.prepare_for_decisions()
-            evidence, audit = WithDecisions(evidence, audit, bundle.plan), None
+            store = services.enter_context(open_audit(services.audit_location))
+            store.prepare_for_decisions()
+            evidence = WithDecisions(evidence, store, bundle.plan)
+        audit = services.audit() if store_results else None
         self.plan, self._files = bundle.plan, services.settings.files
         self.is_stored = audit is not None
         self._replies = replies

@@ -18,7 +18,7 @@ from playbookc.engines.opening import inspector_of, open_engine
 from playbookc.project.settings import Settings, is_select, load_settings
 
 if TYPE_CHECKING:
-    from playbook_runtime.adapters.databases.audit.store import SqlAudit
+    from playbook_runtime import AuditStore
     from playbook_runtime.adapters.databases.store import SqlStore
     from playbook_runtime.adapters.files.options import ColumnTypes
     from playbookc.engines.engine import Engine
@@ -223,7 +223,7 @@ class Services(ExitStack):
         with self.store(self.location()) as store:
             return Path(save_cases(store, cases, os.path.join(folder, "selected.jsonl")))
 
-    def audit(self) -> "SqlAudit | None":
+    def audit(self) -> "AuditStore | None":
         """Open the audit store, if one is named, creating it if need be."""
         from playbook_runtime import open_audit
 

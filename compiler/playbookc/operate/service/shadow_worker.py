@@ -19,8 +19,8 @@ from playbook_runtime.audit.facts import facts_of
 from playbook_runtime.errors import describe_exception
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.events import inputs_from_event
-from playbookc.inputs.earlier import WithDecisions
 from playbookc.inputs.events import stray_fields
+from playbookc.operate.trail.onlooker import WithDecisions
 from playbookc.operate.trail.shadow_counts import Side
 from playbookc.project.services import Services, own_histories
 
