@@ -33,13 +33,23 @@ def probes(*devices):
 # For each recipe: evidence made from one value, a value that matches, and one that just misses.
 CASES = {
     "Velocity": (
+        lambda x: {"payment": [{"amount": 401}], "payments": [{"at": x, "amount": 600}]},
+        "2026-06-02T23:00:00Z",
+        "2026-06-02T22:59:59Z",
+    ),
+    "A burst in the past": (
         lambda x: {"payments": [at("10:00:00", amount=600), at(x, amount=400.01)]},
         "11:00:00",
         "11:00:01",
     ),
+    "Three strikes": (
+        lambda x: {"earlier": [at("10:00:00", label=label) for label in ("REMOVE", x)]},
+        "REMOVE",
+        "ALLOW",
+    ),
     "Card testing": (lambda x: {"payments": probes(*x)}, "aaa", "aab"),
     "Impossible travel": (
-        lambda x: {"logins": [at(x, **PARIS), at("10:00:00", **OSLO)]},
+        lambda x: {"logins": [at(x, **PARIS), at("10:30:00"), at("10:00:00", **OSLO)]},
         "11:20:00",
         "11:40:00",
     ),
@@ -102,12 +112,15 @@ def test_recipe(tmp_path, title):
     files = {"lists/throwaway_domains.txt": "burner.example\n"}
     for query, columns in COLUMNS.items():
         names = ", ".join(f'"{each.split()[0]}"' for each in columns.split(","))
-        files[f"catalog/{query}.sql"] = (
-            f"-- catalog_id: {query}\n-- version: 1.0.0\n-- columns: {columns}\n"
-            f"-- rows: {'many' if query.endswith('s') else 'one'}\n"
-            f"SELECT {names} FROM {query} WHERE account_id = :account_id"
-        )
-    top["baseline_catalog_refs"] = [f"{query}@1.0.0" for query in COLUMNS]
+        if query.endswith("s"):
+            sql = f"-- rows: history\n-- time: at\nSELECT account_id, {names} FROM {query}"
+            history = {"of": f"{query}@1.0.0", "same": "account_id", "within": "30d"}
+            top.setdefault("history", {})[query] = history
+        else:
+            sql = f"-- rows: one\nSELECT {names} FROM {query} WHERE account_id = :account_id"
+            top.setdefault("baseline_catalog_refs", []).append(f"{query}@1.0.0")
+        head = f"-- catalog_id: {query}\n-- version: 1.0.0\n-- columns: {columns}\n"
+        files[f"catalog/{query}.sql"] = head + sql
     top["decision_logic"] = {"hard_rules": [{"rule_id": "r", "outcome": "REMOVE", **rule}]}
     path = write_project(tmp_path, top, files)
     assert check_playbook(path) == []

@@ -1,11 +1,14 @@
 """The playbooks in playbooks/, on the invented data and model-labelled cases in examples/."""
 
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from commands import as_json, playbookc
 from playbook_compiler import check_playbook, compile_playbook
 from playbook_runtime import Runner, open_evidence
 from playbookc.inputs.cases import read_cases
@@ -181,3 +184,18 @@ def test_youtube_spam_script(tmp_path):
         "a": ("NOT_SPAM", "NOT_SPAM"),
         "b": ("SPAM", "SPAM"),
     }
+
+
+def test_the_playbooks_for_events_are_clean_and_tested():
+    playbookc("check", EXAMPLES / "events", "--strict")
+    playbookc("fmt", EXAMPLES / "events", "--check")
+    playbookc("test", EXAMPLES / "events", "--min-coverage", 100)
+
+
+def test_the_commands_shown_for_events(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES / "events", tmp_path / "events")
+    payment, post = re.findall(r"(?m)^playbookc ([^#\n]*)", (PLAYBOOKS / "README.md").read_text())
+    monkeypatch.chdir(tmp_path / "events" / "payments")
+    assert as_json(*payment.split())["hard_rule_triggered"] == "unusual_amount"
+    monkeypatch.chdir(tmp_path / "events" / "posts")
+    assert [as_json(*post.split())["label"] for _ in range(3)] == ["REMOVE", "REMOVE", "SUSPEND"]

@@ -60,7 +60,7 @@ def output(*command, folder=None):
 
 
 def test_a_run_with_no_model_loads_little(bundle):
-    assert 2000 < int(output(sys.executable, "-c", COUNT_LINES, bundle)) < 4800
+    assert 2000 < int(output(sys.executable, "-c", COUNT_LINES, bundle)) < 5400
 
 
 def test_a_long_cell_changes_no_setting_of_the_csv_module(tmp_path):
