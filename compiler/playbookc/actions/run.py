@@ -109,7 +109,9 @@ class Run:
 
         in_turn = bool(own_histories(self.plan))  # each case must see those above it
         ignored = partial(listener.ignored_columns, path)
-        cases = read_cases(path, self.plan.inputs, on_ignored=ignored, files=self._files)
+        cases = read_cases(
+            path, self.plan.inputs, on_ignored=ignored, files=self._files, warn=listener.warn
+        )
         if self._batches and path.is_file():  # a pipe's next case may be long in coming
             cases = self._batches.ahead(
                 map(with_clock, cases),

@@ -82,6 +82,15 @@ class CaseReader:
         ]
         self._holds_made_floats = cache(self._find_made_floats)
 
+    def warnings(self) -> Iterator[str]:
+        """Name each input that a column supplies, although an event would give another value."""
+        for name, each in self.nested.items():
+            if name in self.targets and each.path[0] != name:
+                yield (
+                    f"`{name}` is read from the column of that name, not from "
+                    f"`{'.'.join(each.path)}` as in an event; if that is wrong, rename the input"
+                )
+
     def case(self, line: int, cells: Sequence[Any]) -> CaseRow:
         """Return the case in one row."""
         try:
@@ -182,6 +191,7 @@ def read_cases(
     *,
     on_ignored: Callable[[list[str]], None] | None = None,
     files: Files | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Iterator[CaseRow]:
     """Stream the cases of a data file. `files` has the `[files]` settings.
 
@@ -211,6 +221,8 @@ def read_cases(
         reader = CaseReader(header, inputs, Spellings(path, options, cells_of))
     if reader.ignored and on_ignored:
         on_ignored(reader.ignored)
+    for warning in reader.warnings():
+        warn(warning)
     return cases()
 
 

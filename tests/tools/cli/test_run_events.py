@@ -105,3 +105,10 @@ def test_cases_that_count_each_other_are_decided_in_the_files_order(tmp_path):
     assert "`burst` bypasses" in playbookc(*run, "-i", "card=a", "--show-prompt").stdout
     page = playbookc(*run, "-i", "card=a", "--format", "html").stdout
     assert "10 rows, 10 matched" in page and "in the 1d before this case" in page
+
+
+@pytest.mark.parametrize("command", ["run", "backtest"])
+def test_a_key_that_has_an_inputs_name_comes_before_its_path_with_a_warning(posts, command):
+    (cases := posts.parent / "c.jsonl").write_text(json.dumps(EVENT | {"author": "other"}))
+    said = playbookc(command, posts, "--cases", cases).stderr
+    assert "`author` is read from the column of that name, not from `record.by.0`" in said

@@ -68,7 +68,7 @@ def all_warnings(
             "both playbooks have the same rules and read the same SQL; to compare a changed "
             "query, use `--against git:REVISION`, or give it a new version and keep the old one"
         )
-    warnings += ungraded
+    warnings += ungraded + cases.warnings
     if ignored := [name for name in cases.ignored if not old or name in old.cases.ignored]:
         warnings.append(f"these columns are not inputs, and play no part: {', '.join(ignored)}")
         if absent := [f.name for f in cases.plan.inputs if f.name not in cases.supplied]:

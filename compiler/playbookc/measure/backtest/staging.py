@@ -80,6 +80,7 @@ class Cases:
         self.table = scratch.name("cases")
         self._reader = CaseReader(given_cases.header, plan.inputs, given_cases.spellings)
         self.targets, self.ignored = self._reader.targets, self._reader.ignored
+        self.warnings = list(self._reader.warnings())
         self.supplied = {*self.targets.values(), *self._reader.nested}  # by a column or a path
         self.decisions = Decisions(plan)  # which `percase.run_in_turn` fills
         self._parts: list[_Part] = [
