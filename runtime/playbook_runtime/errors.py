@@ -30,6 +30,10 @@ class EvidenceError(PlaybookError):
     """A query failed, or an evidence store could not be opened."""
 
 
+class UnreachableError(EvidenceError):
+    """A server takes no connection for now. Unlike a wrong path or password, that may pass."""
+
+
 class ModelError(PlaybookError):
     """A model could not be set up, or gave no reply."""
 

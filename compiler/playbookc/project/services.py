@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from playbook_runtime import Bundle, Model, Runner, Store, open_sources
 from playbook_runtime.adapters.databases.drivers import locate, open_store
 from playbook_runtime.adapters.databases.options import Options, time_zone_of
-from playbook_runtime.errors import EvidenceError, PlaybookError
+from playbook_runtime.adapters.databases.sources import Sources
+from playbook_runtime.errors import EvidenceError, PlaybookError, UnreachableError
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.stores import NoEvidence, TupleStore
 from playbookc.engines.opening import inspector_of, open_engine
@@ -108,8 +109,6 @@ class Services(ExitStack):
                     "with --evidence"
                 )
         if not self.settings.sources:
-            if _is_missing(self.location()) and not self.vital_queries(bundle):
-                return bundle
             return for_dialect(bundle, locate(self.location()).driver.dialect, self.flags.transpile)
         queries = tuple(self._for_source(bundle, query) for query in bundle.plan.queries)
         return bundle if queries == bundle.plan.queries else _with(bundle, queries)
@@ -118,8 +117,8 @@ class Services(ExitStack):
         if query.origin != "database":
             return query
         location = self.location_of(query)
-        if _is_missing(location):
-            return query
+        if "://" not in location and not os.path.exists(location):
+            return query  # a file that is missing is a source that is down
         dialect = locate(location).driver.dialect
         return for_dialect(_with(bundle, (query,)), dialect, self.flags.transpile).plan.queries[0]
 
@@ -148,18 +147,28 @@ class Services(ExitStack):
     def evidence_for(self, *bundles: Bundle, on_down: Callable[[str], None] | None = None) -> Store:
         """Open the evidence of playbooks from `for_database`. If they need none, nothing is opened.
 
-        With `on_down`, a database that they can all do without may be down. That function is told,
-        and each query tries the database again.
+        With `on_down`, a server that they can all do without may be down. That function is told,
+        and each query tries the server again. A wrong path or password is still refused, as
+        `on_failure` would else decide every case for good.
         """
         if not needs_evidence(*bundles):
             return NoEvidence()
+        vital = self.vital_queries(*bundles)
         try:
-            return self.evidence()
-        except EvidenceError as error:
-            if on_down is None or self.vital_queries(*bundles):
+            store = self.evidence()
+        except UnreachableError:
+            if on_down is None or vital:
                 raise
+            store = self._sources()
+        queries = [x for bundle in bundles for x in bundle.plan.queries if x.origin == "database"]
+        optional = {query.source for query in queries if query not in vital}
+        for source, error in store.unopened.items() if isinstance(store, Sources) else ():
+            if source not in optional:
+                continue
+            if on_down is None or not isinstance(error, UnreachableError):
+                raise error
             on_down(f"the database is down, so `on_failure` decides until it is back: {error}")
-            return self._sources()
+        return store
 
     def evidence(self) -> TupleStore:
         """Open the database, or all of them, whatever any playbook needs."""
@@ -285,11 +294,6 @@ def require_audit(plan: Plan, has_audit: bool, given: Collection[str] = ()) -> N
             'audit store; start with `--audit audit.db`, or with `audit = "audit.db"` in '
             "playbookc.toml"
         )
-
-
-def _is_missing(location: str) -> bool:
-    """A file that is missing is a database that is down."""
-    return "://" not in location and not os.path.exists(location)
 
 
 def _with(bundle: Bundle, queries: tuple[Query, ...]) -> Bundle:

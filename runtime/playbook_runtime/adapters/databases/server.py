@@ -1,5 +1,6 @@
 """What the stores of database servers share: a bounded pool that recovers, and their URLs."""
 
+import re
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Collection
@@ -14,7 +15,7 @@ from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.store import Connection, SqlStore
 from playbook_runtime.adapters.databases.vetting import Columns, Guard, require_zones
-from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.errors import EvidenceError, UnreachableError, shorten
 from playbook_runtime.plan import Facts
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.stores import Tuples
@@ -27,6 +28,12 @@ LONGEST = 86_400.0  # seconds; servers refuse or overflow on an endless time-out
 _MOST_CONNECTIONS = 10
 _TRUSTED_SECONDS = 10  # the least time before a column that passed its checks is read again
 _QUICK = 0.001  # seconds
+# How the system and the servers say that one is down. Any other cause may be a wrong setting.
+_DOWN = re.compile(
+    r"(?i)connection (refused|reset|aborted)|timed? ?out|unreachable|no route|temporary failure"
+    r"|closed (it|the connection)|lost connection|the database system is|shutdown in progress"
+    r"|too many (clients|connections)|slots are reserved|\b50[234]\b"
+)
 # From the kinds that a connection reports to those of `Stored`. `local` is a time with no zone.
 _STORED_KINDS = {
     "text": "text", "integer": "integer", "boolean": "integer", "float": "fraction",
@@ -119,7 +126,8 @@ def connected(
     except Exception as error:  # libraries share no base class
         cause = redact(explain(error))
     # Raised out here, because the library's error holds the connection and so its password.
-    raise EvidenceError(f"cannot connect to `{name}`: {cause}")
+    kind = UnreachableError if _DOWN.search(cause) else EvidenceError
+    raise kind(f"cannot connect to `{name}`: {cause}")
 
 
 class Address(NamedTuple):

@@ -53,10 +53,13 @@ class Sources(Pool, TupleStore):
         self._locations = locations
         self._options = options
         self._stores: dict[str | None, SqlStore] = {}
+        self.unopened: dict[str | None, EvidenceError] = {}  # at the start, and why
         super().__init__()
         for name in locations:  # now, so that a slow start is not counted against a query
-            with suppress(EvidenceError):
-                self._store(name)
+            try:
+                self._stores[name] = open_store(locations[name], options[name])
+            except EvidenceError as error:
+                self.unopened[name] = error
 
     def admit(self, queries: Iterable[Query]) -> None:
         admit(queries, lambda source: source in self._locations)

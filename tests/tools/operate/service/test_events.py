@@ -1,12 +1,11 @@
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from commands import eventually
+from commands import eventually, playbookc
 from event_project import BAD_EVENTS, EVENT, LIMIT, PAYMENTS, POSTS, write
+from postgres_server import PASSWORD
 
 pytestmark = pytest.mark.slow
 
@@ -60,22 +59,29 @@ def test_events_are_served_with_no_database(start, tmp_path):
     assert server.post(RUNS, json={"event": EVENT}).is_success
 
 
-def test_a_database_that_is_down_at_the_start_is_used_once_it_is_back(start, tmp_path):
+def test_a_database_that_is_down_at_the_start_is_used_once_it_is_back(
+    start, tmp_path, postgres_server
+):
     write(tmp_path, POSTS)
-    write(tmp_path, PAYMENTS)
-    server = start(path=tmp_path, database=tmp_path / "cards.db")
+    payments = write(tmp_path, PAYMENTS)
+    url = postgres_server.create_database("CREATE TABLE blocked AS SELECT 'c'::text AS card")
+    for mistyped in (url + "x", url.replace(PASSWORD, "wrong")):
+        playbookc("run", payments, "--db", mistyped, "-i", "card=c", status=2)
 
     def pay():
         return server.post("/v1/playbooks/payments/runs", json={"inputs": {"card": "c"}}).json()
 
-    result = pay()
+    postgres_server.stop()
+    try:
+        server = start(path=tmp_path, database=url)
+        result = pay()
+        assert server.get("/ready").status_code == 200
+    finally:
+        postgres_server.start()
     assert (result["label"], result["route"]) == ("APPROVE", "auto")
-    assert server.get("/ready").status_code == 200
     assert count(server, "assumed_rules_total", rule="stolen") == 1
     line = server.logged('"event":"decision"').splitlines()[-1]
     assert json.loads(line)["assumed_rules"] == ["stolen", "listed"]
-    with closing(sqlite3.connect(tmp_path / "cards.db")) as database:
-        database.executescript("CREATE TABLE blocked (card TEXT); INSERT INTO blocked VALUES ('c')")
     result = pay()
     assert (result["label"], result["assumed_rules"]) == ("DECLINE", [])
 
