@@ -374,6 +374,14 @@ class Plan(NamedTuple):
     notices: tuple[Notice, ...] = ()
     on_failure: OnFailure = "review"  # of the whole playbook; each rule has its own
 
+    def reads_events(self) -> bool:
+        """Say whether its cases are events, and not just the ids of stored things."""
+        return (
+            not any(query.baseline and query.needs_evidence for query in self.queries)
+            or any(query.history for query in self.queries)
+            or any(x.path or x.epoch or x.type.endswith("[]") for x in self.inputs)
+        )
+
     def gates(self) -> list[Expr]:
         """Return the conditions that start and end deep dives."""
         found = [each for dive in self.deep_dives for each in dive.entries + dive.exits]

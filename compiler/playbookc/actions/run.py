@@ -110,8 +110,9 @@ class Run:
         in_turn = bool(own_histories(self.plan))  # each case must see those above it
         ignored = partial(listener.ignored_columns, path)
         cases = read_cases(
-            path, self.plan.inputs, on_ignored=ignored, files=self._files, warn=listener.warn
-        )
+            path, self.plan.inputs, of_events=self.plan.reads_events(), on_ignored=ignored,
+            files=self._files, warn=listener.warn,
+        )  # fmt: skip
         if self._batches and path.is_file():  # a pipe's next case may be long in coming
             cases = self._batches.ahead(
                 map(with_clock, cases),
@@ -119,6 +120,7 @@ class Run:
             )
         outcomes = ordered_map(attempt, cases, 1 if in_turn else jobs)
         model_errors: Counter[str] = Counter()
+        assumed = 0
         padded, count = set(), partial(count_cases, path, self._files)
         for case, outcome in listener.track(outcomes, "Deciding", count):
             if isinstance(outcome, str):
@@ -127,6 +129,7 @@ class Run:
                 continue
             tally.routes[outcome.route] += 1
             tally.unexpected += case.expected_label not in (None, outcome.label)
+            assumed += bool(outcome.assumed_rules)
             yield outcome
             if "model_error" in outcome.review_reasons and not outcome.replies_recorded:
                 model_errors[outcome.model_problems[-1]] += 1
@@ -138,6 +141,11 @@ class Run:
         if self._batches:
             for advice in self._batches.advice():
                 listener.warn(advice)
+        if assumed:
+            listener.warn(
+                f"`on_failure` settled a rule or a tag in {counted(assumed, 'case')}, "
+                "as a query failed"
+            )
         for problem, _ in model_errors.most_common(1):
             failed = counted(model_errors.total(), "case")
             listener.warn(f"the model failed on {failed}; most often: {problem}")

@@ -64,11 +64,17 @@ class CaseReader:
 
     `targets` has the name that each column supplies. `nested` has the inputs whose path begins at
     a column, so that only `case` can find them. `ignored` has the other columns.
+    Blank text is null, unless the cases are `of_events` and their format has a null of its own.
     """
 
-    def __init__(self, header: Header, inputs: Sequence[InputField], spellings: Spellings) -> None:
+    def __init__(
+        self, header: Header, inputs: Sequence[InputField], spellings: Spellings, of_events: bool
+    ) -> None:
         self._format = format_of(spellings.path)
-        starts = header.names if self._format in ("jsonl", "parquet") else []
+        is_typed = self._format in ("jsonl", "parquet")
+        starts = header.names if is_typed else []
+        texts = {each.name for each in inputs if each.type == "string"}
+        self._may_be_blank = texts if of_events and is_typed else set()
         self.nested = {each.name: each for each in inputs if each.path and each.path[0] in starts}
         self.targets, self.ignored = _match_columns(header, inputs, self.nested.values())
         self._names, self._spellings = header.names, spellings
@@ -100,7 +106,9 @@ class CaseReader:
         values = {name: value for name, value in at_paths.items() if value is not None}
         for at, column, name, declared in self._used:
             value = cells[at]
-            if value is None or name in at_paths or (isinstance(value, str) and not value.strip()):
+            if value is None or name in at_paths:
+                continue
+            if isinstance(value, str) and not value.strip() and name not in self._may_be_blank:
                 continue
             if name in values:
                 return CaseRow(line, problem=f"the row has `{name}` twice")
@@ -189,6 +197,7 @@ def read_cases(
     path: StrPath,
     inputs: Sequence[InputField],
     *,
+    of_events: bool = False,
     on_ignored: Callable[[list[str]], None] | None = None,
     files: Files | None = None,
     warn: Callable[[str], None] = lambda _: None,
@@ -218,7 +227,7 @@ def read_cases(
 
     with blaming(path):
         header, records = read_records(path, options, inputs)
-        reader = CaseReader(header, inputs, Spellings(path, options, cells_of))
+        reader = CaseReader(header, inputs, Spellings(path, options, cells_of), of_events)
     if reader.ignored and on_ignored:
         on_ignored(reader.ignored)
     for warning in reader.warnings():

@@ -19,7 +19,12 @@ def inputs_from_event(fields: Sequence[InputField], event: object) -> dict[str, 
 
 def typed_objects(field: InputField, items: Sequence[Any]) -> tuple[dict[str, Any], ...]:
     """Return the rows of a list of objects that was given by name, as in `inputs` or a case."""
-    return _rows(field, items, by_name_or_path)
+    # A key that only a path explains shows that the items are an event's own. There, a key that
+    # has a field's name may hold something else.
+    names = {each.name for each in field.fields}
+    starts = {each.path[0] for each in field.fields if each.path} - names
+    are_raw = any(isinstance(item, Mapping) and not starts.isdisjoint(item) for item in items)
+    return _rows(field, items, at_its_path if are_raw else by_name_or_path)
 
 
 def at_its_path(field: InputField, event: Any) -> Any:

@@ -1,4 +1,6 @@
 import json
+import socket
+import sqlite3
 
 import pytest
 from click.testing import CliRunner
@@ -14,6 +16,14 @@ from playbookc.project.workspace import load_playbook
 def posts(tmp_path):
     (tmp_path / "event.json").write_text(json.dumps(EVENT))
     return write(tmp_path, POSTS)
+
+
+@pytest.fixture
+def port():
+    """A port of our own, at which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 def test_an_event_flat_inputs_a_case_and_a_job_give_one_result(posts, tmp_path):
@@ -64,9 +74,17 @@ def test_each_format_shows_tags_lists_and_the_notice_as_text(posts, tmp_path):
 
 
 @pytest.mark.parametrize(("policy", "counts"), [("skip", "not matching"), ("match", "matching")])
-def test_a_database_that_is_down_leaves_it_to_on_failure_and_says_so(tmp_path, policy, counts):
+def test_a_server_that_is_down_leaves_it_to_on_failure_and_says_so(tmp_path, port, policy, counts):
     playbook = write(tmp_path, PAYMENTS.replace("skip", policy))
-    run = ("run", playbook, "--db", tmp_path / "absent.db", "-i", "card=c", "--format")
+    run = (
+        "run",
+        playbook,
+        "--db",
+        f"postgresql://u@127.0.0.1:{port}/d",
+        "-i",
+        "card=c",
+        "--format",
+    )
     done = playbookc(*run, "text")
     assert "the database is down" in done.stderr and "route auto" in done.stdout
     said = f"stolen was not evaluated, because blocked failed; on_failure counts it as {counts}"
@@ -75,6 +93,30 @@ def test_a_database_that_is_down_leaves_it_to_on_failure_and_says_so(tmp_path, p
     assert said in page.replace("<code>", "").replace("</code>", "")
     assert "rule that matched" not in page
     assert json.loads(playbookc(*run, "coop").stdout)["assumedRules"] == ["stolen", "listed"]
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "mysql", "clickhouse"])
+def test_a_named_source_that_is_down_is_warned_of(tmp_path, port, scheme):
+    playbook, query = write(tmp_path, PAYMENTS), tmp_path / "catalog" / "blocked.sql"
+    query.write_text("-- source: cards\n" + query.read_text())
+    env = {"PLAYBOOKC_SOURCES_CARDS": f"{scheme}://u@127.0.0.1:{port}/d"}
+    assert "the database is down" in playbookc("run", playbook, "-i", "card=c", env=env).stderr
+    env = {"PLAYBOOKC_SOURCES_CARDS": str(tmp_path / "typo.db")}
+    assert "no such file" in playbookc("run", playbook, "-i", "card=c", env=env, status=2).stderr
+
+
+@pytest.mark.parametrize("location", ["typo.db", "sqlite:///typo.db", "postgresql://a@b@c/d"])
+def test_on_failure_does_not_cover_a_mistyped_database(tmp_path, location):
+    done = playbookc("run", write(tmp_path, PAYMENTS), "--db", location, "-i", "card=c", status=2)
+    assert not done.stdout
+
+
+def test_a_file_of_cases_says_how_many_were_left_to_on_failure(tmp_path):
+    (tmp_path / "c.csv").write_text("card\na\nb\n")
+    sqlite3.connect(tmp_path / "empty.db").execute("CREATE TABLE other (x)").connection.close()
+    run = ("run", write(tmp_path, PAYMENTS), "--db", tmp_path / "empty.db")
+    said = playbookc(*run, "--cases", tmp_path / "c.csv").stderr
+    assert "`on_failure` settled a rule or a tag in 2 cases" in said
 
 
 def test_a_rule_that_waits_for_a_person_needs_its_database_and_its_page_names_a_tag(tmp_path):

@@ -162,6 +162,12 @@ def test_raw_events_and_flat_rows_are_the_same_cases(write):
     assert "spreadsheet" in typed(write(FLAT.format("1.76723E+09")))[0]
 
 
+def test_an_item_of_an_event_is_read_by_path_even_if_it_has_a_key_of_the_fields_name(write):
+    links = '[{"url": "shown", "target": {"uri": "u"}}]'
+    event = f'{{"shop": "s1", "amount": 0.1, "at": 60, "tags": ["a", "b"], "links": {links}}}\n'
+    assert typed(write(event, "c.jsonl")) == [TYPED]
+
+
 @pytest.mark.parametrize("kind", ["", "::JSON"])
 def test_parquet_holds_events_as_objects_or_as_json(tmp_path, kind):
     data = "{amounts: [0.1::FLOAT], created: 60, links: [{target: {uri: 'u'}}]}"

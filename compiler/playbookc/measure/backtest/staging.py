@@ -78,7 +78,9 @@ class Cases:
         self.plan = plan
         self.now = now
         self.table = scratch.name("cases")
-        self._reader = CaseReader(given_cases.header, plan.inputs, given_cases.spellings)
+        self._reader = CaseReader(
+            given_cases.header, plan.inputs, given_cases.spellings, plan.reads_events()
+        )
         self.targets, self.ignored = self._reader.targets, self._reader.ignored
         self.warnings = list(self._reader.warnings())
         self.supplied = {*self.targets.values(), *self._reader.nested}  # by a column or a path

@@ -46,7 +46,8 @@ def labelled_rows(
     extras = [InputField(n, "string", n, required=False) for n in _COLUMNS if n not in declared]
     checker, rows, problems = RowChecker(plan), [], []
     first_times: dict[str, str] = {}
-    for case in read_cases(path, [*plan.inputs, *extras], on_ignored=on_ignored, files=files):
+    fields, of_events = [*plan.inputs, *extras], plan.reads_events()
+    for case in read_cases(path, fields, of_events=of_events, on_ignored=on_ignored, files=files):
         try:
             if case.problem:
                 raise ValueError(case.problem)

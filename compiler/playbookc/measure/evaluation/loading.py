@@ -126,7 +126,8 @@ class RowChecker:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._labels = dict.fromkeys(label.id for label in plan.labels)
-        self._required = [field.name for field in plan.inputs if field.required]
+        # An id is never blank, but an event's text may be.
+        self._not_blank = [] if plan.reads_events() else [x.name for x in plan.inputs if x.required]
         self._converters = {query.id: RowConverter(query, True) for query in plan.queries}
         self._columns = {query.id: {each.name for each in query.columns} for query in plan.queries}
         self._versions = versions_of(plan)
@@ -167,7 +168,7 @@ class RowChecker:
         """Return the typed inputs."""
         for mistake in input_mistakes(given, self._plan):
             raise ValueError(mistake)
-        for name in self._required:
+        for name in self._not_blank:
             if isinstance(value := given.get(name), str) and not value.strip():
                 raise ValueError(f"input `{name}` is empty")
         return validate_inputs(self._plan.inputs, given)

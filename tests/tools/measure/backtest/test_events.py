@@ -14,7 +14,7 @@ import duckdb
 import pytest
 import yaml
 
-from commands import as_json, edit, playbookc
+from commands import as_json, edit, json_lines, playbookc
 from playbook_compiler import compile_playbook
 from playbook_runtime import InputError, Runner, open_audit, open_evidence
 
@@ -217,6 +217,18 @@ def test_nested_events_need_no_database(ending, reads_links):
     assert all(each["hits"] for each in summary["rules"] + summary["tags"])
     assert warned(summary, "`links` is a list of objects") == reads_links
     assert bool(summary["self_checked"]) != reads_links and not warned(summary, "no column")
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+def test_empty_text_at_the_top_of_an_event_is_not_null(ending):
+    inputs = [{"field_name": "text", "default": "none"}, {"field_name": "title"}]
+    write({"short": "length(input.text) < 2"}, {"untitled": "input.title == ''"}, inputs)
+    save([{"text": text, "title": title} for text in ("", " ", None, "hi") for title in ("", "t")])
+    duckdb.execute("COPY (FROM 'cases.jsonl') TO 'cases.parquet'")
+    labels, cases = ["STOP"] * 4 + ["OK"] * 4, ("--cases", f"cases.{ending}")
+    summary, rows = backtest(command=("backtest", PLAYBOOK, *cases))
+    assert ([row["label"] for row in rows], summary["tags"][0]["hits"]) == (labels, 4)
+    assert [each["label"] for each in json_lines("run", PLAYBOOK, *cases)] == labels
 
 
 def test_epochs_and_lists_in_flat_cases_are_read_as_a_run_reads_them():

@@ -45,6 +45,13 @@ def write(path, rows):
     return path
 
 
+def test_a_golden_set_keeps_an_events_empty_text(playbook):
+    event = {"author": "", "record": {"id": "", "links": []}, "expected_label": "OK"}
+    cases, out = write(playbook.with_name("c.jsonl"), [event]), playbook.with_name("g.jsonl")
+    playbookc("golden", playbook, "--cases", cases, "--now", "2026-01-01T00:00:00Z", "--out", out)
+    assert json.loads(out.read_text())["input"] == {"author": "", "post": "", "links": []}
+
+
 def bare_row(author, hour, url, label):
     inputs = {"author": author, "post": f"p{hour}", "links": [{"url": url, "site_id": "site9"}]}
     row = {"id": f"case{hour}", "slice": f"h{hour}", "input": inputs, "provenance": "made up"}
