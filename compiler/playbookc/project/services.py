@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from playbook_runtime import Bundle, Model, Runner, Store, open_sources
 from playbook_runtime.adapters.databases.drivers import locate, open_store
 from playbook_runtime.adapters.databases.options import Options, time_zone_of
-from playbook_runtime.adapters.databases.sources import Sources
 from playbook_runtime.errors import EvidenceError, PlaybookError, UnreachableError
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.stores import NoEvidence, TupleStore
@@ -162,7 +161,7 @@ class Services(ExitStack):
             store = self._sources()
         queries = [x for bundle in bundles for x in bundle.plan.queries if x.origin == "database"]
         optional = {query.source for query in queries if query not in vital}
-        for source, error in store.unopened.items() if isinstance(store, Sources) else ():
+        for source, error in store.unopened().items():
             if source not in optional:
                 continue
             if on_down is None or not isinstance(error, UnreachableError):

@@ -55,6 +55,10 @@ class TupleStore(Store):
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         """Return the column names, and up to `max_rows + 1` rows so that an overflow shows."""
 
+    def unopened(self) -> dict[str | None, EvidenceError]:
+        """Return why each source that it started without could not be opened."""
+        return {}
+
     def fetch(self, request: EvidenceRequest) -> list[dict[str, Any]]:
         names, rows = self.fetch_tuples(request)
         return [dict(zip(names, row, strict=True)) for row in rows]

@@ -53,13 +53,16 @@ class Sources(Pool, TupleStore):
         self._locations = locations
         self._options = options
         self._stores: dict[str | None, SqlStore] = {}
-        self.unopened: dict[str | None, EvidenceError] = {}  # at the start, and why
+        self._unopened: dict[str | None, EvidenceError] = {}
         super().__init__()
         for name in locations:  # now, so that a slow start is not counted against a query
             try:
                 self._stores[name] = open_store(locations[name], options[name])
             except EvidenceError as error:
-                self.unopened[name] = error
+                self._unopened[name] = error
+
+    def unopened(self) -> dict[str | None, EvidenceError]:
+        return self._unopened
 
     def admit(self, queries: Iterable[Query]) -> None:
         admit(queries, lambda source: source in self._locations)
