@@ -56,7 +56,9 @@ def host_of(text: str) -> str | None:
 def path_of(text: str) -> str | None:
     """Return the path of a URL, as a browser would ask for it, or None if it is no URL."""
     text = re.sub("[\ud800-\udfff]", "\ufffd", re.sub("[\t\r\n]", "", text.strip(_CONTROLS)))
-    if (scheme := _SCHEME.match(text)) and len(_name_in(text[scheme.end() :])) > LONGEST_NAME:
+    name = _name_in(text[scheme.end() :]) if (scheme := _SCHEME.match(text)) else ""
+    # A name may be padded with characters that a browser drops.
+    if len(name) > LONGEST_NAME and standard_host(name) is None:
         return None  # no server has such a name, and punycode takes quadratic time
     try:
         return can_ada.parse(text).pathname

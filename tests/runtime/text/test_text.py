@@ -12,7 +12,7 @@ from playbook_runtime import Bundle
 from playbook_runtime.expressions import folded
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.text.folding import normalize
-from playbook_runtime.text.hosts import host_of, host_problem
+from playbook_runtime.text.hosts import host_of, host_problem, path_of
 from playbook_runtime.text.links import links_in
 from projects import check_project, compile_project, rules
 
@@ -192,3 +192,8 @@ def test_an_unseen_character_that_is_looked_for_is_not_dropped(tmp_path, test):
     assert found.code == "letter-case" and "as it came" in found.help
     rows = {"reports": [{"reason": "hello all \u0647"}]}
     assert compile_project(tmp_path, patch).first_match(rows) is None
+
+
+@pytest.mark.parametrize("padding", ["\N{SOFT HYPHEN}", "%C2%AD"])
+def test_a_padded_host_hides_no_path(padding):
+    assert path_of(f"https://a{padding * 5000}.example/login") == "/login"
