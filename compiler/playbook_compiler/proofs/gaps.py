@@ -158,6 +158,8 @@ def _meaning(query: Query, plan: Plan) -> dict[str, Any]:
     if history := query.history:
         found |= {"`of`": history.of, "`same`": set(history.same), "`within`": history.within_us}
         found |= {"`time`": history.time, "`known_at`": history.known_at, "`id`": history.own_row}
+    if query.origin == "decisions":  # which are stored under the playbook's id
+        found["`use_case_id`"] = plan.id
     if not query.needs_evidence:
         keys = {key.input for key in history.same} if history else set()
         inputs = {name: each for name, each in inputs.items() if each[0] in keys}

@@ -176,6 +176,7 @@ def test_diff_sees_an_order_that_matters_only_on_failure(tmp_path):
         ("within: 2d", "within: 3d", "its `within` changed"),
         ("within: 1d", "within: 3d", "its `within` changed"),
         ("same: customer, within: 1d", "same: amount, within: 1d", "its `same` changed"),
+        ("use_case_id: pay", "use_case_id: other", "its `use_case_id` changed"),
         ("-- known_at: seen_at\n", "", "its `known_at` changed"),
         ("-- id: payment_id\n", "", "its `id` changed"),
         ("from: data.amount", "from: data.total", "its place in the event changed"),
