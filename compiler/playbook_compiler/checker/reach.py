@@ -22,9 +22,7 @@ class _Term(NamedTuple):
 
 def check_reach(context: Context, node: Node, time: Expr, length: timedelta) -> None:
     """Report `node` if no row's `time` can be as much as `length` before the clock."""
-    while time.op in _ONE_OF_ITS_TIMES:
-        time = time.args[0]
-    if time.op != "column":
+    if (time := _source(time)).op != "column":
         return
     query = context.scope.queries[time.value[0]]
     if (window := _window(query, time.value[1].lower())) is None or length <= window:
@@ -42,20 +40,42 @@ def check_reach(context: Context, node: Node, time: Expr, length: timedelta) -> 
 
 
 def check_plain_test(context: Context, node: Node, test: Expr) -> None:
-    """Check an ordering that comes to a time against `now - D`, however it is arranged."""
-    if test.args[0].type not in ("datetime", "duration"):
+    """Check an ordering that comes to a gap between two times against a fixed length."""
+    left, right = _as_durations(*test.args)
+    if left.type not in ("datetime", "duration"):
         return
-    terms = _terms(test.args[0], True) + _terms(test.args[1], False)
-    clocks = [each for each in terms if each.node.op == "now"]
-    times = [each for each in terms if each.node.type == "datetime" and each.node.op != "now"]
-    if len(clocks) != 1 or len(times) != 1 or clocks[0].is_added == times[0].is_added:
+    terms = _terms(left, True) + _terms(right, False)
+    times = [each for each in terms if each.node.type == "datetime"]
+    if len(times) != 2 or times[0].is_added == times[1].is_added:
         return
+    time, other = times[::-1] if times[0].node.op == "now" else times
     length = timedelta(0)
     for is_added, part in (each for each in terms if each.node.type != "datetime"):
-        if (value := _fixed(part)) is None:
+        value = _fixed(part)
+        length = function("add" if is_added == time.is_added else "sub")(length, value)
+        if length is None:
             return
-        length = function("add" if is_added == times[0].is_added else "sub")(length, value)
-    check_reach(context, node, times[0].node, length)
+    column = _source(time.node)
+    is_between_rows = column.op == "column" and column == _source(other.node)
+    if other.node.op == "now":
+        check_reach(context, node, column, length)
+    elif is_between_rows and context.scope.queries[column.value[0]].history:
+        # No row of a history is after the clock, so no two are further apart than its window.
+        check_reach(context, node, column, abs(length))
+
+
+def _source(time: Expr) -> Expr:
+    while time.op in _ONE_OF_ITS_TIMES:
+        time = time.args[0]
+    return time
+
+
+def _as_durations(left: Expr, right: Expr) -> tuple[Expr, Expr]:
+    """Turn a count of days, as in `gap / 1d > 30`, into `gap > 1d * 30`. The order may change."""
+    for count, limit in ((left, right), (right, left)):
+        if count.op == "div" and count.args[1].type == "duration":
+            return count.args[0], Expr("mul", "duration", (count.args[1], limit))
+    return left, right
 
 
 def _terms(node: Expr, is_added: bool) -> list[_Term]:

@@ -103,19 +103,37 @@ def _sequence(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:
             yield Finding("count-past-limit", message, "bound the query by time instead")
 
 
+def _join(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:
+    """`join` skips a null, but a missing row makes the test around it false."""
+    if not any(node is call for _, node in _outside_passes(site, (site.tree,), scope)):
+        return
+    read = [set(_bare_queries(site, (text,), scope)) for text in call.arguments]
+    for name in sorted(set.union(*read) - set.intersection(*read)):
+        query = scope.queries[name]
+        if not query.one_row or (query.entry and query.entry.may_be_empty):
+            message = f"if `{name}` has no row, a test of this is false, whatever the other texts"
+            help = f"test the texts of `{name}` by themselves, and put `or` between the two tests"
+            yield Finding("misread-logic", message, help)
+
+
 def _inside_rows(site: Site, call: nodes.Call, scope: Scope) -> Iterator[Finding]:
     """An `at_least` inside an aggregate or a quantifier does not speak of that one's row."""
     for at, inner in _outside_passes(site, call.arguments, scope):
         if isinstance(inner, nodes.Call) and inner.function == "at_least":
-            fields = (x for _, x in _outside_passes(at, inner.arguments, scope))
-            owners = (scope.queries.get(x.owner) for x in fields if isinstance(x, nodes.Field))
-            if query := next((each for each in owners if each and not each.one_row), None):
-                message = f"each of these conditions may pick another row of `{query.id}`"
+            read = _bare_queries(at, inner.arguments, scope)
+            if query := next((name for name in read if not scope.queries[name].one_row), None):
+                message = f"each of these conditions may pick another row of `{query}`"
                 help = (
                     "for one row, add them up, like `if(a, 1, 0) + if(b, 1, 0) >= 2`; "
                     "for any rows, put each in `any(...)`"
                 )
                 yield Finding("misread-logic", message, help, place=at.place(inner.span))
+
+
+def _bare_queries(site: Site, parts: tuple[nodes.Node, ...], scope: Scope) -> Iterator[str]:
+    for _, node in _outside_passes(site, parts, scope):
+        if isinstance(node, nodes.Field) and node.owner in scope.queries:
+            yield node.owner
 
 
 def _outside_passes(
@@ -177,5 +195,6 @@ _CHECKS = {
     "hour": _local_time,
     "weekday": _local_time,
     "lookup": _lookup,
+    "join": _join,
     "sequence": _sequence,
 }

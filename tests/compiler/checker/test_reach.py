@@ -80,6 +80,7 @@ LOOKING_BACK = [
     "count(Q within D) > 1", "all(Q.n > 1 within D)", "last(Q.n within D) > 1",
     "peak(count(Q) within D) > 1", "sequence(Q.n == 1 then Q.n == 2 within D)",
     "Q.seen > now - D", "now - Q.seen < D", "Q.seen + D >= now", "max(Q.seen) < now - D",
+    "(now - Q.seen) / 1h < D / 1h",
 ]  # fmt: skip
 
 
@@ -99,6 +100,21 @@ def test_each_way_to_look_too_far_back_is_an_error_with_a_fix(tmp_path, query):
     assert len(found) == len(forms) and all(each.fix for each in found)
     sound = [each.replace("D", "24h") for each in forms] + [f"{query}.opened > now - 9d"]
     assert too_wide(tmp_path, sound) == []
+
+
+def test_no_two_rows_of_a_history_are_further_apart_than_its_window(tmp_path):
+    forms = [
+        "Q.seen - previous(Q.seen) > D", "previous(Q.seen where Q.n > 1) + D > Q.seen",
+        "(last(Q.seen) - first(Q.seen)) / 1h > N", "N < (max(Q.seen) - min(Q.seen)) / 1h",
+    ]  # fmt: skip
+
+    def found(query, hours):
+        texts = [x.replace("Q", query).replace("D", "Nh").replace("N", hours) for x in forms]
+        return too_wide(tmp_path, texts)
+
+    assert len(found("h", "25")) == len(forms)
+    assert found("h", "24") == found("t", "25") == []  # the SQL of `t` has no upper bound
+    assert too_wide(tmp_path, ["h.seen - h.opened > 9d", "h.opened - min(h.opened) > 9d"]) == []
 
 
 def test_a_definition_hides_nothing(tmp_path):
