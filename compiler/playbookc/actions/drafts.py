@@ -103,7 +103,7 @@ def open_cases(
     settings = services.settings
     with opening() as engine, closing(Scratch()) as scratch, plain_errors():
         listener.step("Reading the cases")
-        [staged] = stage(engine, scratch, cases, [bundle.plan], now, settings.files)
+        [staged] = stage(engine, scratch, cases, [bundle.plan], now, settings.files, services.clock)
         yield Source(engine, staged, settings.max_rows, listener.step, now is not None, is_ordered)
 
 

@@ -47,7 +47,9 @@ def build_golden(
     own = own_histories(plan)
     ignored = partial(listener.ignored_columns, cases)
     provenance = provenance or f"labels from {cases.name}"
-    rows = labelled_rows(cases, plan, now, provenance, ignored, settings.files)
+    rows = labelled_rows(
+        cases, plan, now, provenance, ignored, settings.files, services.clock, listener.warn
+    )
     evidence = services.evidence_for(bundle)
     evidence.preload(plan.queries)
     limits = settings.query_timeout, settings.max_rows

@@ -72,6 +72,7 @@ class Run:
             evidence = WithDecisions(evidence, store, bundle.plan)
         audit = services.audit() if store_results else None
         self.plan, self._files = bundle.plan, services.settings.files
+        self._clock = services.clock
         self.is_stored = audit is not None
         self._replies = replies
         self._make = partial(services.runner, bundle, evidence, audit=audit, always_ask=always_ask)
@@ -111,7 +112,7 @@ class Run:
         ignored = partial(listener.ignored_columns, path)
         cases = read_cases(
             path, self.plan.inputs, of_events=self.plan.reads_events(), on_ignored=ignored,
-            files=self._files, warn=listener.warn,
+            files=self._files, clock=self._clock, warn=listener.warn,
         )  # fmt: skip
         if self._batches and path.is_file():  # a pipe's next case may be long in coming
             cases = self._batches.ahead(

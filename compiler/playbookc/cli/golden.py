@@ -39,7 +39,7 @@ def listing_bad_rows() -> Iterator[None]:
     "--audit", "location", metavar="FILE|URL",
     help="Take the reviewed sessions of this audit store, with the evidence that they recorded.",
 )  # fmt: skip
-@options.shared()
+@options.shared(clock=True)
 @click.option("--out", "-o", metavar="FILE", type=options.PATH, required=True, help="The set.")
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the set would change.")
 @click.option("--provenance", metavar="TEXT", help="Who or what gave the labels.")
@@ -63,6 +63,7 @@ def command(
         raise click.UsageError("say where the labels are: give --cases or --audit")
     options.refuse_both(("--cases", cases), ("--audit", location))
     options.refuse_both(("--audit", location), ("--db or --now", flags.database or now))
+    options.refuse_both(("--audit", location), ("--clock", flags.clock))
     options.refuse_overwriting("--out", out, cases, playbook, flags.database, location)
     if provenance is not None and not provenance.strip():
         raise click.UsageError("--provenance should not be empty")

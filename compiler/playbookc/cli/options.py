@@ -100,16 +100,23 @@ _SHARED = {
     "audit": click.option(
         "--audit", metavar="FILE|URL", help="Store each decision here before giving it."
     ),
+    "clock": click.option(
+        "--clock", metavar="INPUT|COLUMN|PATH", help="What holds a case's time, if not `now`."
+    ),
 }  # fmt: skip
 
 
-def shared(*, model: bool = False, audit: bool = False) -> Callable[[_Command], Any]:
+def shared(
+    *, model: bool = False, audit: bool = False, clock: bool = False
+) -> Callable[[_Command], Any]:
     """The options of `Flags`, which the command gets as its argument `flags`."""
     names = ["database", "transpile"]
     if model:
         names += ["model", "base_url"]
     if audit:
         names.append("audit")
+    if clock:
+        names.append("clock")
 
     def declare(command: _Command) -> Any:
         @wraps(command)

@@ -26,7 +26,12 @@ _label_option = click.option(
 
 def _common(command: Callable[..., None]) -> Any:
     """Add the options that say where the cases are, and how to report."""
-    added = [options.shared(), options.cases_option, options.now_option, options.report_option]
+    added = [
+        options.shared(clock=True),
+        options.cases_option,
+        options.now_option,
+        options.report_option,
+    ]
     return reduce(lambda inner, add: add(inner), [options.format_option(), *added[::-1]], command)
 
 

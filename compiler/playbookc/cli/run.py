@@ -29,7 +29,7 @@ from playbookc.reports.terminal.result import render_result
 @options.input_option
 @click.option("--event", metavar="FILE|-", type=options.PATH, help="One event, as JSON.")
 @click.option("--cases", metavar="FILE|SELECT", help="A file of cases, or SQL that gives them.")
-@options.shared(model=True, audit=True)
+@options.shared(model=True, audit=True, clock=True)
 @click.option("--evidence", metavar="FILE", type=options.PATH, help="Recorded rows, as JSON.")
 @click.option(
     "--reply", "reply_files", metavar="FILE", type=options.PATH, multiple=True,
@@ -66,6 +66,8 @@ def command(
     options.refuse_both(("--model", flags.model), ("--reply", reply_files))
     options.refuse_both(("--session-id", session_id is not None), ("--cases", cases))
     options.refuse_both(("--show-prompt", show_prompt), ("--format html", output == "html"))
+    if flags.clock and cases is None:
+        raise click.UsageError("--clock says where --cases have their time; for one, give --now")
     services, bundle = Services(playbook, flags), load_playbook(playbook, warn)
     if event is None:
         inputs: dict[str, Any] = options.parse_inputs(pairs, bundle.plan)

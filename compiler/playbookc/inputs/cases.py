@@ -1,6 +1,7 @@
 """Reading a file of cases: a column for each input, and optionally `now` and `expected_label`.
 
 In JSON and Parquet, an input that has no column is at its path, as in an event.
+A `clock` names the input, column or path that stands in for `now`.
 Every command takes the same two steps. `read_records` finds the rows, and a `CaseReader` makes a
 case of each.
 """
@@ -33,9 +34,11 @@ from playbook_runtime.files import StrPath
 from playbook_runtime.numbers import as_whole
 from playbook_runtime.plan import InputField
 from playbook_runtime.run.events import at_its_path, inputs_from_event, is_named_in
+from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.sql.names import usable_name
 from playbook_runtime.strict_json import EXACT_JSON
 from playbook_runtime.values import Type, convert
+from playbookc.inputs.clocks import clock_field
 
 _EXTRAS: dict[str, Type] = {"now": "datetime", "expected_label": "string"}
 _MADE_FLOAT = re.compile(spreadsheets.MADE_FLOAT)
@@ -65,22 +68,33 @@ class CaseReader:
     `targets` has the name that each column supplies. `nested` has the inputs whose path begins at
     a column, so that only `case` can find them. `ignored` has the other columns.
     Blank text is null, unless the cases are `of_events` and their format has a null of its own.
+    `clock` is the field that every case must take its clock from, or None if that is `now`.
     """
 
     def __init__(
-        self, header: Header, inputs: Sequence[InputField], spellings: Spellings, of_events: bool
+        self,
+        header: Header,
+        inputs: Sequence[InputField],
+        spellings: Spellings,
+        of_events: bool,
+        clock: str | None = None,
     ) -> None:
         self._format = format_of(spellings.path)
         is_typed = self._format in ("jsonl", "parquet")
         starts = header.names if is_typed else []
         texts = {each.name for each in inputs if each.type == "string"}
         self._may_be_blank = texts if of_events and is_typed else set()
-        self.nested = {each.name: each for each in inputs if each.path and each.path[0] in starts}
-        self.targets, self.ignored = _match_columns(header, inputs, self.nested.values())
+        self.clock: InputField | None = None
+        self._absent_clock: str | None = None
+        if clock is None or clock == "now":
+            self._match(header, inputs, starts)
+        else:
+            self._match_with_clock(header, inputs, starts, clock)
         self._names, self._spellings = header.names, spellings
         self._epochs = {each.name for each in inputs if each.epoch}
         self._secrets = {each.name for each in inputs if each.never_store}
         self._inputs = {each.name: each.type for each in inputs}
+        self._kinds = _EXTRAS | {self.clock_name: "datetime"} | self._inputs
         self._used = [
             (at, column, self.targets[column], type_of(column, spellings.options.types))
             for at, column in enumerate(header.names)
@@ -88,8 +102,42 @@ class CaseReader:
         ]
         self._holds_made_floats = cache(self._find_made_floats)
 
+    @property
+    def clock_name(self) -> str:
+        """The name under which `targets` or `nested` has the clock."""
+        return self.clock.name if self.clock else "now"
+
+    @property
+    def has_clock(self) -> bool:
+        """Whether the file has a place for each case's own clock."""
+        return self.clock_name in {*self.targets.values(), *self.nested}
+
+    def _match(self, header: Header, fields: Sequence[InputField], starts: list[str]) -> None:
+        self.nested = {each.name: each for each in fields if each.path and each.path[0] in starts}
+        extras = ["expected_label"] if self.clock else list(_EXTRAS)
+        self.targets, self.ignored = _match_columns(header, fields, self.nested.values(), extras)
+
+    def _match_with_clock(
+        self, header: Header, inputs: Sequence[InputField], starts: list[str], clock: str
+    ) -> None:
+        found = clock_field(clock, inputs, header.names)
+        self.clock = InputField(found.name, "datetime", found.name, epoch=found.epoch)
+        self._match(header, inputs if found in inputs else [*inputs, found], starts)
+        if self.has_clock:
+            return
+        # A project's other files, such as an export of its audit trail, have `now`.
+        self.clock, self._absent_clock = None, clock
+        self._match(header, inputs, starts)
+        if "now" not in self.targets.values():
+            raise ValueError(
+                f"has no input, column or path {shorten(clock)} for the cases' clock; it has "
+                f"{_listed(header.names)}. Name one with --clock, or for none, give `--clock now`"
+            )
+
     def warnings(self) -> Iterator[str]:
-        """Name each input that a column supplies, although an event would give another value."""
+        """Name each value that is not read from where the playbook or the settings say."""
+        if self._absent_clock:
+            yield f"the cases have no {shorten(self._absent_clock)}, so their clock is `now`"
         for name, each in self.nested.items():
             if name in self.targets and each.path[0] != name:
                 yield (
@@ -112,7 +160,7 @@ class CaseReader:
                 continue
             if name in values:
                 return CaseRow(line, problem=f"the row has `{name}` twice")
-            kind = self._inputs.get(name) or _EXTRAS[name]
+            kind = self._kinds[name]
             if name in self._epochs and declared != "excel_date" and _is_count(value):
                 kind = "integer"  # seconds, as in an event, whatever their size suggests
             if name == "expected_label" and isinstance(value, bool | float):
@@ -134,6 +182,14 @@ class CaseReader:
             except ValueError as error:
                 return CaseRow(line, inputs, problem=f"`{name}` {error}")
         now, label = extras
+        if self.clock:
+            try:
+                now = validate_input(self.clock, values.get(self.clock.name))
+            except InputError as error:
+                problem = f"the clock {shorten(self.clock.name)} {error.problem}"
+                if self.clock.name in self._secrets:
+                    problem = problem.partition(", but is ")[0]
+                return CaseRow(line, inputs, problem=problem)
         return CaseRow(line, inputs, now, label and label.strip())
 
     def _at_paths(self, cells: Sequence[Any]) -> dict[str, Any]:
@@ -200,6 +256,7 @@ def read_cases(
     of_events: bool = False,
     on_ignored: Callable[[list[str]], None] | None = None,
     files: Files | None = None,
+    clock: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> Iterator[CaseRow]:
     """Stream the cases of a data file. `files` has the `[files]` settings.
@@ -227,7 +284,7 @@ def read_cases(
 
     with blaming(path):
         header, records = read_records(path, options, inputs)
-        reader = CaseReader(header, inputs, Spellings(path, options, cells_of), of_events)
+        reader = CaseReader(header, inputs, Spellings(path, options, cells_of), of_events, clock)
     if reader.ignored and on_ignored:
         on_ignored(reader.ignored)
     for warning in reader.warnings():
@@ -336,12 +393,12 @@ def _read_json(path: StrPath, options: FileOptions) -> tuple[Header, Iterator[Re
 
 
 def _match_columns(
-    header: Header, inputs: Sequence[InputField], nested: Collection[InputField]
+    header: Header, inputs: Sequence[InputField], nested: Collection[InputField], extras: list[str]
 ) -> tuple[dict[str, str], list[str]]:
     """Return the name that each column supplies, and the columns that supply none."""
     columns, targets = header.names, dict[str, str]()
     # An event has many keys, so one that is only like such an input's name does not stand for it.
-    names = [*_EXTRAS, *(x.name for x in inputs if x not in nested or x.name in columns)]
+    names = [*extras, *(x.name for x in inputs if x not in nested or x.name in columns)]
     starts = {each.path[0] for each in nested}
     folded = {name.lower(): name for name in names}
     ignored = []
@@ -367,9 +424,13 @@ def _match_columns(
                 )
     for each in inputs:
         if each.required and each.default is None and each.name in absent:
-            found = ", ".join(shorten(column) for column in columns[:20]) or "none"
             path = f" (in JSON or Parquet, `{'.'.join(each.path)}` will do)" if each.path else ""
             raise ValueError(
-                f"has no column for the required input `{each.name}`{path}; it has {found}"
+                f"has no column for the required input `{each.name}`{path}; "
+                f"it has {_listed(columns)}"
             )
     return targets, ignored
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(shorten(column) for column in columns[:20]) or "none"

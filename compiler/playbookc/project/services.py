@@ -58,6 +58,7 @@ class Flags(NamedTuple):
     model: str | None = None
     base_url: str | None = None
     audit: str | None = None
+    clock: str | None = None
 
 
 class Services(ExitStack):
@@ -72,6 +73,7 @@ class Services(ExitStack):
         self.settings = settings = settings or load_settings(near)
         self.database = flags.database or settings.database
         self.has_evidence = bool(self.database or settings.sources)
+        self.clock = flags.clock or settings.clock
         self.model_name = flags.model or settings.model
         self.audit_location = settings.audit if flags.audit is None else flags.audit
 
@@ -197,7 +199,9 @@ class Services(ExitStack):
 
     def _options(self, location: str) -> Options:
         zone, settings = self.zone_of(location), self.settings
-        return Options(self.column_types(), zone, settings.row_security, settings.files)
+        return Options(
+            self.column_types(), zone, settings.row_security, settings.files, clock=self.clock
+        )
 
     def role_warnings(self) -> list[str]:
         """Name each server whose role may do more than read tables, or that will not say."""

@@ -61,6 +61,7 @@ class Settings(BaseModel):
     time_zone: Annotated[Any, AfterValidator(_zones)] = None  # a name, or a table of them
     row_security: bool = False
     cases: str | None = Field(default=None, min_length=1)
+    clock: str | None = Field(default=None, min_length=1)
     audit: str | None = Field(default=None, min_length=1, repr=False)
     second_look: float = Field(default=0, ge=0, le=1)
     query_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)

@@ -29,14 +29,14 @@ def case_warnings(cases: Cases, needed: list[Query], has_clock: bool) -> list[st
     timed = any(slot.source != "parameter" for q in queries for slot in q.slots)
     has_times = any(c.type in ("date", "datetime") for query in queries for c in query.columns)
     # Where nothing has a time, there is no future to see.
-    is_history = timed or has_times or has_clock or "now" in cases.targets.values()
+    is_history = timed or has_times or has_clock or cases.has_clock
     warnings = future_warnings(queries) if is_history else []
     warnings += _repeats(cases)
     if histories := [query for query in needed if query.history]:
         warnings += _without_clocks(cases, histories[0], has_clock)
         warnings += _of_decisions(cases, histories)
     elif timed and not has_clock:
-        if "now" not in cases.targets.values():
+        if not cases.has_clock:
             warnings.append("the cases have no `now` column, so each is judged as of this moment")
         elif blank := cases.count_without_clock():
             warnings.append(f"`now` is empty in {counted(blank, 'case')}, judged as of this moment")
@@ -78,7 +78,7 @@ def all_warnings(
 
 def _without_clocks(cases: Cases, history: Query, has_clock: bool) -> list[str]:
     """A history is a case's past, which means little if the case has no time of its own."""
-    if "now" not in cases.targets.values():
+    if not cases.has_clock:
         lack = "the cases have no `now` column"
     elif not has_clock and (blank := cases.count_without_clock()):
         lack = f"`now` is empty in {counted(blank, 'case')}"
@@ -87,7 +87,7 @@ def _without_clocks(cases: Cases, history: Query, has_clock: bool) -> list[str]:
     moment = "--now" if has_clock else "this moment"
     return [
         f"{lack}, so each is judged as of {moment}, and `{history.id}` is not its own past; give "
-        "each case its time as `now`"
+        "each case its time as `now`, or say where that is with --clock"
     ]
 
 

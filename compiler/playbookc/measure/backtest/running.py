@@ -45,13 +45,14 @@ def run_backtest(
     transpile: bool = False,
     progress: Progress = lambda step, done, total: None,
     files: Files | None = None,
+    clock: str | None = None,
     weight: str | None = None,
     entity: str | None = None,
 ) -> Backtest:
     """Decide a file or table of cases by the rules alone. Use the result in a `with` block.
 
-    `now` is the clock of cases that have none. Raises Disagreement if the self-check fails, and
-    another PlaybookError if the job cannot be done.
+    `clock` says where cases have their own clock, and `now` is that of those with none. Raises
+    Disagreement if the self-check fails, and another PlaybookError if the job cannot be done.
     """
     bundles = [bundle] if against is None else [bundle, against]
     if not isinstance(engine, SeveralSources):
@@ -61,7 +62,9 @@ def run_backtest(
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch()))
         with plain_errors():
-            staged = stage(engine, scratch, cases, [each.plan for each in bundles], now, files)
+            staged = stage(
+                engine, scratch, cases, [each.plan for each in bundles], now, files, clock
+            )
             stakes = None
             if weight is not None or entity is not None:  # first, so a bad cell is heard of soon
                 columns = Columns(engine, staged[0], max_rows, progress)
@@ -90,9 +93,10 @@ def stage(
     plans: list[Plan],
     now: datetime | None,
     files: Files | None,
+    clock: str | None = None,
 ) -> list[Cases]:
     """Read a file, a table or a SELECT of cases into the scratch, once for all these plans."""
-    clock = convert(now, "datetime") or datetime.now(UTC)
+    now = convert(now, "datetime") or datetime.now(UTC)
     path = _as_file(engine, scratch, cases)
     if path != cases and os.fspath(path).endswith(".parquet"):
         # A database writes its numbers with a point, whatever its columns of text hold.
@@ -101,7 +105,7 @@ def stage(
     engine.store.preload([query for query in queries if query.baseline and query.needs_evidence])
     with blaming("the SELECT of cases" if is_select(os.fspath(cases)) else cases):
         given_cases = load_given(scratch, path, files, plans[0].inputs)
-        return [Cases(scratch, given_cases, plan, clock) for plan in plans]
+        return [Cases(scratch, given_cases, plan, now, clock) for plan in plans]
 
 
 @contextmanager

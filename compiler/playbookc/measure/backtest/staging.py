@@ -71,7 +71,12 @@ class Cases:
     """
 
     def __init__(
-        self, scratch: Scratch, given_cases: GivenCases, plan: Plan, now: datetime
+        self,
+        scratch: Scratch,
+        given_cases: GivenCases,
+        plan: Plan,
+        now: datetime,
+        clock: str | None = None,
     ) -> None:
         self.scratch = scratch
         self.given_cases = given_cases
@@ -79,14 +84,15 @@ class Cases:
         self.now = now
         self.table = scratch.name("cases")
         self._reader = CaseReader(
-            given_cases.header, plan.inputs, given_cases.spellings, plan.reads_events()
+            given_cases.header, plan.inputs, given_cases.spellings, plan.reads_events(), clock
         )
+        self.has_clock = self._reader.has_clock
         self.targets, self.ignored = self._reader.targets, self._reader.ignored
         self.warnings = list(self._reader.warnings())
         self.supplied = {*self.targets.values(), *self._reader.nested}  # by a column or a path
         self.decisions = Decisions(plan)  # which `percase.run_in_turn` fills
         self._parts: list[_Part] = [
-            (NOW, "now", "datetime", None),
+            (NOW, self._reader.clock_name, "datetime", self._reader.clock),
             ("expected", "expected_label", "string", None),
             *((column, x.name, _staged_type(x), x) for column, x in input_columns(plan).items()),
         ]

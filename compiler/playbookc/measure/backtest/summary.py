@@ -259,10 +259,10 @@ def _trend_of(decided: Decided) -> Trend | None:
     cases, plan = decided.cases, decided.cases.plan
     given = cases.given_cases
     clocks = [given.cells[at] for at, x in enumerate(given.names) if cases.targets.get(x) == "now"]
-    if not clocks:
+    if not cases.has_clock:
         return None
     timed = f"FROM {decided.table} WHERE status <> 'refused'"
-    if cases.count_without_clock():  # those took the default, which says nothing of their age
+    if clocks and cases.count_without_clock():  # their default says nothing of their age
         has_own = " OR ".join(f"trim({cell}::VARCHAR) <> ''" for cell in clocks)
         timed += f" AND pb_key IN (SELECT rowid FROM {given.table} WHERE {has_own})"
     [(first, last)] = cases.scratch.run(f"SELECT min(pb_now), max(pb_now) {timed}")

@@ -40,6 +40,8 @@ def labelled_rows(
     provenance: str,
     on_ignored: Callable[[list[str]], None],
     files: Files | None = None,
+    clock: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> list[tuple[int, dict[str, Any]]]:
     """Return each case's line and its row without evidence, or raise with every refused one."""
     declared = {field.name for field in plan.inputs}
@@ -47,7 +49,16 @@ def labelled_rows(
     checker, rows, problems = RowChecker(plan), [], []
     first_times: dict[str, str] = {}
     fields, of_events = [*plan.inputs, *extras], plan.reads_events()
-    for case in read_cases(path, fields, of_events=of_events, on_ignored=on_ignored, files=files):
+    cases = read_cases(
+        path,
+        fields,
+        of_events=of_events,
+        on_ignored=on_ignored,
+        files=files,
+        clock=clock,
+        warn=warn,
+    )
+    for case in cases:
         try:
             if case.problem:
                 raise ValueError(case.problem)

@@ -95,7 +95,7 @@ class History:
     @property
     def has_clock(self) -> bool:
         """Whether the cases say when they happened."""
-        return "now" in self.source.cases.targets.values() and (
+        return self.source.cases.has_clock and (
             self.source.cases.count_without_clock() < self.total
         )
 

@@ -20,6 +20,7 @@ class Options(NamedTuple):
     files: Mapping[str, object] | None = None
     # If not, a store of local files keeps to the data that it opened, as a backtest needs.
     follows_changes: bool = True
+    clock: str | None = None  # the column with the time, in a table of cases
 
     @property
     def local_zone(self) -> tzinfo | None:

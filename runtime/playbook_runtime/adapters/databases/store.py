@@ -172,6 +172,8 @@ class SqlStore(Pool, TupleStore):
         names, rows = self.run_sql(*bind(parameters, _as_local(zone, now)), timeout, max_rows + 1)
         # In a table of cases, `now` is the clock.
         times = {"now", *(name.lower() for name, kind in query.columns if kind == "datetime")}
+        if self.options.clock and query.id == "cases" and not query.version:
+            times.add(self.options.clock.lower())
         return names, mended(rows, [partial(_in_zone, zone, n.lower() in times) for n in names])
 
     def _require_sound(self, prepared: Prepared, request: EvidenceRequest) -> None:
