@@ -7,7 +7,13 @@ marks the case as unsure. Where it cannot express a playbook at all, it raises I
 from playbook_compiler.sqlgen.builder import Inexpressible
 from playbook_compiler.sqlgen.joining import NotJoinable
 from playbook_compiler.sqlgen.queries import can_see_the_future, evidence_sql
-from playbook_compiler.sqlgen.statement import backtest_sql, queries_needed, queries_that_can_run
+from playbook_compiler.sqlgen.statement import (
+    backtest_sql,
+    plan_for_values,
+    queries_needed,
+    queries_that_can_run,
+    values_sql,
+)
 from playbook_compiler.sqlgen.warehouse import warehouse_sql
 
 __all__ = [
@@ -16,7 +22,9 @@ __all__ = [
     "backtest_sql",
     "can_see_the_future",
     "evidence_sql",
+    "plan_for_values",
     "queries_needed",
     "queries_that_can_run",
+    "values_sql",
     "warehouse_sql",
 ]

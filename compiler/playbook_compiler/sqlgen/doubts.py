@@ -18,7 +18,7 @@ from playbook_compiler.sqlgen.patterns import doubtful_texts, portable
 from playbook_compiler.sqlgen.ranges import SMALL, is_computed
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.builtins.record import BY_A_RUN
-from playbook_runtime.expressions.tree import ENDS, STRUCTURE, TRUE, Expr
+from playbook_runtime.expressions.tree import ENDS, STRUCTURE, Expr
 from playbook_runtime.expressions.unknowns import texts_to_read
 from playbook_runtime.expressions.windows import window_of
 from playbook_runtime.numbers import has_more_digits, ratio
@@ -64,7 +64,7 @@ class Doubts:
             return
         if node.is_over_rows:
             at = self._expressions.group_of(node)
-        if (node, at.name) in self._seen:
+        if (node, at.name) in self._seen or (at.reach and window_of(node)):
             return
         self._seen.add((node, at.name))
         if (doubt := self._doubt(node, at)) is not None:
@@ -82,7 +82,8 @@ class Doubts:
         expressions, extremes = self._expressions, [as_extreme(node, op) for op in ("min", "max")]
         at.doubts.append(self._sql("_0 <> _1", *[expressions.value(x, at) for x in extremes]))
         rows = expressions.group_of(node)
-        rows.doubts.append(expressions.condition(has_no_place(node), rows))
+        if rows.reach is None:  # which holds only rows that have a time
+            rows.doubts.append(expressions.condition(has_no_place(node), rows))
         self.find(extremes[1], at)
 
     def _doubt(self, node: Expr, at: Group) -> Tree | None:
@@ -228,20 +229,19 @@ class Doubts:
     ) -> Tree:
         if not node.is_over_rows:
             return self._sql.chain("OR", [test(each, at) for each in operands(node)], "FALSE")
-        found = self._over_rows(node, name, "MAX(CASE WHEN _0 THEN 1 ELSE 0 END)", test, at)
+        found = self._over_rows(node, name, self._expressions.in_some_row, test, at)
         return self._sql("_0 = 1", found)
 
     def _size(self, node: Expr, at: Group) -> Tree:
         """Return what a number would come to if none of its terms cancelled. It is never null."""
         sql, node = self._sql, _plain(node)
         if is_computed(node) and node.is_aggregate:  # a median may be far smaller than its terms
-            return self._over_rows(node, "size", "MAX(_0)", self._size, at)
+            return self._over_rows(node, "size", self._greatest, self._size, at)
         if not (self._may_round(node) and node.args) or is_computed(node) or node.op == "previous":
             return sql("COALESCE(ABS(_0), 0)", self._double(node, at))
         if node.is_over_rows:
-            return self._over_rows(
-                node, "size", "SUM(_0)" if node.op == "sum" else "MAX(_0)", self._size, at
-            )
+            total = self._expressions.bound if node.op == "sum" else self._greatest
+            return self._over_rows(node, "size", total, self._size, at)
         if node.op == "div":
             parts = self._size(node.args[0], at), self._double(node.args[1], at)
             return sql("COALESCE(_0 / NULLIF(ABS(_1), 0), 0)", *parts)
@@ -251,17 +251,22 @@ class Doubts:
         return self._largest(sizes)
 
     def _over_rows(
-        self, node: Expr, name: str, total: str, each: Callable[[Expr, Group], Tree], at: Group
+        self,
+        node: Expr,
+        name: str,
+        total: Callable[[Tree, Group], Tree],
+        each: Callable[[Expr, Group], Tree],
+        at: Group,
     ) -> Tree:
         """Return a total of something about the values that an aggregate takes."""
         sql, expressions = self._sql, self._expressions
         group, (item, where, *_), new = expressions.group_of(node), node.args, None
         if (node, name) not in group.columns:
-            value = each(item, group)
-            if where != TRUE:
-                value = sql("CASE WHEN _0 THEN _1 END", expressions.condition(where, group), value)
-            new = sql(total, value)
+            new = total(expressions.only_where(where, each(item, group), group), group)
         return sql("COALESCE(_0, 0)", expressions.read(group, (node, name), new, at))
+
+    def _greatest(self, size: Tree, rows: Group) -> Tree:
+        return self._expressions.total("MAX(_0)", size, rows)
 
     def _largest(self, sizes: list[Tree]) -> Tree:
         greatest = template_of("greatest", self._sql.dialect)

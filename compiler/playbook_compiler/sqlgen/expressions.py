@@ -9,6 +9,8 @@ from sqlglot import exp
 from playbook_compiler.sqlgen import across
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree, sql_type, whole
 from playbook_compiler.sqlgen.dialects.base import Dialect
+from playbook_compiler.sqlgen.passes import COUNT, MAX, SUM
+from playbook_compiler.sqlgen.past import Past, Reach
 from playbook_compiler.sqlgen.patterns import portable
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.builtins.record import BY_A_RUN, REGISTERED, NotInSql
@@ -40,23 +42,33 @@ class Group:
     where: Tree | None = None  # if given, it keeps the rows that pass, and does not group them
     tables: across.Tables = field(default_factory=list)  # if given, these stand in its place
     is_common: bool = False  # it is worked out once, under the key 0, and holds for every case
+    reach: Reach | None = None  # if given, it is no table: its query's `Past` has the totals
 
 
 class Expressions:
     """`leaves` names the column of each leaf, in its query's rows or in the inputs.
 
-    The `common` queries give every case the same rows.
+    The `common` queries give every case the same rows. `pasts` has the histories whose totals
+    need no join.
     """
 
     def __init__(
-        self, sql: Builder, leaves: dict[Expr, str], numbers: dict[str, int], common: Set[str]
+        self,
+        sql: Builder,
+        leaves: dict[Expr, str],
+        numbers: dict[str, int],
+        common: Set[str],
+        pasts: Mapping[str, Past],
     ) -> None:
+        self._pasts = pasts
+        self._reach = cache(self._reach_of)
         self._sql = sql
         self.common = common
         self.leaves = leaves
         self._numbers = numbers
         self._level = cache(self._level_of)
         self._passes: dict[Expr, Group] = {}
+        self._reaches: dict[tuple[str, Reach], str] = {}
         self.groups: dict[tuple[int, str], Group] = {}
 
     def group(self, query: str, level: int = 0) -> Group:
@@ -66,24 +78,72 @@ class Expressions:
 
     def group_of(self, node: Expr) -> Group:
         """Return the group that computes a quantifier or an aggregate."""
+        if node.op in ENDS:
+            node = across.as_extreme(node)
+        if reach := self._reach(node):
+            return self._within(node.value, reach)
         return self.group(node.value, self._level(node))
+
+    def every_row(self, query: str) -> Group:
+        """Return the cheapest group that has all of a query's rows."""
+        past = self._pasts.get(query)
+        return self._within(query, past.whole) if past else self.group(query)
+
+    def _reach_of(self, node: Expr) -> Reach | None:
+        return self._pasts[node.value].reach_of(node) if node.value in self._pasts else None
+
+    def _within(self, query: str, reach: Reach) -> Group:
+        name = self._reaches.setdefault((query, reach), f"pb_reach_{len(self._reaches)}")
+        return self.groups.setdefault((0, name), Group(name, query, reach=reach))
+
+    def total(self, total: str, value: Tree, at: Group, way: str = "pass") -> Tree:
+        """Return an aggregate of a group's rows, in whose SQL `_0` is the value."""
+        if at.reach is None:
+            return self._sql(total, value)
+        if at.reach.moment:
+            way = self.value(at.reach.moment, at).find(exp.Column).name  # type: ignore[union-attr]
+        return self._past_of(at).total(total, value, at.reach.length, way)
+
+    def bound(self, sizes: Tree, at: Group) -> Tree:
+        """Return at least the sum of some doubles, none of which is negative."""
+        if at.reach is None:
+            return self._sql(SUM, sizes)
+        return self._past_of(at).sum(sizes, "float", at.reach.length, is_a_bound=True)
+
+    def in_some_row(self, test: Tree, at: Group, way: str = "pass") -> Tree:
+        """Return 1 if a row of the group passes, and else 0 or null."""
+        if at.reach is None:
+            return self._sql(MAX, self._sql("CASE WHEN _0 THEN 1 ELSE 0 END", test))
+        count = self.total(COUNT, self._sql("CASE WHEN _0 THEN 1 END", test), at, way)
+        return self._sql("CASE WHEN _0 > 0 THEN 1 ELSE 0 END", count)
+
+    def _past_of(self, group: Group) -> Past:
+        assert group.query is not None
+        return self._pasts[group.query]
 
     def read(self, group: Group, key: object, tree: Tree | None, reader: Group) -> Tree:
         """Return a group's column, after adding `tree` as that column if it is new."""
         if key not in group.columns:
             assert tree is not None
             group.columns[key] = f"pb_{len(group.columns)}_value", tree
+        if group.reach:
+            reader.needs[self._past_of(group).name] = None
+            return group.columns[key][1].copy()
         reader.needs[group.name] = None
         return exp.column(group.columns[key][0], group.name)
 
     def row_count(self, query: str, reader: Group) -> Tree:
         """Return the number of a query's rows."""
-        count = self.read(self.group(query), "rows", self._sql("COUNT(*)"), reader)
+        rows = self.every_row(query)
+        new = self.total(COUNT, self._sql("1"), rows) if rows.reach else self._sql("COUNT(*)")
+        count = self.read(rows, "rows", new, reader)
         return self._sql("COALESCE(_0, 0)", count)
 
     def condition(self, node: Expr, at: Group) -> Tree:
         """Return SQL that is true or false, and never null."""
         sql, args = self._sql, node.args
+        if at.reach and node in at.reach.given:
+            return exp.true()
         match node.op:
             case "const":
                 return exp.Boolean(this=node.value)
@@ -301,20 +361,43 @@ class Expressions:
         sql, op = self._sql, node.op
         if not node.is_aggregate:
             holds = self.condition(node.args[0], at)
-            extreme = {"all": "MIN", "any": "MAX", "pick": "MAX"}[op]
-            return sql(f"{extreme}(CASE WHEN _0 THEN 1 ELSE 0 END)", holds)
+            if op != "all":
+                return self.in_some_row(holds, at)
+            if at.reach is None:
+                return sql("MIN(CASE WHEN _0 THEN 1 ELSE 0 END)", holds)
+            fails = self.in_some_row(sql("NOT _0", holds), at)
+            return sql("CASE WHEN _0 > 0 THEN 1 - _1 END", self.row_count(node.value, at), fails)
         item, where, *constants = node.args
         value = self.value(item, at, kind)
-        if where != TRUE:
-            value = sql("CASE WHEN _0 THEN _1 END", self.condition(where, at), value)
+        value = self.only_where(where, value, at)
         if op == "values":
             return sql(sql.dialect.set, self._member(value, kind or item.type))
         if (template := template_of(op, sql.dialect)) == BY_A_RUN:
             return sql.cast(exp.Null(), node.type)
         if op == "count_distinct":
             value = self._one_zero(value, item.type)
-        total = sql(template, value, *[self.value(x, at) for x in constants])
+        given = [self.value(x, at) for x in constants]
+        if at.reach is None:
+            total = sql(template, value, *given)
+        elif op in ("sum", "avg"):
+            total = self._past_of(at).sum(value, item.type, at.reach.length)
+            if op == "avg":
+                count = self.total(COUNT, value, at)
+                total = sql("CAST(_0 AS DOUBLE) / NULLIF(_1, 0)", total, count)
+        else:
+            for index, constant in enumerate(given, 1):
+                template = template.replace(f"_{index}", constant.sql(sql.dialect.name))
+            total = self.total(template, value, at)
         return sql.nullable(self._typed(total, node))
+
+    def only_where(self, where: Expr, value: Tree, at: Group) -> Tree:
+        """Return a value that is null in the rows that fail an aggregate's filter."""
+        if at.reach:  # so that windows of several lengths share the column
+            parts = where.args if where.op == "and" else (where,)
+            where = join("and", [x for x in parts if x not in at.reach.given])
+        if where == TRUE:
+            return value
+        return self._sql("CASE WHEN _0 THEN _1 END", self.condition(where, at), value)
 
     def _level_of(self, node: Expr) -> int:
         """Return the level of the group that computes `node`, or else the highest that it uses."""

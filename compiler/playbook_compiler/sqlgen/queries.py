@@ -5,7 +5,7 @@ each case by the engine: with LATERAL, or on SQLite as a scalar subquery. ClickH
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -27,10 +27,15 @@ Projection = Callable[[Callable[[str], Tree]], dict[str, Tree]]
 
 
 class Cases(NamedTuple):
-    """The table of cases, and its column for each SQL parameter."""
+    """The table of cases, and its column for each SQL parameter.
+
+    With `first_clock`, each stands for a group of cases, whose clocks run from that column to
+    `pb_now`. A history then gives it every row that any of them could see.
+    """
 
     name: str
     columns: Mapping[str, str]
+    first_clock: str | None = None
 
     @classmethod
     def of(cls, plan: Plan, name: str) -> "Cases":
@@ -103,6 +108,16 @@ def evidence_sql(plan: Plan, query: Query, dialect: str, cases: str) -> str:
     return select.sql(dialect, copy=False)
 
 
+def is_own_row(sql: Builder, query: Query, cell: Tree, given: Tree) -> Tree:
+    """Say whether a row's id is a case's, by the test with which a history leaves that row out."""
+    tree = parse_with_marks(query.statement._replace(dialect=sql.dialect.name))[0]
+    mark, index = max(slots_in(tree), key=lambda found: found[1])
+    test = mark.find_ancestor(exp.NEQ)
+    assert test is not None
+    mark.replace(given)  # an engine may have put a cast around it
+    return sql(exact_test("=", query.slots[index], sql.dialect.name), cell, test.right)
+
+
 def can_see_the_future(query: Query) -> bool:
     """Say whether nothing in a query keeps its rows to before the case's clock."""
     if query.origin != "database" or query.history:
@@ -132,7 +147,9 @@ def is_a_total(query: Query) -> bool:
 
 
 def _parameter(sql: Builder, slot: Slot, cases: Cases) -> Tree:
-    value: Tree = exp.column(cases.columns[slot.name] if slot.source == "parameter" else NOW, CASE)
+    clock = cases.first_clock if slot.back_us and cases.first_clock else NOW
+    name = cases.columns[slot.name] if slot.source == "parameter" else clock
+    value: Tree = exp.column(name, CASE)
     if slot.back_us:
         value = sql(sql.dialect.earlier, value, sql.literal(slot.back_us))
     forms = {"today": sql.dialect.day_of, "time": sql.dialect.clock_of}
@@ -145,6 +162,9 @@ def _prepare_history(sql: Builder, tree: exp.Query, query: Query, cases: Cases) 
     for mark, index in list(slots_in(tree)):
         test = mark.find_ancestor(*_OPERATORS)
         assert isinstance(test, exp.Binary)
+        if cases.first_clock and isinstance(test, exp.NEQ):  # each case has its own id
+            cast(Tree, test.parent).replace(exp.true())
+            continue
         exact = exact_test(_OPERATORS[type(test)], query.slots[index], engine)
         test.replace(sql(exact, test.left, test.right, _parameter(sql, TODAY, cases)))
     written = {item.output_name.lower(): _name_of(item) for item in approved.selects}

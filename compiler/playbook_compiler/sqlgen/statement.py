@@ -3,7 +3,7 @@
 cases -> each query's rows, for all cases -> passes over those rows -> a row for each case
 """
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import cast
 
@@ -17,12 +17,14 @@ from playbook_compiler.sqlgen.conversion import convert_column, has_many_digits
 from playbook_compiler.sqlgen.doubts import Doubts
 from playbook_compiler.sqlgen.expressions import INPUTS, ROW, Expressions, Group
 from playbook_compiler.sqlgen.joining import NotJoinable
+from playbook_compiler.sqlgen.past import Past
 from playbook_compiler.sqlgen.previous import with_previous
-from playbook_compiler.sqlgen.queries import CASE, Cases, for_all_cases
+from playbook_compiler.sqlgen.queries import CASE, Cases, Projection, for_all_cases
 from playbook_compiler.sqlgen.ranges import find_limits
+from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.tree import FALSE, Expr, walk
 from playbook_runtime.expressions.untyped import compared_columns
-from playbook_runtime.plan import Plan, Query
+from playbook_runtime.plan import Plan, Query, Rule
 from playbook_runtime.protocols import DEFAULT_MAX_ROWS
 from playbook_runtime.run.shadows import own_columns
 from playbook_runtime.values import Type
@@ -72,6 +74,37 @@ def backtest_sql(
     return statement.select(columns).sql(dialect, copy=False)
 
 
+def plan_for_values(plan: Plan, values: Sequence[Expr]) -> Plan:
+    """Return a playbook that works out these values for every case, and fetches no more."""
+    read = frozenset().union(*[each.reads for each in values])
+    tests = [Expr("test", "boolean", (Expr("is_null", "boolean", (x,)),)) for x in values]
+    return plan._replace(
+        queries=tuple(q._replace(baseline=q.id in read, required=False) for q in plan.queries),
+        rules=tuple(Rule(describe(x), test, "", "") for x, test in zip(values, tests, strict=True)),
+        shadow_rules=(),
+        tags=(),
+        deep_dives=(),
+    )
+
+
+def values_sql(
+    plan: Plan,
+    values: Sequence[Expr],
+    dialect: str,
+    cases: str,
+    kinds: Kinds,
+    max_rows: int = DEFAULT_MAX_ROWS,
+) -> str:
+    """Return a statement that gives each case `pb_key`, `pb_unsure`, and then these values.
+
+    They have the types that builder.py names, so a sum of fractions may be rounded.
+    """
+    statement = Statement(plan_for_values(plan, values), Builder(dialect), cases, kinds, max_rows)
+    columns = {f"pb_value_{at}": statement.value(each) for at, each in enumerate(values)}
+    unsure = statement.sql(_FLAG, statement.unsure)
+    return statement.select({UNSURE: unsure, **columns}).sql(dialect, copy=False)
+
+
 class Statement:
     """`matches` and `unsure` are conditions on one case, for use in `select`."""
 
@@ -119,8 +152,13 @@ class Statement:
         self._common = {
             q.id for q in self._queries if can_share and q.origin == "database" and not q.slots
         }
+        self._pasts = {
+            q.id: Past(sql, f"pb_past_{self._numbers[q.id]}", q, self._kinds[q.id])
+            for q in self._queries
+            if Past.suits(sql, q, self._kinds.get(q.id, {}))
+        }
         self._expressions = expressions = Expressions(
-            sql, self._leaves, self._numbers, self._common
+            sql, self._leaves, self._numbers, self._common, self._pasts
         )
         self._answer = answer = Group("", None)
 
@@ -135,35 +173,37 @@ class Statement:
         tests = [rule.condition for rule in plan.rules] + plan.gates()
         bare = frozenset().union(*[each.bare for each in tests])
         for query in self._queries:
-            flag = expressions.read(
-                expressions.group(query.id), "unsure", sql(f"MAX({ROW}.{UNSURE})"), answer
-            )
             needs_a_row = query.required or (query.id in bare and not query.may_be_empty)
-            sizes = f"{int(needs_a_row)} AND {1 if query.one_row else max_rows}"
-            failed = sql(
-                f"COALESCE(_0, 0) = 1 OR _1 NOT BETWEEN {sizes}",
-                flag,
-                expressions.row_count(query.id, answer),
-            )
+            failed = self._fails(query, needs_a_row, max_rows)
             doubts.append(sql("_0 AND _1", expressions.condition(ran[query.id], answer), failed))
         if plan.policy.max_queries is not None and plan.deep_dives:
             runs = [sql(_FLAG, expressions.condition(each, answer)) for each in ran.values()]
             doubts.append(sql(f"_0 > {plan.policy.max_queries}", sql.chain("+", runs, "0")))
-        for group in expressions.groups.values():
+        for group in list(expressions.groups.values()):
             if group.doubts:
-                in_some_row = sql(f"MAX({_FLAG})", sql.chain("OR", group.doubts, ""))
+                doubt = sql.chain("OR", group.doubts, "")
+                in_some_row = expressions.in_some_row(doubt, group, "rare")
                 flag = expressions.read(group, "doubts", in_some_row, answer)
                 doubts.append(sql("COALESCE(_0, 0) = 1", flag))
         self.unsure = sql.chain("OR", doubts, "FALSE")
+
+    def value(self, node: Expr) -> Tree:
+        """Return a value that some rule reads, for use in `select`."""
+        return self._expressions.value(lowering()(node), self._answer)
 
     def select(self, columns: dict[str, Tree], *first: tuple[str, exp.Query]) -> exp.Select:
         """Return the whole statement, with these named tables before its own."""
         tables: list[tuple[str, exp.Query]] = [*first, (INPUTS, self._inputs())]
         if self._common:
             tables.append((_ANY_CASE, exp.select(f"0 AS {KEY}")))
-        tables += [(self._rows_name(query.id), self._rows(query)) for query in self._queries]
+        groups = [x for _, x in sorted(self._expressions.groups.items()) if x.reach is None]
+        for query in self._queries:
+            if past := self._pasts.get(query.id):
+                tables += past.tables(self._cases, self._projection(query))
+            if any(group.query == query.id for group in groups):
+                tables.append((self._rows_name(query.id), self._rows(query)))
         common: set[str] = set()
-        for _, group in sorted(self._expressions.groups.items()):
+        for group in groups:
             if group.query is None:
                 tables += [(name, cast(exp.Query, self.sql(text))) for name, text in group.tables]
                 continue
@@ -182,6 +222,22 @@ class Statement:
         for name, table in tables:
             statement.with_(name, table, copy=False)
         return statement
+
+    def _fails(self, query: Query, needs_a_row: bool, max_rows: int) -> Tree:
+        """Say whether a query has a row that cannot be read, or too few rows, or too many."""
+        sql, expressions, answer = self.sql, self._expressions, self._answer
+        past, rows = self._pasts.get(query.id), expressions.every_row(query.id)
+        if past is None or self._previous_in(query):  # whose doubts only the joined rows have
+            rows, flag = expressions.group(query.id), sql(f"MAX({ROW}.{UNSURE})")
+        else:
+            flag = expressions.in_some_row(sql(f"{ROW}.{UNSURE} = 1"), rows, "rare")
+        unreadable = sql("COALESCE(_0, 0) = 1", expressions.read(rows, "unsure", flag, answer))
+        if past and not needs_a_row:
+            answer.needs[past.name] = None
+            return sql("_0 OR _1", unreadable, past.has_too_many(max_rows))
+        sizes = f"{int(needs_a_row)} AND {1 if query.one_row else max_rows}"
+        count = expressions.row_count(query.id, answer)
+        return sql(f"_0 OR _1 NOT BETWEEN {sizes}", unreadable, count)
 
     def _in_rule(self, rule_id: str, condition: Expr) -> Tree:
         with self._blaming(rule_id):
@@ -232,7 +288,7 @@ class Statement:
             cells.append((Expr("input", field.type, value=field.name), cell, kind))
         return _select(CASE, self._cases.table(), self._converted(cells, {}), Group("", None))
 
-    def _rows(self, query: Query) -> exp.Select:
+    def _projection(self, query: Query) -> Projection:
         allowed: dict[object, tuple[object, ...]] = {
             (query.id, name): values for name, values in query.allowed
         }
@@ -248,9 +304,15 @@ class Statement:
             ]
             return self._converted(cells, allowed)
 
+        return project
+
+    def _previous_in(self, query: Query) -> list[Expr]:
+        return [x for x in self._leaves if x.op == "previous" and x.value == query.id]
+
+    def _rows(self, query: Query) -> exp.Select:
         cases = Cases(_ANY_CASE, {}) if query.id in self._common else self._cases
-        rows = for_all_cases(self.sql, query, cases, project)
-        before = [x for x in self._leaves if x.op == "previous" and x.value == query.id]
+        rows = for_all_cases(self.sql, query, cases, self._projection(query))
+        before = self._previous_in(query)
         return (
             with_previous(self.sql, self._expressions, query.id, rows, before) if before else rows
         )

@@ -40,6 +40,17 @@ class Quirks(NamedTuple):
     reads_other_rows: str  # a pattern for functions that would mix one case's rows with another's
 
 
+class Windows(NamedTuple):
+    """For an engine on which totals over a history are ordered passes."""
+
+    # What it works out over a moving frame without going through the frame again for each row.
+    slides: Literal["anything", "counts and sums", "nothing"]
+    wide: str  # a whole number, in a type whose sum cannot overflow
+    floor: str  # the last microsecond that is not after a time
+    ceiling: str  # the first that is not before it, or null if it is infinite
+    repeats_columns: bool  # it works out a subquery's column at each use, unless that has OFFSET
+
+
 class Dialect(NamedTuple):
     """Each text is SQL, in which `_0` and `_1` stand for values.
 
@@ -66,3 +77,4 @@ class Dialect(NamedTuple):
     loose_types: LooseTypes | None
     expands_variables: bool  # it replaces `${name}` anywhere, even inside quotes
     quirks: Quirks | None
+    windows: Windows | None

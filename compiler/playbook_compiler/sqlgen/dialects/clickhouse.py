@@ -107,4 +107,5 @@ DIALECT = Dialect(
         unsure_texts={"lower": r"[^\P{Lu}\x00-ÿЀ-Я]|[\p{Lt}\p{Nl}Ⓐ-Ⓩ]"},
         reads_other_rows="(?i)neighbor|running.*|rowNumberIn.*|block.*|isConstant|arrayJoin",
     ),
-)  # fmt: skip
+    windows=None,
+)

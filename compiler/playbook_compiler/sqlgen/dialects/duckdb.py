@@ -1,6 +1,8 @@
 """The SQL of a backtest on DuckDB."""
 
-from playbook_compiler.sqlgen.dialects.base import Dialect
+from playbook_compiler.sqlgen.dialects.base import Dialect, Windows
+
+_MICROSECONDS = "EPOCH_US(CAST(_0 AS TIMESTAMP))"
 
 DIALECT = Dialect(
     name="duckdb",
@@ -9,7 +11,7 @@ DIALECT = Dialect(
     patterns="RE2",
     set="LIST(_0)",
     member="LIST_CONTAINS(_1, _0)",
-    microseconds="EPOCH_US(CAST(_0 AS TIMESTAMP))",
+    microseconds=_MICROSECONDS,
     is_real_time="ISFINITE(_0)",
     earlier="_0 - TO_MICROSECONDS(_1)",
     day_of="CAST(_0 AS DATE)",
@@ -22,4 +24,13 @@ DIALECT = Dialect(
     loose_types=None,
     expands_variables=False,
     quirks=None,
+    windows=Windows(
+        slides="anything",
+        wide="_0",
+        # A column may have nanoseconds.
+        floor=f"{_MICROSECONDS} - CAST(_0 < CAST(_0 AS TIMESTAMP) AS INT)",
+        ceiling=f"CASE WHEN ISFINITE(_0) THEN {_MICROSECONDS}"
+        " + CAST(_0 > CAST(_0 AS TIMESTAMP) AS INT) END",
+        repeats_columns=False,
+    ),
 )

@@ -1,6 +1,8 @@
 """The SQL of a backtest on PostgreSQL."""
 
-from playbook_compiler.sqlgen.dialects.base import Dialect, PatternSyntax
+from playbook_compiler.sqlgen.dialects.base import Dialect, PatternSyntax, Windows
+
+_MICROSECONDS = "CAST(EXTRACT(EPOCH FROM CAST(_0 AS TIMESTAMPTZ)) * 1000000 AS BIGINT)"
 
 DIALECT = Dialect(
     name="postgres",
@@ -9,7 +11,7 @@ DIALECT = Dialect(
     patterns=PatternSyntax(character=r"\U{:08X}", end_of_text=r"\Z"),
     set="ARRAY_AGG(_0)",
     member="_0 = ANY(_1)",
-    microseconds="CAST(EXTRACT(EPOCH FROM CAST(_0 AS TIMESTAMPTZ)) * 1000000 AS BIGINT)",
+    microseconds=_MICROSECONDS,
     is_real_time="ISFINITE(_0)",
     earlier="_0 - _1 * INTERVAL '1 microsecond'",
     day_of="CAST(_0 AS DATE)",
@@ -22,4 +24,11 @@ DIALECT = Dialect(
     loose_types=None,
     expands_variables=False,
     quirks=None,
+    windows=Windows(
+        slides="counts and sums",
+        wide="_0",
+        floor=_MICROSECONDS,
+        ceiling=f"CASE WHEN ISFINITE(_0) THEN {_MICROSECONDS} END",
+        repeats_columns=True,
+    ),
 )

@@ -1,6 +1,8 @@
 """The SQL of a backtest on Spark."""
 
-from playbook_compiler.sqlgen.dialects.base import Dialect, PatternSyntax
+from playbook_compiler.sqlgen.dialects.base import Dialect, PatternSyntax, Windows
+
+_MICROSECONDS = "UNIX_MICROS(CAST(_0 AS TIMESTAMP))"
 
 DIALECT = Dialect(
     name="spark",
@@ -9,7 +11,7 @@ DIALECT = Dialect(
     patterns=PatternSyntax(character=r"\x{{{:X}}}", end_of_text=r"\z"),
     set="COLLECT_SET(_0)",
     member="ARRAY_CONTAINS(_1, _0)",
-    microseconds="UNIX_MICROS(CAST(_0 AS TIMESTAMP))",
+    microseconds=_MICROSECONDS,
     is_real_time=None,
     earlier="TIMESTAMP_MICROS(UNIX_MICROS(CAST(_0 AS TIMESTAMP)) - _1)",
     day_of="CAST(_0 AS DATE)",
@@ -22,4 +24,11 @@ DIALECT = Dialect(
     loose_types=None,
     expands_variables=True,
     quirks=None,
+    windows=Windows(
+        slides="nothing",
+        wide="CAST(_0 AS DECIMAL(38, 0))",
+        floor=_MICROSECONDS,
+        ceiling=_MICROSECONDS,
+        repeats_columns=False,
+    ),
 )

@@ -34,4 +34,5 @@ DIALECT = Dialect(
     ),
     expands_variables=False,
     quirks=None,
+    windows=None,
 )

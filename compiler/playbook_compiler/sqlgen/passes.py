@@ -1,0 +1,166 @@
+"""Ordered passes, which give each case totals over the rows that its window holds.
+
+Each reads a table of cases, with `pb_key`, `pb_group` and the clock `pb_at`, and a table of rows,
+with `pb_group`, `pb_time`, `pb_from` and a column for each measure. A row counts for the cases of
+its group from `pb_from` until `pb_time` plus the measure's length, both included.
+Each returns a SELECT of `pb_key` and the measures, in which a case with no rows may be missing.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+COUNT, SUM, MIN, MAX = "COUNT(_0)", "SUM(_0)", "MIN(_0)", "MAX(_0)"
+DISTINCT = "COUNT(DISTINCT _0)"
+
+
+class Measure(NamedTuple):
+    """A total over the `column` of the rows that are at most `length` microseconds old."""
+
+    name: str
+    total: str  # SQL, in which `_0` is the column. A sum is of whole numbers, so it is exact
+    column: str
+    length: int
+
+    def of(self, value: str) -> str:
+        return self.total.replace("_0", value)
+
+
+def frames(cases: str, rows: str, measures: Sequence[Measure], delay: int) -> str:
+    """One moving frame for each length. Every row must count from `delay` after its time."""
+    columns = _columns(measures)
+    stream = (
+        f"SELECT CAST(NULL AS BIGINT) AS pb_key, pb_group, pb_time AS pb_at, {', '.join(columns)} "
+        f"FROM {rows} WHERE {_any_value(columns)} "
+        f"UNION ALL SELECT pb_key, pb_group, pb_at{', NULL' * len(columns)} FROM {cases}"
+    )
+    totals = [
+        f"{x.of(x.column)} OVER (PARTITION BY pb_group ORDER BY pb_at "
+        f"RANGE BETWEEN {x.length} PRECEDING AND {delay} PRECEDING) AS {x.name}"
+        for x in measures
+    ]
+    return _of_cases(stream, totals)
+
+
+def running_totals(cases: str, rows: str, measures: Sequence[Measure], wide: str) -> str:
+    """Counts and sums: each row is added when it enters, and taken off again when it leaves."""
+
+    def change(x: Measure) -> str:
+        amount = "1" if x.total == COUNT else x.column
+        return f"CASE WHEN {x.column} IS NOT NULL AND {_ever_counts(x.length)} THEN {amount} END"
+
+    entries = ", ".join(f"{change(x)} AS {x.name}" for x in measures)
+    parts = [
+        f"SELECT CAST(NULL AS BIGINT) AS pb_key, pb_group, pb_from AS pb_at, {entries} "
+        f"FROM {rows} WHERE {_any_value(_columns(measures))}"
+    ]
+    for length in sorted({x.length for x in measures}):
+        leaving = [x for x in measures if x.length == length]
+        exits = ", ".join(f"-{change(x)}" if x in leaving else "NULL" for x in measures)
+        parts.append(
+            f"SELECT NULL, pb_group, pb_time + {length + 1}, {exits} "
+            f"FROM {rows} WHERE {_any_value(_columns(leaving))}"
+        )
+    parts.append(f"SELECT pb_key, pb_group, pb_at{', NULL' * len(measures)} FROM {cases}")
+    totals = [
+        f"SUM({x.name if x.total == COUNT else wide.replace('_0', x.name)}) "
+        f"OVER (PARTITION BY pb_group ORDER BY pb_at RANGE UNBOUNDED PRECEDING) AS {x.name}"
+        for x in measures
+    ]
+    return _of_cases(" UNION ALL ".join(parts), totals)
+
+
+def distinct_values(cases: str, rows: str, measure: Measure) -> str:
+    """A row counts only once the earlier rows with its value have left, so each value is one."""
+    column, length = measure.column, measure.length
+    others_left = (
+        f"MAX(pb_time) OVER (PARTITION BY pb_group, {column} ORDER BY pb_from "
+        f"ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) + {length + 1}"
+    )
+    in_turn = (
+        f"(SELECT pb_group, pb_time, GREATEST(pb_from, {others_left}) AS pb_from, {column} "
+        f"FROM {rows} WHERE {column} IS NOT NULL AND {_ever_counts(length)}) AS pb_in_turn"
+    )
+    return running_totals(cases, in_turn, [measure._replace(total=COUNT)], "_0")
+
+
+def extremes(cases: str, rows: str, measures: Sequence[Measure]) -> str:
+    """The least and the greatest, which cannot be taken off again. All have one length.
+
+    Time is cut into blocks that are no longer than a row's stay. So in each block that it meets,
+    a row stays until the end or was there from the start. A pass forwards through the block finds
+    the first kind, and a pass backwards the second. Rows that become known late have shorter
+    stays, so a block's size is a power of two, and a case looks into one block of each size.
+    """
+    columns, length = _columns(measures), measures[0].length
+    listed, until = ", ".join(columns), f"pb_time + {length}"
+    # Just under the logarithm to base 2, so that rounding cannot make a block too long.
+    power = f"FLOOR(LN({until} - pb_from + 1) * 1.4426)"
+    stays = (
+        f"SELECT pb_group, pb_from, {until} AS pb_until, CAST(POWER(2, {power}) AS BIGINT) "
+        f"AS pb_size, {listed} FROM {rows} WHERE ({_any_value(columns)}) AND {_ever_counts(length)}"
+    )
+    blocks = (
+        f"SELECT pb_stays.*, {_block_of('pb_from')} + pb_step * pb_size AS pb_block "
+        f"FROM ({stays}) AS pb_stays CROSS JOIN {_numbers(range(4), 'pb_step')}"
+    )
+    to_the_end = "pb_until >= pb_block + pb_size - 1"
+    stream = (
+        "SELECT CAST(NULL AS BIGINT) AS pb_key, pb_group, pb_size, pb_block, "
+        f"CASE WHEN {to_the_end} THEN 1 ELSE -1 END AS pb_way, "
+        f"CASE WHEN {to_the_end} THEN pb_from ELSE -pb_until END AS pb_at, {listed} "
+        f"FROM ({blocks}) AS pb_blocks WHERE pb_block <= pb_until UNION ALL "
+        f"SELECT pb_key, pb_group, pb_size, {_block_of('pb_at')}, pb_way, pb_way * pb_at"
+        f"{', NULL' * len(columns)} FROM {cases} "
+        f"JOIN (SELECT DISTINCT pb_group, pb_size FROM ({stays}) AS pb_stays) AS pb_sizes "
+        f"USING (pb_group) CROSS JOIN {_numbers((1, -1), 'pb_way')}"
+    )
+    so_far = [
+        f"{x.of(x.column)} OVER (PARTITION BY pb_group, pb_size, pb_block, pb_way "
+        f"ORDER BY pb_at RANGE UNBOUNDED PRECEDING) AS {x.name}"
+        for x in measures
+    ]
+    best = ", ".join(f"{x.of(x.name)} AS {x.name}" for x in measures)
+    return f"SELECT pb_key, {best} FROM ({_of_cases(stream, so_far)}) AS pb_ways GROUP BY pb_key"
+
+
+def joined(cases: str, rows: str, measures: Sequence[Measure], test: str) -> str:
+    """No pass, but a join, for where `test` leaves few pairs of a `pb_case` and a `pb_row`."""
+
+    def is_recent(length: int) -> str:
+        return f"pb_case.pb_at <= pb_row.pb_time + {length}"
+
+    totals = ", ".join(
+        f"{x.of(f'CASE WHEN {is_recent(x.length)} THEN pb_row.{x.column} END')} AS {x.name}"
+        for x in measures
+    )
+    return (
+        f"SELECT pb_case.pb_key, {totals} FROM {cases} AS pb_case JOIN {rows} AS pb_row "
+        f"ON pb_case.pb_group = pb_row.pb_group AND pb_row.pb_from <= pb_case.pb_at "
+        f"AND {is_recent(max(x.length for x in measures))} AND {test} "
+        f"WHERE {_any_value(_columns(measures))} GROUP BY pb_case.pb_key"
+    )
+
+
+def _of_cases(stream: str, totals: Sequence[str]) -> str:
+    passed = f"SELECT pb_key, {', '.join(totals)} FROM ({stream}) AS pb_stream"
+    return f"SELECT * FROM ({passed}) AS pb_passed WHERE pb_key IS NOT NULL"
+
+
+def _columns(measures: Sequence[Measure]) -> list[str]:
+    return list(dict.fromkeys(x.column for x in measures))
+
+
+def _any_value(columns: Sequence[str]) -> str:
+    return " OR ".join(f"{column} IS NOT NULL" for column in columns)
+
+
+def _ever_counts(length: int) -> str:
+    return f"pb_from <= pb_time + {length}"
+
+
+def _block_of(time: str) -> str:
+    return f"{time} - ({time} % pb_size + pb_size) % pb_size"  # before 1970, `%` is negative
+
+
+def _numbers(numbers: Iterable[int], name: str) -> str:
+    return f"(VALUES {', '.join(f'({x})' for x in numbers)}) AS {name}s({name})"

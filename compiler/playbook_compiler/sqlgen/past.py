@@ -1,0 +1,274 @@
+"""Totals over a history for every case, with no join of each case to each of its earlier rows.
+
+    cases -> groups of those with the same keys -> each group's rows -> passes -> a row a case
+
+The history's own SQL finds each group's rows, so keys compare just as they do in a run.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, cast
+
+from sqlglot import exp
+
+from playbook_compiler.case_table import KEY, NOW
+from playbook_compiler.sqlgen import passes
+from playbook_compiler.sqlgen.builder import Builder, Tree, sql_type, whole
+from playbook_compiler.sqlgen.passes import COUNT, DISTINCT, MAX, MIN, SUM, Measure
+from playbook_compiler.sqlgen.queries import CASE, Cases, Projection, for_all_cases, is_own_row
+from playbook_runtime.expressions.tree import Expr, negate, walk
+from playbook_runtime.expressions.windows import window_of
+from playbook_runtime.plan import Query
+from playbook_runtime.values import Type
+
+_DAY = 86_400_000_000
+_LONGEST = 2**61  # a window that can still be added to a time
+_EVERYWHERE = {"count", "sum", "avg", "min", "max", "count_distinct", "any", "all", "pick"}
+# A double of this size is exactly a whole number and so many parts in 2**62.
+_USUAL = f"ABS(_0) BETWEEN 0.0009765625 AND {2**52}"
+_PARTS, _COARSE_PARTS = 2**62, 2**10
+
+
+class Reach(NamedTuple):
+    """The rows that an aggregate reads. Just they pass the tests in `given`."""
+
+    length: int
+    given: frozenset[Expr] = frozenset()
+    moment: Expr | None = None  # an aggregate of times: only the rows of that time are read
+
+
+class Past:
+    """One history. Each total that is asked for becomes a column of the table `name`."""
+
+    def __init__(self, sql: Builder, name: str, query: Query, kinds: Mapping[str, str]) -> None:
+        assert query.history is not None and sql.dialect.windows is not None
+        self.name, self._sql, self._query, self._kinds = name, sql, query, kinds
+        self._history, self._windows = query.history, sql.dialect.windows
+        self.whole = Reach(query.history.within_us)
+        self._columns: dict[str, tuple[str, Tree]] = {}  # by their SQL
+        # By how each is worked out: in a "pass", among "rare" rows, or at another's moment.
+        self._measures: dict[tuple[str, str, int, str], Measure] = {}
+        self._max_rows: int | None = None
+
+    @staticmethod
+    def suits(sql: Builder, query: Query, kinds: Mapping[str, str]) -> bool:
+        """Say whether a query is a table's history, whose times the engine holds as times."""
+        history, types = query.history, dict(query.columns)
+        if not (sql.dialect.windows and history and query.origin == "database"):
+            return False
+        stored = {"date": ("date",), "datetime": ("date", "timestamp")}
+        return history.within_us < _LONGEST and all(
+            kinds.get(name.lower()) in stored.get(types[name], ())
+            for name in (history.time, history.known_at)
+            if name is not None
+        )
+
+    def reach_of(self, node: Expr) -> Reach | None:
+        """Return the rows of an aggregate or a quantifier, or None if it needs the join."""
+        slides = self._history.known_at is None and self._windows.slides == "anything"
+        if not (node.op in _EVERYWHERE or (slides and node.op not in ("values", "events"))):
+            return None
+        test, rest = (node.args[1], [node.args[0]]) if node.is_aggregate else (node.args[0], [])
+        if node.op == "all":  # which looks for a row that fails
+            parts = [negate(x) for x in (test.args if test.op == "or" else (test,))]
+        else:
+            parts = list(test.args if test.op == "and" else (test,))
+        length, given, moment = self.whole.length, set(), None
+        for part in parts:
+            if (window := window_of(part)) and self._is_time(window.time):
+                length = min(length, whole(window.length))
+                given.add(part)
+            elif node.op in ("min", "max") and not moment and (moment := self._moment_in(part)):
+                given.add(part)
+            else:
+                rest.append(part)
+        if any(x.op in ("input", "now", "previous") or x.is_over_rows for x in walk(*rest)):
+            return None
+        is_alone = node.reads == {self._query.id}
+        return Reach(length, frozenset(given), moment) if is_alone else None
+
+    def _is_time(self, node: Expr) -> bool:
+        column = node.args[0] if node.op == "midnight" else node
+        return column.op == "column" and column.value == (self._query.id, self._history.time)
+
+    def _moment_in(self, test: Expr) -> Expr | None:
+        """Return the aggregate in `time == max(time ...)`, which is how `last` is written."""
+        if test.op != "test" or test.args[0].op != "eq":
+            return None
+        time, moment = test.args[0].args
+        if moment.op not in ("min", "max") or not all(map(self._is_time, (time, moment.args[0]))):
+            return None
+        reach = self.reach_of(moment)
+        return moment if reach and not reach.moment else None
+
+    def total(self, total: str, value: Tree, length: int, way: str = "pass") -> Tree:
+        """Return a total of one value of each row. `way` may be "rare", or a column of moments."""
+        if total == COUNT and isinstance(value, exp.Literal):
+            value = self._sql("1")
+        fresh = f"pb_{len(self._columns)}_term", value.copy()
+        column, _ = self._columns.setdefault(value.sql(self._sql.dialect.name), fresh)
+        new = Measure(f"pb_{len(self._measures)}_total", total, column, length)
+        name = self._measures.setdefault((total, column, length, way), new).name
+        found = exp.column(name, self.name)
+        is_a_count = total in (COUNT, DISTINCT)
+        return self._sql("CAST(COALESCE(_0, 0) AS BIGINT)", found) if is_a_count else found
+
+    def sum(self, value: Tree, kind: Type, length: int, is_a_bound: bool = False) -> Tree:
+        """Return a sum. Doubles are added as whole numbers, so a row that left leaves no trace.
+
+        A bound is cheaper, is of values that are not negative, and may be up to twice too large.
+        """
+        sql = self._sql
+        if sql_type(kind) != "DOUBLE":
+            return self.total(SUM, value, length)
+
+        def part(term: str, way: str = "pass") -> Tree:
+            usual = _USUAL if way == "pass" else f"_0 <> 0 AND NOT {_USUAL}"
+            each = sql(f"CASE WHEN {usual} THEN {term} END", value.copy())
+            return sql("COALESCE(CAST(_0 AS DOUBLE), 0)", self.total(SUM, each, length, way))
+
+        others = part("_0", "rare")
+        if is_a_bound:
+            coarse = part(f"CAST(CEIL(_0 * {_COARSE_PARTS}) AS BIGINT)")
+            return sql(f"_0 / {_COARSE_PARTS} + _1", coarse, others)
+        fractions = part(f"CAST((_0 - CAST(_0 AS BIGINT)) * {_PARTS} AS BIGINT)")
+        return sql(f"_0 + _1 / {_PARTS} + _2", part("CAST(_0 AS BIGINT)"), fractions, others)
+
+    def has_too_many(self, max_rows: int) -> Tree:
+        """Say whether a case has more rows than this. Ask last, as a count may be there by then."""
+        one, length = self._sql("1"), self.whole.length
+        column, _ = self._columns.get("1", ("", None))
+        is_counted = (COUNT, column, length, "pass") in self._measures
+        self._max_rows = max_rows
+        count = self.total(COUNT, one, length, "pass" if is_counted else "crowded")
+        return self._sql(f"_0 > {max_rows}", count)
+
+    def tables(self, cases: Cases, project: Projection) -> list[tuple[str, exp.Query]]:
+        """Return the named tables, of which the last is `name`."""
+        sql, name, history = self._sql, self.name, self._history
+        slots = [x for x in self._query.slots if x.source == "parameter"]
+        keys = list(dict.fromkeys(cases.columns[x.name] for x in slots[: len(history.same)]))
+        own_id = f"{CASE}.{cases.columns[slots[-1].name]}" if history.own_row else "0"
+        source = cases.table().sql(sql.dialect.name)
+        edges = [f"MIN({KEY}) AS {KEY}", f"MIN({NOW}) AS pb_first", f"MAX({NOW}) AS {NOW}"]
+        groups = f"SELECT {', '.join(keys + edges)} FROM {source}"
+        groups += f" GROUP BY {', '.join(keys)}" if keys else ""
+        clock = sql(sql.dialect.microseconds, exp.column(NOW, CASE)).sql(sql.dialect.name)
+        same = " AND ".join(f"{CASE}.{x} = pb_groups.{x}" for x in keys) or "TRUE"
+        grouped = (
+            f"SELECT {CASE}.{KEY}, pb_groups.{KEY} AS pb_group, {clock} AS pb_at, "
+            f"{own_id} AS pb_own_id FROM {source} JOIN {name}_groups AS pb_groups ON {same}"
+        )
+        is_own = None
+        if history.own_row:
+            ids = exp.column("pb_id", "pb_row"), exp.column("pb_own_id", CASE)
+            is_own = is_own_row(sql, self._query, *ids).sql(sql.dialect.name)
+        rows = self._rows(Cases(f"{name}_groups", cases.columns, "pb_first"), project)
+        texts = {f"{name}_groups": groups, f"{name}_cases": grouped} | self._totals(is_own)
+        tables = [(table, cast(exp.Query, sql(text))) for table, text in texts.items()]
+        return [*tables[:2], (f"{name}_rows", rows), *tables[2:]]
+
+    def _delay(self, column: str) -> int:
+        """Return how long after its time a row is in the past. A day is, once it is over."""
+        return _DAY if self._kinds[column.lower()] == "date" else 1
+
+    def _rows(self, groups: Cases, project: Projection) -> exp.Select:
+        sql, history = self._sql, self._history
+
+        def with_times(cell: Callable[[str], Tree]) -> dict[str, Tree]:
+            values = project(cell) | {"pb_time": sql(self._windows.floor, cell(history.time))}
+            if history.known_at:
+                values["pb_known"] = sql(self._windows.ceiling, cell(history.known_at))
+            return values | ({"pb_id": cell(history.own_row.column)} if history.own_row else {})
+
+        start = f"pb_time + {self._delay(history.time)}"
+        if history.known_at:
+            wait = _DAY if self._delay(history.known_at) == _DAY else 0
+            start = f"GREATEST({start}, pb_known + {wait})"
+        kept = [f"{KEY} AS pb_group", "pb_time", f"{start} AS pb_from"]
+        kept += ["pb_id"] if history.own_row else []
+        terms = [exp.alias_(value, name) for name, value in self._columns.values()]
+        rows = for_all_cases(sql, self._query, groups, with_times)
+        if self._windows.repeats_columns:
+            rows.offset(0, copy=False)
+        return exp.select(*kept, *terms, copy=False).from_(rows.subquery("pb_row", copy=False))
+
+    def _totals(self, is_own: str | None) -> dict[str, str]:
+        """Return the tables that work out the measures. `is_own` tests for a case's own row."""
+        name, cases, rows = self.name, f"{self.name}_cases", f"{self.name}_rows"
+        is_other = f"NOT COALESCE({is_own}, FALSE)" if is_own else "TRUE"
+        ways = defaultdict[str, list[Measure]](list)
+        for (*_, way), measure in self._measures.items():
+            ways[way].append(measure)
+        passed, rare, crowded = (ways.pop(way, []) for way in ("pass", "rare", "crowded"))
+        parts = self._passes(cases, rows, passed)
+        if crowded:  # which few groups are, so this pass is short
+            many = f"SELECT pb_group FROM {rows} GROUP BY 1 HAVING COUNT(*) > {self._max_rows}"
+            few = [f"(SELECT * FROM {x} WHERE pb_group IN ({many})) AS pb_x" for x in (cases, rows)]
+            parts += self._passes(few[0], few[1], crowded)
+        if rare:
+            parts.append(passes.joined(cases, rows, rare, is_other))
+        values = {x.name: x.name for x in (*passed, *crowded, *rare)}
+        tables, counted = {}, passed + crowded
+        if is_own and counted:
+            own = [x._replace(name=f"{x.name}_own") for x in counted]
+            own = [x if x.total in (SUM, MIN, MAX) else x._replace(total=COUNT) for x in own]
+            parts.append(passes.joined(cases, rows, own, is_own))
+            added = [x for x in counted if x.total in (COUNT, SUM)]
+            values |= {x.name: f"{x.name} - COALESCE({x.name}_own, 0)" for x in added}
+            # Other totals cannot give a row back. Where it could matter, the case is joined.
+            if others := [x for x in passed if x not in added]:
+                matters = " OR ".join(
+                    f"{x.name}_own = {x.name}" if x.total in (MIN, MAX) else f"{x.name}_own > 0"
+                    for x in others
+                )
+                tables[f"{name}_with_own"] = _beside(cases, parts, values, matters)
+                chosen = f"(SELECT * FROM {name}_with_own WHERE pb_again)"
+                again = [x._replace(name=f"{x.name}_again") for x in others]
+                cases, parts = f"{name}_with_own", [passes.joined(chosen, rows, again, is_other)]
+                values = {x: x for x in values} | {
+                    x.name: f"CASE WHEN pb_again THEN {x.name}_again ELSE {x.name} END"
+                    for x in others
+                }
+        if ways:
+            tables[f"{name}_with_moments"] = _beside(cases, parts, values)
+            cases, values = f"{name}_with_moments", {x: x for x in values}
+            parts = [
+                passes.joined(cases, rows, measures, f"pb_time = pb_case.{moment} AND {is_other}")
+                for moment, measures in ways.items()
+            ]
+            values |= {x.name: x.name for measures in ways.values() for x in measures}
+        return tables | {name: _beside(cases, parts, values)}
+
+    def _passes(self, cases: str, rows: str, measures: list[Measure]) -> list[str]:
+        """Return the cheapest pass that the engine has for each measure."""
+        slides = "nothing" if self._history.known_at else self._windows.slides
+        framed, added, parts = [], [], []
+        by_length = defaultdict[int, list[Measure]](list)
+        for x in measures:
+            if slides == "anything" or (slides == "counts and sums" and x.total in (COUNT, SUM)):
+                framed.append(x)
+            elif x.total in (COUNT, SUM):
+                added.append(x)
+            elif x.total == DISTINCT:
+                parts.append(passes.distinct_values(cases, rows, x))
+            else:
+                assert x.total in (MIN, MAX), "`reach_of` leaves any other to the join"
+                by_length[x.length].append(x)
+        if framed:
+            parts.append(passes.frames(cases, rows, framed, self._delay(self._history.time)))
+        if added:
+            parts.append(passes.running_totals(cases, rows, added, self._windows.wide))
+        return parts + [passes.extremes(cases, rows, each) for each in by_length.values()]
+
+
+def _beside(cases: str, parts: list[str], values: dict[str, str], again: str | None = None) -> str:
+    """Return a SELECT of each case, with these values from the tables that `parts` give."""
+    columns = [f"pb_all.{KEY}", "pb_group", "pb_at", "pb_own_id"]
+    columns += [f"{value} AS {name}" for name, value in values.items()]
+    columns += [f"COALESCE({again}, FALSE) AS pb_again"] if again else []
+    joins = "".join(
+        f" LEFT JOIN ({part}) AS pb_part_{at} ON pb_part_{at}.{KEY} = pb_all.{KEY}"
+        for at, part in enumerate(parts)
+    )
+    return f"SELECT {', '.join(columns)} FROM {cases} AS pb_all{joins}"

@@ -1,0 +1,154 @@
+"""Totals over a history as ordered passes, against a run of each case."""
+
+import json
+import random
+from datetime import date, datetime
+
+import pytest
+
+from playbook_compiler import compile_playbook
+from playbook_compiler.sqlgen import backtest_sql, values_sql
+from playbook_compiler.sqlgen.builder import whole
+from playbook_runtime import Runner
+from playbookc.reports.null_misses import interpreter_of
+from reference.test_histories import COLUMNS, HISTORIES, expected, project, world
+from sql_engines import KINDS
+
+AMOUNTS = [0.1, 0.2, 0.3, 1.0, 2.0, 7.0, -3.5, 19.99, 1e9 + 0.01, 1e-7, 0.0, None]
+EVERYWHERE = [
+    "count(q)",
+    "count(q where q.amount > 1 within D)",
+    "count(q.amount within D)",
+    "sum(q.n)",
+    "sum(q.amount within D)",
+    "avg(q.amount where q.amount < 9)",
+    "max(q.n)",
+    "min(q.n where q.amount > 1 within D)",
+    "max(q.amount where q.n < 60 within D)",
+    "count_distinct(q.amount where q.n < 60)",
+    "first(q.T where q.amount > 5)",
+    "last(q.T within D)",
+    "last(q.card where q.n < 30)",
+    "if(any(q.amount > 99 within D), 1, 0)",
+    "if(all(q.amount < 99 within D), 1, 0)",
+    "if(all(q.n > 3), 1, 0)",
+    "if(none(q.n < 4), 1, 0)",
+]
+WHERE_FRAMES_SLIDE = ["median(q.amount)", "percentile(q.n, 25)", "stddev(q.n within D)"]
+JOINED = ["count(q where q.id != input.card)", "count(q where q.n > avg(q.n))"]
+SHORTER = {"plain": "30m", "late": "13h", "days": "36h", "known_by_day": "25h"}
+
+
+class Brute:
+    """Serves each history by the brute-force reading of the manual."""
+
+    def __init__(self, rows):
+        self.rows = rows
+
+    def fetch(self, request):
+        name, plain = request.query.id, [row[:-1] for row in self.rows]
+        found = [self.rows[n] for n in expected(name, plain, request.parameters, request.now)]
+        rows = [dict(zip([*COLUMNS, "amount"], row, strict=True)) for row in found]
+        return sorted(rows, key=lambda row: row[HISTORIES[name][0]])
+
+
+def plan_with(folder, conditions):
+    playbook = project(folder, ["SELECT n, id, card, paid, told, booked, amount FROM payments"])
+    for entry in (folder / "catalog").iterdir():
+        entry.write_text(entry.read_text().replace("\nSELECT", ", amount float\nSELECT"))
+    start, _, rest = playbook.read_text().partition("    - {rule_id: burst")
+    tags = [{"tag_id": f"t{at}", "when": each} for at, each in enumerate(conditions)]
+    rule = "    - {rule_id: r, condition: input.id == 'no', outcome: STOP}\n"
+    playbook.write_text(f"{start}{rule}tags: {json.dumps(tags)}\n{rest[rest.index('history:') :]}")
+    return compile_playbook(playbook)
+
+
+def spelt(values, name):
+    time, within = HISTORIES[name][0], SHORTER.get(name, "1d")
+    forms = (x.replace(".T", f".{time}").replace(" D", f" {within}") for x in values)
+    return [x.replace("(q", f"({name}").replace(" q.", f" {name}.") for x in forms]
+
+
+def loaded(engine, seed):
+    """Many cases have rows with their own id, at earlier times."""
+    rows, cases = world(seed, cases=60)
+    pick = random.Random(seed).choice
+    rows = [(*row, pick(AMOUNTS)) for row in rows]
+    cases = [(x | {"id": pick([x["id"], pick(rows)[1]])}, now) for x, now in cases]
+    engine.load("payments", COLUMNS | {"amount": "float"}, rows)
+    columns = {"pb_key": "integer", "pb_now": "datetime"}
+    columns |= {"pb_input_0": "string", "pb_input_1": "string"}
+    engine.load("cases", columns, [(at, now, *x.values()) for at, (x, now) in enumerate(cases)])
+    return rows, cases
+
+
+def kinds_of(plan):
+    stored = {x: KINDS.get(kind, kind) for x, kind in (COLUMNS | {"amount": "float"}).items()}
+    return {query.id: stored for query in plan.queries}
+
+
+def as_sql_has_it(value):
+    if type(value) is date:
+        value = datetime.fromisoformat(f"{value}T00:00Z")
+    if isinstance(value, datetime):
+        return whole(value)
+    return pytest.approx(float(value), rel=1e-12, abs=1e-20) if isinstance(value, float) else value
+
+
+def has_windows(engine):
+    if engine.dialect not in ("duckdb", "postgres", "spark"):
+        pytest.skip("it joins each case to its rows")
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_each_value_is_that_of_a_run(name, sql_engine, tmp_path):
+    has_windows(sql_engine)
+    if sql_engine.dialect == "spark" and name != "late":
+        pytest.skip("one is enough, as every history takes the same passes there")
+    slides = sql_engine.dialect == "duckdb" and HISTORIES[name][1] is None
+    texts = spelt(EVERYWHERE + WHERE_FRAMES_SLIDE * slides, name)
+    bundle = plan_with(tmp_path, [f"{x} == {x}" for x in texts])
+    plan, (rows, cases) = bundle.plan, loaded(sql_engine, len(name))
+    values = [tag.condition.args[0].args[0] for tag in plan.tags]
+    sql = values_sql(plan, values, sql_engine.dialect, "cases", kinds_of(plan))
+    assert "pb_rows_" not in sql and " OVER (" in sql
+    found, runner = {key: rest for key, *rest in sql_engine.query(sql)}, Runner(bundle, Brute(rows))
+    for key, case in enumerate(cases):
+        run, (unsure, *cells) = interpreter_of(plan, runner.run(*case)), found[key]
+        assert not unsure
+        for text, value, cell in zip(texts, values, cells, strict=True):
+            assert cell == as_sql_has_it(run.value(value, {})), (text, case)
+
+
+@pytest.mark.parametrize("name", ["plain", "late"])
+def test_rules_and_doubts(name, sql_engine, tmp_path):
+    has_windows(sql_engine)
+    if sql_engine.dialect == "spark":
+        pytest.skip("it takes long to plan, and has the same doubts")
+    conditions = [
+        "sum(q.amount where q.amount < 1 and q.n < 40) == 0.3",
+        "avg(q.amount where q.amount < 99 within D) > 3",
+        "last(q.amount where q.n < 25) > 1",
+        *(f"{x} > 8" for x in JOINED),
+    ]
+    bundle = plan_with(tmp_path, spelt(conditions, name))
+    plan, sure, most = bundle.plan._replace(unmatched="ask"), 0, 10_000
+    for seed in range(3):
+        rows, cases = loaded(sql_engine, seed)
+        runner, answers = Runner(bundle, Brute(rows)), sql_engine.backtest(plan, kinds_of(plan))
+        for key, case in enumerate(cases):
+            if answers[key] is not None:
+                result, sure = runner.run(*case), sure + 1
+                assert [f"t{at - 1}" for at in answers[key]] == result.tags, case
+                assert result.route == "auto"
+    assert sure > 120
+
+    # With or without a count of the whole history, just the cases with too many rows are unsure.
+    sizes = [len(expected(name, [row[:-1] for row in rows], *case)) for case in cases]
+    most = sorted(set(sizes))[-2]
+    for at, condition in enumerate(spelt(["count(q) > 2", "max(q.n within D) > 2"], name)):
+        (folder := tmp_path / str(at)).mkdir()
+        plan = plan_with(folder, [condition]).plan._replace(unmatched="ask")
+        sql = backtest_sql(plan, sql_engine.dialect, "cases", kinds_of(plan), most)
+        unsure = [bool(row[2]) for row in sorted(sql_engine.query(sql))]
+        assert unsure == [size > most for size in sizes]
