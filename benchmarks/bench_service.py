@@ -1,10 +1,12 @@
 """`playbookc serve` on loopback: runs beside the same server's empty route, `/health`.
 
-Each client sends its next request when it has an answer, and shares the cores with the server.
+Name the parts to run, or none for all: no-query, histories, shadow, folder.
+The clients share the cores with the server.
 """
 
 import json
 import os
+import queue
 import random
 import re
 import shutil
@@ -14,12 +16,19 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
+from datetime import timedelta
+from itertools import count, islice
 from pathlib import Path
+
+import bench_history
+from harness import compile_files, write_files
+from playbook_runtime import Runner, open_audit, open_evidence
 
 ROOT = Path(__file__).parent.parent
 REQUESTS, SECONDS, ROUNDS = 2000, 1.0, 3  # a round ends at whichever limit comes first
+SENDERS = 48  # below the default --max-concurrent, so a request waits here and is not refused
 CASE = {"upload_id": "up_critical"}
 IDS = {"org_id": "o", "item_id": "up_critical", "item_type_id": "upload"}
 ROUTES = {
@@ -27,12 +36,33 @@ ROUTES = {
     "run": ("/v1/playbooks/known_hash_match/runs", json.dumps({"inputs": CASE}).encode()),
     "job": ("/v1/queues/hash_matches/jobs", json.dumps({**IDS, "item_data": CASE}).encode()),
 }
+SHIPPED = (ROOT / "playbooks", "--db", ROOT / "examples" / "data")
+NO_QUERY = """
+use_case_id: payments
+version: 1.0.0
+input_context:
+  - {field_name: id}
+  - {field_name: country}
+  - {field_name: note}
+  - {field_name: amount, field_type: float}
+  - {field_name: age_days, field_type: integer}
+labels: [{label_id: DECLINE}, {label_id: APPROVE}]
+decision_logic:
+  default_label: APPROVE
+  unmatched: default
+  hard_rules:
+    - {rule_id: huge, condition: input.amount > 10000, outcome: DECLINE}
+    - {rule_id: embargo, condition: 'input.country in ["XA", "XB"]', outcome: DECLINE}
+    - {rule_id: gift_cards, condition: input.note contains "gift card", outcome: DECLINE}
+    - {rule_id: new_and_large, condition: input.age_days < 2 and input.amount > 500, outcome: DECLINE}
+"""
+PAYMENT = {"id": "p7", "country": "NZ", "note": "two tickets", "amount": 620.5, "age_days": 40}
+PAYMENTS = "/v1/playbooks/payments/runs"
 
 
 @contextmanager
-def serving(*options):
-    command = [sys.executable, "-m", "playbookc", "serve", ROOT / "playbooks", "--port", "0"]
-    command += ["--db", ROOT / "examples" / "data", *options]
+def serving(*arguments):
+    command = [sys.executable, "-m", "playbookc", "serve", *arguments, "--port", "0"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PLAYBOOKC_")}
     with (
         tempfile.TemporaryFile() as log,
@@ -46,17 +76,149 @@ def serving(*options):
             process.terminate()
 
 
-def client(port, path, body, count):
-    latencies, deadline = [], time.perf_counter() + SECONDS
-    headers = {"content-type": "application/json"}
-    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        while len(latencies) < count and (started := time.perf_counter()) < deadline:
-            connection.request("POST" if body else "GET", path, body, headers)
-            response = connection.getresponse()
-            text = response.read()
+def connect(port):
+    return closing(HTTPConnection("127.0.0.1", port, timeout=30))
+
+
+def ask(connection, path, body):
+    connection.request("POST" if body else "GET", path, body, {"content-type": "application/json"})
+    response = connection.getresponse()
+    text = response.read()
+    assert response.status == 200 and (not body or b'"route":"auto"' in text), text
+    return text
+
+
+def client(port, path, body, most, seconds=SECONDS):
+    """Send each request when the last has its answer, and return the latencies."""
+    latencies, deadline = [], time.perf_counter() + seconds
+    with connect(port) as connection:
+        while len(latencies) < most and (started := time.perf_counter()) < deadline:
+            ask(connection, path, body)
             latencies.append(time.perf_counter() - started)
-            assert response.status == 200 and (not body or b'"route":"auto"' in text), text
     return latencies
+
+
+def rate_of(port, route, clients, seconds):
+    started = time.perf_counter()
+    with ThreadPoolExecutor(clients) as pool:
+        jobs = [pool.submit(client, port, *route, REQUESTS, seconds) for _ in range(clients)]
+    return sum(len(job.result()) for job in jobs) / (time.perf_counter() - started)
+
+
+def no_query(folder):
+    """What the service itself adds to a request. Goal: 0.7 of the rate of /health."""
+    files = {"p.playbook.yaml": NO_QUERY}
+    cases = {"no rule matches": PAYMENT, "the last matches": PAYMENT | {"age_days": 1}}
+    routes, runner = {"/health": ("/health", None)}, Runner(compile_files(files))
+    with serving(write_files(folder, files)) as port, connect(port) as connection:
+        for name, case in cases.items():
+            routes[name] = PAYMENTS, json.dumps({"inputs": case}).encode()
+            served = json.loads(ask(connection, *routes[name]))
+            assert served["explanation"] == runner.run(case).explanation
+        for clients in (1, 8):
+            best = dict.fromkeys(routes, 0.0)
+            for name, route in [*routes.items()] * 15:
+                best[name] = max(best[name], rate_of(port, route, clients, 0.15))
+            print(f"\nserve, four rules and no query, clients: {clients}")
+            for name, rate in best.items():
+                print(f"  {name:<20}{rate:>8,.0f} a second{rate / best['/health']:>7.2f}x")
+
+
+def on_schedule(port, requests, rate):
+    """Send requests at random moments, whether or not earlier ones have their answers.
+
+    Each latency counts from when the request was due, so a delay in sending it is not hidden.
+    """
+
+    def send(due, request):
+        connection = idle.get()
+        try:
+            ask(connection, *request)
+        finally:
+            idle.put(connection)
+        return time.perf_counter() - due
+
+    chance, idle, futures = random.Random(0), queue.LifoQueue(), []
+    with ExitStack() as connections, ThreadPoolExecutor(SENDERS) as pool:
+        for _ in range(SENDERS):
+            idle.put(connections.enter_context(connect(port)))
+        due = time.perf_counter()
+        for request in requests:
+            due += chance.expovariate(rate)
+            time.sleep(max(0, due - time.perf_counter()))
+            futures.append(pool.submit(send, due, request))
+    return [future.result() for future in futures]
+
+
+def payment(number):
+    """Return the inputs and the clock of one of many different cases."""
+    customer = number * 37 % 5000
+    inputs = {"id": f"new{number}", "customer": f"c{customer}", "terminal": f"t{customer // 10}"}
+    return inputs | {"amount": 20.0 + number % 200}, bench_history.NOW + timedelta(seconds=number)
+
+
+def payment_request(number):
+    inputs, now = payment(number)
+    body = {"inputs": inputs, "now": now.isoformat(), "session_id": f"s{number}"}
+    return PAYMENTS, json.dumps(body).encode()
+
+
+def sustained(port, requests, clients, seconds):
+    """Return how many requests a second are answered when the service is never idle."""
+
+    def keep_asking(_):
+        answered = 0
+        with connect(port) as connection:
+            while time.perf_counter() < started + seconds:
+                ask(connection, *payment_request(next(requests)))
+                answered += 1
+        return answered
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(clients) as pool:
+        return sum(pool.map(keep_asking, range(clients))) / (time.perf_counter() - started)
+
+
+def histories(folder):
+    """Latency at half load, with two histories and the audit store on PostgreSQL."""
+    if (binaries := bench_history.find_binaries()) is None:
+        print("PostgreSQL's server is not installed")
+        return
+    import psycopg
+
+    with ExitStack() as stack:
+        server = bench_history.PostgresServer(binaries)
+        stack.callback(server.destroy)
+        server.start()
+        url = server.create_database(bench_history.TABLES.format(customers=5000))
+        audit = server.create_database("SELECT 1")
+        # The tests' server does not wait for the disk, but one that keeps an audit trail must.
+        with psycopg.connect(audit, autocommit=True) as direct:
+            for statement in (
+                "CHECKPOINT",
+                "ALTER SYSTEM SET fsync = on",
+                "SELECT pg_reload_conf()",
+            ):
+                direct.execute(statement)
+        playbook, numbers = write_files(folder, bench_history.FILES), count()
+        port = stack.enter_context(serving(playbook, "--db", url, "--audit", audit))
+        with connect(port) as connection, open_evidence(url) as store:
+            runner = Runner(compile_files(bench_history.FILES), store)
+            for number in islice(numbers, 20):
+                served = json.loads(ask(connection, *payment_request(number)))
+                own = runner.run(*payment(number)).to_dict()
+                assert (served["label"], served["evidence"]) == (own["label"], own["evidence"])
+        sustained(port, numbers, 8, 1)  # while its connections open
+        most = max(sustained(port, numbers, clients, 3) for clients in (2, 4, 8))
+        requests = [payment_request(each) for each in islice(numbers, int(most / 2 * 25))]
+        latencies = on_schedule(port, requests, most / 2)
+        with open_audit(audit) as trail:
+            assert all(trail.find(f"s{number}") for number in range(next(numbers)))
+    centiles = statistics.quantiles(latencies, n=100, method="inclusive")
+    sizes = " and ".join(str(len(rows)) for rows in own["evidence"].values())
+    print(f"\nserve, histories of about {sizes} rows and the audit store on PostgreSQL")
+    print(f"  it sustains {most:,.0f} a second; {len(latencies):,} were sent at half of that")
+    print("  ms: " + ", ".join(f"p{n} {centiles[n - 1] * 1000:.1f}" for n in (50, 90, 99)))
 
 
 def measure(port, clients):
@@ -75,14 +237,7 @@ def measure(port, clients):
 
 
 def paced(port, rate, seconds):
-    """Return the latencies of runs that arrive at random, so many a second on average."""
-    chance, due, futures = random.Random(0), time.perf_counter(), []
-    with ThreadPoolExecutor(16) as pool:
-        for _ in range(int(rate * seconds)):
-            due += chance.expovariate(rate)
-            time.sleep(max(0, due - time.perf_counter()))
-            futures.append(pool.submit(client, port, *ROUTES["run"], 1))
-    return [future.result()[0] for future in futures]
+    return on_schedule(port, [ROUTES["run"]] * int(rate * seconds), rate)
 
 
 def shadowing(folder):
@@ -90,8 +245,8 @@ def shadowing(folder):
     copy = shutil.copytree(ROOT / "playbooks", Path(folder, "candidates"))
     candidate = ["--shadow", copy / "known_hash_match.playbook.yaml"]
     with (
-        serving("--audit", Path(folder, "plain.db")) as plain,
-        serving("--audit", Path(folder, "shadowed.db"), *candidate) as shadowed,
+        serving(*SHIPPED, "--audit", Path(folder, "plain.db")) as plain,
+        serving(*SHIPPED, "--audit", Path(folder, "shadowed.db"), *candidate) as shadowed,
         ThreadPoolExecutor(8) as pool,
     ):
         paced(shadowed, 10, 5)  # while the candidate's process starts
@@ -112,21 +267,24 @@ def shadowing(folder):
         print(f"  {result:<10}{count:>6}")
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        if "--no-shadow" not in sys.argv:
-            shadowing(folder)
-        stores = {"no audit": [], "SQLite audit": ["--audit", Path(folder, "audit.db")]}
-        stores["no audit, 2 workers"] = ["--workers", "2"]
-        for title, options in stores.items():
-            with serving(*options) as port:
-                for route in ROUTES.values():
-                    client(port, *route, 20)
-                print(f"\nserve, 3 queries on DuckDB, {title} ({os.cpu_count()} cores)")
-                print(f"{'clients':>24}{'requests':>10}{'a second':>10}{'p50 ms':>9}{'p99 ms':>9}")
-                for clients in (1, 8):
-                    measure(port, clients)
+def on_a_folder(folder):
+    stores = {"no audit": [], "SQLite audit": ["--audit", folder / "audit.db"]}
+    stores["no audit, 2 workers"] = ["--workers", "2"]
+    for title, options in stores.items():
+        with serving(*SHIPPED, *options) as port:
+            for route in ROUTES.values():
+                client(port, *route, 20)
+            print(f"\nserve, 3 queries on DuckDB, {title} ({os.cpu_count()} cores)")
+            print(f"{'clients':>24}{'requests':>10}{'a second':>10}{'p50 ms':>9}{'p99 ms':>9}")
+            for clients in (1, 8):
+                measure(port, clients)
 
+
+PARTS = {"no-query": no_query, "histories": histories, "shadow": shadowing, "folder": on_a_folder}
 
 if __name__ == "__main__":
-    main()
+    if not PARTS.keys() >= set(sys.argv[1:]):
+        sys.exit(__doc__)
+    for part in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as temporary:
+            PARTS[part](Path(temporary))
