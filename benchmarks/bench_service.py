@@ -17,8 +17,8 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from http.client import HTTPConnection
 from datetime import timedelta
+from http.client import HTTPConnection
 from itertools import count, islice
 from pathlib import Path
 
@@ -54,7 +54,7 @@ decision_logic:
     - {rule_id: huge, condition: input.amount > 10000, outcome: DECLINE}
     - {rule_id: embargo, condition: 'input.country in ["XA", "XB"]', outcome: DECLINE}
     - {rule_id: gift_cards, condition: input.note contains "gift card", outcome: DECLINE}
-    - {rule_id: new_and_large, condition: input.age_days < 2 and input.amount > 500, outcome: DECLINE}
+    - {rule_id: new_buyer, condition: input.age_days < 2 and input.amount > 500, outcome: DECLINE}
 """
 PAYMENT = {"id": "p7", "country": "NZ", "note": "two tickets", "amount": 620.5, "age_days": 40}
 PAYMENTS = "/v1/playbooks/payments/runs"
@@ -263,8 +263,8 @@ def shadowing(folder):
     print(
         f"  {without * 1000:.2f} ms; with --shadow {beside * 1000:.2f} ms, {beside / without:.2f}x"
     )
-    for result, count in re.findall(r'shadow_cases_total.*result="(\w+)".* (\d+)', counts):
-        print(f"  {result:<10}{count:>6}")
+    for result, cases in re.findall(r'shadow_cases_total.*result="(\w+)".* (\d+)', counts):
+        print(f"  {result:<10}{cases:>6}")
 
 
 def on_a_folder(folder):

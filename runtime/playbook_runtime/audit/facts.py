@@ -104,7 +104,8 @@ def entry_of(record: AuditRecord) -> Entry:
 
 def facts_of(bundle: str, result: dict[str, Any]) -> Facts:
     """Return the facts of a result, given as its fields."""
-    failed, empty = list[str](), list[str]()
+    failed: list[str] = []
+    empty: list[str] = []
     for query, rows in result["evidence"].items():
         if isinstance(rows, dict):
             (empty if rows["error"] == NO_REQUIRED_ROW else failed).append(query)

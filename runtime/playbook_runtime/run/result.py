@@ -13,6 +13,10 @@ ReviewReason = Literal[
     "budget_exhausted", "low_confidence", "conflicting_verdicts", "tainted_reply",
     "missing_evidence", "unknown_value",
 ]  # fmt: skip
+_HEADLINE = (
+    "session_id", "playbook_id", "playbook_version", "label", "route", "decided_by",
+    "hard_rule_triggered", "tags", "assumed_rules", "repeated",
+)  # fmt: skip
 
 
 @dataclass
@@ -66,11 +70,8 @@ class Result:
 
     def headline(self) -> dict[str, Any]:
         """Return what a log or a trace may say: the decision, with no input or evidence."""
-        names = "session_id playbook_id playbook_version label route decided_by hard_rule_triggered"
-        return {
-            name: getattr(self, name)
-            for name in (*names.split(), "tags", "assumed_rules", "repeated")
-        }
+        fields = vars(self)
+        return {name: fields[name] for name in _HEADLINE}
 
     def fields(self) -> dict[str, Any]:
         """Return what `to_dict` holds, with the values neither copied nor converted."""

@@ -4,12 +4,14 @@ import ipaddress
 import os
 import re
 import socket
+from functools import lru_cache
 
 from playbook_runtime.errors import PlaybookError, shorten
 
 TOKEN_VARIABLE = "PLAYBOOKC_TOKEN"
 
 
+@lru_cache(maxsize=16)  # every request asks, about the same few
 def is_loopback(host: str) -> bool:
     """Say whether only this machine can be meant. DNS is not asked, as its answer can change."""
     try:

@@ -6,7 +6,9 @@ from typing import Any
 
 from fastapi import Response
 
+from playbook_runtime import Result
 from playbook_runtime.adapters.queues import Failure
+from playbook_runtime.values import to_json
 
 STATUSES = {
     "unauthorized": 401,
@@ -33,13 +35,26 @@ _PUBLIC_MESSAGES = {
     "audit_unavailable": "the audit store is unavailable; try again with the same session id",
     "internal": "the request failed; the service's log says why",
 }
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _log = logging.getLogger(__name__)
 
 
 def answer(data: Any, status: int = 200) -> Response:
     """Send JSON as ASCII, which can hold a lone surrogate from a database or a model."""
-    body = json.dumps(data, separators=(",", ":"), allow_nan=False)
-    return Response(body, status, _HEADERS.get(status), "application/json")
+    return Response(_ENCODER.encode(data), status, _HEADERS.get(status), "application/json")
+
+
+def answer_with_result(result: Result, brief: bool) -> Response:
+    """Send what `to_dict` gives, without copying the many fields that are JSON already."""
+    fields = result.fields()
+    if brief:
+        del fields["evidence"]
+    for name in fields.keys() & ("ran_at", "inputs", "evidence"):
+        fields[name] = to_json(fields[name])
+    try:
+        return answer(fields)
+    except (TypeError, ValueError):  # as for a score that is infinite
+        return answer(to_json(fields))
 
 
 class RefusalError(Exception):

@@ -1,17 +1,21 @@
 """The routes, and their OpenAPI description."""
 
+from collections.abc import Mapping
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Send
+from starlette.types import Scope as Connection
 
 from playbook_runtime.errors import shorten
 from playbook_runtime.plan import Plan
 from playbookc.operate.service import messages
 from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import STATUSES, RefusalError, answer
-from playbookc.operate.service.bodies import read_body
+from playbookc.operate.service.bodies import parse_body, read_body, receive_body
 from playbookc.operate.service.decisions import Decisions
 from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.metrics import CONTENT_TYPE
@@ -31,7 +35,7 @@ _NO_TELEMETRY: dict[str, Any] = {
 
 def create_app(
     decisions: Decisions, sessions: StoredSessions, readiness: Readiness, guard: Guard
-) -> FastAPI:
+) -> ASGIApp:
     """Make the ASGI application of one set of playbooks."""
     # FastAPI's own documentation pages load scripts from a CDN.
     app = FastAPI(
@@ -58,8 +62,7 @@ def create_app(
         await readiness.check()
         return answer({"status": "ok"})
 
-    for runner in decisions.runners.values():
-        _add_run(app, decisions, runner.bundle.plan)
+    runs = [_add_run(app, decisions, runner.bundle.plan) for runner in decisions.runners.values()]
 
     @app.post("/v1/playbooks/{playbook_id}/runs", include_in_schema=False)
     async def run_unknown(playbook_id: str, request: Request) -> Response:
@@ -72,8 +75,8 @@ def create_app(
     )
     async def run_job(queue_id: str, request: Request) -> Response:
         """Decide an item with its queue's playbook."""
-        body = await _read_case(request, messages.JobRequest)
-        return await decisions.job(queue_id, body)
+        body, size = await _read_case(request, messages.JobRequest)
+        return await decisions.job(queue_id, body, size)
 
     _add_sessions(app, sessions)
     add_review_pages(app, sessions, guard)
@@ -103,10 +106,26 @@ def create_app(
     document = app.openapi()  # FastAPI keeps this object, and serves it
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{}, {"token": []}] if guard.access.is_open else [{"token": []}]
-    return app
+    return _with_short_cuts(app, {route.path: route for route in runs}, guard)
 
 
-def _add_run(app: FastAPI, decisions: Decisions, plan: Plan) -> None:
+def _with_short_cuts(app: ASGIApp, posts: Mapping[str, Route], guard: Guard) -> ASGIApp:
+    """Take these routes past FastAPI's search and layers, which cost more than a quick run."""
+
+    @guard.around
+    async def directly(scope: Connection, receive: Receive, send: Send) -> None:
+        route = scope["route"] = posts[scope["path"]]
+        response = await route.endpoint(Request(scope, receive))
+        await response(scope, receive, send)
+
+    async def choose(scope: Connection, receive: Receive, send: Send) -> None:
+        is_direct = scope["method"] == "POST" and scope["path"] in posts
+        await (directly if is_direct else app)(scope, receive, send)
+
+    return choose
+
+
+def _add_run(app: FastAPI, decisions: Decisions, plan: Plan) -> Route:
     # A route for each playbook, so that a generated client knows its inputs.
     @app.post(
         f"/v1/playbooks/{plan.id}/runs",
@@ -116,8 +135,10 @@ def _add_run(app: FastAPI, decisions: Decisions, plan: Plan) -> None:
         **_posting(run_schema(plan)),
     )
     async def run(request: Request) -> Response:
-        body = await _read_case(request, messages.RunRequest)
-        return await decisions.run(plan.id, body)
+        body, size = await _read_case(request, messages.RunRequest)
+        return await decisions.run(plan.id, body, size)
+
+    return cast(Route, app.routes[-1])
 
 
 def _add_sessions(app: FastAPI, sessions: StoredSessions) -> None:
@@ -162,12 +183,13 @@ def _caller(request: Request, *scopes: Scope) -> Caller:
     return caller.needs(*scopes)
 
 
-async def _read_case(request: Request, model: type[_Case]) -> _Case:
+async def _read_case(request: Request, model: type[_Case]) -> tuple[_Case, int]:
     caller = _caller(request, "decide")
-    body = await read_body(request, model)
+    data = await receive_body(request)
+    body = parse_body(data, model)
     if body.now is not None:
         caller.needs("set-the-clock")
-    return body
+    return body, len(data)
 
 
 def _describe(decisions: Decisions, playbook_id: str) -> messages.Playbook:

@@ -14,14 +14,20 @@ from playbookc.inputs.events import MAX_BYTES, REPEATED, BadJsonError, parse_cas
 from playbookc.operate.service.answers import RefusalError
 
 BODY_SECONDS = 10
+_TOO_LARGE = "the body is over the limit of 1 MiB"
 
 _Body = TypeVar("_Body", bound=BaseModel)
 
 
 async def read_body(request: Request, model: type[_Body]) -> _Body:
     """Return the body as `model`, or raise RefusalError."""
+    return parse_body(await receive_body(request), model)
+
+
+def parse_body(body: bytearray, model: type[_Body]) -> _Body:
+    """Return a body that has arrived as `model`, or raise RefusalError."""
     try:
-        data = parse_case(await _receive(request))
+        data = parse_case(body)
     except BadJsonError as error:
         # Within `inputs` and its like, the field is the caller's own key.
         field = error.path[:2][-1][:200] if error.path and error.problem != REPEATED else "body"
@@ -49,7 +55,7 @@ async def read_body(request: Request, model: type[_Body]) -> _Body:
 async def read_form(request: Request) -> dict[str, str]:
     """Return the fields of a form, or raise RefusalError."""
     try:
-        text = (await _receive(request)).decode()
+        text = (await receive_body(request)).decode()
         return dict(parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=20))
     except ValueError:
         raise RefusalError("bad_input", "the form cannot be read", "body") from None
@@ -60,17 +66,17 @@ def bad_field(field: str, problem: str) -> RefusalError:
     return RefusalError("bad_input", f"{shorten(field)} {problem}", field[:200])
 
 
-async def _receive(request: Request) -> bytearray:
-    too_large = RefusalError("too_large", "the body is over the limit of 1 MiB")
+async def receive_body(request: Request) -> bytearray:
+    """Return the body's bytes, or raise RefusalError."""
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
-        raise too_large
+        raise RefusalError("too_large", _TOO_LARGE)
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > MAX_BYTES:
-                    raise too_large
+                    raise RefusalError("too_large", _TOO_LARGE)
     except (TimeoutError, ClientDisconnect):
         raise RefusalError("slow_body", f"the body did not arrive in {BODY_SECONDS} s") from None
     return body

@@ -9,15 +9,17 @@ from starlette.background import BackgroundTask
 
 from playbook_runtime import Result, Runner, SessionConflictError
 from playbook_runtime.adapters.queues import RUN_SHARE, Failure, Job, log_job
+from playbook_runtime.audit.facts import facts_of
 from playbook_runtime.errors import closest
-from playbook_runtime.values import convert, to_json
+from playbook_runtime.values import convert
 from playbookc.inputs.events import stray_fields
-from playbookc.operate.service.answers import RefusalError, answer
+from playbookc.operate.service.answers import RefusalError, answer_with_result
 from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.calls import Calls
 from playbookc.operate.service.log import Log
 from playbookc.operate.service.messages import JobRequest, RunRequest
 from playbookc.operate.service.metrics import Metrics
+from playbookc.operate.service.quick import QuickRuns
 from playbookc.operate.service.shadow import Shadow
 from playbookc.operate.service.shadow_worker import Given
 from playbookc.operate.service.telemetry import trace_id
@@ -32,6 +34,7 @@ class Decisions:
         queues: Mapping[str, str],
         shadow: Shadow | None,
         *,
+        has_model_or_audit: bool,
         timeout: float,
         max_concurrent: int,
         metrics: Metrics,
@@ -43,19 +46,22 @@ class Decisions:
         self._runs = Calls(max_concurrent, timeout)
         # Each queue has its own limit, so that one's hung jobs leave the others their places.
         self._jobs = {queue: Calls(max_concurrent, timeout) for queue in queues}
+        self._quick = {
+            name: QuickRuns(runner.bundle.plan, timeout, has_model_or_audit)
+            for name, runner in self.runners.items()
+        }
         self._shadow, self._log, self._budget = shadow, log, timeout * RUN_SHARE
 
-    async def run(self, playbook_id: str, body: RunRequest) -> Response:
-        """Decide a case with a playbook that is served."""
+    async def run(self, playbook_id: str, body: RunRequest, size: int) -> Response:
+        """Decide a case with a playbook that is served. `size` is the body's, in bytes."""
         runner, now = self.runners[playbook_id], _clock(body.now)
+        calls = self._place(playbook_id, size, self._runs)
         if "event" in body.model_fields_set:
             if "inputs" in body.model_fields_set:
                 raise bad_field("event", "cannot be given with `inputs`; send one of them")
             if not isinstance(body.event, dict | list):
                 raise bad_field("event", "should be an object")
-            return await self._decide(
-                self._runs, runner, body, now, Given(body.event, is_event=True)
-            )
+            return await self._decide(calls, runner, body, now, Given(body.event, is_event=True))
         declared = {field.name for field in runner.bundle.plan.inputs}
         for name in body.inputs:
             # A misspelt optional input would otherwise take its default in silence.
@@ -65,16 +71,17 @@ class Decisions:
                 raise bad_field(name, f"is not an input of `{playbook_id}`{help}")
         for error in stray_fields(runner.bundle.plan.inputs, body.inputs):
             raise error
-        return await self._decide(self._runs, runner, body, now, Given(body.inputs))
+        return await self._decide(calls, runner, body, now, Given(body.inputs))
 
-    async def job(self, queue_id: str, body: JobRequest) -> Response:
+    async def job(self, queue_id: str, body: JobRequest, size: int) -> Response:
         """Decide a job with its queue's playbook."""
         if body.queue_id not in (None, queue_id):
             raise bad_field("queue_id", "should be the queue in the path")
         job, now = Job(body.org_id, queue_id, body.item_id, body.item_type_id), _clock(body.now)
         if queue_id not in self.queues:
             raise RefusalError.of(Failure.no_playbook(queue_id))
-        runner, calls = self.runners[self.queues[queue_id]], self._jobs[queue_id]
+        runner = self.runners[self.queues[queue_id]]
+        calls = self._place(self.queues[queue_id], size, self._jobs[queue_id])
         try:
             return await self._decide(calls, runner, body, now, Given(body.item_data, job))
         except Exception as error:
@@ -82,15 +89,19 @@ class Decisions:
             log_job(job, failure)  # so that the log names the item that got no decision
             raise RefusalError.of(failure) from None
 
+    def _place(self, playbook_id: str, size: int, threads: Calls) -> Calls | QuickRuns:
+        quick = self._quick[playbook_id]
+        return quick if quick.takes(size) else threads
+
     async def _decide(
         self,
-        calls: Calls,
+        calls: Calls | QuickRuns,
         runner: Runner,
         body: RunRequest | JobRequest,
         now: datetime | None,
         given: Given,
     ) -> Response:
-        def work() -> tuple[Result, Response]:
+        def work() -> "tuple[Result, Response]":
             inputs = given.inputs_for(runner.bundle.plan)
             try:
                 result = runner.run(inputs, now, body.session_id, timeout=self._budget)
@@ -98,16 +109,13 @@ class Decisions:
                 if body.on_conflict != "stored" or error.result is None:
                     raise
                 result = error.result
-            fields = result.fields()
-            if body.brief:
-                del fields["evidence"]
-            return result, answer(to_json(fields))
+            return result, answer_with_result(result, body.brief)
 
         started = time.monotonic()
         result, response = await calls.call(work)
-        seconds = time.monotonic() - started
-        self.metrics.decided(result, seconds)
-        self._log.decided(result, seconds, trace_id.get())
+        seconds, facts = time.monotonic() - started, facts_of("", vars(result))
+        self.metrics.decided(result, facts, seconds)
+        self._log.decided(result, facts, seconds, trace_id.get())
         if given.job is not None:
             log_job(given.job, result)
         if (shadow := self._shadow) is not None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
@@ -9,7 +10,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from playbook_runtime import Bundle, Result
-from playbook_runtime.audit.facts import facts_of
+from playbook_runtime.audit.facts import Facts
 from playbook_runtime.run.result import ReviewReason
 from playbookc.operate.service.answers import STATUSES
 
@@ -57,6 +58,8 @@ class Metrics:
             multiprocess_mode="livemax",
         )  # fmt: skip
         self._served: list[Gauge] = []
+        # The library takes longer to find a series than to count in it.
+        self._counter, self._histogram = cache(Counter.labels), cache(self._seconds.labels)
         # A series that first appears at 1 shows no increase, so an alert would miss that event.
         for code in STATUSES:
             self._errors.labels(code)
@@ -89,23 +92,23 @@ class Metrics:
                 self._failed.labels(*name, query.id)
                 self._empty.labels(*name, query.id)
 
-    def decided(self, result: Result, seconds: float) -> None:
+    def decided(self, result: Result, facts: Facts, seconds: float) -> None:
         """Count a result."""
-        self._decisions.labels(result.playbook_id, result.label, result.route).inc()
+        self._counter(self._decisions, result.playbook_id, result.label, result.route).inc()
         for reason in result.review_reasons:
-            self._reasons.labels(result.playbook_id, reason).inc()
-        self._seconds.labels(result.playbook_id).observe(seconds)
+            self._counter(self._reasons, result.playbook_id, reason).inc()
+        self._histogram(result.playbook_id).observe(seconds)
         if result.repeated:
             return
-        name, facts = (result.playbook_id, result.playbook_version), facts_of("", vars(result))
-        self._cases.labels(*name).inc()
+        name = result.playbook_id, result.playbook_version
+        self._counter(self._cases, *name).inc()
         for counts, ids in [
             (self._hits, [facts.rule] if facts.rule else []), (self._matches, facts.shadow),
             (self._failed, facts.failed), (self._empty, facts.empty),
             (self._tags, result.tags), (self._assumed, result.assumed_rules),
         ]:  # fmt: skip
             for id in ids:
-                counts.labels(*name, id).inc()
+                self._counter(counts, *name, id).inc()
 
     def shadowed(self, playbook: str, version: str, result: str, cases: int = 1) -> None:
         """Count cases that were meant for a candidate."""

@@ -135,6 +135,7 @@ class Service(ExitStack):
             decisions = Decisions(
                 runners, live.queues, shadow, timeout=timeout, max_concurrent=limit,
                 metrics=self._metrics, log=self.log,
+                has_model_or_audit=model is not None or audit is not None,
             )  # fmt: skip
             readiness = Readiness(services.vital_queries(*bundles), evidence, audit)
             sessions = StoredSessions(audit, timeout, limit)
