@@ -89,7 +89,8 @@ class Value(Section):
     path: str | None = Field(
         default=None,
         alias="from",
-        description="Where it is in an event, like `data.items.0.id`. The default is its name.",
+        description="Where it is in an event, like `data.items.0.id`, or `links.*.url` for a list. "
+        "The default is its name.",
     )
     required: Boolean | None = Field(
         default=None, description="Whether a case must give it. True unless it has a default."
@@ -104,7 +105,10 @@ class Value(Section):
     @classmethod
     def _is_not_nested(cls, data: Any) -> Any:
         if isinstance(data, dict) and "fields" in data and "fields" not in cls.model_fields:
-            help = "read one item of the inner list with a path, like `from: hops.0.url`"
+            help = (
+                "make the inner list an input of its own, with `*` for each item of the outer "
+                "one, like `from: links.*.hops`"
+            )
             raise problem("invalid-value", "a list of objects cannot hold another", help)
         return data
 

@@ -71,7 +71,7 @@ def shorten(value: object, width: int = 60) -> str:
     """Quote a user's value for a message: one line, bounded, with nothing invisible."""
     if isinstance(value, int) and value.bit_length() > 1000:
         return "a very large number"
-    text = str(value)
+    text = str(value).lower() if isinstance(value, bool) else str(value)  # as JSON spells it
     if len(text) > width:
         text = text[: width - 1] + "…"
     return f"`{visible(text)}`"

@@ -39,6 +39,7 @@ FUNCTIONS = {
     "/": lambda a, b: a / b if b else None,
     "abs": abs,
     "clamp": lambda x, low, high: min(max(x, low), high),
+    "concat": lambda *texts: "".join(texts),
     "count_matches": count_matches,
     "extract": extract,
     "distance_km": quantities.distance_km,

@@ -45,6 +45,7 @@ TESTS = {
     "previous with where": "{quantifier}({recent before})",
     "at_least": "{not}at_least({least}, {signal test}, {signal test}, {signal test})",
     "join": "length(join({bare text}, {bare text})) > 9",
+    "concat": "length(concat({bare text}, {bare text})) > 9",
     "count_matches": "count_matches({prose text}, {finding}) {order} {least}",
     "extract": "length(extract({prose text}, {finding})) {order} {least}",
 }

@@ -245,5 +245,9 @@ def range_of(context: Context, node: Node, parts: list[Expr], named: str = "") -
 def _wrong_type(context: Context, function: str, works_on: str, node: Node, value: Expr) -> Expr:
     said = f"{context.quoted(node)} is {TYPE_WORDS[value.type]}"
     message = f"`{function}` works on {works_on}, but {said}"
-    help = context.typing_help(value) or "use another column, or convert this one in the SQL"
+    help = "use another column, or convert this one in the SQL"
+    queries = context.scope.queries
+    if all(queries[name].origin != "catalog" for name in value.reads):
+        help = "use another value, or give the input another `field_type`"
+    help = context.typing_help(value) or context.list_help(node, value) or help
     return context.error("type-mismatch", node, message, help)

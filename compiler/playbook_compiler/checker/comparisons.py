@@ -160,7 +160,8 @@ def _one_text_test(context: Context, node: nodes.Comparison, left: Expr, right: 
         if value.type != "string":
             said = f"{context.quoted(side)} is {TYPE_WORDS[value.type]}"
             message = f"`{node.op}` works on text, but {said}"
-            help = context.typing_help(value) or "put text in quotes; compare others with `==`"
+            help = context.typing_help(value) or context.list_help(side, value)
+            help = help or "put text in quotes; compare others with `==`"
             return context.error("type-mismatch", side, message, help)
     if node.op != "matches":
         return build(node.op, left, right)

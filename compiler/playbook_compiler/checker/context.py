@@ -94,10 +94,14 @@ class Context:
         """Make a test of a predicate, which may speak of one row of one many-row query."""
         if len(predicate.bare) > 1 and len(many := self.scope.many_rows(predicate)) > 1:
             first, second = (column_of(predicate, query) for query in many[:2])
-            help = (
-                f"reduce one side to a single value, like `max({second})`, "
-                f"or look for a shared value with `{first} in {second}`"
+            is_text = any(
+                each.op == "column" and each.value[0] == many[1] and each.type == "string"
+                for each in walk(predicate)
             )
+            way = f"reduce one side to a single value, like `max({second})`"
+            if is_text:
+                way = "test each side in an `any(...)` of its own"
+            help = f"{way}, or look for a shared value with `{first} in {second}`"
             if any(each.type == "datetime" for each in walk(predicate)):
                 help = (
                     "for one event after another, write it like "
@@ -182,6 +186,15 @@ class Context:
                 "a time is like `now - 24h` or `'2026-01-31'`; durations need a unit: s, m, h or d"
             )
         return None
+
+    def list_help(self, node: Node, value: Expr) -> str | None:
+        """Say how to test the items of a list, if that is what an event gives here."""
+        if value.op != "input" or not value.type.endswith("[]"):
+            return None
+        return (
+            f"`{self.site.text(node)} contains ...` finds a whole item; for other tests, declare "
+            "a list of objects with `fields`, and use `any(...)`"
+        )
 
     def error(
         self, code: str, node: Node, message: str, help: str | None = None, fix: Fix | None = None

@@ -251,5 +251,7 @@ def _arithmetic(context: Context, node: nodes.Arithmetic) -> Expr:
         ]
         message = f"`{node.op}` does not work here: {said[0]} and {said[1]}"
         help = context.typing_help(left, right) or "arithmetic is for numbers, times and durations"
+        if node.op == "+" and left.type == right.type == "string":
+            help = "to put texts together, write `concat(a, b)`"
         return context.error("type-mismatch", node, message, help)
     return build(_ARITHMETIC[node.op], left, right)

@@ -73,6 +73,10 @@ class _Checker:
             query = replace(query, row_id=self._row_id)
         else:
             return None
+        if self._is_sound and "same" not in self._given.model_fields_set:
+            message = f"`{query.id}` has no `same`, so each case sees the rows of everyone"
+            help = "name what rows share with the case, or write `same: []` if all are meant"
+            self._scope.report.add("doubtful-history", query.place, message, help)
         return replace(query, columns=self._columns, history=history) if self._is_sound else None
 
     def _of_table(self, table: QueryInfo, reach: int) -> plan.History:

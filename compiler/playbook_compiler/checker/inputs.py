@@ -15,6 +15,7 @@ from playbook_compiler.playbook import Input, Playbook, Value
 from playbook_runtime.errors import InputError, closest, shorten
 from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.plan import InputField
+from playbook_runtime.run.events import EACH
 from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.values import NUMERIC, to_exact_json
 
@@ -90,7 +91,7 @@ def _input_field(node: Node, given: Value, report: Report) -> InputField:
         required=given.default is None if given.required is None else given.required,
         pattern=given.validation_pattern,
         description=given.description,
-        path=_path(node, given.path, report),
+        path=_path(node, given, report),
         epoch=given.field_type == "epoch",
     )
     if isinstance(given, Input) and given.fields:
@@ -129,16 +130,21 @@ def _with_default(node: Node, field: InputField, default: Any, report: Report) -
         return field
 
 
-def _path(node: Node, text: str | None, report: Report) -> tuple[str, ...]:
+def _path(node: Node, given: Value, report: Report) -> tuple[str, ...]:
     """Split `from` at its dots. `\\.` is a dot in a key."""
-    if text is None:
+    if (text := given.path) is None:
         return ()
     steps = [step.replace("\\.", ".") for step in re.split(r"(?<!\\)\.", text)]
     # An optional input whose path is in another notation would be null in every event.
     plain = re.sub(r"\[['\"]?([^]'\"]+)['\"]?\]", r".\1", text).removeprefix("$.").strip(".")
-    if "*" in plain.split(".") or "[]" in text:
-        message = "a path leads to one value, so it cannot stand for each item of a list"
-        help = "end the path at the list, and name what its items hold under `fields`"
+    plain = plain.replace("[]", ".*").strip(".")
+    is_list = given.field_type.endswith("[]") or (isinstance(given, Input) and given.fields)
+    if not text:
+        help = f"write a path, like `data.id`, or remove `from` to read `{given.field_name}`"
+        report.add("invalid-value", node.at("from").place, "this path is empty", help)
+    elif EACH in plain.split(".") and not is_list:
+        message = f"`*` stands for each item of a list, but `{given.field_name}` is one value"
+        help = "give it `field_type: 'string[]'` or `'integer[]'`, or `fields`"
         report.add("invalid-value", node.at("from").place, message, help)
     elif re.search(r"(^|[.[])-[0-9]+($|[].])|\[[-0-9]*:", text):
         message = "a path picks one item of a list, counting from 0 at its start"
@@ -150,9 +156,7 @@ def _path(node: Node, text: str | None, report: Report) -> tuple[str, ...]:
         report.add("invalid-value", node.at("from").place, message, f"write {shorten(meant)}")
     elif plain != text or not all(steps):
         meant = re.sub(r"\.+", ".", plain) or "data.id"
-        message = "a path has only keys and numbers, with one dot between them"
+        message = "a path has only keys, numbers and `*`, with one dot between them"
         help = f"write {shorten(meant)}"
-        report.add(
-            "invalid-value", node.at("from").place, message, help, Fix(meant) if text else None
-        )
+        report.add("invalid-value", node.at("from").place, message, help, Fix(meant))
     return tuple(steps)

@@ -29,7 +29,7 @@ _OTHER_NAMES = {
     "ip_in_ranges": "in_network", "levenshtein": "similarity", "fuzzymatch": "similarity",
     "ccnorm": "fold", "norm": "fold", "normalize": "fold", "unaccent": "fold", "casefold": "fold",
     "haversine": "distance_km", "distance": "distance_km", "dayofweek": "weekday",
-    "concat": "join", "concat_ws": "join", "regexp_extract": "extract", "latest": "last",
+    "concat_ws": "concat", "regexp_extract": "extract", "latest": "last",
     "regexp_count": "count_matches", "earliest": "first", "path": "url_path",
     "host": "domain", "hostname": "domain", "cardinality": "length", "array_length": "length",
 }  # fmt: skip
@@ -240,5 +240,7 @@ def _unknown_function(scope: Scope, site: Site, node: nodes.Call) -> None:
     elif (meant := _OTHER_NAMES.get(function)) or (meant := closest(function, FUNCTIONS, 0.75)):
         report.add("unknown-function", place, message, f"did you mean `{meant}`?", Fix(meant))
     else:
-        help = f"work it out in the query's SQL, or use one of these: {', '.join(FUNCTIONS)}"
+        has_sql = any(query.origin == "catalog" for query in scope.queries.values())
+        way = "work it out in the query's SQL" if has_sql else "send it as an input"
+        help = f"{way}, or use one of these: {', '.join(FUNCTIONS)}"
         report.add("unknown-function", place, message, help)

@@ -12,6 +12,7 @@ from playbook_compiler.documents.validation import Validated
 from playbook_compiler.playbook import Playbook
 from playbook_runtime.errors import shorten
 from playbook_runtime.plan import InputField
+from playbook_runtime.run.events import EACH
 
 _Path = tuple[str | int | None, ...]  # in an event; None stands for every item of a list
 # A hidden parameter is written as a column of this made-up table, and so is traced like any other.
@@ -28,28 +29,39 @@ def hide_inputs(
         if ("input", field.name) in texts:
             hidden.append(_path(field))
         names = [name.lower() for owner, name in texts if owner == field.name]
-        hidden += [_path(field, each) for each in field.fields if each.name.lower() in names]
+        hidden += [p for x in field.fields if x.name.lower() in names for p in _places(field, x)]
 
-    def is_hidden(path: _Path) -> bool:
-        return any(_overlap(path, other) for other in hidden)
+    def is_hidden(*paths: _Path) -> bool:
+        return any(_overlap(path, other) for path in paths for other in hidden)
 
     def marked(field: InputField) -> InputField:
         if not field.fields:
             return field._replace(never_store=is_hidden(_path(field)))
-        items = [x._replace(never_store=is_hidden(_path(field, x))) for x in field.fields]
+        items = [x._replace(never_store=is_hidden(*_places(field, x))) for x in field.fields]
         return field._replace(fields=tuple(items))
 
     return {name: field and marked(field) for name, field in fields.items()}
 
 
-def _path(field: InputField, item: InputField | None = None) -> _Path:
-    steps = [int(x) if x.isascii() and x.isdigit() else x for x in field.path or (field.name,)]
-    return tuple(steps) if item is None else (*steps, None, *_path(item))
+def _path(field: InputField) -> _Path:
+    return tuple(
+        None if step == EACH else int(step) if step.isascii() and step.isdigit() else step
+        for step in field.path or (field.name,)
+    )
+
+
+def _places(field: InputField, item: InputField) -> list[_Path]:
+    """Return where a list's field may be. After a `*`, a path may end at a list or at one item."""
+    start, rest = _path(field), _path(item)
+    return [(*start, None, *rest), *([(*start, *rest)] if None in start else [])]
 
 
 def _overlap(one: _Path, other: _Path) -> bool:
     """Say whether two paths are the same, or one leads into the other."""
-    return all(a == b or None in (a, b) for a, b in zip(one, other, strict=False))
+    return all(
+        a == b or (None in (a, b) and str not in (type(a), type(b)))
+        for a, b in zip(one, other, strict=False)
+    )
 
 
 def resolve_never_store(document: Validated[Playbook], scope: Scope) -> dict[str, set[str]]:

@@ -13,6 +13,7 @@ from playbook_runtime.expressions.tree import Expr
 
 # A text inside may hold `}}`, as the pattern `'a{2}}'` does.
 _PART = re.compile(r"""\{\{((?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|(?!\}\}).)*+)(\}\})?""", re.S)
+_FILTER = re.compile(r"""\s*([^|'"]*[^|'"\s])\s*\|\s*(\w+)(?:\((.*)\))?\s*""")
 _ONE_BRACE = re.compile(r"\$?\{\s*((?:\w+\()?(\w+)[.)]\w*\)?)\s*\}")
 
 
@@ -41,6 +42,12 @@ def parse_notices(document: Validated[Playbook], scope: Scope) -> dict[KeyPath, 
                 scope.report.add(
                     "syntax", node.place_of(part.start(), part.start(1)), message, help
                 )
+            elif piped := _FILTER.fullmatch(part[1]):
+                value, function, more = piped.groups()
+                call = f"{function}({', '.join(filter(None, [value, more]))})"
+                place = node.place_of(*part.span(1))
+                help = f"call a function, like `{call}`"
+                scope.report.add("syntax", place, "a notice has no filters after `|`", help)
             elif site := parse_site(node, scope, span=part.span(1)):
                 sites[*path, index] = site
         outside = _PART.sub(lambda part: " " * len(part[0]), node.text)

@@ -7,6 +7,7 @@ from playbook_compiler.checker.scope import Scope
 from playbook_compiler.lints import escapes, letter_case, literals, patterns, plain_text, values
 from playbook_compiler.lints.calls import check_call, check_scale
 from playbook_compiler.lints.counts import check_counts
+from playbook_compiler.lints.events import check_late_rows, check_missing_lists
 from playbook_compiler.lints.logic import check_logic
 from playbook_compiler.lints.sql import check_json_arrows, check_pitfalls, check_typed_parameters
 from playbook_compiler.lints.uses import Finding, Literal, Use, find_uses
@@ -54,6 +55,9 @@ def lint(scope: Scope) -> None:
             place = finding.place or literal.place
             scope.report.add(finding.code, place, finding.message, finding.help, finding.fix)
     check_counts(found, scope)
+    check_missing_lists(found, scope)
+    if any(query.history for query in scope.queries.values()):
+        check_late_rows(scope)
     for query in scope.queries.values():
         check_typed_parameters(query, scope.report)
         check_json_arrows(query, scope.report)

@@ -26,7 +26,7 @@ def check_counts(found: Iterable[tuple[Site, nodes.Comparison]], scope: Scope) -
             _, number = scope.follow(site, number)
             if not isinstance(number, nodes.Literal) or not isinstance(number.value, int | float):
                 continue
-            query = _counted(site, count, scope)
+            query = counted_query(site, count, scope)
             if query is None or (limit := limits.get(query.id)) is None:
                 continue
             if number.value > limit or (number.value == limit and op in (">", "<=")):
@@ -38,7 +38,7 @@ def check_counts(found: Iterable[tuple[Site, nodes.Comparison]], scope: Scope) -
                 )
 
 
-def _counted(site: Site, node: nodes.Node, scope: Scope) -> QueryInfo | None:
+def counted_query(site: Site, node: nodes.Node, scope: Scope) -> QueryInfo | None:
     """Return the query whose rows `node` counts, if it is a count."""
     site, node = scope.follow(site, node)
     if isinstance(node, nodes.Call) and node.function == "peak" and node.arguments:

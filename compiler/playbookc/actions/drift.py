@@ -59,6 +59,7 @@ def check_against_databases(path: Path, analysis: Analysis, flags: Flags) -> Non
             request = EvidenceRequest(query, nulls, datetime.now(UTC), timeout=60)
             info = analysis.checked.scope.queries[query.id]
             differences = list(_differences(stores[location], request, info))
+            differences = differences or list(_refusals(stores[location], request, info))
             for place, message, help in differences:
                 analysis.report.add("database-drift", place, message, help)
             inspector = inspector_of(stores[location])
@@ -104,6 +105,18 @@ def _differences(
             )
             help = "cast it in the SQL, or mend its type in the `columns` header or schema.sql"
             yield place, message, help
+
+
+def _refusals(
+    store: SqlStore, request: EvidenceRequest, query: QueryInfo
+) -> Iterator[tuple[Place, str, str]]:
+    """Make the checks on stored values that a run makes."""
+    try:
+        store.guards(request)
+    except EvidenceError as error:
+        fault, _, advice = str(error).partition("; ")
+        help = advice or "mend the stored values, or the query"
+        yield query.place, f"`{query.id}` would fail in every run: {fault}", help
 
 
 def _help_for_a_history(inspector: Inspector[Any], request: EvidenceRequest) -> str | None:

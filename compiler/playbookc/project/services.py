@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -149,8 +149,9 @@ class Services(ExitStack):
         """Open the evidence of playbooks from `for_database`. If they need none, nothing is opened.
 
         With `on_down`, a server that they can all do without may be down. That function is told,
-        and each query tries the server again. A wrong path or password is still refused, as
-        `on_failure` would else decide every case for good.
+        and each query tries the server again. A wrong path or password of the default database is
+        still refused, as `on_failure` would else decide every case for good. A named source that
+        cannot be opened counts as down, whatever the cause.
         """
         if not needs_evidence(*bundles):
             return NoEvidence()
@@ -166,10 +167,33 @@ class Services(ExitStack):
         for source, error in store.unopened().items():
             if source not in optional:
                 continue
-            if on_down is None or not isinstance(error, UnreachableError):
+            if on_down is None or not (source or isinstance(error, UnreachableError)):
                 raise error
             on_down(f"the database is down, so `on_failure` decides until it is back: {error}")
         return store
+
+    def failing_queries(self, evidence: Store, *bundles: Bundle) -> Iterator[str]:
+        """Try each query of a database, and describe those that no case would get rows from."""
+        from playbook_runtime.adapters.databases.trying import fault_for_any_case, got_no_answer
+
+        if not isinstance(evidence, TupleStore):
+            return
+        vital = self.vital_queries(*bundles)
+        silent: set[str | None] = set()  # to wait for each of their queries would hold up a start
+        for plan in (bundle.plan for bundle in bundles):
+            for query in plan.queries:
+                is_told = query.source in evidence.unopened() and query not in vital
+                if query.origin != "database" or query.source in silent or is_told:
+                    continue
+                seconds = self.settings.query_timeout
+                if fault := fault_for_any_case(evidence.fetch_tuples, query, seconds):
+                    if got_no_answer(fault) or query.source in evidence.unopened():
+                        silent.add(query.source)
+                    then = "go to a person" if query in vital else "are decided by `on_failure`"
+                    yield (
+                        f"the query `{query.id}` of `{plan.id}` fails, and until that is mended "
+                        f"all cases that need it {then}: {fault}"
+                    )
 
     def evidence(self) -> TupleStore:
         """Open the database, or all of them, whatever any playbook needs."""

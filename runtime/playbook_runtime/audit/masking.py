@@ -1,15 +1,27 @@
 """Keeps the inputs and columns that a playbook lists under `never_store` out of a record."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan
-from playbook_runtime.run.rows import NO_REQUIRED_ROW, is_too_many_rows
+from playbook_runtime.run.rows import NO_REQUIRED_ROW, OWN_VALUES, is_too_many_rows
 
 NOT_STORED = "[not stored]"
 INPUT = "input"  # the inputs count as the one row of a query of this id, which no query has
 _SHORTEST_REPEAT = 6  # characters; two columns may well share a shorter text, such as `FR`
+_KINDS_OF_FAILURE = {
+    "could not reach the database": (
+        r"^(cannot (connect to|open) |lost the connection|the database is locked"
+        r"|the (source `\w+`|default database) is |\w*(Connection|Timeout)\w*Error: )"
+    ),
+    "the database lacks a table, column or right": (
+        r"(?i)no such (table|column)|(does not|doesn't) exist|unknown (table|column|expression)"
+        r"|permission denied|command denied|^the result has no column|referenced column"
+    ),
+    "a stored value cannot be read": r"^`[^`]+` has |, but is ",
+}
 
 Columns = Collection[Iterable[str]]  # pairs of a query and a column
 
@@ -57,15 +69,10 @@ def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], lis
         lacking.update(dict.fromkeys((query, name) for name in names))
         return row | dict.fromkeys(names, NOT_STORED)
 
-    def mask_error(text: str) -> str:
-        # A database's message, and ours, may quote any cell that a query reads, returned or not.
-        is_plain = text == NO_REQUIRED_ROW or text.startswith("timed out") or is_too_many_rows(text)
-        return f"failed: {NOT_STORED}" if hidden and not is_plain else text
-
     evidence = {
         query: [mask_row(query, row) for row in rows]
         if isinstance(rows, list)
-        else {"error": mask_error(rows["error"])}
+        else {"error": _mask_error(rows["error"]) if hidden else rows["error"]}
         for query, rows in result["evidence"].items()
     }
     mask_row(INPUT, result["inputs"])
@@ -77,6 +84,18 @@ def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], lis
         rows = [each | {"row": mask_row(each["query"], each["row"])} for each in why["rows"]]
         masked["explanation"] = why | {"rows": rows}
     return mask_what_is_derived(masked, plan, lacking), [list(each) for each in lacking]
+
+
+def _mask_error(text: str) -> str:
+    """Keep only the kind of a failure, as its message may quote any cell that the query reads."""
+    if text.startswith(OWN_VALUES):
+        return OWN_VALUES + NOT_STORED
+    if text == NO_REQUIRED_ROW or text.startswith("timed out") or is_too_many_rows(text):
+        return text
+    for kind, signs in _KINDS_OF_FAILURE.items():
+        if text.startswith(kind) or re.search(signs, text):  # a replay masks it again
+            return f"{kind}: {NOT_STORED}"
+    return f"failed: {NOT_STORED}"
 
 
 def mask_what_is_derived(result: dict[str, Any], plan: Plan, lacking: Columns) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from playbook_runtime.errors import InputError
 from playbook_runtime.plan import InputField
 from playbook_runtime.run.inputs import LONGEST_LIST, validate_input
 
+EACH = "*"  # the step of a path that stands for each item of a list
+
 Finder = Callable[[InputField, Any], Any]
 
 
@@ -29,18 +31,40 @@ def typed_objects(field: InputField, items: Sequence[Any]) -> tuple[dict[str, An
 
 def at_its_path(field: InputField, event: Any) -> Any:
     """Return what an event has for an input. It is None if the path leads to nothing."""
-    value, steps = event, field.path or (field.name,)
-    for depth, step in enumerate(steps):
-        if isinstance(value, Mapping):
+    return _follow(field, event, field.path or (field.name,), 0)
+
+
+def _follow(field: InputField, value: Any, steps: tuple[str, ...], start: int) -> Any:
+    for depth in range(start, len(steps)):
+        step = steps[depth]
+        if isinstance(value, Mapping) and step != EACH:
             value = value.get(step)
+        elif isinstance(value, list | tuple) and step == EACH:
+            return _from_each(field, value, steps, depth)
         elif isinstance(value, list | tuple) and step.isascii() and step.isdigit():
             value = value[int(step)] if int(step) < len(value) else None
         elif value is not None:
             # The event has another shape than the author thought, so null would be a guess.
             above = f"`{'.'.join(steps[:depth])}`" if depth else "what should hold it"
             problem = f"cannot be reached, as {above} is {_kind_of(value)}"
+            if isinstance(value, list | tuple):
+                problem += "; in a path, `*` stands for each item and a number for one"
             raise InputError(field.name, problem, ".".join(steps))
     return value
+
+
+def _from_each(
+    field: InputField, items: Sequence[Any], steps: tuple[str, ...], depth: int
+) -> list[Any]:
+    """Return one flat list of what the rest of a path finds in each item."""
+    found: list[Any] = []
+    for index, item in enumerate(items):
+        value = _follow(field, item, (*steps[:depth], str(index), *steps[depth + 1 :]), depth + 1)
+        if isinstance(value, list | tuple):
+            found += value
+        elif value is not None:
+            found.append(value)
+    return found
 
 
 def by_name_or_path(field: InputField, record: Any) -> Any:
@@ -56,9 +80,23 @@ def is_named_in(field: InputField, record: Any) -> bool:
     # No input is an object, but the path `shop.id` of the input `shop` leads through one.
     leads_through = field.path[:1] == (field.name,) and len(field.path) > 1
     is_a_step = isinstance(value, Mapping) or (
-        leads_through and isinstance(value, list | tuple) and not field.type.endswith("[]")
+        leads_through and isinstance(value, list | tuple) and not _is_the_list(field, value)
     )
     return not (is_a_step and field.path)
+
+
+def _is_the_list(field: InputField, items: Sequence[Any]) -> bool:
+    """Say whether a list is the input `links` itself, and not the start of `links.*.uri`."""
+    if not field.type.endswith("[]"):
+        return False
+    if not field.fields:
+        return not any(isinstance(item, Mapping | list | tuple) for item in items)
+    if not all(isinstance(item, Mapping) for item in items):
+        return False
+    if any(isinstance(x.get(key), Mapping | list) for x in items for key in field.path[2:3]):
+        return False
+    keys = {key for each in field.fields for key in (each.name, *each.path[:1])}
+    return not items or any(not keys.isdisjoint(item) for item in items)
 
 
 def _typed(field: InputField, holder: Any, find: Finder) -> Any:
@@ -93,6 +131,8 @@ def _kind_of(value: object) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, list | tuple):
         return "a list"
+    if isinstance(value, Mapping):
+        return "an object"
     if isinstance(value, str | bytes):
         return "text"
     return "a number" if isinstance(value, int | float) else f"a {type(value).__name__}"

@@ -6,16 +6,16 @@ from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan, Query, Rule
 from playbook_runtime.run.case import Case
 from playbook_runtime.run.doubts import is_in_force
-from playbook_runtime.run.rows import is_from_a_flood
+from playbook_runtime.run.rows import is_up_to_the_sender
 
 
 def counts_as(rule: Rule, case: Case) -> Truth:
     """Return what an undecided rule or tag counts as, by its `on_failure`."""
     if rule.on_failure == "match":
         return Truth.TRUE
-    # If `skip` covered too many rows, a flood of events would switch a velocity rule off.
-    flooded = [query for query, error in case.errors.items() if is_from_a_flood(error)]
-    if rule.on_failure == "skip" and queries_behind(rule, case.plan).isdisjoint(flooded):
+    # If `skip` covered these, a flood of events or an odd key would switch a rule off.
+    provoked = [query for query, error in case.errors.items() if is_up_to_the_sender(error)]
+    if rule.on_failure == "skip" and queries_behind(rule, case.plan).isdisjoint(provoked):
         return Truth.FALSE
     return Truth.UNDECIDED
 

@@ -15,6 +15,7 @@ NO_REQUIRED_ROW = "returned no rows, but is declared `required`; check the input
 OVER_THE_LIMIT, NOT_ONE_ROW = "returned more than the limit of", "but is declared to return one"
 NO_TURN = "timed out waiting for other cases with the same key"
 SLOW_LOOK_UP = "timed out while reading earlier decisions"
+OWN_VALUES = "fails for this case's values: "  # and then the cause
 
 _Quick = Callable[[Sequence[Any]], Rows | None]
 _MOST_SHAPES = 16
@@ -25,9 +26,10 @@ def is_too_many_rows(error: str) -> bool:
     return error.startswith(OVER_THE_LIMIT) or error.endswith(NOT_ONE_ROW)
 
 
-def is_from_a_flood(error: str) -> bool:
-    """Say whether sending many cases is enough to make a query fail in this way."""
-    return is_too_many_rows(error) or error in (NO_TURN, SLOW_LOOK_UP)
+def is_up_to_the_sender(error: str) -> bool:
+    """Say whether sending many cases, or an odd value, is enough to make a query fail so."""
+    is_a_flood = is_too_many_rows(error) or error in (NO_TURN, SLOW_LOOK_UP)
+    return is_a_flood or error.startswith(OWN_VALUES)
 
 
 class RowConverter:

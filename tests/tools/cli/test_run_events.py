@@ -102,7 +102,7 @@ def test_a_named_source_that_is_down_is_warned_of(tmp_path, port, scheme):
     env = {"PLAYBOOKC_SOURCES_CARDS": f"{scheme}://u@127.0.0.1:{port}/d"}
     assert "the database is down" in playbookc("run", playbook, "-i", "card=c", env=env).stderr
     env = {"PLAYBOOKC_SOURCES_CARDS": str(tmp_path / "typo.db")}
-    assert "no such file" in playbookc("run", playbook, "-i", "card=c", env=env, status=2).stderr
+    assert "no such file" in playbookc("run", playbook, "-i", "card=c", env=env).stderr
 
 
 @pytest.mark.parametrize("location", ["typo.db", "sqlite:///typo.db", "postgresql://a@b@c/d"])

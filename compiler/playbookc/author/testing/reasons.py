@@ -44,6 +44,12 @@ def account_for_rules(plan: Plan, result: Result) -> list[RuleAccount]:
         if truth in (Truth.TRUE, Truth.FALSE):
             reason = Reason(interpreter, rule.condition, {}, truth is Truth.TRUE)
             because = _first_few(_lines(reason), _LINES_SHOWN, "and more")
+            because += [
+                f"input.{field.name} is read from `{'.'.join(field.path)}` in an event"
+                for field in plan.inputs
+                if field.path and result.inputs.get(field.name) is None
+                if any(f"input.{field.name} is null" in line for line in because)
+            ]
             counts = rule.id == result.hard_rule_triggered or not rule.label
             held: Status = "matched" if counts else "shadowed"
             status = held if truth is Truth.TRUE else "no_match"

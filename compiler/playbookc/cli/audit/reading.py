@@ -155,8 +155,16 @@ def replay_command(
     if output == "json":
         _stream_json(replayed, totals)
     else:
+        noted: Counter[str] = Counter()
         for entry in replayed:
-            _show_replay(entry)
+            notes = entry.get("notes", [])
+            noted.update(notes)
+            # Where the decision differs or is not known, a note may be the reason.
+            is_same = entry["outcome"] == "same"
+            _show_replay(entry, [note for note in notes if not is_same or noted[note] == 1])
+        for note, count in noted.items():
+            if count > 1:
+                click.echo(visible(f"note, for {count:,} sessions: {note}"))
         names = {"skipped": "skipped (of other playbooks)"}
         parts = ", ".join(f"{count:,} {names.get(n, n)}" for n, count in totals.items() if count)
         click.echo(counted(totals.total(), "session") + (f": {parts}" if parts else ""))
@@ -171,12 +179,12 @@ def replay_command(
         raise AuditError(f"no session is of the playbook `{instead.plan.id}`, so none was compared")
 
 
-def _show_replay(entry: Replayed) -> None:
+def _show_replay(entry: Replayed, notes: list[str]) -> None:
     lines = [entry["error"]] if "error" in entry else []
     for each in entry.get("differences", ()):
         before, after = (shorten(json.dumps(each[side]), 200)[1:-1] for side in ("before", "after"))
         lines.append(f"{each['field']}: {before} -> {after}")
-    lines += [f"note: {note}" for note in entry.get("notes", ())]
+    lines += [f"note: {note}" for note in notes]
     if lines:
         click.echo(click.style(visible(f"{entry['session_id']}: {entry['outcome']}"), bold=True))
         click.echo("\n".join(f"  {visible(line)}" for line in lines))

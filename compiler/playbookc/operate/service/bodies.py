@@ -49,7 +49,13 @@ def parse_body(body: bytearray, model: type[_Body]) -> _Body:
         "string_too_short": "should not be empty",
         "string_unicode": "is not valid Unicode text",
     }.get(first["type"], "is not valid")
-    raise bad_field(str(first["loc"][0]) if first["loc"] else "body", problem)
+    field = str(first["loc"][0]) if first["loc"] else "body"
+    if field == "now" and first["type"] == "string_type":
+        problem = "should be a time as text, like 2026-01-31T09:30:00Z"
+    is_bare = "event" in model.model_fields and data.keys().isdisjoint(("event", "inputs"))
+    if is_bare and first["type"] == "extra_forbidden":
+        problem += '; to send an event as it came, wrap it as `{"event": ...}`'
+    raise bad_field(field, problem)
 
 
 async def read_form(request: Request) -> dict[str, str]:

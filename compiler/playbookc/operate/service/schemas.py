@@ -5,6 +5,7 @@ from typing import Any
 
 from playbook_runtime.adapters.queues import job_id_of
 from playbook_runtime.plan import InputField, Plan
+from playbook_runtime.run.events import EACH
 from playbook_runtime.run.inputs import LONGEST_LIST
 from playbookc.operate.service.messages import RunRequest
 
@@ -50,18 +51,25 @@ def _part_schema(placed: list[_Placed]) -> _Schema:
     by_step: dict[str, list[_Placed]] = {}
     for steps, field in placed:
         if not steps:
-            return _value_schema(field, _event_schema(field.fields) if field.fields else None)
-        by_step.setdefault(steps[0], []).append((steps[1:], field))
+            whole = _value_schema(field, _event_schema(field.fields) if field.fields else None)
+            return {"anyOf": [whole, whole["items"]]} if EACH in field.path else whole
+        # An item that lacks the rest of the path adds nothing to the list.
+        inner = field._replace(required=False) if steps[0] == EACH else field
+        by_step.setdefault(steps[0], []).append((steps[1:], inner))
     needed = [step for step, inside in by_step.items() if any(_is_needed(x) for _, x in inside)]
     parts = {step: _part_schema(inside) for step, inside in by_step.items()}
     for step in parts.keys() - needed:
         parts[step] = {"anyOf": [parts[step], {"type": "null"}]}
+    each = parts.pop(EACH, {})
+    if each and not parts:
+        return {"type": "array", "items": each}
     if not (parts and all(step.isascii() and step.isdigit() for step in parts)):
         return {"type": "object", "properties": parts, "required": needed}
     length = min(max(map(int, parts)) + 1, _MOST_ITEMS)
     items = [parts.get(str(index), {}) for index in range(length)]
     least = max(map(int, needed), default=-1) + 1
-    return {"type": "array", "prefixItems": items, "minItems": least}
+    picked = {"type": "array", "prefixItems": items, "minItems": least}
+    return picked | {"allOf": [{"items": each}]} if each else picked
 
 
 def _value_schema(field: InputField, objects: _Schema | None) -> _Schema:

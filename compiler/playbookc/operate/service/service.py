@@ -122,6 +122,8 @@ class Service(ExitStack):
             candidates = self._fit_for_shadow(candidates, warn)
             runners = [services.runner(bundle, evidence, model, audit=audit) for bundle in bundles]
             self._warn_of_versions(bundles, candidates, warn)
+            for warning in services.failing_queries(evidence, *bundles):
+                warn(warning)
             for warning in (
                 services.role_warnings() if needs_evidence(*bundles, *candidates) else ()
             ):

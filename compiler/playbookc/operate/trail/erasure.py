@@ -111,12 +111,21 @@ class Eraser:
                 f"the text stays in {counted(len(kept), 'record')}, from record {min(kept)}, but "
                 "only as a name or a label, or in a rule or the reason for an earlier erasure"
             )
+        hidden: set[str] = set()
         for bundle in Plans(self._store).every():
+            plan = bundle.plan
+            hidden |= {f"`input.{field.name}`" for field in plan.inputs if field.never_store}
+            hidden |= {f"`{x.id}.{name}`" for x in plan.queries for name in x.never_store}
             if needle.is_whole_in(_texts(json.loads(bundle.to_bytes()))):
                 self._warnings.append(
                     f"the text is in the playbook `{bundle.plan.id}` {bundle.plan.version} itself, "
                     "which stays in the store"
                 )
+        if hidden and not chosen:
+            self._warnings.append(
+                f"no session can be found by what is never stored: {', '.join(sorted(hidden))}; "
+                "to erase a person's sessions, search for an id that is stored"
+            )
         # A caller may build an id from the text, so an erased session's id holds none of it.
         return self._erase(chosen, in_id)
 

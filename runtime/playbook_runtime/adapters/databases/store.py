@@ -12,6 +12,7 @@ from playbook_runtime import forks
 from playbook_runtime.adapters.databases.driver import Driver
 from playbook_runtime.adapters.databases.options import Options
 from playbook_runtime.adapters.databases.pool import Pool
+from playbook_runtime.adapters.databases.trying import fetch_or_blame
 from playbook_runtime.adapters.databases.vetting import (
     Columns,
     Guard,
@@ -85,6 +86,9 @@ class SqlStore(Pool, TupleStore):
 
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         forks.catch_up()
+        return fetch_or_blame(self._fetch_checked, request)
+
+    def _fetch_checked(self, request: EvidenceRequest) -> Tuples:
         query = request.query
         if query.source and not self.serves_any_source:  # a wrapper may have kept it from `admit`
             raise _no_such_source(query)

@@ -11,7 +11,7 @@ from playbook_runtime.expressions.builtins.record import Builtin
 # module that has a word of its name here. A new one need not be listed.
 _MODULES = {
     "aggregates": "count sum avg min max",
-    "text": "lower length contains with join",
+    "text": "lower length contains with join concat",
     "choices": "least greatest clamp coalesce midnight",
     "arithmetic": "add sub mul div neg abs",
     "policy": "score lookup rollout",

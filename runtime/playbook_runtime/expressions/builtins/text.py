@@ -63,6 +63,20 @@ BUILTINS = (
         is_obvious=True,
     ),
     Builtin(
+        op="concat",
+        usage="concat(a, b, ...)",
+        doc="The texts with nothing between them; null if any is null.",
+        signature=Signature((TEXT, TEXT), "string", repeats=True),
+        apply=lambda *texts: "".join(texts),
+        nulls="gives null",
+        sql=usually("(_0 || _1)"),
+        examples=(
+            ("concat('a', '@', 'b')", "'a@b'"),
+            ("concat('a', if(1 > 2, 'b', null))", "null"),
+        ),
+        is_obvious=True,
+    ),
+    Builtin(
         op="contains",
         usage="text contains part",
         doc="Whether the part is anywhere in the text.",

@@ -185,7 +185,7 @@ def test_a_refusal_does_not_store_a_cell_that_is_never_stored(project):
     result = as_json("run", "p.playbook.yaml", "--db", "data", "-i", "id=a", "--audit", "a.db")
     [quoted] = [x for x in ("555 0100", "4441234") if x in result["evidence"]["q"]["error"]]
     stored = b"".join(path.read_bytes() for path in project.folder.glob("a.db*"))
-    assert b"failed: [not stored]" in stored and quoted.encode() not in stored
+    assert b"cannot be read: [not stored]" in stored and quoted.encode() not in stored
 
 
 @pytest.mark.slow

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -101,3 +103,17 @@ def test_a_candidate_sees_just_the_decisions_that_the_live_case_saw(start, tmp_p
     assert count(server, "shadow_cases_total", result="agreed") == 4
     assert len(server.get("/v1/sessions").json()["sessions"]) == 4
     assert "in the 1d before this case" in server.get("/review/cases/3").text
+
+
+def test_a_query_that_always_fails_is_warned_of_at_the_start_and_on_reload(start, tmp_path):
+    write(tmp_path, PAYMENTS)
+    with closing(sqlite3.connect(tmp_path / "e.db")) as connection:
+        connection.execute("CREATE TABLE other (card TEXT)")
+    server = start(path=tmp_path, database=tmp_path / "e.db")
+    said = "are decided by `on_failure`: no such table: blocked"
+    assert server.log.read_text().count(said) == 1
+    server.reload()
+    assert server.log.read_text().count(said) == 2
+
+    for body, hint in [({"data": {}}, "wrap it as"), ({"event": {}, "now": 5}, "like 2026-01-31T")]:
+        assert hint in server.post("/v1/playbooks/payments/runs", json=body).text
