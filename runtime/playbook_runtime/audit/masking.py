@@ -20,7 +20,7 @@ _KINDS_OF_FAILURE = {
         r"(?i)no such (table|column)|(does not|doesn't) exist|unknown (table|column|expression)"
         r"|permission denied|command denied|^the result has no column|referenced column"
     ),
-    "a stored value cannot be read": r"^`[^`]+` has |, but is ",
+    "a stored value cannot be read": r" has (`|empty text)|, but is ",
 }
 
 Columns = Collection[Iterable[str]]  # pairs of a query and a column

@@ -2,6 +2,8 @@
 
 import os
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,9 @@ from projects import fixture_files, write_project
 def check_example(folder, example):
     files = dict.fromkeys(fixture_files()) | project_with(example.files)
     write_project(folder, files=files, encoding=example.encoding)
+    if script := example.files.get("database.sql"):
+        with closing(sqlite3.connect(folder / "data")) as connection:
+            connection.executescript(script)
     has_data = (folder / "data").exists()
     return check_paths([folder], Flags(str(folder / "data")) if has_data else None)[0]
 
