@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from commands import as_json, playbookc
+from commands import as_json, json_lines, playbookc
 from event_project import PAYMENTS, write
 from playbook_compiler import compile_playbook
 from playbook_runtime import RecordedEvidence, Runner, open_audit, open_evidence
@@ -112,3 +112,13 @@ def test_check_makes_the_checks_on_stored_values_that_a_run_makes(tmp_path):
     sqlite_file(tmp_path, "UPDATE blocked SET at = at || '+02:00'")
     assert "would fail in every run" in playbookc("check", path, "--db", file, status=1).output
     assert as_json("run", path, "--db", file, "-i", "card=c")["assumed_rules"]
+
+
+def test_a_folder_that_cannot_cast_a_key_does_not_switch_a_rule_off(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "blocked.csv").write_text("card,day\nc,2026-01-31\n")
+    path = project(tmp_path, "day = CAST(:card AS DATE)")
+    assert routes(path, tmp_path / "data", "soon", "2026-01-31") == [TO_A_PERSON, DECIDED]
+    (tmp_path / "c.csv").write_text("card\nsoon\n2026-01-31\n")
+    options = ("--db", tmp_path / "data", "--cases", tmp_path / "c.csv")
+    assert [x["route"] for x in json_lines("run", path, *options)] == ["review", "auto"]
