@@ -27,6 +27,7 @@ from playbook_runtime.expressions.tree import (
 from playbook_runtime.values import NUMERIC, Type
 
 INPUTS, ROW = "pb_inputs", "pb_row"
+_MOST_JOINS = 24  # of peaks and sequences in one SELECT, since engines limit or choke on them
 _SYMBOLS = {"eq": "=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
@@ -68,6 +69,7 @@ class Expressions:
         self._numbers = numbers
         self._level = cache(self._level_of)
         self._passes: dict[Expr, Group] = {}
+        self._gathered: dict[Expr, Group] = {}  # the table through which a pass is read
         self._reaches: dict[tuple[str, Reach], str] = {}
         self.groups: dict[tuple[int, str], Group] = {}
 
@@ -323,8 +325,16 @@ class Expressions:
             else:
                 group.tables = across.absence(name, names, keys, whole(node.args[0].value))
             self.groups[self._level(node), f"~~{name}"] = group  # after the rest of its level
-        reader.needs[self._passes[node].name] = None
-        return exp.column("pb_result", self._passes[node].name)
+            if len(self._passes) > _MOST_JOINS:
+                level, number = self._level(node), len(self._passes) // _MOST_JOINS
+                new = Group(f"pb_results_{level}_{number}", None)
+                self._gathered[node] = self.groups.setdefault((level, f"~~~{number}"), new)
+        name = self._passes[node].name
+        self._gathered.get(node, reader).needs[name] = None
+        result = exp.column("pb_result", name)
+        if node in self._gathered:
+            return self.read(self._gathered[node], node, result, reader)
+        return result
 
     def has_ties(self, node: Expr, reader: Group) -> Tree:
         """Say whether two rows of a sequence's steps have one time and one key."""

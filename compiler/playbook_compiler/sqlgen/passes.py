@@ -3,7 +3,7 @@
 Each reads a table of cases, with `pb_key`, `pb_group` and the clock `pb_at`, and a table of rows,
 with `pb_group`, `pb_time`, `pb_from` and a column for each measure. A row counts for the cases of
 its group from `pb_from` until `pb_time` plus the measure's length, both included.
-Each returns a SELECT of `pb_key` and the measures, in which a case with no rows may be missing.
+Each returns a SELECT of `pb_key` and the measures. Only `extremes` and `joined` may lack a case.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 COUNT, SUM, MIN, MAX = "COUNT(_0)", "SUM(_0)", "MIN(_0)", "MAX(_0)"
 DISTINCT = "COUNT(DISTINCT _0)"
+# In one stream of rows and cases, a case comes after the rows of its moment, which have no key.
+_SO_FAR = "ORDER BY pb_at, pb_key NULLS FIRST ROWS UNBOUNDED PRECEDING"
 
 
 class Measure(NamedTuple):
@@ -41,6 +43,32 @@ def frames(cases: str, rows: str, measures: Sequence[Measure], delay: int) -> st
     return _of_cases(stream, totals)
 
 
+def differences(cases: str, rows: str, measures: Sequence[Measure], delay: int) -> str:
+    """As `frames`, for counts and sums: the total up to a window's end, less that before it."""
+    totals = dict.fromkeys(x.of(x.column) for x in measures)
+    names = {total: f"pb_{at}_so_far" for at, total in enumerate(totals)}
+    so_far = ", ".join(
+        f"{total} OVER (PARTITION BY pb_group ORDER BY pb_time) AS {name}"
+        for total, name in names.items()
+    )
+    ages = sorted({delay, *(max(x.length + 1, delay) for x in measures)})
+    edges = "".join(
+        f" ASOF LEFT JOIN pb_so_far AS pb_edge_{age} ON pb_case.pb_group = pb_edge_{age}.pb_group"
+        f" AND pb_case.pb_at - {age} >= pb_edge_{age}.pb_time"
+        for age in ages
+    )
+
+    def difference(x: Measure) -> str:
+        name, start = names[x.of(x.column)], max(x.length + 1, delay)
+        return f"pb_edge_{delay}.{name} - COALESCE(pb_edge_{start}.{name}, 0) AS {x.name}"
+
+    return (
+        f"WITH pb_so_far AS (SELECT pb_group, pb_time, {so_far} FROM {rows} "
+        f"WHERE {_any_value(_columns(measures))}) "
+        f"SELECT pb_key, {', '.join(map(difference, measures))} FROM {cases} AS pb_case{edges}"
+    )
+
+
 def running_totals(cases: str, rows: str, measures: Sequence[Measure], wide: str) -> str:
     """Counts and sums: each row is added when it enters, and taken off again when it leaves."""
 
@@ -63,7 +91,7 @@ def running_totals(cases: str, rows: str, measures: Sequence[Measure], wide: str
     parts.append(f"SELECT pb_key, pb_group, pb_at{', NULL' * len(measures)} FROM {cases}")
     totals = [
         f"SUM({x.name if x.total == COUNT else wide.replace('_0', x.name)}) "
-        f"OVER (PARTITION BY pb_group ORDER BY pb_at RANGE UNBOUNDED PRECEDING) AS {x.name}"
+        f"OVER (PARTITION BY pb_group {_SO_FAR}) AS {x.name}"
         for x in measures
     ]
     return _of_cases(" UNION ALL ".join(parts), totals)
@@ -116,7 +144,7 @@ def extremes(cases: str, rows: str, measures: Sequence[Measure]) -> str:
     )
     so_far = [
         f"{x.of(x.column)} OVER (PARTITION BY pb_group, pb_size, pb_block, pb_way "
-        f"ORDER BY pb_at RANGE UNBOUNDED PRECEDING) AS {x.name}"
+        f"{_SO_FAR}) AS {x.name}"
         for x in measures
     ]
     best = ", ".join(f"{x.of(x.name)} AS {x.name}" for x in measures)

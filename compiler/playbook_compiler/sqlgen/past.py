@@ -26,6 +26,7 @@ _LONGEST = 2**61  # a window that can still be added to a time
 _EVERYWHERE = {"count", "sum", "avg", "min", "max", "count_distinct", "any", "all", "pick"}
 # A double of this size is exactly a whole number and so many parts in 2**62.
 _USUAL = f"ABS(_0) BETWEEN 0.0009765625 AND {2**52}"
+_OF_A_CASE = {name: name for name in ("pb_group", "pb_at", "pb_own_id")}
 _PARTS, _COARSE_PARTS = 2**62, 2**10
 
 
@@ -35,6 +36,11 @@ class Reach(NamedTuple):
     length: int
     given: frozenset[Expr] = frozenset()
     moment: Expr | None = None  # an aggregate of times: only the rows of that time are read
+
+
+class _Part(NamedTuple):
+    select: str
+    has_every_case: bool = False
 
 
 class Past:
@@ -48,6 +54,7 @@ class Past:
         self._columns: dict[str, tuple[str, Tree]] = {}  # by their SQL
         # By how each is worked out: in a "pass", among "rare" rows, or at another's moment.
         self._measures: dict[tuple[str, str, int, str], Measure] = {}
+        self._doubles: set[str] = set()  # the measures that are read as doubles
         self._max_rows: int | None = None
 
     @staticmethod
@@ -125,7 +132,9 @@ class Past:
         def part(term: str, way: str = "pass") -> Tree:
             usual = _USUAL if way == "pass" else f"_0 <> 0 AND NOT {_USUAL}"
             each = sql(f"CASE WHEN {usual} THEN {term} END", value.copy())
-            return sql("COALESCE(CAST(_0 AS DOUBLE), 0)", self.total(SUM, each, length, way))
+            total = self.total(SUM, each, length, way)
+            self._doubles.add(total.name)
+            return sql("COALESCE(_0, 0)", total)
 
         others = part("_0", "rare")
         if is_a_bound:
@@ -201,19 +210,21 @@ class Past:
         for (*_, way), measure in self._measures.items():
             ways[way].append(measure)
         passed, rare, crowded = (ways.pop(way, []) for way in ("pass", "rare", "crowded"))
-        parts = self._passes(cases, rows, passed)
+        parts, tables = self._passes(cases, rows, passed), {}
         if crowded:  # which few groups are, so this pass is short
             many = f"SELECT pb_group FROM {rows} GROUP BY 1 HAVING COUNT(*) > {self._max_rows}"
-            few = [f"(SELECT * FROM {x} WHERE pb_group IN ({many})) AS pb_x" for x in (cases, rows)]
-            parts += self._passes(few[0], few[1], crowded)
+            few = [f"{cases}_crowded", f"{rows}_crowded"]
+            for table, source in zip(few, (cases, rows), strict=True):
+                tables[table] = f"SELECT * FROM {source} WHERE pb_group IN ({many})"
+            parts += [_Part(x.select) for x in self._passes(few[0], few[1], crowded)]
         if rare:
-            parts.append(passes.joined(cases, rows, rare, is_other))
+            parts.append(_Part(passes.joined(cases, rows, rare, is_other)))
         values = {x.name: x.name for x in (*passed, *crowded, *rare)}
-        tables, counted = {}, passed + crowded
+        counted = passed + crowded
         if is_own and counted:
             own = [x._replace(name=f"{x.name}_own") for x in counted]
             own = [x if x.total in (SUM, MIN, MAX) else x._replace(total=COUNT) for x in own]
-            parts.append(passes.joined(cases, rows, own, is_own))
+            parts.append(_Part(passes.joined(cases, rows, own, is_own)))
             added = [x for x in counted if x.total in (COUNT, SUM)]
             values |= {x.name: f"{x.name} - COALESCE({x.name}_own, 0)" for x in added}
             # Other totals cannot give a row back. Where it could matter, the case is joined.
@@ -222,53 +233,60 @@ class Past:
                     f"{x.name}_own = {x.name}" if x.total in (MIN, MAX) else f"{x.name}_own > 0"
                     for x in others
                 )
-                tables[f"{name}_with_own"] = _beside(cases, parts, values, matters)
+                more = _OF_A_CASE | {"pb_again": f"COALESCE({matters}, FALSE)"}
+                tables[f"{name}_with_own"] = _beside(cases, parts, values | more)
                 chosen = f"(SELECT * FROM {name}_with_own WHERE pb_again)"
                 again = [x._replace(name=f"{x.name}_again") for x in others]
-                cases, parts = f"{name}_with_own", [passes.joined(chosen, rows, again, is_other)]
+                cases = f"{name}_with_own"
+                parts = [_Part(passes.joined(chosen, rows, again, is_other))]
                 values = {x: x for x in values} | {
                     x.name: f"CASE WHEN pb_again THEN {x.name}_again ELSE {x.name} END"
                     for x in others
                 }
         if ways:
-            tables[f"{name}_with_moments"] = _beside(cases, parts, values)
+            tables[f"{name}_with_moments"] = _beside(cases, parts, values | _OF_A_CASE)
             cases, values = f"{name}_with_moments", {x: x for x in values}
             parts = [
-                passes.joined(cases, rows, measures, f"pb_time = pb_case.{moment} AND {is_other}")
-                for moment, measures in ways.items()
+                _Part(passes.joined(cases, rows, each, f"pb_time = pb_case.{at} AND {is_other}"))
+                for at, each in ways.items()
             ]
             values |= {x.name: x.name for measures in ways.values() for x in measures}
+        if parts[0].has_every_case:  # which saves a join
+            cases = f"({parts.pop(0).select})"
+        values |= {x: f"CAST({values[x]} AS DOUBLE PRECISION)" for x in self._doubles}
         return tables | {name: _beside(cases, parts, values)}
 
-    def _passes(self, cases: str, rows: str, measures: list[Measure]) -> list[str]:
+    def _passes(self, cases: str, rows: str, measures: list[Measure]) -> list[_Part]:
         """Return the cheapest pass that the engine has for each measure."""
-        slides = "nothing" if self._history.known_at else self._windows.slides
-        framed, added, parts = [], [], []
+        windows, delay = self._windows, self._delay(self._history.time)
+        slides = "nothing" if self._history.known_at else windows.slides
+        added = [x for x in measures if x.total in (COUNT, SUM)]
+        others = [x for x in measures if x not in added]
+        parts = []
+        if added and slides == "nothing":
+            parts.append(passes.running_totals(cases, rows, added, windows.wide))
+        elif added:
+            in_order = passes.differences if windows.has_asof else passes.frames
+            parts.append(in_order(cases, rows, added, delay))
+        if others and slides == "anything":
+            parts.append(passes.frames(cases, rows, others, delay))
+            return [_Part(x, has_every_case=True) for x in parts]
         by_length = defaultdict[int, list[Measure]](list)
-        for x in measures:
-            if slides == "anything" or (slides == "counts and sums" and x.total in (COUNT, SUM)):
-                framed.append(x)
-            elif x.total in (COUNT, SUM):
-                added.append(x)
-            elif x.total == DISTINCT:
+        for x in others:
+            if x.total == DISTINCT:
                 parts.append(passes.distinct_values(cases, rows, x))
             else:
                 assert x.total in (MIN, MAX), "`reach_of` leaves any other to the join"
                 by_length[x.length].append(x)
-        if framed:
-            parts.append(passes.frames(cases, rows, framed, self._delay(self._history.time)))
-        if added:
-            parts.append(passes.running_totals(cases, rows, added, self._windows.wide))
-        return parts + [passes.extremes(cases, rows, each) for each in by_length.values()]
+        extremes = [_Part(passes.extremes(cases, rows, each)) for each in by_length.values()]
+        return [_Part(x, has_every_case=True) for x in parts] + extremes
 
 
-def _beside(cases: str, parts: list[str], values: dict[str, str], again: str | None = None) -> str:
-    """Return a SELECT of each case, with these values from the tables that `parts` give."""
-    columns = [f"pb_all.{KEY}", "pb_group", "pb_at", "pb_own_id"]
-    columns += [f"{value} AS {name}" for name, value in values.items()]
-    columns += [f"COALESCE({again}, FALSE) AS pb_again"] if again else []
+def _beside(cases: str, parts: list[_Part], values: dict[str, str]) -> str:
+    """Return a SELECT of each case's key, and of these values from `cases` and the parts."""
+    columns = ", ".join(f"{value} AS {name}" for name, value in values.items())
     joins = "".join(
-        f" LEFT JOIN ({part}) AS pb_part_{at} ON pb_part_{at}.{KEY} = pb_all.{KEY}"
+        f" LEFT JOIN ({part.select}) AS pb_part_{at} ON pb_part_{at}.{KEY} = pb_all.{KEY}"
         for at, part in enumerate(parts)
     )
-    return f"SELECT {', '.join(columns)} FROM {cases} AS pb_all{joins}"
+    return f"SELECT pb_all.{KEY}, {columns} FROM {cases} AS pb_all{joins}"

@@ -204,6 +204,10 @@ class Statement:
                 tables.append((self._rows_name(query.id), self._rows(query)))
         common: set[str] = set()
         for group in groups:
+            if group.query is None and group.columns:
+                results = dict(group.columns.values())
+                tables.append((group.name, _select(INPUTS, exp.to_table(INPUTS), results, group)))
+                continue
             if group.query is None:
                 tables += [(name, cast(exp.Query, self.sql(text))) for name, text in group.tables]
                 continue

@@ -45,6 +45,7 @@ class Windows(NamedTuple):
 
     # What it works out over a moving frame without going through the frame again for each row.
     slides: Literal["anything", "counts and sums", "nothing"]
+    has_asof: bool  # the join, which is faster than a frame
     wide: str  # a whole number, in a type whose sum cannot overflow
     floor: str  # the last microsecond that is not after a time
     ceiling: str  # the first that is not before it, or null if it is infinite

@@ -26,6 +26,7 @@ DIALECT = Dialect(
     quirks=None,
     windows=Windows(
         slides="anything",
+        has_asof=True,
         wide="_0",
         # A column may have nanoseconds.
         floor=f"{_MICROSECONDS} - CAST(_0 < CAST(_0 AS TIMESTAMP) AS INT)",

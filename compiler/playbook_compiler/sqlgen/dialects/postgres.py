@@ -26,6 +26,7 @@ DIALECT = Dialect(
     quirks=None,
     windows=Windows(
         slides="counts and sums",
+        has_asof=False,
         wide="_0",
         floor=_MICROSECONDS,
         ceiling=f"CASE WHEN ISFINITE(_0) THEN {_MICROSECONDS} END",

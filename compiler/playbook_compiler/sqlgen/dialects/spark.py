@@ -26,6 +26,7 @@ DIALECT = Dialect(
     quirks=None,
     windows=Windows(
         slides="nothing",
+        has_asof=False,
         wide="CAST(_0 AS DECIMAL(38, 0))",
         floor=_MICROSECONDS,
         ceiling=_MICROSECONDS,
