@@ -1,5 +1,6 @@
 """What the stores of database servers share: a bounded pool that recovers, and their URLs."""
 
+import queue
 import re
 import threading
 from abc import abstractmethod
@@ -26,6 +27,7 @@ CONNECT_SECONDS = 5
 GRACE = 1.0  # seconds that a server gets to report its own time-out
 LONGEST = 86_400.0  # seconds; servers refuse or overflow on an endless time-out
 _MOST_CONNECTIONS = 10
+_LONGEST_WAIT = threading.TIMEOUT_MAX / 2  # a queue adds the clock to it
 _TRUSTED_SECONDS = 10  # the least time before a column that passed its checks is read again
 _QUICK = 0.001  # seconds
 # How the system and the servers say that one is down. Any other cause may be a wrong setting.
@@ -92,7 +94,10 @@ class ServerStore(SqlStore):
 
     def _start_in_process(self) -> None:
         super()._start_in_process()
-        self._turns = threading.Semaphore(_MOST_CONNECTIONS)
+        # A semaphore would do, but it is written in Python, and slows a quick query.
+        self._turns: queue.SimpleQueue[None] = queue.SimpleQueue()
+        for _ in range(_MOST_CONNECTIONS):
+            self._turns.put(None)
 
     def connect(self) -> Connection:
         return connected(self.name, self._new_connection, self._why_not_connected)
@@ -102,8 +107,10 @@ class ServerStore(SqlStore):
         return self._take() or self.connect()
 
     def run_sql(self, text: str, values: list[Any], timeout: float, limit: int) -> Tuples:
-        if not self._turns.acquire(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX)):
-            raise EvidenceError(f"{timed_out(timeout)} waiting for a free connection")
+        try:
+            self._turns.get(timeout=min(max(timeout, 0), _LONGEST_WAIT))
+        except queue.Empty:
+            raise EvidenceError(f"{timed_out(timeout)} waiting for a free connection") from None
         started = monotonic()
         try:
             try:
@@ -112,7 +119,7 @@ class ServerStore(SqlStore):
                 self._close_idle()  # whatever spoilt one connection spoilt the others too
             return self._use(self._idle_or_new(), text, values, timeout, limit)
         finally:
-            self._turns.release()
+            self._turns.put(None)
             self._typical_seconds += (monotonic() - started - self._typical_seconds) / 8
 
 
