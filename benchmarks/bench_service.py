@@ -210,7 +210,7 @@ def histories(folder):
                 assert (served["label"], served["evidence"]) == (own["label"], own["evidence"])
         sustained(port, numbers, 8, 1)  # while its connections open
         most = max(sustained(port, numbers, clients, 3) for clients in (2, 4, 8))
-        requests = [payment_request(each) for each in islice(numbers, int(most / 2 * 25))]
+        requests = [payment_request(each) for each in islice(numbers, int(most / 2 * 20))]
         latencies = on_schedule(port, requests, most / 2)
         with open_audit(audit) as trail:
             assert all(trail.find(f"s{number}") for number in range(next(numbers)))
