@@ -15,6 +15,8 @@ from playbook_runtime.run.stores import TupleStore
 from playbook_runtime.sql.results import one_line
 
 CASES = "playbook_backtest_cases"
+# DuckDB's options for a file that is read once, where packing it would cost more than it saves.
+QUICK_PARQUET = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"
 _BYTE = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4_PATTERN = rf"{_BYTE}(\.{_BYTE}){{3}}"
 UUID_PATTERN = "(?i)[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"

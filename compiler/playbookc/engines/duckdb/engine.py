@@ -19,7 +19,15 @@ from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbookc.engines.duckdb.inspector import described, kinds_of
 from playbookc.engines.duckdb.plans import QueryPlan
-from playbookc.engines.engine import CASES, CaseTable, NewFile, Rows, StatementEngine, whole_table
+from playbookc.engines.engine import (
+    CASES,
+    QUICK_PARQUET,
+    CaseTable,
+    NewFile,
+    Rows,
+    StatementEngine,
+    whole_table,
+)
 
 
 class DuckDbEngine(StatementEngine):
@@ -98,7 +106,7 @@ class DuckDbEngine(StatementEngine):
 
     def _copy(self, select: str, new_file: NewFile) -> Rows:
         path = os.path.join(self._folder, "rows.parquet")
-        self._run(f"COPY ({select}\n) TO {quote_text(path)} (FORMAT parquet)")
+        self._run(f"COPY ({select}\n) TO {quote_text(path)} ({QUICK_PARQUET})")
         return Rows((), shutil.move(path, new_file(".parquet")))
 
 

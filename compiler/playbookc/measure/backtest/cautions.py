@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from playbook_compiler.case_table import KEY, all_tried
+from playbook_compiler.case_table import NOW, all_tried, input_columns
 from playbook_compiler.sqlgen import can_see_the_future, queries_needed
 from playbook_runtime.errors import shorten
 from playbook_runtime.plan import Plan, Query
@@ -144,11 +144,13 @@ def _commonest(decided: Decided, column: str, test: str) -> list[tuple[str, int]
 
 
 def _repeats(cases: Cases) -> list[str]:
-    same = ", ".join(name for name in cases.columns() if name != KEY)
+    same = ", ".join([NOW, *input_columns(cases.plan)])
+    # Few cases come again, and hashes find those for a third of the cost.
+    alike = f"SELECT hash({same}) {cases.valid} GROUP BY ALL HAVING count(*) > 1"
     [(extra, disputed)] = cases.scratch.run(
         "SELECT sum(copies - 1), count(*) FILTER (is_disputed) FROM ("
         "SELECT count(*) AS copies, min(expected) <> max(expected) AS is_disputed "
-        f"{cases.valid} GROUP BY {same} HAVING count(*) > 1)"
+        f"{cases.valid} AND hash({same}) IN ({alike}) GROUP BY {same} HAVING count(*) > 1)"
     )
     said = f"the inputs and clock of an earlier case come again in {counted(extra or 0, 'row')}"
     said += ", and each counts"

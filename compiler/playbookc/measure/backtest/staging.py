@@ -8,48 +8,20 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import duckdb
-
 from playbook_compiler.case_table import KEY, NOW, input_columns
-from playbook_runtime.adapters.files.options import type_of
-from playbook_runtime.adapters.files.spreadsheets import SHORTENED
 from playbook_runtime.errors import InputError
 from playbook_runtime.numbers import has_more_digits
 from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.run.inputs import validate_input, validate_inputs
-from playbook_runtime.sql.lexing import quote_text
-from playbook_runtime.values import Type, to_exact_json
+from playbook_runtime.values import to_exact_json
+from playbookc.engines.engine import QUICK_PARQUET
 from playbookc.inputs.cases import CaseReader, CaseRow
 from playbookc.measure.backtest.decisions import Decisions
-from playbookc.measure.backtest.given import GivenCases
+from playbookc.measure.backtest.given import GivenCases, exact_cells
 from playbookc.measure.backtest.scratch import Scratch
+from playbookc.measure.backtest.usual import LABEL, Found, Usual, nothing, staged_type
 
-_Part = tuple[str, str, Type, InputField | None]  # column, name in the file, type, declaration
-_SQL_TYPES: dict[Type, str] = {
-    "string": "VARCHAR",
-    "integer": "BIGINT",
-    "float": "DOUBLE",
-    "boolean": "BOOLEAN",
-    "date": "DATE",
-    "datetime": "TIMESTAMP",
-}
-_DAY = r"[1-8]\d{3}-\d\d-\d\d"
-_HOUR = r"(?:[01]\d|2[0-3])"
-_TIME = rf"{_DAY}(?:[T ]{_HOUR}:[0-5]\d:[0-5]\d(?:\.\d{{1,6}})?"
-# What a column of each type may supply by way of its text.
-_THROUGH_TEXT: dict[str, tuple[Type, ...]] = {
-    "VARCHAR": tuple(_SQL_TYPES),
-    "BOOLEAN": ("boolean",),
-    "DOUBLE": ("float",),
-    "UUID": ("string",),
-    **dict.fromkeys(
-        ("DATE", "TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"), ("date", "datetime")
-    ),
-    **dict.fromkeys(
-        ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UINTEGER", "UBIGINT"),
-        ("string", "integer", "float", "boolean"),
-    ),
-}
+_NOW = InputField("now", "datetime", "now", required=False)
 
 
 class BacktestCase(NamedTuple):
@@ -91,11 +63,11 @@ class Cases:
         self.warnings = list(self._reader.warnings())
         self.supplied = {*self.targets.values(), *self._reader.nested}  # by a column or a path
         self.decisions = Decisions(plan)  # which `percase.run_in_turn` fills
-        self._parts: list[_Part] = [
-            (NOW, self._reader.clock_name, "datetime", self._reader.clock),
-            ("expected", "expected_label", "string", None),
-            *((column, x.name, _staged_type(x), x) for column, x in input_columns(plan).items()),
-        ]
+        self._fields = {  # by column
+            NOW: self._reader.clock or _NOW,
+            "expected": LABEL,
+            **input_columns(plan),
+        }
         self._stage()
 
     def read(self, keys: str) -> Iterator[BacktestCase]:
@@ -115,7 +87,7 @@ class Cases:
             if problem:
                 row = CaseRow(key, problem=problem)
             else:
-                row = self._reader.case(key, json.loads(exact) if exact else cells)
+                row = self._reader.case(key, exact_cells(exact) if exact else cells)
             now = row.now or self.now
             yield BacktestCase(key, row.inputs, row.now, now, row.expected_label, row.problem)
 
@@ -138,7 +110,7 @@ class Cases:
         """Return the DuckDB type of each column that the statement reads."""
         types = {KEY: "BIGINT", NOW: "TIMESTAMP"}
         for name, field in input_columns(self.plan).items():
-            types[name] = _SQL_TYPES[_staged_type(field)]
+            types[name] = staged_type(field)
             if field.type == "integer":
                 wide = f"{self.for_sql} AND {name} NOT BETWEEN -2147483647 AND 2147483647 LIMIT 1"
                 types[name] = "BIGINT" if self.scratch.run(wide) else "INTEGER"
@@ -147,7 +119,7 @@ class Cases:
     def save(self, ending: str) -> str:
         """Write the cases that the statement decides to a file, and return its path."""
         columns = (f"CAST({name} AS {kind}) AS {name}" for name, kind in self.columns().items())
-        options = "HEADER" if ending == ".csv" else "FORMAT parquet"
+        options = "HEADER" if ending == ".csv" else QUICK_PARQUET
         select = f"SELECT {', '.join(columns)} {self.for_sql}"
         return self.scratch.export(select, self.scratch.file(ending), options)
 
@@ -167,58 +139,59 @@ class Cases:
         self.scratch.run(f"UPDATE {self.table} SET alone = true WHERE {unsafe}", safe)
 
     def _stage(self) -> None:
-        values, unusual = [], ["problem IS NOT NULL", "exact IS NOT NULL"]
-        defaults: list[Any] = []
-        for column, name, kind, field in self._parts:
-            found = [i for i, n in enumerate(self.given_cases.names) if self.targets.get(n) == name]
-            cell, value = "NULL", f"NULL::{_SQL_TYPES[kind]}"
-            if len(found) > 1 or name in self._reader.nested:
-                unusual.append("true")
-            elif found:
-                cell, given = self.given_cases.cells[found[0]], self.given_cases.types[found[0]]
-                # A label is trimmed, so only one with nothing to trim is usual.
-                pattern = field.pattern if field else "[!-~]+" if kind == "string" else None
-                value = _usual_value(self.scratch, cell, given, kind, pattern)
-                if kind == "float" and given == "VARCHAR":
-                    unusual.append(self.given_cases.may_be_thousands(cell))
-                declared = self.given_cases.spellings.options.types
-                own_type = type_of(self.given_cases.names[found[0]], declared)
-                if field and field.type.endswith("[]"):
-                    value = "NULL::VARCHAR"
-                elif field and field.epoch and pattern is None and own_type is None:
-                    value = f"coalesce({value}, {_from_seconds(cell, given)})"
-                if own_type == "trimmed":
-                    unusual.append(f"coalesce({cell}::VARCHAR <> trim({cell}::VARCHAR), false)")
-            values.append(f"{value} AS {column}")
-            unusual.append(f"({column} IS NULL AND {cell} IS NOT NULL)")
-            default = self.now if column == NOW else None
+        given, run = self.given_cases, self.scratch.run
+        values, unusual, defaults = [], ["problem IS NOT NULL"], {}
+        for column, field in self._fields.items():
+            value, is_absent, is_doubtful = self._find(field)
             try:
-                default = validate_input(field, None) if field else default
+                default = self.now if field is _NOW else validate_input(field, None)
             except InputError:
-                unusual.append(f"{column} IS NULL")
+                default, is_absent = None, "false"
             if not _fits_sql(default):
-                unusual.append(f"{column} IS NULL")
-            defaults.append(_as_text(default))
-        run, rough = self.scratch.run, self.scratch.name("rough")
-        names = [column for column, *_ in self._parts]
+                is_absent = "false"
+            defaults[column] = _as_text(default)
+            values.append(f"{value} AS {column}")
+            unusual += [f"CASE WHEN {column} IS NULL THEN NOT ({is_absent}) END", is_doubtful]
+        types = {column: staged_type(field) for column, field in self._fields.items()}
+        filled = {c: f"coalesce(given.{c}, CAST(? AS {kind}))" for c, kind in types.items()}
+        # Until the reader has seen them, the unusual rows are the ones that are `alone`.
         run(
-            f"CREATE TABLE {rough} AS SELECT pb_key, {', '.join(names)}, "
-            f"{' OR '.join(unusual)} AS unusual "
-            f"FROM (SELECT rowid AS pb_key, *, {', '.join(values)} FROM {self.given_cases.table})"
+            f"CREATE TABLE {self.table} AS SELECT pb_key, NULL::VARCHAR AS problem, "
+            f"coalesce({' OR '.join(unusual)}, false) AS alone, "
+            f"{', '.join(f'{value} AS {column}' for column, value in filled.items())} "
+            f"FROM (SELECT rowid AS pb_key, *, {', '.join(values)} FROM {given.table}) AS given",
+            *defaults.values(),
         )
-        types = {column: _SQL_TYPES[kind] for column, _, kind, _ in self._parts}
+        if not run(f"SELECT 1 FROM {self.table} WHERE alone LIMIT 1"):
+            return
         converted = self.scratch.source(
             {KEY: "BIGINT", "problem": "VARCHAR", "alone": "BOOLEAN", **types},
-            map(self._convert, self.read(f"SELECT pb_key FROM {rough} WHERE unusual")),
+            map(self._convert, self.read(f"SELECT pb_key FROM {self.table} WHERE alone")),
         )
-        filled = (f"coalesce({c}, CAST(? AS {kind})) AS {c}" for c, kind in types.items())
+        run(f"DELETE FROM {self.table} WHERE alone")
         run(
-            f"CREATE TABLE {self.table} AS SELECT pb_key, problem, alone, {', '.join(filled)} "
-            f"FROM (SELECT pb_key, NULL::VARCHAR AS problem, false AS alone, {', '.join(names)} "
-            f"FROM {rough} WHERE NOT unusual UNION ALL FROM {converted})",
-            *defaults,
+            f"INSERT INTO {self.table} SELECT pb_key, problem, alone, {', '.join(filled.values())} "
+            f"FROM {converted} AS given",
+            *defaults.values(),
         )
-        run(f"DROP TABLE {rough}")
+
+    def _find(self, field: InputField) -> Found:
+        """Return SQL for an input, the clock or the label, wherever the reader would find it."""
+        given, usual = self.given_cases, Usual(self.scratch, self.given_cases)
+        named = [at for at, x in enumerate(given.names) if self.targets.get(x) == field.name]
+        nested = self._reader.nested.get(field.name)
+        if len(named) > 1:
+            return Found(nothing(field), "false")
+        if nested and not named:
+            return usual.at_path(nested.path, field)
+        if not named:
+            return Found(nothing(field), "true")
+        if nested and nested.path[0] == field.name == given.names[named[0]] and nested.path[1:]:
+            return usual.at_path(nested.path, field)  # as `shop.id` leads through `shop`
+        # A column is read as the input of its name, even where it is the clock too.
+        own = next((x for x in self.plan.inputs if x.name == field.name), field)
+        found = usual.in_column(named[0], field, own.type == "datetime" and not own.epoch)
+        return found._replace(is_absent="false") if nested else found
 
     def _convert(self, case: BacktestCase) -> list[Any]:
         problem = case.problem
@@ -233,19 +206,7 @@ class Cases:
                 alone = any(not _fits_sql(x) or x == "" != field.default for field, x in pairs)
                 clock, values = _as_text(case.own_clock), map(_as_text, inputs)
                 return [case.key, None, alone, clock, case.expected_label, *values]
-        return [case.key, problem, False, *[None] * len(self._parts)]
-
-
-def _staged_type(field: InputField) -> Type:
-    return "string" if field.type.endswith("[]") else field.type
-
-
-def _from_seconds(cell: str, given: str) -> str:
-    """Return SQL for the time of an epoch's usual count of seconds, or null if it is unusual."""
-    if "integer" not in _THROUGH_TEXT.get(given, ()):
-        return "NULL"
-    time = f"make_timestamp(TRY_CAST({cell} AS BIGINT) * 1000000)"
-    return f"CASE WHEN regexp_full_match({cell}::VARCHAR, '[1-9][0-9]{{8,9}}') THEN {time} END"
+        return [case.key, problem, False, *[None] * len(self._fields)]
 
 
 def _fits_sql(value: object) -> bool:
@@ -262,56 +223,3 @@ def _as_text(value: object) -> str | None:
     if isinstance(value, tuple):
         return json.dumps(to_exact_json(value))
     return str(value.replace(tzinfo=None) if isinstance(value, datetime) else value)
-
-
-def _usual_value(scratch: Scratch, cell: str, given: str, wanted: Type, pattern: str | None) -> str:
-    """Return SQL for the value of the column `cell`, of SQL type `given`, or null if unusual."""
-    text = f"CAST({cell} AS VARCHAR)"
-    nothing = f"NULL::{_SQL_TYPES[wanted]}"
-    if wanted not in _THROUGH_TEXT.get(given, ()):
-        return nothing
-    value = _converted(text, wanted)
-    if pattern is None:
-        return value
-    if wanted not in ("string", "integer") or not _knows(scratch, pattern):
-        return nothing
-    return f"CASE WHEN regexp_full_match({text}, {quote_text(pattern)}) THEN {value} END"
-
-
-def _converted(text: str, wanted: Type) -> str:
-    def when(pattern: str, value: str) -> str:
-        return f"WHEN regexp_full_match({text}, '{pattern}') THEN {value}"
-
-    cast = f"TRY_CAST({text} AS {_SQL_TYPES[wanted]})"
-    match wanted:
-        case "string":
-            visible = rf"regexp_matches({text}, '[!-~\pL\pN]')"
-            intact = f"NOT (contains({text}, '+') AND regexp_matches({text}, '{SHORTENED}'))"
-            intact += f" AND NOT ends_with({text}, '.0')"
-            branches = f"WHEN {visible} AND NOT contains({text}, chr(0)) AND {intact} THEN {text}"
-        case "integer":
-            branches = when("0|-?[1-9][0-9]{0,17}", cast)
-        case "float":  # a double keeps 15 digits, and adding zero turns -0 into 0
-            short = f"CASE WHEN length({text}) <= 15 THEN {cast} + 0::DOUBLE END"
-            branches = when(r"-?\d+(\.\d+)?", short)
-        case "boolean":
-            branches = when("true|True|TRUE|t|1|false|False|FALSE|f|0", cast)
-        case "date":
-            branches = when(_DAY, cast)
-        case _:
-            clock = f"TRY_CAST(regexp_extract({text}, '^{_TIME})?') AS TIMESTAMP)"
-            hours, minutes = f"{text}[-6:-4]", f"{text}[-6] || {text}[-2:]"
-            offset = f"to_minutes(60 * TRY_CAST({hours} AS INT) + TRY_CAST({minutes} AS INT))"
-            in_utc = when(rf"{_TIME}(?:Z|\+00(?::00)?)?)?", cast)
-            zoned = when(rf"{_TIME}[+-]{_HOUR}:[0-5]\d)", f"{clock} - {offset}")
-            branches = f"{in_utc} {zoned}"
-    return f"CASE {branches} END"
-
-
-def _knows(scratch: Scratch, pattern: str) -> bool:
-    # Both sides use RE2, but DuckDB's may be older.
-    try:
-        scratch.run(f"SELECT regexp_full_match('', {quote_text(pattern)})")
-    except duckdb.Error:
-        return False
-    return True

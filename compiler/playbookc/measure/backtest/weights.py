@@ -207,8 +207,7 @@ class CaseWeights:
         if place is not None and is_text:
             doubtful = given.may_be_thousands(given.cells[place])
             # A number in JSON has one meaning, however the text of other cells is written.
-            kind = f"json_type(exact::JSON -> {place})"
-            doubtful += f" AND (exact IS NULL OR {kind} = 'VARCHAR')"
+            doubtful += f" AND {given.is_text(place)}"
             odd += f" OR pb_key IN (SELECT rowid FROM {given.table} WHERE {doubtful})"
         faults: list[str] = []
 
