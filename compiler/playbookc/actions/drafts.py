@@ -19,6 +19,7 @@ from playbook_runtime.values import TYPE_WORDS
 from playbookc.actions.backtest import prepare
 from playbookc.actions.listener import Listener
 from playbookc.inputs.reading import read_text
+from playbookc.measure.backtest.cautions import require_clocks
 from playbookc.measure.backtest.decisions import verdicts_read
 from playbookc.measure.backtest.running import plain_errors, stage
 from playbookc.measure.backtest.scratch import Scratch
@@ -102,8 +103,19 @@ def open_cases(
     is_ordered = any(node.op in ("previous", "first", "last") for node in nodes)
     settings = services.settings
     with opening() as engine, closing(Scratch()) as scratch, plain_errors():
-        listener.step("Reading the cases")
-        [staged] = stage(engine, scratch, cases, [bundle.plan], now, settings.files, services.clock)
+        [staged] = stage(
+            engine,
+            scratch,
+            cases,
+            [bundle.plan],
+            now,
+            settings.files,
+            services.clock,
+            listener.step,
+        )
+        if now is None:
+            require_clocks(staged, queries)
+        listener.step("Fetching evidence")
         yield Source(engine, staged, settings.max_rows, listener.step, now is not None, is_ordered)
 
 

@@ -53,6 +53,7 @@ def learn(
     label, plan = draft.label(label), draft.bundle.plan
     with open_cases(services, draft, cases, now, listener) as source:
         history = History(source, label, most_cases or MOST_CASES, len(plan.rules))
+        listener.step("Choosing columns and folds")
         judge, columns = Judge(history), columns_of(plan, history.cases, history.held)
         leave_out(plan, columns, history.cases, label)
         folds = make_folds(history, columns, entity, judge.wanted)
@@ -64,6 +65,7 @@ def learn(
         tests, barred = vocabulary.tests, dict[str, str]()
         while True:
             found = search(tests, judge, folds.each, target, (max_rules, max_tests), listener.step)
+            listener.step("Checking the new rules")
             ids, text = _with_shadow_rules(draft, found.rules, label)
             analysis = analyse_playbook(draft.path, {draft.path: text})
             if not (objections := _objections(draft, analysis, ids, found.rules)):
@@ -74,6 +76,7 @@ def learn(
             new.checked.conditions[*RULES, new.checked.rule_ids.index(x), "condition"] for x in ids
         ]
         conditions.append(join("or", conditions))
+        listener.step("Counting")
         *counts, together = history.count(new.typed_as_if_live(), conditions)
     hits, unseen = union(found.rules), folds.each[-1].unseen
     summary = summary_of(history, judge, folds, target, found.tally, hits, together)

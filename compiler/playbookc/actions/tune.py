@@ -58,6 +58,7 @@ def tune(
     rivals = next((n for n, rule in enumerate(plan.rules) if rule.id == rule_id), len(plan.rules))
     with open_cases(services, draft, cases, now, listener) as source:
         history = History(source, label, most_cases or MOST_CASES, rivals)
+        listener.step("Choosing columns and folds")
         judge, columns = Judge(history), columns_of(plan, history.cases, history.held)
         leave_out(plan, columns, history.cases, label)
         folds = make_folds(history, columns, entity, judge.wanted)
@@ -68,6 +69,7 @@ def tune(
         conditions = [each.checked.conditions[*at, "condition"] for each in (draft, new)]
         if matcher.matches(conditions[1]) != tuner.hits(tuned.setting):
             raise PlaybookError(f"cannot tune `{rule_id}`: an alias gives one number several uses")
+        listener.step("Counting")
         before, after = history.count(draft.typed_as_if_live(), conditions)
 
     def point(setting: Setting) -> Point:

@@ -3,7 +3,10 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from threading import Event, Thread
+from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _Report = TypeVar("_Report", bound=Mapping[str, Any])
 _MOST_SHOWN = 200
+QUIET_SECONDS = 10.0  # before a log has its first line of progress, and between two
+_REPEAT_SECONDS = 60.0  # between two lines about one step
 
 
 def show_diagnostics(diagnostics: list[Diagnostic], err: bool = False) -> None:
@@ -57,36 +62,59 @@ def show_summary(summary: _Report, output: str, render: Callable[[_Report], str]
 
 
 class Terminal(ExitStack, Listener):
-    """Shows warnings, and until it is closed, a progress bar if standard error is a terminal."""
+    """Shows warnings, and until it is closed, progress: a bar, or in a log a line now and then."""
 
     def __init__(self) -> None:
         super().__init__()
+        self._is_log = not sys.stderr.isatty()
         self._bar: Progress | None = None
-        self._step: str | None = None
+        self._state: tuple[str, int, int | None] | None = None
 
     def warn(self, message: str) -> None:
         warn(message)
 
     def step(self, name: str, done: int = 0, total: int | None = None) -> None:
-        if not sys.stderr.isatty():
+        before, self._state = self._state, (name, done, total)
+        if self._is_log:
+            if before is None:
+                self._start_logging()
             return
         bar = self._bar = self._bar or self.enter_context(_progress_bar())
-        if name != self._step:
+        if before is None or name != before[0]:
             for task in bar.task_ids:
                 bar.remove_task(task)
-            self._step = name
             bar.add_task(visible(name), total=total)
-        bar.update(bar.task_ids[0], completed=done)
+        bar.update(bar.task_ids[0], completed=done, total=total)
 
     def track(
         self, items: Iterable[_T], name: str, total: Callable[[], int | None]
     ) -> Iterator[_T]:
-        count = total() if sys.stderr.isatty() else None
+        count = None if self._is_log else total()
         self.step(name, 0, count)
         for done, item in enumerate(items, 1):
             yield item
-            if self._bar is not None:
-                self.step(name, done, count)
+            self.step(name, done, count)
+
+    def _start_logging(self) -> None:
+        # On a thread, because one statement may run for minutes with no step in between.
+        is_closed, started = Event(), monotonic()
+
+        def log() -> None:
+            shown, shown_at = None, started
+            while not is_closed.wait(QUIET_SECONDS):
+                assert self._state is not None
+                name, done, total = self._state
+                if name != shown or monotonic() - shown_at >= _REPEAT_SECONDS:
+                    shown, shown_at = name, monotonic()
+                    part = f", {done:,} of {total:,}" if total else f", {done:,}" if done else ""
+                    elapsed = timedelta(seconds=int(shown_at - started))
+                    with suppress(OSError):  # the work goes on, though nobody reads the log
+                        click.echo(f"progress: {visible(name)}{part} ({elapsed})", err=True)
+
+        thread = Thread(target=log, daemon=True)
+        thread.start()
+        self.callback(thread.join)
+        self.callback(is_closed.set)
 
 
 def _progress_bar() -> "Progress":

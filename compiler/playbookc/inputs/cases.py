@@ -338,7 +338,7 @@ def as_label(value: Any) -> str | None:
         return (value or "").strip() or None
     if isinstance(value, bool):
         return str(value).lower()
-    whole = as_whole(value) if isinstance(value, float) else None
+    whole = as_whole(value) if isinstance(value, float) and math.isfinite(value) else None
     return str(value if whole is None else whole)
 
 

@@ -62,7 +62,7 @@ def _marked(row: dict[str, Any], name: str, mark: Any) -> dict[str, Any]:
 
 def mask_result(result: dict[str, Any], plan: Plan) -> tuple[dict[str, Any], list[list[str]]]:
     """Return a masked `Result.to_dict()`, and each `[query, column]` that had a value."""
-    hidden, lacking = _hidden(plan, result), dict[tuple[str, str], None]()
+    hidden, lacking = hidden_columns(plan, result), dict[tuple[str, str], None]()
 
     def mask_row(query: str, row: dict[str, Any]) -> dict[str, Any]:
         names = [n for n in row if n.lower() in hidden.get(query, ()) and row[n] is not None]
@@ -146,7 +146,7 @@ def reads_any(conditions: Iterable[Expr], columns: Columns) -> bool:
     return any((query, name.lower()) in read for query, name in columns)
 
 
-def _hidden(plan: Plan, result: dict[str, Any]) -> dict[str, set[str]]:
+def hidden_columns(plan: Plan, result: dict[str, Any]) -> dict[str, set[str]]:
     """Return the columns to mask, by query: those listed, and any that repeats one of their texts.
 
     The compiler lists every column that the SQL shows to be the same. A view, another table or a

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from playbook_compiler.case_table import NOW, all_tried, input_columns
 from playbook_compiler.sqlgen import can_see_the_future, queries_needed
-from playbook_runtime.errors import shorten
+from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.plan import Plan, Query
 from playbookc.measure.backtest.deciding import Decided
 from playbookc.measure.backtest.decisions import VERDICT, columns_read
@@ -21,6 +21,19 @@ def future_warnings(queries: list[Query]) -> list[str]:
         for query in queries
         if can_see_the_future(query)
     ]
+
+
+def require_clocks(cases: Cases, needed: list[Query]) -> None:
+    """Refuse to judge every case as of this moment, if a history stands for its past."""
+    if not (history := next((query for query in needed if query.history), None)):
+        return
+    [(valid,)] = cases.scratch.run(f"SELECT count(*) {cases.valid}")
+    if valid and cases.count_without_clock() == valid:
+        raise PlaybookError(
+            f"no case has a clock, so the history `{history.id}` would not be its own past; give "
+            "each case its time as `now`, or say where that is with --clock. To judge them all "
+            "as of one moment, give --now"
+        )
 
 
 def case_warnings(cases: Cases, needed: list[Query], has_clock: bool) -> list[str]:

@@ -14,8 +14,8 @@ from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.plan import Plan
 from playbook_runtime.sql.lexing import quote_text
-from playbook_runtime.values import to_json
 from playbookc.engines.engine import Engine, OnlyByRuns, StatementEngine
+from playbookc.measure.backtest.hiding import shown_inputs
 from playbookc.measure.backtest.percase import (
     Ruling,
     Run,
@@ -89,8 +89,10 @@ def decide_all(
             chosen = choose_sample(cases, answers, sample)
             checked = compare(cases, chosen, each("Checking", f"SELECT pb_key FROM {chosen}"))
     rest = (
-        f"SELECT pb_key FROM {cases.table} "
-        f"ANTI JOIN (FROM {answers} WHERE NOT by_runtime) USING (pb_key) WHERE problem IS NULL"
+        f"SELECT pb_key {cases.valid}"
+        if seconds is None
+        else f"SELECT pb_key {cases.valid} AND alone "
+        f"UNION ALL SELECT pb_key FROM {answers} WHERE by_runtime"
     )
     rows_by_runs = (
         (x.key, write_hits(x.hits), x.problem, ", ".join(x.assumed), x.failure)
@@ -137,26 +139,36 @@ def _settle(cases: Cases, answers: str, rulings: str) -> str:
         tags = f"concat_ws(', ', {', '.join(held)})"
         places = "|".join(map(str, range(first_tag, first_tag + len(held))))
         hits = rf"regexp_replace({hits}, '\b({places}),', '', 'g')"
+    rules, labels = (
+        f"([{', '.join(map(quote_text, texts))}]::VARCHAR[])[first]"
+        for texts in ([x.id for x in plan.rules], [x.label for x in plan.rules])
+    )
+    # Text is dear to copy for every case, so what follows from `hits` is left to a view.
     cases.scratch.run(
         f"""
-        CREATE TABLE {table} AS
-        SELECT pb_key, {hits} AS hits, {tags} AS tags, ($1::VARCHAR[])[first] AS rule,
-            CASE WHEN c.problem IS NULL THEN coalesce(($2::VARCHAR[])[first], $3) END AS label,
-            CASE WHEN c.problem IS NOT NULL THEN 'refused'
-                WHEN a.problem IS NOT NULL THEN 'undecided'
-                WHEN ($1::VARCHAR[])[first] IS NULL THEN $4 ELSE 'rule' END AS status,
-            coalesce(c.problem, a.problem) AS problem, expected, pb_now,
-            coalesce(assumed, '') AS assumed, failure
-        FROM {cases.table} AS c LEFT JOIN (
-            SELECT *, TRY_CAST(split_part(hits, ',', 1) AS INTEGER) + 1 AS first
-            FROM (FROM {rulings} UNION ALL
-                SELECT pb_key, hits, NULL, NULL, NULL FROM {answers} WHERE NOT by_runtime)
-        ) AS a USING (pb_key)
-        """,
-        [rule.id for rule in plan.rules],
-        [rule.label for rule in plan.rules],
-        plan.default_label,
-        unmatched_status(plan),
+        CREATE TABLE {table}_kept AS
+        SELECT pb_key, hits, TRY_CAST(split_part(hits, ',', 1) AS INTEGER) + 1 AS first, is_refused,
+            problem, expected, pb_now, assumed, failure
+        FROM (
+            SELECT pb_key, hits, expected, pb_now, false AS is_refused
+            FROM {cases.table} JOIN {answers} USING (pb_key) WHERE NOT by_runtime
+            UNION ALL BY NAME
+            SELECT r.*, expected, pb_now, false AS is_refused
+            FROM {cases.table} JOIN {rulings} AS r USING (pb_key)
+            UNION ALL BY NAME
+            SELECT pb_key, problem, expected, pb_now, true AS is_refused
+            FROM {cases.table} WHERE problem IS NOT NULL);
+        CREATE VIEW {table} AS
+        SELECT pb_key, {hits} AS hits, {tags} AS tags,
+            CASE WHEN first <= {len(plan.rules)} THEN {rules} END AS rule,
+            CASE WHEN first <= {len(plan.rules)} THEN {labels}
+                WHEN NOT is_refused THEN {quote_text(plan.default_label)} END AS label,
+            CASE WHEN is_refused THEN 'refused' WHEN problem IS NOT NULL THEN 'undecided'
+                WHEN first <= {len(plan.rules)} THEN 'rule'
+                ELSE '{unmatched_status(plan)}' END AS status,
+            problem, expected, pb_now, coalesce(assumed, '') AS assumed, failure
+        FROM {table}_kept AS a
+        """
     )
     cases.scratch.run(f"DROP TABLE {answers}")
     return table
@@ -202,7 +214,8 @@ def compare(cases: Cases, sample: str, rulings: Iterable[Ruling]) -> int:
     for key, hits, problem, _, failure in rulings:
         if (problem := problem or failure) or hits != expected[key]:
             [case] = cases.read(str(key))
-            given = json.dumps(to_json({**case.inputs, "now": case.now}))
+            now = cases.shown_clock(case) or case.now.isoformat()
+            given = json.dumps(shown_inputs(cases.plan, case.inputs) | {"now": now})
             found = f"leaves it undecided ({problem})" if problem else _matches(cases, hits)
             raise Disagreement(
                 f"the self-check failed on case {key + 1} of `{cases.plan.id}`, {given}: the "

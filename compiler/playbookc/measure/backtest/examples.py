@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from playbook_runtime.expressions.interpreter import Interpreter, Truth
+from playbook_runtime.expressions.interpreter import Truth
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.run.explanation import explain
 from playbook_runtime.run.shadows import View
-from playbook_runtime.values import to_json
 from playbookc.measure.backtest.deciding import Decided
+from playbookc.measure.backtest.hiding import shown_inputs, shown_values
+from playbookc.measure.backtest.percase import Run
 from playbookc.reports.backtest import Example
 
 EXAMPLES = 3
@@ -42,7 +43,10 @@ class Examples:
         for example, rule in self._wanted:
             case = given[key := example["case"] - 1]
             decider, problem = outcomes[key]
-            example["inputs"], example["now"] = to_json(case.inputs), to_json(case.own_clock)
+            example["inputs"], example["now"] = (
+                shown_inputs(cases.plan, case.inputs),
+                cases.shown_clock(case),
+            )
             example["expected_label"], example["problem"] = case.expected_label, problem
             if concerned := rule or rules.get(decider):
                 to_explain.setdefault(key, []).append((example, concerned))
@@ -50,16 +54,15 @@ class Examples:
             wanted = f"SELECT pb_key {cases.valid} AND pb_key IN ({_listed(set(to_explain))})"
             for run in decided.rerun(wanted):
                 for example, rule in to_explain[run.key]:
-                    example["values"] = values_read(rule, cases.plan, run.interpreter)
+                    example["values"] = values_read(rule, cases.plan, run)
 
 
-def values_read(rule: Rule, plan: Plan, case: Interpreter) -> dict[str, Any]:
+def values_read(rule: Rule, plan: Plan, run: Run) -> dict[str, Any]:
     """Return what a rule read, by expression. Evidence that is missing has no value to show."""
-    case = View(plan, [rule.condition]).of(case)
+    case = View(plan, [rule.condition]).of(run.interpreter)
     if case.blocked(rule.condition) and case.truth(rule.condition) is not Truth.TRUE:
         return {}
-    values: dict[str, Any] = explain(rule, case)["values"]
-    return values
+    return shown_values(plan, rule, run.result, explain(rule, case)["values"])
 
 
 def _listed(keys: set[int]) -> str:

@@ -1,12 +1,14 @@
 """Decides cases one at a time, through the ordinary runtime."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from threading import local
 from typing import NamedTuple
 
 from playbook_compiler.case_table import Hits, all_tried
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle, Result, Runner
+from playbook_runtime.audit.masking import hides_anything, mask_result
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.protocols import EvidenceRequest
@@ -135,6 +137,11 @@ def rulings_of(plan: Plan, runs: Iterable[Run], unseen: UnseenEvidence) -> Itera
         hits += [tags[tag] for tag in result.tags]
         unseen.observe(interpreter, result.undecided_shadow_rules)
         problem, assumed = _problem(plan, result, interpreter), result.assumed_rules
+        if (problem or assumed) and hides_anything(plan):  # an error may quote a hidden value
+            masked = mask_result(result.to_dict(), plan)[0]
+            result = copy(result)
+            result.evidence, result.unknowns = masked["evidence"], masked.get("unknowns", [])
+            problem = _problem(plan, result, interpreter)
         failure = _why_open(plan, assumed, result) if assumed else None
         yield Ruling(key, tuple(hits), problem, assumed, failure)
 

@@ -156,7 +156,7 @@ class Backtest:
                 progress("Explaining", done, total)
                 rules = [tried[position] for position in read_hits(hits)]
                 rules += [tag for tag in plan.tags if tag.id in run.result.tags]
-                values = {rule.id: values_read(rule, plan, run.interpreter) for rule in rules}
+                values = {rule.id: values_read(rule, plan, run) for rule in rules}
                 # A lone surrogate becomes its JSON escape.
                 text = json.dumps(values, ensure_ascii=False).encode(errors="backslashreplace")
                 yield run.key, text.decode()

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import duckdb
 
+from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle
 from playbook_runtime.adapters.files.options import FileOptions, Files
 from playbook_runtime.errors import PlaybookError, shorten
@@ -20,9 +21,11 @@ from playbook_runtime.values import convert, to_exact_json
 from playbookc.engines.engine import Engine, Rows, SeveralSources
 from playbookc.inputs.cases import CasesError, blaming
 from playbookc.inputs.selected import save_cases
+from playbookc.measure.backtest.cautions import require_clocks
 from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Progress, decide_all
 from playbookc.measure.backtest.given import load_given
+from playbookc.measure.backtest.hiding import hiding_alike
 from playbookc.measure.backtest.result import Backtest
 from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.staging import Cases
@@ -57,14 +60,17 @@ def run_backtest(
     bundles = [bundle] if against is None else [bundle, against]
     if not isinstance(engine, SeveralSources):
         bundles = [for_dialect(each, engine.dialect, transpile) for each in bundles]
+    bundles = hiding_alike(bundles)
     sample = engine.sample if sample is None else sample
-    progress("Reading the cases", 0, None)
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch()))
         with plain_errors():
             staged = stage(
-                engine, scratch, cases, [each.plan for each in bundles], now, files, clock
+                engine, scratch, cases, [each.plan for each in bundles], now, files, clock, progress
             )
+            if now is None:
+                for each in staged:
+                    require_clocks(each, queries_needed(each.plan))
             stakes = None
             if weight is not None or entity is not None:  # first, so a bad cell is heard of soon
                 columns = Columns(engine, staged[0], max_rows, progress)
@@ -94,15 +100,19 @@ def stage(
     now: datetime | None,
     files: Files | None,
     clock: str | None = None,
+    progress: Progress = lambda step, done, total: None,
 ) -> list[Cases]:
     """Read a file, a table or a SELECT of cases into the scratch, once for all these plans."""
     now = convert(now, "datetime") or datetime.now(UTC)
+    progress("Finding the cases", 0, None)
     path = _as_file(engine, scratch, cases)
     if path != cases and os.fspath(path).endswith(".parquet"):
         # A database writes its numbers with a point, whatever its columns of text hold.
         files = {os.path.basename(path): FileOptions(decimal_mark=".")}
     queries = [query for plan in plans for query in plan.queries]
+    progress("Loading the evidence", 0, None)
     engine.store.preload([query for query in queries if query.baseline and query.needs_evidence])
+    progress("Reading the cases", 0, None)
     with blaming("the SELECT of cases" if is_select(os.fspath(cases)) else cases):
         given_cases = load_given(scratch, path, files, plans[0].inputs)
         return [Cases(scratch, given_cases, plan, now, clock) for plan in plans]

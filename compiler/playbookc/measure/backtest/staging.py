@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from playbook_compiler.case_table import KEY, NOW, input_columns
+from playbook_runtime.audit.masking import NOT_STORED
 from playbook_runtime.errors import InputError
 from playbook_runtime.numbers import has_more_digits
 from playbook_runtime.plan import InputField, Plan
@@ -100,6 +101,13 @@ class Cases:
     def for_sql(self) -> str:
         """The `FROM` clause of the cases that the statement decides."""
         return f"{self.valid} AND NOT alone"
+
+    def shown_clock(self, case: BacktestCase) -> str | None:
+        """Return a case's own clock for a report."""
+        is_hidden = any(
+            x.never_store and x.name == self._reader.clock_name for x in self.plan.inputs
+        )
+        return case.own_clock and (NOT_STORED if is_hidden else case.own_clock.isoformat())
 
     def count_without_clock(self) -> int:
         """Count the valid cases that took `now` for their clock."""

@@ -3,6 +3,7 @@
 import csv
 import json
 import sqlite3
+import time
 from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -17,6 +18,8 @@ import yaml
 from commands import as_json, edit, json_lines, playbookc
 from playbook_compiler import compile_playbook
 from playbook_runtime import InputError, Runner, open_audit, open_evidence
+from playbookc.cli import output
+from playbookc.measure.backtest import running
 
 START = datetime(2026, 6, 1, tzinfo=UTC)
 PLAYBOOK = "p.playbook.yaml"
@@ -143,7 +146,7 @@ def test_what_a_backtest_cannot_know_of_decisions_is_said():
     rules = {"upheld": "any(earlier.outcome == 'STOP')", "strikes": STRIKES}
     write(rules, history=EARLIER, logic={"unmatched": "ask"})
     save([{"who": "a", "amount": amount} for amount in range(3)])
-    summary = as_json(*BACKTEST)
+    summary = as_json(*BACKTEST, "--now", START.isoformat())
     for words in ("`earlier.outcome` is always null", "no model is asked", "not its own past"):
         assert warned(summary, words)
     said = playbookc("sql", PLAYBOOK, "--backtest", status=2).stderr
@@ -341,3 +344,52 @@ def test_a_list_among_the_inputs_leaves_a_server_the_other_cases(postgres_server
     with open_evidence(url) as evidence:
         assert_same(rows, live(bundle, cases, evidence))
     assert summary["by_runtime"] == 20 and summary["rules"][0]["hits"]
+
+
+@pytest.mark.parametrize("clock", [{}, {"now": None}])
+@pytest.mark.parametrize("command", [["backtest"], ["try", "input.amount > 1"], ["learn"]])
+def test_a_history_needs_the_cases_to_have_a_clock(command, clock):
+    write({"busy": "count(earlier) >= 2"}, history=EARLIER)
+    save([{"who": "a", "amount": amount} | clock for amount in range(3)])
+    said = playbookc(command[0], PLAYBOOK, *command[1:], *BACKTEST[2:], status=2).stderr
+    assert "no case has a clock" in said and "--clock" in said and "--now" in said
+
+
+def test_reports_lack_what_is_never_stored_even_if_only_one_version_says_so():
+    Path("catalog").mkdir()
+    Path("catalog/people.sql").write_text(
+        "-- catalog_id: people\n-- version: 1.0.0\n-- columns: phone string, age integer\n"
+        "SELECT phone, CAST(age AS INTEGER) AS age FROM people WHERE amount = :amount\n"
+    )
+    Path("data").mkdir()
+    Path("data/people.csv").write_text("amount,phone,age\n1,SECRET1,30\n2,SECRET2,SECRET3\n")
+    links = {"field_name": "links", "fields": [{"field_name": "url", "from": "to.uri"}]}
+    inputs = [*WHO_AND_AMOUNT, {"field_name": "copy"}, links]
+    rules = {"phone": "people.phone contains '1'", "who": "input.who contains '5'"}
+    rules |= {"link": "links.url contains '6'", "large": "input.amount > 8"}
+    keys = {"inputs": inputs, "baseline_catalog_refs": ["people@1.0.0"]}
+    write(dict(reversed(rules.items())), name="old.playbook.yaml", **keys)
+    write(rules, never_store=["people.phone", "input.who", "links.url"], **keys)
+    case = {"who": "SECRET5", "copy": "SECRET5", "links": [{"to": {"uri": "SECRET6"}}]}
+    save([case | {"amount": amount} for amount in (1, 2, 9, "many")])
+    options = ["--db", "data", "--per-case", "--against", "old.playbook.yaml", "--report", "r.html"]
+    summary, rows = backtest(*options, "--explain", status=1)
+    said = playbookc(*BACKTEST, *options, status=1).output
+    assert "SECRET" not in json.dumps(summary) + said + Path("r.html").read_text()
+    assert summary["statuses"]["undecided"] == summary["statuses"]["refused"] == 1
+    first, *_, large = (rule["examples"][0] for rule in summary["rules"])
+    assert first["values"] == {"people.phone": "[not stored]"}
+    assert (large["values"], large["inputs"]["amount"]) == ({"input.amount": 9}, 9)
+    assert all(row["who"] == "SECRET5" and "SECRET" not in row["values"] for row in rows)
+
+
+def test_a_long_step_is_named_once_in_a_log_and_never_in_the_output(monkeypatch):
+    write({"large": "input.amount > 80"})
+    stream(1, 20)
+    assert "progress" not in playbookc(*BACKTEST).stderr
+    summarise = running.summarise
+    monkeypatch.setattr(output, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(running, "summarise", lambda *x: time.sleep(0.3) or summarise(*x))
+    result = playbookc(*BACKTEST, "--format", "json")
+    assert result.stderr.count("progress: Summing up (") == 1
+    assert json.loads(result.stdout)["cases"] == 20
