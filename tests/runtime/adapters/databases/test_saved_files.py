@@ -46,7 +46,7 @@ class Saved:
 
     def in_a_backtest(self, kind):
         inputs, scratch = (InputField("v", kind, "v"),), Scratch()
-        plan = SimpleNamespace(inputs=inputs)
+        plan = SimpleNamespace(inputs=inputs, queries=(), reads_events=lambda: False)
         try:
             cases = Cases(scratch, load_given(scratch, self.path, self.files, inputs), plan, None)
             staged = scratch.run(f"SELECT problem, pb_input_0 FROM {cases.table} ORDER BY pb_key")
