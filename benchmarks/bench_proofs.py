@@ -1,10 +1,15 @@
-"""A whole `check`, proofs included, and a `diff` of one edit, of 200 rules and of 2,000."""
+"""A whole `check`, proofs included, of plain rules and of windows, and a `diff` of one edit."""
 
+import json
 import random
+import resource
+import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from harness import race, report, write_files
@@ -34,7 +39,7 @@ def varied(rules):
     return files | {"bench.playbook.yaml": "\n".join(lines)}
 
 
-def main():
+def plain():
     times = {}
     for count in (20, 200, 2000):
         with tempfile.TemporaryDirectory() as folder:
@@ -46,6 +51,72 @@ def main():
             print(f"{count:,} rules: {dict(Counter(each.code for each in found))}")
     del times["20 rules"]  # it only warms up
     report("check, with all proofs", times, "200 rules")
+
+
+WINDOWS = {
+    "peak": ["peak(count(past where past.amount > {n}) within {n}m) > 5"],
+    "mixed peak": [
+        "peak(count(past where past.amount > {n}) within {n}m) > {n}",
+        "peak(sum(past.amount) within {n}m) > {n}00",
+        "peak(count_distinct(past.shop) within {n}m) > {n}",
+    ],
+    "within": [
+        "count(past where past.amount > {n} within {n}h) > {n}",
+        "sum(past.amount within {n}h) > {n}00",
+        "count_distinct(past.shop within {n}h) > {n}",
+        "input.amount > {n} * avg(past.amount within {n}h)",
+    ],
+}
+PAYMENTS = """\
+-- catalog_id: payments
+-- version: 1.0.0
+-- rows: history
+-- time: paid_at
+-- columns: card string, shop string, amount float, paid_at datetime
+SELECT card, shop, amount, paid_at FROM payments
+"""
+
+
+def window_files(forms, count, on_failure):
+    """Return rules with different thresholds, of which the last is covered by the first."""
+    conditions = [forms[n % len(forms)].format(n=n + 2) for n in range(count - 1)]
+    conditions.append(conditions[0] + "0")
+    playbook = {
+        "use_case_id": "bench",
+        "version": "1.0.0",
+        "input_context": [{"field_name": "card"}, {"field_name": "amount", "field_type": "float"}],
+        "history": {"past": {"of": "payments@1.0.0", "same": "card", "within": "30d"}},
+        "labels": [{"label_id": "DECLINE"}, {"label_id": "ALLOW"}],
+        "decision_logic": {
+            "default_label": "ALLOW",
+            "unmatched": "default",
+            "on_failure": on_failure,
+            "hard_rules": [
+                {"rule_id": f"r{n}", "condition": condition, "outcome": "DECLINE"}
+                for n, condition in enumerate(conditions)
+            ],
+        },
+    }
+    return {"bench.playbook.yaml": json.dumps(playbook, indent=1), "catalog/payments.sql": PAYMENTS}
+
+
+def windows():
+    """Time the whole command, in CPU seconds. It must find the covered rule."""
+    command = Path(sys.executable).with_name("playbookc")
+    for (name, forms), count, on_failure in product(
+        WINDOWS.items(), (100, 400), ("review", "skip")
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            path = write_files(Path(folder), window_files(forms, count, on_failure))
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            done = subprocess.run(
+                [command, "check", path], capture_output=True, text=True, check=True
+            )
+            seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        said = done.stdout + done.stderr
+        assert f"`r{count - 1}` never decides, because `r0` always" in said, said
+        cut = ", cut short" if "search-cut-short" in said else ""
+        print(f"check of {count} {name} rules, on_failure {on_failure}: {seconds:.1f} s{cut}")
 
 
 def one_edit(folder, count):
@@ -67,10 +138,15 @@ def diff(old, new):
     assert [each["before_rule"] for each in found["changes"]] == ["r101"] and not found["unknown"]
 
 
-if __name__ == "__main__":
-    main()
+def diffs():
     with tempfile.TemporaryDirectory() as name:
         calls = {
             f"{n:,} rules": partial(diff, *one_edit(Path(name, str(n)), n)) for n in (200, 2000)
         }
         report("compiling both versions, and diff", race(calls, rounds=3), "200 rules")
+
+
+if __name__ == "__main__":
+    for part in (plain, windows, diffs):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

@@ -22,7 +22,7 @@ _WARNINGS = """
     rule-expired unreadable-table unknown-table unchecked-sql actions-never-given
     missing-index
 """
-_NOTES = "prose-condition doubtful-history"
+_NOTES = "prose-condition doubtful-history search-cut-short"
 
 SEVERITIES: dict[str, Severity] = {
     **dict.fromkeys(_ERRORS.split(), "error"),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from playbook_compiler.checker.checker import Checked
-from playbook_compiler.diagnostics import Report, listed
+from playbook_compiler.diagnostics import Place, Report, listed
 from playbook_compiler.documents.validation import Validated
 from playbook_compiler.playbook import Playbook
 from playbook_compiler.proofs.behaviour import NO_RULE
@@ -27,14 +27,15 @@ _CONTRADICTION = (
 def report_dead_rules(checked: Checked, report: Report, cancelled: Callable[[], bool]) -> None:
     """Warn of each rule or tag that is proved never to decide, or always to match."""
     rules, analysis = checked.plan.rules, RuleAnalysis(checked.plan)
-    for position, kind, covered_by in analysis.findings():
-        if cancelled():
-            return
+    unsearched: list[tuple[str, Place]] = []
+    for position, kind, covered_by in analysis.findings(cancelled):
         if kind in ("fires", "unknown"):
             continue
         site, name = checked.site_of(rules[position]), shorten(rules[position].id)
         place = site.place(site.tree.span)
-        if kind == "never":
+        if kind == "cut short":
+            unsearched.append((rules[position].id, place))
+        elif kind == "never":
             report.add(
                 "rule-never-fires", place, f"the rule {name} can never match", _CONTRADICTION
             )
@@ -55,11 +56,18 @@ def report_dead_rules(checked: Checked, report: Report, cancelled: Callable[[], 
             shorten(checked.plan.tags[position].id),
         )
         place = site.place(site.tree.span)
-        if kind == "never":
+        if kind == "cut short":
+            unsearched.append((checked.plan.tags[position].id, place))
+        elif kind == "never":
             report.add("rule-never-fires", place, f"the tag {name} can never hold", _CONTRADICTION)
         else:
             message = f"the tag {name} holds for every case"
             report.add("rule-always-fires", place, message, "check its tests")
+    if unsearched:
+        names = listed([name for name, _ in unsearched])
+        message = f"the search for dead rules reached its limit before it had settled {names}"
+        help = "they may be fine; to show that a rule can decide, write a test in which it does"
+        report.add("search-cut-short", unsearched[0][1], message, help)
 
 
 def report_guarantees(document: Validated[Playbook], checked: Checked, report: Report) -> None:

@@ -58,9 +58,9 @@ class Failing(Behaviour):
     def outcomes(self) -> list[int]:
         return [*super().outcomes(), TO_A_PERSON]
 
-    def comes_first(self, position: int) -> Expr:
-        """Return "this rule gives the label, and none before it is left undecided"."""
-        return self._first_among(list(range(position + 1)), {position})[1]
+    def comes_first(self, position: int, earlier: Collection[int]) -> Expr:
+        """Return "this rule matches, and none of `earlier` matches or is left undecided"."""
+        return self._first_among([*sorted(earlier), position], {position})[1]
 
     def holds(self, rule: Rule) -> Expr:
         truths = self._judge.truths(rule.condition)

@@ -1,8 +1,10 @@
 """Proves "whenever this holds, the label is one of these"."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from playbook_compiler.proofs.alike import Alike
 from playbook_compiler.proofs.behaviour import NO_RULE, Behaviour
 from playbook_compiler.proofs.failing import Failing, has_fallbacks
 from playbook_compiler.proofs.search import Demand, Question, Search, Unknown
@@ -10,6 +12,9 @@ from playbook_compiler.proofs.shrink import shrink
 from playbook_compiler.proofs.world import Witness, World
 from playbook_runtime.expressions.tree import Expr, join
 from playbook_runtime.plan import Plan
+
+_BUDGET = 200_000_000  # in the solver's steps, for all the guarantees of a playbook
+_QUICK_STEPS = 300_000  # for each, a proof from a few rules, whatever is left of the budget
 
 
 class Broken(NamedTuple):
@@ -27,6 +32,7 @@ class Guarantor:
         self._behaviour = Behaviour(plan, world)
         self._failing = Failing(plan, world) if has_fallbacks(plan) else None
         self._search = Search(world)
+        self._alike = Alike([self._behaviour.matches(at) for at in range(len(plan.rules))])
 
     def prove(
         self, when: Expr, labels: Collection[str]
@@ -34,6 +40,7 @@ class Guarantor:
         """`when` speaks of what the queries would return, whether or not they run."""
         behaviour, plan = self._behaviour, self._behaviour.plan
         condition = behaviour.in_world(when)
+        self._search.allow(max(_BUDGET - self._search.spent, _QUICK_STEPS))
         if self._search.is_impossible(condition):
             return "vacuous"
         wrong = {at for at, rule in enumerate(plan.rules) if rule.label not in labels}
@@ -51,6 +58,11 @@ class Guarantor:
         return answer if on_failure == "proved" else on_failure
 
     def _look_for(self, condition: Expr, demand: Demand) -> Broken | Literal["proved"] | Unknown:
+        alike = self._alike.to(condition, len(self._behaviour.plan.rules))
+        self._search.allow(_QUICK_STEPS)
+        if self._search.is_impossible(Question(condition, [replace(demand, rivals=alike)]).goal()):
+            return "proved"
+        self._search.allow(_BUDGET - self._search.spent)
         question = Question(condition, [demand])
         found = self._search.answer(question)
         if not isinstance(found, Witness):

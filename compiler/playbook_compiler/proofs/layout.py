@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     weighted: int  # rows that stand for the rest in counts and sums
 
 
-def lay_out(goal: Expr, world: World) -> dict[str, Layout]:
+def lay_out(goal: Expr, world: World, for_witness: bool) -> dict[str, Layout]:
     """Return enough rows of each query that `goal` reads."""
     inner: dict[Expr, None] = {}
 
@@ -57,9 +57,9 @@ def lay_out(goal: Expr, world: World) -> dict[str, Layout]:
     for node in walk(*inner):
         if node.op in _QUANTIFIERS or node.op in _EXTREMES:
             witnesses[node.value] += _EXTREMES.get(node.op, 1)
-        if node.op in ACROSS:
+        if node.op in ACROSS and for_witness:  # a proof reads no rows for these
             for step in node.args:
-                if step.op == "events":  # only a witness needs these
+                if step.op == "events":
                     (weighted if node.op == "peak" else witnesses)[step.value] += 1
         if node.op in ("count", "count_distinct", "sum"):
             weighted[node.value] += 1

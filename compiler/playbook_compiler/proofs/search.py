@@ -23,6 +23,11 @@ _MOST_ROUNDS = 12
 _MOST_ROWS = 48
 _MOST_TERMS = 300_000
 _MOST_PAIRS = 150_000
+# Writing a problem takes time too. These are about what it costs, in the solver's steps.
+_STEPS_A_PROBLEM = 5_000
+_STEPS_A_TERM = 30
+_STEPS_A_LINE = 150
+_NO_LIMIT = 2**62
 
 Unknown = Literal["too large", "out of budget", "inexact", "retyped"]
 UNKNOWN_BECAUSE: dict[Unknown, str] = {
@@ -79,19 +84,25 @@ class Search:
     def __init__(self, world: World) -> None:
         self._world = world
         self._solver: Solver | None = None
+        self.spent = 0  # in steps, which are the same on every machine
+        self.gave_up = 0  # how often a problem was left for want of steps
+        self._limit = _NO_LIMIT
+
+    def allow(self, steps: int) -> None:
+        """Limit all the questions from here on to so many steps between them."""
+        self._limit = self.spent + steps
 
     @property
-    def gave_up(self) -> int:
-        """How often the solver has used up its budget."""
-        return self._solver.gave_up if self._solver else 0
+    def steps_left(self) -> int:
+        """How many of the steps that were allowed have not been taken."""
+        return max(self._limit - self.spent, 0)
 
     def answer(
         self, question: Question, hints: Sequence[Witness] = (), thorough: bool = True
     ) -> Witness | Literal["impossible"] | Unknown:
         """Try the hints, then the solver. If `thorough`, all rules join before it gives up."""
-        for hint in map(self._world.complete, hints):
-            if question.is_answered_by(hint, learn=True):
-                return hint
+        if hint := self.try_hints(question, hints):
+            return hint
         found = self._refine(question)
         if isinstance(found, str) and found != "impossible" and thorough and question.outcomes:
             for outcome in question.outcomes:
@@ -101,9 +112,20 @@ class Search:
             found = self._refine(question)
         return found
 
+    def try_hints(self, question: Question, hints: Sequence[Witness]) -> Witness | None:
+        """Return the first hint that answers a question. This needs no solver."""
+        cases = map(self._world.complete, hints)
+        return next((each for each in cases if question.is_answered_by(each, learn=True)), None)
+
     def is_impossible(self, goal: Expr) -> bool:
         """Say whether it is proved that no case meets `goal`."""
-        return self._solve(goal, for_witness=False) == "impossible"
+        return self.refute(goal) == "impossible"
+
+    def refute(self, goal: Expr) -> Literal["impossible"] | Unknown:
+        """Prove that no case meets `goal`. It is "inexact" if more steps would not help."""
+        proof = self._solve(goal, for_witness=False)
+        assert not isinstance(proof, Witness)
+        return proof
 
     def _refine(self, question: Question) -> Witness | Literal["impossible"] | Unknown:
         goal = question.goal()
@@ -116,19 +138,20 @@ class Search:
             before, goal = goal, question.goal()
             if goal == before:
                 break
-        proof = self._solve(goal, for_witness=False)
-        assert not isinstance(proof, Witness)
-        return proof
+        return self.refute(goal)
 
     def _solve(self, goal: Expr, for_witness: bool) -> Witness | Literal["impossible"] | Unknown:
         if goal == FALSE:
             return "impossible"
+        if not self.steps_left:
+            return self._give_up()
         goal = self._world.succeeding(goal)
         nodes = list(walk(goal))
+        self.spent += _STEPS_A_PROBLEM + _STEPS_A_TERM * len(nodes)
         leaves = {(n.value[0], n.value[1].lower()) for n in nodes if n.op == "column"}
         if self._world.clashes & (leaves | {("input", n.value) for n in nodes if n.op == "input"}):
             return "retyped"
-        layouts = lay_out(goal, self._world)
+        layouts = lay_out(goal, self._world, for_witness)
         rows = max(map(sum, layouts.values()), default=1)
         if not for_witness and (rows > _MOST_ROWS or rows * len(nodes) > _MOST_TERMS):
             return "too large"
@@ -143,11 +166,18 @@ class Search:
             from playbook_compiler.proofs.solver import Solver
 
             self._solver = Solver()
-        solution = self._solver.solve(encoder.problem)
+        self.spent += _STEPS_A_LINE * len(encoder.problem.lines)
+        before = self._solver.steps
+        solution = self._solver.solve(encoder.problem, self.steps_left)
+        self.spent += self._solver.steps - before
         if isinstance(solution, str):
-            return "impossible" if solution == "impossible" else "out of budget"
+            return "impossible" if solution == "impossible" else self._give_up()
         try:
             witness = encoder.tables.witness(solution) if for_witness else None
         except OverflowError:
             return "inexact"
         return "inexact" if witness is None else self._world.complete(witness)
+
+    def _give_up(self) -> Unknown:
+        self.gave_up += 1
+        return "out of budget"

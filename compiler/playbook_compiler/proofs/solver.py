@@ -37,21 +37,28 @@ class Solver:
 
     def __init__(self) -> None:
         self._context = z3.Context()
-        self.gave_up = 0
+        self.steps = 0  # taken so far, on all problems
 
-    def solve(self, problem: SmtProblem) -> Solution | Literal["impossible", "unknown"]:
-        """Find a solution that meets most of the problem's preferences."""
+    def solve(
+        self, problem: SmtProblem, most_steps: int
+    ) -> Solution | Literal["impossible", "unknown"]:
+        """Find a solution that meets most of the problem's preferences, within `most_steps`."""
         solver = z3.SimpleSolver(self._context)
-        solver.set(rlimit=_STEPS, ctrl_c=False)
+        solver.set(ctrl_c=False)
+        limit = self.steps + most_steps
         solver.from_string("\n".join(problem.lines))
         preferences = {name: z3.Bool(name, self._context) for name in problem.preferences}
         for tries_left in reversed(range(_MOST_TRIES)):
+            if self.steps >= limit:  # to z3, a limit of 0 means none
+                break
+            solver.set(rlimit=min(_STEPS, limit - self.steps))
             # Straight to the C interface: `Solver.check` takes longer to vet these than to solve.
             assumed = [each.as_ast() for each in preferences.values() if tries_left]
             array = (z3.Ast * len(assumed))(*assumed)
             checked = z3.Z3_solver_check_assumptions(
                 self._context.ref(), solver.solver, len(assumed), array
             )
+            self.steps = int(solver.statistics().get_key_value("rlimit count"))
             answer = z3.CheckSatResult(checked)
             if answer == z3.sat:
                 return Solution(solver.model())
@@ -68,5 +75,4 @@ class Solver:
             ]
             for name in blamed[:1] if weakest == Preference.NO_ROW else blamed:
                 del preferences[name]
-        self.gave_up += 1
         return "unknown"

@@ -193,7 +193,7 @@ class Tables:
                     for copy in range(solution.integer(row.copies) if row.copies else 1):
                         own = [name for name in values if 0 < copy <= spread.get(name, 0)]
                         made.append(
-                            values | {name: _another(values[name], len(made)) for name in own}
+                            values | {name: another(values[name], len(made)) for name in own}
                         )
         return Witness(
             self._world.usual_inputs | {k: v for k, v in given.items() if k not in asked},
@@ -210,7 +210,8 @@ def _read(
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _another(value: Any, step: int) -> Any:
+def another(value: Any, step: int) -> Any:
+    """Return a value of the same type, which is a different one for each step."""
     if isinstance(value, str):
         return f"{value}{step}"
     if isinstance(value, date):

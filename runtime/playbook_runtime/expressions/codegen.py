@@ -10,11 +10,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import groupby, islice
 from typing import Any, cast
 
 from playbook_runtime.expressions import pyast as py
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.tree import (
+    ACROSS,
     CONDITIONS,
     ENDS,
     FALSE,
@@ -35,6 +37,21 @@ FEWEST_INDEXED = 48  # below this, trying each rule is quicker
 _ORDERINGS = {"eq": ast.Eq(), "lt": ast.Lt(), "le": ast.LtE(), "gt": ast.Gt(), "ge": ast.GtE()}
 _TEXT_METHODS = {"starts_with": "startswith", "ends_with": "endswith"}
 _NEVER_NULL = CONDITIONS | SEVERAL | {"now"}
+_PLAIN = {
+    "test",
+    "and",
+    "or",
+    "not",
+    "const",
+    "list",
+    "column",
+    "input",
+    "in",
+    "is_true",
+    "is_null",
+}
+_PLAIN |= {"contains", *_ORDERINGS, *_TEXT_METHODS}
+_MOST_IN_ONE_LOOP = 4  # an early match pays for the tests of the others
 _ROW = "row"
 _UNSET = ...
 
@@ -53,9 +70,13 @@ def compile_in_order(
     """Return a function that tries each condition in turn, and then runs `ending` with `names`."""
     builder = _Builder([condition for condition, _ in conditions])
     body: list[ast.stmt] = []
-    for condition, tag in conditions:
-        builder.temporaries = 0
-        body += builder.branch(condition, py.give(py.const(tag)))
+    for query, neighbours in groupby(conditions, lambda each: builder.plain_loop(each[0])):
+        while some := list(islice(neighbours, _MOST_IN_ONE_LOOP if query else 1)):
+            builder.temporaries = 0
+            if query and len(some) > 1:
+                body += builder.one_loop(query, some)
+            else:
+                body += builder.branch(some[0][0], py.give(py.const(some[0][1])))
     body = [*builder.prologue, *body, *ending, py.give(py.const(None))]
     return cast(Evaluator, py.function(["rows", "inputs", "now"], body, {**builder.names, **names}))
 
@@ -91,7 +112,7 @@ class _Builder:
         self._variables: dict[object, str] = {}
         uses = Counter(conditions)
         uses.update(arg for node in walk(*conditions) for arg in node.args)
-        self._shared = {node for node, n in uses.items() if n > 1 and node.is_over_rows}
+        self._shared = {x for x, n in uses.items() if n > 1 and (x.is_over_rows or x.op in ACROSS)}
         self._shared.update(node for node in walk(*conditions) if node.is_aggregate)
         self._ordered = {node.value for node in uses if node.op == "previous"}
         # For a test that shares a pass over its text: that text, the pass, and the test's number.
@@ -123,6 +144,36 @@ class _Builder:
         else:
             block.append(py.when(self._condition(node, block, None), [then]))
         return block
+
+    def plain_loop(self, node: Expr) -> str | None:
+        """Return the query, if `node` only asks whether one of its rows passes some quick tests."""
+        if node.op not in ("pick", "any") or node in self._shared or _if_empty(node) != FALSE:
+            return None
+        is_plain = all(x.op in _PLAIN and x not in self._scanned for x in walk(node.args[0]))
+        return node.value if is_plain else None
+
+    def one_loop(self, query: str, conditions: Sequence[Tagged]) -> list[ast.stmt]:
+        """Return statements that give the tag of the first to hold, in one pass over the rows.
+
+        A later row may pass an earlier test, so only the very first can end the loop.
+        """
+        best, block = self._temporary(), list[ast.stmt]()
+        tests = [self._condition(node.args[0], block, query) for node, _ in conditions]
+        tags = tuple(tag for _, tag in conditions)
+        each_row = [py.when(tests[0], [py.give(py.const(tags[0]))])]
+        for rank, test in enumerate(tests[1:], 1):
+            is_better = py.compare(py.const(rank), ast.Lt(), py.load(best))
+            each_row.append(
+                py.when(py.all_of([test, is_better]), [py.assign(best, py.const(rank))])
+            )
+        none = py.const(len(tags))
+        tag = ast.Subscript(py.const(tags), py.load(best), ast.Load(), **py.AT)
+        return [
+            *block,
+            py.assign(best, none),
+            ast.For(py.store(_ROW), self._rows(query), each_row, [], **py.AT),
+            py.when(py.compare(py.load(best), ast.Lt(), none), [py.give(tag)]),
+        ]
 
     def _condition(self, node: Expr, block: list[ast.stmt], looping: str | None) -> ast.expr:
         """Build something truthy or falsy. `looping` is the query of the enclosing loop."""
@@ -247,8 +298,15 @@ class _Builder:
     def _across(self, node: Expr, block: list[ast.stmt]) -> ast.expr:
         from playbook_runtime.expressions.across import evaluator
 
-        values = [self._value(arg, block, None) for arg in node.args]
-        return py.call(self._global(evaluator(node.op, node.value)), *values)
+        steps = [] if node in self._shared else block
+        values = [self._value(arg, steps, None) for arg in node.args]
+        result = py.call(self._global(evaluator(node.op, node.value)), *values)
+        if node not in self._shared:
+            return result
+        name = self._variable(node, lambda: py.const(_UNSET))
+        unset = py.compare(py.load(name), ast.Is(), py.const(_UNSET))
+        block.append(py.when(unset, [*steps, py.assign(name, result)]))
+        return py.load(name)
 
     def _row_before(self, node: Expr, row: ast.expr, block: list[ast.stmt]) -> ast.expr:
         from playbook_runtime.expressions.across import filter_of, rows_before

@@ -1,8 +1,11 @@
 """The index of many rules against the plain interpreter."""
 
+from itertools import product
+
 import pytest
 
 from playbook_runtime.expressions import index
+from playbook_runtime.expressions.codegen import compile_in_order
 from playbook_runtime.expressions.interpreter import Interpreter
 from random_playbooks import COLUMNS, NOW, Generator, analyse_conditions, sound_conditions
 
@@ -70,3 +73,12 @@ def test_the_index_finds_what_the_interpreter_does(tmp_path, monkeypatch, seed):
         tagged = [(each, at) for at, each in enumerate(conditions)]
         assert index.compile_indexed(tagged)(rows, inputs, NOW) == first
     assert len(sifted) > 30
+
+
+def test_neighbours_that_share_a_loop_keep_their_order(tmp_path):
+    texts = [f"logins.failed == {n}" for n in range(6)]
+    rules = analyse_conditions(tmp_path, texts).checked.plan.rules
+    evaluate = compile_in_order([(rule.condition, at) for at, rule in enumerate(rules)])
+    for values in product([None, *range(7)], repeat=3):
+        rows = {"logins": [{"failed": value} for value in values]}
+        assert evaluate(rows, {}, NOW) == min(set(values) & set(range(6)), default=None)
