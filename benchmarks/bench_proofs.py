@@ -44,9 +44,9 @@ def plain():
     for count in (20, 200, 2000):
         with tempfile.TemporaryDirectory() as folder:
             path = write_files(Path(folder), varied(make_rules(count)))
-            started = time.perf_counter()
+            started = time.process_time()
             found = check_playbook(path)
-            times[f"{count:,} rules"] = time.perf_counter() - started
+            times[f"{count:,} rules"] = time.process_time() - started
             assert all(each.severity == "warning" for each in found)
             print(f"{count:,} rules: {dict(Counter(each.code for each in found))}")
     del times["20 rules"]  # it only warms up

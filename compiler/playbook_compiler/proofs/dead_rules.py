@@ -19,8 +19,8 @@ from playbook_runtime.plan import Plan, Rule
 # In the solver's steps, of which a second has some millions.
 _QUICK_STEPS = 300_000  # the most for one rule, until the long search
 _QUICK_BUDGET, _QUICK_BUDGET_A_RULE = 3_000_000, 60_000
-_SHORT_BUDGET, _SHORT_BUDGET_A_RULE = 1_000_000, 10_000
-_LONG_BUDGET = 2_000_000
+_SHORT_BUDGET, _SHORT_BUDGET_A_RULE = 1_000_000, 5_000
+_LONG_BUDGET = 1_500_000
 _MOST_ROWS_READ = 20_000  # by all the rules, on one guessed case
 _FEW_ROWS = 12
 _MOST_RIVALS = 30

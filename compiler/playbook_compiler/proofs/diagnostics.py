@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from playbook_compiler.checker.checker import Checked
-from playbook_compiler.diagnostics import Place, Report, listed
+from playbook_compiler.diagnostics import Report, listed
 from playbook_compiler.documents.validation import Validated
 from playbook_compiler.playbook import Playbook
 from playbook_compiler.proofs.behaviour import NO_RULE
@@ -12,6 +12,7 @@ from playbook_compiler.proofs.guarantees import Broken, Guarantor
 from playbook_compiler.proofs.search import UNKNOWN_BECAUSE
 from playbook_compiler.proofs.shrink import runs
 from playbook_compiler.proofs.world import Witness
+from playbook_compiler.source import Place
 from playbook_runtime.errors import shorten, visible
 from playbook_runtime.expressions.describe import literal
 from playbook_runtime.expressions.tree import walk
