@@ -48,6 +48,7 @@ LARGEST_INTEGER = 10**77
 
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"
 _PLAIN = frozenset({str, int, bool, type(None)})
+_BUILT_IN = _PLAIN | {float, date, datetime}
 _AS_IS: dict[Type, type] = {"string": str, "boolean": bool, "date": date}
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
@@ -66,6 +67,8 @@ def convert(value: object, to: Type) -> Any:
         return value
     if type(value) is int and to == "integer" and abs(value) <= LARGEST_INTEGER:
         return value
+    if type(value) not in _BUILT_IN:
+        value = as_built_in(value)
     if value is None or _is_nan(value):
         return None
     try:
@@ -77,6 +80,31 @@ def convert(value: object, to: Type) -> Any:
         if isinstance(value, list | tuple) and not to.endswith("[]"):
             found += "; declare a list column as `string[]`, or unnest it to one row for each item"
         raise ValueError(f"should be {wanted}, but is {found}") from None
+
+
+def as_built_in(value: Any) -> Any:
+    """Return a value of NumPy or pandas as Python's own, and any other as it is."""
+    # By name and duck type, because neither library need be installed.
+    kind = type(value)
+    if not kind.__module__.startswith(("numpy", "pandas")):
+        return value
+    if kind.__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, datetime):
+        return datetime.combine(value.date(), value.timetz())  # without its nanoseconds
+    if not hasattr(value, "dtype") or not hasattr(value, "ndim"):
+        return value
+    if value.ndim:
+        return [as_built_in(each) for each in value]
+    if value.dtype.kind in "Mm":  # a time or a duration, whose nanoseconds come as an integer
+        plain = value.item()
+        if isinstance(plain, int):
+            plain = value.astype(f"{value.dtype.kind}8[us]").item()
+        return value if isinstance(plain, int) else plain
+    # A short float stands for its shortest spelling.
+    if value.dtype == "float32":
+        return from_single(float(value))
+    return float(str(value)) if value.dtype == "float16" else value.item()
 
 
 def to_json(value: Any) -> Any:
@@ -151,8 +179,6 @@ def _number(value: Any) -> int | float | None:
         if type(value) is Exact:
             return value
         return float(value) if abs(value) < SAFE_INTEGER else from_spelling(float.__repr__(value))
-    elif str(getattr(value, "dtype", "")) == "float32":  # NumPy's, as from a model's scores
-        return _number(from_single(float(value))) if value == value else None
     raise TypeError
 
 

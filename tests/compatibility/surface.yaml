@@ -102,6 +102,17 @@ python:
     open_evidence(): location
     open_model(): spec, *, base_url=None, max_tokens=None, token_limit_field=None, structured_output=True,
       temperature=None
+  playbookc:
+    Report:
+      attributes: [cases, summary, warnings]
+      to_html(): ''
+    backtest(): >-
+      playbook, cases=None, *, evidence=None, against=None, clock=None, now=None, weight=None,
+      entity=None, explain=False
+    learn(): >-
+      playbook, cases=None, *, evidence=None, label=None, precision=0.95, max_rules=10, max_tests=4,
+      max_cases=None, ignore=(), allow=(), entity=None, clock=None, now=None
+    try_condition(): playbook, condition, cases=None, *, evidence=None, label=None, clock=None, now=None
   playbook_compiler:
     CompileError:
       bases: [PlaybookError, Exception]

@@ -12,6 +12,7 @@ import pytest
 
 import playbook_compiler
 import playbook_runtime
+import playbookc
 from commands import edit
 from compatibility.surface import BUNDLE, PROJECT, SOURCE, assert_kept
 from playbook_compiler import CompileError, compile_playbook
@@ -31,7 +32,7 @@ from playbook_runtime import (
     open_model,
 )
 
-PACKAGES = (playbook_runtime, playbook_compiler)
+PACKAGES = (playbook_runtime, playbook_compiler, playbookc)
 NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
 VERDICT = (PROJECT / "verdict.json").read_text()
 INHERITED = {*dir(tuple), *dir(Exception)}

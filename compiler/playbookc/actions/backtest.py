@@ -1,6 +1,5 @@
 """Shows what a playbook's rules would have done to past cases."""
 
-import os
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -17,7 +16,7 @@ from playbookc.engines.engine import Engine, SeveralSources
 from playbookc.engines.opening import locate_for_backtest
 from playbookc.measure.backtest import run_backtest
 from playbookc.measure.backtest.gates import check_gates
-from playbookc.measure.backtest.result import output_format
+from playbookc.measure.backtest.out_file import check_output
 from playbookc.project.services import Services, for_dialect, needs_evidence
 from playbookc.project.settings import is_cases_file, is_select
 from playbookc.reports.backtest import BacktestReport
@@ -79,7 +78,7 @@ def prepare(
     """Return the bundles and the cases as the engine of `queries` needs them, and its opener."""
     if not needs_evidence(*bundles) and is_cases_file(cases):
         if out is not None:
-            _check_output(out, cases, services.database or "")
+            check_output(out, cases, services.database or "")
         return bundles, cases, without_tables
     if not (needs_evidence(*bundles) or services.database):
         raise PlaybookError(f"{shorten(cases)} is not a file of cases; for a table, give --db")
@@ -87,7 +86,7 @@ def prepare(
     database = min(used, default=None) or services.location()
     if out is not None:
         for each in used | {database}:
-            _check_output(out, cases, each)
+            check_output(out, cases, each)
     if services.database and used - {services.database} and not is_cases_file(cases):
         # The cases are in the default database, which the statement may not be run on.
         parts = (x if x.isidentifier() else quote_name(x) for x in cases.split("."))
@@ -116,16 +115,3 @@ def _served_here(services: Services, bundle: Bundle, database: str, dialect: str
     if queries != bundle.plan.queries:
         bundle = Bundle(bundle.plan._replace(queries=queries))
     return for_dialect(bundle, dialect, services.flags.transpile)
-
-
-def _check_output(out: Path, cases: str, database: str) -> None:
-    """Refuse now what would otherwise fail, or do harm, after all the work."""
-    output_format(out)
-    if out.is_dir() or not out.parent.is_dir():
-        cause = "it is a folder" if out.is_dir() else "there is no such folder"
-        raise PlaybookError(f"cannot write `{out}`: {cause}")
-    if out.exists():
-        if os.path.exists(cases) and out.samefile(cases):
-            raise PlaybookError(f"--out would replace the cases in `{out}`; name another file")
-        if os.path.isdir(database) and out.resolve().parent.samefile(database):
-            raise PlaybookError(f"--out would replace the table in `{out}`; name another file")

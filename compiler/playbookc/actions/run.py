@@ -73,6 +73,7 @@ class Run:
         audit = services.audit() if store_results else None
         self.plan, self._files = bundle.plan, services.settings.files
         self._clock = services.clock
+        self.columns: list[str] = []  # of the file that `decide_file` has begun
         self.is_stored = audit is not None
         self._replies = replies
         self._make = partial(services.runner, bundle, evidence, audit=audit, always_ask=always_ask)
@@ -93,8 +94,8 @@ class Run:
         jobs: int,
         tally: RunTally,
         listener: Listener = SILENT,
-    ) -> Iterator[Result | Refusal]:
-        """Yield each case's result in the file's order, counting it in `tally`."""
+    ) -> Iterator[tuple[Sequence[Any], Result | Refusal]]:
+        """Yield each case's own cells and its result, in order, counting it in `tally`."""
         from playbookc.inputs.cases import CaseRow, count_cases, read_cases
 
         def attempt(case: CaseRow) -> tuple[CaseRow, Result | str]:
@@ -108,11 +109,14 @@ class Run:
             real = None if in_turn else datetime.now(UTC)
             return replace(case, now=case.now or now or real)
 
+        def keep_columns(names: list[str]) -> None:
+            self.columns = names
+
         in_turn = bool(own_histories(self.plan))  # each case must see those above it
         ignored = partial(listener.ignored_columns, path)
         cases = read_cases(
             path, self.plan.inputs, of_events=self.plan.reads_events(), on_ignored=ignored,
-            files=self._files, clock=self._clock, warn=listener.warn,
+            files=self._files, clock=self._clock, warn=listener.warn, on_header=keep_columns,
         )  # fmt: skip
         if self._batches and path.is_file():  # a pipe's next case may be long in coming
             cases = self._batches.ahead(
@@ -126,12 +130,12 @@ class Run:
         for case, outcome in listener.track(outcomes, "Deciding", count):
             if isinstance(outcome, str):
                 tally.routes["refused"] += 1
-                yield Refusal(outcome, case.line)
+                yield case.cells, Refusal(outcome, case.line)
                 continue
             tally.routes[outcome.route] += 1
             tally.unexpected += case.expected_label not in (None, outcome.label)
             assumed += bool(outcome.assumed_rules)
-            yield outcome
+            yield case.cells, outcome
             if "model_error" in outcome.review_reasons and not outcome.replies_recorded:
                 model_errors[outcome.model_problems[-1]] += 1
             for name, value in case.inputs.items():

@@ -30,19 +30,22 @@ def try_condition(
     label: str | None = None,
     now: datetime | None = None,
     per_case: bool = False,
+    out: Path | None = None,
     listener: Listener = SILENT,
 ) -> TryReport:
     """Backtest the playbook with the condition as its last shadow rule."""
     if not (condition := condition.strip()):
         raise PlaybookError("the condition is empty")
-    label, rule_id = draft.label(label), next(unused_ids("tried", draft.checked.rule_ids))
+    label, rule_id = draft.label(label), tried_id(draft)
     rule = {"rule_id": rule_id, "condition": condition, "outcome": label, "status": "shadow"}
     analysis = analyse_playbook(draft.path, {draft.path: with_rules(draft.root, [rule])}, "all")
     found = _of_condition(draft, analysis)
     if analysis.report.has_errors:
         raise CompileError(found or analysis.diagnostics)
     tried = draft_of(draft.path, analysis)
-    summary = backtest(services, tried.bundle, cases, now=now, per_case=per_case, listener=listener)
+    summary = backtest(
+        services, tried.bundle, cases, now=now, per_case=per_case, out=out, listener=listener
+    )
     own, trend = summary["shadow_rules"][-1], summary["trend"]
     (right, wrong), new = _marks(own["hit_precision"]), _marks(own["unmatched_precision"])
     warnings = [f"{x.message}; {x.help}" if x.help else x.message for x in found]
@@ -76,6 +79,11 @@ def try_condition(
         warnings=warnings
         + [each.replace(f"`{rule_id}`", "the condition") for each in summary["warnings"]],
     )
+
+
+def tried_id(draft: Draft) -> str:
+    """Return the id that the condition has as a rule."""
+    return next(unused_ids("tried", draft.checked.rule_ids))
 
 
 def _marks(precision: Share | None) -> tuple[int, int]:

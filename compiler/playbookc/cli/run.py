@@ -1,5 +1,6 @@
 """`playbookc run`"""
 
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from playbook_runtime import Result
 from playbook_runtime.errors import visible
 from playbook_runtime.plan import Plan
 from playbook_runtime.run.events import inputs_from_event
+from playbook_runtime.values import to_exact_json
 from playbookc.actions.run import Refusal, Run, RunTally
 from playbookc.cli import options
 from playbookc.cli.output import Terminal, show_json, warn
@@ -29,6 +31,7 @@ from playbookc.reports.terminal.result import render_result
 @options.input_option
 @click.option("--event", metavar="FILE|-", type=options.PATH, help="One event, as JSON.")
 @click.option("--cases", metavar="FILE|SELECT", help="A file of cases, or SQL that gives them.")
+@click.option("--out", metavar="FILE", type=options.PATH, help="A CSV or Parquet file to write.")
 @options.shared(model=True, audit=True, clock=True)
 @click.option("--evidence", metavar="FILE", type=options.PATH, help="Recorded rows, as JSON.")
 @click.option(
@@ -48,6 +51,7 @@ def command(
     pairs: tuple[str, ...],
     event: Path | None,
     cases: str | None,
+    out: Path | None,
     flags: Flags,
     evidence: Path | None,
     reply_files: tuple[Path, ...],
@@ -68,7 +72,12 @@ def command(
     options.refuse_both(("--show-prompt", show_prompt), ("--format html", output == "html"))
     if flags.clock and cases is None:
         raise click.UsageError("--clock says where --cases have their time; for one, give --now")
+    options.refuse_both(("--show-prompt", show_prompt), ("--out", out))
     services, bundle = Services(playbook, flags), load_playbook(playbook, warn)
+    if out is not None:
+        _check_out(out, cases, services)
+        others = playbook, evidence, *reply_files, services.database, services.audit_location
+        options.refuse_overwriting("--out", out, *others)
     if event is None:
         inputs: dict[str, Any] = options.parse_inputs(pairs, bundle.plan)
     else:
@@ -84,26 +93,40 @@ def command(
         if session_id is not None and services.audit_location is None:
             warn("there is no audit store, so this session is not stored; give --audit")
         misses = NullMisses(run.plan)
+        outcomes: Iterable[tuple[Sequence[Any], Result | Refusal]]
+        table = None
+        if cases is None:
+            outcomes = [((), run.decide(inputs, now, session_id))]
+        else:
+            path = services.cases_file(cases)
+            outcomes = run.decide_file(path, now, jobs, tally, terminal)
+            if out is not None:
+                from playbookc.actions.run_file import RunFile
+
+                table = services.enter_context(RunFile(path, run.is_stored))
         try:
-            for each in (
-                run.decide_file(services.cases_file(cases), now, jobs, tally, terminal)
-                if cases is not None
-                else [run.decide(inputs, now, session_id)]
-            ):
+            for cells, each in outcomes:
+                if table is not None:
+                    table.add(cells, each)
+                own = _own(run.columns, cells) if cases is not None and output == "json" else {}
                 if isinstance(each, Refusal):
                     where = "row" if is_select(cases or "") else f"{cases}, line"
                     click.echo(visible(f"error: {where} {each.line}: {each.error}"), err=True)
                     if output == "html":
                         page.append(each._asdict())
                     if output not in ("text", "html"):
-                        show_json(each._asdict(), one_line=True)
+                        show_json(each._asdict() | own, one_line=True)
                 elif output == "html":
                     page.append(_for_page(each, run.plan, misses))
                 elif show_prompt:
                     _show_prompts(each, output, cases is not None)
-                else:
+                elif own:
+                    show_json(each.to_dict() | own, one_line=True)
+                elif out is None or output != "text":
                     _show_result(each, misses, output, cases is not None, run.is_stored)
             finished = True
+            if table is not None and out is not None:
+                table.write(out, run.columns)
         finally:
             # As in the other formats, what was decided before a failure is still printed.
             if output == "html" and (finished or page):
@@ -114,6 +137,20 @@ def command(
         _show_tally(tally)
     if tally.routes["refused"]:
         raise SystemExit(1)
+
+
+def _check_out(out: Path, cases: str | None, services: Services) -> None:
+    from playbookc.measure.backtest.out_file import check_output
+
+    if cases is None:
+        raise click.UsageError("--out writes a row for each of --cases; give that too")
+    for database in [services.database or "", *services.settings.sources.values()]:
+        check_output(out, cases, database)
+
+
+def _own(names: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
+    """Return a case's own columns, under a key of their own so that no name can clash."""
+    return {"case": {n: to_exact_json(cell) for n, cell in zip(names, cells, strict=False) if n}}
 
 
 def _for_page(result: Result, plan: Plan, misses: NullMisses) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -31,7 +31,7 @@ from playbook_runtime.adapters.files.spellings import Spellings
 from playbook_runtime.adapters.files.text import read_lines
 from playbook_runtime.errors import InputError, PlaybookError, shorten
 from playbook_runtime.files import StrPath
-from playbook_runtime.numbers import as_whole
+from playbook_runtime.numbers import SAFE_INTEGER, as_whole
 from playbook_runtime.plan import InputField
 from playbook_runtime.run.events import at_its_path, inputs_from_event, is_named_in
 from playbook_runtime.run.inputs import validate_input
@@ -60,6 +60,7 @@ class CaseRow:
     now: datetime | None = None
     expected_label: str | None = None
     problem: str | None = None
+    cells: Sequence[Any] = field(default=(), compare=False)  # all of the row, in the header's order
 
 
 class CaseReader:
@@ -171,6 +172,9 @@ class CaseReader:
                 values[name] = self._plain(column, value, kind, declared)
                 if isinstance(value, str) and ("+" in value or value.endswith(".0")):
                     values[name] = self._undamaged(column, values[name], kind, declared)
+                is_rounded = self._format == "parquet" and _is_long_float(value)
+                if is_rounded and kind == "integer" and declared != "float":
+                    raise ValueError(spreadsheets.why_shortened(self._spellings.path, column))
             except ValueError as why:
                 shown = "a value" if name in self._secrets else shorten(value)
                 return CaseRow(line, problem=f"{shorten(column)} is {shown}, {why}")
@@ -237,6 +241,10 @@ class CaseReader:
         return not any(map(_FRACTION.fullmatch, self._spellings.cells_of(column)))
 
 
+def _is_long_float(cell: Any) -> bool:
+    return isinstance(cell, float) and SAFE_INTEGER <= abs(cell) < math.inf
+
+
 def _is_count(cell: Any) -> bool:
     return not isinstance(cell, str) or bool(_COUNT.fullmatch(cell.strip()))
 
@@ -258,11 +266,12 @@ def read_cases(
     files: Files | None = None,
     clock: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
+    on_header: Callable[[list[str]], None] | None = None,
 ) -> Iterator[CaseRow]:
     """Stream the cases of a data file. `files` has the `[files]` settings.
 
     A fault in its header raises CasesError from this call. `on_ignored` is told once of any
-    columns that are not used.
+    columns that are not used. With `on_header`, which is told all names, cases keep their `cells`.
     """
     options = options_for(path, files or {})
 
@@ -276,15 +285,18 @@ def read_cases(
     def cases() -> Iterator[CaseRow]:
         with blaming(path):
             for line, cells, problem in records:
-                yield (
-                    CaseRow(line, problem=f"the row {problem}")
-                    if problem
-                    else reader.case(line, cells)
-                )
+                if problem:
+                    yield CaseRow(line, problem=f"the row {problem}")
+                elif on_header:
+                    yield replace(reader.case(line, cells), cells=cells)
+                else:
+                    yield reader.case(line, cells)
 
     with blaming(path):
         header, records = read_records(path, options, inputs)
         reader = CaseReader(header, inputs, Spellings(path, options, cells_of), of_events, clock)
+    if on_header:
+        on_header(header.names)
     if reader.ignored and on_ignored:
         on_ignored(reader.ignored)
     for warning in reader.warnings():

@@ -77,6 +77,10 @@ class Services(ExitStack):
         self.model_name = flags.model or settings.model
         self.audit_location = settings.audit if flags.audit is None else flags.audit
 
+    def use_database(self, location: str) -> None:
+        """Take this for the default database, as `--db` would."""
+        self.database, self.has_evidence = location, True
+
     def location(self, or_else: str = "") -> str:
         """Return where the database is, or raise PlaybookError if nothing says."""
         if not self.database:

@@ -7,7 +7,7 @@ from typing import Any
 from playbook_runtime.errors import InputError, shorten
 from playbook_runtime.patterns import plain_matcher
 from playbook_runtime.plan import InputField
-from playbook_runtime.values import convert
+from playbook_runtime.values import as_built_in, convert
 
 LONGEST_SESSION_ID = 200
 LONGEST_LIST = 10_000
@@ -74,6 +74,7 @@ def _without_secrets(field: InputField, given: object, problem: str) -> str:
 
 def _epoch(given: object) -> Any:
     """Read seconds since 1970. A stored input comes back as a time, so that is taken too."""
+    given = as_built_in(given)
     if isinstance(given, date) or (isinstance(given, str) and given.strip()[4:5] == "-"):
         return convert(given, "datetime")
     if (seconds := convert(given, "number")) is None:

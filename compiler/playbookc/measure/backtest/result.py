@@ -1,24 +1,19 @@
 """What a backtest returns."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, Self
 
-import duckdb
-
 from playbook_compiler.case_table import read_hits
-from playbook_runtime.errors import PlaybookError
-from playbook_runtime.files import StrPath, replacing
+from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Rule
-from playbook_runtime.sql.lexing import quote_name, quote_text
-from playbook_runtime.sql.results import one_line
+from playbook_runtime.sql.lexing import quote_text
 from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Decided, Progress, listed_ids
 from playbookc.measure.backtest.examples import values_read
+from playbookc.measure.backtest.out_file import write_cases
 from playbookc.measure.backtest.routes import Router
 from playbookc.reports.backtest import BacktestReport
-from playbookc.reports.spreadsheets import FORMULA, NEGATIVE
 
 _ADDED = {
     "hard_rule_triggered": "new.rule",
@@ -81,7 +76,6 @@ class Backtest:
 
         `explain` adds the rules that matched and what they read, so it needs the engine still open.
         """
-        as_csv = output_format(path) == "csv"
         given_cases = self._decided.cases.given_cases
         added, joins = _ADDED, f"JOIN {self._decided.table} AS new ON new.pb_key = given.rowid"
         plan = self._decided.cases.plan
@@ -106,30 +100,9 @@ class Backtest:
         if explain and self._changes is not None:
             added = added | {"change": "moved.kind"}
             joins += f" LEFT JOIN ({self._changes.moved}) AS moved ON moved.pb_key = given.rowid"
-        taken = {name.lower() for name in [*given_cases.names, *added]}
-        columns: dict[str, str] = {}
-        for name, cell in zip(given_cases.names, given_cases.cells, strict=True):
-            if name.lower() in added or name.lower() in map(str.lower, columns):
-                while name.lower() in taken:
-                    name = f"case_{name}"
-                taken.add(name.lower())
-            if name:
-                columns[name] = cell
-        columns |= added
-        if as_csv:
-            columns = {self._safe(name): _safe_sql(cell) for name, cell in columns.items()}
-        select = (
-            f"SELECT {', '.join(f'{cell} AS {quote_name(n)}' for n, cell in columns.items())} "
-            f"FROM {given_cases.table} AS given {joins} ORDER BY new.pb_key"
-        )
-        options = "FORMAT csv, HEADER, COMPRESSION none" if as_csv else "FORMAT parquet"
-        try:
-            with replacing(path) as scratch:
-                self._scratch.export(select, scratch, f"{options}, USE_TMP_FILE false")
-        except (duckdb.Error, RuntimeError) as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
-            raise PlaybookError(f"cannot write `{path}`: {one_line(error)}") from None
+        own = zip(given_cases.names, given_cases.cells, strict=True)
+        rows = f"FROM {given_cases.table} AS given {joins} ORDER BY new.pb_key"
+        write_cases(self._scratch, path, own, added, rows)
 
     def _actions(self, decided: Decided) -> str:
         """Return SQL for each case's `actions`, which are worked out once for cases alike."""
@@ -163,17 +136,6 @@ class Backtest:
 
         return self._scratch.source({"pb_key": "BIGINT", "text": "VARCHAR"}, rows())
 
-    def _safe(self, text: str) -> str:
-        return str(self._scratch.run(f"SELECT {_safe_sql('$1')}", text)[0][0])
-
-
-def output_format(path: StrPath) -> str:
-    """Return `csv` or `parquet`, by the file's ending."""
-    ending = os.path.splitext(path)[1].lower()
-    if ending not in (".csv", ".parquet"):
-        raise PlaybookError(f"cannot write `{path}`: its name should end in .csv or .parquet")
-    return ending[1:]
-
 
 def _matching(rules: Sequence[Rule], first: int) -> str:
     each = [
@@ -181,10 +143,3 @@ def _matching(rules: Sequence[Rule], first: int) -> str:
         for at, rule in enumerate(rules, first)
     ]
     return f"concat_ws(', ', {', '.join(each) or 'NULL'})"
-
-
-def _safe_sql(cell: str) -> str:
-    # A spreadsheet runs a cell that looks like a formula, unless an apostrophe comes first.
-    text = f"CAST({cell} AS VARCHAR)"
-    risky = f"regexp_matches({text}, '{FORMULA}') AND NOT regexp_full_match({text}, '{NEGATIVE}')"
-    return f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"

@@ -70,7 +70,7 @@ def all_drivers(*extra: Driver) -> Iterator[Driver]:
 
 
 def open_evidence(
-    location: StrPath,
+    location: StrPath | Mapping[str, object],
     *,
     column_types: "ColumnTypes | None" = None,
     files: Mapping[str, object] | None = None,
@@ -79,6 +79,7 @@ def open_evidence(
 ) -> "SqlStore":
     """Open a folder of data files, a database file or a database URL, read-only.
 
+    Or give pandas, Polars or Arrow tables by name, like `{"payments": frame}`, which are copied.
     `column_types` has types for a folder's columns, like `{"payouts": {"amount": "decimal"}}`.
     `files` has what `[files]` has in the settings, like `{"a.csv": {"date_order": "day-first"}}`.
     `time_zone` is that of times which have none, like `Asia/Tokyo`. `row_security` accepts that
@@ -89,8 +90,19 @@ def open_evidence(
     return store
 
 
-def open_store(location: StrPath, options: Options = NO_OPTIONS) -> "SqlStore":
+def open_store(
+    location: StrPath | Mapping[str, object], options: Options = NO_OPTIONS
+) -> "SqlStore":
     """Open a database for whichever queries the caller has found to be its own."""
+    if isinstance(location, Mapping):
+        from playbook_runtime.adapters.databases.duckdb.frames import FrameStore
+
+        return FrameStore(location, options)
+    if not isinstance(location, str | os.PathLike):
+        raise EvidenceError(
+            f"cannot open a `{type(location).__name__}`; give a path, a URL, or data frames by "
+            'their tables\' names, like {"payments": frame}'
+        )
     return locate(location).open(options)
 
 

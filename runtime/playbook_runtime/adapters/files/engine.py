@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 
 import duckdb
 
@@ -24,8 +25,16 @@ def connect(zone: str | None = None) -> duckdb.DuckDBPyConnection:
     )
     weakref.finalize(connection, _remove, spill, os.getpid())
     connection.execute(f"SET GLOBAL TimeZone = {quote_text(zone or 'UTC')}")
-    connection.execute("SET enable_progress_bar = false")
+    # In Jupyter without ipywidgets it is off already, and DuckDB refuses to set it at all.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+        connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+def private_folder(owner: object) -> tuple[str, Callable[[], object]]:
+    """Return a new folder and what removes it. At the latest it goes with its owner, or at exit."""
+    folder = tempfile.mkdtemp(prefix="playbook-")
+    return folder, weakref.finalize(owner, _remove, folder, os.getpid())
 
 
 def _remove(folder: str, owner: int) -> None:
