@@ -249,6 +249,10 @@ def test_the_example_runs_in_a_kernel(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     notebook = nbformat.read(ROOT / "examples" / "find_a_rule.ipynb", 4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
+    # A warning shows below its cell, even if the report does not and Python's own are hidden.
+    quiet = """import warnings; warnings.simplefilter("ignore")
+report = playbookc.backtest(playbook, **data | {"cases": payments.assign(amount=None)})"""
+    notebook.cells.insert(-1, nbformat.v4.new_code_cell(quiet))
     config = Config(KernelManager={"transport": "ipc", "ip": str(tmp_path / "kernel")})
     NotebookClient(notebook, timeout=120, config=config).execute(cwd=tmp_path)
     outputs = [each for cell in notebook.cells for each in cell.get("outputs", [])]
@@ -262,4 +266,4 @@ def test_the_example_runs_in_a_kernel(tmp_path, monkeypatch):
     }
     # The first payment of each of 30 bursts, and 60 large ones.
     assert said["stdout"] == "90 missed\nDECLINE\n"
-    assert "warning: " in said["stderr"]
+    assert "warning: 690 cases cannot be read" in said["stderr"]

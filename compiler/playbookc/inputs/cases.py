@@ -95,7 +95,7 @@ class CaseReader:
         self._epochs = {each.name for each in inputs if each.epoch}
         self._secrets = {each.name for each in inputs if each.never_store}
         self._inputs = {each.name: each.type for each in inputs}
-        self._kinds = _EXTRAS | {self.clock_name: "datetime"} | self._inputs
+        self._kinds: dict[str, Type] = {**_EXTRAS, self.clock_name: "datetime", **self._inputs}
         self._used = [
             (at, column, self.targets[column], type_of(column, spellings.options.types))
             for at, column in enumerate(header.names)
