@@ -102,7 +102,7 @@ class Runner:
         first, or AuditError is raised, and a repeated `session_id` gives the stored result.
         """
         if event is None:
-            typed = validate_inputs(self.bundle.plan.inputs, inputs or {})
+            typed = validate_inputs(self.bundle.plan.inputs, {} if inputs is None else inputs)
         elif inputs is None:
             from playbook_runtime.run.events import inputs_from_event
 
@@ -209,6 +209,9 @@ def _decisions(
 
 def _clock(now: datetime | None) -> datetime:
     try:
-        return convert(now, "datetime") or datetime.now(UTC)
+        moment: datetime | None = datetime.now(UTC) if now is None else convert(now, "datetime")
     except ValueError as error:
         raise InputError("now", str(error)) from None
+    if moment is None:  # as from a data frame's row that has no time
+        raise InputError("now", f"should be a date and time, but is `{now}`")
+    return moment

@@ -96,12 +96,15 @@ def test_what_pandas_values_become():
         "at": pd.to_datetime(["2026-01-01 13:00:00.000001999+01:00", None]),
         "wait": pd.to_timedelta(["-1500us", None]),
         "none": [np.nan, np.nan],
+        "band": pd.cut([1, np.nan], [0, 5]),
+        "boxed": pd.Series([np.float32(0.1), None], dtype=object),
         0: pd.Series(["007", pd.NA], dtype=object),
     }).rename_axis("row")  # fmt: skip
     first, second = read(frame)
     assert first == {
         "row": 0, "id": 7, "wide": 2**62 + 1, "share": 0.5, "short": 0.1, "kind": 3, "flag": True,
         "at": NOON + timedelta(microseconds=1), "wait": -0.0015, "none": None, "0": "007",
+        "band": "(0, 5]", "boxed": 0.1,
     }  # fmt: skip
     assert type(first["id"]) is type(first["kind"]) is int
     assert second == dict.fromkeys(first) | {"row": 1}
@@ -142,7 +145,9 @@ def test_a_store_keeps_its_copy_for_all_threads_until_it_closes(playbook, tmp_pa
         frame["amount"] = 5.0
         runner = Runner(compile_playbook(playbook), store, audit=audit)
         with ThreadPoolExecutor(4) as pool:
-            results = list(pool.map(lambda _: runner.run(dict(case), case.created), range(8)))
+            results = list(pool.map(lambda _: runner.run(case, case.created), range(8)))
+        with pytest.raises(PlaybookError, match="`now` should be a date and time"):
+            runner.run(case, pd.NaT)
         assert {(x.label, x.route) for x in results} == {("DECLINE", "auto")}
         assert os.stat(store.path).st_mode & 0o077 == 0
     assert not store.path.exists()

@@ -70,12 +70,16 @@ def _from_pandas(frame: Any) -> Any:
 def _from_series(name: str, series: Any) -> Any:
     advice = "give the column one plain type, as with `astype`, or drop it"
     if series.dtype.name == "category":
+        if series.cat.categories.dtype.name.startswith("interval"):  # as from `pandas.cut`
+            series = series.cat.rename_categories(str)
         series = series.astype(object)
     if series.dtype.name == "object":
         # Arrow would turn some mixtures into their first kind, such as a time into its date.
         present = series.dropna()
         if len(kinds := sorted({_kind_of(value) for value in present})) > 1:
             raise ValueError(f"mixes {' and '.join(kinds)} in {shorten(name)}; {advice}")
+        if kinds == ["numbers"]:  # or Arrow would widen a float32 that stands beside others
+            series = type(series)([as_built_in(each) for each in series], dtype=object)
     if series.dtype.name.startswith("period"):  # Arrow would give its count of periods
         raise ValueError(f"has periods in {shorten(name)}; use `dt.to_timestamp()`, or drop it")
     try:
