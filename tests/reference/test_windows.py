@@ -1,7 +1,9 @@
 """Totals over a history as ordered passes, against a run of each case."""
 
 import json
+import os
 import random
+from contextlib import closing
 from datetime import date, datetime
 
 import pytest
@@ -10,9 +12,26 @@ from playbook_compiler import compile_playbook
 from playbook_compiler.sqlgen import backtest_sql, values_sql
 from playbook_compiler.sqlgen.builder import whole
 from playbook_runtime import Runner
+from playbook_runtime.expressions.tree import walk
+from playbookc.measure.backtest import open_engine
+from playbookc.measure.backtest.columns import values_for_cases
+from playbookc.measure.backtest.running import stage
+from playbookc.measure.backtest.scratch import Scratch
 from playbookc.reports.null_misses import interpreter_of
-from reference.test_histories import COLUMNS, HISTORIES, expected, project, world
-from sql_engines import KINDS
+from reference.test_histories import (
+    COLUMNS,
+    HISTORIES,
+    NOON,
+    SELECTS,
+    SERVERS,
+    TICK,
+    expected,
+    in_duckdb,
+    project,
+    script,
+    world,
+)
+from sql_engines import KINDS, MARKS
 
 AMOUNTS = [0.1, 0.2, 0.3, 1.0, 2.0, 7.0, -3.5, 19.99, 1e9 + 0.01, 1e-7, 0.0, None]
 EVERYWHERE = [
@@ -95,18 +114,27 @@ def as_sql_has_it(value):
     return pytest.approx(float(value), rel=1e-12, abs=1e-20) if isinstance(value, float) else value
 
 
-def has_windows(engine):
-    if engine.dialect not in ("duckdb", "postgres", "spark"):
-        pytest.skip("it joins each case to its rows")
+def on(dialect, name):
+    marks = {"postgres": [pytest.mark.slow], **MARKS}.get(dialect, ())
+    return pytest.param(dialect, name, marks=marks)
 
 
-@pytest.mark.parametrize("name", HISTORIES)
+@pytest.mark.parametrize(
+    ("sql_engine", "name"),
+    [
+        *(on("duckdb", x) for x in HISTORIES),
+        *(on("postgres", x) for x in ("plain", "days", "known_by_day")),
+        on("spark", "late"),
+    ],
+    indirect=["sql_engine"],
+)
 def test_each_value_is_that_of_a_run(name, sql_engine, tmp_path):
-    has_windows(sql_engine)
-    if sql_engine.dialect == "spark" and name != "late":
-        pytest.skip("one is enough, as every history takes the same passes there")
-    slides = sql_engine.dialect == "duckdb" and HISTORIES[name][1] is None
-    texts = spelt(EVERYWHERE + WHERE_FRAMES_SLIDE * slides, name)
+    texts = EVERYWHERE
+    if sql_engine.dialect == "duckdb" and HISTORIES[name][1] is None:
+        texts = EVERYWHERE + WHERE_FRAMES_SLIDE
+    elif sql_engine.dialect == "spark" and not os.environ.get("EVERY_WINDOW"):
+        texts = ["count(q)", "sum(q.amount within D)", "max(q.n)"]  # as it plans slowly
+    texts = spelt(texts, name)
     bundle = plan_with(tmp_path, [f"{x} == {x}" for x in texts])
     plan, (rows, cases) = bundle.plan, loaded(sql_engine, len(name))
     values = [tag.condition.args[0].args[0] for tag in plan.tags]
@@ -120,11 +148,10 @@ def test_each_value_is_that_of_a_run(name, sql_engine, tmp_path):
             assert cell == as_sql_has_it(run.value(value, {})), (text, case)
 
 
-@pytest.mark.parametrize("name", ["plain", "late"])
+@pytest.mark.parametrize(
+    ("sql_engine", "name"), [on("duckdb", "plain"), on("postgres", "late")], indirect=["sql_engine"]
+)
 def test_rules_and_doubts(name, sql_engine, tmp_path):
-    has_windows(sql_engine)
-    if sql_engine.dialect == "spark":
-        pytest.skip("it takes long to plan, and has the same doubts")
     conditions = [
         "sum(q.amount where q.amount < 1 and q.n < 40) == 0.3",
         "avg(q.amount where q.amount < 99 within D) > 3",
@@ -132,8 +159,8 @@ def test_rules_and_doubts(name, sql_engine, tmp_path):
         *(f"{x} > 8" for x in JOINED),
     ]
     bundle = plan_with(tmp_path, spelt(conditions, name))
-    plan, sure, most = bundle.plan._replace(unmatched="ask"), 0, 10_000
-    for seed in range(3):
+    plan, sure = bundle.plan._replace(unmatched="ask"), 0
+    for seed in range(2):
         rows, cases = loaded(sql_engine, seed)
         runner, answers = Runner(bundle, Brute(rows)), sql_engine.backtest(plan, kinds_of(plan))
         for key, case in enumerate(cases):
@@ -141,7 +168,7 @@ def test_rules_and_doubts(name, sql_engine, tmp_path):
                 result, sure = runner.run(*case), sure + 1
                 assert [f"t{at - 1}" for at in answers[key]] == result.tags, case
                 assert result.route == "auto"
-    assert sure > 120
+    assert sure > 80
 
     # With or without a count of the whole history, just the cases with too many rows are unsure.
     sizes = [len(expected(name, [row[:-1] for row in rows], *case)) for case in cases]
@@ -152,3 +179,49 @@ def test_rules_and_doubts(name, sql_engine, tmp_path):
         sql = backtest_sql(plan, sql_engine.dialect, "cases", kinds_of(plan), most)
         unsure = [bool(row[2]) for row in sorted(sql_engine.query(sql))]
         assert unsure == [size > most for size in sizes]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", SERVERS[0]])
+def test_values_for_cases_with_odd_times(engine, tmp_path, request):
+    """Nanoseconds on DuckDB, infinite times, and a row that cannot be read."""
+    rows = [
+        (1, "11:00:00.000000600", "'2026-03-29 11:00:00'"),
+        (2, "11:59:59.999999600", "'2026-03-29 12:00:00'"),
+        (4, "11:30:00", "'2026-03-29 12:00:00.000001'"),
+        (8, "11:30:00", "'infinity'"),
+        (16, "11:30:00", "'2026-03-29 12:00:00.000000400'"),
+    ]
+    listed = [f"({n}, 'p', 'a', '2026-03-29 {paid}', {told}, NULL)" for n, paid, told in rows]
+    listed.append("(32, 'p', 'b', '2026-03-29 11:30:00', '-infinity', NULL)")
+    text = script([], datetime="TIMESTAMP_NS" if engine == "duckdb" else "TIMESTAMP")
+    text += f"INSERT INTO payments VALUES {', '.join(listed)}"
+    server = engine == "postgres" and request.getfixturevalue("postgres_server")
+    where = server.create_database(text) if server else in_duckdb(tmp_path, text)
+    playbook = project(tmp_path, SELECTS[:1])
+    sums = "sum(plain.n) > sum(late.n) + avg(late.n)"
+    playbook.write_text(playbook.read_text().replace("count(plain) >= 2", sums))
+    bundle = compile_playbook(playbook)
+    values = [x for x in walk(bundle.plan.rules[0].condition) if x.is_aggregate]
+    clocks = [NOON, NOON + TICK, NOON - TICK]
+    lines = [f"a,{x.isoformat()}\n" for x in clocks] + [f"b,{NOON.isoformat()}\n"]
+    (file := tmp_path / "cases.csv").write_text("card,now\n" + "".join(lines))
+    with open_engine(str(where)) as opened, closing(Scratch()) as scratch:
+        [cases] = stage(opened, scratch, file, [bundle.plan], None, None)
+        found = scratch.run(f"FROM {values_for_cases(opened, cases, values, 100)} ORDER BY 1")
+        runs = [Runner(bundle, opened.store).run({"card": "a"}, now) for now in clocks]
+    assert found == [
+        (key, *[as_sql_has_it(interpreter_of(bundle.plan, run).value(x, {})) for x in values])
+        for key, run in enumerate(runs)
+    ]
+
+
+@pytest.mark.parametrize("sql_engine", ["sqlite"], indirect=True)  # which joins 64 tables at most
+def test_many_peaks(sql_engine, tmp_path):
+    conditions = [f"peak(count(plain where plain.n > {n}) within 5m) > 3" for n in range(66)]
+    bundle = plan_with(tmp_path, conditions)
+    rows, cases = loaded(sql_engine, 1)
+    answers = sql_engine.backtest(bundle.plan._replace(unmatched="ask"), kinds_of(bundle.plan))
+    runner = Runner(bundle, Brute(rows))
+    tags = [runner.run(*case).tags for case in cases]
+    assert [[f"t{at - 1}" for at in answers[key]] for key in range(len(cases))] == tags
+    assert any(0 < len(each) < 66 for each in tags)

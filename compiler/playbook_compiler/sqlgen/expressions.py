@@ -10,7 +10,7 @@ from playbook_compiler.sqlgen import across
 from playbook_compiler.sqlgen.builder import Builder, Inexpressible, Tree, sql_type, whole
 from playbook_compiler.sqlgen.dialects.base import Dialect
 from playbook_compiler.sqlgen.passes import COUNT, MAX, SUM
-from playbook_compiler.sqlgen.past import Past, Reach
+from playbook_compiler.sqlgen.past import Past, Reach, Way
 from playbook_compiler.sqlgen.patterns import portable
 from playbook_runtime.expressions.builtins import builtin, function
 from playbook_runtime.expressions.builtins.record import BY_A_RUN, REGISTERED, NotInSql
@@ -98,12 +98,16 @@ class Expressions:
         name = self._reaches.setdefault((query, reach), f"pb_reach_{len(self._reaches)}")
         return self.groups.setdefault((0, name), Group(name, query, reach=reach))
 
-    def total(self, total: str, value: Tree, at: Group, way: str = "pass") -> Tree:
+    def total(self, total: str, value: Tree, at: Group, way: Way = "pass") -> Tree:
         """Return an aggregate of a group's rows, in whose SQL `_0` is the value."""
         if at.reach is None:
             return self._sql(total, value)
-        if at.reach.moment:
-            way = self.value(at.reach.moment, at).find(exp.Column).name  # type: ignore[union-attr]
+        if moment := at.reach.moment:
+            rows = self.group_of(moment)
+            assert rows.reach is not None
+            time = self.only_where(moment.args[1], self.value(moment.args[0], rows), rows)
+            end = template_of(moment.op, self._sql.dialect)
+            way = self._past_of(at).moment(end, time, rows.reach.length)
         return self._past_of(at).total(total, value, at.reach.length, way)
 
     def bound(self, sizes: Tree, at: Group) -> Tree:
@@ -112,7 +116,7 @@ class Expressions:
             return self._sql(SUM, sizes)
         return self._past_of(at).sum(sizes, "float", at.reach.length, is_a_bound=True)
 
-    def in_some_row(self, test: Tree, at: Group, way: str = "pass") -> Tree:
+    def in_some_row(self, test: Tree, at: Group, way: Way = "pass") -> Tree:
         """Return 1 if a row of the group passes, and else 0 or null."""
         if at.reach is None:
             return self._sql(MAX, self._sql("CASE WHEN _0 THEN 1 ELSE 0 END", test))

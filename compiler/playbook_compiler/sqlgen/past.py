@@ -7,7 +7,7 @@ The history's own SQL finds each group's rows, so keys compare just as they do i
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 from sqlglot import exp
 
@@ -26,7 +26,7 @@ _LONGEST = 2**61  # a window that can still be added to a time
 _EVERYWHERE = {"count", "sum", "avg", "min", "max", "count_distinct", "any", "all", "pick"}
 # A double of this size is exactly a whole number and so many parts in 2**62.
 _USUAL = f"ABS(_0) BETWEEN 0.0009765625 AND {2**52}"
-_OF_A_CASE = {name: name for name in ("pb_group", "pb_at", "pb_own_id")}
+_OF_A_CASE = ("pb_group", "pb_at", "pb_own_id")
 _PARTS, _COARSE_PARTS = 2**62, 2**10
 
 
@@ -36,6 +36,11 @@ class Reach(NamedTuple):
     length: int
     given: frozenset[Expr] = frozenset()
     moment: Expr | None = None  # an aggregate of times: only the rows of that time are read
+
+
+# How a measure is worked out: in a pass, by a join to the rare rows that have a value, for just
+# the groups with many rows, or by a join to the rows whose time is this other measure.
+Way = Literal["pass", "rare", "crowded"] | Measure
 
 
 class _Part(NamedTuple):
@@ -52,8 +57,7 @@ class Past:
         self._history, self._windows = query.history, sql.dialect.windows
         self.whole = Reach(query.history.within_us)
         self._columns: dict[str, tuple[str, Tree]] = {}  # by their SQL
-        # By how each is worked out: in a "pass", among "rare" rows, or at another's moment.
-        self._measures: dict[tuple[str, str, int, str], Measure] = {}
+        self._measures: dict[tuple[str, str, int, Way], Measure] = {}
         self._doubles: set[str] = set()  # the measures that are read as doubles
         self._max_rows: int | None = None
 
@@ -108,17 +112,24 @@ class Past:
         reach = self.reach_of(moment)
         return moment if reach and not reach.moment else None
 
-    def total(self, total: str, value: Tree, length: int, way: str = "pass") -> Tree:
-        """Return a total of one value of each row. `way` may be "rare", or a column of moments."""
+    def total(self, total: str, value: Tree, length: int, way: Way = "pass") -> Tree:
+        """Return a total of one value of each row."""
         if total == COUNT and isinstance(value, exp.Literal):
             value = self._sql("1")
-        fresh = f"pb_{len(self._columns)}_term", value.copy()
-        column, _ = self._columns.setdefault(value.sql(self._sql.dialect.name), fresh)
+        column = self._column(value)
         new = Measure(f"pb_{len(self._measures)}_total", total, column, length)
         name = self._measures.setdefault((total, column, length, way), new).name
         found = exp.column(name, self.name)
         is_a_count = total in (COUNT, DISTINCT)
         return self._sql("CAST(COALESCE(_0, 0) AS BIGINT)", found) if is_a_count else found
+
+    def moment(self, total: str, time: Tree, length: int) -> Measure:
+        """Return the way to the rows of the earliest, or the latest, of some times."""
+        return Measure("pb_moment", total, self._column(time), length)
+
+    def _column(self, value: Tree) -> str:
+        fresh = f"pb_{len(self._columns)}_term", value.copy()
+        return self._columns.setdefault(value.sql(self._sql.dialect.name), fresh)[0]
 
     def sum(self, value: Tree, kind: Type, length: int, is_a_bound: bool = False) -> Tree:
         """Return a sum. Doubles are added as whole numbers, so a row that left leaves no trace.
@@ -129,7 +140,7 @@ class Past:
         if sql_type(kind) != "DOUBLE":
             return self.total(SUM, value, length)
 
-        def part(term: str, way: str = "pass") -> Tree:
+        def part(term: str, way: Way = "pass") -> Tree:
             usual = _USUAL if way == "pass" else f"_0 <> 0 AND NOT {_USUAL}"
             each = sql(f"CASE WHEN {usual} THEN {term} END", value.copy())
             total = self.total(SUM, each, length, way)
@@ -146,8 +157,7 @@ class Past:
     def has_too_many(self, max_rows: int) -> Tree:
         """Say whether a case has more rows than this. Ask last, as a count may be there by then."""
         one, length = self._sql("1"), self.whole.length
-        column, _ = self._columns.get("1", ("", None))
-        is_counted = (COUNT, column, length, "pass") in self._measures
+        is_counted = (COUNT, self._column(one), length, "pass") in self._measures
         self._max_rows = max_rows
         count = self.total(COUNT, one, length, "pass" if is_counted else "crowded")
         return self._sql(f"_0 > {max_rows}", count)
@@ -205,56 +215,59 @@ class Past:
     def _totals(self, is_own: str | None) -> dict[str, str]:
         """Return the tables that work out the measures. `is_own` tests for a case's own row."""
         name, cases, rows = self.name, f"{self.name}_cases", f"{self.name}_rows"
-        is_other = f"NOT COALESCE({is_own}, FALSE)" if is_own else "TRUE"
-        ways = defaultdict[str, list[Measure]](list)
+        ways = defaultdict[Way, list[Measure]](list)
         for (*_, way), measure in self._measures.items():
             ways[way].append(measure)
-        passed, rare, crowded = (ways.pop(way, []) for way in ("pass", "rare", "crowded"))
-        parts, tables = self._passes(cases, rows, passed), {}
+        values = {x.name: x.name for x in self._measures.values()}
+        passed, rare, crowded = ways["pass"], ways["rare"], ways["crowded"]
+        added = [x for x in passed if x.total in (COUNT, SUM)]
+        parts, tables = self._passes(cases, rows, added), {}
         if crowded:  # which few groups are, so this pass is short
             many = f"SELECT pb_group FROM {rows} GROUP BY 1 HAVING COUNT(*) > {self._max_rows}"
             few = [f"{cases}_crowded", f"{rows}_crowded"]
             for table, source in zip(few, (cases, rows), strict=True):
                 tables[table] = f"SELECT * FROM {source} WHERE pb_group IN ({many})"
             parts += [_Part(x.select) for x in self._passes(few[0], few[1], crowded)]
+        if is_own:
+            parts.append(_own_rows(cases, rows, added + crowded, is_own))
+            for x in added + crowded:
+                values[x.name] = f"{x.name} - COALESCE({x.name}_own, 0)"
+        if others := [x for x in passed if x not in added]:
+            parts.append(_Part(self._for_good(others, is_own), has_every_case=True))
         if rare:
-            parts.append(_Part(passes.joined(cases, rows, rare, is_other)))
-        values = {x.name: x.name for x in (*passed, *crowded, *rare)}
-        counted = passed + crowded
-        if is_own and counted:
-            own = [x._replace(name=f"{x.name}_own") for x in counted]
-            own = [x if x.total in (SUM, MIN, MAX) else x._replace(total=COUNT) for x in own]
-            parts.append(_Part(passes.joined(cases, rows, own, is_own)))
-            added = [x for x in counted if x.total in (COUNT, SUM)]
-            values |= {x.name: f"{x.name} - COALESCE({x.name}_own, 0)" for x in added}
-            # Other totals cannot give a row back. Where it could matter, the case is joined.
-            if others := [x for x in passed if x not in added]:
-                matters = " OR ".join(
-                    f"{x.name}_own = {x.name}" if x.total in (MIN, MAX) else f"{x.name}_own > 0"
-                    for x in others
-                )
-                more = _OF_A_CASE | {"pb_again": f"COALESCE({matters}, FALSE)"}
-                tables[f"{name}_with_own"] = _beside(cases, parts, values | more)
-                chosen = f"(SELECT * FROM {name}_with_own WHERE pb_again)"
-                again = [x._replace(name=f"{x.name}_again") for x in others]
-                cases = f"{name}_with_own"
-                parts = [_Part(passes.joined(chosen, rows, again, is_other))]
-                values = {x: x for x in values} | {
-                    x.name: f"CASE WHEN pb_again THEN {x.name}_again ELSE {x.name} END"
-                    for x in others
-                }
-        if ways:
-            tables[f"{name}_with_moments"] = _beside(cases, parts, values | _OF_A_CASE)
-            cases, values = f"{name}_with_moments", {x: x for x in values}
-            parts = [
-                _Part(passes.joined(cases, rows, each, f"pb_time = pb_case.{at} AND {is_other}"))
-                for at, each in ways.items()
-            ]
-            values |= {x.name: x.name for measures in ways.values() for x in measures}
+            parts.append(_Part(passes.joined(cases, rows, rare, _is_other(is_own))))
+        for way, measures in ways.items():
+            if isinstance(way, Measure):
+                moments = f"({self._for_good([way], is_own)})"
+                test = f"pb_time = pb_case.{way.name} AND {_is_other(is_own)}"
+                parts.append(_Part(passes.joined(moments, rows, measures, test)))
         if parts[0].has_every_case:  # which saves a join
             cases = f"({parts.pop(0).select})"
         values |= {x: f"CAST({values[x]} AS DOUBLE PRECISION)" for x in self._doubles}
         return tables | {name: _beside(cases, parts, values)}
+
+    def _for_good(self, measures: list[Measure], is_own: str | None) -> str:
+        """Return a SELECT of each case, with totals from which no row can be taken off again.
+
+        So where a case's own row could have changed one, that case is joined to its other rows.
+        """
+        cases, rows = f"{self.name}_cases", f"{self.name}_rows"
+        parts = self._passes(cases, rows, measures)
+        values = {name: name for name in (*_OF_A_CASE, *(x.name for x in measures))}
+        if is_own is None:
+            return _beside(cases, parts, values)
+        matters = " OR ".join(
+            f"{x.name}_own = {x.name}" if x.total in (MIN, MAX) else f"{x.name}_own > 0"
+            for x in measures
+        )
+        parts.append(_own_rows(cases, rows, measures, is_own))
+        with_own = _beside(cases, parts, values | {"pb_again": matters})
+        again = [x._replace(name=f"{x.name}_again") for x in measures]
+        chosen = "(SELECT * FROM pb_with_own WHERE pb_again)"
+        parts = [_Part(passes.joined(chosen, rows, again, _is_other(is_own)))]
+        for x in measures:
+            values[x.name] = f"CASE WHEN pb_again THEN {x.name}_again ELSE {x.name} END"
+        return f"WITH pb_with_own AS ({with_own}) {_beside('pb_with_own', parts, values)}"
 
     def _passes(self, cases: str, rows: str, measures: list[Measure]) -> list[_Part]:
         """Return the cheapest pass that the engine has for each measure."""
@@ -280,6 +293,17 @@ class Past:
                 by_length[x.length].append(x)
         extremes = [_Part(passes.extremes(cases, rows, each)) for each in by_length.values()]
         return [_Part(x, has_every_case=True) for x in parts] + extremes
+
+
+def _own_rows(cases: str, rows: str, measures: list[Measure], is_own: str) -> _Part:
+    """Return each total over just the case's own rows, or else their count."""
+    own = [x._replace(name=f"{x.name}_own") for x in measures]
+    own = [x if x.total in (SUM, MIN, MAX) else x._replace(total=COUNT) for x in own]
+    return _Part(passes.joined(cases, rows, own, is_own))
+
+
+def _is_other(is_own: str | None) -> str:
+    return f"NOT COALESCE({is_own}, FALSE)" if is_own else "TRUE"
 
 
 def _beside(cases: str, parts: list[_Part], values: dict[str, str]) -> str:

@@ -205,8 +205,7 @@ class Statement:
         common: set[str] = set()
         for group in groups:
             if group.query is None and group.columns:
-                results = dict(group.columns.values())
-                tables.append((group.name, _select(INPUTS, exp.to_table(INPUTS), results, group)))
+                tables = _gathered(tables, group)
                 continue
             if group.query is None:
                 tables += [(name, cast(exp.Query, self.sql(text))) for name, text in group.tables]
@@ -331,6 +330,18 @@ def _without_mixtures(plan: Plan, kinds: Kinds) -> Kinds:
             for query, name in columns:
                 kept.setdefault(query, {})[name.lower()] = "other"
     return kept
+
+
+def _gathered(tables: list[tuple[str, exp.Query]], group: Group) -> list[tuple[str, exp.Query]]:
+    """Move some passes' tables inside one with their results, as a WITH can be only so long."""
+    results = _select(INPUTS, exp.to_table(INPUTS), dict(group.columns.values()), group)
+    starts, others = tuple(f"{name}_" for name in group.needs), []
+    for name, table in tables:
+        if f"{name}_".startswith(starts):
+            results.with_(name, table, copy=False)
+        else:
+            others.append((name, table))
+    return [*others, (group.name, results)]
 
 
 def _for_each_case(source: Tree, rows: exp.Query) -> Tree:

@@ -43,7 +43,7 @@ from playbookc.reports.terminal.backtest import render_markdown, render_summary
     type=click.IntRange(0, 10**9),
     default=200,
     metavar="N",
-    help="Cases to check against the runtime: 200, or 20 on Spark. 0 is for none.",
+    help="Cases to check against the runtime: 200. 0 is for none.",
 )
 @click.option(
     "--engine",

@@ -89,6 +89,9 @@ class CaseByCase(Engine):
 class StatementEngine(Engine):
     """A database that decides all cases in one statement, which its dialect writes."""
 
+    # If given, only so many cases of the self-check ask it for their rows one by one.
+    checked_singly: ClassVar[int | None] = None
+
     @abstractmethod
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         """Return the kind of each column of a query, by its name in lower case."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from playbook_compiler.case_table import ANSWER, KEY
 from playbook_compiler.lints.pattern_tree import escape
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.databases.postgres import DRIVER
-from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained
+from playbook_runtime.adapters.databases.postgres.store import PostgresStore, explained, rows_in
 from playbook_runtime.plan import Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, mask, quote_name
@@ -30,6 +30,7 @@ from playbookc.engines.engine import (
 # isort: split
 # The store's module comes first, as it says what to install if the driver is missing.
 import psycopg
+from psycopg.adapt import Transformer
 
 _OPEN = (psycopg.pq.TransactionStatus.INTRANS, psycopg.pq.TransactionStatus.INERROR)
 _TYPES = {"VARCHAR": "text", "DOUBLE": "float8", "TIMESTAMP": "timestamptz"}
@@ -163,6 +164,15 @@ class PostgresEngine(StatementEngine):
 
     def answer(self, sql: str, new_file: NewFile) -> Rows:
         return Rows(list(ANSWER), self._copy(sql, new_file))
+
+    def rows_of(self, sql: str) -> Sequence[Sequence[Any]]:
+        if ";" in mask(sql):
+            raise psycopg.Error(NOT_ONE_SELECT)
+        is_holding = self._connection.pgconn.transaction_status in _OPEN
+        with nullcontext() if is_holding else self._transaction():
+            result = self._connection.execute(sql.encode()).pgresult
+            assert result is not None
+            return rows_in(result, Transformer())
 
     def explain(self, error: Exception) -> str:
         return explained(super().explain(error))

@@ -55,7 +55,7 @@ class SparkEngine(StatementEngine):
     dialect = DRIVER.dialect
     errors = (Exception,)  # PySpark's, Py4J's and gRPC's share no other base
     jobs = 4
-    sample = 20  # as it takes a tenth of a second to plan and start any query
+    checked_singly = 20  # as it takes a tenth of a second to plan and start any query
 
     def __init__(self, session: Any, *, local: bool = False) -> None:
         super().__init__()
@@ -117,6 +117,11 @@ class SparkEngine(StatementEngine):
         folder = new_file("")
         frame.write.parquet(Path(folder).as_uri())
         return Rows((), folder)
+
+    def rows_of(self, sql: str) -> Sequence[Sequence[Any]]:
+        frame = self._session.sql(sql)
+        types = frame.dtypes
+        return [plain_row(types, row) for row in in_microseconds(frame).collect()]
 
     def cancel(self) -> None:
         self._session.interruptAll()

@@ -24,6 +24,7 @@ from playbookc.measure.backtest.percase import (
     run_each,
     run_in_turn,
 )
+from playbookc.measure.backtest.prefetching import with_prefetched
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.statement import OFFER, run_statement, write_statement
 from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
@@ -59,12 +60,15 @@ def decide_all(
     needed = queries_needed(cases.plan)
     rerun = partial(run_each, engine, cases, needed, max_rows=max_rows)
 
-    def each(step: str, keys: str) -> Iterator[Ruling]:
+    def each(step: str, keys: str, served: Engine = engine) -> Iterator[Ruling]:
         [(total,)] = scratch.run(f"SELECT count(*) FROM ({keys})")
         if not total:
             return
         # No statement can read decisions, so with those the keys are every case's.
-        runs = run_in_turn(engine, cases, max_rows) if reads_decisions(needed) else rerun(keys)
+        if reads_decisions(needed):
+            runs = run_in_turn(engine, cases, max_rows)
+        else:
+            runs = run_each(served, cases, needed, keys, max_rows)
         for done, ruling in enumerate(rulings_of(cases.plan, runs, unseen)):
             progress(step, done + 1, total)
             yield ruling
@@ -81,13 +85,16 @@ def decide_all(
             seconds = perf_counter() - started
     except OnlyByRuns as why:
         why_by_runs = str(why)
-    if seconds is not None:
+    if whole and seconds is not None:
         columns = f"{KEY}, coalesce({HITS}, ''), {UNSURE} IS DISTINCT FROM 0"
         scratch.run(f"INSERT INTO {answers} SELECT {columns} FROM {rows}")
         _require_one_row_each(cases, answers)
         if sample:
             chosen = choose_sample(cases, answers, sample)
-            checked = compare(cases, chosen, each("Checking", f"SELECT pb_key FROM {chosen}"))
+            served = with_prefetched(whole, cases, chosen)
+            checked = compare(
+                cases, chosen, each("Checking", f"SELECT pb_key FROM {chosen}", served)
+            )
     rest = (
         f"SELECT pb_key {cases.valid}"
         if seconds is None

@@ -1,6 +1,6 @@
 """Has an engine decide all the cases at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import contextmanager
 
@@ -37,7 +37,7 @@ def fit_queries(
     for query in needed:
         request = EvidenceRequest(query, parameters, first[0].now, QUERY_TIMEOUT)
         if query.origin == "database":
-            with _explaining(engine, f"`{query.id}` failed on {engine.dialect}: {{}}"):
+            with explaining(engine, f"`{query.id}` failed on {engine.dialect}: {{}}"):
                 for guard in engine.guards(request):
                     cases.set_aside(guard.parameter, f"{guard.safe}|[^0-9]*")
                 found = kinds[query.id] = engine.describe(request)
@@ -67,14 +67,17 @@ def write_statement(engine: StatementEngine, cases: Cases, plan: Plan, max_rows:
         raise Inexpressible(f"{error}; {OFFER}") from None
 
 
-def run_statement(engine: StatementEngine, cases: Cases, sql: str) -> str:
+def run_statement(
+    engine: StatementEngine, cases: Cases, sql: str, columns: Mapping[str, str] = ANSWER
+) -> str:
     """Run it, and return SQL with which the scratch can read its rows. Ctrl-C cancels it."""
     failure = f"the statement failed on {engine.dialect}: {{}}; {OFFER}"
-    with _explaining(engine, failure), engine.holding(cases):
+    with explaining(engine, failure), engine.holding(cases):
         # On a thread, because drivers hold back a signal until they are done.
         running = workers.start(
             lambda: cases.scratch.reading(
-                engine.answer(sql, cases.scratch.file), [*ANSWER.values()]
+                engine.answer(sql, cases.scratch.file)._replace(names=[*columns]),
+                [*columns.values()],
             )
         )
         try:
@@ -90,7 +93,8 @@ def run_statement(engine: StatementEngine, cases: Cases, sql: str) -> str:
 
 
 @contextmanager
-def _explaining(engine: StatementEngine, template: str) -> Iterator[None]:
+def explaining(engine: StatementEngine, template: str) -> Iterator[None]:
+    """Turn an engine's errors into ours, with the cause in the template's `{}`."""
     errors: tuple[type[Exception], ...] = (PlaybookError, *engine.errors)
     try:
         yield

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 import select
+from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 from time import monotonic
@@ -108,6 +109,13 @@ class PostgresStore(ServerStore):
         return _PostgresConnection(self.target.connect(psycopg.Connection), self.settings)
 
 
+def rows_in(result: PGresult, adapter: Transformer) -> Sequence[Sequence[Any]]:
+    """Return a result's rows as a run gets them."""
+    adapter.set_pgresult(result)
+    menders = [_MENDERS.get(result.ftype(at)) for at in range(result.nfields)]
+    return mended(adapter.load_rows(0, result.ntuples, tuple), menders)
+
+
 class _PostgresConnection:
     """Sends a query and its read-only transaction as one pipeline, in one round trip.
 
@@ -140,14 +148,12 @@ class _PostgresConnection:
             result = self._exchange(text, dumped, timeout, limit)
             if result.status == ExecStatus.FATAL_ERROR:
                 raise self._failure(result, timeout, monotonic() - started)
-            self._adapter.set_pgresult(result)
             names = [(result.fname(i) or b"").decode() for i in range(result.nfields)]
             types = [result.ftype(i) for i in range(result.nfields)]
             if not limit:
                 kinds = [_KINDS.get(each, "other") for each in types]
                 return ("name", "kind"), list(zip(names, kinds, strict=True))
-            rows = self._adapter.load_rows(0, result.ntuples, tuple)
-            return names, mended(rows, [_MENDERS.get(each) for each in types])
+            return names, rows_in(result, self._adapter)
         except TimeoutError:
             raise timed_out(timeout) from None
         except (psycopg.OperationalError, OSError) as error:
