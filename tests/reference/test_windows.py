@@ -198,7 +198,7 @@ def test_values_for_cases_with_odd_times(engine, tmp_path, request):
     server = engine == "postgres" and request.getfixturevalue("postgres_server")
     where = server.create_database(text) if server else in_duckdb(tmp_path, text)
     playbook = project(tmp_path, SELECTS[:1])
-    sums = "sum(plain.n) > sum(late.n) + avg(late.n)"
+    sums = "sum(late.n within 1h) > sum(late.n) + avg(late.n)"
     playbook.write_text(playbook.read_text().replace("count(plain) >= 2", sums))
     bundle = compile_playbook(playbook)
     values = [x for x in walk(bundle.plan.rules[0].condition) if x.is_aggregate]

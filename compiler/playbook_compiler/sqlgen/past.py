@@ -5,6 +5,7 @@
 The history's own SQL finds each group's rows, so keys compare just as they do in a run.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, cast
@@ -59,6 +60,7 @@ class Past:
         self._columns: dict[str, tuple[str, Tree]] = {}  # by their SQL
         self._measures: dict[tuple[str, str, int, Way], Measure] = {}
         self._doubles: set[str] = set()  # the measures that are read as doubles
+        self._numbers = itertools.count()
         self._max_rows: int | None = None
 
     @staticmethod
@@ -263,11 +265,12 @@ class Past:
         parts.append(_own_rows(cases, rows, measures, is_own))
         with_own = _beside(cases, parts, values | {"pb_again": matters})
         again = [x._replace(name=f"{x.name}_again") for x in measures]
-        chosen = "(SELECT * FROM pb_with_own WHERE pb_again)"
+        table = f"{self.name}_with_own_{next(self._numbers)}"  # Spark has one WITH for them all
+        chosen = f"(SELECT * FROM {table} WHERE pb_again)"
         parts = [_Part(passes.joined(chosen, rows, again, _is_other(is_own)))]
         for x in measures:
             values[x.name] = f"CASE WHEN pb_again THEN {x.name}_again ELSE {x.name} END"
-        return f"WITH pb_with_own AS ({with_own}) {_beside('pb_with_own', parts, values)}"
+        return f"WITH {table} AS ({with_own}) {_beside(table, parts, values)}"
 
     def _passes(self, cases: str, rows: str, measures: list[Measure]) -> list[_Part]:
         """Return the cheapest pass that the engine has for each measure."""

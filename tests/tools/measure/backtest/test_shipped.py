@@ -66,13 +66,16 @@ def test_postgres(postgres_server):
 
 @pytest.mark.long
 @pytest.mark.xdist_group("spark")
-def test_spark(spark):
+def test_spark(spark, monkeypatch):
     from playbookc.engines.spark.engine import SparkEngine
     from playbookc.engines.spark.store import spark_error
 
     with open_engine(DATA, "spark") as engine:
         for name in RULES:
             check(engine, name, sample=1)
+        monkeypatch.setattr(SparkEngine, "checked_singly", 0)
+        monkeypatch.setattr(engine.store, "fetch_tuples", None)  # so one job fetches every row
+        check(engine, "known_hash_match", sample=200)
         # As on a cluster, which cannot read this machine's files, and with the cases in a table.
         session = engine._session
         cases = session.read.csv(str(ROOT / "examples/cases/known_hash_match.csv"), header=True)

@@ -101,4 +101,4 @@ def test_evidence_is_fetched_once_from_postgres(bank, request, monkeypatch, samp
 
     monkeypatch.setattr(SqlStore, "fetch_tuples", counting)
     playbookc("learn", ".", "--precision", 0.9, "--db", url, *sample)
-    assert len(asked) == len(set(asked)) == 800
+    assert len(asked) == len(set(asked)) == 120  # which check the rows that joins gave

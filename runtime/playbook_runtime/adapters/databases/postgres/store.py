@@ -109,7 +109,7 @@ class PostgresStore(ServerStore):
         return _PostgresConnection(self.target.connect(psycopg.Connection), self.settings)
 
 
-def rows_in(result: PGresult, adapter: Transformer) -> Sequence[Sequence[Any]]:
+def rows_in(result: PGresult, adapter: psycopg.abc.Transformer) -> Sequence[Sequence[Any]]:
     """Return a result's rows as a run gets them."""
     adapter.set_pgresult(result)
     menders = [_MENDERS.get(result.ftype(at)) for at in range(result.nfields)]
