@@ -98,11 +98,21 @@ def client(port, path, body, most, seconds=SECONDS):
     return latencies
 
 
-def rate_of(port, route, clients, seconds):
-    started = time.perf_counter()
+def cpu_seconds():
+    """Return the time that this thread's child processes have run for, where Linux tells it."""
+    children = Path("/proc/thread-self/children")
+    ids = children.read_text().split() if children.exists() else []
+    files = [file for id in ids for file in Path("/proc", id).glob("task/*/schedstat")]
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
+def cost_of(port, route, clients, seconds):
+    """Return the seconds that a request takes: by the clock, and of the server's CPU."""
+    cpu, started = cpu_seconds(), time.perf_counter()
     with ThreadPoolExecutor(clients) as pool:
         jobs = [pool.submit(client, port, *route, REQUESTS, seconds) for _ in range(clients)]
-    return sum(len(job.result()) for job in jobs) / (time.perf_counter() - started)
+    answered = sum(len(job.result()) for job in jobs)
+    return (time.perf_counter() - started) / answered, (cpu_seconds() - cpu) / answered
 
 
 def no_query(folder):
@@ -116,12 +126,17 @@ def no_query(folder):
             served = json.loads(ask(connection, *routes[name]))
             assert served["explanation"] == runner.run(case).explanation
         for clients in (1, 8):
-            best = dict.fromkeys(routes, 0.0)
+            rounds = {name: [] for name in routes}
             for name, route in [*routes.items()] * 15:
-                best[name] = max(best[name], rate_of(port, route, clients, 0.15))
+                rounds[name].append(cost_of(port, route, clients, 0.15))
+            best = {name: list(map(min, zip(*each, strict=True))) for name, each in rounds.items()}
             print(f"\nserve, four rules and no query, clients: {clients}")
-            for name, rate in best.items():
-                print(f"  {name:<20}{rate:>8,.0f} a second{rate / best['/health']:>7.2f}x")
+            for name, (seconds, cpu) in best.items():
+                rate = f"{1 / seconds:>8,.0f} a second{best['/health'][0] / seconds:>7.2f}x"
+                by_cpu = (
+                    f"{cpu * 1e6:>7.0f} µs of CPU{best['/health'][1] / cpu:>7.2f}x" if cpu else ""
+                )
+                print(f"  {name:<20}{rate}{by_cpu}")
 
 
 def on_schedule(port, requests, rate):
