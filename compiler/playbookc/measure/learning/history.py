@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from playbook_compiler.sqlgen import queries_that_can_run
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.codegen import compile_values
 from playbook_runtime.expressions.interpreter import Truth
-from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.expressions.tree import TRUE, Expr, join
 from playbook_runtime.plan import Plan
 from playbookc.engines.engine import Engine
 from playbookc.measure.backtest.cautions import case_warnings
+from playbookc.measure.backtest.columns import values_for_cases
 from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.backtest.percase import reads_decisions, run_in_turn
 from playbookc.measure.backtest.staging import Cases
@@ -22,6 +24,8 @@ from playbookc.reports.rule_search import Counts
 
 FEWEST_LABELS = 20  # of each kind
 MOST_CELLS = 10_000_000  # about 1 GiB
+# Of a case: which conditions hold, whether it has the wanted label, and whether it is reached.
+_Seen = tuple[tuple[bool, ...], bool | None, bool]
 
 
 @dataclass
@@ -107,8 +111,8 @@ class History:
         """Count each condition's hits in every case, as a backtest of `plan` does."""
         evaluate = compile_values(conditions)
         read = frozenset().union(*[each.reads for each in conditions])
-        tally: Counter[tuple[tuple[object, ...], bool | None, bool]] = Counter()
-        for case in self._every_case(plan):
+
+        def seen(case: CaseWithEvidence) -> _Seen:
             if case.problem:
                 self.problems.add(case.problem)
             if read.isdisjoint(case.unavailable):
@@ -116,8 +120,19 @@ class History:
             else:
                 truth = case.interpreter().truth
                 holds = tuple(truth(each) is Truth.TRUE for each in conditions)
-            is_right = None if case.expected is None else case.expected == self.label
-            tally[holds, is_right, self.reaches(case)] += 1
+            return holds, self._is_right(case.expected), self.reaches(case)
+
+        held = {case.key: seen(case) for case in self.held}
+        tally = Counter(held.values())
+        if len(held) < self.total:
+            # New rules may have given a column its type, but the SQL is as the engine needs it.
+            served = self.source.cases.plan
+            pairs = zip(served.queries, plan.queries, strict=True)
+            plan = served._replace(queries=tuple(a._replace(columns=b.columns) for a, b in pairs))
+            at_once, order = self._count_at_once(plan, conditions, held)
+            tally += at_once
+            for batch in self._batches(plan, "Counting", order, tally.total(), self.total):
+                tally.update(map(seen, batch))
         found = []
         for position in range(len(conditions)):
             hits = [(right, new, n) for (holds, right, new), n in tally.items() if holds[position]]
@@ -133,15 +148,49 @@ class History:
             )
         return found
 
-    def _every_case(self, plan: Plan) -> Iterator[CaseWithEvidence]:
-        yield from self.held
-        # New rules may have given a column its type, but the SQL is as the engine needs it.
-        served = self.source.cases.plan
-        pairs = zip(served.queries, plan.queries, strict=True)
-        plan = served._replace(queries=tuple(a._replace(columns=b.columns) for a, b in pairs))
-        if len(self.held) < self.total:
-            for batch in self._batches(plan, "Counting", len(self.held), self.total):
-                yield from batch
+    def _is_right(self, expected: str | None) -> bool | None:
+        return None if expected is None else expected == self.label
+
+    def _count_at_once(
+        self, plan: Plan, conditions: Sequence[Expr], held: dict[int, _Seen]
+    ) -> tuple[Counter[_Seen], str]:
+        """Count by one statement, which spares fetching each case's history.
+
+        Return its tally of the cases that are not held, and an order that has those left last.
+        The held cases check it: if it differs on one, every case is left to a run.
+        """
+        source, tally = self.source, Counter[_Seen]()
+        if plan.deep_dives or not any(query.history for query in plan.queries):
+            return tally, self._order
+        cases = copy(source.cases)
+        cases.plan, scratch = plan, cases.scratch
+        rivals = join("or", [rule.condition for rule in plan.rules[: self._rivals]])
+        # Every query is read, so that a case on which any fails is run, and its problem is told.
+        reads = [Expr("any", "boolean", (TRUE,), q.id) for q in plan.queries if q.baseline]
+        source.progress("Counting", 0, None)
+        try:
+            table = values_for_cases(
+                source.engine, cases, [rivals, *conditions, *reads], source.max_rows
+            )
+        except PlaybookError:  # one bad row fails a statement, and runs then say whose it is
+            return tally, self._order
+        columns = ", ".join(f"pb_value_{at}" for at in range(len(conditions) + 1))
+        rows = f"FROM {table} JOIN {cases.table} USING (pb_key) JOIN {self._order} USING (pb_key)"
+        for key, count, expected, is_decided, *holds in scratch.run(
+            f"SELECT CASE WHEN place < {len(held)} THEN pb_key END, count(*), expected, {columns} "
+            f"{rows} GROUP BY ALL"
+        ):
+            found = tuple(map(bool, holds)), self._is_right(expected), not is_decided
+            if key is None:
+                tally[found] += count
+            elif held[key] != found:
+                return Counter(), self._order
+        scratch.run(
+            f"CREATE TABLE {(order := scratch.name('order'))} AS SELECT pb_key, "
+            f"{self.total} - row_number() OVER (ORDER BY place) AS place "
+            f"FROM {self._order} ANTI JOIN {table} USING (pb_key) WHERE place >= {len(held)}"
+        )
+        return tally, order
 
     def _sample(self, others: int, most: int) -> list[CaseWithEvidence]:
         """Order the cases so that any first part is a fair sample, with a rare label kept whole."""
@@ -162,17 +211,18 @@ class History:
             min(others, most - wanted),
         )
         held, cells = [], 0
-        for batch in self._batches(cases.plan, "Fetching evidence", 0, min(most, self.labelled)):
+        end = min(most, self.labelled)
+        for batch in self._batches(cases.plan, "Fetching evidence", self._order, 0, end):
             held += batch
             if (cells := cells + sum(case.cells() for case in batch)) > MOST_CELLS:
                 break
         return sorted(held, key=lambda case: case.key)
 
     def _batches(
-        self, plan: Plan, step: str, start: int, end: int
+        self, plan: Plan, step: str, order: str, start: int, end: int
     ) -> Iterator[list[CaseWithEvidence]]:
         done = 0
-        for batch in self.source.gatherer(plan).gather(self._order, start, end):
+        for batch in self.source.gatherer(plan).gather(order, start, end):
             self.source.progress(step, done := done + len(batch), end - start)
             yield batch
 
