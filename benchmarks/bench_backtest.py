@@ -1,8 +1,9 @@
 """A backtest of ten rules over three queries, with ten events a case.
 
-python benchmarks/bench_backtest.py [--cases 1000000] [--servers]
+python benchmarks/bench_backtest.py [--cases 1000000] [--servers] [--whole-only]
 
-`--servers` adds PostgreSQL and Spark, at a tenth of the cases.
+`--servers` adds PostgreSQL and Spark, at a tenth of the cases. `--whole-only` stops after the
+whole processes, which have half of them.
 """
 
 import argparse
@@ -13,10 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
-from harness import compile_files, race, report, write_files
+from harness import compile_files, write_files
 from playbook_runtime.adapters.files.engine import connect
 from playbookc.engines.opening import driver_for
 
@@ -56,6 +56,11 @@ RULES = [
     ("totals.n >= 10", "totals", "count(*) >= 10"),
     ("totals.spent < 1000", "totals", "sum(amount) < 1000"),
 ]
+ONE_JOIN = """
+    SELECT k, CASE WHEN sum(amount) > 7000 THEN 'r4' END AS rule FROM cases AS c
+    LEFT JOIN events AS e ON e.account = c.account AND ts > now - INTERVAL '30 days' AND ts <= now
+    GROUP BY k
+"""
 LOOPED = 20_000
 
 
@@ -161,30 +166,44 @@ def by_hand(folder):
         return seconds, [rule for _, rule in db.execute("FROM answers ORDER BY k").fetchall()]
 
 
-def whole_processes(folder, count):
+def cpu_seconds(folder, *arguments):
+    """Run Python with these arguments, and return the CPU time of all its threads."""
+    # An installed package has its bytecode, so ours is kept between rounds too.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "pyc")}
+    before = os.times()
+    subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=env, check=True, capture_output=True
+    )
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])
+
+
+def whole_processes(folder, count, rounds):
     """From Parquet to Parquet, beside a process that only runs the join and writes its answers."""
     make_data(folder, count)
     (folder / "data").mkdir()
     with history(folder) as db:
         db.execute(f"COPY events TO '{folder}/data/events.parquet'")
         db.execute(f"COPY (FROM '{folder}/cases.csv') TO '{folder}/cases.parquet'")
-    script = f"""
-        CREATE VIEW events AS FROM 'data/events.parquet';
-        CREATE TABLE cases AS SELECT row_number() OVER () AS k, * FROM 'cases.parquet';
-        COPY ({join_sql()} ORDER BY k) TO 'joined.parquet'"""
-    ours = (
-        "-m playbookc backtest bench.playbook.yaml --db data --cases cases.parquet --out o.parquet"
-    )
-    run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
-    join = [sys.executable, "-c", "import duckdb, sys; duckdb.execute(sys.argv[1])", script]
-    calls = {
-        "the join": partial(run, join),
-        "backtest": partial(run, [sys.executable, *ours.split()]),
-    }
-    report(f"Whole processes, {count:,} cases", race(calls, rounds=3), "the join")
-    read = connect().execute
-    joined = read(f"SELECT rule FROM '{folder}/joined.parquet'").fetchall()
-    assert joined == read(f"SELECT hard_rule_triggered FROM '{folder}/o.parquet'").fetchall()
+    one = project()["bench.playbook.yaml"]
+    one["baseline_catalog_refs"] = ["totals@1.0.0"]
+    one["decision_logic"]["hard_rules"] = one["decision_logic"]["hard_rules"][4:5]
+    write_files(folder, {"one.playbook.yaml": one})
+    print(f"\nWhole processes, {count:,} cases, in CPU seconds")
+    for title, name, join in (("one rule", "one", ONE_JOIN), ("ten rules", "bench", join_sql())):
+        script = f"""
+            CREATE VIEW events AS FROM 'data/events.parquet';
+            CREATE TABLE cases AS SELECT row_number() OVER () AS k, * FROM 'cases.parquet';
+            COPY ({join} ORDER BY k) TO 'joined.parquet'"""
+        theirs = ["-c", "import duckdb, sys; duckdb.execute(sys.argv[1])", script]
+        ours = f"-m playbookc backtest {name}.playbook.yaml --db data --cases cases.parquet"
+        contenders = theirs, [*ours.split(), "--out", "o.parquet"]
+        times = [[cpu_seconds(folder, *each) for each in contenders] for _ in range(rounds)]
+        by_hand, whole = map(min, zip(*times, strict=True))
+        read = connect().execute
+        joined = read(f"SELECT rule FROM '{folder}/joined.parquet'").fetchall()
+        assert joined == read(f"SELECT hard_rule_triggered FROM '{folder}/o.parquet'").fetchall()
+        print(f"  {title:<12}the join {by_hand:.2f}, backtest {whole:.2f}: {whole / by_hand:.2f}x")
 
 
 def against_a_list(folder):
@@ -291,11 +310,14 @@ def main():
     parser.add_argument("--cases", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--servers", action="store_true")
+    parser.add_argument("--whole-only", action="store_true")
     arguments = parser.parse_args()
     count = arguments.cases
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small"), Path(scratch, "large")
-        whole_processes(Path(scratch, "whole"), count // 2)
+        whole_processes(Path(scratch, "whole"), count // 2, arguments.rounds)
+        if arguments.whole_only:
+            return
         against_a_list(Path(scratch, "list"))
         make_data(small, count // 10)
         make_data(large, count)
