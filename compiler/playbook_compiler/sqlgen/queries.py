@@ -276,6 +276,12 @@ def _totals(
                 join.set("on", exp.false())
     either = f"CASE WHEN pb_row.{found} IS NULL THEN _0 ELSE _1 END"
     values = project(lambda name: sql(either, cell(name, "pb_none"), cell(name)))
+    # DuckDB skips any other total that nothing reads, but works out these, at twice the cost.
+    read = {x.name.lower() for part in (tree, *values.values()) for x in part.find_all(exp.Column)}
+    for item in list(tree.selects):
+        is_distinct = isinstance(item.this, exp.Count) and isinstance(item.this.this, exp.Distinct)
+        if is_distinct and item.alias and item.alias.lower() not in read:
+            item.pop()
     return (
         exp.select(*_named({KEY: exp.column(KEY, CASE), **values}), copy=False)
         .from_(cases.table(), copy=False)

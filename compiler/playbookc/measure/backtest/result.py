@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 from playbook_compiler.case_table import read_hits
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Rule
-from playbook_runtime.sql.lexing import quote_text
+from playbook_runtime.sql.lexing import quote_name, quote_text
 from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Decided, Progress, listed_ids
 from playbookc.measure.backtest.examples import values_read
@@ -77,13 +77,13 @@ class Backtest:
         `explain` adds the rules that matched and what they read, so it needs the engine still open.
         """
         given_cases = self._decided.cases.given_cases
-        added, joins = _ADDED, f"JOIN {self._decided.table} AS new ON new.pb_key = given.rowid"
+        added, joins = _ADDED, f"{self._decided.table} AS new"
         plan = self._decided.cases.plan
         if plan.shadow_rules:
             added = added | {"shadow_matches": _matching(plan.shadow_rules, len(plan.rules))}
         if self._changes is not None:
             added = added | _AGAINST
-            joins += f" JOIN {self._changes.old.table} AS old ON old.pb_key = given.rowid"
+            joins += f" JOIN {self._changes.old.table} AS old ON old.pb_key = new.pb_key"
         if any(rule.on_failure != "review" for rule in plan.rules + plan.tags):
             added = added | {"assumed_rules": "new.assumed"}
         sides = {"new": self._decided} | ({"old": self._changes.old} if self._changes else {})
@@ -93,16 +93,19 @@ class Backtest:
                 added = added | {f"{prefix}tags": f"{side}.tags"}
                 added[f"{prefix}actions"] = f"coalesce({side}_acts.actions, '')"
                 joins += f" LEFT JOIN {self._actions(decided)} AS {side}_acts"
-                joins += f" ON {side}_acts.pb_key = given.rowid"
+                joins += f" ON {side}_acts.pb_key = new.pb_key"
         if explain:
             added = added | {"matching_rules": _matching(plan.rules, 0), "values": "why.text"}
-            joins += f" LEFT JOIN {self._values(progress)} AS why ON why.pb_key = given.rowid"
+            joins += f" LEFT JOIN {self._values(progress)} AS why ON why.pb_key = new.pb_key"
         if explain and self._changes is not None:
             added = added | {"change": "moved.kind"}
-            joins += f" LEFT JOIN ({self._changes.moved}) AS moved ON moved.pb_key = given.rowid"
+            joins += f" LEFT JOIN ({self._changes.moved}) AS moved ON moved.pb_key = new.pb_key"
         own = zip(given_cases.names, given_cases.cells, strict=True)
-        rows = f"FROM {given_cases.table} AS given {joins} ORDER BY new.pb_key"
-        write_cases(self._scratch, path, own, added, rows)
+        # The given cases are in order already, so only their outcomes need sorting.
+        values = ", ".join(f"{value} AS {quote_name(name)}" for name, value in added.items())
+        outcomes = f"SELECT {values} FROM {joins} ORDER BY new.pb_key"
+        rows = f"FROM {given_cases.table} POSITIONAL JOIN ({outcomes}) AS outcome"
+        write_cases(self._scratch, path, own, {x: f"outcome.{quote_name(x)}" for x in added}, rows)
 
     def _actions(self, decided: Decided) -> str:
         """Return SQL for each case's `actions`, which are worked out once for cases alike."""
