@@ -17,6 +17,7 @@ from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
 from playbook_runtime.adapters.files.tables import parquet_source
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
+from playbookc.engines.duckdb import memory
 from playbookc.engines.duckdb.inspector import described, kinds_of
 from playbookc.engines.duckdb.plans import QueryPlan
 from playbookc.engines.engine import (
@@ -72,7 +73,8 @@ class DuckDbEngine(StatementEngine):
                 self._run(f"DROP TABLE {CASES}")
 
     def answer(self, sql: str, new_file: NewFile) -> Rows:
-        return self._copy(sql, new_file)
+        with memory.spilling_past(self._connection, memory.EVIDENCE_MIB):
+            return self._copy(sql, new_file)
 
     def rows_of(self, sql: str) -> Sequence[Sequence[Any]]:
         rows = self._run(sql)
@@ -99,7 +101,7 @@ class DuckDbEngine(StatementEngine):
         statement, *others = self._connection.extract_statements(sql)
         if others:
             raise duckdb.Error(NOT_ONE_SELECT)
-        rows = self._connection.execute(statement, values).fetchall()
+        rows = memory.execute(self._connection, statement, values).fetchall()
         assert self._database is not None
         self._database.require_intact()
         return rows

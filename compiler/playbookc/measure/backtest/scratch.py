@@ -10,6 +10,7 @@ from typing import Any
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.adapters.files.tidy_csv import csv_source, tidy_copy
 from playbook_runtime.sql.lexing import quote_text
+from playbookc.engines.duckdb import memory
 from playbookc.engines.engine import Rows
 
 
@@ -20,6 +21,7 @@ class Scratch:
         self._folder = tempfile.TemporaryDirectory(prefix="playbook-")
         self._numbers = count()
         self.connection = connect()
+        memory.spill_past(self.connection, memory.SCRATCH_MIB)
 
     def close(self) -> None:
         """Drop everything."""
@@ -36,12 +38,12 @@ class Scratch:
 
     def run(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         """Run a statement and return all its rows."""
-        return self.connection.execute(sql, values).fetchall()
+        return memory.execute(self.connection, sql, values).fetchall()
 
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
         """Yield a query's rows, while other statements may run."""
         with self.connection.cursor() as cursor:
-            cursor.execute(sql)
+            memory.execute(cursor, sql)
             while batch := cursor.fetchmany(4096):
                 yield from batch
 

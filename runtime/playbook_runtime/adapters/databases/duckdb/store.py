@@ -238,6 +238,7 @@ class DuckDbStore(LocalStore):
                     tables.load(connection, reads)
                 catalog = "memory" if self.is_folder else _attach(connection, self.path)
                 connection.execute(
+                    "SET allowed_configs = ['memory_limit']; "  # for a backtest; a query cannot SET
                     "SET enable_external_access = false; SET lock_configuration = true"
                 )
             except BaseException as error:
