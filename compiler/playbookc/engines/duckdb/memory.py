@@ -1,7 +1,7 @@
 """Has DuckDB put rows on disk well before it has taken most of the machine's memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import duckdb
@@ -17,7 +17,8 @@ def spill_past(connection: duckdb.DuckDBPyConnection, mebibytes: int) -> None:
         "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
     ).fetchall()
     if (limit := max(mebibytes, _THREAD_MIB * threads) << 20) < usual:
-        connection.execute(f"SET memory_limit = '{limit}B'")
+        with suppress(duckdb.OutOfMemoryException):  # it holds more than that, and so needs it
+            connection.execute(f"SET memory_limit = '{limit}B'")
 
 
 @contextmanager

@@ -107,7 +107,9 @@ class Cases:
         is_hidden = any(
             x.never_store and x.name == self._reader.clock_name for x in self.plan.inputs
         )
-        return case.own_clock and (NOT_STORED if is_hidden else case.own_clock.isoformat())
+        if case.own_clock is None:
+            return None
+        return NOT_STORED if is_hidden else case.own_clock.isoformat()
 
     def count_without_clock(self) -> int:
         """Count the valid cases that took `now` for their clock."""

@@ -220,6 +220,11 @@ def test_windows_and_sequences_run_in_the_statement(sql_engine, tmp_path):
             "WHERE a.k = :account_id",
             [5, 2, 1],
         ),
+        (
+            "SELECT COUNT(DISTINCT k) AS unread, COUNT(DISTINCT t.n) AS n FROM t "
+            "WHERE k = :account_id",
+            [3, 1, 0],
+        ),
         ("SELECT SUM(n) AS n FROM t WHERE k = :account_id HAVING COUNT(*) > 1", [9, 0, 0]),
         ("SELECT n * :ceiling AS n FROM t WHERE k = :account_id", [36, 20, 0]),
         (

@@ -143,6 +143,8 @@ def test_usual_events_take_no_pass_in_python(scratch, plan_of, tmp_path, monkeyp
     ]
 
 
-def test_work_that_cannot_go_to_disk_gets_more_memory(scratch):
+def test_work_that_cannot_go_to_disk_gets_more_memory():
+    scratch = Scratch()
     scratch.run("SET memory_limit = '20MB'")
     assert scratch.run("SELECT len(list(i)) FROM range(4000000) AS t(i)") == [(4_000_000,)]
+    scratch.close()
