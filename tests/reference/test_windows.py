@@ -133,7 +133,7 @@ def test_each_value_is_that_of_a_run(name, sql_engine, tmp_path):
     if sql_engine.dialect == "duckdb" and HISTORIES[name][1] is None:
         texts = EVERYWHERE + WHERE_FRAMES_SLIDE
     elif sql_engine.dialect == "spark" and not os.environ.get("EVERY_WINDOW"):
-        texts = ["count(q)", "sum(q.amount within D)", "max(q.n)"]  # as it plans slowly
+        texts = ["sum(q.amount within D)"]  # as it takes a minute to plan them all
     texts = spelt(texts, name)
     bundle = plan_with(tmp_path, [f"{x} == {x}" for x in texts])
     plan, (rows, cases) = bundle.plan, loaded(sql_engine, len(name))
