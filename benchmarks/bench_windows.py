@@ -2,9 +2,9 @@
 
 python benchmarks/bench_windows.py [--payments FILE.parquet | --size 700000] [--postgres] [--growth]
 
-The file has id, at, customer, terminal, amount and fraud. Each payment is a case, and a label is
-known after seven days. `--postgres` takes the last 67,000 as cases. `--growth` adds windows that
-are ten times as long, and a tenth of the cases.
+The file has id, at, customer, terminal, amount and fraud. Amounts have two decimals at most.
+Each payment is a case, and a label is known after seven days. `--postgres` takes the last 67,000
+as cases. `--growth` adds windows that are ten times as long, and a tenth of the cases.
 Goals: 2x, and 5x on PostgreSQL; longer windows 1.5x; ten times the cases 12x.
 """
 
@@ -24,12 +24,15 @@ from harness import write_files
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from postgres_server import PostgresServer, find_binaries
 
+# Twenty customers pay one amount ten times, and then just three times as much, which is a tie.
 MADE = """
 SELECT n AS id, TIMESTAMP '2026-01-01' + to_seconds(n * 9) AS "at",
-    (hash(n, 1) % 5000)::INT AS customer, (hash(hash(n), 2) % 10000)::INT AS terminal,
-    round(exp(hash(hash(n + 3)) % 1000 / 180), 2) AS amount,
+    if(is_planted, 5000 + n % 1200, hash(n, 1) % 5000)::INT AS customer,
+    (hash(hash(n), 2) % 10000)::INT AS terminal,
+    if(is_planted, (10 + n % 1200 * 37) * if(n < 12000, 1, 3) / 100,
+        round(exp(hash(hash(n + 3)) % 1000 / 180), 2)) AS amount,
     (hash(hash(n + 4)) % 50 = 0)::INT AS fraud
-FROM range({}) AS t(n)"""
+FROM (SELECT n, n < 13200 AND n % 1200 < 20 AS is_planted FROM range({}) AS t(n))"""
 HEADERS = "-- version: 1.0.0\n-- rows: history\n-- time: paid_at\n-- id: id\n"
 PLAYBOOK = """
 use_case_id: payments
@@ -53,17 +56,19 @@ decision_logic:
     - {{rule_id: burst, condition: count(card within {day}d) >= 9, outcome: DECLINE}}
     - {{rule_id: bad_shop, condition: count(shop where shop.fraud == 1) >= 2, outcome: DECLINE}}
 """
+# In whole cents, and with no division, so that it is right on a tie.
 BY_HAND = """
 SELECT count(*) FROM (
-    SELECT id, amount, count(*) OVER month AS n, avg(amount) OVER month AS mean,
+    SELECT id, cents, count(*) OVER month AS n, sum(cents) OVER month AS total,
         count(*) OVER (PARTITION BY customer ORDER BY "at"
             RANGE BETWEEN INTERVAL '{day} days' PRECEDING AND {tick} PRECEDING) AS today,
         sum(fraud) OVER (PARTITION BY terminal ORDER BY "at" RANGE BETWEEN
             INTERVAL '{fortnight} days' PRECEDING AND INTERVAL '7 days' PRECEDING) AS frauds
-    FROM payments WHERE "at" >= TIMESTAMP '{start}' - INTERVAL '{month} days'
+    FROM (SELECT *, CAST(amount * 100 AS BIGINT) AS cents FROM payments) AS p
+    WHERE "at" >= TIMESTAMP '{start}' - INTERVAL '{month} days'
     WINDOW month AS (PARTITION BY customer ORDER BY "at"
         RANGE BETWEEN INTERVAL '{month} days' PRECEDING AND {tick} PRECEDING)
-) AS t WHERE id >= {first} AND (n >= 10 AND amount > 3 * mean OR today >= 9 OR frauds >= 2)"""
+) AS t WHERE id >= {first} AND (n >= 10 AND cents * n > 3 * total OR today >= 9 OR frauds >= 2)"""
 ON_DUCKDB = "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchall()[0][0])"
 ON_POSTGRES = (
     "import psycopg, sys; print(psycopg.connect(sys.argv[2]).execute(sys.argv[1]).fetchone()[0])"
@@ -129,12 +134,11 @@ def compare(title, folder, count, rounds, stretch=1, server=None, url=None):
     command = [sys.executable, "-m", "playbookc", "backtest", project(folder, windows), *flags]
     ours, memory, output = cost(command, rounds, server)
     summary = json.loads(output)
-    # The query by hand rounds, so it may be wrong on a tie, which a backtest leaves to a run.
-    gap = sum(rule["decided"] for rule in summary["rules"]) - int(declined.split()[-1])
-    assert abs(gap) <= summary["by_runtime"] <= count / 1000, (gap, summary["by_runtime"])
+    decided = sum(rule["decided"] for rule in summary["rules"])
+    assert decided == int(declined.split()[-1]), (decided, declined)
     print(
         f"{title}, {count:,} cases: by hand {by_hand:.2f} s, backtest {ours:.2f} s, "
-        f"{ours / by_hand:.1f}x, in {memory:.1f} GiB; the counts differ by {abs(gap)}"
+        f"{ours / by_hand:.1f}x, in {memory:.1f} GiB; {summary['by_runtime']} left to runs"
     )
     return ours
 
