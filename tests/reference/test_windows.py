@@ -199,6 +199,7 @@ def test_values_for_cases_with_odd_times(engine, tmp_path, request):
     where = server.create_database(text) if server else in_duckdb(tmp_path, text)
     playbook = project(tmp_path, SELECTS[:1])
     sums = "sum(late.n within 1h) > sum(late.n) + avg(late.n)"
+    sums += " or first(late.n) < last(late.n) or max(late.paid) < now"
     playbook.write_text(playbook.read_text().replace("count(plain) >= 2", sums))
     bundle = compile_playbook(playbook)
     values = [x for x in walk(bundle.plan.rules[0].condition) if x.is_aggregate]

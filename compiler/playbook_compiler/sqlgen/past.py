@@ -197,7 +197,7 @@ class Past:
         sql, history = self._sql, self._history
 
         def with_times(cell: Callable[[str], Tree]) -> dict[str, Tree]:
-            values = project(cell) | {"pb_time": sql(self._windows.floor, cell(history.time))}
+            values = project(cell) | {"pb_time": sql(sql.dialect.microseconds, cell(history.time))}
             if history.known_at:
                 values["pb_known"] = sql(self._windows.ceiling, cell(history.known_at))
             return values | ({"pb_id": cell(history.own_row.column)} if history.own_row else {})

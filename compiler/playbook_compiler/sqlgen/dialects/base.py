@@ -47,8 +47,7 @@ class Windows(NamedTuple):
     slides: Literal["anything", "counts and sums", "nothing"]
     has_asof: bool  # the join, which is faster than a frame
     wide: str  # a whole number, in a type whose sum cannot overflow
-    floor: str  # the last microsecond that is not after a time
-    ceiling: str  # the first that is not before it, or null if it is infinite
+    ceiling: str  # the first microsecond that is not before a time, or null if it is infinite
     repeats_columns: bool  # it works out a subquery's column at each use, unless that has OFFSET
 
 
@@ -64,7 +63,7 @@ class Dialect(NamedTuple):
     patterns: PatternSyntax | Literal["RE2", "the runtime's"]
     set: str  # an aggregate, whose result `member` reads
     member: str  # whether `_0` is in the set `_1`
-    microseconds: str  # of a time, since 1970
+    microseconds: str  # of a time, since 1970, rounded down
     is_real_time: str | None  # whether `microseconds` is right for it, if it may not be
     earlier: str  # the clock `_0`, less `_1` microseconds
     day_of: str

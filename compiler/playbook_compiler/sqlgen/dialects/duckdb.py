@@ -2,7 +2,8 @@
 
 from playbook_compiler.sqlgen.dialects.base import Dialect, Windows
 
-_MICROSECONDS = "EPOCH_US(CAST(_0 AS TIMESTAMP))"
+# A column may have nanoseconds, which the cast rounds and a run cuts off.
+_NEAREST = "EPOCH_US(CAST(_0 AS TIMESTAMP))"
 
 DIALECT = Dialect(
     name="duckdb",
@@ -11,7 +12,7 @@ DIALECT = Dialect(
     patterns="RE2",
     set="LIST(_0)",
     member="LIST_CONTAINS(_1, _0)",
-    microseconds=_MICROSECONDS,
+    microseconds=f"({_NEAREST} - CAST(_0 < CAST(_0 AS TIMESTAMP) AS INT))",
     is_real_time="ISFINITE(_0)",
     earlier="_0 - TO_MICROSECONDS(_1)",
     day_of="CAST(_0 AS DATE)",
@@ -28,9 +29,7 @@ DIALECT = Dialect(
         slides="anything",
         has_asof=True,
         wide="_0",
-        # A column may have nanoseconds.
-        floor=f"{_MICROSECONDS} - CAST(_0 < CAST(_0 AS TIMESTAMP) AS INT)",
-        ceiling=f"CASE WHEN ISFINITE(_0) THEN {_MICROSECONDS}"
+        ceiling=f"CASE WHEN ISFINITE(_0) THEN {_NEAREST}"
         " + CAST(_0 > CAST(_0 AS TIMESTAMP) AS INT) END",
         repeats_columns=False,
     ),

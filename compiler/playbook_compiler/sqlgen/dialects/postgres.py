@@ -28,7 +28,6 @@ DIALECT = Dialect(
         slides="counts and sums",
         has_asof=False,
         wide="_0",
-        floor=_MICROSECONDS,
         ceiling=f"CASE WHEN ISFINITE(_0) THEN {_MICROSECONDS} END",
         repeats_columns=True,
     ),

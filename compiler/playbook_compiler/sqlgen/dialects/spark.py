@@ -28,7 +28,6 @@ DIALECT = Dialect(
         slides="nothing",
         has_asof=False,
         wide="CAST(_0 AS DECIMAL(38, 0))",
-        floor=_MICROSECONDS,
         ceiling=_MICROSECONDS,
         repeats_columns=False,
     ),
