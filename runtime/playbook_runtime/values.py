@@ -88,7 +88,7 @@ def as_built_in(value: Any) -> Any:
     kind = type(value)
     if not kind.__module__.startswith(("numpy", "pandas")):
         return value
-    if kind.__name__ in ("NAType", "NaTType"):
+    if kind.__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return None
     if isinstance(value, datetime):
         return datetime.combine(value.date(), value.timetz())  # without its nanoseconds

@@ -190,7 +190,7 @@ def test_a_case_whose_id_may_have_lost_digits_is_refused(playbook):
         (np.array([1, 2]), "integer[]", (1, 2)),
         *(
             (x, "datetime", None)
-            for x in (pd.NA, pd.NaT, np.datetime64("NaT", "ns"), np.float32("nan"))
+            for x in (pd.NA, pd.NaT, np.datetime64("NaT", "ns"), np.float32("nan"), np.ma.masked)
         ),
     ],
 )
