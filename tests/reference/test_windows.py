@@ -8,11 +8,13 @@ from datetime import date, datetime
 
 import pytest
 
+from commands import as_json, edit
 from playbook_compiler import compile_playbook
 from playbook_compiler.sqlgen import backtest_sql, values_sql
 from playbook_compiler.sqlgen.builder import whole
 from playbook_runtime import Runner
 from playbook_runtime.expressions.tree import walk
+from playbookc.engines.duckdb.engine import DuckDbEngine
 from playbookc.measure.backtest import open_engine
 from playbookc.measure.backtest.columns import values_for_cases
 from playbookc.measure.backtest.running import stage
@@ -226,3 +228,17 @@ def test_many_peaks(sql_engine, tmp_path):
     tags = [runner.run(*case).tags for case in cases]
     assert [[f"t{at - 1}" for at in answers[key]] for key in range(len(cases))] == tags
     assert any(0 < len(each) < 66 for each in tags)
+
+
+def test_a_self_check_fetched_at_once_takes_a_list_of_objects(tmp_path, monkeypatch):
+    monkeypatch.setattr(DuckDbEngine, "checked_singly", 0)  # as on Spark
+    playbook, (rows, _) = project(tmp_path), world(1)
+    edit(playbook, "context: [", "context: [{field_name: links, fields: [{field_name: url}]}, ")
+    case = {"id": None, "card": "a", "links": [{"url": "x"}], "now": NOON.isoformat()}
+    (file := tmp_path / "cases.jsonl").write_text(json.dumps(case))
+    assert len(expected("plain", rows, case, NOON)) >= 2
+    summary = as_json(
+        "backtest", playbook, "--db", in_duckdb(tmp_path, script(rows)), "--cases", file
+    )
+    assert [rule["decided"] for rule in summary["rules"]] == [1, 0]
+    assert summary["by_runtime"] == 0

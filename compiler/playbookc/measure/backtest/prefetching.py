@@ -7,6 +7,7 @@ from typing import Any
 
 from playbook_compiler.case_table import all_tried
 from playbook_compiler.sqlgen import evidence_sql, queries_needed
+from playbook_runtime.plan import InputField
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.shadows import own_columns
@@ -19,12 +20,13 @@ from playbookc.measure.backtest.statement import explaining, fit_queries
 class _Prefetched(TupleStore):
     inline = True
 
-    def __init__(self, store: TupleStore) -> None:
-        self._store = store
+    def __init__(self, store: TupleStore, fields: Sequence[InputField]) -> None:
+        self._store, self._fields = store, fields
         self.found: dict[object, Tuples] = {}
 
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
-        key = request.query.id, request.now, frozenset(request.parameters.items())
+        values = [request.parameters[x.parameter] for x in self._fields]
+        key = request.query.id, request.now, *values
         return self.found.get(key) or self._store.fetch_tuples(request)
 
 
@@ -37,7 +39,9 @@ def with_prefetched(engine: StatementEngine, cases: Cases, sample: str) -> State
     if engine.checked_singly is None:
         return engine
     keys = f"SELECT pb_key FROM {sample} ORDER BY hash(pb_key) OFFSET {engine.checked_singly}"
-    plan, part, store = cases.plan, copy(cases), _Prefetched(engine.store)
+    plan, part = cases.plan, copy(cases)
+    fields = [x for x in plan.inputs if not x.fields]  # no query takes a list of objects
+    store = _Prefetched(engine.store, fields)
     part.table = f"(FROM {cases.table} WHERE pb_key IN ({keys}))"
     undeclared = own_columns(plan, [rule.condition for rule in all_tried(plan)])
     needed = [
@@ -51,12 +55,12 @@ def with_prefetched(engine: StatementEngine, cases: Cases, sample: str) -> State
             rows = engine.rows_of(evidence_sql(fitted[0], query, engine.dialect, CASES))
             assert rows is not None, "an engine with `checked_singly` has `rows_of`"
             by_case = defaultdict[int, list[Sequence[Any]]](list)
-            for key, *row in rows:
-                by_case[key].append(row)
+            for case_key, *row in rows:
+                by_case[case_key].append(row)
             for case, inputs in given:
-                parameters = frozenset((x.parameter, inputs[x.name]) for x in plan.inputs)
+                key = query.id, case.now, *[inputs[x.name] for x in fields]
                 names = [column.name for column in query.columns]
-                store.found[query.id, case.now, parameters] = names, by_case[case.key]
+                store.found[key] = names, by_case[case.key]
     served = copy(engine)
     served.store = store
     return served
