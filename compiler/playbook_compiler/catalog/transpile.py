@@ -38,9 +38,12 @@ def parse_with_marks(sql: Sql) -> tuple[exp.Expr, str]:
     text, readings = with_marks(sql), []
     for guess in (sql.dialect,) if sql.dialect else GUESSES:
         try:
-            readings.append((sqlglot.parse_one(text, read=guess), guess))
+            tree = sqlglot.parse_one(text, read=guess)
         except (SqlglotError, ValueError, TypeError, AttributeError, LookupError, AssertionError):
             continue  # some of sqlglot's function builders fail in these other ways
+        if tree.find(exp.Anonymous) is None:  # none can know more, and each is slow to load
+            return tree, guess
+        readings.append((tree, guess))
     if not readings:
         raise SqlglotError("it cannot be read")
     # With no dialect named, the one that knows most of the functions is the author's.

@@ -25,6 +25,11 @@ _SHORT_NUMBER = r"\A-?[0-9]{1,9}(\.[0-9]{1,6})?\z"
 _DOUBLE = "CAST(_0 AS DOUBLE)"
 # Through text, as the driver reads it: engines round decimals and 4-byte floats differently.
 _DECIMAL = "CAST(CAST(_0 AS TEXT) AS DOUBLE)"
+# Text is slow, and even a 4-byte float is written exactly if it is whole and has six digits.
+_WHOLE_DECIMAL = (
+    "CASE WHEN _0 BETWEEN -999999 AND 999999 THEN CAST(_0 AS BIGINT) "
+    f"ELSE CAST({_DECIMAL} AS BIGINT) END"
+)
 _DAY = 86_400_000_000
 
 # The value, and when it is exact: always, if a condition holds, or if the text fits a pattern.
@@ -34,7 +39,7 @@ _WAYS: dict[tuple[str, Type], tuple[str, str | None]] = {
     ("text", "boolean"): (_TRUTH, r"\A(true|false|0|1)\z"),
     ("integer", "integer"): ("CAST(_0 AS BIGINT)", None),
     ("float", "integer"): ("CAST(_0 AS BIGINT)", _WHOLE),
-    ("decimal", "integer"): (f"CAST({_DECIMAL} AS BIGINT)", _WHOLE),
+    ("decimal", "integer"): (_WHOLE_DECIMAL, _WHOLE),
     ("text", "integer"): ("CAST(_0 AS BIGINT)", r"\A-?[0-9]{1,18}\z"),
     ("integer", "float"): (_DOUBLE, _SAFE),
     ("integer", "number"): (_DOUBLE, _SAFE),

@@ -154,8 +154,8 @@ def _settle(cases: Cases, answers: str, rulings: str) -> str:
     cases.scratch.run(
         f"""
         CREATE TABLE {table}_kept AS
-        SELECT pb_key, hits, TRY_CAST(split_part(hits, ',', 1) AS INTEGER) + 1 AS first, is_refused,
-            problem, expected, pb_now, assumed, failure
+        SELECT pb_key, hits, CAST(nullif(split_part(hits, ',', 1), '') AS INTEGER) + 1 AS first,
+            is_refused, problem, expected, pb_now, assumed, failure
         FROM (
             SELECT pb_key, hits, expected, pb_now, false AS is_refused
             FROM {cases.table} JOIN {answers} USING (pb_key) WHERE NOT by_runtime
