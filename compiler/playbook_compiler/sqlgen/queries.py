@@ -21,6 +21,7 @@ CASE = "pb_case"
 _OPERATORS: dict[type[exp.Expr], str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
 }  # fmt: skip
+_KEEP_ONE_ROW = (exp.AggFunc, exp.Case, exp.Cast, exp.Coalesce, exp.If, exp.Nullif, exp.Round)
 
 # Given a way to read each column of the query's rows, the named values to keep of each.
 Projection = Callable[[Callable[[str], Tree]], dict[str, Tree]]
@@ -144,6 +145,21 @@ def is_a_total(query: Query) -> bool:
     except SqlglotError:
         return False
     return isinstance(tree, exp.Select) and is_one_total(tree)
+
+
+def has_one_row(sql: Builder, query: Query) -> bool:
+    """Say whether `for_all_cases` is sure to give each case just one row, whatever the data."""
+    if query.origin != "database" or query.history or sql.dialect.quirks:
+        return False
+    try:
+        tree = parse_with_marks(query.statement._replace(dialect=sql.dialect.name))[0]
+    except SqlglotError:
+        return False
+    if not isinstance(tree, exp.Select) or obstacle(tree, None) or not is_one_total(tree):
+        return False
+    # Another function around a total, such as `unnest`, may make several rows of it, or none.
+    calls = (x for item in tree.selects for x in item.find_all(exp.Func))
+    return all(isinstance(x, _KEEP_ONE_ROW) or x.find_ancestor(exp.AggFunc) for x in calls)
 
 
 def _parameter(sql: Builder, slot: Slot, cases: Cases) -> Tree:

@@ -19,7 +19,7 @@ from playbook_compiler.sqlgen.expressions import INPUTS, ROW, Expressions, Group
 from playbook_compiler.sqlgen.joining import NotJoinable
 from playbook_compiler.sqlgen.past import Past
 from playbook_compiler.sqlgen.previous import with_previous
-from playbook_compiler.sqlgen.queries import CASE, Cases, Projection, for_all_cases
+from playbook_compiler.sqlgen.queries import CASE, Cases, Projection, for_all_cases, has_one_row
 from playbook_compiler.sqlgen.ranges import find_limits
 from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.tree import FALSE, Expr, walk
@@ -203,6 +203,8 @@ class Statement:
             if any(group.query == query.id for group in groups):
                 tables.append((self._rows_name(query.id), self._rows(query)))
         common: set[str] = set()
+        one_row = {q.id for q in self._queries if self._needs_no_grouping(q)}
+        complete = {x.name for x in groups if x.query in one_row and x.where is None}
         for group in groups:
             if group.query is None and group.columns:
                 tables = _gathered(tables, group)
@@ -217,14 +219,21 @@ class Statement:
                 else:
                     source = _for_each_case(source, dict(tables)[self._rows_name(group.query)])
             passed = _select(ROW, source, dict(group.columns.values()), group, common)
-            if group.where is None:
+            if group.where is None and not (group.name in complete and _ungroup(self.sql, passed)):
                 passed.group_by(exp.column(KEY, ROW), copy=False)
             tables.append((group.name, passed.where(group.where, copy=False)))
         self._answer.needs.pop(INPUTS, None)
-        statement = _select(INPUTS, exp.to_table(INPUTS), columns, self._answer, common)
+        statement = _select(INPUTS, exp.to_table(INPUTS), columns, self._answer, common, complete)
         for name, table in tables:
             statement.with_(name, table, copy=False)
         return statement
+
+    def _needs_no_grouping(self, query: Query) -> bool:
+        """On the other engines, grouping also keeps a column from being worked out at each use."""
+        windows = self.sql.dialect.windows
+        if windows is None or windows.repeats_columns or query.id in self._common:
+            return False
+        return has_one_row(self.sql, query)
 
     def _fails(self, query: Query, needs_a_row: bool, max_rows: int) -> Tree:
         """Say whether a query has a row that cannot be read, or too few rows, or too many."""
@@ -351,13 +360,30 @@ def _for_each_case(source: Tree, rows: exp.Query) -> Tree:
     return copies.subquery(ROW, copy=False)
 
 
+def _ungroup(sql: Builder, passed: exp.Select) -> bool:
+    """Replace each total of a single row by its value, and say whether all could be."""
+    totals = [item.this for item in passed.selects[1:]]
+    if not all(isinstance(x, exp.Max | exp.Min) or x == sql("COUNT(*)") for x in totals):
+        return False
+    for total in totals:
+        total.replace(sql.cast(sql("1"), "integer") if isinstance(total, exp.Count) else total.this)
+    return True
+
+
 def _select(
-    alias: str, source: Tree, columns: dict[str, Tree], group: Group, common: Set[str] = frozenset()
+    alias: str,
+    source: Tree,
+    columns: dict[str, Tree],
+    group: Group,
+    common: Set[str] = frozenset(),
+    complete: Set[str] = frozenset(),
 ) -> exp.Select:
+    """`complete` tables lack no case, so they get an inner join, which is the quicker."""
     columns = {KEY: exp.column(KEY, alias), **columns}
     named = [exp.alias_(value, name, copy=False) for name, value in columns.items()]
     select = exp.select(*named, copy=False).from_(source, copy=False)
     for name in group.needs:
         key = "0" if name in common else f"{alias}.{KEY}"
-        select.join(name, on=f"{name}.{KEY} = {key}", join_type="left", copy=False)
+        kind = "inner" if name in complete else "left"
+        select.join(name, on=f"{name}.{KEY} = {key}", join_type=kind, copy=False)
     return select

@@ -253,6 +253,26 @@ def test_shapes_of_query(sql_engine, tmp_path, sql, totals):
     assert [key in answers[key] for key in range(3)] == [True] * 3
 
 
+@pytest.mark.parametrize(
+    ("total", "answers"),
+    [
+        ("SUM(n)", [[0, 1], [1], [2]]),
+        ("COALESCE(SUM(n), 0)", [[0, 1], [1], []]),
+        ("CAST(SUM(n) AS FLOAT)", [[0, 1], [1], [2]]),
+        ("UNNEST([SUM(n), 1])", [None, None, None]),
+    ],
+)
+@pytest.mark.parametrize("sql_engine", ["duckdb"], indirect=True)
+def test_a_total_is_taken_for_one_row_only_if_it_must_be(sql_engine, tmp_path, total, answers):
+    sql_engine.load("t", {"k": "string", "n": "integer"}, [("a0", 999_999), ("a0", 2), ("a1", 5)])
+    sql_engine.load("cases", CASES, [(n, NOW, f"a{n}", False, 4) for n in range(3)])
+    header = HEADER + "-- rows: one\n-- columns: n integer\n"
+    files = {"catalog/logins.sql": f"{header}SELECT {total} AS n FROM t WHERE k = :account_id"}
+    patch = rules("logins.n == 1000001", "logins.n > input.ceiling", "logins.n is null")
+    plan = compile_playbook(write_project(tmp_path, patch, files)).plan
+    assert sql_engine.backtest(plan, {"logins": {"n": "decimal"}}) == dict(enumerate(answers))
+
+
 def test_what_does_not_convert_and_a_near_tie_are_unsure(sql_engine, tmp_path):
     rows = [("a0", "12", 0.1)] * 10 + [("a1", "many", 1.0), ("a2", "1", 1e-9)]
     sql_engine.load("t", {"k": "string", "n": "string", "x": "float"}, rows)
