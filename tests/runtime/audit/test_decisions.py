@@ -178,7 +178,7 @@ def test_it_needs_a_store_that_can_look_decisions_up():
     with pytest.raises(AuditError, match=r"`earlier` of `payments` .* there is no audit store"):
         Runner(payments())
     with pytest.raises(AuditError, match="this audit store cannot find them"):
-        Runner(payments(), recorded, audit=Own())
+        Runner(payments(), RecordedEvidence({}), audit=Own())
     assert Runner(payments(), recorded).run(ANN, NOON).label == "DECLINE"
 
 

@@ -123,5 +123,5 @@ def test_results():
     results = json_lines("run", playbook, "--db", DATA, "--cases", cases, *replies)
     for result in results:
         validator("result").validate(result)
-        assert result.keys() == Result.model_fields.keys()
+        assert result.keys() == {*Result.model_fields, "case"}
     assert disagreements("result", next(each for each in results if each["verdict"])) == []
