@@ -57,7 +57,8 @@ class CompileError(PlaybookError):
         self.diagnostics = diagnostics
 
     def __str__(self) -> str:
-        return "\n".join(str(d) for d in self.diagnostics if d.severity == "error")
+        errors = (d for d in self.diagnostics if d.severity == "error")
+        return "\n".join(f"{d}\n  help: {d.help}" if d.help else str(d) for d in errors)
 
 
 class Report:

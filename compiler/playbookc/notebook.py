@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from playbook_runtime import Bundle, open_evidence
+from playbook_runtime import Bundle
+from playbook_runtime.adapters.databases.options import NO_OPTIONS, is_utc
 from playbook_runtime.errors import PlaybookError, shorten, visible
 from playbook_runtime.files import StrPath
 from playbook_runtime.values import convert
@@ -117,6 +118,10 @@ def backtest(
     `cases` is a data frame, a file, a table's name or a SELECT. `evidence` is frames by their
     tables' names, a folder or a database. Either may be left to playbookc.toml.
     """
+    _require_playbook("playbook", playbook)
+    if against is not None:
+        _require_playbook("against", against)
+    _require_text_or_none(weight=weight, entity=entity)
     near, heard = Path() if isinstance(playbook, Bundle) else Path(playbook), _Notebook()
     bundle = playbook if isinstance(playbook, Bundle) else load_playbook(near, heard.warn)
     if against is not None and not isinstance(against, Bundle):
@@ -145,6 +150,8 @@ def try_condition(
     now: datetime | str | None = None,
 ) -> Report:
     """Show what a condition would have matched. `cases` and `evidence` are as in `backtest`."""
+    _require_text(condition=condition)
+    _require_text_or_none(label=label)
     draft = _draft(playbook, heard := _Notebook())
     with _opened(draft.path, cases, evidence, clock) as (services, given, out):
         summary = trial.try_condition(
@@ -175,6 +182,7 @@ def learn(
 
     `cases` and `evidence` are as in `backtest`.
     """
+    _require_text_or_none(label=label, entity=entity)
     _require_within("precision", precision, 0.0, 1.0)
     _require_within("max_rules", max_rules, 1, 50)
     _require_within("max_tests", max_tests, 1, 8)
@@ -235,10 +243,15 @@ class _Work(NamedTuple):
 @contextmanager
 def _opened(near: Path, cases: Any, evidence: Evidence, clock: str | None) -> Iterator[_Work]:
     """Put any frames where the actions can read them, until the block ends."""
+    _require_text_or_none(clock=clock)
+    frames = None
     with Services(near, Flags(clock=clock)) as services:
         folder = services.enter_context(tempfile.TemporaryDirectory(prefix="playbook-"))
         if isinstance(evidence, Mapping):
-            services.use_database(services.enter_context(open_evidence(evidence)).name)
+            from playbook_runtime.adapters.databases.duckdb.frames import FrameStore
+
+            frames = services.enter_context(FrameStore(evidence, NO_OPTIONS))
+            services.use_database(frames.name)
         elif isinstance(evidence, str | os.PathLike):
             services.use_database(os.fspath(evidence))
         elif evidence is not None:
@@ -252,15 +265,26 @@ def _opened(near: Path, cases: Any, evidence: Evidence, clock: str | None) -> It
         if not isinstance(cases, str | os.PathLike):
             from playbook_runtime.adapters.files.frames import save_frame
 
-            save_frame(cases, copy, "`cases`")
+            # Its times are read as the evidence's are, or a case might see its own future.
+            zone = services.zone_of(services.database)
+            zone = None if zone is None or is_utc(zone) else zone
+            save_frame(cases, copy, "`cases`", cut=frames is None, zone=zone)
             cases = copy
         try:
             yield _Work(services, os.fspath(cases), Path(folder, "outcomes.parquet"))
         except CasesError as error:
             raise CasesError(re.sub(f"{re.escape(copy)}`:?", "cases`", str(error))) from None
+        except PlaybookError as error:
+            if frames:
+                frames.reword(error)
+            elif not services.database and "give --db" in str(error):
+                advice = 'give `evidence`, like {"payments": frame}'
+                raise PlaybookError(str(error).replace("give --db", advice)) from None
+            raise
 
 
 def _draft(playbook: StrPath, listener: Listener) -> Draft:
+    _require_playbook("playbook", playbook)
     if isinstance(playbook, Bundle):
         raise PlaybookError("a bundle takes no new rule; name the playbook that it was built from")
     draft = open_draft(Path(playbook))
@@ -274,6 +298,21 @@ def _time(now: datetime | str | None) -> datetime | None:
     except ValueError as error:
         raise PlaybookError(f"`now` {error}") from None
     return moment
+
+
+def _require_playbook(name: str, value: object) -> None:
+    if not isinstance(value, str | os.PathLike | Bundle):
+        raise PlaybookError(f"`{name}` should be a path, but is a `{type(value).__name__}`")
+
+
+def _require_text(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, str):
+            raise PlaybookError(f"`{name}` should be text, but is of type `{type(value).__name__}`")
+
+
+def _require_text_or_none(**arguments: object) -> None:
+    _require_text(**{name: value for name, value in arguments.items() if value is not None})
 
 
 def _require_within(name: str, value: Any, least: float, most: float) -> None:

@@ -17,6 +17,7 @@ import pytest
 
 import playbookc
 from commands import ROOT
+from commands import playbookc as command
 from playbook_compiler import compile_playbook
 from playbook_runtime import EvidenceError, PlaybookError, Runner, open_audit, open_evidence
 from playbook_runtime.plan import InputField
@@ -103,7 +104,7 @@ def test_what_pandas_values_become():
     first, second = read(frame)
     assert first == {
         "row": 0, "id": 7, "wide": 2**62 + 1, "share": 0.5, "short": 0.1, "kind": 3, "flag": True,
-        "at": NOON + timedelta(microseconds=1), "wait": -0.0015, "none": None, "0": "007",
+        "at": NOON + timedelta(microseconds=2), "wait": -0.0015, "none": None, "0": "007",
         "band": "(0, 5]", "boxed": 0.1,
     }  # fmt: skip
     assert type(first["id"]) is type(first["kind"]) is int
@@ -272,3 +273,87 @@ report = playbookc.backtest(playbook, **data | {"cases": payments.assign(amount=
     # The first payment of each of 30 bursts, and 60 large ones.
     assert said["stdout"] == "90 missed\nDECLINE\n"
     assert "warning: 690 cases cannot be read" in said["stderr"]
+
+
+SECONDS = [1300756036.36913 + 7200 * n for n in range(4)]
+
+
+def lone_payments(created):
+    return pd.DataFrame({"card": "a", "amount": 1.0, "created": created})
+
+
+def in_nanoseconds(extra):
+    return lone_payments(pd.to_datetime([int(x) * 10**9 + extra for x in SECONDS], unit="ns"))
+
+
+def test_lost_digits_do_not_put_a_row_before_its_own_case(playbook, tmp_path):
+    def labels(cases, evidence):
+        report = playbookc.backtest(playbook, cases, evidence=evidence, clock="created")
+        return set(report.cases["label"].to_pylist()), "own row" in " ".join(report.warnings)
+
+    frame, seconds = in_nanoseconds(369129896), lone_payments(SECONDS)
+    (folder := tmp_path / "data").mkdir()
+    frame.to_parquet(folder / "payments.parquet")
+    assert labels(seconds, {"payments": frame}) == ({"APPROVE"}, False)
+    assert labels(frame, {"payments": frame}) == ({"APPROVE"}, False)
+    assert labels(frame, folder) == ({"APPROVE"}, False)
+    assert labels(seconds, {"payments": in_nanoseconds(369129000)}) == ({"DECLINE"}, True)
+
+
+def test_an_epoch_is_never_rounded_up():
+    epoch = InputField("at", "datetime", "at", epoch=True)
+    found = [validate_input(epoch, x).microsecond for x in (1300756036.3691297, SECONDS[0], -1e-7)]
+    assert found == [369129, 369130, 999999]
+
+
+def test_times_with_no_zone(playbook, tmp_path):
+    (tmp_path / "playbookc.toml").write_text('time_zone = "Europe/Berlin"')
+    frame = lone_payments(pd.to_datetime(["2026-01-01 10:00", "2026-01-01 10:30"]))
+    data = {"evidence": {"payments": frame}, "clock": "created"}
+    report = playbookc.backtest(playbook, frame, **data)
+    assert report.cases["label"].to_pylist() == ["APPROVE", "DECLINE"]
+    [slow] = report.warnings
+    assert "slower: `time_zone`" in slow
+    (folder := tmp_path / "data").mkdir()
+    frame.to_parquet(naive := folder / "payments.parquet")
+    frame.to_csv(text := tmp_path / "text.csv", index=False)
+    frame.assign(created="2026-01-01 10:00+01:00").to_csv(zoned := tmp_path / "z.csv", index=False)
+    for cases in (naive, text, zoned, "SELECT * FROM payments"):
+        for name in ("run", "backtest"):
+            done = command(name, playbook, "--cases", cases, "--db", folder, "--clock", "created")
+            assert done.output.count("read as UTC") == (cases in (naive, text))
+    report = playbookc.try_condition(playbook, "count(earlier) > 0", text, **data)
+    assert "read as UTC" in " ".join(report.warnings)
+
+
+def test_what_a_batch_warns_of(playbook, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    frame = lone_payments([NOON, NOON]).assign(card=["+490", "a"], shop=1)
+    frame.to_parquet(folder / "payments.parquet")
+    given = playbook, "--cases", folder / "payments.parquet", "--db", folder
+    said = command("run", *given, "--out", tmp_path / "out.csv").stderr
+    assert said.count("present moment") == 1 and "--clock" in said and "ignored" not in said
+    for clock in (("--clock", "created"), ("--now", NOON)):
+        assert command("run", *given, *clock, "--out", tmp_path / "out.parquet").stderr == ""
+    for name in ("run", "backtest"):
+        writing = name, *given, "--clock", "created", "--out"
+        assert "before 1 cell of `card`" in command(*writing, tmp_path / "out.csv").stderr
+        assert "both be the table" in command(*writing, folder / "Payments.csv", status=2).stderr
+    assert os.listdir(folder) == ["payments.parquet"]
+
+
+def test_slips_get_plain_errors(playbook):
+    frame = lone_payments([NOON])
+    right = {"playbook": playbook, "condition": "count(earlier) > 0", "cases": frame}
+    right |= {"evidence": {"payments": frame}, "clock": "created"}
+    for slip, said in [
+        ({"label": 1}, "`label` should be text"),
+        ({"condition": frame, "cases": "true"}, "`condition` should be text"),
+        ({"playbook": frame}, "`playbook` should be a path"),
+        ({"condition": "input.amuont > 1"}, "help: .*amount"),
+        ({"evidence": None}, "give `evidence`"),
+        ({"evidence": {"df": frame}}, "no frame called `payments`; the evidence has `df`$"),
+        ({"evidence": {"payments": frame.astype({"created": str})}}, "`payments.created` are text"),
+    ]:
+        with pytest.raises(PlaybookError, match=said):
+            playbookc.try_condition(**right | slip)

@@ -57,11 +57,13 @@ def backtest(
             bundle, opened, cases, against=next(iter(older), None), now=now, per_case=per_case,
             sample=sample, max_rows=services.settings.max_rows, progress=listener.step,
             files=services.settings.files, clock=services.clock, weight=weight, entity=entity,
+            zone=services.local_zone(*bundles),
         ) as done,
     ):  # fmt: skip
         if out is not None:
             listener.step(f"Writing {out}")
-            done.write(out, explain, listener.step)
+            for warning in done.write(out, explain, listener.step):
+                listener.warn(warning)
     done.summary["gates"] = check_gates(done.summary, max_broken, min_precision)
     return done.summary
 

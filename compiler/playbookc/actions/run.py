@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from playbook_runtime import Bundle, InputError, Result, ScriptedModel, Store, open_audit
 from playbook_runtime.errors import PlaybookError
+from playbook_runtime.sql.names import usable_name
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
@@ -72,7 +73,7 @@ class Run:
             evidence = WithDecisions(evidence, store, bundle.plan)
         audit = services.audit() if store_results else None
         self.plan, self._files = bundle.plan, services.settings.files
-        self._clock = services.clock
+        self._clock, self._zone = services.clock, services.local_zone(bundle)
         self.columns: list[str] = []  # of the file that `decide_file` has begun
         self.is_stored = audit is not None
         self._replies = replies
@@ -94,8 +95,12 @@ class Run:
         jobs: int,
         tally: RunTally,
         listener: Listener = SILENT,
+        keeps_columns: bool = False,
     ) -> Iterator[tuple[Sequence[Any], Result | Refusal]]:
-        """Yield each case's own cells and its result, in order, counting it in `tally`."""
+        """Yield each case's own cells and its result, in order, counting it in `tally`.
+
+        A caller that `keeps_columns` passes them all on, so none is said to be ignored.
+        """
         from playbookc.inputs.cases import CaseRow, count_cases, read_cases
 
         def attempt(case: CaseRow) -> tuple[CaseRow, Result | str]:
@@ -112,12 +117,37 @@ class Run:
         def keep_columns(names: list[str]) -> None:
             self.columns = names
 
+        def minding_clocks(cases: Iterator[CaseRow], history: str) -> Iterator[CaseRow]:
+            is_told = False
+            for case in cases:
+                if not (is_told or case.problem or case.now):
+                    is_told = True
+                    listener.warn(
+                        "every case with no clock is decided at the present moment, so "
+                        f"`{history}` is the past of that moment. That suits new events; for "
+                        "older ones, name the column of their time with --clock"
+                    )
+                yield case
+
+        def name_unread(columns: list[str]) -> None:
+            # A misspelt optional input would else take its default in silence.
+            given = {usable_name(name) for name in self.columns}
+            unread = (x for x in self.plan.inputs if usable_name(x.name) not in given)
+            if absent := [x.name for x in unread if not (x.path and x.path[0] in self.columns)]:
+                listener.warn(
+                    f"{path}: there is no column for {', '.join(absent)}, so defaults apply; "
+                    f"these columns are only carried through: {', '.join(columns)}"
+                )
+
         in_turn = bool(own_histories(self.plan))  # each case must see those above it
-        ignored = partial(listener.ignored_columns, path)
+        ignored = name_unread if keeps_columns else partial(listener.ignored_columns, path)
         cases = read_cases(
             path, self.plan.inputs, of_events=self.plan.reads_events(), on_ignored=ignored,
             files=self._files, clock=self._clock, warn=listener.warn, on_header=keep_columns,
+            zone=self._zone,
         )  # fmt: skip
+        if now is None and (history := next((x for x in self.plan.queries if x.history), None)):
+            cases = minding_clocks(cases, history.id)
         if self._batches and path.is_file():  # a pipe's next case may be long in coming
             cases = self._batches.ahead(
                 map(with_clock, cases),

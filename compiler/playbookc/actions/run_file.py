@@ -58,8 +58,8 @@ class RunFile(ExitStack):
         texts = {name: _as_text(value) for name, value in row.items() if value is not None}
         self._longest = max(self._longest, self._rows.write(json.dumps(texts) + "\n"))
 
-    def write(self, out: Path, names: Sequence[str]) -> None:
-        """Write the file whole or not at all. `names` are the cases' own columns."""
+    def write(self, out: Path, names: Sequence[str]) -> list[str]:
+        """Write it whole or not at all, and return any warnings. `names` are the own columns."""
         self._rows.close()
         cells = [f"c{at}" for at in range(len(names))]
         kept = self._added if self._is_parquet else [*cells, *self._added]
@@ -75,7 +75,7 @@ class RunFile(ExitStack):
         else:
             raise PlaybookError(f"cannot write `{out}`: `{self._cases}` changed while it was read")
         added = {name: name for name in self._added}
-        write_cases(self._scratch, out, zip(names, cells, strict=True), added, rows)
+        return write_cases(self._scratch, out, zip(names, cells, strict=True), added, rows)
 
 
 def _version_of(path: Path) -> object:

@@ -99,7 +99,9 @@ def command(
             outcomes = [((), run.decide(inputs, now, session_id))]
         else:
             path = services.cases_file(cases)
-            outcomes = run.decide_file(path, now, jobs, tally, terminal)
+            outcomes = run.decide_file(
+                path, now, jobs, tally, terminal, keeps_columns=out is not None
+            )
             if out is not None:
                 from playbookc.actions.run_file import RunFile
 
@@ -126,7 +128,8 @@ def command(
                     _show_result(each, misses, output, cases is not None, run.is_stored)
             finished = True
             if table is not None and out is not None:
-                table.write(out, run.columns)
+                for warning in table.write(out, run.columns):
+                    terminal.warn(warning)
         finally:
             # As in the other formats, what was decided before a failure is still printed.
             if output == "html" and (finished or page):

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache, partial
 from typing import Any
 
@@ -45,6 +45,7 @@ _MADE_FLOAT = re.compile(spreadsheets.MADE_FLOAT)
 _FRACTION = re.compile(spreadsheets.FRACTION)
 _COUNT = re.compile(r"-?[0-9,]+(\.[0-9]+)?([eE]\+?[0-9]+)?")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}($|[T ][0-9]{2}:)")
+_ZONE = re.compile(r"(?i):[0-9]{2}([.,][0-9]+)? ?([ap]m )?(Z|UTC?|GMT|[+-][0-9]{1,2})")
 
 
 class CasesError(PlaybookError):
@@ -146,6 +147,22 @@ class CaseReader:
                     f"`{'.'.join(each.path)}` as in an event; if that is wrong, rename the input"
                 )
 
+    def zone_warning(self, cells: Sequence[Any], zone: str) -> str | None:
+        """Warn if a row's clock is taken for UTC, while the evidence's times are in `zone`."""
+        clock = next((cells[at] for at, _, name, _ in self._used if name == self.clock_name), None)
+        if clock is None and (field := self.nested.get(self.clock_name)):
+            with suppress(InputError):
+                clock = at_its_path(
+                    field, dict(zip(self._names, map(_unpacked, cells), strict=True))
+                )
+        if not _lacks_zone(clock):
+            return None
+        return (
+            f"the cases' clocks have no zone, so they are read as UTC, but `time_zone` is {zone}; "
+            "if they are local times, each case sees the evidence of another hour, perhaps of its "
+            "future. Give them an offset, or take the cases from a SELECT"
+        )
+
     def case(self, line: int, cells: Sequence[Any]) -> CaseRow:
         """Return the case in one row."""
         try:
@@ -241,6 +258,12 @@ class CaseReader:
         return not any(map(_FRACTION.fullmatch, self._spellings.cells_of(column)))
 
 
+def _lacks_zone(time: Any) -> bool:
+    if isinstance(time, str):
+        return bool(time.strip()) and not _is_count(time) and not _ZONE.search(time)
+    return isinstance(time, date) and getattr(time, "tzinfo", None) is None
+
+
 def _is_long_float(cell: Any) -> bool:
     return isinstance(cell, float) and SAFE_INTEGER <= abs(cell) < math.inf
 
@@ -267,11 +290,13 @@ def read_cases(
     clock: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
     on_header: Callable[[list[str]], None] | None = None,
+    zone: str | None = None,
 ) -> Iterator[CaseRow]:
     """Stream the cases of a data file. `files` has the `[files]` settings.
 
     A fault in its header raises CasesError from this call. `on_ignored` is told once of any
     columns that are not used. With `on_header`, which is told all names, cases keep their `cells`.
+    `zone` is the evidence's, if that is not UTC.
     """
     options = options_for(path, files or {})
 
@@ -283,8 +308,12 @@ def read_cases(
                     yield str(cells[at]).strip()
 
     def cases() -> Iterator[CaseRow]:
+        is_told = False
         with blaming(path):
             for line, cells, problem in records:
+                if zone and not (is_told or problem) and (said := reader.zone_warning(cells, zone)):
+                    is_told = True
+                    warn(said)
                 if problem:
                     yield CaseRow(line, problem=f"the row {problem}")
                 elif on_header:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from playbook_runtime import Bundle, Model, Runner, Store, open_sources
 from playbook_runtime.adapters.databases.drivers import locate, open_store
-from playbook_runtime.adapters.databases.options import Options, time_zone_of
+from playbook_runtime.adapters.databases.options import Options, is_utc, time_zone_of
 from playbook_runtime.errors import EvidenceError, PlaybookError, UnreachableError
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.stores import NoEvidence, TupleStore
@@ -252,6 +252,12 @@ class Services(ExitStack):
         named = (name for name, each in self.settings.sources.items() if each == location)
         source = None if location == self.database else next(named, None)
         return time_zone_of(source, self.settings.time_zone)
+
+    def local_zone(self, *bundles: Bundle) -> str | None:
+        """Return a `time_zone` other than UTC in which these playbooks' SQL runs, if any."""
+        queries = (x for each in bundles for x in each.plan.queries if x.origin == "database")
+        zones = (time_zone_of(query.source, self.settings.time_zone) for query in queries)
+        return next((zone for zone in zones if zone and not is_utc(zone)), None)
 
     def cases_file(self, cases: str) -> Path:
         """Return a file of cases. The rows of a SELECT are saved in one until this is closed."""

@@ -1,7 +1,9 @@
 """Converts and validates a case's inputs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
+from fractions import Fraction
 from typing import Any
 
 from playbook_runtime.errors import InputError, shorten
@@ -84,7 +86,10 @@ def _epoch(given: object) -> Any:
         raise ValueError(
             f"should be seconds since 1970, but is {shorten(given)}, which is too large"
         )
-    return _1970 + timedelta(seconds=seconds)
+    if isinstance(seconds, int):
+        return _1970 + timedelta(seconds=seconds)
+    # Rounded up, a clock would have its own event in its past.
+    return _1970 + timedelta(microseconds=math.floor(Fraction(str(seconds)) * 10**6))
 
 
 def validate_session_id(given: object) -> str:

@@ -1,11 +1,12 @@
 """Warns of whatever would make a backtest's figures mislead."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from playbook_compiler.case_table import NOW, all_tried, input_columns
 from playbook_compiler.sqlgen import can_see_the_future, queries_needed
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.plan import Plan, Query
+from playbook_runtime.values import convert
 from playbookc.measure.backtest.deciding import Decided
 from playbookc.measure.backtest.decisions import VERDICT, columns_read
 from playbookc.measure.backtest.staging import Cases
@@ -73,6 +74,7 @@ def all_warnings(
     warnings += [f"the backtest went case by case, which is slower: {why}" for why in reasons]
     for problem, count in _commonest(new, "problem", "status = 'undecided'"):
         warnings.append(f"{counted(count, 'case')} could not be decided; most often: {problem}")
+    warnings += _own_rows(new)
     warnings += _assumed(new, "") + (_assumed(old, "in the old version, ") if old else [])
     if cases.scratch.run(f"FROM {new.table} WHERE status <> 'refused' LIMIT 1"):
         warnings += new.unseen.warnings()
@@ -101,6 +103,34 @@ def _without_clocks(cases: Cases, history: Query, has_clock: bool) -> list[str]:
     return [
         f"{lack}, so each is judged as of {moment}, and `{history.id}` is not its own past; give "
         "each case its time as `now`, or say where that is with --clock"
+    ]
+
+
+def _own_rows(decided: Decided) -> list[str]:
+    """Name the histories in which a case seems to find itself, as its row lost more digits."""
+    cases = decided.cases
+    times = {
+        query.id: query.history.time
+        for query in queries_needed(cases.plan)
+        if query.history and query.origin == "database" and not query.history.own_row
+    }
+    # Only such fine clocks can differ by a microsecond, so other backtests pay nothing.
+    keys = f"SELECT pb_key {cases.valid} AND microsecond(pb_now) % 1000 <> 0"
+    keys += " ORDER BY hash(pb_key) LIMIT 20"
+    if not times or not (clocks := {case.key: case.now for case in cases.read(keys)}):
+        return []
+    found = dict.fromkeys(times, 0)
+    for run in decided.rerun(keys):
+        for name, column in times.items():
+            if rows := run.result.evidence.get(name):
+                last: datetime = convert(rows[-1][column], "datetime")
+                found[name] += clocks[run.key] - last <= timedelta(microseconds=2)
+    return [
+        f"in {count} of {len(clocks)} sampled cases, `{name}` has a row just a microsecond or two "
+        "before the clock. If that is the case's own row, the figures flatter the rules; give the "
+        "history's query an `id` header, and the playbook an input of that name"
+        for name, count in found.items()
+        if count >= 2
     ]
 
 

@@ -7,11 +7,14 @@ from pathlib import Path
 
 import duckdb
 
-from playbook_runtime.errors import PlaybookError
+from playbook_runtime.adapters.files.names import format_of, table_name
+from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.files import StrPath, replacing
 from playbook_runtime.sql.lexing import quote_name
+from playbook_runtime.sql.names import usable_name
 from playbook_runtime.sql.results import one_line
 from playbookc.measure.backtest.scratch import Scratch
+from playbookc.reports.figures import counted
 from playbookc.reports.spreadsheets import FORMULA, NEGATIVE, guarded_cell
 
 
@@ -31,12 +34,20 @@ def check_output(out: Path, cases: str, database: str) -> None:
         raise PlaybookError(f"cannot write `{out}`: {cause}")
     if not os.access(out.resolve().parent, os.W_OK):
         raise PlaybookError(f"cannot write `{out}`: its folder is not writable")
-    if out.exists():
-        if os.path.exists(cases) and out.samefile(cases):
-            raise PlaybookError(f"--out would replace the cases in `{out}`; name another file")
-        folder = re.sub(r"^\w+:///", "", database)
-        if os.path.isdir(folder) and out.resolve().parent.samefile(folder):
+    if out.exists() and os.path.exists(cases) and out.samefile(cases):
+        raise PlaybookError(f"--out would replace the cases in `{out}`; name another file")
+    folder = re.sub(r"^\w+:///", "", database)
+    if os.path.isdir(folder) and out.resolve().parent.samefile(folder):
+        if out.exists():
             raise PlaybookError(f"--out would replace the table in `{out}`; name another file")
+        table = usable_name(table_name(out))
+        for name in sorted(os.listdir(folder)):
+            is_table = format_of(name) and not name.startswith((".", "~$"))
+            if is_table and usable_name(table_name(name)) == table:
+                raise PlaybookError(
+                    f"`{out}` and `{name}` would both be the table `{table}`; give --out another "
+                    "name or folder"
+                )
 
 
 def write_cases(
@@ -45,8 +56,8 @@ def write_cases(
     own: Iterable[tuple[str, str]],
     added: Mapping[str, str],
     rows: str,
-) -> None:
-    """Write the file whole or not at all.
+) -> list[str]:
+    """Write the file whole or not at all, and return a warning for each column that it changed.
 
     `own` and `added` have each column's name and SQL, and `rows` is the query from `FROM` on.
     An own column whose name is taken gets `case_` before it.
@@ -67,16 +78,34 @@ def write_cases(
     select = f"SELECT {', '.join(f'{cell} AS {quote_name(n)}' for n, cell in named)} {rows}"
     options = "FORMAT csv, HEADER, COMPRESSION none" if as_csv else "FORMAT parquet"
     try:
+        changed = _count_guarded(scratch, columns, rows) if as_csv else {}
         with replacing(path) as unfinished:
             scratch.export(select, unfinished, f"{options}, USE_TMP_FILE false")
     except (duckdb.Error, RuntimeError) as error:
         if isinstance(error.__cause__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
         raise PlaybookError(f"cannot write `{path}`: {one_line(error)}") from None
+    return [
+        f"`{path}`: an apostrophe was put before {counted(count, 'cell')} of {shorten(name)}, "
+        "which a spreadsheet would run as a formula; a .parquet file keeps cells as they are"
+        for name, count in changed.items()
+        if count
+    ]
+
+
+def _count_guarded(scratch: Scratch, columns: Mapping[str, str], rows: str) -> dict[str, int]:
+    if not columns:
+        return {}
+    counts = ", ".join(f"count(*) FILTER ({_is_formula(cell)})" for cell in columns.values())
+    return dict(zip(columns, scratch.run(f"SELECT {counts} {rows}")[0], strict=True))
+
+
+def _is_formula(cell: str) -> str:
+    text = f"CAST({cell} AS VARCHAR)"
+    return f"regexp_matches({text}, '{FORMULA}') AND NOT regexp_full_match({text}, '{NEGATIVE}')"
 
 
 def _guarded(cell: str) -> str:
     # A spreadsheet runs a cell that looks like a formula, unless an apostrophe comes first.
     text = f"CAST({cell} AS VARCHAR)"
-    risky = f"regexp_matches({text}, '{FORMULA}') AND NOT regexp_full_match({text}, '{NEGATIVE}')"
-    return f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"
+    return f"CASE WHEN {_is_formula(cell)} THEN '''' || {text} ELSE {text} END"

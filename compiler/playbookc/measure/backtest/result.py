@@ -71,8 +71,8 @@ class Backtest:
 
     def write(
         self, path: StrPath, explain: bool = False, progress: Progress = lambda *_: None
-    ) -> None:
-        """Write the cases and their outcomes as CSV or Parquet, whole or not at all.
+    ) -> list[str]:
+        """Write the cases and outcomes as CSV or Parquet, whole or not at all. Return any warnings.
 
         `explain` adds the rules that matched and what they read, so it needs the engine still open.
         """
@@ -105,7 +105,9 @@ class Backtest:
         values = ", ".join(f"{value} AS {quote_name(name)}" for name, value in added.items())
         outcomes = f"SELECT {values} FROM {joins} ORDER BY new.pb_key"
         rows = f"FROM {given_cases.table} POSITIONAL JOIN ({outcomes}) AS outcome"
-        write_cases(self._scratch, path, own, {x: f"outcome.{quote_name(x)}" for x in added}, rows)
+        return write_cases(
+            self._scratch, path, own, {x: f"outcome.{quote_name(x)}" for x in added}, rows
+        )
 
     def _actions(self, decided: Decided) -> str:
         """Return SQL for each case's `actions`, which are worked out once for cases alike."""

@@ -18,7 +18,7 @@ from playbook_runtime.protocols import DEFAULT_MAX_ROWS
 from playbook_runtime.sql.lexing import quote_name
 from playbook_runtime.sql.results import one_line
 from playbook_runtime.values import convert, to_exact_json
-from playbookc.engines.engine import Engine, Rows, SeveralSources
+from playbookc.engines.engine import CaseByCase, Engine, Rows, SeveralSources
 from playbookc.inputs.cases import CasesError, blaming
 from playbookc.inputs.selected import save_cases
 from playbookc.measure.backtest.cautions import require_clocks
@@ -51,11 +51,13 @@ def run_backtest(
     clock: str | None = None,
     weight: str | None = None,
     entity: str | None = None,
+    zone: str | None = None,
 ) -> Backtest:
     """Decide a file or table of cases by the rules alone. Use the result in a `with` block.
 
     `clock` says where cases have their own clock, and `now` is that of those with none. Raises
     Disagreement if the self-check fails, and another PlaybookError if the job cannot be done.
+    `zone` is the evidence's, if that is not UTC.
     """
     bundles = [bundle] if against is None else [bundle, against]
     if not isinstance(engine, SeveralSources):
@@ -65,9 +67,10 @@ def run_backtest(
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch()))
         with plain_errors():
-            staged = stage(
-                engine, scratch, cases, [each.plan for each in bundles], now, files, clock, progress
-            )
+            plans = [each.plan for each in bundles]
+            staged = stage(engine, scratch, cases, plans, now, files, clock, progress)
+            if zone and is_cases_file(os.fspath(cases)):
+                staged[0].check_zone(zone)
             if now is None:
                 for each in staged:
                     require_clocks(each, queries_needed(each.plan))
@@ -85,6 +88,8 @@ def run_backtest(
             new, *older = [
                 decide_all(engine, c, per_case, sample, max_rows, progress) for c in staged
             ]
+            if zone and isinstance(engine, CaseByCase) and not per_case:
+                new = new._replace(why_by_runs=f"`time_zone` is {zone}, and not UTC")
             progress("Summing up", 0, None)
             changes = Changes(new, older[0]) if older else None
             summary = summarise(new, changes, stakes, engine.dialect, now is not None)

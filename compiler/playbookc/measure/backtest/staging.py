@@ -111,6 +111,14 @@ class Cases:
             return None
         return NOT_STORED if is_hidden else case.own_clock.isoformat()
 
+    def check_zone(self, zone: str) -> None:
+        """Add a warning if the clocks have no zone. A sample of the rows tells."""
+        rows = f"FROM {self.given_cases.table} WHERE problem IS NULL ORDER BY hash(rowid) LIMIT 200"
+        for _, exact, *cells in self.scratch.run(rows):
+            if said := self._reader.zone_warning(exact_cells(exact) if exact else cells, zone):
+                self.warnings.append(said)
+                return
+
     def count_without_clock(self) -> int:
         """Count the valid cases that took `now` for their clock."""
         select = f"SELECT count(*) {self.valid} AND pb_now = ?"

@@ -3,6 +3,7 @@
 Frames are known by what they can do, so neither pandas nor Polars is imported.
 """
 
+import re
 from datetime import datetime
 from numbers import Number
 from typing import Any
@@ -22,19 +23,36 @@ except ImportError:
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def save_frame(frame: Any, path: StrPath, called: str) -> None:
-    """Write a frame as it is now, or raise EvidenceError. `called` names it in messages."""
+def save_frame(
+    frame: Any, path: StrPath, called: str, *, cut: bool = False, zone: str | None = None
+) -> Any:
+    """Write a frame as it is now and return it as Arrow's, or raise EvidenceError.
+
+    `called` names it in messages. Nanoseconds go to the nearest microsecond, or are `cut` as a
+    data file's are. `zone` is given to the times that have none.
+    """
     try:
         table = _as_arrow(frame)
         check_distinct(table.column_names)
         if not table.num_columns:
             raise ValueError("has no columns")
-        columns = [_for_sql(column) for column in table.columns]
-        parquet.write_table(pyarrow.table(columns, names=table.column_names), path)
+        columns = [_in_zone(_for_sql(column, cut), zone) for column in table.columns]
+        parquet.write_table(table := pyarrow.table(columns, names=table.column_names), path)
     except pyarrow.ArrowException as error:
         raise EvidenceError(f"{called} cannot be read: {describe_exception(error)}") from None
     except ValueError as error:
         raise EvidenceError(f"{called} {error}") from None
+    return table
+
+
+def text_times(table: Any) -> list[str]:
+    """Name the columns of an Arrow table whose first value is a date or a time, as text."""
+    firsts = (next((x.as_py() for x in column[:100] if x.is_valid), None) for column in table)
+    return [
+        name
+        for name, first in zip(table.column_names, firsts, strict=True)
+        if isinstance(first, str) and re.match(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}($|[T ])", first)
+    ]
 
 
 def _as_arrow(frame: Any) -> Any:
@@ -112,11 +130,19 @@ def _without_made_floats(column: Any) -> Any:
     return column
 
 
-def _for_sql(column: Any) -> Any:
+def _in_zone(column: Any, zone: str | None) -> Any:
+    if zone is None or not types.is_timestamp(column.type) or column.type.tz:
+        return column
+    return compute.assume_timezone(column, zone, ambiguous="earliest", nonexistent="earliest")
+
+
+def _for_sql(column: Any, cut: bool) -> Any:
     kind = column.type
     if types.is_timestamp(kind) and kind.unit == "ns":
-        # A case's clock has microseconds, and its own row must not come after it.
-        in_utc = compute.floor_temporal(column.cast(pyarrow.timestamp("ns")), unit="microsecond")
+        # A time made from float seconds may fall just short of the microsecond that they spell.
+        # Cut, it would lie in the past of a case whose clock is those seconds.
+        shortened = compute.floor_temporal if cut else compute.round_temporal
+        in_utc = shortened(column.cast(pyarrow.timestamp("ns")), unit="microsecond")
         return in_utc.cast(pyarrow.timestamp("us")).cast(pyarrow.timestamp("us", kind.tz))
     if types.is_duration(kind):  # Parquet would keep the count and lose its unit
         counts = column.cast("int64").cast("float64", safe=False)
