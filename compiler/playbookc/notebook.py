@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from playbook_runtime import Bundle
-from playbook_runtime.adapters.databases.options import NO_OPTIONS, is_utc
+from playbook_runtime import Bundle, open_evidence
+from playbook_runtime.adapters.databases.options import is_utc
 from playbook_runtime.errors import PlaybookError, shorten, visible
 from playbook_runtime.files import StrPath
 from playbook_runtime.values import convert
@@ -248,9 +248,7 @@ def _opened(near: Path, cases: Any, evidence: Evidence, clock: str | None) -> It
     with Services(near, Flags(clock=clock)) as services:
         folder = services.enter_context(tempfile.TemporaryDirectory(prefix="playbook-"))
         if isinstance(evidence, Mapping):
-            from playbook_runtime.adapters.databases.duckdb.frames import FrameStore
-
-            frames = services.enter_context(FrameStore(evidence, NO_OPTIONS))
+            frames = services.enter_context(open_evidence(evidence))
             services.use_database(frames.name)
         elif isinstance(evidence, str | os.PathLike):
             services.use_database(os.fspath(evidence))

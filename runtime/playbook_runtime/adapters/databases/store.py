@@ -20,7 +20,7 @@ from playbook_runtime.adapters.databases.vetting import (
     numeric_extremes,
     vet,
 )
-from playbook_runtime.errors import EvidenceError, shorten
+from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
 from playbook_runtime.parameters import ZONE, Binder
 from playbook_runtime.plan import Facts, Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
@@ -154,6 +154,9 @@ class SqlStore(Pool, TupleStore):
     def place(self, stored: Stored, cell: Any) -> str:
         """Say where a cell is."""
         return f"`{stored.table.plain}.{stored.column.plain}`"
+
+    def reword(self, error: PlaybookError) -> None:
+        """Put an error in the words of the store's user. Most stores have no need to."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
