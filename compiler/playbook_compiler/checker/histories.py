@@ -10,6 +10,7 @@ from playbook_compiler.catalog.later_rows import later_rows_seen
 from playbook_compiler.catalog.statement import span_of
 from playbook_compiler.checker.references import approved_table
 from playbook_compiler.checker.scope import QueryInfo, Scope
+from playbook_compiler.checker.times import LONGEST_WINDOW
 from playbook_compiler.diagnostics import Fix
 from playbook_compiler.documents import tree
 from playbook_compiler.documents.validation import Validated
@@ -21,7 +22,6 @@ from playbook_runtime.errors import closest, shorten
 from playbook_runtime.values import NUMERIC, TYPE_WORDS, Type
 
 DECISIONS = "decisions"
-_LONGEST = timedelta(days=36_500)
 _MICROSECOND = timedelta(microseconds=1)
 
 Keys = tuple[plan.Key, ...]
@@ -256,7 +256,7 @@ class _Checker:
             return 0
         if not parsed.value:
             self._fault("invalid-value", place, "this history is always empty", "lengthen it")
-        elif parsed.value > _LONGEST:
+        elif parsed.value > LONGEST_WINDOW:
             message = "this is past the limit of 36,500 days"
             self._fault("limit-exceeded", place, message, "shorten it")
         return parsed.value // _MICROSECOND

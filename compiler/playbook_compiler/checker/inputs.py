@@ -9,6 +9,7 @@ from playbook_compiler.checker.declarations import pattern_help
 from playbook_compiler.checker.never_store import hide_inputs
 from playbook_compiler.checker.scope import QueryInfo, Scope
 from playbook_compiler.diagnostics import Fix, Report
+from playbook_compiler.documents.fields import SWITCHES
 from playbook_compiler.documents.tree import Mapping, Node, Unquoted, resolve
 from playbook_compiler.documents.validation import BROKEN, Validated
 from playbook_compiler.playbook import Input, Playbook, Value
@@ -18,8 +19,6 @@ from playbook_runtime.plan import InputField
 from playbook_runtime.run.events import EACH
 from playbook_runtime.run.inputs import validate_input
 from playbook_runtime.values import NUMERIC, to_exact_json
-
-_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def declare_inputs(document: Validated[Playbook], scope: Scope) -> Scope:
@@ -118,7 +117,7 @@ def _with_default(node: Node, field: InputField, default: Any, report: Report) -
     if isinstance(default, Unquoted):
         default = str(default) if field.type in ("string", "float") else resolve(default)
     if field.type == "boolean" and isinstance(default, str):
-        default = _SWITCHES.get(default.lower(), default)
+        default = SWITCHES.get(default.lower(), default)
     try:
         value = validate_input(field, default)
         if value is None and field.type in NUMERIC:

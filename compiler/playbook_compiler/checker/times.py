@@ -10,7 +10,7 @@ from playbook_runtime.expressions.tree import TRUE, Expr
 from playbook_runtime.expressions.windows import Window
 from playbook_runtime.values import TYPE_WORDS
 
-_LONGEST = timedelta(days=36_500)
+LONGEST_WINDOW = timedelta(days=36_500)
 
 
 def check_window(context: Context, node: Node, duration: Node | None, query: str) -> Expr:
@@ -31,7 +31,7 @@ def check_duration(context: Context, node: Node) -> Expr:
     if (value.op, value.type) != ("const", "duration"):
         help = "write it like `within 10m`, and put the comparison after the closing bracket"
         return context.error("type-mismatch", node, "`within` takes a fixed duration", help)
-    if value.value > _LONGEST:
+    if value.value > LONGEST_WINDOW:
         message = "this is past the limit of 36,500 days"
         return context.error("limit-exceeded", node, message, "shorten it")
     return value

@@ -12,7 +12,7 @@ from playbook_runtime.errors import shorten
 
 FLOATING = ("latest", "head", "main", "master", "current")
 VERSION = r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)"
-_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 class Section(BaseModel):
@@ -73,7 +73,7 @@ def shaped(pattern: str, noun: str, help: str) -> Any:
 
 
 def _switch(value: Any) -> Any:
-    return _SWITCHES.get(value.lower(), value.resolve()) if isinstance(value, Unquoted) else value
+    return SWITCHES.get(value.lower(), value.resolve()) if isinstance(value, Unquoted) else value
 
 
 def _whole(value: Any) -> Any:

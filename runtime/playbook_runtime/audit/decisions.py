@@ -38,9 +38,8 @@ class Wanted(NamedTuple):
     """Which sessions to look up. Both ends of the period are included."""
 
     playbook: str
-    keys: tuple[
-        int, ...
-    ]  # of the index; other values may share one, so `is_same` has the last word
+    # Of the index. Other values may share one, so `is_same` has the last word.
+    keys: tuple[int, ...]
     is_same: Callable[[Decision], bool]
     since: int
     until: int

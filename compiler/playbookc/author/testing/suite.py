@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents import tree
+from playbook_compiler.documents.fields import SWITCHES
 from playbook_runtime import Bundle
 from playbook_runtime.errors import closest, shorten
 from playbook_runtime.values import ITEM_TYPES, TYPE_WORDS, Type, convert
 
 Rows = list[dict[str, Any]]
-_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 class TableColumn(NamedTuple):
@@ -80,7 +80,7 @@ def typed(node: tree.Node, kind: Type) -> Any:
         found = "a list" if isinstance(data, list) else "keys with values"
         raise ValueError(f"should be {TYPE_WORDS[kind]}, but is {found}")
     if kind == "boolean" and isinstance(data, tree.Unquoted):
-        data = _SWITCHES.get(data.lower(), data)
+        data = SWITCHES.get(data.lower(), data)
     return convert(data, kind)
 
 
