@@ -122,6 +122,9 @@ class Input(Value):
     fields: Annotated[list[Value], Field(min_length=1)] | None = Field(
         default=None, description="Makes it a list of objects, which rules read like a query."
     )
+    known_ahead: bool = Field(
+        default=False, description="A time that may lie after the case's clock, such as an expiry."
+    )
 
 
 def _by_form(value: Any) -> str:

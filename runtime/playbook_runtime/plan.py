@@ -27,6 +27,7 @@ class InputField(NamedTuple):
     epoch: bool = False  # a time that may come as seconds since 1970
     fields: tuple["InputField", ...] = ()  # of each item, if its type is `object[]`
     never_store: bool = False
+    known_ahead: bool = False  # a time that is meant to lie after the clock, such as an expiry
 
 
 class Column(NamedTuple):
@@ -162,6 +163,8 @@ class Query(NamedTuple):
     # of an `event` are the input of the same name. `decisions` come from the audit store.
     origin: Literal["database", "custom", "event", "decisions"] = "database"
     history: History | None = None
+    # Columns, its own or its tables', that a backtest must not take for a sign of the future.
+    known_ahead: tuple[str, ...] = ()
 
     @property
     def needs_evidence(self) -> bool:

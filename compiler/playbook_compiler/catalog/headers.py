@@ -12,7 +12,7 @@ from playbook_compiler.source import Place, Source
 from playbook_runtime.errors import closest, shorten
 
 _KEYS = ("catalog_id", "version", "description", "dialect", "columns", "rows", "bundle")
-_ALSO_NOTES = ("time", "source", "known_at", "id")  # any text is allowed after these
+_ALSO_NOTES = ("time", "source", "known_at", "id", "known_ahead")  # any text is allowed after these
 _COMMENT = re.compile(r"\s*+(?:--(?P<line>[^\r\n]*)|/\*.*?\*/)", re.DOTALL)
 _NAME = re.compile(r"[\w-]+")
 _HEADER = re.compile(r"\s*([A-Za-z][\w-]*)\s*:\s*(.*)")
@@ -42,6 +42,7 @@ class Entry:
     is_history: bool = False  # a table's past, which playbooks read only through `history`
     known_at: Place | None = None  # of a history: the column that says when a row became known
     row_id: Place | None = None  # of a history: the column that tells its rows apart
+    known_ahead: list[Place] = field(default_factory=list)  # columns, such as an expiry
     columns: list[DeclaredColumn] = field(default_factory=list)
     members: list[Place] | None = None
     broken: bool = False  # a fault in its headers has been reported
@@ -108,7 +109,10 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
         place, last = Place(source, offset + header.start(1), offset + header.end(1)), ""
         if key == "id" and not is_history:
             continue  # it is only a note
-        if key == "required" and key in headers:
+        if key == "known_ahead" and key in headers:
+            message = "a later `known_ahead` header takes the place of this one"
+            report.add("ignored-header", headers[key], message, "list all the columns in one")
+        elif key == "required" and key in headers:
             if header[2].lower() != "true":
                 continue
         elif key in _ALSO_NOTES and key in headers and not (is_history and key != "source"):
@@ -151,7 +155,7 @@ def _meant_in_a_history(key: str, value: str) -> str | None:
         return None
     if re.fullmatch(r"(row|event)[_-]?id|id[_-]?col\w*|ids", key):
         return "id"
-    return closest(key, ["known_at"], 0.6) or closest(key, ["time"], 0.75)
+    return closest(key, ["known_at", "known_ahead"], 0.6) or closest(key, ["time"], 0.75)
 
 
 def _is_for_a_history(text: str, start: int) -> bool:
@@ -167,7 +171,7 @@ def _meant_header(key: str, value: str) -> str | None:
     """Return the header that a note looks like, by both its name and its value."""
     if value.lower() == "true":
         return closest(key, ["required"], 0.75)
-    return closest(key, ["source", "time"], 0.8) if _NAME.fullmatch(value) else None
+    return closest(key, ["source", "time", "known_ahead"], 0.8) if _NAME.fullmatch(value) else None
 
 
 def _end_of_sql(text: str, start: int) -> int:
@@ -230,6 +234,8 @@ def _entry(headers: dict[str, Place], sql: Place, report: Report) -> Entry:
     elif not sql.text and not missing:
         fault("sql-syntax", place, "there is no SQL below these headers", "add a SELECT statement")
     entry.time, entry.source = headers.get("time"), headers.get("source")
+    if "known_ahead" in headers:
+        entry.known_ahead = split_items(headers["known_ahead"])
     if entry.is_history:
         entry.known_at, entry.row_id = headers.get("known_at"), headers.get("id")
         for late in _LATE_HEADER.finditer(sql.text):

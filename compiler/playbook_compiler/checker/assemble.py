@@ -201,6 +201,7 @@ def _query(query: QueryInfo, scope: Scope, never_store: set[str]) -> plan.Query:
         may_be_empty=query.entry is not None and query.entry.may_be_empty,
         source=query.entry.source_name if query.entry else None,
         never_store=tuple(sorted(never_store)),
+        known_ahead=tuple(x.text.lower() for x in query.entry.known_ahead) if query.entry else (),
         allowed=tuple(
             plan.Allowed(column.name, tuple(sorted(column.values)))
             for column in query.columns.values()

@@ -92,6 +92,7 @@ def _input_field(node: Node, given: Value, report: Report) -> InputField:
         description=given.description,
         path=_path(node, given, report),
         epoch=given.field_type == "epoch",
+        known_ahead=isinstance(given, Input) and given.known_ahead,
     )
     if isinstance(given, Input) and given.fields:
         for key in ("field_type", "default", "validation_pattern", "catalog_parameter_name"):
