@@ -13,7 +13,7 @@ from playbook_compiler.pipeline import Analysis
 from playbook_compiler.sqlgen import queries_that_can_run
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, closest, shorten
-from playbook_runtime.expressions.tree import Expr, walk
+from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.plan import Column, Plan
 from playbook_runtime.values import TYPE_WORDS
 from playbookc.actions.backtest import prepare
@@ -23,8 +23,9 @@ from playbookc.measure.backtest.cautions import require_clocks
 from playbookc.measure.backtest.decisions import verdicts_read
 from playbookc.measure.backtest.running import plain_errors, stage
 from playbookc.measure.backtest.scratch import Scratch
+from playbookc.measure.learning.evidence import Source, read_in_order
 from playbookc.measure.learning.folds import Folds, Judge, Tally
-from playbookc.measure.learning.history import History, Source
+from playbookc.measure.learning.history import History
 from playbookc.project.editing import rewrite
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook, is_bundle, one_playbook
@@ -99,8 +100,7 @@ def open_cases(
     queries = queries_that_can_run(plan)  # a new rule may read any of them
     (bundle,), cases, opening = prepare(services, [Bundle(plan)], queries, cases, listener)
     named = [each for each in draft.checked.definitions.values() if isinstance(each, Expr)]
-    nodes = walk(*named, *draft.checked.conditions.values())
-    is_ordered = any(node.op in ("previous", "first", "last") for node in nodes)
+    ordered = read_in_order([*named, *draft.checked.conditions.values()])
     settings = services.settings
     with opening() as engine, closing(Scratch()) as scratch, plain_errors():
         [staged] = stage(
@@ -116,7 +116,7 @@ def open_cases(
         if now is None:
             require_clocks(staged, queries)
         listener.step("Fetching evidence")
-        yield Source(engine, staged, settings.max_rows, listener.step, now is not None, is_ordered)
+        yield Source(engine, staged, settings.max_rows, listener.step, now is not None, ordered)
 
 
 def newly_typed(old: Draft, new: Draft) -> dict[str, str]:

@@ -17,7 +17,7 @@ from playbookc.actions.drafts import (
     summary_of,
 )
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.measure.learning.columns import IGNORED, MIXED, Column, columns_of, leave_out, named
+from playbookc.measure.learning.columns import IGNORED, MIXED, Column, columns_of, named
 from playbookc.measure.learning.folds import Judge, make_folds
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.proposing import Rule
@@ -54,14 +54,13 @@ def learn(
     with open_cases(services, draft, cases, now, listener) as source:
         history = History(source, label, most_cases or MOST_CASES, len(plan.rules))
         listener.step("Choosing columns and folds")
-        judge, columns = Judge(history), columns_of(plan, history.cases, history.held)
-        leave_out(plan, columns, history.cases, label)
+        judge, columns = Judge(history), columns_of(history)
         folds = make_folds(history, columns, entity, judge.wanted)
         history.warnings += _apply_options(
             draft, columns, ignore, allow, source.cases.given_cases.names
         )
         listener.step("Building tests")
-        vocabulary = Vocabulary(draft.checked, columns, history.cases, history.has_clock, ignore)
+        vocabulary = Vocabulary(draft.checked, columns, history, ignore)
         tests, barred = vocabulary.tests, dict[str, str]()
         while True:
             found = search(tests, judge, folds.each, target, (max_rules, max_tests), listener.step)

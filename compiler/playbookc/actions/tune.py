@@ -14,11 +14,12 @@ from playbookc.actions.drafts import (
 )
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.backtest.decisions import verdicts_read
-from playbookc.measure.learning.columns import columns_of, leave_out
+from playbookc.measure.learning.columns import columns_of
 from playbookc.measure.learning.folds import Judge, make_folds
 from playbookc.measure.learning.history import History
+from playbookc.measure.learning.matching import Matcher
 from playbookc.measure.learning.numbers import Numbers, Setting
-from playbookc.measure.learning.tuning import Matcher, Tuner
+from playbookc.measure.learning.tuning import Tuner
 from playbookc.project.editing import apply_edits
 from playbookc.project.services import Services
 from playbookc.reports.rule_search import Point, TuneReport
@@ -59,10 +60,9 @@ def tune(
     with open_cases(services, draft, cases, now, listener) as source:
         history = History(source, label, most_cases or MOST_CASES, rivals)
         listener.step("Choosing columns and folds")
-        judge, columns = Judge(history), columns_of(plan, history.cases, history.held)
-        leave_out(plan, columns, history.cases, label)
+        judge, columns = Judge(history), columns_of(history)
         folds = make_folds(history, columns, entity, judge.wanted)
-        tuner = Tuner(numbers, checked.scope, matcher := Matcher(history.cases), judge)
+        tuner = Tuner(numbers, checked.scope, matcher := Matcher(history), judge)
         tuned = tuner.tune(folds.each, target, listener.step)
         text = apply_edits(draft.root.source.text, numbers.edits(tuned.setting))
         new = open_draft(draft.path, text)

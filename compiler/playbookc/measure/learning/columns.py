@@ -5,14 +5,18 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import pairwise
 from typing import Any
 
 from playbook_runtime.errors import PlaybookError, closest, shorten
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Query
 from playbook_runtime.sql.names import usable_name
-from playbook_runtime.values import Type, convert
+from playbook_runtime.values import NUMERIC, Type, convert
 from playbookc.measure.backtest.decisions import VERDICT
 from playbookc.measure.learning.evidence import CaseWithEvidence
+from playbookc.measure.learning.history import History
+from playbookc.measure.learning.rounding import cuts, roundest, spelt
+from playbookc.measure.learning.tests import is_plain, listed
 
 _ID_NAME = re.compile(
     r"(?i:(^|_)(id|uid|uuid|guid|pk)$|^id_|^(key|index|idx|row|unnamed_*0|row_?(id|no|num|number))$"
@@ -28,14 +32,17 @@ _TYPES: dict[Type, set[type]] = {
     "boolean": {bool}, "integer": {int}, "number": {int, float}, "string": {str},
     "date": {date}, "datetime": {datetime},
 }  # fmt: skip
+_MOST_VALUES = 8  # of a column, each of which is counted
 _ENOUGH = 40  # values, to judge a column by them
 
 AN_ID, THE_LABEL, IGNORED = "is an id", "gives the label away", "is named by --ignore"
 DECIDED = "is what the rules or a reviewer decided, which new rules would change"
+HIDDEN = "is never stored, and a rule could spell out its values"
+THE_CLOCK = "is the case's clock"
 MIXED = "has no one type; declare it in the query's `columns` header"
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     """A query's column, or an input. With `many` rows, `values` has those of all cases."""
 
@@ -45,19 +52,19 @@ class Column:
     many: bool
     values: list[Any]
     left_out: str | None = None  # why
+    is_outcome: bool = False  # it holds earlier cases' labels, as they became known
 
     @property
     def text(self) -> str:
         return f"{self.owner}.{self.name}"
 
 
-def columns_of(
-    plan: Plan, cases: Sequence[CaseWithEvidence], held: Sequence[CaseWithEvidence]
-) -> list[Column]:
-    """Return the inputs and the baseline's columns, with their values in `cases`.
+def columns_of(history: History) -> list[Column]:
+    """Return the inputs and the baseline's columns, and mark those that must not be learned from.
 
-    A column with no type takes that of its values in `held`, which are converted to it.
+    A column with no type takes that of its values, which are converted to it.
     """
+    plan, cases = history.source.cases.plan, history.cases
     found = [
         Column("input", field.name, field.type, False, [case.inputs[field.name] for case in cases])
         for field in plan.inputs
@@ -65,7 +72,8 @@ def columns_of(
     ]
     for query in (each for each in plan.queries if each.baseline):
         blank = [dict.fromkeys(name for name, _ in query.columns)] if query.one_row else []
-        rows = [row for case in cases for row in case.rows[query.id] or blank]
+        seen, held = (history.examples,) * 2 if query.history else (cases, history.held)
+        rows = [row for case in seen for row in case.rows.get(query.id) or blank]
         for name, kind in query.columns:
             column = Column(query.id, name, kind, not query.one_row, [])
             if query.origin == "decisions" and name in (*VERDICT, "tags", "outcome"):
@@ -74,6 +82,7 @@ def columns_of(
                 _give_type(column, [row for case in held for row in case.rows.get(query.id, ())])
             column.values = [row[name] for row in rows]
             found.append(column)
+    _leave_out(history, found)
     return found
 
 
@@ -90,10 +99,11 @@ def named(
     return found
 
 
-def leave_out(
-    plan: Plan, columns: Sequence[Column], cases: Sequence[CaseWithEvidence], label: str
-) -> None:
-    """Mark the ids, and the columns that are the label in another form."""
+def _leave_out(history: History, columns: Sequence[Column]) -> None:
+    """Mark the ids, the clock, and the columns that are the label in another form."""
+    plan, cases, label = history.source.cases.plan, history.cases, history.label
+    pasts = {query.id: query for query in plan.queries if query.history}
+    late = {query.id for query in pasts.values() if query.history and query.history.known_at}
     bound = {slot.name for query in plan.queries for slot in query.slots}
     same = {key.input for query in plan.queries if query.history for key in query.history.same}
     bound |= {field.parameter for field in plan.inputs if field.name in same}
@@ -105,9 +115,17 @@ def leave_out(
     for column in columns:
         distinct = set(column.values) - {None} if column.type in (*_TYPES, "float") else set()
         has_labels = len(distinct) > 1 and all(str(x).lower() in labels for x in distinct)
-        if (
+        if column.owner in late and column.type == "string" and distinct:
+            column.is_outcome = distinct <= {each.id for each in plan.labels}
+        if column.owner == "input" and column.values == [case.now for case in cases]:
+            column.left_out = THE_CLOCK
+        elif (
             _LABEL_NAME.fullmatch(column.name)
             or (has_labels and labels - {"0", "1", "true", "false"})
+            or (
+                column.owner in pasts.keys() - late
+                and _is_own_label(history, pasts[column.owner], column)
+            )
             or (not column.many and _mirrors(column.values, len(distinct) <= len(labels), wanted))
         ):
             reasons[column.name] = THE_LABEL
@@ -116,11 +134,36 @@ def leave_out(
             or column.name in keys
             or _is_serial(column, distinct)
             or _is_party(column, distinct)
-            or any(_copies(column, each, cases) for each in inputs)
+            or (column.owner not in pasts and any(_copies(column, x, cases) for x in inputs))
         ):
             reasons[column.name] = AN_ID
     for column in columns:  # by name, as several queries may return one column of a table
-        column.left_out = column.left_out or reasons.get(column.name)
+        reason = reasons.get(column.name)
+        if not (reason == THE_LABEL and column.owner in late):  # where it waits until it is known
+            column.left_out = column.left_out or reason
+
+
+def _is_own_label(history: History, query: Query, column: Column) -> bool:
+    """Say whether, in the rows that are themselves cases, a column tells those cases' labels."""
+    assert query.history is not None
+    if len(set(column.values)) > _MOST_VALUES and None not in column.values:
+        return False
+    own, time = query.history.own_row, query.history.time
+    keys = [own] if own else query.history.same
+    wanted = {
+        (None if own else x.now, *[x.inputs[key.input] for key in keys]): x.expected
+        == history.label
+        for x in history.held
+    }
+    cells = {
+        (None if own else row[time], *[row[key.column] for key in keys]): row[column.name]
+        for case in history.examples
+        for row in case.rows.get(query.id, ())
+    }
+    known = [key for key in cells if key in wanted]
+    values, labels = [cells[key] for key in known], [wanted[key] for key in known]
+    is_enough = min(labels.count(True), labels.count(False)) >= _ENOUGH / 8
+    return is_enough and _mirrors(values, len(set(values)) <= _MOST_VALUES, labels)
 
 
 def _give_type(column: Column, rows: list[dict[str, Any]]) -> None:
@@ -178,3 +221,38 @@ def commonest(column: Column, most: int) -> Iterator[Any]:
     """Yield a column's commonest values, in an order that does not depend on that of its rows."""
     counts = Counter(value for value in column.values if value is not None)
     return iter(sorted(counts, key=lambda value: (-counts[value], value))[:most])
+
+
+def is_free_text(column: Column) -> bool:
+    """Say whether a text column has too many different values to be only a category."""
+    if column.type != "string":
+        return False
+    distinct = set(column.values) - {None}
+    return len(distinct) > min(200, len(column.values) / 10) or any(len(x) > 40 for x in distinct)
+
+
+def filters_of(column: Column) -> Iterator[str]:
+    """Yield the tests that pick a part of a column's rows."""
+    text = column.text
+    if column.type == "boolean":
+        yield from (text, f"{text} == false")
+    elif column.type == "string" and not is_free_text(column):
+        values = filter(is_plain, commonest(column, _MOST_VALUES))
+        yield from (f"{text} == {listed([value])}" for value in values)
+    elif column.type in NUMERIC:
+        ordered = sorted([value for value in column.values if value is not None])
+        few = cuts(ordered, 3) if len(set(ordered)) <= 3 else _tails(ordered)
+        if ordered and ordered[0] < 0 < ordered[-1]:
+            few = [0, *few]
+        for cut in dict.fromkeys(few):
+            is_low = cut <= ordered[len(ordered) // 2]
+            yield f"{text} {'<' if is_low else '>='} {spelt(cut)}"
+    if None in column.values:
+        yield f"{text} is null"
+
+
+def _tails(ordered: Sequence[float]) -> list[int | float]:
+    """Return round numbers that set apart the lowest and the highest values."""
+    marks = [ordered[int(share * len(ordered))] for share in (0.01, 0.08, 0.3, 0.7, 0.92, 0.99)]
+    pairs = pairwise(marks)
+    return [roundest(low, high) for low, high in pairs if float(low) < float(high)]

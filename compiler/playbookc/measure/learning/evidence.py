@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from playbook_compiler.sqlgen import Inexpressible, evidence_sql, queries_that_c
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
 from playbook_runtime.decider import gather_and_rule
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
+from playbook_runtime.expressions.tree import ENDS, Expr, walk
 from playbook_runtime.expressions.untyped import compared_columns
 from playbook_runtime.plan import Plan
 from playbook_runtime.protocols import EvidenceRequest
@@ -19,13 +21,17 @@ from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.run.rules import RuleBook
 from playbook_runtime.run.stores import Store, TupleStore
 from playbookc.engines.engine import CASES, Engine, OnlyByRuns, StatementEngine
+from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
+from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT, Evidence, reads_decisions
 from playbookc.measure.backtest.staging import BacktestCase, Cases
 from playbookc.measure.backtest.statement import fit_queries
+from playbookc.measure.backtest.weights import Columns
 
 _FIRST_BATCH = 1000
 _CELLS_IN_A_BATCH = 2_000_000
+_KEPT_CELLS = 3_000_000  # of cases that had to be run, in case they are needed again
 _CHECKED = 30  # cases that are fetched both ways
 _Fetched = dict[str, dict[int, list[Sequence[Any]]]]  # by query, and then by case
 _Serving = tuple[Store, Fetcher]
@@ -49,6 +55,59 @@ class CaseWithEvidence(NamedTuple):
     def cells(self) -> int:
         """Count the values that it holds."""
         return 20 + sum(len(rows) * (len(rows[0]) + 3) for rows in self.rows.values() if rows)
+
+
+@dataclass
+class Source:
+    """Where cases and their evidence come from."""
+
+    engine: Engine
+    cases: Cases
+    max_rows: int
+    progress: Progress
+    has_now: bool  # that cases with no clock of their own were given one
+    ordered: frozenset[str]  # the queries whose rows the playbook reads in the order they came
+    _kept: dict[object, dict[int, CaseWithEvidence]] = field(default_factory=dict)
+    _kept_cells: int = 0
+
+    def gather(
+        self, plan: Plan, order: str, end: int, step: str, nodes: Sequence[Expr] = ()
+    ) -> Iterator[list[CaseWithEvidence]]:
+        """Yield batches of the first cases by `place`, with what `plan` and `nodes` read."""
+        ordered = (self.ordered | read_in_order(nodes)) & {query.id for query in plan.queries}
+        gatherer, done = Gatherer(self.engine, self.cases, plan, self.max_rows, bool(ordered)), 0
+        for batch in gatherer.gather(order, end):
+            self.progress(step, done := done + len(batch), end)
+            yield batch
+
+    def run(
+        self, plan: Plan, keys: str, step: str, nodes: Sequence[Expr] = ()
+    ) -> Iterator[CaseWithEvidence]:
+        """Yield the cases whose keys a query selects, in any order. Only so many are kept."""
+        scratch = self.cases.scratch
+        kind = tuple(x.columns for x in plan.queries), bool(self.ordered | read_in_order(nodes))
+        kept = self._kept.setdefault(kind, {})
+        wanted = [key for (key,) in scratch.run(f"FROM ({keys}) ORDER BY 1")]
+        yield from (kept[key] for key in wanted if key in kept)
+        if not (missing := [key for key in wanted if key not in kept]):
+            return
+        rows = scratch.source({"place": "BIGINT", "pb_key": "BIGINT"}, enumerate(missing))
+        scratch.run(f"CREATE TABLE {(order := scratch.name('order'))} AS FROM {rows}")
+        for batch in self.gather(plan, order, len(missing), step, nodes):
+            self._kept_cells += sum(case.cells() for case in batch)
+            if self._kept_cells <= _KEPT_CELLS:
+                kept.update({case.key: case for case in batch})
+            yield from batch
+
+    def column(self, option: str, name: str) -> dict[int, str | None]:
+        """Return a column of the cases, by each case's key."""
+        columns = Columns(self.engine, self.cases, self.max_rows, self.progress)
+        return dict(self.cases.scratch.run(f"FROM {columns.cells(option, name).table}"))
+
+
+def read_in_order(nodes: Sequence[Expr]) -> frozenset[str]:
+    """Return the queries whose order of rows can matter to these expressions."""
+    return frozenset(x.value for x in walk(*nodes) if x.op == "previous" or x.op in ENDS)
 
 
 class _Batch(TupleStore):
@@ -76,13 +135,18 @@ class Gatherer:
         self._compared = compared_columns(plan.expressions())
         self._baseline = [query.id for query in plan.queries if query.baseline]
         self._batch = _Batch(plan)
-        self._singly, self._from_batch = self._fetcher(engine.store), self._fetcher(self._batch)
+        stored = [query for query in queries_that_can_run(plan) if query.needs_evidence]
+        self._ahead = (
+            batched(engine.store, plan, QUERY_TIMEOUT, max_rows, stored) if stored else None
+        )
+        self._singly = self._fetcher(self._ahead or engine.store)
+        self._from_batch = self._fetcher(self._batch)
         self._selects = None if ordered else self._write_selects()
         self._unchecked = _CHECKED
 
-    def gather(self, order: str, start: int, end: int) -> Iterator[list[CaseWithEvidence]]:
-        """Yield batches of the cases whose `place` in the table `order` is in a range."""
-        size = _FIRST_BATCH
+    def gather(self, order: str, end: int) -> Iterator[list[CaseWithEvidence]]:
+        """Yield batches of the cases whose `place` in the table `order` is below `end`."""
+        start, size = 0, _FIRST_BATCH
         while start < end:
             last = min(end, start + size)
             batch = self._some(
@@ -105,14 +169,17 @@ class Gatherer:
                     self._batch.key = case.key
                     joined[case.key] = self._run(case, self._from_batch)
                 self._batch.fetched = {}
-        for case in [each for each in given if each.key in joined][: self._unchecked]:
-            self._unchecked -= 1
-            if self._contents(self._run(case, self._singly)) != self._contents(joined[case.key]):
-                self._selects, joined = None, {}  # as when a LIMIT falls among tied rows
-                break
-        rest = (case for case in given if case.key not in joined)
-        singly = ordered_map(lambda case: self._run(case, self._singly), rest, self._engine.jobs)
-        return [*joined.values(), *singly]
+        checked = self._as_written([x for x in given if x.key in joined][: self._unchecked])
+        self._unchecked -= len(checked)
+        if any(self._contents(case) != self._contents(joined[case.key]) for case in checked):
+            self._selects, joined = None, {}  # as when a LIMIT falls among tied rows
+        return [*joined.values(), *self._as_written([x for x in given if x.key not in joined])]
+
+    def _as_written(self, given: list[BacktestCase]) -> list[CaseWithEvidence]:
+        ready = iter(given)
+        if self._ahead:
+            ready = self._ahead.ahead(ready, lambda case: (case.inputs, case.now))
+        return list(ordered_map(lambda x: self._run(x, self._singly), ready, self._engine.jobs))
 
     def _fetch_batch(self, part: Cases, selects: dict[str, str]) -> bool:
         engine = self._engine

@@ -2,56 +2,34 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from copy import copy
-from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 from playbook_compiler.sqlgen import queries_that_can_run
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.codegen import compile_values
-from playbook_runtime.expressions.interpreter import Truth
 from playbook_runtime.expressions.tree import TRUE, Expr, join
 from playbook_runtime.plan import Plan
-from playbookc.engines.engine import Engine
 from playbookc.measure.backtest.cautions import case_warnings
-from playbookc.measure.backtest.columns import values_for_cases
-from playbookc.measure.backtest.deciding import Progress
 from playbookc.measure.backtest.percase import reads_decisions, run_in_turn
-from playbookc.measure.backtest.staging import Cases
-from playbookc.measure.backtest.weights import Columns
-from playbookc.measure.learning.evidence import CaseWithEvidence, Gatherer
+from playbookc.measure.learning.evidence import CaseWithEvidence, Source
+from playbookc.measure.learning.totals import Totals, evaluator
 from playbookc.reports.figures import counted
 from playbookc.reports.rule_search import Counts
 
 FEWEST_LABELS = 20  # of each kind
 MOST_CELLS = 10_000_000  # about 1 GiB
+_EXAMPLES = 200
+_AT_A_TIME = 20  # values that are worked out together
 # Of a case: which conditions hold, whether it has the wanted label, and whether it is reached.
 _Seen = tuple[tuple[bool, ...], bool | None, bool]
-
-
-@dataclass
-class Source:
-    """Where cases and their evidence come from."""
-
-    engine: Engine
-    cases: Cases
-    max_rows: int
-    progress: Progress
-    has_now: bool  # that cases with no clock of their own were given one
-    is_ordered: bool  # that an expression reads a query's rows in the order in which they came
-
-    def gatherer(self, plan: Plan) -> Gatherer:
-        return Gatherer(self.engine, self.cases, plan, self.max_rows, self.is_ordered)
-
-    def column(self, option: str, name: str) -> dict[int, str | None]:
-        """Return a column of the cases, by each case's key."""
-        columns = Columns(self.engine, self.cases, self.max_rows, self.progress)
-        return dict(self.cases.scratch.run(f"FROM {columns.cells(option, name).table}"))
 
 
 class History:
     """`cases` are those to learn from: labelled, whole, and not decided by an earlier rule.
 
     In a sample, each case of another label stands for `weight` times as many as a wanted one.
+    They lack the rows of `histories`, which only a few `examples` have, so ask for `values`.
     """
 
     def __init__(self, source: Source, label: str, most: int, rivals: int) -> None:
@@ -78,7 +56,13 @@ class History:
         if reads_decisions(queries):  # a case that is not in the sample is still part of the past
             for done, _ in enumerate(run_in_turn(source.engine, cases, source.max_rows), 1):
                 source.progress("Deciding", done, self.total)
-        self.held = self._sample(others, most)
+        self.histories = frozenset(x.id for x in queries if x.history)
+        self._is_decided = join("or", [rule.condition for rule in cases.plan.rules[:rivals]])
+        self.held = self._sample(most)
+        self.examples = self._examples() if self.histories else []
+        self._totals = Totals(source, self.examples, self.warnings)
+        if self.histories:
+            self._apply_rules()
         held_wanted = sum(case.expected == label for case in self.held)
         held_others = len(self.held) - held_wanted
         self.is_sample = len(self.held) < self.labelled
@@ -95,6 +79,7 @@ class History:
         left = sum(case.expected == label for case in self.cases)
         others_left = len(self.cases) - left
         _require(label, left, others_left, f"{left:,} and {others_left:,} are left, as {said}")
+        self._keys = self._select(self.cases)
 
     @property
     def has_clock(self) -> bool:
@@ -107,32 +92,40 @@ class History:
         """Say whether no earlier rule decides a case."""
         return case.rule is None or case.rule >= self._rivals
 
+    def values(self, nodes: Sequence[Expr]) -> Iterator[Sequence[Any]]:
+        """Yield each node's values in `cases`. One that reads a history has a type of `TYPES`."""
+        totals = self._totals.columns([x for x in nodes if x.reads & self.histories], self._keys)
+        others = self._from_rows([x for x in nodes if not x.reads & self.histories])
+        for node in nodes:
+            yield next(totals if node.reads & self.histories else others)
+        next(totals, None)  # which tidies up
+
+    def _from_rows(self, nodes: Sequence[Expr]) -> Iterator[Sequence[Any]]:
+        for start in range(0, len(nodes), _AT_A_TIME):
+            evaluate = compile_values(nodes[start : start + _AT_A_TIME])
+            yield from zip(*[evaluate(x.rows, x.inputs, x.now) for x in self.cases], strict=True)
+
     def count(self, plan: Plan, conditions: Sequence[Expr]) -> list[Counts]:
         """Count each condition's hits in every case, as a backtest of `plan` does."""
-        evaluate = compile_values(conditions)
-        read = frozenset().union(*[each.reads for each in conditions])
-
-        def seen(case: CaseWithEvidence) -> _Seen:
+        cases, evaluate = self.source.cases, evaluator(conditions)
+        # New rules may have given a column its type, but the SQL is as the engine needs it.
+        pairs = zip(cases.plan.queries, plan.queries, strict=True)
+        plan = cases.plan._replace(queries=tuple(a._replace(columns=b.columns) for a, b in pairs))
+        whole, keys = [] if self.histories else self.held, f"SELECT pb_key FROM {self._order}"
+        table = self._totals.table(plan, [self._is_decided, *conditions], keys)
+        columns = ", ".join(f"pb_value_{at} = 1" for at in range(len(conditions) + 1))
+        tally = Counter[_Seen]()
+        for count, expected, is_decided, *holds in cases.scratch.run(
+            f"SELECT count(*), expected, {columns} FROM {table} JOIN {cases.table} USING (pb_key) "
+            "GROUP BY ALL"
+        ):
+            tally[tuple(holds), self._is_right(expected), not is_decided] += count
+        rest = f"{keys} ANTI JOIN {table} USING (pb_key) WHERE place >= {len(whole)}"
+        for case in chain(whole, self.source.run(plan, rest, "Counting", conditions)):
             if case.problem:
                 self.problems.add(case.problem)
-            if read.isdisjoint(case.unavailable):
-                holds = tuple(map(bool, evaluate(case.rows, case.inputs, case.now)))
-            else:
-                truth = case.interpreter().truth
-                holds = tuple(truth(each) is Truth.TRUE for each in conditions)
-            return holds, self._is_right(case.expected), self.reaches(case)
-
-        held = {case.key: seen(case) for case in self.held}
-        tally = Counter(held.values())
-        if len(held) < self.total:
-            # New rules may have given a column its type, but the SQL is as the engine needs it.
-            served = self.source.cases.plan
-            pairs = zip(served.queries, plan.queries, strict=True)
-            plan = served._replace(queries=tuple(a._replace(columns=b.columns) for a, b in pairs))
-            at_once, order = self._count_at_once(plan, conditions, held)
-            tally += at_once
-            for batch in self._batches(plan, "Counting", order, tally.total(), self.total):
-                tally.update(map(seen, batch))
+            held = tuple(map(bool, evaluate(case)))
+            tally[held, self._is_right(case.expected), self.reaches(case)] += 1
         found = []
         for position in range(len(conditions)):
             hits = [(right, new, n) for (holds, right, new), n in tally.items() if holds[position]]
@@ -151,80 +144,55 @@ class History:
     def _is_right(self, expected: str | None) -> bool | None:
         return None if expected is None else expected == self.label
 
-    def _count_at_once(
-        self, plan: Plan, conditions: Sequence[Expr], held: dict[int, _Seen]
-    ) -> tuple[Counter[_Seen], str]:
-        """Count by one statement, which spares fetching each case's history.
-
-        Return its tally of the cases that are not held, and an order that has those left last.
-        The held cases check it: if it differs on one, every case is left to a run.
-        """
-        source, tally = self.source, Counter[_Seen]()
-        if plan.deep_dives or not any(query.history for query in plan.queries):
-            return tally, self._order
-        cases = copy(source.cases)
-        cases.plan, scratch = plan, cases.scratch
-        rivals = join("or", [rule.condition for rule in plan.rules[: self._rivals]])
-        # Every query is read, so that a case on which any fails is run, and its problem is told.
-        reads = [Expr("any", "boolean", (TRUE,), q.id) for q in plan.queries if q.baseline]
-        source.progress("Counting", 0, None)
-        try:
-            table = values_for_cases(
-                source.engine, cases, [rivals, *conditions, *reads], source.max_rows
-            )
-        except PlaybookError:  # one bad row fails a statement, and runs then say whose it is
-            return tally, self._order
-        columns = ", ".join(f"pb_value_{at}" for at in range(len(conditions) + 1))
-        rows = f"FROM {table} JOIN {cases.table} USING (pb_key) JOIN {self._order} USING (pb_key)"
-        for key, count, expected, is_decided, *holds in scratch.run(
-            f"SELECT CASE WHEN place < {len(held)} THEN pb_key END, count(*), expected, {columns} "
-            f"{rows} GROUP BY ALL"
-        ):
-            found = tuple(map(bool, holds)), self._is_right(expected), not is_decided
-            if key is None:
-                tally[found] += count
-            elif held[key] != found:
-                return Counter(), self._order
-        scratch.run(
-            f"CREATE TABLE {(order := scratch.name('order'))} AS SELECT pb_key, "
-            f"{self.total} - row_number() OVER (ORDER BY place) AS place "
-            f"FROM {self._order} ANTI JOIN {table} USING (pb_key) WHERE place >= {len(held)}"
-        )
-        return tally, order
-
-    def _sample(self, others: int, most: int) -> list[CaseWithEvidence]:
-        """Order the cases so that any first part is a fair sample, with a rare label kept whole."""
-        cases = self.source.cases
-        wanted = min(self.wanted, max(most // 2, most - others))
+    def _sample(self, most: int) -> list[CaseWithEvidence]:
+        """Hold as many cases as fit, with no history. The label and the others take turns."""
+        cases, plan = self.source.cases, self.source.cases.plan
         cases.scratch.run(
             f"""
             CREATE TABLE {self._order} AS
-            SELECT pb_key, row_number() OVER (ORDER BY share NULLS LAST, pb_key) - 1 AS place
+            SELECT pb_key, row_number() OVER (ORDER BY expected IS NULL, turn, pb_key) - 1 AS place
             FROM (
-                SELECT pb_key, row_number() OVER (
-                        PARTITION BY expected = $1 ORDER BY md5(pb_key::TEXT))
-                    / CASE expected = $1 WHEN true THEN $2 WHEN false THEN $3 END AS share
+                SELECT pb_key, expected, row_number() OVER (
+                    PARTITION BY expected = $1 ORDER BY md5(pb_key::TEXT)) AS turn
                 {cases.valid})
             """,
             self.label,
-            wanted,
-            min(others, most - wanted),
         )
-        held, cells = [], 0
-        end = min(most, self.labelled)
-        for batch in self._batches(cases.plan, "Fetching evidence", self._order, 0, end):
+        if self.histories:
+            others = tuple(x for x in plan.queries if x.baseline and not x.history)
+            plan = plan._replace(queries=others, rules=(), tags=(), shadow_rules=(), deep_dives=())
+        held, cells, end = [], 0, min(most, self.labelled)
+        for batch in self.source.gather(plan, self._order, end, "Fetching evidence"):
             held += batch
             if (cells := cells + sum(case.cells() for case in batch)) > MOST_CELLS:
                 break
         return sorted(held, key=lambda case: case.key)
 
-    def _batches(
-        self, plan: Plan, step: str, order: str, start: int, end: int
-    ) -> Iterator[list[CaseWithEvidence]]:
-        done = 0
-        for batch in self.source.gatherer(plan).gather(order, start, end):
-            self.source.progress(step, done := done + len(batch), end - start)
-            yield batch
+    def _examples(self) -> list[CaseWithEvidence]:
+        """Run a few of the held cases with their histories."""
+        keys = self._select(self.held[:: len(self.held) // _EXAMPLES + 1])
+        return list(self.source.run(self.source.cases.plan, keys, "Fetching histories"))
+
+    def _apply_rules(self) -> None:
+        """Give each held case the `rule` and the `problem` that it has with its histories."""
+        plan, scratch = self.source.cases.plan, self.source.cases.scratch
+        keys = f"SELECT pb_key FROM {self._order} WHERE place < {len(self.held)}"
+        # Every history is read, so that a case on which any fails is run, and its problem is told.
+        reads = [Expr("any", "boolean", (TRUE,), x) for x in sorted(self.histories)]
+        table = self._totals.table(plan, [self._is_decided, *reads], keys)
+        decided = scratch.run(f"SELECT pb_key FROM {table} WHERE pb_value_0 = 1")
+        changes: dict[int, dict[str, Any]] = {key: {"rule": 0} for (key,) in decided}
+        rest = f"{keys} AND pb_key NOT IN (SELECT pb_key FROM {table})"
+        for case in self.source.run(plan, rest, "Fetching histories"):
+            changes[case.key] = {"rule": case.rule, "problem": case.problem}
+        self.held = [x._replace(**changes[x.key]) if x.key in changes else x for x in self.held]
+
+    def _select(self, cases: Sequence[CaseWithEvidence]) -> str:
+        """Return a query that selects the keys of these cases."""
+        scratch = self.source.cases.scratch
+        rows = scratch.source({"pb_key": "BIGINT"}, ((case.key,) for case in cases))
+        scratch.run(f"CREATE TABLE {(table := scratch.name('keys'))} AS FROM {rows}")
+        return f"SELECT pb_key FROM {table}"
 
     def _refused(self) -> list[str]:
         cases = self.source.cases

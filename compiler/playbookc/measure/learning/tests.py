@@ -1,6 +1,6 @@
 """The tests that a learned rule may be made of, each with the cases that pass it."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,13 @@ from playbookc.measure.learning.sets import members, set_at, set_from_bytes, set
 
 FEWEST_CASES = 3  # that have a word or a category, for it to be tried
 LONGEST_LIST = 10
-_MOST_CUTS = 255  # so that a byte says where a value lies
+_MOST_CUTS = _NO_RANK = 255  # so that a byte says where a value lies
+_FACTORS = (
+    0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6,
+    1.8, 2, 2.2, 2.4, 2.5, 2.6, 2.8, 3, 3.2, 3.5, 4, 4.5, 5, 6, 7, 8, 10, 15, 20, 30, 50, 100,
+)  # fmt: skip
+# A quotient is rounded, so one that is this near to a factor is taken to equal it.
+_JUST_ABOVE, _JUST_BELOW = ([x * (1 + side * 1e-10) for x in _FACTORS] for side in (1, -1))
 _MOST_ENTRIES = 5000
 
 
@@ -41,23 +47,34 @@ def paired(first: Test, second: Test) -> Test:
 
 
 class Scale:
-    """The thresholds of one number or duration. A test is only built once it is wanted."""
+    """The thresholds of one number or duration. A test is only built once it is wanted.
 
-    def __init__(self, subject: str, values: Sequence[Any]) -> None:
-        self.subject = subject
+    `at_least_one` spells `>= 1` and `< 1`, if there is a plainer way.
+    """
+
+    def __init__(
+        self,
+        subject: str,
+        values: Sequence[Any],
+        cost: float = 1.0,
+        at_least_one: tuple[str, str] | None = None,
+    ) -> None:
+        self.subject, self._cost, self._at_least_one = subject, cost, at_least_one
         ordered = sorted([value for value in values if value is not None])
         self.cuts: Sequence[Number] = []
         if ordered and isinstance(ordered[0], timedelta):
             self.cuts = [each for each in DURATIONS if ordered[0] < each <= ordered[-1]]
         elif ordered:
             self.cuts = cuts(ordered, _MOST_CUTS)
-        ranks = {value: bisect_right(self.cuts, value) for value in set(ordered)} | {None: 255}
-        self._ranks = bytes(map(ranks.__getitem__, values))
+        self._ranks = bytes([_NO_RANK if x is None else bisect_right(self.cuts, x) for x in values])
         self._tests: dict[int, Test] = {}
         # A cut between zero and the least amount above it only asks if there is any.
         self._above_zero = None
-        if 0 in ranks and all(ranks[x] != ranks[0] for x in ranks if x and x > 0):
-            self._above_zero = ranks[0] if any(isinstance(x, float) for x in ranks) else None
+        if ordered and isinstance(ordered[-1], float) and ordered[-1] > 0:
+            at = bisect_right(ordered, 0)
+            rank = bisect_right(self.cuts, 0)
+            if at and ordered[at - 1] == 0 and bisect_right(self.cuts, ordered[at]) != rank:
+                self._above_zero = rank
 
     def best_cut(self, wanted: int) -> int:
         """Return the position of the cut that best parts these cases from the others."""
@@ -72,22 +89,80 @@ class Scale:
     def test(self, position: int, at_least: bool = True) -> Test:
         """Return `subject >= cut`, or `subject < cut`."""
         if position not in self._tests:
-            cut, below, above = self.cuts[position], position + 1, 254 - position
-            cut, ops = (0, (">", "<=")) if position == self._above_zero else (cut, (">=", "<"))
-            tables = b"0" * below + b"1" * above, b"1" * below + b"0" * above
-            sides = [
-                Test(
-                    f"{self.subject} {op} {spelt(cut)}",
-                    set_from_bytes(self._ranks, digits + b"0"),
-                    self.subject,
-                    cost=1 + roughness(cut) / 20 + self.subject.count(" ") / 50,
-                    cut=(self, position, op == ops[0]),
-                )
-                for op, digits in zip(ops, tables, strict=True)
-            ]
-            self._tests[position] = paired(*sides)
+            texts, cost = self._spell(position)
+            sides = zip(texts, self._sides(position), (True, False), strict=True)
+            self._tests[position] = paired(
+                *[
+                    Test(text, cases, self.subject, cost=cost, cut=(self, position, is_high))
+                    for text, cases, is_high in sides
+                ]
+            )
         test = self._tests[position]
         return test if at_least else test.opposite or test
+
+    def _spell(self, position: int) -> tuple[tuple[str, str], float]:
+        """Return a test and its opposite, and their cost."""
+        cut, subject = self.cuts[position], self.subject
+        if cut == 1 and self._at_least_one:
+            return self._at_least_one, self._cost - 0.05
+        cut, ops = (0, (">", "<=")) if position == self._above_zero else (cut, (">=", "<"))
+        holds, fails = (f"{subject} {op} {spelt(cut)}" for op in ops)
+        return (holds, fails), self._cost + roughness(cut) / 20
+
+    def _sides(self, position: int) -> tuple[int, int]:
+        return _parted(self._ranks, position)
+
+
+class Multiples(Scale):
+    """The tests `value > 3 * measure`, for round factors. A measure may be zero or negative."""
+
+    def __init__(
+        self, name: str, values: Sequence[Any], measure: str, measures: Sequence[Any], cost: float
+    ) -> None:
+        super().__init__(f"{name} / {measure}", (), cost)
+        self._name, self._measure, self.cuts = name, measure, _FACTORS
+
+        def rank(value: Any, size: Any) -> int:
+            """Count the factors at which a value is above that multiple of a positive size."""
+            if not size:
+                return len(_FACTORS) if value > 0 else 0
+            return bisect_left(_JUST_ABOVE, value / size)
+
+        self._ranks = bytes(
+            [
+                _NO_RANK if x is None or size is None or size < 0 else rank(x, size)
+                for x, size in zip(values, measures, strict=True)
+            ]
+        )
+        # With a negative measure, a larger factor lets more cases through, and not fewer.
+        self._reversed = b""
+        if min(filter(None, measures), default=0) < 0:
+            self._reversed = bytes(
+                _NO_RANK
+                if x is None or size is None or size >= 0
+                else bisect_right(_JUST_BELOW, x / size)
+                for x, size in zip(values, measures, strict=True)
+            )
+
+    def _spell(self, position: int) -> tuple[tuple[str, str], float]:
+        factor = self.cuts[position]
+        multiple = self._measure if factor == 1 else f"{spelt(factor)} * {self._measure}"
+        texts = f"{self._name} > {multiple}", f"{self._name} <= {multiple}"
+        return texts, self._cost + roughness(factor) / 20
+
+    def _sides(self, position: int) -> tuple[int, int]:
+        above, others = _parted(self._ranks, position)
+        more_others, more_above = _parted(self._reversed, position)
+        return above | more_above, others | more_others
+
+
+def _parted(ranks: bytes, position: int) -> tuple[int, int]:
+    """Return the cases whose rank is above a position, and the others that have a rank."""
+    below, above = position + 1, _NO_RANK - 1 - position
+    return (
+        set_from_bytes(ranks, b"0" * below + b"1" * above + b"0"),
+        set_from_bytes(ranks, b"1" * below + b"0" * above + b"0"),
+    )
 
 
 @dataclass(eq=False)
@@ -102,6 +177,7 @@ class Entries:
     spell: Callable[[Sequence[Any]], tuple[str, str]]
     present: int
     are_words: bool = False
+    cost: float = 1.0  # of one entry
     _tests: dict[tuple[Any, ...], Test] = field(default_factory=dict)
 
     def test(self, entries: Iterable[Any]) -> Test:
@@ -109,7 +185,7 @@ class Entries:
         key = tuple(sorted(entries))
         if key not in self._tests:
             cases = reduce(or_, [self.cases[entry] for entry in key])
-            (holds, fails), cost = self.spell(key), 1 + (len(key) - 1) / 2
+            (holds, fails), cost = self.spell(key), self.cost + (len(key) - 1) / 2
             # That a word is missing is seldom a reason, and most often an accident of the data.
             self._tests[key] = paired(
                 Test(holds, cases, self.subject, cost=cost, listed=(self, key)),
@@ -135,16 +211,23 @@ class Tests:
         )
 
     def add_flag(
-        self, subject: str, texts: tuple[str, str], flags: Iterable[object], present: int
+        self,
+        subject: str,
+        texts: tuple[str, str],
+        flags: Iterable[object],
+        present: int,
+        cost: float = 1.0,
     ) -> Test:
         """Add a test and its opposite, which holds for the rest of `present`. Return that."""
         cases = set_of(flags) & present
-        opposite = Test(texts[1], present & ~cases, subject)
+        opposite = Test(texts[1], present & ~cases, subject, cost=cost)
         if cases not in (0, present):
-            self.plain.append(paired(Test(texts[0], cases, subject), opposite))
+            self.plain.append(paired(Test(texts[0], cases, subject, cost=cost), opposite))
         return opposite
 
-    def add_categories(self, subject: str, values: Sequence[Any], present: int) -> None:
+    def add_categories(
+        self, subject: str, values: Sequence[Any], present: int, cost: float = 1.0
+    ) -> None:
         """Add `==`, `in` and their opposites, for text or for whole numbers that are codes."""
 
         def spell(entries: Sequence[Any]) -> tuple[str, str]:
@@ -154,7 +237,9 @@ class Tests:
 
         plain = {value: [value] if is_plain(value) else [] for value in set(values)}
         each = map(plain.__getitem__, values)
-        self.entries.append(Entries(subject, common_entries(each, len(values)), spell, present))
+        self.entries.append(
+            Entries(subject, common_entries(each, len(values)), spell, present, cost=cost)
+        )
 
 
 def is_plain(value: object) -> bool:

@@ -1,25 +1,17 @@
 """Moves a rule's numbers, one at a time, to the most recall at each level of precision."""
 
-import operator
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import cache, lru_cache, partial, reduce
-from itertools import compress
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from playbook_compiler.checker.scope import ERROR, Scope
-from playbook_runtime.expressions.builtins import function
-from playbook_runtime.expressions.codegen import compile_values
-from playbook_runtime.expressions.interpreter import Truth, signals_of
-from playbook_runtime.expressions.tree import TRUE, Expr
 from playbookc.measure.backtest.deciding import Progress
-from playbookc.measure.learning.evidence import CaseWithEvidence
 from playbookc.measure.learning.folds import Fold, Judge, Tally
+from playbookc.measure.learning.matching import Matcher
 from playbookc.measure.learning.numbers import Movable, Numbers, Setting
 from playbookc.measure.learning.rounding import DURATIONS, Number, cuts, ladder, roughness
-from playbookc.measure.learning.sets import flags_of, set_of
 
-_ORDERINGS = ("lt", "le", "gt", "ge")
 _MOST_CUTS = 200
 _FIRST_TRIES = 16  # of a number's values, before those near the best
 _PASSES = 4
@@ -29,57 +21,6 @@ _STRICTER = (1, 0.9, 0.8, 0.65, 0.5, 0.3, 0)  # shares of the false alarms that 
 _FOR_ROUNDNESS = 0.01  # of the right hits: what a rounder number may lose, or add in wrong ones
 _MARGIN = 0.25  # standard errors above the target: small, as a few numbers fit little noise
 _Score = Callable[[Setting], tuple[Any, ...]]
-
-
-class Matcher:
-    """Evaluates over cases that are held in memory."""
-
-    def __init__(self, cases: Sequence[CaseWithEvidence]) -> None:
-        self._cases = cases
-        self._everyone = (1 << len(cases)) - 1
-        self._gaps = frozenset().union(*[case.unavailable.keys() for case in cases])
-        self.matches = lru_cache(maxsize=20_000)(self._matches)
-        self._values = lru_cache(maxsize=64)(self._evaluate)
-
-    def seen_values(self, node: Expr, many_rows: Sequence[str]) -> list[Any]:
-        """Return a value's instances, in order: one for each case, or each row of its query."""
-        found = []
-        for case in (each for each in self._cases if node.reads.isdisjoint(each.unavailable)):
-            picks = [{query: row} for query in many_rows for row in case.rows[query]]
-            value = case.interpreter().value
-            found += [value(node, picked) for picked in (picks if many_rows else [{}])]
-        return sorted([value for value in found if value is not None])
-
-    def _matches(self, node: Expr) -> int:
-        if node.reads & self._gaps:
-            return set_of(case.interpreter().truth(node) is Truth.TRUE for case in self._cases)
-        if node.op in ("and", "or"):
-            join = operator.and_ if node.op == "and" else operator.or_
-            return reduce(join, map(self.matches, node.args))
-        if node.op == "not":
-            return self._everyone & ~self.matches(node.args[0])
-        if node.op == "test" and node.args[0].op in _ORDERINGS:
-            holds, sides = getattr(operator, node.args[0].op), map(self._values, node.args[0].args)
-            pairs = zip(*sides, strict=True)
-            passed = set_of([a is not None and b is not None and holds(a, b) for a, b in pairs])
-            return reduce(operator.and_, map(self._with_row, node.needs_row), passed)
-        return set_of(self._values(node))
-
-    def _with_row(self, query: str) -> int:
-        return self.matches(Expr("any", "boolean", (TRUE,), query))
-
-    def _evaluate(self, node: Expr) -> list[Any]:
-        if node.op == "const":
-            return [node.value] * len(self._cases)
-        if node.op == "score":
-            # Few cases differ in which signals hold, so each sum is worked out once.
-            terms = signals_of(node)
-            flags = [flags_of(self.matches(x.args[0]), len(self._cases)) for x in terms]
-            patterns, points = list(zip(*flags, strict=True)), [x.args[1].value for x in terms]
-            totals = {x: function("sum")(list(compress(points, x))) for x in set(patterns)}
-            return list(map(totals.__getitem__, patterns))
-        evaluate = compile_values([node])
-        return [evaluate(case.rows, case.inputs, case.now)[0] for case in self._cases]
 
 
 class Tuned(NamedTuple):
@@ -97,6 +38,11 @@ class Tuner:
         self._numbers, self._matcher, self._judge = numbers, matcher, judge
         self._choices = [self._choices_of(each, scope) for each in numbers.each]
         self.hits = cache(self._hits)
+        start = numbers.start
+        near = [
+            (*start[:at], x, *start[at + 1 :]) for at, xs in enumerate(self._choices) for x in xs
+        ]
+        matcher.prepare(x for x in map(numbers.condition, near) if x is not ERROR)
 
     def tune(self, folds: list[Fold], target: float, progress: Progress) -> Tuned:
         """Aim at the target, or as far above it as unseen cases show to be needed."""

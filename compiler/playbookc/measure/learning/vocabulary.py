@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,20 @@ from playbook_compiler.checker.sites import parse_site
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents.tree import Scalar
 from playbook_compiler.source import Source
-from playbook_runtime.expressions.codegen import compile_values
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.values import NUMERIC
-from playbookc.measure.learning.columns import AN_ID, Column, commonest
-from playbookc.measure.learning.evidence import CaseWithEvidence
-from playbookc.measure.learning.rounding import cuts, roundest, spelt
+from playbookc.measure.learning.columns import AN_ID, HIDDEN, Column, filters_of, is_free_text
+from playbookc.measure.learning.histories import Subject, of_history
+from playbookc.measure.learning.history import History
 from playbookc.measure.learning.sets import flags_of, set_of
-from playbookc.measure.learning.tests import Scale, Tests, is_plain, listed
+from playbookc.measure.learning.tests import Multiples, Scale, Tests
 from playbookc.measure.learning.texts import add_text
+from playbookc.measure.learning.totals import TYPES
 
 _WINDOWS = ("10m", "1h", "1d", "7d")
 _RECENT = ("1h", "1d", "7d", "30d")
-_MOST_VALUES = 8  # of a column, each of which is counted
 _MOST_FILTERS = 24  # of a query, that are also tried within a window or under a sum
 _MOST_PER_QUERY = 300
-_AT_A_TIME = 20  # subjects whose values are held in memory
 _FEW_NUMBERS = 12  # at most this many whole numbers may be codes
 _CODE_NAME = re.compile(r"(?i)(^|_)(code|mcc|bin|zip|postcode|asn|port|type|category|status)$")
 
@@ -63,9 +61,10 @@ def of_many_rows(
     keys = [
         each.text
         for each in columns
-        if each.left_out == AN_ID or (not each.left_out and each.type == "string")
+        if (each.left_out in (AN_ID, HIDDEN) and each.type in ("string", "integer"))
+        or (not each.left_out and each.type == "string")
     ]
-    filters = [*tests, *(test for each in usable for test in _filters(each))]
+    filters = [*tests, *(test for each in usable for test in filters_of(each))]
     yield f"count({query})"
     yield from (f"{total}({x})" for x in numbers for total in ("sum", "max", "min", "avg"))
     yield from (f"count_distinct({key})" for key in keys)
@@ -86,43 +85,9 @@ def of_many_rows(
         yield from (f"sum({x} where {test})" for x in numbers[:3])
 
 
-def is_free_text(column: Column) -> bool:
-    """Say whether a text column has too many different values to be only a category."""
-    if column.type != "string":
-        return False
-    distinct = set(column.values) - {None}
-    return len(distinct) > min(200, len(column.values) / 10) or any(len(x) > 40 for x in distinct)
-
-
 def _are_addresses(column: Column) -> bool:
     first = [value for value in column.values[:1000] if value]
     return sum(" " not in x and ("@" in x or "://" in x) for x in first) > len(first) / 2
-
-
-def _filters(column: Column) -> Iterator[str]:
-    text = column.text
-    if column.type == "boolean":
-        yield from (text, f"{text} == false")
-    elif column.type == "string" and not is_free_text(column):
-        values = filter(is_plain, commonest(column, _MOST_VALUES))
-        yield from (f"{text} == {listed([value])}" for value in values)
-    elif column.type in NUMERIC:
-        ordered = sorted([value for value in column.values if value is not None])
-        few = cuts(ordered, 3) if len(set(ordered)) <= 3 else _tails(ordered)
-        if ordered and ordered[0] < 0 < ordered[-1]:
-            few = [0, *few]
-        for cut in dict.fromkeys(few):
-            is_low = cut <= ordered[len(ordered) // 2]
-            yield f"{text} {'<' if is_low else '>='} {spelt(cut)}"
-    if None in column.values:
-        yield f"{text} is null"
-
-
-def _tails(ordered: Sequence[float]) -> list[int | float]:
-    """Return round numbers that set apart the lowest and the highest values."""
-    marks = [ordered[int(share * len(ordered))] for share in (0.01, 0.08, 0.3, 0.7, 0.92, 0.99)]
-    pairs = pairwise(marks)
-    return [roundest(low, high) for low, high in pairs if float(low) < float(high)]
 
 
 class Vocabulary:
@@ -132,11 +97,11 @@ class Vocabulary:
         self,
         checked: Checked,
         columns: Sequence[Column],
-        cases: Sequence[CaseWithEvidence],
-        has_clock: bool,
+        history: History,
         ignored: Collection[str],
     ) -> None:
-        self._columns, self._cases, self._has_clock = columns, cases, has_clock
+        self._columns, self._history, self._has_clock = columns, history, history.has_clock
+        self._cases = cases = history.cases
         scope = checked.scope
         typed = {
             (x.owner, x.name.lower()): replace(info, type=x.type)
@@ -147,22 +112,22 @@ class Vocabulary:
         self._checker = TypeChecker(self._scope)
         self._baseline = {query.id for query in checked.plan.queries if query.baseline}
         self._baseline -= {name.lower() for name in ignored}
-        self._with_row = {q: set_of(case.rows[q] for case in cases) for q in self._baseline}
+        held = self._baseline - history.histories
+        self._with_row = {q: set_of(case.rows[q] for case in cases) for q in held}
         self._everyone = (1 << len(cases)) - 1
         for column in columns:
             if self._value(column.text) is ERROR:
                 column.left_out = "has a name that no rule can use; give it another in the SQL"
         self.tests = Tests()
         subjects = self._subjects(self._definitions(ignored))
-        while some := list(islice(subjects, _AT_A_TIME)):
-            evaluate = compile_values([node for _, node in some])
-            table = zip(
-                *[evaluate(case.rows, case.inputs, case.now) for case in cases], strict=True
-            )
-            for (text, node), values in zip(some, table, strict=True):
-                self._add(text, node, values)
-        for column in (each for each in columns if not each.left_out):
-            self._add_own(column)
+        for (node, asked), values in zip(
+            subjects.items(), history.values([*subjects]), strict=True
+        ):
+            for subject in asked:
+                self._add(subject, node, values)
+        for column in columns:
+            if not column.left_out and column.owner not in history.histories:
+                self._add_own(column)
 
     def condition(self, text: str) -> Expr:
         """Compile a condition that is made of these tests."""
@@ -194,12 +159,15 @@ class Vocabulary:
             and (self._has_clock or all(x.op != "now" for x in walk(value)))
         }
 
-    def _subjects(self, definitions: dict[str, Expr]) -> Iterator[tuple[str, Expr]]:
+    def _subjects(self, definitions: dict[str, Expr]) -> dict[Expr, list[Subject]]:
+        """Return what may be tested, by the value that it needs."""
+        found = list[Subject]()
         texts = [name for name, x in definitions.items() if not self._scope.many_rows(x)]
         for column in (x for x in self._columns if not x.many and not x.left_out):
             texts += of_one_row(column, self._has_clock)
         if self._has_clock:
             texts += ["hour(now)", "weekday(now)"]
+        pasts = {x.id: x for x in self._history.source.cases.plan.queries if x.history}
         for query in (x for x in self._scope.queries.values() if x.id in self._baseline):
             if query.one_row:
                 texts.append(f"count({query.id})")
@@ -208,25 +176,34 @@ class Vocabulary:
             tests = [name for name, x in own.items() if x.type == "boolean"]
             for name in (name for name, x in own.items() if x.type in (*NUMERIC, "duration")):
                 texts += (f"{total}({name})" for total in ("sum", "max", "min"))
+            if past := pasts.get(query.id):
+                found += of_history(past, self._columns, tests, self._history.label)
+                continue
             columns = [each for each in self._columns if each.owner == query.id]
             texts += islice(
                 of_many_rows(query.id, columns, tests, self._has_clock), _MOST_PER_QUERY
             )
         # Ids may be counted. No other column that is left out may be read, even to order rows.
-        barred = {(x.owner, x.name) for x in self._columns if x.left_out not in (None, AN_ID)}
-        seen = {ERROR}
-        for text in texts:
-            node = self._value(text)
-            node = self.condition(text) if node.type == "boolean" else node
+        barred = {
+            (x.owner, x.name) for x in self._columns if x.left_out not in (None, AN_ID, HIDDEN)
+        }
+        subjects: dict[Expr, dict[str | None, Subject]] = {}
+        for subject in [*(Subject(text, 1 + text.count(" ") / 50) for text in texts), *found]:
+            node = self._value(subject.text)
+            node = self.condition(subject.text) if node.type == "boolean" else node
             is_barred = any(x.op == "column" and x.value in barred for x in walk(node))
-            if node not in seen and not is_barred:
-                seen.add(node)
-                yield text, node
+            if node is not ERROR and not is_barred and node.type in TYPES:
+                subjects.setdefault(node, {}).setdefault(subject.multiple, subject)
+        return {node: list(each.values()) for node, each in subjects.items()}
 
-    def _add(self, text: str, node: Expr, values: Sequence[Any]) -> None:
-        tests = self.tests
+    def _add(self, subject: Subject, node: Expr, values: Sequence[Any]) -> None:
+        tests, (text, cost, words, multiple) = self.tests, subject
         if node.type == "boolean":
-            tests.add_flag(text, (text, f"not {text}"), values, self._everyone)
+            tests.add_flag(text, words or (text, f"not {text}"), values, self._everyone, cost)
+            return
+        if multiple:
+            given = next(x.values for x in self._columns if x.text == multiple)
+            tests.scales.append(Multiples(multiple, given, text, values, cost))
             return
         # A test of a column is false where its query has no row, whatever the test.
         present = self._present(node)
@@ -234,14 +211,14 @@ class Vocabulary:
             has_row = flags_of(present, len(values))
             values = [x if is_there else None for x, is_there in zip(values, has_row, strict=True)]
         if node.type == "string":
-            tests.add_categories(text, values, present)
+            tests.add_categories(text, values, present, cost)
         elif node.type in (*NUMERIC, "duration"):
             distinct = len(set(values) - {None})
             is_plain = node.type == "integer" and node.op in ("column", "input")
             if is_plain and (distinct <= _FEW_NUMBERS or _CODE_NAME.search(text.replace(".", "_"))):
                 tests.add_categories(text, values, present)
             if distinct > (2 if is_plain else 1):
-                tests.scales.append(Scale(text, values))
+                tests.scales.append(Scale(text, values, cost, words))
 
     def _add_own(self, column: Column) -> None:
         """Add the tests of a column that are not of one value: nulls and words."""

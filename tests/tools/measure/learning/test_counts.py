@@ -6,7 +6,7 @@ from commands import as_json, edit, playbookc
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbookc.actions.drafts import open_cases, open_draft
 from playbookc.actions.listener import SILENT
-from playbookc.measure.learning.columns import columns_of, leave_out
+from playbookc.measure.learning.columns import columns_of
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.sets import set_of
 from playbookc.measure.learning.vocabulary import Vocabulary
@@ -73,11 +73,11 @@ def test_cases_with_failed_evidence_are_counted_but_not_learned_from(bank):
 
 def test_each_test_holds_for_the_cases_that_its_text_matches(bank):
     draft = open_draft(bank().playbook)
-    plan, services = draft.bundle.plan, Services(draft.path, Flags())
+    services = Services(draft.path, Flags())
     with services, open_cases(services, draft, "cases.csv", None, SILENT) as source:
-        cases = History(source, "BAD", 1000, 0).cases[:120]
-    leave_out(plan, columns := columns_of(plan, cases, cases), cases, "BAD")
-    vocabulary = Vocabulary(draft.checked, columns, cases, True, ())
+        history = History(source, "BAD", 120, 0)
+        vocabulary = Vocabulary(draft.checked, columns_of(history), history, ())
+    cases = history.cases
     tests = list(vocabulary.tests.plain)
     tests += [x.test(len(x.cuts) // 2) for x in vocabulary.tests.scales if x.cuts]
     for each in vocabulary.tests.entries:

@@ -1,11 +1,10 @@
-"""Beyond its sample, `tune` counts rules on a history by the backtest's statement."""
+"""`tune` gets the same from the backtest's statement as from running each case."""
 
 import random
-from collections import Counter
 from datetime import datetime, timedelta
 
 from commands import as_json
-from playbookc.measure.learning.evidence import Gatherer
+from playbookc.engines.engine import OnlyByRuns
 
 PLAYBOOK = """
 use_case_id: pay
@@ -49,18 +48,12 @@ def test_the_counts_are_those_of_runs(tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
-    flags = ("--db", "data", "--cases", "cases.csv", "--max-cases", 200, "burst")
+    flags = ("tune", "p.playbook.yaml", "burst", "--db", "data", "--cases", "cases.csv")
+    at_once = as_json(*flags, "--max-cases", 400)
+    assert at_once["condition"] == "count(past) >= 5"
 
-    def tuned():
-        fetched, some = [], Gatherer._some
-        with monkeypatch.context() as patch:
-            patch.setattr(Gatherer, "_some", lambda *x: fetched.extend(y := some(*x)) or y)
-            return as_json("tune", "p.playbook.yaml", *flags), len(fetched)
+    def refuse(*_):
+        raise OnlyByRuns("no statement")
 
-    at_once, fetched = tuned()
-    assert 200 < fetched < 350  # those whose sum may be rounded are still run
-    monkeypatch.setattr(
-        "playbookc.measure.learning.history.History._count_at_once",
-        lambda self, *_: (Counter(), self._order),
-    )
-    assert tuned() == (at_once, 600)
+    monkeypatch.setattr("playbookc.measure.learning.totals.values_for_cases", refuse)
+    assert as_json(*flags, "--max-cases", 400) == at_once
