@@ -5,12 +5,12 @@ import re
 import textwrap
 from uuid import UUID
 
-from sqlglot import exp
-
-from playbook_compiler.dialect_names import dialect_named
 from playbook_compiler.sqlgen.dialects import DIALECTS, has_loose_types
 from playbookc.actions.introspect import HEADING
-from playbookc.author.scaffold.survey import Column, Evidence, Survey, rows_of_cases
+from playbookc.author.scaffold.rows import Column, cast
+from playbookc.author.scaffold.subject import merged
+from playbookc.author.scaffold.survey import Evidence, Survey, case_keys, cases_where
+from playbookc.engines.inspector import Table
 from playbookc.project.sql_names import create_table, sql_name, table_sql
 
 _WIDTH = 96
@@ -25,36 +25,45 @@ def draft(found: Survey) -> dict[str, str]:
         newest = subject._replace(id=f"last_{name}")
         queries[newest.id] = _query(found, newest, [] if found.has_ties else ["rows: one"], True)
     queries |= {each.id: _query(found, each, []) for each in found.others}
-    tables = [create_table(each.table, found.dialect) for each in (subject, *found.others)]
+    tables = [each.table for each in (subject, *found.others)]
     return {
         f"{name}.playbook.yaml": _playbook(found, list(queries)),
         f"{name}.tests.yaml": _tests(found),
-        # `schema.sql` is the one name that a query's file cannot have.
-        **{
-            f"catalog/{'schema_query' if id == 'schema' else id}.sql": sql
-            for id, sql in queries.items()
-        },
-        "catalog/schema.sql": "\n".join([HEADING, *tables]),
+        **{query_file(id): sql for id, sql in queries.items()},
+        "catalog/schema.sql": schema_text(tables, found.dialect),
     }
+
+
+def query_file(id: str) -> str:
+    """Return a query's path. `schema.sql` is the one name that it cannot have."""
+    return f"catalog/{'schema_query' if id == 'schema' else id}.sql"
+
+
+def schema_text(tables: list[Table], dialect: str) -> str:
+    """Return the text of `schema.sql`."""
+    return "\n".join([HEADING, *(create_table(each, dialect) for each in tables)])
 
 
 def cases_sql(found: Survey) -> str:
     """Return the SELECT that gives each case its id, its clock and its label."""
-    subject = found.subject
-    named = {_input(found): subject.key, "now": subject.time, "expected_label": found.label}
-    items = [_item(found, each._replace(alias=alias)) for alias, each in named.items() if each]
-    if found.label and found.respelt:
-        cell, text = f"TRIM({sql_name(found.label.name, found.dialect)})", exp.Literal.string
-        pairs = (
-            [text(x).sql(dialect_named(found.dialect)) for x in pair]
-            for pair in found.respelt.items()
-        )
-        choices = " ".join(f"WHEN {typed} THEN {usual}" for typed, usual in pairs)
-        items[-1] = f"CASE {cell} {choices} ELSE {cell} END AS expected_label"
-    distinct = "" if found.is_unique else "DISTINCT "
+    subject, dialect = found.subject, found.dialect
+    columns = [subject.key._replace(alias=_input(found))]
+    if subject.time:
+        columns.append(subject.time._replace(alias="now"))
+    if found.labels:
+        label = found.labels.column
+        cell = merged(label, dialect) if found.merges_labels else label.sql
+        sql = found.labels.expected(cell, dialect)
+        columns.append(label._replace(alias="expected_label", sql=sql))
+    items = ", ".join(select_item(each, dialect) for each in columns)
+    rest = f"FROM {table_sql(subject.table, dialect)} {cases_where(found)}"
+    if found.merges_labels:
+        rest += f" GROUP BY {', '.join(case_keys(found))}"
+    elif not found.is_unique:
+        items = f"DISTINCT {items}"
     # In order, so that the same data always gives the same cases.
-    order = ", ".join(map(str, range(1, len(items) + 1)))
-    return f"SELECT {distinct}{', '.join(items)} {rows_of_cases(found)} ORDER BY {order}"
+    order = ", ".join(map(str, range(1, len(columns) + 1)))
+    return f"SELECT {items} {rest} ORDER BY {order}"
 
 
 def _input(found: Survey) -> str:
@@ -62,45 +71,62 @@ def _input(found: Survey) -> str:
     return "case_id" if alias in ("now", "expected_label") else alias
 
 
-def _item(found: Survey, column: Column) -> str:
-    name, alias = (sql_name(each, found.dialect) for each in column[:2])
-    return name if column.name.lower() == column.alias else f"{name} AS {alias}"
+def select_item(column: Column, dialect: str) -> str:
+    """Return a column as a SELECT lists it."""
+    is_named = column.name.lower() == column.alias and column.sql == sql_name(column.name, dialect)
+    return column.sql if is_named else f"{column.sql} AS {sql_name(column.alias, dialect)}"
 
 
 def _query(found: Survey, each: Evidence, headers: list[str], only_newest: bool = False) -> str:
     dialect, time, is_subject = found.dialect, each.time, each.table is found.subject.table
-    key, given = sql_name(each.key.name, dialect), f":{_input(found)}"
+    key, given = each.key.sql, f":{_input(found)}"
     kinds = {each.key.type, found.subject.key.type}
     # Or else `007` might find the rows of 7. But as text, 7 would miss those of 7.0.
     if len(kinds) > 1 and kinds != {"integer", "float"}:
-        text = exp.DataType.build("text").sql(dialect_named(dialect))
-        as_text = exp.cast(exp.column("_"), text).sql(dialect_named(dialect))
-        key, given = (as_text.replace("_", side, 1) for side in (key, given))
+        key, given = (cast(side, "text", dialect) for side in (key, given))
     clauses = [f"FROM {table_sql(each.table, dialect)}", f"WHERE {key} = {given}"]
     if time is not None:
-        column = when = sql_name(time.name, dialect)
-        if has_loose_types(dialect):
-            when = DIALECTS[dialect].as_time.replace("_0", column)  # text, in any of its forms
-        may_lack = is_subject and found.is_unique and found.lacks_times
-        bound = f"({column} IS NULL OR {when} <= :now)" if may_lack else f"{when} <= :now"
-        if time.type == "date" and found.subject.time and not is_subject:
-            bound = f"{column} < CURRENT_DATE  -- a row of the case's own day may be later"
+        when, bound = _comparable(time, dialect), _bound(found, time, is_subject)
         clauses.append(f"  AND {bound}")
         if only_newest and found.has_ties:
             clauses[-1] = f"  AND {when} = (SELECT MAX({when}) {' '.join(clauses[:2])} AND {bound})"
         elif only_newest:
-            clauses += [f"ORDER BY {when} DESC", "LIMIT 1"]
+            clauses[-1:] = [f"  AND {when} <= :now", f"ORDER BY {when} DESC", "LIMIT 1"]
         elif "rows: one" not in headers:
             headers = [*headers, f"time: {time.alias}"]
-    items = [_item(found, column) for column in each.columns] or ["1 AS present"]
-    typed = [f"{column.alias} {column.type}" for column in each.columns] or ["present integer"]
+    if each.known_at:
+        clauses.append(f"  AND {_bound(found, each.known_at, is_subject)}")
     noun = "row" if "rows: one" in headers else "rows"
     what = f"The newest {noun}" if only_newest else f"The {noun}"
     about = f"{what} of {each.table.name} for this {found.subject.key.alias}"
-    lines = [f"catalog_id: {each.id}", "version: 1.0.0", f"description: {' '.join(about.split())}"]
+    columns = each.columns or [Column((), "present", "integer", "1")]
+    return query_text(each.id, about, headers, columns, clauses, dialect)
+
+
+def _comparable(time: Column, dialect: str) -> str:
+    if has_loose_types(dialect):
+        return DIALECTS[dialect].as_time.replace("_0", time.sql)  # text, in any of its forms
+    return time.sql
+
+
+def _bound(found: Survey, time: Column, is_subject: bool) -> str:
+    """Return the condition that a row's time has come."""
+    if time.type == "date" and found.subject.time and not is_subject:
+        return f"{time.sql} < CURRENT_DATE  -- a row of the case's own day may be later"
+    bound = f"{_comparable(time, found.dialect)} <= :now"
+    may_lack = is_subject and found.has_one_time and found.lacks_times
+    return f"({time.sql} IS NULL OR {bound})" if may_lack else bound
+
+
+def query_text(
+    id: str, about: str, headers: list[str], columns: list[Column], clauses: list[str], dialect: str
+) -> str:
+    """Return a query of the catalog. `clauses` follow its select list."""
+    lines = [f"catalog_id: {id}", "version: 1.0.0", f"description: {' '.join(about.split())}"]
     comments = [f"-- {line}" for line in [*lines, *headers]]
-    columns = _wrapped("-- columns: ", "--   ", typed)
-    return "\n".join([*comments, columns, _wrapped("SELECT ", "  ", items), *clauses]) + "\n"
+    typed = _wrapped("-- columns: ", "--   ", [f"{x.alias} {x.type}" for x in columns])
+    items = _wrapped("SELECT ", "  ", [select_item(each, dialect) for each in columns])
+    return "\n".join([*comments, typed, items, *clauses]) + "\n"
 
 
 def _wrapped(first: str, later: str, items: list[str]) -> str:
@@ -114,7 +140,8 @@ def _wrapped(first: str, later: str, items: list[str]) -> str:
 
 
 def _playbook(found: Survey, queries: list[str]) -> str:
-    subject, labels = found.subject, [_yaml(each) for each in found.labels]
+    subject = found.subject
+    labels = [as_yaml(each) for each in found.labels.values] if found.labels else ["ALLOW", "FLAG"]
     query = next((each for each in queries if each == f"last_{subject.id}"), subject.id)
     tests = {"integer": "> 100", "float": "> 100", "string": "== 'some text'", "boolean": "== true"}
     examples = (f"{query}.{x.alias} {tests[x.type]}" for x in subject.columns if x.type in tests)
@@ -154,7 +181,7 @@ def _playbook(found: Survey, queries: list[str]) -> str:
 
 
 def _tests(found: Survey) -> str:
-    is_uuid = "uuid" in dict(found.subject.table.columns)[found.subject.key.name].lower()
+    is_uuid = "uuid" in dict(found.subject.table.columns)[found.subject.key.path[0]].lower()
     return (
         "# Queries see only the rows up to this clock. If they are not written for DuckDB or\n"
         "# SQLite, a test that gives `tables` needs `playbookc test --transpile`.\n"
@@ -167,8 +194,9 @@ def _tests(found: Survey) -> str:
     )
 
 
-def _yaml(text: str) -> str:
-    is_plain = re.fullmatch(r"[^\W\d][\w-]*", text) and text.lower() not in (
+def as_yaml(text: str) -> str:
+    """Return text as a value in YAML, in quotes if it needs them."""
+    is_plain = re.fullmatch(r"[^\W\d][\w.-]*", text) and text.lower() not in (
         "null",
         "true",
         "false",

@@ -14,18 +14,23 @@ from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.adapters.files.listing import Listing
 from playbook_runtime.adapters.files.names import format_of, table_name
 from playbook_runtime.adapters.files.options import options_for
-from playbook_runtime.errors import EvidenceError, PlaybookError
+from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
 from playbook_runtime.files import write_atomically
 from playbook_runtime.secrets import redact
 from playbookc.author.scaffold import write_files
 from playbookc.author.scaffold.drafting import cases_sql, draft
+from playbookc.author.scaffold.event_drafting import draft_events, event_cases_sql
+from playbookc.author.scaffold.events import EventSurvey, check_options, survey_events
 from playbookc.author.scaffold.file_settings import SettingsText, as_toml
-from playbookc.author.scaffold.survey import Given, NotATimeError, Survey, survey
+from playbookc.author.scaffold.rows import some
+from playbookc.author.scaffold.subject import Given
+from playbookc.author.scaffold.survey import Survey, survey
+from playbookc.author.scaffold.times import NotATimeError
 from playbookc.engines.duckdb.inspector import DuckDbInspector
 from playbookc.engines.inspector import Table
 from playbookc.engines.opening import inspector_of
 from playbookc.inputs.reading import read_text
-from playbookc.project.settings import load_settings
+from playbookc.project.settings import Settings, load_settings
 
 
 class Started(NamedTuple):
@@ -38,6 +43,7 @@ class Started(NamedTuple):
 
 def start_from(folder: Path, source: str, given: Given) -> Started:
     """Write a project. Settings that are there already, such as `[files]`, are used and kept."""
+    check_options(given)
     path, old = folder / SETTINGS_FILE, ""
     if path.is_file():
         load_settings(folder, {})
@@ -63,18 +69,23 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
             raise
         found = _survey(location, file, given, settings)
         found.notes.append(f"`{error.column}` is read as the seconds, or finer, since 1970")
-    found.notes += settings.notes
+    found.notes.extend(settings.notes)
+    if isinstance(found, EventSurvey):
+        texts, cases = draft_events(found), event_cases_sql(found)
+    else:
+        texts, cases = draft(found), cases_sql(found)
+        found.notes.extend(_advice_on_entities(found, folder, source, given))
     database = _as_setting(location, folder)
     lines = [
         "# Where the evidence is. PLAYBOOKC_DATABASE in the environment overrides it.",
         f"database = {as_toml(database)}",
         "# The past cases that `playbookc backtest` decides.",
-        f"cases = {as_toml(cases_sql(found))}",
+        f"cases = {as_toml(cases)}",
     ]
     needs_dialect = "dialect" not in tomllib.loads(old) and not os.path.isdir(location)
     if needs_dialect and (dialect := dialect_named(found.dialect)):
         lines.append(f"dialect = {as_toml(dialect)}")
-    written = write_files(folder, {name: text.encode() for name, text in draft(found).items()})
+    written = write_files(folder, {name: text.encode() for name, text in texts.items()})
     write_atomically(path, "\n".join([*lines, settings.text]).encode(), public=True)
     steps = [f"playbookc backtest {shlex.quote(found.subject.id)}.playbook.yaml"]
     if redact(location) != location and "://" in location:
@@ -83,22 +94,47 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
     return Started([*written, path], found.notes, steps)
 
 
-def _survey(location: str, file: Path | None, given: Given, settings: SettingsText) -> Survey:
+def _advice_on_entities(found: Survey, folder: Path, source: str, given: Given) -> list[str]:
+    if not found.entities:
+        return []
+    names = [each.name for each in found.entities]
+    options = {"--from": redact(source), "--table": given.table, "--id": given.id}
+    options |= {"--label": given.label, "--time": given.time, "--entity": ",".join(names)}
+    words = [word for option, value in options.items() if value for word in (option, value)]
+    command = shlex.join(["playbookc", "init", f"{folder.resolve().name}_events", *words])
+    return [f"events share their {some(names)}; for rules on the past of each, run: {command}"]
+
+
+def _survey(
+    location: str, file: Path | None, given: Given, settings: SettingsText
+) -> Survey | EventSurvey:
     """Survey the data, once each setting that it asks for and that can be chosen is added."""
+    own = tomllib.loads(settings.text)
+    zone, max_rows = own.get("time_zone"), own.get("max_rows", Settings().max_rows)
+    zone = zone.get("database") if isinstance(zone, dict) else zone
     while True:
-        with open_evidence(location, files=settings.files) as store:
+        with open_evidence(location, files=settings.files, time_zone=zone) as store:
             tables, faults = _tables(store, file, settings)
             if settings.settle(Path(location), faults):
                 continue
             if file and not tables:
                 raise PlaybookError(faults[0])
             try:
-                found = survey(store, tables, given)
+                found = (
+                    survey_events(store, tables, given, max_rows)
+                    if given.events or given.entities
+                    else survey(store, tables, given)
+                )
             except PlaybookError as error:
                 if not faults or isinstance(error, NotATimeError):
                     raise
+                named = filter(None, (given.id, given.label, given.time, given.label_time))
+                for name in (*named, *given.entities):
+                    for fault in faults:
+                        if f"column {shorten(name)} has".lower() in fault.lower():
+                            raise PlaybookError(fault) from None
                 raise PlaybookError(f"{error}; also, {faults[0]}") from None
-        found.notes += [f"left out: {fault}" for fault in faults]
+        found.notes.extend(f"left out: {fault}" for fault in faults)
         return found
 
 
