@@ -64,6 +64,10 @@ class Engine(ExitStack, ABC):
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
         """Return the rows of a table, which is named by its parts."""
 
+    def export_select(self, request: EvidenceRequest, new_file: NewFile) -> str | None:
+        """Return a Parquet file of a SELECT's rows, or None if the store must give them."""
+        return None
+
     def explain(self, error: Exception) -> str:
         """Return one of the library's errors as a line for the user."""
         return one_line(error)

@@ -16,13 +16,17 @@ _HOUR = 3600
 _ALL_ROWS = 2**31 - 2
 
 
+def request_of(sql: str, most: int = _ALL_ROWS, facts: Facts | None = None) -> EvidenceRequest:
+    """Return the request for the rows of SQL that has no parameters."""
+    query = Query("cases", "", Sql((sql,), ()), facts=facts)
+    return EvidenceRequest(query, {}, datetime.now(UTC), _HOUR, most)
+
+
 def select(
     store: TupleStore, sql: str, most: int = _ALL_ROWS, facts: Facts | None = None
 ) -> list[dict[str, Any]]:
     """Return the rows of SQL that has no parameters, or raise EvidenceError."""
-    query = Query("cases", "", Sql((sql,), ()), facts=facts)
-    request = EvidenceRequest(query, {}, datetime.now(UTC), _HOUR, most)
-    names, rows = store.fetch_tuples(request)
+    names, rows = store.fetch_tuples(request_of(sql, most, facts))
     try:
         check_distinct(names)
     except ValueError as error:

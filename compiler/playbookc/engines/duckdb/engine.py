@@ -14,7 +14,9 @@ from playbook_runtime.adapters.databases.duckdb.database import Database, as_wri
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 from playbook_runtime.adapters.databases.folder_tables import Reads, query_reads
 from playbook_runtime.adapters.databases.options import NO_OPTIONS, Options
+from playbook_runtime.adapters.files.layout import check_distinct
 from playbook_runtime.adapters.files.tables import parquet_source
+from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name, quote_text
 from playbookc.engines.duckdb import memory
@@ -29,6 +31,16 @@ from playbookc.engines.engine import (
     StatementEngine,
     whole_table,
 )
+
+_TIME = "replace(strftime({}, '%Y-%m-%dT%H:%M:%S.%f'), '.000000', '')"
+# How a SELECT's cell is saved, so that it is read just as it would be from JSON.
+_AS_IN_JSON = {
+    **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT"), "{}"),
+    **dict.fromkeys(("DOUBLE", "VARCHAR"), "{}"),
+    "DATE": "{}::VARCHAR",
+    "TIMESTAMP": _TIME,
+    "TIMESTAMP WITH TIME ZONE": _TIME + " || '+00:00'",
+}
 
 
 class DuckDbEngine(StatementEngine):
@@ -51,6 +63,26 @@ class DuckDbEngine(StatementEngine):
             tables.require_sound(query)
         self._reach()
         return self._copy(f"FROM {name}", new_file)
+
+    def export_select(self, request: EvidenceRequest, new_file: NewFile) -> str | None:
+        """Only plain values are copied. A fault is left for the store to put in words."""
+        if self._store.options.local_zone is not None:
+            return None
+        try:
+            columns = described(self._store, request)
+            if self.guards(request) or any(kind not in _AS_IN_JSON for _, kind, *_ in columns):
+                return None
+            check_distinct([name for name, *_ in columns])
+            cells = (
+                f"{_AS_IN_JSON[kind].format(f'#{at}')} AS {quote_name(name)}"
+                for at, (name, kind, *_) in enumerate(columns, 1)
+            )
+            text, _ = self._store.prepare(request.query).bind({}, request.now)
+            self._reach()
+            rows = self._copy(f"SELECT {', '.join(cells)} FROM ({text}\n)", new_file)
+        except (duckdb.Error, EvidenceError, ValueError):
+            return None
+        return str(rows.source)
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         rows = described(self._store, request)

@@ -8,19 +8,20 @@ from datetime import UTC, datetime
 
 import duckdb
 
+from playbook_compiler.catalog.facts import facts_of
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle
 from playbook_runtime.adapters.files.options import FileOptions, Files
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.files import StrPath
-from playbook_runtime.plan import Plan
+from playbook_runtime.plan import Plan, Sql
 from playbook_runtime.protocols import DEFAULT_MAX_ROWS
 from playbook_runtime.sql.lexing import quote_name
 from playbook_runtime.sql.results import one_line
 from playbook_runtime.values import convert, to_exact_json
 from playbookc.engines.engine import CaseByCase, Engine, Rows, SeveralSources
 from playbookc.inputs.cases import CasesError, blaming
-from playbookc.inputs.selected import save_cases
+from playbookc.inputs.selected import request_of, save_cases
 from playbookc.measure.backtest.cautions import require_clocks
 from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Progress, decide_all
@@ -139,6 +140,10 @@ def plain_errors() -> Iterator[None]:
 def _as_file(engine: Engine, scratch: Scratch, cases: StrPath) -> StrPath:
     text = os.fspath(cases)
     if is_select(text):
+        request = request_of(text, facts=facts_of(Sql((text,), ())))
+        path = engine.export_select(request, scratch.file)
+        if path and scratch.run(f"FROM {scratch.reading(Rows((), path), ())} LIMIT 1"):
+            return path
         return save_cases(engine.store, text, scratch.file(".jsonl"))
     if is_cases_file(text):
         return cases
