@@ -142,11 +142,18 @@ def test_each_value_is_that_of_a_run(name, sql_engine, tmp_path):
     values = [tag.condition.args[0].args[0] for tag in plan.tags]
     sql = values_sql(plan, values, sql_engine.dialect, "cases", kinds_of(plan))
     assert "pb_rows_" not in sql and " OVER (" in sql
-    found, runner = {key: rest for key, *rest in sql_engine.query(sql)}, Runner(bundle, Brute(rows))
-    for key, case in enumerate(cases):
-        run, (unsure, *cells) = interpreter_of(plan, runner.run(*case)), found[key]
+    answers, runner = list(sql_engine.query(sql)), Runner(bundle, Brute(rows))
+    if sql_engine.dialect == "duckdb":  # which has other ways for a history with few rows
+        some = values[: len(EVERYWHERE) + 1]
+        short = values_sql(plan, some, "duckdb", "cases", kinds_of(plan), short={name})
+        assert ("LIST_UNIQUE" in short) == (HISTORIES[name][1] is None)
+        answers += sql_engine.query(short)
+    assert {key for key, *_ in answers} == set(range(len(cases)))
+    for key, unsure, *cells in answers:
+        case = cases[key]
+        run = interpreter_of(plan, runner.run(*case))
         assert not unsure
-        for text, value, cell in zip(texts, values, cells, strict=True):
+        for text, value, cell in zip(texts, values, cells, strict=False):
             assert cell == as_sql_has_it(run.value(value, {})), (text, case)
 
 

@@ -6,6 +6,7 @@ its group from `pb_from` until `pb_time` plus the measure's length, both include
 Each returns a SELECT of `pb_key` and the measures. Only `extremes` and `joined` may lack a case.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -51,12 +52,7 @@ def differences(cases: str, rows: str, measures: Sequence[Measure], delay: int) 
         f"{total} OVER (PARTITION BY pb_group ORDER BY pb_time) AS {name}"
         for total, name in names.items()
     )
-    ages = sorted({delay, *(max(x.length + 1, delay) for x in measures)})
-    edges = "".join(
-        f" ASOF LEFT JOIN pb_so_far AS pb_edge_{age} ON pb_case.pb_group = pb_edge_{age}.pb_group"
-        f" AND pb_case.pb_at - {age} >= pb_edge_{age}.pb_time"
-        for age in ages
-    )
+    edges = _edges(measures, delay)
 
     def difference(x: Measure) -> str:
         name, start = names[x.of(x.column)], max(x.length + 1, delay)
@@ -66,6 +62,44 @@ def differences(cases: str, rows: str, measures: Sequence[Measure], delay: int) 
         f"WITH pb_so_far AS (SELECT pb_group, pb_time, {so_far} FROM {rows} "
         f"WHERE {_any_value(_columns(measures))}) "
         f"SELECT pb_key, {', '.join(map(difference, measures))} FROM {cases} AS pb_case{edges}"
+    )
+
+
+def slices(cases: str, rows: str, measures: Sequence[Measure], delay: int) -> str:
+    """As `frames`, by a slice of a list of the group's values, which is quicker if it is short."""
+    columns = _columns(measures)
+    source = f"FROM {rows} WHERE {_any_value(columns)}"
+    lists = ", ".join(f"LIST({column} ORDER BY pb_time) AS {column}" for column in columns)
+
+    def total(x: Measure) -> str:
+        start = f"COALESCE(pb_edge_{max(x.length + 1, delay)}.pb_place, 0) + 1"
+        part = f"LIST_SLICE(pb_lists.{x.column}, {start}, pb_edge_{delay}.pb_place)"
+        return f"{str(of_a_list(x.total)).replace('_0', part)} AS {x.name}"
+
+    return (
+        "WITH pb_so_far AS (SELECT pb_group, pb_time, COUNT(*) OVER "
+        f"(PARTITION BY pb_group ORDER BY pb_time) AS pb_place {source}) "
+        f"SELECT pb_key, {', '.join(map(total, measures))} "
+        f"FROM {cases} AS pb_case{_edges(measures, delay)} "
+        f"LEFT JOIN (SELECT pb_group, {lists} {source} GROUP BY pb_group) AS pb_lists "
+        "ON pb_lists.pb_group = pb_case.pb_group"
+    )
+
+
+def of_a_list(total: str) -> str | None:
+    """Return a total's SQL for a list of values, if it has any."""
+    if total == DISTINCT:
+        return "LIST_UNIQUE(_0)"
+    call = re.fullmatch(r"(\w+)\((?:_0|CAST\(_0 AS DOUBLE\))(, [\d.]+)?\)", total)
+    return f"LIST_AGGREGATE(_0, '{call[1]}'{call[2] or ''})" if call else None
+
+
+def _edges(measures: Sequence[Measure], delay: int) -> str:
+    """Join each case to the last row of `pb_so_far` at each end of each window."""
+    return "".join(
+        f" ASOF LEFT JOIN pb_so_far AS pb_edge_{age} ON pb_case.pb_group = pb_edge_{age}.pb_group"
+        f" AND pb_case.pb_at - {age} >= pb_edge_{age}.pb_time"
+        for age in sorted({delay, *(max(x.length + 1, delay) for x in measures)})
     )
 
 

@@ -50,12 +50,19 @@ class _Part(NamedTuple):
 
 
 class Past:
-    """One history. Each total that is asked for becomes a column of the table `name`."""
+    """One history. Each total that is asked for becomes a column of the table `name`.
 
-    def __init__(self, sql: Builder, name: str, query: Query, kinds: Mapping[str, str]) -> None:
+    If it `is_short`, with few rows to a case, going through each case's rows beats a pass.
+    """
+
+    def __init__(
+        self, sql: Builder, name: str, query: Query, kinds: Mapping[str, str], is_short: bool
+    ) -> None:
         assert query.history is not None and sql.dialect.windows is not None
         self.name, self._sql, self._query, self._kinds = name, sql, query, kinds
         self._history, self._windows = query.history, sql.dialect.windows
+        self._slices = is_short and self._windows.has_lists
+        self._joins = self._slices and query.history.known_at is not None  # its rows are no slice
         self.whole = Reach(query.history.within_us)
         self._columns: dict[str, tuple[str, Tree]] = {}  # by their SQL
         self._measures: dict[tuple[str, str, int, Way], Measure] = {}
@@ -222,7 +229,7 @@ class Past:
             ways[way].append(measure)
         values = {x.name: x.name for x in self._measures.values()}
         passed, rare, crowded = ways["pass"], ways["rare"], ways["crowded"]
-        added = [x for x in passed if x.total in (COUNT, SUM)]
+        added = [x for x in passed if x.total in (COUNT, SUM) and not self._joins]
         parts, tables = self._passes(cases, rows, added), {}
         if crowded:  # which few groups are, so this pass is short
             many = f"SELECT pb_group FROM {rows} GROUP BY 1 HAVING COUNT(*) > {self._max_rows}"
@@ -230,7 +237,7 @@ class Past:
             for table, source in zip(few, (cases, rows), strict=True):
                 tables[table] = f"SELECT * FROM {source} WHERE pb_group IN ({many})"
             parts += [_Part(x.select) for x in self._passes(few[0], few[1], crowded)]
-        if is_own:
+        if is_own and added + crowded:
             parts.append(_own_rows(cases, rows, added + crowded, is_own))
             for x in added + crowded:
                 values[x.name] = f"{x.name} - COALESCE({x.name}_own, 0)"
@@ -254,8 +261,11 @@ class Past:
         So where a case's own row could have changed one, that case is joined to its other rows.
         """
         cases, rows = f"{self.name}_cases", f"{self.name}_rows"
-        parts = self._passes(cases, rows, measures)
         values = {name: name for name in (*_OF_A_CASE, *(x.name for x in measures))}
+        if self._joins:
+            joined = passes.joined(cases, rows, measures, _is_other(is_own))
+            return _beside(cases, [_Part(joined)], values)
+        parts = self._passes(cases, rows, measures)
         if is_own is None:
             return _beside(cases, parts, values)
         matters = " OR ".join(
@@ -285,7 +295,10 @@ class Past:
             in_order = passes.differences if windows.has_asof else passes.frames
             parts.append(in_order(cases, rows, added, delay))
         if others and slides == "anything":
-            parts.append(passes.frames(cases, rows, others, delay))
+            can_slice = self._slices and all(passes.of_a_list(x.total) for x in others)
+            parts.append(
+                (passes.slices if can_slice else passes.frames)(cases, rows, others, delay)
+            )
             return [_Part(x, has_every_case=True) for x in parts]
         by_length = defaultdict[int, list[Measure]](list)
         for x in others:

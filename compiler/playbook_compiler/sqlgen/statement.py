@@ -94,12 +94,16 @@ def values_sql(
     cases: str,
     kinds: Kinds,
     max_rows: int = DEFAULT_MAX_ROWS,
+    short: Set[str] = frozenset(),
 ) -> str:
     """Return a statement that gives each case `pb_key`, `pb_unsure`, and then these values.
 
     They have the types that builder.py names, so a sum of fractions may be rounded.
+    The `short` histories have few rows to a case, which changes only the statement's speed.
     """
-    statement = Statement(plan_for_values(plan, values), Builder(dialect), cases, kinds, max_rows)
+    statement = Statement(
+        plan_for_values(plan, values), Builder(dialect), cases, kinds, max_rows, short
+    )
     columns = {f"pb_value_{at}": statement.value(each) for at, each in enumerate(values)}
     unsure = statement.sql(_FLAG, statement.unsure)
     return statement.select({UNSURE: unsure, **columns}).sql(dialect, copy=False)
@@ -108,7 +112,15 @@ def values_sql(
 class Statement:
     """`matches` and `unsure` are conditions on one case, for use in `select`."""
 
-    def __init__(self, plan: Plan, sql: Builder, cases: str, kinds: Kinds, max_rows: int) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        sql: Builder,
+        cases: str,
+        kinds: Kinds,
+        max_rows: int,
+        short: Set[str] = frozenset(),
+    ) -> None:
         self.sql = sql
         self._plan = plan
         self._kinds = _without_mixtures(plan, kinds)
@@ -153,7 +165,7 @@ class Statement:
             q.id for q in self._queries if can_share and q.origin == "database" and not q.slots
         }
         self._pasts = {
-            q.id: Past(sql, f"pb_past_{self._numbers[q.id]}", q, self._kinds[q.id])
+            q.id: Past(sql, f"pb_past_{self._numbers[q.id]}", q, self._kinds[q.id], q.id in short)
             for q in self._queries
             if Past.suits(sql, q, self._kinds.get(q.id, {}))
         }

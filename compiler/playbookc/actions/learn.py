@@ -1,5 +1,6 @@
 """Proposes rules for the cases that today's rules miss."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -14,20 +15,24 @@ from playbookc.actions.drafts import (
     feedback_warnings,
     newly_typed,
     open_cases,
+    open_draft,
     summary_of,
 )
 from playbookc.actions.listener import SILENT, Listener
-from playbookc.measure.learning.columns import IGNORED, MIXED, Column, columns_of, named
+from playbookc.author.testing.discovery import tests_of
+from playbookc.inputs.reading import read_text
+from playbookc.measure.learning.columns import AN_ID, IGNORED, MIXED, Column, columns_of, named
 from playbookc.measure.learning.folds import Judge, make_folds
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.proposing import Rule
 from playbookc.measure.learning.search import search, too_good, union
 from playbookc.measure.learning.vocabulary import Vocabulary
+from playbookc.project.narrowing import Narrowing, narrowed
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import percent
-from playbookc.reports.rule_search import LearnedRule, LearnReport, LeftOut
+from playbookc.reports.rule_search import LearnedRule, LearnReport, LeftOut, Moved
 
 MOST_CASES = 100_000
 
@@ -94,8 +99,9 @@ def learn(
             f"the folds differ: these very rules have a recall of {percent(held_out['recall'])} on "
             "their own unseen cases, which is well below the estimate"
         )
-    if write and summary["target_met"] and text != draft.root.source.text:
-        summary["written"] = draft.save(text)
+    narrowing = _narrowed(new) if found.rules else Narrowing(text, {}, [])
+    if write and summary["target_met"] and narrowing.text != draft.root.source.text:
+        summary["written"] = draft.save(narrowing.text)
     rules = []
     for rule_id, rule, own in zip(ids, found.rules, counts, strict=True):
         others = union([each for each in found.rules if each is not rule])
@@ -111,8 +117,32 @@ def learn(
         held_out=held_out,
         together=together,
         curve=[judge.estimate(each) for each in found.curve],
-        left_out=[LeftOut(column=x.text, reason=x.left_out) for x in columns if x.left_out],
+        left_out=_left_out(columns, history),
+        narrowed=[Moved(where=x, old=old, new=to) for x, (old, to) in narrowing.changes.items()],
+        unread=narrowing.unread,
     )
+
+
+def _narrowed(draft: Draft) -> Narrowing:
+    """Narrow the histories, but for those whose rows a test gives: an older row would fail it."""
+    histories = [query.id for query in draft.bundle.plan.queries if query.history]
+    tests = "\n".join(map(read_text, tests_of(draft.path))) if histories else ""
+    kept = [name for name in histories if re.search(rf"\b{name}\W? *:", tests)]
+    narrowing = narrowed(draft.root, draft.checked, kept)
+    if narrowing.changes:
+        open_draft(draft.path, narrowing.text)  # which raises rather than let a fault be written
+    return narrowing
+
+
+def _left_out(columns: list[Column], history: History) -> list[LeftOut]:
+    """List the columns that are left out. An input that is an id stands for its histories' too."""
+    ids = {x.name for x in columns if x.owner == "input" and x.left_out == AN_ID}
+    return [
+        LeftOut(column=x.text, reason=x.left_out)
+        for x in columns
+        if x.left_out
+        and not (x.owner in history.histories and x.left_out == AN_ID and x.name in ids)
+    ]
 
 
 def _apply_options(
@@ -123,10 +153,12 @@ def _apply_options(
     given: list[str],
 ) -> list[str]:
     """Mark the columns that the options name, and warn of a name that leaves nothing out."""
+    warnings, definitions = [], draft.checked.definitions
     for name in allow:
         for column in named("--allow", name, columns):
-            column.left_out = MIXED if column.left_out == MIXED else None
-    warnings, definitions = [], draft.checked.definitions
+            column.left_out = column.barred
+            if column.barred:
+                warnings.append(f"--allow cannot bring back `{column.text}`: it {column.barred}")
     for name in ignore:
         found = named("--ignore", name, columns, [*definitions, *given])
         for column in found:

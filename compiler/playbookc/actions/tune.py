@@ -58,6 +58,8 @@ def tune(
         )
     rivals = next((n for n, rule in enumerate(plan.rules) if rule.id == rule_id), len(plan.rules))
     with open_cases(services, draft, cases, now, listener) as source:
+        if leak := source.leak_in(checked.conditions[*at, "condition"]):
+            raise PlaybookError(f"cannot tune `{rule_id}`, as it sees the future: {leak.message}")
         history = History(source, label, most_cases or MOST_CASES, rivals)
         listener.step("Choosing columns and folds")
         judge, columns = Judge(history), columns_of(history)

@@ -86,6 +86,14 @@ class LeftOut(TypedDict):
     reason: str
 
 
+class Moved(TypedDict):
+    """One number, as it was and as it is."""
+
+    where: str
+    old: str
+    new: str
+
+
 class LearnReport(Search):
     """`estimate` is of the whole method, and `held_out` of just these rules."""
 
@@ -94,14 +102,8 @@ class LearnReport(Search):
     together: Counts
     curve: list[Estimate]
     left_out: list[LeftOut]
-
-
-class Moved(TypedDict):
-    """One number, as it was and as it is."""
-
-    where: str
-    old: str
-    new: str
+    narrowed: list[Moved]  # the `within` of each history that is longer than the rules need
+    unread: list[str]  # the histories that nothing reads
 
 
 class Point(TypedDict):
@@ -154,6 +156,22 @@ def method(search: Search) -> str:
         f"have the label {search['label']}. "
         f"They were parted {parted}, with no {entity} on both sides."
     )
+
+
+def about_histories(report: LearnReport) -> list[str]:
+    """Say what becomes of the histories, given the new rules."""
+    verb = "Narrowed" if report["written"] else "--write narrows"
+    lines = [
+        f"{verb} `{x['where']}` from {x['old']} to {x['new']}, as no rule looks further back."
+        for x in report["narrowed"]
+    ]
+    if lines:
+        lines.append("Another `learn` sees only so far, unless you widen `within` again first.")
+    if unread := ", ".join(f"`{name}`" for name in report["unread"]):
+        lines.append(
+            f"No rule reads {unread}. Remove such a history to save a query on every case."
+        )
+    return lines
 
 
 def interval(estimate: Estimate) -> str:

@@ -165,7 +165,7 @@ def hidden_columns(plan: Plan, result: dict[str, Any]) -> dict[str, set[str]]:
         if isinstance(rows, list)
         for row in rows
         for name, value in row.items()
-        for text in _texts(value)
+        for text in telling_texts(value)
     ]
     secrets = [(query, text) for query, name, text in cells if name in hidden.get(query, ())]
     texts = {text for _, text in secrets}
@@ -180,11 +180,11 @@ def hidden_columns(plan: Plan, result: dict[str, Any]) -> dict[str, set[str]]:
     return hidden
 
 
-def _texts(value: Any) -> Iterator[str]:
+def telling_texts(value: Any) -> Iterator[str]:
     """Yield what a cell holds that is long enough to tell one person from another."""
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from telling_texts(item)
     elif isinstance(value, str | int) and len(text := str(value)) >= _SHORTEST_REPEAT:
         yield text.casefold()
 

@@ -49,6 +49,7 @@ class Windows(NamedTuple):
     wide: str  # a whole number, in a type whose sum cannot overflow
     ceiling: str  # the first microsecond that is not before a time, or null if it is infinite
     repeats_columns: bool  # it works out a subquery's column at each use, unless that has OFFSET
+    has_lists: bool = False  # it can total a slice of a list
 
 
 class Dialect(NamedTuple):

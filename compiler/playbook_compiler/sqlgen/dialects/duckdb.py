@@ -28,6 +28,7 @@ DIALECT = Dialect(
     windows=Windows(
         slides="anything",
         has_asof=True,
+        has_lists=True,
         wide="_0",
         ceiling=f"CASE WHEN ISFINITE(_0) THEN {_NEAREST}"
         " + CAST(_0 > CAST(_0 AS TIMESTAMP) AS INT) END",

@@ -8,6 +8,7 @@ from datetime import date, datetime
 from itertools import pairwise
 from typing import Any
 
+from playbook_runtime.audit.masking import hides_anything, telling_texts
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.plan import Query
 from playbook_runtime.sql.names import usable_name
@@ -38,6 +39,7 @@ _ENOUGH = 40  # values, to judge a column by them
 AN_ID, THE_LABEL, IGNORED = "is an id", "gives the label away", "is named by --ignore"
 DECIDED = "is what the rules or a reviewer decided, which new rules would change"
 HIDDEN = "is never stored, and a rule could spell out its values"
+THE_FUTURE = "can see the future"
 THE_CLOCK = "is the case's clock"
 MIXED = "has no one type; declare it in the query's `columns` header"
 
@@ -52,6 +54,7 @@ class Column:
     many: bool
     values: list[Any]
     left_out: str | None = None  # why
+    barred: str | None = None  # why no option can bring it back
     is_outcome: bool = False  # it holds earlier cases' labels, as they became known
 
     @property
@@ -83,6 +86,11 @@ def columns_of(history: History) -> list[Column]:
             column.values = [row[name] for row in rows]
             found.append(column)
     _leave_out(history, found)
+    for column in _hidden(history, found):
+        column.left_out, column.barred = column.left_out or HIDDEN, column.barred or HIDDEN
+    for column in found:
+        if history.source.leak_of(column.owner, column.name):
+            column.left_out = column.barred = THE_FUTURE
     return found
 
 
@@ -143,6 +151,18 @@ def _leave_out(history: History, columns: Sequence[Column]) -> None:
             column.left_out = column.left_out or reason
 
 
+def _hidden(history: History, columns: Sequence[Column]) -> list[Column]:
+    """Return what `never_store` lists, and any column with the same name or the same texts."""
+    plan = history.source.cases.plan
+    if not hides_anything(plan):
+        return []
+    inputs = {field.name for field in plan.inputs if field.never_store}
+    names = {name.lower() for name in inputs.union(*[x.never_store for x in plan.queries])}
+    listed = [x for x in columns if x.name.lower() in names or x.owner in inputs]
+    secrets = {text for column in listed for text in telling_texts(column.values)}
+    return [x for x in columns if x in listed or not secrets.isdisjoint(telling_texts(x.values))]
+
+
 def _is_own_label(history: History, query: Query, column: Column) -> bool:
     """Say whether, in the rows that are themselves cases, a column tells those cases' labels."""
     assert query.history is not None
@@ -175,7 +195,7 @@ def _give_type(column: Column, rows: list[dict[str, Any]]) -> None:
         kind = next(kind for kind, allowed in _TYPES.items() if classes <= allowed)
         cells, column.type = [convert(cell, kind) for cell in cells], kind
     except (StopIteration, ValueError):
-        column.left_out = MIXED
+        column.left_out = column.barred = MIXED
     for row, cell in zip(rows, cells, strict=True):
         row[column.name] = cell
 

@@ -4,11 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from playbook_compiler.case_table import input_columns
 from playbook_compiler.sqlgen import Inexpressible, evidence_sql, queries_that_can_run
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
+from playbook_runtime.audit.masking import columns_read
 from playbook_runtime.decider import gather_and_rule
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.tree import ENDS, Expr, walk
@@ -24,6 +27,7 @@ from playbookc.engines.engine import CASES, Engine, OnlyByRuns, StatementEngine
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.measure.backtest.deciding import Progress
+from playbookc.measure.backtest.future import Leak, find_leaks
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT, Evidence, reads_decisions
 from playbookc.measure.backtest.staging import BacktestCase, Cases
 from playbookc.measure.backtest.statement import fit_queries
@@ -70,6 +74,22 @@ class Source:
     _kept: dict[object, dict[int, CaseWithEvidence]] = field(default_factory=dict)
     _kept_cells: int = 0
 
+    @cached_property
+    def leaks(self) -> list[Leak]:
+        return find_leaks(self.engine, self.cases, self.max_rows, self.progress)
+
+    def leak_of(self, owner: str, column: str | None = None) -> Leak | None:
+        """Return the leak that taints a column or an input, or else a query's very rows."""
+        for leak in (each for each in self.leaks if each.query == owner):
+            if leak.tainted is None or (column and column.lower() in map(str.lower, leak.tainted)):
+                return leak
+        return None
+
+    def leak_in(self, expression: Expr) -> Leak | None:
+        """Return a leak that an expression reads."""
+        read = [*columns_read([expression]), *((query, None) for query in expression.reads)]
+        return next(filter(None, (self.leak_of(*each) for each in sorted(read, key=str))), None)
+
     def gather(
         self, plan: Plan, order: str, end: int, step: str, nodes: Sequence[Expr] = ()
     ) -> Iterator[list[CaseWithEvidence]]:
@@ -85,7 +105,8 @@ class Source:
     ) -> Iterator[CaseWithEvidence]:
         """Yield the cases whose keys a query selects, in any order. Only so many are kept."""
         scratch = self.cases.scratch
-        kind = tuple(x.columns for x in plan.queries), bool(self.ordered | read_in_order(nodes))
+        is_ordered = bool(self.ordered | read_in_order(nodes))
+        kind = tuple(x.columns for x in plan.queries), plan.rules, is_ordered
         kept = self._kept.setdefault(kind, {})
         wanted = [key for (key,) in scratch.run(f"FROM ({keys}) ORDER BY 1")]
         yield from (kept[key] for key in wanted if key in kept)
@@ -155,9 +176,13 @@ class Gatherer:
             yield batch
             each = sum(case.cells() for case in batch) / len(batch)
             start, size = last, max(100, int(_CELLS_IN_A_BATCH / each))
-            size = size if self._selects else min(size, _FIRST_BATCH)  # to show progress
+            if self._plan.queries and not self._selects:
+                size = min(size, _FIRST_BATCH)  # to show progress
 
     def _some(self, keys: str) -> list[CaseWithEvidence]:
+        plain = list(self._without_evidence(keys))
+        if plain:
+            keys += f" AND pb_key NOT IN (SELECT pb_key {self._cases.for_sql})"
         given = list(self._cases.read(keys))
         joined: dict[int, CaseWithEvidence] = {}
         if self._selects is not None:
@@ -173,7 +198,24 @@ class Gatherer:
         self._unchecked -= len(checked)
         if any(self._contents(case) != self._contents(joined[case.key]) for case in checked):
             self._selects, joined = None, {}  # as when a LIMIT falls among tied rows
-        return [*joined.values(), *self._as_written([x for x in given if x.key not in joined])]
+        rest = self._as_written([x for x in given if x.key not in joined])
+        return [*plain, *joined.values(), *rest]
+
+    def _without_evidence(self, keys: str) -> Iterator[CaseWithEvidence]:
+        """If there is nothing to fetch or to decide, yield the cases that are staged whole."""
+        plan, cases = self._plan, self._cases
+        if plan.queries or plan.rules or any(x.type.endswith("[]") for x in plan.inputs):
+            return
+        names, columns = [x.name for x in plan.inputs], input_columns(plan)
+        times = [x.name for x in plan.inputs if x.type == "datetime"]
+        select = f"SELECT {', '.join(['pb_key', 'pb_now', 'expected', *columns])} {cases.for_sql}"
+        nothing: dict[str, Any] = {}
+        for key, now, label, *cells in cases.scratch.run(f"{select} AND pb_key IN ({keys})"):
+            inputs = dict(zip(names, cells, strict=True))
+            for name in times:
+                inputs[name] = inputs[name] and inputs[name].replace(tzinfo=UTC)
+            now = now.replace(tzinfo=UTC)
+            yield CaseWithEvidence(key, inputs, now, label, nothing, nothing, None, None)
 
     def _as_written(self, given: list[BacktestCase]) -> list[CaseWithEvidence]:
         ready = iter(given)

@@ -87,12 +87,11 @@ def of_history(
             yield Subject(f"count_distinct({column.text}{span})", 1.15 + more)
         given = inputs.get(column.name.lower())
         if given and given.type == column.type and given.left_out in (None, AN_ID, HIDDEN):
-            for ops, other in (
-                (("not in", "in"), column.text),
-                (("!=", "=="), f"last({column.text})"),
-            ):
-                holds, fails = (f"{given.text} {op} {other}" for op in ops)
-                yield Subject(holds, 1.15, (holds, fails))
+            # `none` means the same as `not in`, and needs no list of each case's values.
+            is_new = f"{given.text} not in {column.text}", f"{given.text} in {column.text}"
+            yield Subject(f"none({column.text} == {given.text})", 1.15, is_new)
+            differs, is_same = (f"{given.text} {op} last({column.text})" for op in ("!=", "=="))
+            yield Subject(differs, 1.15, (differs, is_same))
 
 
 def _windows(whole: timedelta, time: Column, known_at: Column | None) -> list[timedelta]:

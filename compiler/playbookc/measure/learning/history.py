@@ -6,9 +6,10 @@ from itertools import chain
 from typing import Any
 
 from playbook_compiler.sqlgen import queries_that_can_run
+from playbook_runtime.audit.masking import NOT_STORED, hides_anything
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.expressions.codegen import compile_values
-from playbook_runtime.expressions.tree import TRUE, Expr, join
+from playbook_runtime.expressions.tree import FALSE, Expr, join
 from playbook_runtime.plan import Plan
 from playbookc.measure.backtest.cautions import case_warnings
 from playbookc.measure.backtest.percase import reads_decisions, run_in_turn
@@ -57,7 +58,7 @@ class History:
             for done, _ in enumerate(run_in_turn(source.engine, cases, source.max_rows), 1):
                 source.progress("Deciding", done, self.total)
         self.histories = frozenset(x.id for x in queries if x.history)
-        self._is_decided = join("or", [rule.condition for rule in cases.plan.rules[:rivals]])
+        self._plan = self._without_leaks()
         self.held = self._sample(most)
         self.examples = self._examples() if self.histories else []
         self._totals = Totals(source, self.examples, self.warnings)
@@ -71,9 +72,12 @@ class History:
         self.cases = [case for case in reached if case.problem is None]
         said = f"earlier rules decide {counted(len(self.held) - len(reached), 'case')}"
         if problems := Counter(case.problem for case in reached if case.problem):
+            problem = problems.most_common(1)[0][0]
+            if hides_anything(cases.plan):  # an error may quote a hidden value
+                problem = f"{problem.partition(': ')[0]}: {NOT_STORED}"
             said = (
                 f"{counted(problems.total(), 'case')} with failed evidence cannot be learned from; "
-                f"most often: {problems.most_common(1)[0][0]}"
+                f"most often: {problem}"
             )
             self.warnings.append(said)
         left = sum(case.expected == label for case in self.cases)
@@ -111,8 +115,9 @@ class History:
         # New rules may have given a column its type, but the SQL is as the engine needs it.
         pairs = zip(cases.plan.queries, plan.queries, strict=True)
         plan = cases.plan._replace(queries=tuple(a._replace(columns=b.columns) for a, b in pairs))
-        whole, keys = [] if self.histories else self.held, f"SELECT pb_key FROM {self._order}"
-        table = self._totals.table(plan, [self._is_decided, *conditions], keys)
+        whole = self.held if self._plan.rules == plan.rules and not self.histories else []
+        keys = f"SELECT pb_key FROM {self._order}"
+        table = self._totals.table(plan, [self._is_decided(plan), *conditions], keys)
         columns = ", ".join(f"pb_value_{at} = 1" for at in range(len(conditions) + 1))
         tally = Counter[_Seen]()
         for count, expected, is_decided, *holds in cases.scratch.run(
@@ -144,9 +149,27 @@ class History:
     def _is_right(self, expected: str | None) -> bool | None:
         return None if expected is None else expected == self.label
 
+    def _is_decided(self, plan: Plan) -> Expr:
+        return join("or", [rule.condition for rule in plan.rules[: self._rivals]])
+
+    def _without_leaks(self) -> Plan:
+        """Turn off the rules that see the future: the cases that they leave would tell of it."""
+        plan, rules = self.source.cases.plan, []
+        self.warnings += [leak.message for leak in self.source.leaks]
+        for position, rule in enumerate(plan.rules):
+            if position < self._rivals and (leak := self.source.leak_in(rule.condition)):
+                self.warnings.append(
+                    f"the live rule `{rule.id}` sees the future through `{leak.query}`, so the "
+                    "search takes no notice of it; the counts of new hits still do"
+                )
+                rules.append(rule._replace(condition=FALSE))
+            else:
+                rules.append(rule)
+        return plan._replace(rules=tuple(rules))
+
     def _sample(self, most: int) -> list[CaseWithEvidence]:
         """Hold as many cases as fit, with no history. The label and the others take turns."""
-        cases, plan = self.source.cases, self.source.cases.plan
+        cases, plan = self.source.cases, self._plan
         cases.scratch.run(
             f"""
             CREATE TABLE {self._order} AS
@@ -171,15 +194,15 @@ class History:
     def _examples(self) -> list[CaseWithEvidence]:
         """Run a few of the held cases with their histories."""
         keys = self._select(self.held[:: len(self.held) // _EXAMPLES + 1])
-        return list(self.source.run(self.source.cases.plan, keys, "Fetching histories"))
+        return list(self.source.run(self._plan, keys, "Fetching histories"))
 
     def _apply_rules(self) -> None:
         """Give each held case the `rule` and the `problem` that it has with its histories."""
-        plan, scratch = self.source.cases.plan, self.source.cases.scratch
+        plan, scratch = self._plan, self.source.cases.scratch
         keys = f"SELECT pb_key FROM {self._order} WHERE place < {len(self.held)}"
         # Every history is read, so that a case on which any fails is run, and its problem is told.
-        reads = [Expr("any", "boolean", (TRUE,), x) for x in sorted(self.histories)]
-        table = self._totals.table(plan, [self._is_decided, *reads], keys)
+        reads = [Expr("any", "boolean", (FALSE,), x) for x in sorted(self.histories)]
+        table = self._totals.table(plan, [self._is_decided(plan), *reads], keys)
         decided = scratch.run(f"SELECT pb_key FROM {table} WHERE pb_value_0 = 1")
         changes: dict[int, dict[str, Any]] = {key: {"rule": 0} for (key,) in decided}
         rest = f"{keys} AND pb_key NOT IN (SELECT pb_key FROM {table})"

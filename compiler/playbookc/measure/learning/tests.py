@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import reduce
 from itertools import accumulate
+from math import inf
 from operator import or_
 from typing import Any
 
@@ -23,6 +24,7 @@ _FACTORS = (
 )  # fmt: skip
 # A quotient is rounded, so one that is this near to a factor is taken to equal it.
 _JUST_ABOVE, _JUST_BELOW = ([x * (1 + side * 1e-10) for x in _FACTORS] for side in (1, -1))
+_ENOUGH_VALUES = 20_000
 _MOST_ENTRIES = 5000
 
 
@@ -60,13 +62,20 @@ class Scale:
         at_least_one: tuple[str, str] | None = None,
     ) -> None:
         self.subject, self._cost, self._at_least_one = subject, cost, at_least_one
-        ordered = sorted([value for value in values if value is not None])
+        distinct = set(values) - {None}
+        has_few = len(distinct) <= _MOST_CUTS
+        ordered = sorted(distinct if has_few else [x for x in values if x is not None])
         self.cuts: Sequence[Number] = []
         if ordered and isinstance(ordered[0], timedelta):
             self.cuts = [each for each in DURATIONS if ordered[0] < each <= ordered[-1]]
         elif ordered:
-            self.cuts = cuts(ordered, _MOST_CUTS)
-        self._ranks = bytes([_NO_RANK if x is None else bisect_right(self.cuts, x) for x in values])
+            self.cuts = cuts(_thinned(ordered), _MOST_CUTS)
+        if len(distinct) < len(values) / 4:
+            ranks = {x: bisect_right(self.cuts, x) for x in distinct} | {None: _NO_RANK}
+            self._ranks = bytes(map(ranks.__getitem__, values))
+        else:
+            marks = self.cuts
+            self._ranks = bytes([_NO_RANK if x is None else bisect_right(marks, x) for x in values])
         self._tests: dict[int, Test] = {}
         # A cut between zero and the least amount above it only asks if there is any.
         self._above_zero = None
@@ -121,16 +130,12 @@ class Multiples(Scale):
     ) -> None:
         super().__init__(f"{name} / {measure}", (), cost)
         self._name, self._measure, self.cuts = name, measure, _FACTORS
-
-        def rank(value: Any, size: Any) -> int:
-            """Count the factors at which a value is above that multiple of a positive size."""
-            if not size:
-                return len(_FACTORS) if value > 0 else 0
-            return bisect_left(_JUST_ABOVE, value / size)
-
+        # A case's rank is the number of factors at which its value is above the multiple.
         self._ranks = bytes(
             [
-                _NO_RANK if x is None or size is None or size < 0 else rank(x, size)
+                _NO_RANK
+                if x is None or size is None or size < 0
+                else bisect_left(_JUST_ABOVE, x / size if size else inf if x > 0 else 0)
                 for x, size in zip(values, measures, strict=True)
             ]
         )
@@ -154,6 +159,11 @@ class Multiples(Scale):
         above, others = _parted(self._ranks, position)
         more_others, more_above = _parted(self._reversed, position)
         return above | more_above, others | more_others
+
+
+def _thinned(ordered: list[Any]) -> list[Any]:
+    """Return enough of many values to choose thresholds by, with the largest among them."""
+    return [*ordered[: -1 : len(ordered) // _ENOUGH_VALUES + 1], ordered[-1]]
 
 
 def _parted(ranks: bytes, position: int) -> tuple[int, int]:

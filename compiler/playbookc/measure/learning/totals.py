@@ -19,6 +19,7 @@ from playbookc.measure.backtest.columns import values_for_cases
 from playbookc.measure.learning.evidence import CaseWithEvidence, Source
 
 TYPES = ("boolean", "string", "duration", *NUMERIC)  # of the values that can be asked for
+_FEW_ROWS = 500  # to a case
 _IN_A_STATEMENT = 60  # values; the engine's memory grows with them
 _DIFFERS = (
     "one statement for all cases disagreed with a run, so each case was run, which is slower; "
@@ -35,6 +36,18 @@ class Totals:
     ) -> None:
         self._source, self._examples = source, examples
         self._scratch = source.cases.scratch
+        [(span,)] = self._scratch.run(
+            f"SELECT epoch_us(max(pb_now)) - epoch_us(min(pb_now)) {source.cases.valid}"
+        )
+        # A case meets its key's rows of the whole period, and not only those of its own window.
+        self._short = {
+            x.id
+            for x in source.cases.plan.queries
+            if x.history
+            and sum(len(case.rows.get(x.id, ())) for case in examples)
+            * (1 + span / x.history.within_us)
+            <= _FEW_ROWS * len(examples)
+        }
         self._warnings = warnings
 
     def columns(self, nodes: Sequence[Expr], keys: str) -> Iterator[list[Any]]:
@@ -57,12 +70,14 @@ class Totals:
         evaluate = evaluator(nodes)
         runs = self._source.run(plan, rest, "Fetching histories", nodes)
         ran = [(positions[case.key], evaluate(case)) for case in runs]
+        for table in tables:
+            scratch.run(
+                f"CREATE OR REPLACE TABLE {table} AS "
+                f"FROM ({keys}) LEFT JOIN {table} USING (pb_key) ORDER BY pb_key"
+            )
         for index, node in enumerate(nodes):
             table, at = places[node]
-            [(values,)] = scratch.run(
-                f"SELECT list({_decoded(node, at)} ORDER BY pb_key) "
-                f"FROM ({keys}) LEFT JOIN {table} USING (pb_key)"
-            )
+            values = [x for (x,) in scratch.run(f"SELECT {_decoded(node, at)} FROM {table}")]
             for position, row in ran:
                 values[position] = row[index]
             yield values
@@ -80,7 +95,7 @@ class Totals:
             scratch.run(f"CREATE TABLE {cases.table} AS {chosen}")
             source.progress("Working out histories", 0, None)
             try:
-                table = values_for_cases(source.engine, cases, nodes, source.max_rows)
+                table = values_for_cases(source.engine, cases, nodes, source.max_rows, self._short)
             except PlaybookError:
                 pass  # there is no statement, or one bad row failed it, and runs will say whose
             else:

@@ -192,6 +192,7 @@ class Vocabulary:
             node = self._value(subject.text)
             node = self.condition(subject.text) if node.type == "boolean" else node
             is_barred = any(x.op == "column" and x.value in barred for x in walk(node))
+            is_barred = is_barred or self._history.source.leak_in(node) is not None
             if node is not ERROR and not is_barred and node.type in TYPES:
                 subjects.setdefault(node, {}).setdefault(subject.multiple, subject)
         return {node: list(each.values()) for node, each in subjects.items()}
@@ -213,12 +214,14 @@ class Vocabulary:
         if node.type == "string":
             tests.add_categories(text, values, present, cost)
         elif node.type in (*NUMERIC, "duration"):
-            distinct = len(set(values) - {None})
             is_plain = node.type == "integer" and node.op in ("column", "input")
-            if is_plain and (distinct <= _FEW_NUMBERS or _CODE_NAME.search(text.replace(".", "_"))):
+            distinct = len(set(values) - {None}) if is_plain else None
+            if distinct and (distinct <= _FEW_NUMBERS or _CODE_NAME.search(text.replace(".", "_"))):
                 tests.add_categories(text, values, present)
-            if distinct > (2 if is_plain else 1):
-                tests.scales.append(Scale(text, values, cost, words))
+            if (distinct is None or distinct > 2) and (
+                scale := Scale(text, values, cost, words)
+            ).cuts:
+                tests.scales.append(scale)
 
     def _add_own(self, column: Column) -> None:
         """Add the tests of a column that are not of one value: nulls and words."""

@@ -9,6 +9,7 @@ from playbookc.reports.rule_search import (
     Search,
     TryReport,
     TuneReport,
+    about_histories,
     interval,
     method,
     verdict,
@@ -70,7 +71,7 @@ def render_learn(summary: LearnReport) -> str:
         [verdict(summary, bool(rules))],
         indented([[x["rule_id"], x["condition"]] for x in rules], 2),
         table_lines(learned(summary)) if rules else [],
-        [*left_out, *_closing(summary, bool(rules))],
+        [*left_out, *about_histories(summary), *_closing(summary, bool(rules))],
     )
 
 
