@@ -141,7 +141,7 @@ class CaseReader:
         if self._absent_clock:
             yield f"the cases have no {shorten(self._absent_clock)}, so their clock is `now`"
         for name, each in self.nested.items():
-            if name in self.targets and each.path[0] != name:
+            if name in self.targets and each.path[0] not in (name, *_EXTRAS):
                 yield (
                     f"`{name}` is read from the column of that name, not from "
                     f"`{'.'.join(each.path)}` as in an event; if that is wrong, rename the input"

@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 from importlib.metadata import Distribution
 
 import pytest
@@ -23,10 +24,37 @@ def steps(project):
 
 
 def test_the_workflow_passes(project):
-    commands = [shlex.split(step)[1:] for step in steps(project)[1:]]
-    assert [command[0] for command in commands] == ["check", "fmt", "test"]
+    commands = [shlex.split(step)[1:] for step in steps(project)[1:-1]]
+    assert [command[0] for command in commands] == ["check", "fmt", "test", "build"]
     for command in commands:
         playbookc(*command)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("own_data", [False, True])
+def test_the_workflow_says_whether_to_ship_where_it_has_cases(tmp_path, monkeypatch, own_data):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text("id,amount,label\n1,5,ok\n2,900,bad\n")
+    playbookc("init", ".", *["--from", "t.csv", "--id", "id", "--label", "label"] * own_data)
+    for step in steps(tmp_path)[1:-1]:
+        playbookc(*shlex.split(step)[1:])
+    commit = (
+        "git init -q && git add . && git -c user.name=t -c user.email=t@example.org commit -qm t"
+    )
+    subprocess.run(commit, shell=True, check=True)
+    workflow = yaml.safe_load((tmp_path / ".github/workflows/playbooks.yml").read_text())
+    step = workflow["jobs"]["check"]["steps"][-1]
+    given = {"BASE": "HEAD", "PLAYBOOKC_DATABASE": "", "GITHUB_STEP_SUMMARY": "summary.md"}
+    given["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+
+    def ship():
+        environment = {**os.environ, **step["env"], **given}
+        return subprocess.check_output(["sh", "-ec", step["run"]], env=environment, text=True)
+
+    assert ship() == ""
+    assert "at HEAD" in (tmp_path / "summary.md").read_text()
+    (tmp_path / step["env"]["DATA"]).rename("gone")
+    assert "No backtest was run" in ship()
 
 
 def test_the_workflow_says_what_it_needs_to_install(project):
@@ -48,7 +76,7 @@ def test_the_workflow_holds_the_url_that_was_installed(tmp_path, monkeypatch, ur
         json.dumps({"url": url, "vcs_info": {"commit_id": "abc1"}})
     )
     monkeypatch.setattr(
-        "playbookc.author.scaffold.distribution", lambda _: Distribution.at(tmp_path)
+        "playbookc.author.scaffold.workflow.distribution", lambda _: Distribution.at(tmp_path)
     )
     playbookc("init", tmp_path / "new")
     workflow = yaml.safe_load((tmp_path / "new/.github/workflows/playbooks.yml").read_text())

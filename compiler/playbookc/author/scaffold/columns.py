@@ -40,6 +40,8 @@ def _columns(rows: Rows) -> Iterator[Column]:
     )
     for name, declared in rows.table.columns:
         kind, sql = kinds[name.lower()], sql_name(name, rows.dialect)
+        if rows.dialect == "clickhouse":  # which takes a bare name for an alias, if there is one
+            sql = f"{sql_name(rows.table.name, rows.dialect)}.{sql}"
         if rows.dialect == "duckdb" and is_nested(declared):
             yield from values_inside(rows, name, declared)
             continue

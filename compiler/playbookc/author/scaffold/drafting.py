@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from collections.abc import Sequence
 from uuid import UUID
 
 from playbook_compiler.sqlgen.dialects import DIALECTS, has_loose_types
@@ -96,11 +97,17 @@ def _query(found: Survey, each: Evidence, headers: list[str], only_newest: bool 
             headers = [*headers, f"time: {time.alias}"]
     if each.known_at:
         clauses.append(f"  AND {_bound(found, each.known_at, is_subject)}")
+    headers = [*headers, *known_ahead(each.planned)]
     noun = "row" if "rows: one" in headers else "rows"
     what = f"The newest {noun}" if only_newest else f"The {noun}"
     about = f"{what} of {each.table.name} for this {found.subject.key.alias}"
     columns = each.columns or [Column((), "present", "integer", "1")]
     return query_text(each.id, about, headers, columns, clauses, dialect)
+
+
+def known_ahead(times: Sequence[Column]) -> list[str]:
+    """Return the header, if one is needed, for times that are meant to lie after the clock."""
+    return [f"known_ahead: {', '.join(each.alias for each in times)}"] if times else []
 
 
 def _comparable(time: Column, dialect: str) -> str:

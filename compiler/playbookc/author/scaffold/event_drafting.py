@@ -6,6 +6,7 @@ from itertools import islice
 
 from playbookc.author.scaffold.drafting import (
     as_yaml,
+    known_ahead,
     query_file,
     query_text,
     schema_text,
@@ -55,6 +56,7 @@ def event_cases_sql(found: EventSurvey) -> str:
 def _query(past: Past, dialect: str) -> str:
     named = {"time": past.time, "known_at": past.known_at, "id": past.key}
     headers = ["rows: history", *(f"{key}: {x.alias}" for key, x in named.items() if x)]
+    headers += known_ahead(past.planned)
     clauses = [f"FROM {table_sql(past.table, dialect)}", *filter(None, [past.rest])]
     return query_text(past.id, past.about, headers, past.columns, clauses, dialect)
 
@@ -99,6 +101,8 @@ def _input(each: Input, indent: str) -> Iterator[str]:
         keys.append(f"from: {as_yaml(path)}")
     if not each.required:
         keys.append("required: false")
+    if each.known_ahead:
+        keys.append("known_ahead: true")
     if not column.fields:
         yield f"{indent}- {{{', '.join(keys)}}}"
         return

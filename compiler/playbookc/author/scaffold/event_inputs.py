@@ -26,15 +26,23 @@ class Input(NamedTuple):
     column: Column
     type: str
     required: bool
+    known_ahead: bool = False
 
 
-def inputs_of(subject: Subject, has_lines: bool) -> list[Input]:
+def inputs_of(subject: Subject) -> list[Input]:
     """Return an input for each column but the label. One that some row lacks is optional."""
     rows = subject.rows
     columns = [each for each in rows.columns if each != subject.label]
     nulls = rows.counts(*(count_where(f"{each.sql} IS NULL") for each in columns))
     clock = subject.clock.parts if subject.clock else ()
     counts = {x.parts[0]: x.column for x in subject.times if not x.parts[0].is_time}
+    ahead = [x.time.parts[0] for x in subject.later if x.is_planned]
+    if (
+        subject.clock
+        and len(clock) > 1
+        and rows.has(f"{clock[0].sql} > {subject.clock.column.sql}")
+    ):
+        ahead.append(clock[0])  # east of UTC, a day begins sooner
     written, inputs = _as_written(rows), []
     for column, missing in zip(columns, nulls, strict=True):
         required = not missing and column not in (subject.key, *clock)
@@ -52,7 +60,7 @@ def inputs_of(subject: Subject, has_lines: bool) -> list[Input]:
             )
         if not has_path(column):
             rows.notes.append(f"no path can spell {column.shown}; send it as `{column.alias}`")
-        inputs.append(own)
+        inputs.append(own._replace(known_ahead=own.column.is_time and column in ahead))
     return inputs
 
 

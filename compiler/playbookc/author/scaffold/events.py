@@ -45,6 +45,7 @@ class Past(NamedTuple):
     known_at: Column | None
     key: Column | None
     rest: str = ""  # what follows the table's name
+    planned: tuple[Column, ...] = ()
 
 
 class History(NamedTuple):
@@ -119,7 +120,7 @@ def survey_events(store: SqlStore, tables: list[Table], given: Given, max_rows: 
         cases = f"SELECT {found.of_event(subject.label).sql} AS playbook_label {found.cases_from()}"
         found.labels = read_labels(rows, subject.label, cases)
     _leave_out_unknown(found)
-    found.inputs = inputs_of(subject, found.has_lines)
+    found.inputs = inputs_of(subject)
     if subject.entities:
         _add_events(found)
         _add_outcomes(found, given.label_delay)
@@ -203,9 +204,9 @@ def _own_past(found: EventSurvey, id: str, about: str, columns: list[Column]) ->
 
 def _add_events(found: EventSurvey) -> None:
     subject, rows = found.subject, found.subject.rows
-    hidden = [subject.label, *subject.planned]
-    columns = [each for each in as_read(rows, subject.times) if each not in hidden]
+    columns = [each for each in as_read(rows, subject.times) if each != subject.label]
     past = _own_past(found, subject.id, f"Earlier rows of {rows.table.name}", columns)
+    past = past._replace(planned=tuple(x for x in subject.planned if x in columns))
     stored = (x.time for x in subject.later if x.is_when_stored and x.time != subject.label_time)
     if time := next(stored, None):
         known_at = found.of_event(time.column)
@@ -328,8 +329,8 @@ def _add_related(found: EventSurvey, table: Table) -> None:
     own = bounded(rows, Evidence(id, table, keys[0], None, []), times, clock, keys)
     assert own.time is not None
     notes.append(f"{called} is a history by {some(x.name for x in keys)}, {bounds_in_words(own)}")
-    columns = [each for each in own.columns if each not in own.planned or each == own.time]
-    past = Past(id, f"Earlier rows of {table.name}", table, columns, own.time, own.known_at, None)
+    about = f"Earlier rows of {table.name}"
+    past = Past(id, about, table, own.columns, own.time, own.known_at, None, "", own.planned)
     delay = timedelta()
     if own.known_at:
         seconds = time_sql(rows.dialect).seconds.format

@@ -16,6 +16,7 @@ from playbook_runtime.adapters.files.names import format_of, table_name
 from playbook_runtime.adapters.files.options import options_for
 from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
 from playbook_runtime.files import write_atomically
+from playbook_runtime.protocols import DEFAULT_MAX_ROWS
 from playbook_runtime.secrets import redact
 from playbookc.author.scaffold import write_files
 from playbookc.author.scaffold.drafting import cases_sql, draft
@@ -26,11 +27,12 @@ from playbookc.author.scaffold.rows import some
 from playbookc.author.scaffold.subject import Given
 from playbookc.author.scaffold.survey import Survey, survey
 from playbookc.author.scaffold.times import NotATimeError
+from playbookc.author.scaffold.workflow import WORKFLOW, workflow_text
 from playbookc.engines.duckdb.inspector import DuckDbInspector
 from playbookc.engines.inspector import Table
 from playbookc.engines.opening import inspector_of
 from playbookc.inputs.reading import read_text
-from playbookc.project.settings import Settings, load_settings
+from playbookc.project.settings import load_settings
 
 
 class Started(NamedTuple):
@@ -85,7 +87,11 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
     needs_dialect = "dialect" not in tomllib.loads(old) and not os.path.isdir(location)
     if needs_dialect and (dialect := dialect_named(found.dialect)):
         lines.append(f"dialect = {as_toml(dialect)}")
-    written = write_files(folder, {name: text.encode() for name, text in texts.items()})
+    contents = {name: text.encode() for name, text in texts.items()}
+    if not os.path.lexists(folder / WORKFLOW):  # one that is there serves this playbook too
+        data = (Path(database) / file.name).as_posix() if file else database
+        contents[WORKFLOW] = workflow_text(data, dialect_named(found.dialect))
+    written = write_files(folder, contents)
     write_atomically(path, "\n".join([*lines, settings.text]).encode(), public=True)
     steps = [f"playbookc backtest {shlex.quote(found.subject.id)}.playbook.yaml"]
     if redact(location) != location and "://" in location:
@@ -110,7 +116,7 @@ def _survey(
 ) -> Survey | EventSurvey:
     """Survey the data, once each setting that it asks for and that can be chosen is added."""
     own = tomllib.loads(settings.text)
-    zone, max_rows = own.get("time_zone"), own.get("max_rows", Settings().max_rows)
+    zone, max_rows = own.get("time_zone"), own.get("max_rows", DEFAULT_MAX_ROWS)
     zone = zone.get("database") if isinstance(zone, dict) else zone
     while True:
         with open_evidence(location, files=settings.files, time_zone=zone) as store:
