@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo engines test test-long test-quick test-install test-lowest test-llama test-proofs fuzz lint bench
 
-demo: $(VENV)/.installed
+demo: $(VENV)/.installed-serve
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
 test: $(VENV)/.installed-dev

@@ -13,7 +13,7 @@ _LOOKS_AHEAD = (exp.Lead, exp.Ntile, exp.PercentRank, exp.CumeDist)
 
 
 def later_rows_seen(
-    tree: exp.Query, clocks: Sequence[ColumnInfo]
+    tree: exp.Query, clocks: Sequence[ColumnInfo], row_id: str | None = None
 ) -> Iterator[tuple[exp.Expr, str]]:
     """Yield each such part, and a word for it. `clocks` are `time`, and then any `known_at`."""
     known = clocks[-1]
@@ -26,7 +26,8 @@ def later_rows_seen(
             if not _looks_only_back(window, select, clock):
                 yield window, "window"
         totals = [x for x in _own(select, exp.AggFunc) if _is_a_total(x)]
-        if totals and not _is_grouped_by(select, clock, known):
+        is_one_event = row_id is not None and _has_keys(select, [row_id, clocks[0].name])
+        if totals and not is_one_event and not _is_grouped_by(select, clock, known):
             yield totals[0], "total"
         if (distinct := select.args.get("distinct")) and distinct.args.get("on"):
             yield distinct, "DISTINCT ON"
@@ -66,6 +67,16 @@ def _is_grouped_by(select: exp.Select, clock: exp.Expr, known: ColumnInfo) -> bo
     if not is_selected and not any(_is_same(key, clock) for key in group.expressions):
         return False
     return isinstance(clock, exp.Column) or known.type == "date"
+
+
+def _has_keys(select: exp.Select, names: list[str]) -> bool:
+    """Say whether these columns are all in the GROUP BY, as they are to merge an order's lines."""
+    keys = group.expressions if (group := select.args.get("group")) else []
+    own = {x.output_name.lower(): x.unalias() for x in select.selects}
+    return all(
+        name.lower() in own and any(_is_same(key, own[name.lower()]) for key in keys)
+        for name in names
+    )
 
 
 def _is_same(one: exp.Expr, other: exp.Expr) -> bool:

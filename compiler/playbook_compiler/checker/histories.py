@@ -108,7 +108,8 @@ class _Checker:
         if entry.row_id and (column := self._column(entry.row_id.text, entry.row_id)):
             self._row_id, own_row = column.name, self._own_row(column, table.id, keys)
         clocks = [self._columns[name.lower()] for name in (time, known_at) if name]
-        for node, what in later_rows_seen(checked.statement.tree, clocks) if time else ():
+        later = later_rows_seen(checked.statement.tree, clocks, self._row_id) if time else ()
+        for node, what in later:
             message = f"this {what} reads the whole table, so a backtest would see later rows"
             help = "select the plain rows, and work this out in the playbook's conditions"
             self._scope.report.add("sql-pitfall", within(entry.sql, span_of(node)), message, help)

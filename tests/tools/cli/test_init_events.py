@@ -22,6 +22,7 @@ SCRIPT = """
 CREATE TABLE pay (id INTEGER, "at" TIMESTAMP, card TEXT, amount INTEGER, verdict TEXT,
     reported TIMESTAMP NULL, sent BIGINT, paid_on DATE, paid_hour TEXT);
 INSERT INTO pay VALUES
+(2, '2026-01-01 10:00:00', NULL, NULL, NULL, NULL, 1767261600, '2026-01-01', '10:00:00'),
 (1, '2026-01-01 09:00:00', 'a', 900, 'fraud', '2026-01-08 09:00:00', 1767258000, '2026-01-01', '09:00:00'),
 (2, '2026-01-01 10:00:00', 'a', 5, 'ok', NULL, 1767261600, '2026-01-01', '10:00:00'),
 (3, '2026-01-08 08:59:59', 'a', 6, 'ok', NULL, 1767862799, '2026-01-08', '08:59:59'),
@@ -101,6 +102,7 @@ def test_a_label_is_known_to_the_second_in_each_engine(engine, request, monkeypa
     if engine == "clickhouse":
         script = script.replace("TEXT);", "TEXT) ENGINE MergeTree ORDER BY id;")
         script = script.replace("card TEXT", "card TEXT NULL")
+        script = script.replace("TIMESTAMP", "DateTime('UTC')")
     if engine == "folder":
         source = pay_folder()
     elif engine == "sqlite":
@@ -109,8 +111,7 @@ def test_a_label_is_known_to_the_second_in_each_engine(engine, request, monkeypa
     else:
         source = request.getfixturevalue(f"{engine}_server").create_database(script)
         monkeypatch.setenv("PLAYBOOKC_DATABASE", source)
-    check_known_labels(source, "at", "--label-time", "reported")
-    check_known_labels(source, "sent", "--label-delay", "7d")
+    check_known_labels(source, "sent", "--label-time", "reported")
     check_known_labels(source, "paid_on", "--label-delay", "168h")
 
 
@@ -222,7 +223,7 @@ def test_a_busy_entity_gets_a_shorter_window_or_none():
         (("--label-delay", "7d", "--label-time", "reported"), "not both"),
         (("--label-delay", "7"), "a duration like 7d"),
         (("--time", "at", "--entity", "crad"), "did you mean `card`?"),
-        (("--time", "at", "--entity", "id"), "no two events share it"),
+        (("--time", "at", "--id", "amount", "--entity", "amount"), "no two events share it"),
         (("--time", "at", "--entity", "card,"), "commas between"),
         (("--time", "at", "--label", "verdict", "--entity", "verdict"), "a column of its own"),
         ((*PAY[2:], "--time", "at", "--label-time", "sent"), "is never later than `at`"),

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable
 
-from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
-from playbook_runtime.adapters.databases.folder_tables import Reads
 from playbook_runtime.adapters.files.amounts import read_amount
 from playbook_runtime.adapters.files.dates import is_recent_epoch, read_time
 from playbook_runtime.adapters.files.spreadsheets import MISSING
 from playbook_runtime.adapters.files.tables import Loaded, locate
 from playbook_runtime.errors import shorten
 from playbookc.author.scaffold.rows import Column, Rows
+from playbookc.engines.duckdb.inspector import DuckDbInspector
+from playbookc.engines.opening import inspector_of
 
 
 def is_time(cell: str) -> bool:
@@ -42,8 +42,5 @@ def odd_cell(rows: Rows, column: Column, fits: Callable[[str], bool]) -> str | N
 
 def file_of(rows: Rows) -> Loaded | None:
     """Return the data file that a table was loaded from, if any."""
-    name = rows.table.name.lower()
-    if not isinstance(rows.store, DuckDbStore):
-        return None
-    folder = rows.store.tables_for(Reads(frozenset({name})))
-    return folder.loaded.get(name) if folder else None
+    inspector = inspector_of(rows.store)
+    return inspector.file_of(rows.table) if isinstance(inspector, DuckDbInspector) else None

@@ -27,7 +27,7 @@ _MADE_UP = {
 def draft_events(found: EventSurvey) -> dict[str, str]:
     """Return the text of each file but the settings, by its path in the project."""
     name, pasts = found.subject.id, {x.of.id: x.of for x in found.histories}.values()
-    tables = {each.table[:2]: each.table for each in (found.subject.rows, *pasts)}
+    tables = {x[:2]: x for x in (found.subject.rows.table, *(each.table for each in pasts))}
     return {
         f"{name}.playbook.yaml": "\n".join(_playbook(found)) + "\n",
         f"{name}.tests.yaml": _tests(found),

@@ -1,5 +1,6 @@
 """Works out a first playbook that is given a whole event, and looks at its entities' past."""
 
+import math
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
@@ -150,11 +151,7 @@ def _count_events(found: EventSurvey) -> None:
     if not times:
         raise PlaybookError(f"{rows.shown} has no row{' with a time' if total else ''}")
     if distinct < ids:
-        whole = [*subject.named, *([clock.column] if clock else [])]
-        found.has_lines = key not in subject.entities and not any(
-            subject.varies(each.sql) for each in whole
-        )
-        found.has_own_ids = found.has_lines
+        found.has_lines = found.has_own_ids = _are_lines(subject, distinct)
     elif key in subject.entities:
         raise PlaybookError(f"{key.shown} cannot be an entity: no two events share it")
     if found.has_lines:
@@ -164,11 +161,25 @@ def _count_events(found: EventSurvey) -> None:
             notes.append(f"there is no case for {counted(total - ids, 'row')} with no id")
     else:
         notes.insert(0, f"{rows.shown} has {counted(total, 'event')}, and each is a case")
-    if not found.has_own_ids:
+    if not found.has_own_ids and subject.entities:
         notes.append(f"events share {key.shown}, so only its time keeps a case out of its history")
     if times < total and subject.entities:
         unless = ", unless another row of their id has one" if found.has_lines else ""
         notes.append(f"there is no case for {counted(total - times, 'row')} with no time{unless}")
+
+
+def _are_lines(subject: Subject, ids: int) -> bool:
+    """Say whether the rows that share an id are one event, and not a user's several events."""
+    rows, label = subject.rows, subject.label
+    if subject.key in subject.entities:
+        return False
+    if subject.clock:
+        shared = [*subject.named, subject.clock.column]
+    elif label and rows.counts(f"COUNT({label.sql})")[0] <= ids:  # later lines leave it blank
+        shared = [label]
+    else:
+        shared = rows.columns
+    return not any(map(subject.varies, shared))
 
 
 def _leave_out_unknown(found: EventSurvey) -> None:
@@ -186,7 +197,7 @@ def _leave_out_unknown(found: EventSurvey) -> None:
             rows.leave_out(column.name, f": it is filled in together with {labels.column.shown}")
             rows.columns.remove(column)
     if found.has_lines:
-        for column in [x for x in rows.columns if x not in kept and subject.varies(x.sql)]:
+        for column in [x for x in rows.columns if x not in kept and subject.varies(x)]:
             rows.leave_out(column.name, ": it differs between the rows of one event")
             rows.columns.remove(column)
 
@@ -246,10 +257,14 @@ def _add_outcomes(found: EventSurvey, delay: timedelta | None) -> None:
     _add_histories(found, rows, past, subject.entities, "outcomes", delay)
 
 
+def _whole_days(span: timedelta) -> timedelta:
+    return _DAY * math.ceil(span / _DAY)
+
+
 def _after(rows: Rows, time: Column, delay: timedelta) -> Column:
     """Return the time by which a delay has surely passed. A day's event may be at its end."""
     if time.type == "date":
-        delay = _DAY * (1 - -delay // _DAY)
+        delay = _whole_days(delay) + _DAY
     return time._replace(type="datetime", sql=time_sql(rows.dialect).after(time.sql, delay))
 
 
@@ -269,9 +284,10 @@ def _label_time(found: EventSurvey, labels: Labels, clock: Column) -> tuple[Colu
             f"{time.shown} is never later than {clock.shown}, so it cannot say when labels became "
             "known; name another column, or give --label-delay"
         )
-    longest = _DAY * -(-timedelta(seconds=seconds) // _DAY)
-    known_at = _after(rows, found.of_event(time), timedelta()) if time.type == "date" else None
-    known_at = known_at or found.of_event(time)
+    longest = _whole_days(timedelta(seconds=seconds))
+    known_at = found.of_event(time)
+    if time.type == "date":
+        known_at = _after(rows, known_at, timedelta())
     found.notes.append(f"a label is known from its {time.shown}, at most {in_words(longest)} later")
     if good:
         # Any sooner, and a bad event that is not reported yet would stand out by its absence.
@@ -335,7 +351,7 @@ def _add_related(found: EventSurvey, table: Table) -> None:
     if own.known_at:
         seconds = time_sql(rows.dialect).seconds.format
         [longest] = rows.counts(f"MAX({seconds(own.known_at.sql)} - {seconds(own.time.sql)})")
-        delay = _DAY * -(-timedelta(seconds=longest) // _DAY)
+        delay = _whole_days(timedelta(seconds=longest))
     _add_histories(found, rows, past, keys, id, delay)
 
 

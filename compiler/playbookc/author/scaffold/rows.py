@@ -118,7 +118,8 @@ def literal(value: object, dialect: str) -> str:
 
 def cast(sql: str, kind: str, dialect: str) -> str:
     """Return an expression as `text` or `bigint`, in the engine's own word for that."""
-    return exp.cast(exp.column("_"), kind).sql(dialect_named(dialect)).replace("_", sql, 1)
+    word = exp.DataType.build(kind, nullable=True)  # which ClickHouse must be told
+    return exp.cast(exp.column("_"), word).sql(dialect_named(dialect)).replace("_", sql, 1)
 
 
 def free_name(name: str, taken: Collection[str]) -> str:

@@ -14,7 +14,7 @@ from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.sql.names import usable_name
 from playbookc.author.scaffold.columns import read_rows
 from playbookc.author.scaffold.later import Later, later_than, leave_out_later
-from playbookc.author.scaffold.rows import Column, Rows, free_name, some
+from playbookc.author.scaffold.rows import Column, Rows, cast, free_name, some
 from playbookc.author.scaffold.times import Time, read_times, time_of
 from playbookc.engines.inspector import Table
 from playbookc.inputs.selected import select
@@ -68,8 +68,11 @@ class Subject:
             leave_out_later(self.rows, self.clock, unknown, self.named)
         self.rows.notes += [planned_note(each) for each in self.planned]
 
-    def varies(self, sql: str, *within: str) -> bool:
-        """Say whether an expression has two values among rows that share an id, and `within`."""
+    def varies(self, column: Column, *within: str) -> bool:
+        """Say whether a column has two values among rows that share an id, and `within`."""
+        sql = column.sql
+        if column.type == "string":  # blank text is no value
+            sql = f"NULLIF({cast(sql, 'text', self.rows.dialect)}, '')"
         keys = ", ".join([self.key.sql, *within])
         having = f"GROUP BY {keys} HAVING COUNT(DISTINCT {sql}) > 1 LIMIT 1"
         found = f"SELECT 1 AS found FROM {self.rows.sql} WHERE {self.key.sql} IS NOT NULL {having}"

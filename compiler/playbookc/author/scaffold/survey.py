@@ -96,7 +96,7 @@ def _count_rows(subject: Subject, found: Survey) -> None:
         notes.append(f"there is no case for {counted(total - ids, 'row')} with no id")
     if found.is_unique or clock is None:
         return
-    found.has_one_time = not subject.varies(clock.sql)
+    found.has_one_time = not subject.varies(clock)
     if found.lacks_times:
         untimed = counted(total - times, "row")
         is_line = ", but the case of the same id sees them" if found.has_one_time else ""
@@ -133,7 +133,7 @@ def _counts(rows: Rows, key: Column, time: Column | None = None) -> list[int]:
 def _read_labels(subject: Subject, label: Column, found: Survey) -> None:
     rest = cases_where(found)
     if not found.is_unique:
-        found.merges_labels = not subject.varies(label.sql, *case_keys(found)[1:])
+        found.merges_labels = not subject.varies(label, *case_keys(found)[1:])
         if found.merges_labels:
             rest += f" AND {label.sql} IS NOT NULL"  # another row of its case may have the label
         else:

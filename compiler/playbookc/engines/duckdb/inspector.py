@@ -6,6 +6,7 @@ from typing import Any
 
 from playbook_runtime.adapters.databases.duckdb.store import EVERYTHING, DuckDbStore
 from playbook_runtime.adapters.databases.folder_tables import Reads, query_reads, tables_in
+from playbook_runtime.adapters.files.tables import Loaded
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.protocols import EvidenceRequest
 from playbookc.engines.inspector import Inspector, Table, as_tables
@@ -61,6 +62,11 @@ class DuckDbInspector(Inspector[DuckDbStore]):
             columns = [each for each in by_name[name].columns if each[0].lower() in sound]
             tables.append(by_name[name]._replace(columns=columns))
         return tables
+
+    def file_of(self, table: Table) -> Loaded | None:
+        """Return the data file that a table was loaded from, if any."""
+        folder = self.store.tables_for(Reads(frozenset({table.name.lower()})))
+        return folder.loaded.get(table.name.lower()) if folder else None
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         if self.store.is_folder:  # its rows are read in any case
