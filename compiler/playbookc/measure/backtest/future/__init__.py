@@ -1,6 +1,9 @@
-"""Tests with the data whether a case can see what happened after its clock."""
+"""Tests with the data whether a case can see what happened after its clock.
 
-from playbookc.measure.backtest.future.finding import find_leaks
-from playbookc.measure.backtest.future.leak import INPUT, Leak
+Start reading at `finding.py`. docs/backtest.md says what is found, and what is not.
+"""
 
-__all__ = ["INPUT", "Leak", "find_leaks"]
+from playbookc.measure.backtest.future.finding import examine, find_leaks
+from playbookc.measure.backtest.future.leak import INPUT, Findings, Leak
+
+__all__ = ["INPUT", "Findings", "Leak", "examine", "find_leaks"]
