@@ -88,7 +88,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.tables = {}
         if (kind := self.headers.get("Content-Type", "")).startswith("multipart/"):
             form = message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + body)
-            self.tables = {x.get_filename(): x.get_payload(decode=True) for x in form.get_payload()}
+            for part in form.get_payload():
+                if name := part.get_filename():
+                    self.tables[name] = part.get_payload(decode=True)
+                else:  # the client sends many parameters in the form, and its query with them
+                    name = part.get_param("name", header="Content-Disposition")
+                    given[name] = part.get_payload(decode=True).decode()
             body = b""
         body = body.decode()
         try:

@@ -12,7 +12,7 @@ from playbook_compiler.source import Place, Source
 from playbook_runtime.errors import closest, shorten
 
 _KEYS = ("catalog_id", "version", "description", "dialect", "columns", "rows", "bundle")
-_ALSO_NOTES = ("time", "source", "known_at", "id", "known_ahead")  # any text is allowed after these
+_ALSO_NOTES = ("time", "source", "known_at", "id")  # any text is allowed after these
 _COMMENT = re.compile(r"\s*+(?:--(?P<line>[^\r\n]*)|/\*.*?\*/)", re.DOTALL)
 _NAME = re.compile(r"[\w-]+")
 _HEADER = re.compile(r"\s*([A-Za-z][\w-]*)\s*:\s*(.*)")
@@ -109,10 +109,7 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
         place, last = Place(source, offset + header.start(1), offset + header.end(1)), ""
         if key == "id" and not is_history:
             continue  # it is only a note
-        if key == "known_ahead" and key in headers:
-            message = "a later `known_ahead` header takes the place of this one"
-            report.add("ignored-header", headers[key], message, "list all the columns in one")
-        elif key == "required" and key in headers:
+        if key == "required" and key in headers:
             if header[2].lower() != "true":
                 continue
         elif key in _ALSO_NOTES and key in headers and not (is_history and key != "source"):
@@ -126,7 +123,7 @@ def _read_headers(source: Source, start: int, report: Report) -> tuple[dict[str,
             report.add("catalog-header", place, f"the header `{key}` is repeated", help)
             sound = False
             continue
-        if key not in (*_KEYS, "required", *_ALSO_NOTES):
+        if key not in (*_KEYS, "required", "known_ahead", *_ALSO_NOTES):
             if is_history and (meant := _meant_in_a_history(key, header[2])):
                 # Without it, a history would hold rows that were not known yet.
                 message = f"`{header[1]}` is not a header"

@@ -6,7 +6,7 @@ marks the case as unsure. Where it cannot express a playbook at all, it raises I
 
 from playbook_compiler.sqlgen.builder import Inexpressible
 from playbook_compiler.sqlgen.joining import NotJoinable
-from playbook_compiler.sqlgen.queries import can_see_the_future, evidence_sql
+from playbook_compiler.sqlgen.queries import evidence_sql
 from playbook_compiler.sqlgen.statement import (
     backtest_sql,
     plan_for_values,
@@ -20,7 +20,6 @@ __all__ = [
     "Inexpressible",
     "NotJoinable",
     "backtest_sql",
-    "can_see_the_future",
     "evidence_sql",
     "plan_for_values",
     "queries_needed",

@@ -119,25 +119,6 @@ def is_own_row(sql: Builder, query: Query, cell: Tree, given: Tree) -> Tree:
     return sql(exact_test("=", query.slots[index], sql.dialect.name), cell, test.right)
 
 
-def can_see_the_future(query: Query) -> bool:
-    """Say whether nothing in a query keeps its rows to before the case's clock."""
-    if query.origin != "database" or query.history:
-        return False
-    try:
-        tree = parse_with_marks(query.statement)[0]
-    except SqlglotError:
-        return True
-    for column, index in slots_in(tree):
-        bound = column.find_ancestor(exp.Predicate)
-        if bound is not None and query.slots[index].type in ("date", "datetime"):
-            upper = "high" if isinstance(bound, exp.Between) else "expression"
-            upper = "this" if isinstance(bound, exp.GT | exp.GTE) else upper
-            side = bound if isinstance(bound, exp.EQ) else bound.args.get(upper)
-            if side is not None and any(each is column for each in side.walk()):
-                return False
-    return True
-
-
 def is_a_total(query: Query) -> bool:
     """Say whether a query sums up its rows, and so has a row even if it finds none."""
     try:

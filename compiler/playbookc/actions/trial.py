@@ -76,6 +76,7 @@ def try_condition(
         examples=own["examples"],
         mistakes=own["mistakes"],
         trend=trend and {**trend, "rules": trend["rules"][-1:]},
+        leaks=summary["leaks"],
         warnings=warnings
         + [each.replace(f"`{rule_id}`", "the condition") for each in summary["warnings"]],
     )

@@ -106,11 +106,11 @@ def command(
 def _show_backtest(plan: Plan, dialect: str, table: str, output: str) -> None:
     from playbook_compiler.sqlgen import queries_needed, warehouse_sql
     from playbook_compiler.sqlgen.dialects import dialect_named
-    from playbookc.measure.backtest.cautions import future_warnings
 
     statement = warehouse_sql(plan, dialect, table)
-    for warning in future_warnings(queries_needed(plan)):
-        warn(warning)
+    if any(query.origin == "database" for query in queries_needed(plan)):
+        note = "This does not test whether a query sees the future; `playbookc backtest` does."
+        statement = f"-- {note}\n{statement}"
     if dialect_named(dialect).has_time_zones:
         statement = f"-- Run this with the time zone of the connection set to UTC.\n{statement}"
     if own := sorted(set(re.findall(r"PLAYBOOK_[A-Z_]+(?=\()", mask(statement)))):

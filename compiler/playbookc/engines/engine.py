@@ -58,6 +58,7 @@ class Engine(ExitStack, ABC):
     errors: ClassVar[tuple[type[Exception], ...]]  # its library's
     jobs: ClassVar[int] = 1  # cases at a time, when they are decided one by one
     sample: ClassVar[int] = 200  # cases for the self-check, unless the user says
+    tested_for_leaks: ClassVar[int] = 200  # cases
     store: TupleStore
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from playbook_runtime import forks
 from playbook_runtime.adapters.databases.server import ServerStore
@@ -28,6 +28,8 @@ class Table(NamedTuple):
 class Inspector(Generic[_Store]):
     """Asks through an open store. Another package's driver gets this base, which knows nothing."""
 
+    views_sql: ClassVar[str | None] = None  # a SELECT of each view's name and its definition
+
     def __init__(self, store: _Store) -> None:
         self.store = store
         self.faults: list[str] = []  # of the files and columns that `tables` last left out
@@ -35,6 +37,10 @@ class Inspector(Generic[_Store]):
     def tables(self) -> list[Table]:
         """Return the tables and views that can be read, or raise EvidenceError."""
         raise EvidenceError(f"the driver for {self.store.dialect} cannot list its tables")
+
+    def views(self) -> Sequence[Sequence[Any]]:
+        """Return each view's name, and its SELECT or its CREATE VIEW, which may be kept from us."""
+        return self.store.run_sql(self.views_sql, [], 300, 2**31 - 1)[1] if self.views_sql else []
 
     def describe(self, request: EvidenceRequest) -> dict[str, str]:
         """Have the engine plan a query, reading no rows. Return each column's kind, by its name.

@@ -193,6 +193,15 @@ class ShipGate(Gate):
     note: str
 
 
+class LeakFound(TypedDict):
+    """Something from after a case's clock that the rules read. `query` may be `input`."""
+
+    query: str
+    column: str
+    tainted: list[str] | None  # the query's columns, or None if its very rows are in doubt
+    message: str
+
+
 class Method(TypedDict):
     """Which playbook was run, and how."""
 
@@ -255,4 +264,5 @@ class BacktestReport(Method, Figures):
     stakes: AtStake | None
     trend: Trend | None
     gates: list[ShipGate]
+    leaks: list[LeakFound]
     warnings: list[str]

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from playbookc.reports.backtest import Example, Trend
+from playbookc.reports.backtest import Example, LeakFound, Trend
 from playbookc.reports.figures import Share, counted, percent, with_interval
 
 OWN = "the rule"  # where a number stands, if in no definition
@@ -54,6 +54,7 @@ class TryReport(Heading, Counts):
     examples: list[Example]
     mistakes: list[Example]
     trend: Trend | None
+    leaks: list[LeakFound]
 
 
 class Search(Heading):

@@ -30,13 +30,15 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(summary: BacktestReport) -> Verdict | None:
-    """Return the verdict, if there is an older version or a gate to judge by."""
+    """Return the verdict, if there is an older version, a gate or a leak to judge by."""
     against, gates = summary["against"], summary["gates"]
     score = f"{against['fixed']:,} fixed, {against['broken']:,} broken" if against else ""
     if failed := [gate for gate in gates if not gate["passed"]]:
         why = "could not be measured" if all(x["value"] is None for x in failed) else "failed"
         counts = f", with {score}" if against and against["graded"] else ""
         return Verdict("bad", f"Do not ship: {counted(len(failed), 'gate')} {why}{counts}")
+    if leak := leak_words(summary):
+        return Verdict("bad", f"Cannot tell: {leak}")
     if against is None:
         return Verdict("good", "Every gate passed") if gates else None
     open_now, open_before = (
@@ -72,6 +74,14 @@ def verdict_of(summary: BacktestReport) -> Verdict | None:
     if against["fixed"]:
         return Verdict("warn", f"A trade-off: {score}")
     return Verdict("bad", f"Worse: {score}")
+
+
+def leak_words(summary: BacktestReport) -> str | None:
+    """Name the first leak, if the rules of either version read one."""
+    if not (leaks := summary["leaks"]):
+        return None
+    more = f", and {counted(len(leaks) - 1, 'more leak')}" if leaks[1:] else ""
+    return f"`{leaks[0]['query']}` leaks the future, as `{leaks[0]['column']}` shows{more}"
 
 
 def assumed_words(summary: BacktestReport) -> str | None:

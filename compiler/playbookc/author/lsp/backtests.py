@@ -23,6 +23,7 @@ from playbookc.project.settings import load_settings
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.backtest import BacktestReport, RuleFigures, ShadowFigures
 from playbookc.reports.figures import counted, percent
+from playbookc.reports.shipping import leak_words
 
 _GRACE = 5  # seconds for a stopped worker to cancel its query and remove its files
 COMMAND = "playbookc.backtest"
@@ -221,6 +222,8 @@ def _figures(summary: BacktestReport, node: Node) -> str | None:
     cases = [counted(summary["cases"], "case")]
     cases += [f"{statuses[each]:,} {each}" for each in ("undecided", "refused") if statuses[each]]
     parts = [*sides, ", ".join(cases)]
+    if leak := leak_words(summary):
+        parts.insert(0, leak.replace("`", ""))
     if warnings:
         parts.append(counted(warnings, "warning"))
     return " · ".join(parts)

@@ -18,6 +18,11 @@ _COLUMNS = """SELECT nullIf(database, currentDatabase()), table, name, type FROM
 class ClickHouseInspector(ServerInspector[ClickHouseStore]):
     """Reads the server's own list of columns."""
 
+    views_sql = (
+        "SELECT name, as_select FROM system.tables WHERE engine = 'View' AND database = "
+        "currentDatabase()"
+    )
+
     def tables(self) -> list[Table]:
         return self._listed(_COLUMNS)
 

@@ -33,6 +33,11 @@ _COLUMNS = (
 class DuckDbInspector(Inspector[DuckDbStore]):
     """Loads a folder's files to describe them."""
 
+    views_sql = (
+        "SELECT view_name, sql FROM duckdb_views() WHERE NOT internal AND sql NOT LIKE "
+        "'%read_parquet(%'"
+    )
+
     def tables(self, only: str | None = None) -> list[Table]:
         """Return every table, or `only` one. A file's fault is in `faults`, or raised if `only`.
 

@@ -26,6 +26,11 @@ _WRITES = r"ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER|CREATE(?! TEMP| VIEW)
 class MySqlInspector(ServerInspector[MySqlStore]):
     """Reads the server's own list of columns."""
 
+    views_sql = (
+        "SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = "
+        "DATABASE()"
+    )
+
     def tables(self) -> list[Table]:
         if not self.store.connect_options["database"]:
             raise EvidenceError(f"`{self.store.name}` names no database; end it with /NAME")

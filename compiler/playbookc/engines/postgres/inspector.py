@@ -59,6 +59,11 @@ _RIGHTS = """SELECT
 class PostgresInspector(Inspector[PostgresStore]):
     """Reads the server's catalog. An enum becomes text with a list of values."""
 
+    views_sql = (
+        "SELECT viewname, definition FROM pg_views WHERE schemaname NOT IN ('pg_catalog', "
+        "'information_schema') UNION ALL SELECT matviewname, definition FROM pg_matviews"
+    )
+
     def tables(self) -> list[Table]:
         rows = self.store.run_sql(_COLUMNS, [], 60, 10**7)[1]
         return as_tables((*row[:2], *_column(*row[2:])) for row in rows)

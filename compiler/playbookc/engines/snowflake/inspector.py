@@ -14,6 +14,11 @@ _COLUMNS = """SELECT NULLIF(table_schema, CURRENT_SCHEMA()), table_name, column_
 class SnowflakeInspector(ServerInspector[SnowflakeStore]):
     """Reads the server's own list of columns."""
 
+    views_sql = (
+        "SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = "
+        "CURRENT_SCHEMA()"
+    )
+
     def tables(self) -> list[Table]:
         if "database" not in self.store.connect_options:
             raise EvidenceError(

@@ -33,6 +33,8 @@ _INDEXES = """SELECT own.name, part.name FROM sqlite_master AS t
 class SqliteInspector(Inspector[SqliteStore]):
     """Has a connection of its own, as the store's may not make a view or use a pragma."""
 
+    views_sql = "SELECT name, sql FROM sqlite_master WHERE type = 'view'"
+
     def tables(self) -> list[Table]:
         """Return each table, and each view that still works."""
         names = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name"

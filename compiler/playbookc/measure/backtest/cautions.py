@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from playbook_compiler.case_table import NOW, all_tried, input_columns
-from playbook_compiler.sqlgen import can_see_the_future, queries_needed
+from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.values import convert
@@ -11,17 +11,6 @@ from playbookc.measure.backtest.deciding import Decided
 from playbookc.measure.backtest.decisions import VERDICT, columns_read
 from playbookc.measure.backtest.staging import Cases
 from playbookc.reports.figures import counted
-
-
-def future_warnings(queries: list[Query]) -> list[str]:
-    """Name the queries that would flatter the rules with hindsight."""
-    return [
-        f"`{query.id}` has no upper bound on the clock, so it can see what happened after a case; "
-        "add a test like `created_at <= :now`. If its tables keep no times, each case sees them as "
-        "they are today, which is sound only for values that do not change"
-        for query in queries
-        if can_see_the_future(query)
-    ]
 
 
 def require_clocks(cases: Cases, needed: list[Query]) -> None:
@@ -41,11 +30,7 @@ def case_warnings(cases: Cases, needed: list[Query], has_clock: bool) -> list[st
     """Return what can be said of the cases and the queries, whatever the rules decide."""
     queries = [query for query in needed if query.origin == "database"]
     timed = any(slot.source != "parameter" for q in queries for slot in q.slots)
-    has_times = any(c.type in ("date", "datetime") for query in queries for c in query.columns)
-    # Where nothing has a time, there is no future to see.
-    is_history = timed or has_times or has_clock or cases.has_clock
-    warnings = future_warnings(queries) if is_history else []
-    warnings += _repeats(cases)
+    warnings = _repeats(cases)
     if histories := [query for query in needed if query.history]:
         warnings += _without_clocks(cases, histories[0], has_clock)
         warnings += _of_decisions(cases, histories)

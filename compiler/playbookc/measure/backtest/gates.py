@@ -3,7 +3,7 @@
 from playbook_runtime.errors import PlaybookError
 from playbookc.reports.backtest import BacktestReport, ShipGate
 from playbookc.reports.figures import counted, percent
-from playbookc.reports.shipping import assumed_words
+from playbookc.reports.shipping import assumed_words, leak_words
 
 _NO_LABELS = "no case has an `expected_label`"
 
@@ -14,8 +14,9 @@ def check_gates(
     """Judge each limit that is set."""
     gates: list[ShipGate] = []
     # Figures that rest on `on_failure` may come from a broken query, and not from the rules.
-    assumed = assumed_words(summary)
-    unmeasured = (None, assumed) if assumed else None
+    # Those that rest on a leak say nothing of live cases.
+    doubt = leak_words(summary) or assumed_words(summary)
+    unmeasured = (None, doubt) if doubt else None
     if max_broken is not None:
         value, note = unmeasured or _broken(summary)
         passed = value is not None and value <= max_broken

@@ -27,6 +27,7 @@ from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Progress, decide_all
 from playbookc.measure.backtest.given import load_given
 from playbookc.measure.backtest.hiding import hiding_alike
+from playbookc.measure.backtest.hindsight import hindsight_of
 from playbookc.measure.backtest.result import Backtest
 from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.staging import Cases
@@ -91,9 +92,10 @@ def run_backtest(
             ]
             if zone and isinstance(engine, CaseByCase) and not per_case:
                 new = new._replace(why_by_runs=f"`time_zone` is {zone}, and not UTC")
+            hindsight = hindsight_of(engine, [new, *older], max_rows, progress)
             progress("Summing up", 0, None)
             changes = Changes(new, older[0]) if older else None
-            summary = summarise(new, changes, stakes, engine.dialect, now is not None)
+            summary = summarise(new, changes, stakes, engine.dialect, now is not None, hindsight)
         stack.pop_all()
     return Backtest(new, changes, summary)
 

@@ -13,6 +13,7 @@ from playbookc.measure.backtest.changes import Changes
 from playbookc.measure.backtest.deciding import Decided, listed_ids, unmatched_status
 from playbookc.measure.backtest.decisions import columns_read
 from playbookc.measure.backtest.examples import EXAMPLES, FIRST_KEYS, Examples
+from playbookc.measure.backtest.future import Findings
 from playbookc.measure.backtest.routes import Router
 from playbookc.measure.backtest.weights import CaseWeights
 from playbookc.reports.backtest import Against, BacktestReport, Figures, Marks, Method, Trend
@@ -47,7 +48,12 @@ class _Tally:
 
 
 def summarise(
-    new: Decided, changes: Changes | None, stakes: CaseWeights | None, engine: str, has_clock: bool
+    new: Decided,
+    changes: Changes | None,
+    stakes: CaseWeights | None,
+    engine: str,
+    has_clock: bool,
+    hindsight: Findings,
 ) -> BacktestReport:
     """Return the summary of one playbook's outcomes, and how they differ from an older one's."""
     against: Against | None = None
@@ -59,7 +65,8 @@ def summarise(
             "before": _figures(changes.old),
         }
     ungraded = against["ungraded_changes"] if against else []
-    warnings = all_warnings(new, changes.old if changes else None, ungraded, has_clock)
+    warnings = [leak.message for leak in hindsight.leaks] + hindsight.warnings
+    warnings += all_warnings(new, changes.old if changes else None, ungraded, has_clock)
     return {
         **_provenance(new),
         "engine": engine,
@@ -68,6 +75,15 @@ def summarise(
         "stakes": stakes.report(new.table) if stakes else None,
         "trend": _trend_of(new),
         "gates": [],
+        "leaks": [
+            {
+                "query": query,
+                "column": column,
+                "tainted": None if tainted is None else list(tainted),
+                "message": message,
+            }
+            for query, column, tainted, message in hindsight.leaks
+        ],
         "warnings": warnings + (stakes.warnings if stakes else []),
     }
 

@@ -25,7 +25,7 @@ _MOST_CHANGES = 20
 _MOST_OVERLAPS = 10
 _BARS = "▁▂▃▄▅▆▇█"
 # A warning says what is wrong in our own words. Any value or database's message follows these.
-_DETAILS = re.compile(r"(?s)(?:; most often)?: .*|, such as .*")
+_DETAILS = re.compile(r"(?s)(?:; most often)?(?<!known_ahead): .*|, such as .*")
 _UNKNOWN_LABEL = "(unknown)"
 
 
@@ -202,7 +202,11 @@ def render_markdown(summary: BacktestReport) -> str:
 
 def _without_values(summary: BacktestReport) -> BacktestReport:
     shown = summary.copy()
-    shown["warnings"] = [_DETAILS.sub("; the log says more", each) for each in summary["warnings"]]
+    whole = {leak["message"] for leak in summary["leaks"]}  # which quote no data
+    shown["warnings"] = [
+        each if each in whole else _DETAILS.sub("; the log says more", each)
+        for each in summary["warnings"]
+    ]
     if against := summary["against"]:
         known = {None, *(x["id"] for side in (summary, against["before"]) for x in side["labels"])}
         changes = [change.copy() for change in against["changes"]]

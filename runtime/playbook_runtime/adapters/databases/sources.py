@@ -81,7 +81,7 @@ class Sources(Pool, TupleStore):
 
     def fetch_tuples(self, request: EvidenceRequest) -> Tuples:
         """Return a query's rows from its own database."""
-        return self._store(request.query.source).fetch_tuples(request)
+        return self.store_of(request.query.source).fetch_tuples(request)
 
     def close(self) -> None:
         super().close()
@@ -92,7 +92,8 @@ class Sources(Pool, TupleStore):
         super()._start_in_process()
         self._opening = {name: threading.Lock() for name in self._locations}
 
-    def _store(self, name: str | None) -> SqlStore:
+    def store_of(self, name: str | None) -> SqlStore:
+        """Return a source's database, or raise EvidenceError."""
         if (store := self._stores.get(name)) is not None:
             return store
         called = f"the source `{name}`" if name else "the default database"

@@ -240,10 +240,6 @@ def test_warnings(project):
     assert "`now` is empty in 2 cases" in result.stderr
     assert "defaults apply: sum" in result.stderr
     assert "case 1: id=a now=2026-06-01" in result.stdout
-    (project / "cases.csv").write_text(CASES)
-    edit(project / "catalog" / "events.sql", " AND seen <= :now", "")
-    said = playbookc(*RUN).stderr
-    assert "`events` has no upper bound on the clock" in said and "<= :now`" in said
 
 
 def test_cases_in_a_table(project, postgres_server):

@@ -139,7 +139,7 @@ def test_each_version_sees_the_decisions_that_it_would_have_stored(seed):
         if rule := result.hard_rule_triggered:
             assert json.loads(row["values"])[rule] == result.explanation["values"]
     assert warned(summary, "holds only the decisions of these cases")
-    assert not warned(summary, "no upper bound") and not Path("never.db").exists()
+    assert not summary["leaks"] and not Path("never.db").exists()
 
 
 def test_what_a_backtest_cannot_know_of_decisions_is_said():
@@ -282,7 +282,7 @@ def test_assumed_rules_agree_with_runs_and_pass_no_gate(on_failure, how):
     assert summary["assumed"] == len(assumed) > 0
     assert summary["assumed_rules"] == Counter(rule for each in assumed for rule in each)
     assert bool(summary["self_checked"]) != bool(how)
-    assert warned(summary, "`on_failure` settled") and not warned(summary, "no upper bound")
+    assert warned(summary, "`on_failure` settled") and not summary["leaks"]
     assert "evidence failed" in summary["gates"][0]["note"]
     assert all(f'id="{x}"' in Path("page.html").read_text() for x in ("tags", "actions", "assumed"))
     said = playbookc(*BACKTEST, "--db", "data.db", "--against", PLAYBOOK, *how).stdout

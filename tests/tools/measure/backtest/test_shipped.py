@@ -35,6 +35,8 @@ def check(engine, name, sample=200, cases=None):
     bundle = compile_playbook(path_of(name))
     with run_backtest(bundle, engine, cases or file, sample=sample) as backtest:
         outcomes = list(backtest.outcomes())
+    assert not backtest.summary["leaks"]
+    assert not any("hindsight" in each or "future" in each for each in backtest.summary["warnings"])
     keys = [row[0] for row in csv.reader(file.read_text().splitlines()[1:])]
     assert [each.rule for each in outcomes] == [RULES[name][key] for key in keys]
     # SQL leaves the reading of links to a run, and two comments have one.

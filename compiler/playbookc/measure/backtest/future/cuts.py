@@ -49,6 +49,8 @@ def cuts_of(query: Query, statement: Statement, place: Reference, table: Table) 
     history = query.history
     by_compiler = {x.lower() for x in (history.time, history.known_at) if x} if history else set()
     times = [name for name in table.times if name.lower() not in query.known_ahead]
+    # The latest first, since a bound on that one mends the others too.
+    times.sort(key=lambda name: -sum(table.is_later(name, other) for other in table.times))
     for name in times:
         form, meaning = table.times[name], meaning_of(name)
         if not form.is_sortable or name.lower() in by_compiler:
@@ -70,8 +72,10 @@ def cuts_of(query: Query, statement: Statement, place: Reference, table: Table) 
             is_always_there = table.filled(name) == 1
             if meaning == "unknown" and is_always_there and statement.is_awaited(place, name):
                 continue
-            others = {} if history else table.set_with(name)
-            others = {x: before for x, before in others.items() if _is_read(query, statement, place, x)}
+            others = table.set_with(name)
+            others = {
+                x: before for x, before in others.items() if _is_read(query, statement, place, x)
+            }
             if is_used or others:
                 yield Cut("filled in", place, table, name, {name: None, **others})
             if meaning == "stamp" and not history:
@@ -91,7 +95,9 @@ def cut_table(cuts: Sequence[tuple[Cut, Slot]]) -> Parts:
         for cut, start in cuts:
             if column in cut.blanked:
                 before = cut.blanked[column]
-                value = table.database.literal(before if type(before) in (bool, int, float) else None)
+                value = table.database.literal(
+                    before if type(before) in (bool, int, float) else None
+                )
                 branches += [f" WHEN {table.cell(cut.time)} >= ", start, f" THEN {value}"]
         cell = table.cell(column)
         items += [", CASE", *branches, f" ELSE {cell} END"] if branches else [f", {cell}"]
@@ -128,6 +134,7 @@ def _says_when_rows_came(table: Table, name: str, is_used: bool) -> bool:
     # As in `refunds.refunded_at`, or `chargebacks.chargeback_date`.
     stem = plain_name(table.name).split("_")[-1].removesuffix("s")[:6]
     is_namesake = len(stem) > 2 and plain_name(name).startswith(stem)
+    is_namesake &= meaning != "step" or name.count("_") < 2  # not `orders.order_shipped_at`
     is_named_so = is_namesake or meaning in ("storing", "arrival")
     return is_named_so and (bool(rivals) or filled >= _MOSTLY)
 
@@ -137,7 +144,9 @@ def _may_say_when_rows_came(table: Table, name: str) -> bool:
     return meaning == "storing" or (meaning == "unknown" and not table.holds_the_cases)
 
 
-def _label_cuts(query: Query, statement: Statement, place: Reference, table: Table) -> Iterator[Cut]:
+def _label_cuts(
+    query: Query, statement: Statement, place: Reference, table: Table
+) -> Iterator[Cut]:
     """Yield a cut for each column that is read, and that holds the labels of the cases."""
     if not any(case.is_rare for case in table.sample):
         return

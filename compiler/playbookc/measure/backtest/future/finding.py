@@ -50,10 +50,11 @@ def examine(
             try:
                 found.extend(examiner.test(query))  # which keeps what came before an error
             except EvidenceError as error:
-                found.append(_untested(query, f"the test failed; most often: {error}"))
+                found.append(_untested(query, f"the test failed: {error}"))
     leaks: list[Leak] = []
     for leak in (each for each in found if isinstance(each, Leak)):
         if not any(_covers(earlier, leak) for earlier in leaks):
+            leaks = [x for x in leaks if not (x.column == leak.column and _covers(leak, x))]
             leaks.append(leak)
     return Findings(leaks, list(dict.fromkeys(each for each in found if isinstance(each, str))))
 
@@ -73,9 +74,10 @@ class _Examiner:
     def test(self, query: Query) -> Iterator[Leak | str]:
         """Yield a query's leaks and warnings, the most telling first."""
         if not self._is_past:
-            # A query that reads the clock has a warning of its own.
-            is_timed = any(slot.source != "parameter" for slot in query.slots)
-            if not is_timed and any(x.type in ("date", "datetime") for x in query.columns):
+            is_timed = any(slot.source != "parameter" for slot in query.slots)  # and so warned of
+            if not is_timed and any(
+                x.times for _, x in self._places(query, self._statement(query))
+            ):
                 yield _untested(query, "the cases have no clock; give each its time as `now`")
             return
         if (history := query.history) and history.table:
@@ -92,7 +94,7 @@ class _Examiner:
             elif not self._may_show_later_times(query, statement):
                 return
         except EvidenceError as error:
-            yield _untested(query, f"its tables cannot be cut off; most often: {error}")
+            yield _untested(query, f"its tables cannot be cut off: {error}")
         yield from self._run(query, database, rerun)
 
     def _run(self, query: Query, database: Database, rerun: Rerun | None) -> Iterator[Leak | str]:
@@ -109,16 +111,16 @@ class _Examiner:
                     rerun.test({at: case for at, case in cases.items() if at in seen}, seen)
             except EvidenceError as error:
                 rerun = None
-                yield _untested(query, f"its tables cannot be cut off; most often: {error}")
+                yield _untested(query, f"its tables cannot be cut off: {error}")
             if monotonic() - started > _SECONDS and tested < len(self.sample):
                 yield f"`{query.id}` is slow, so only {tested} cases were tested for hindsight"
                 break
         for cut, changes in zip(rerun.cuts, rerun.changes, strict=True) if rerun else ():
             # An account that was opened today, or after the one --now, is the case's own.
             is_subject = not self.has_own_clocks or (
-                cut.kind == "same day" and all(seen.values()) and len(changes) < len(seen)
+                cut.kind == "same day" and len(changes) < len(seen)
             )
-            if changes and not (is_subject and is_a_lookup(query, changes)):
+            if changes and not (is_subject and is_a_lookup(query, seen, changes)):
                 yield from filter(None, [verdict(query, cut, changes, tested)])
         if self.has_own_clocks:
             pairs = [(self.sample[at], rows) for at, rows in seen.items()]
@@ -144,9 +146,13 @@ class _Examiner:
             statement = self._statement(query)
             for place, table in self._places(query, statement):
                 names = {name.lower(): name for name in table.columns}
-                keys = [(names[x.lower()], slot) for x, slot in statement.keys(place) if x.lower() in names]
+                keys = [
+                    (names[x.lower()], slot)
+                    for x, slot in statement.keys(place)
+                    if x.lower() in names
+                ]
                 is_sought = query.required or any(table.is_a_key(*key) for key in keys)
-                if is_sought and table.holds_the_cases:
+                if is_sought and table.own_rows:
                     return True
         return False
 
@@ -168,22 +174,18 @@ class _Examiner:
 
     def _may_show_later_times(self, query: Query, statement: Statement) -> bool:
         """Say whether a query's rows are worth fetching, though no cut could change them."""
-        safe = set(query.known_ahead)
+        meant = set(query.known_ahead)
         if history := query.history:
-            safe |= {history.time.lower(), (history.known_at or "").lower()}
-        stored_times = set()
+            meant |= {history.time.lower(), (history.known_at or "").lower()}
+        may_be_later: dict[str, bool] = {}  # by the name of a stored column
         for place, table in self._places(query, statement):
             for name in table.columns:
-                if name not in table.times or statement.bound(place, name):
-                    safe.add(name.lower())
-                else:
-                    stored_times.add(name.lower())
-        unsure = stored_times - set(query.known_ahead)
-        if history:
-            unsure -= {history.time.lower(), (history.known_at or "").lower()}
+                is_open = name in table.times and not statement.bound(place, name)
+                may_be_later[name.lower()] = is_open or may_be_later.get(name.lower(), False)
         return not query.all_columns_known or any(
-            name.lower() in unsure or (kind in ("date", "datetime", "any") and name.lower() not in safe)
+            may_be_later.get(name.lower(), kind in ("date", "datetime", "any"))
             for name, kind in query.columns
+            if name.lower() not in meant
         )
 
     def _statement(self, query: Query) -> Statement:

@@ -56,13 +56,16 @@ def empty_windows(plan: Plan, query: Query, history: History, table: Table) -> I
     lengths.add(timedelta(microseconds=history.within_us))
     if too_short := [length for length in lengths if length <= min(delays)]:
         yield (
-            f"`{query.id}` within {_spelt(max(too_short))} matches nothing, as a window counts from "
-            f"`{history.time}`, and rows are known only {_spelt(min(delays))} or more after that; "
-            "add this delay to the window"
+            f"`{query.id}` within {_spelt(max(too_short))} matches nothing, as a window counts "
+            f"from `{history.time}`, and rows are known only {_spelt(min(delays))} or more after "
+            "that; add this delay to the window"
         )
 
 
 def _spelt(length: timedelta) -> str:
     seconds = int(length.total_seconds())
     units = {"d": 86400, "h": 3600, "m": 60}
-    return next((f"{seconds // n}{x}" for x, n in units.items() if seconds >= 2 * n or seconds == n), f"{seconds}s")
+    return next(
+        (f"{seconds // n}{x}" for x, n in units.items() if seconds >= 2 * n or seconds == n),
+        f"{seconds}s",
+    )

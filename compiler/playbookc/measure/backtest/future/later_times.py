@@ -22,13 +22,19 @@ def in_inputs(cases: Cases, sample: Sequence[Subject]) -> Iterator[Leak]:
     """Test every case that has a clock of its own."""
     fields, run = input_columns(cases.plan), cases.scratch.run
     for column, field in fields.items():
-        form = form_of(field.name, [x.parameters[field.parameter] for x in sample], cases.now.tzinfo)
+        form = form_of(
+            field.name, [x.parameters[field.parameter] for x in sample], cases.now.tzinfo
+        )
         if field.known_ahead:
             continue
         if form and form.type == "integer":
             time = f"try(make_timestamp(({column} * {10**6 / form.per_second})::BIGINT))"
         elif form or field.type in ("date", "datetime"):
-            time = f"try_cast({column} AS TIMESTAMPTZ)::TIMESTAMP" if field.type == "string" else column
+            time = (
+                f"try_cast({column} AS TIMESTAMPTZ)::TIMESTAMP"
+                if field.type == "string"
+                else column
+            )
         else:
             continue
         is_later = f"{time} > pb_now + {_SKEW} AND year({time}) < {_END_OF_TIME} AND pb_now <> ?"
@@ -41,7 +47,7 @@ def in_inputs(cases: Cases, sample: Sequence[Subject]) -> Iterator[Leak]:
         rows = [dict(zip((x.name for x in fields.values()), row, strict=True)) for row in found]
         message = (
             f"`input.{field.name}` is from the future: it is after the clock in "
-            f"{counted(count, 'case')}, so a live case would not have it; take it out of the inputs. "
+            f"{counted(count, 'case')}, so a live case would not have it; remove it. "
             "If it is known in time, as an expiry is, add `known_ahead: true` to the input"
         )
         yield Leak(INPUT, field.name, _with_those_set_together(rows, field.name), message)
@@ -67,7 +73,9 @@ def in_rows(
         is_a_step = meaning_of(name) in ("planned", "stamp", "step")
         tainted = None
         if is_a_step or query.one_row or any(is_blank(row[name]) for row in rows):
-            tainted = tuple(declared.get(x.lower(), x) for x in _with_those_set_together(rows, name))
+            tainted = tuple(
+                declared.get(x.lower(), x) for x in _with_those_set_together(rows, name)
+            )
         column = declared.get(name.lower(), name)
         fix = f"use it only where `{column} <= :now`"
         if query.history:

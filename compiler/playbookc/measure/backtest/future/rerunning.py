@@ -29,7 +29,7 @@ class Change(NamedTuple):
 
 
 class Rerun:
-    """One query, and what each of its cuts has changed so far, by the case's place in the sample."""
+    """One query, and what each cut has changed so far, by the case's place in the sample."""
 
     def __init__(
         self, database: Database, query: Query, statement: Statement, cuts: list[Cut]
@@ -47,7 +47,11 @@ class Rerun:
                 left = self._differing([cut], {at: cases[at] for at in suspects}, seen)
             # Other SQL may break a tie another way, so the same SQL must differ with nothing cut.
             if not changes:
-                left = {**left} if self._differing([cut], {x: cases[x] for x in left}, left, _NEVER) else {}
+                left = (
+                    {**left}
+                    if self._differing([cut], {x: cases[x] for x in left}, left, _NEVER)
+                    else {}
+                )
             changes |= {at: Change(seen[at], rows) for at, rows in left.items()}
 
     def _differing(

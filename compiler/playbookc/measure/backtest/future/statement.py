@@ -1,4 +1,4 @@
-"""Finds where a query names its tables, so that each can be swapped and all else left as written."""
+"""Finds where a query names its tables, so that only those need be swapped."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -92,7 +92,9 @@ class Table:
     def set_with(self, column: str) -> dict[str, Any]:
         """Return the columns that get their values when this time does."""
         form = self.times[column]
-        return set_together(self._varied_rows, [bool(form.read(x[column])) for x in self._varied_rows], column)
+        return set_together(
+            self._varied_rows, [bool(form.read(x[column])) for x in self._varied_rows], column
+        )
 
     @cached_property
     def _own(self) -> tuple[str | None, dict[int, list[Row]]]:
@@ -101,7 +103,9 @@ class Table:
         parts: Parts = []
         values: dict[str, Any] = {}
         for name, form in forms.items():
-            clocks = [x.now for x in self.sample if not form.is_days or x.now == form.midnight(x.now)]
+            clocks = [
+                x.now for x in self.sample if not form.is_days or x.now == form.midnight(x.now)
+            ]
             if clocks:
                 parts += [" OR " if parts else " WHERE "]
                 parts += self._among(name, form.type, map(form.write, clocks), values)
@@ -135,12 +139,12 @@ class Table:
         return 2 * sum(at in self.own_rows for at in tried) > len(tried)
 
     def is_a_key(self, column: str, slot: Slot) -> bool:
-        """Say whether no case finds two rows by this column."""
+        """Say whether most cases find a row by this column, and none finds two."""
         values: dict[str, Any] = {}
         given = (case.parameters[slot.name] for case in self.sample)
         parts = [" WHERE ", *self._among(column, slot.type, given, values)]
         found = [row[column] for row in self._select(parts, values, len(self.sample) + 1)]
-        return len(found) == len(set(found))
+        return len(values) / 2 < len(found) == len(set(found))
 
     @cached_property
     def holds_only_the_rare(self) -> bool:
@@ -171,8 +175,11 @@ class Table:
     def _among(self, column: str, kind: Any, given: Iterable[Any], values: dict[str, Any]) -> Parts:
         """Return the test that a column has one of these values, which are added to `values`."""
         parts: Parts = []
-        for value in dict.fromkeys(given):
-            values[name := f"pb_value_{len(values)}"] = value
+        for at, value in enumerate(dict.fromkeys(given)):
+            name = f"pb_{kind}_{at}"
+            if values.get(name, value) != value:  # or else two columns share the parameter
+                name += f"_{len(values)}"
+            values[name] = value
             parts += [", ", Slot("parameter", name, kind)]
         return [f"{self.cell(column)} IN (", *parts[1:], ")"]
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from playbook_runtime.values import Type
 
 _TEXT = re.compile(
-    r"\d{4}-\d\d-\d\d(?:(?P<gap>[ T])\d\d:\d\d(?P<seconds>:\d\d(?:\.\d+)?)?(?P<zone>Z|[+-][\d:]+)?)?"
+    r"\d{4}-\d\d-\d\d(?:(?P<gap>[ T])\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?P<zone>Z|[+-][\d:]+)?)?"
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_YEARS = (1990, 2100)  # a number outside these is no time
@@ -22,7 +22,8 @@ _NAME_OF_A_TIME = re.compile(
 # which the row was not there, from `users.last_login_at`: both just lie after the row's first time.
 Meaning = Literal["planned", "stamp", "step", "storing", "arrival", "unknown"]
 _MEANINGS: dict[Meaning, str] = {
-    "planned": r"expir\w*|exp|due|until|valid_to|effective_to|ends?|renew\w*|schedul\w*|next"
+    "planned": r"expir\w*|exp|due|until|valid_to|effective_to|thru|through|"
+    r"ends?|renew\w*|schedul\w*|next"
     r"|deadline|planned|eta|birth\w*|dob|born",
     "stamp": r"last|latest|updated?|modified|edited|refreshed|synced",
     "step": r"shipped|delivered|settled|captured|closed|resolved|completed|finished|ended"

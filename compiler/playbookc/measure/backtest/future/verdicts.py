@@ -2,15 +2,17 @@
 
 from playbook_compiler.sqlgen.queries import is_a_total
 from playbook_runtime.plan import Query
+from playbookc.measure.backtest.future.asking import Row
 from playbookc.measure.backtest.future.cuts import Cut
 from playbookc.measure.backtest.future.leak import Leak, unless_meant
 from playbookc.measure.backtest.future.rerunning import Change
 from playbookc.measure.backtest.future.sample import follows_the_label
 
 
-def is_a_lookup(query: Query, changes: dict[int, Change]) -> bool:
+def is_a_lookup(query: Query, seen: dict[int, list[Row]], changes: dict[int, Change]) -> bool:
     """Say whether a query finds one thing, such as an account, that the cut just takes away."""
-    return query.one_row and not is_a_total(query) and not any(x.left for x in changes.values())
+    finds_one = all(len(rows) == 1 for rows in seen.values())
+    return finds_one and not is_a_total(query) and not any(x.left for x in changes.values())
 
 
 def verdict(query: Query, cut: Cut, changes: dict[int, Change], tested: int) -> Leak | str | None:
@@ -24,11 +26,12 @@ def verdict(query: Query, cut: Cut, changes: dict[int, Change], tested: int) -> 
     is_telling = follows_the_label(table.sample[:tested], changes)
     match cut.kind:
         case "changed":
-            return is_telling and (
+            warning = (
                 f"`{query.id}` reads rows that were changed since, as {named} shows, and mostly "
                 "for cases of a rare label. If that changed what it reads, the figures flatter "
                 "the rules; read a table that keeps each version"
-            ) or None
+            )
+            return warning if is_telling else None
         case "perhaps later" if table.holds_the_cases or not is_telling:
             return (
                 f"`{query.id}` reads rows whose {named} had not come yet, {cases}. If a row is "
@@ -37,12 +40,14 @@ def verdict(query: Query, cut: Cut, changes: dict[int, Change], tested: int) -> 
         case "later" | "perhaps later":
             said = f"it reads rows whose {named} is after the clock; {bound}"
         case "same day":
-            said = f"{named} has no time of day, so it reads the rest of the case's own day; {bound}"
-        case "filled in":
             said = (
-                f"it reads a value that was filled in after the clock, as {named} shows; use it "
-                f"only where `{time} <= :now`"
+                f"{named} has no time of day, so it reads the rest of the case's own day; {bound}"
             )
+        case "filled in":
+            fix = f"use it only where `{time} <= :now`"
+            if query.history:
+                fix = f"move it to a history with `-- known_at: {time}`"
+            said = f"it reads a value that was filled in after the clock, as {named} shows; {fix}"
         case "label":
             known = f"`{time} <= :now`" if time != table.clock else "it was known by `:now`"
             said = (
