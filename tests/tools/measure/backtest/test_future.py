@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from clickhouse_server import create_folder
 from commands import as_json, edit, playbookc
 from hindsight_corpus import COLUMNS, LEAKING, MINE, SOUND, VIEWS, count, shop
 from playbook_compiler import compile_playbook
@@ -37,6 +38,7 @@ def script(dialect="duckdb"):
     for table, columns in COLUMNS.items():
         if dialect == "clickhouse":
             columns = re.sub(r"(\w+ \w+)", r"\1 NULL", columns).replace("DATE ", "Date32 ")
+            columns = columns.replace("TIMESTAMP", "DateTime('UTC')")
         if dialect == "mysql":
             columns = columns.replace("TIMESTAMP", "DATETIME")
         engine = " ENGINE Log" if dialect == "clickhouse" else ""
@@ -84,7 +86,10 @@ def cases(tmp_path, monkeypatch):
 
 def findings(location):
     plan = compile_playbook("p.playbook.yaml").plan
-    with open_engine(location, None, Options(time_zone="UTC")) as engine, closing(Scratch()) as scratch:
+    with (
+        open_engine(location, None, Options(time_zone="UTC")) as engine,
+        closing(Scratch()) as scratch,
+    ):
         [staged] = stage(engine, scratch, "cases.csv", [plan], None, None)
         return examine(engine, staged, plan.queries, 1000, lambda *_: None)
 
@@ -129,12 +134,16 @@ def test_files():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dialect", ["postgres", "mysql", "clickhouse", "snowflake"])
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "snowflake"])
 def test_servers(dialect, request):
     server = request.getfixturevalue(f"{dialect.replace('mysql', 'mariadb')}_server")
     names = FEW[:2] if dialect == "snowflake" else FEW  # whose stand-in is slow
-    import os; names = EVERY if os.environ.get("ALL") else names
     check_corpus(server.create_database(script(dialect)), names, dialect)
+
+
+@pytest.mark.slow
+def test_clickhouse(tmp_path):
+    check_corpus(create_folder(tmp_path / "shop", script("clickhouse")), FEW, "clickhouse")
 
 
 def backtest(database, *more, status=0):

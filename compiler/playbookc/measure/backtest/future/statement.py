@@ -40,12 +40,14 @@ class Statement:
     def __init__(self, sql: Sql, database: Database) -> None:
         self._sql, self._database = sql, database
         self._read(with_marks(sql))
+        self._drop_schemas_of_columns()
         self.closed_views: set[str] = set()  # whose SQL cannot be had
         for _ in range(_DEEPEST_VIEW):
             views = {x: [f"({body}\n)"] for x in self.references if (body := self._view(x))}
             if not views:
                 break
             self._read("".join(map(str, self._swapped(dict(views)))))
+            self._drop_schemas_of_columns()
 
     def with_tables(self, tables: Mapping[Reference, Parts]) -> Sql:
         """Return the statement with a subquery in the place of each of these tables."""
@@ -129,6 +131,21 @@ class Statement:
                 self.has_hidden_tables |= any(x.is_string for x in node.find_all(exp.Literal))
             elif node.parts and not _is_a_cte(node):
                 self.references.append(_reference(node, text))
+
+    def _drop_schemas_of_columns(self) -> None:
+        """Write `shop.logins.ts` as `logins.ts`, since a subquery's alias is in no schema."""
+        schemas = {(x.node.db.lower(), x.node.name.lower()) for x in self.references}
+        columns = [
+            x
+            for x in self._tree.find_all(exp.Column)
+            if (x.db.lower(), x.table.lower()) in schemas and x.db
+        ]
+        spans = [(x.parts[0].meta["start"], x.args["table"].meta["start"]) for x in columns]
+        text = self._text
+        for start, end in sorted(spans, reverse=True):
+            text = text[:start] + text[end:]
+        if spans:
+            self._read(text)
 
     def _swapped(self, tables: Mapping[Reference, Parts]) -> Parts:
         parts: Parts = []
