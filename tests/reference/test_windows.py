@@ -144,7 +144,7 @@ def test_each_value_is_that_of_a_run(name, sql_engine, tmp_path):
     assert "pb_rows_" not in sql and " OVER (" in sql
     answers, runner = list(sql_engine.query(sql)), Runner(bundle, Brute(rows))
     if sql_engine.dialect == "duckdb":  # which has other ways for a history with few rows
-        some = values[: len(EVERYWHERE) + 1]
+        some = values[: len(EVERYWHERE) + 1]  # the median too
         short = values_sql(plan, some, "duckdb", "cases", kinds_of(plan), short={name})
         assert ("LIST_UNIQUE" in short) == (HISTORIES[name][1] is None)
         answers += sql_engine.query(short)

@@ -385,7 +385,7 @@ class Expressions:
         value = self.value(item, at, kind)
         value = self.only_where(where, value, at)
         if op == "values":
-            return sql(sql.dialect.set, self._member(value, kind or item.type))
+            return self.total(sql.dialect.set, self._member(value, kind or item.type), at)
         if (template := template_of(op, sql.dialect)) == BY_A_RUN:
             return sql.cast(exp.Null(), node.type)
         if op == "count_distinct":

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 COUNT, SUM, MIN, MAX = "COUNT(_0)", "SUM(_0)", "MIN(_0)", "MAX(_0)"
 DISTINCT = "COUNT(DISTINCT _0)"
+_OF_A_LIST = {DISTINCT: "LIST_UNIQUE(_0)", "LIST(_0)": "_0"}
 # In one stream of rows and cases, a case comes after the rows of its moment, which have no key.
 _SO_FAR = "ORDER BY pb_at, pb_key NULLS FIRST ROWS UNBOUNDED PRECEDING"
 
@@ -69,7 +70,12 @@ def slices(cases: str, rows: str, measures: Sequence[Measure], delay: int) -> st
     """As `frames`, by a slice of a list of the group's values, which is quicker if it is short."""
     columns = _columns(measures)
     source = f"FROM {rows} WHERE {_any_value(columns)}"
-    lists = ", ".join(f"LIST({column} ORDER BY pb_time) AS {column}" for column in columns)
+    # One list of whole rows is sorted, as that costs more than all else here.
+    whole = f"LIST(STRUCT_PACK({', '.join(f'{x} := {x}' for x in columns)}) ORDER BY pb_time)"
+    grouped = f"SELECT pb_group, {whole} AS pb_list {source} GROUP BY pb_group"
+    lists = ", ".join(
+        f"LIST_TRANSFORM(pb_list, LAMBDA pb_item: pb_item.{x}) AS {x}" for x in columns
+    )
 
     def total(x: Measure) -> str:
         start = f"COALESCE(pb_edge_{max(x.length + 1, delay)}.pb_place, 0) + 1"
@@ -81,15 +87,15 @@ def slices(cases: str, rows: str, measures: Sequence[Measure], delay: int) -> st
         f"(PARTITION BY pb_group ORDER BY pb_time) AS pb_place {source}) "
         f"SELECT pb_key, {', '.join(map(total, measures))} "
         f"FROM {cases} AS pb_case{_edges(measures, delay)} "
-        f"LEFT JOIN (SELECT pb_group, {lists} {source} GROUP BY pb_group) AS pb_lists "
+        f"LEFT JOIN (SELECT pb_group, {lists} FROM ({grouped}) AS pb_grouped) AS pb_lists "
         "ON pb_lists.pb_group = pb_case.pb_group"
     )
 
 
 def of_a_list(total: str) -> str | None:
     """Return a total's SQL for a list of values, if it has any."""
-    if total == DISTINCT:
-        return "LIST_UNIQUE(_0)"
+    if total in _OF_A_LIST:
+        return _OF_A_LIST[total]
     call = re.fullmatch(r"(\w+)\((?:_0|CAST\(_0 AS DOUBLE\))(, [\d.]+)?\)", total)
     return f"LIST_AGGREGATE(_0, '{call[1]}'{call[2] or ''})" if call else None
 

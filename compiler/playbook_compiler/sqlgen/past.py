@@ -28,6 +28,8 @@ _EVERYWHERE = {"count", "sum", "avg", "min", "max", "count_distinct", "any", "al
 # A double of this size is exactly a whole number and so many parts in 2**62.
 _USUAL = f"ABS(_0) BETWEEN 0.0009765625 AND {2**52}"
 _OF_A_CASE = ("pb_group", "pb_at", "pb_own_id")
+# When a case's own rows could have changed a total. For any other total, they are counted.
+_MATTERS = {MIN: "_0_own = _0", MAX: "_0_own = _0", SUM: "_0_own IS NOT NULL"}
 _PARTS, _COARSE_PARTS = 2**62, 2**10
 
 
@@ -86,7 +88,8 @@ class Past:
     def reach_of(self, node: Expr) -> Reach | None:
         """Return the rows of an aggregate or a quantifier, or None if it needs the join."""
         slides = self._history.known_at is None and self._windows.slides == "anything"
-        if not (node.op in _EVERYWHERE or (slides and node.op not in ("values", "events"))):
+        lacks = ("events",) if self._slices else ("values", "events")
+        if not (node.op in _EVERYWHERE or (slides and node.op not in lacks)):
             return None
         test, rest = (node.args[1], [node.args[0]]) if node.is_aggregate else (node.args[0], [])
         if node.op == "all":  # which looks for a row that fails
@@ -134,7 +137,8 @@ class Past:
 
     def moment(self, total: str, time: Tree, length: int) -> Measure:
         """Return the way to the rows of the earliest, or the latest, of some times."""
-        return Measure("pb_moment", total, self._column(time), length)
+        self.total(total, time, length)
+        return self._measures[total, self._column(time), length, "pass"]
 
     def _column(self, value: Tree) -> str:
         fresh = f"pb_{len(self._columns)}_term", value.copy()
@@ -229,7 +233,7 @@ class Past:
             ways[way].append(measure)
         values = {x.name: x.name for x in self._measures.values()}
         passed, rare, crowded = ways["pass"], ways["rare"], ways["crowded"]
-        added = [x for x in passed if x.total in (COUNT, SUM) and not self._joins]
+        added = [x for x in passed if x.total in (COUNT, SUM) and not self._slices]
         parts, tables = self._passes(cases, rows, added), {}
         if crowded:  # which few groups are, so this pass is short
             many = f"SELECT pb_group FROM {rows} GROUP BY 1 HAVING COUNT(*) > {self._max_rows}"
@@ -241,15 +245,16 @@ class Past:
             parts.append(_own_rows(cases, rows, added + crowded, is_own))
             for x in added + crowded:
                 values[x.name] = f"{x.name} - COALESCE({x.name}_own, 0)"
+        for_good = f"{name}_for_good"
         if others := [x for x in passed if x not in added]:
-            parts.append(_Part(self._for_good(others, is_own), has_every_case=True))
+            tables[for_good] = self._for_good(others, is_own)
+            parts.append(_Part(f"SELECT * FROM {for_good}", has_every_case=True))
         if rare:
             parts.append(_Part(passes.joined(cases, rows, rare, _is_other(is_own))))
         for way, measures in ways.items():
             if isinstance(way, Measure):
-                moments = f"({self._for_good([way], is_own)})"
                 test = f"pb_time = pb_case.{way.name} AND {_is_other(is_own)}"
-                parts.append(_Part(passes.joined(moments, rows, measures, test)))
+                parts.append(_Part(passes.joined(for_good, rows, measures, test)))
         if parts[0].has_every_case:  # which saves a join
             cases = f"({parts.pop(0).select})"
         values |= {x: f"CAST({values[x]} AS DOUBLE PRECISION)" for x in self._doubles}
@@ -265,12 +270,15 @@ class Past:
         if self._joins:
             joined = passes.joined(cases, rows, measures, _is_other(is_own))
             return _beside(cases, [_Part(joined)], values)
-        parts = self._passes(cases, rows, measures)
+        if self._slices and all(passes.of_a_list(x.total) for x in measures):
+            delay = self._delay(self._history.time)
+            parts = [_Part(passes.slices(cases, rows, measures, delay))]
+        else:
+            parts = self._passes(cases, rows, measures)
         if is_own is None:
             return _beside(cases, parts, values)
         matters = " OR ".join(
-            f"{x.name}_own = {x.name}" if x.total in (MIN, MAX) else f"{x.name}_own > 0"
-            for x in measures
+            _MATTERS.get(x.total, "_0_own > 0").replace("_0", x.name) for x in measures
         )
         parts.append(_own_rows(cases, rows, measures, is_own))
         with_own = _beside(cases, parts, values | {"pb_again": matters})
@@ -295,10 +303,7 @@ class Past:
             in_order = passes.differences if windows.has_asof else passes.frames
             parts.append(in_order(cases, rows, added, delay))
         if others and slides == "anything":
-            can_slice = self._slices and all(passes.of_a_list(x.total) for x in others)
-            parts.append(
-                (passes.slices if can_slice else passes.frames)(cases, rows, others, delay)
-            )
+            parts.append(passes.frames(cases, rows, others, delay))
             return [_Part(x, has_every_case=True) for x in parts]
         by_length = defaultdict[int, list[Measure]](list)
         for x in others:

@@ -87,11 +87,11 @@ def of_history(
             yield Subject(f"count_distinct({column.text}{span})", 1.15 + more)
         given = inputs.get(column.name.lower())
         if given and given.type == column.type and given.left_out in (None, AN_ID, HIDDEN):
-            # `none` means the same as `not in`, and needs no list of each case's values.
             is_new = f"{given.text} not in {column.text}", f"{given.text} in {column.text}"
-            yield Subject(f"none({column.text} == {given.text})", 1.15, is_new)
-            differs, is_same = (f"{given.text} {op} last({column.text})" for op in ("!=", "=="))
-            yield Subject(differs, 1.15, (differs, is_same))
+            yield Subject(is_new[0], 1.15, is_new)
+            if not column.left_out:  # ids seldom come twice running
+                differs, is_same = (f"{given.text} {op} last({column.text})" for op in ("!=", "=="))
+                yield Subject(differs, 1.15, (differs, is_same))
 
 
 def _windows(whole: timedelta, time: Column, known_at: Column | None) -> list[timedelta]:

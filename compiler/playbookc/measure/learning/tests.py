@@ -62,15 +62,20 @@ class Scale:
         at_least_one: tuple[str, str] | None = None,
     ) -> None:
         self.subject, self._cost, self._at_least_one = subject, cost, at_least_one
-        distinct = set(values) - {None}
-        has_few = len(distinct) <= _MOST_CUTS
-        ordered = sorted(distinct if has_few else [x for x in values if x is not None])
+        some = values[:: len(values) // _ENOUGH_VALUES + 1]
+        # Of a few different values, each one gets a threshold, however rare it is.
+        distinct = set(values) - {None} if len(set(some)) < len(some) / 2 else None
+        if distinct is not None and len(distinct) <= _MOST_CUTS:
+            ordered = sorted(distinct)
+        else:
+            known = [x for x in values if x is not None]
+            ordered = sorted(known[:: len(known) // _ENOUGH_VALUES + 1])
         self.cuts: Sequence[Number] = []
         if ordered and isinstance(ordered[0], timedelta):
             self.cuts = [each for each in DURATIONS if ordered[0] < each <= ordered[-1]]
         elif ordered:
-            self.cuts = cuts(_thinned(ordered), _MOST_CUTS)
-        if len(distinct) < len(values) / 4:
+            self.cuts = cuts(ordered, _MOST_CUTS)
+        if distinct is not None:
             ranks = {x: bisect_right(self.cuts, x) for x in distinct} | {None: _NO_RANK}
             self._ranks = bytes(map(ranks.__getitem__, values))
         else:
@@ -159,11 +164,6 @@ class Multiples(Scale):
         above, others = _parted(self._ranks, position)
         more_others, more_above = _parted(self._reversed, position)
         return above | more_above, others | more_others
-
-
-def _thinned(ordered: list[Any]) -> list[Any]:
-    """Return enough of many values to choose thresholds by, with the largest among them."""
-    return [*ordered[: -1 : len(ordered) // _ENOUGH_VALUES + 1], ordered[-1]]
 
 
 def _parted(ranks: bytes, position: int) -> tuple[int, int]:

@@ -6,6 +6,7 @@ The engine works them out in a statement. Any case that it cannot vouch for is r
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from itertools import chain
 from math import isclose
 from typing import Any
 
@@ -77,7 +78,9 @@ class Totals:
             )
         for index, node in enumerate(nodes):
             table, at = places[node]
-            values = [x for (x,) in scratch.run(f"SELECT {_decoded(node, at)} FROM {table}")]
+            values = list(
+                chain.from_iterable(scratch.run(f"SELECT {_decoded(node, at)} FROM {table}"))
+            )
             for position, row in ran:
                 values[position] = row[index]
             yield values
