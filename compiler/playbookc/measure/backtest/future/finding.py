@@ -14,14 +14,14 @@ from playbookc.measure.backtest.future import histories, later_times
 from playbookc.measure.backtest.future.asking import Database, Row
 from playbookc.measure.backtest.future.cuts import Cut, cuts_of
 from playbookc.measure.backtest.future.leak import Findings, Leak
-from playbookc.measure.backtest.future.rerunning import Rerun
+from playbookc.measure.backtest.future.rerunning import FIRST_ROUND, Rerun
 from playbookc.measure.backtest.future.sample import choose
 from playbookc.measure.backtest.future.statement import Reference, Statement
 from playbookc.measure.backtest.future.tables import Table
 from playbookc.measure.backtest.future.verdicts import is_a_lookup, verdict
 from playbookc.measure.backtest.staging import Cases
 
-_FIRST_ROUND, _LATER_ROUND = 24, 88  # cases
+_LATER_ROUND = 88  # cases
 _SECONDS = 10  # for one query, after which it gets no further round
 
 
@@ -101,7 +101,7 @@ class _Examiner:
         seen: dict[int, list[Row]] = {}
         tested, started = 0, monotonic()
         while tested < len(self.sample):
-            size = _LATER_ROUND if tested else _FIRST_ROUND
+            size = _LATER_ROUND if tested else FIRST_ROUND
             cases = dict(enumerate(self.sample[tested : tested + size], tested))
             answers = database.answers(query, [(x.parameters, x.now) for x in cases.values()])
             seen |= {at: rows for at, rows in zip(cases, answers, strict=True) if rows is not None}

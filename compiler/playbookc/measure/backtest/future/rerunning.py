@@ -11,6 +11,7 @@ from playbookc.measure.backtest.future.cuts import Cut, cut_table
 from playbookc.measure.backtest.future.sample import Subject
 from playbookc.measure.backtest.future.statement import Statement
 
+FIRST_ROUND = 24  # cases, which even the slowest query is tested on
 _NEVER = datetime(2100, 1, 1, tzinfo=UTC)  # which every engine can hold
 
 
@@ -40,19 +41,18 @@ class Rerun:
 
     def test(self, cases: dict[int, Subject], seen: dict[int, list[Row]]) -> None:
         """Make all the cuts at once, and only where that shows anything, each by itself."""
-        suspects = self._differing(self.cuts, cases, seen) if self.cuts else {}
+        together = [cut for cut in self.cuts if cut.kind != "changed"]
+        suspects = self._differing(together, cases, seen) if together else {}
         for cut, changes in zip(self.cuts, self.changes, strict=True):
-            left = suspects
-            if len(self.cuts) > 1:
+            if cut.kind == "changed":  # which most rows are, so a few cases show its pattern
+                left = self._differing([cut], {x: cases[x] for x in cases if x < FIRST_ROUND}, seen)
+            elif len(together) > 1:
                 left = self._differing([cut], {at: cases[at] for at in suspects}, seen)
+            else:
+                left = suspects
             # Other SQL may break a tie another way, so the same SQL must differ with nothing cut.
-            if not changes:
-                left = (
-                    {**left}
-                    if self._differing([cut], {x: cases[x] for x in left}, left, _NEVER)
-                    else {}
-                )
-            changes |= {at: Change(seen[at], rows) for at, rows in left.items()}
+            if changes or any(self._differing([cut], {x: cases[x]}, left, _NEVER) for x in left):
+                changes |= {at: Change(seen[at], rows) for at, rows in left.items()}
 
     def _differing(
         self,

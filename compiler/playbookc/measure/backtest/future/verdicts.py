@@ -5,7 +5,7 @@ from playbook_runtime.plan import Query
 from playbookc.measure.backtest.future.asking import Row
 from playbookc.measure.backtest.future.cuts import Cut
 from playbookc.measure.backtest.future.leak import Leak, unless_meant
-from playbookc.measure.backtest.future.rerunning import Change
+from playbookc.measure.backtest.future.rerunning import FIRST_ROUND, Change
 from playbookc.measure.backtest.future.sample import follows_the_label
 
 
@@ -23,7 +23,6 @@ def verdict(query: Query, cut: Cut, changes: dict[int, Change], tested: int) -> 
     bound = f"add `{time} < {'CURRENT_DATE' if table.times[time].is_days else ':now'}`"
     if query.history:
         bound = f"select `{time}`, and add `-- known_at: {time}`"
-    is_telling = follows_the_label(table.sample[:tested], changes)
     match cut.kind:
         case "changed":
             warning = (
@@ -31,8 +30,10 @@ def verdict(query: Query, cut: Cut, changes: dict[int, Change], tested: int) -> 
                 "for cases of a rare label. If that changed what it reads, the figures flatter "
                 "the rules; read a table that keeps each version"
             )
-            return warning if is_telling else None
-        case "perhaps later" if table.holds_the_cases or not is_telling:
+            return warning if follows_the_label(table.sample[:FIRST_ROUND], changes) else None
+        case "perhaps later" if table.holds_the_cases or not follows_the_label(
+            table.sample[:tested], changes
+        ):
             return (
                 f"`{query.id}` reads rows whose {named} had not come yet, {cases}. If a row is "
                 f"only stored then, {bound}. If not, add `-- known_ahead: {time}` to the query"
