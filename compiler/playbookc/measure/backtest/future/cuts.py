@@ -47,7 +47,8 @@ class Cut(NamedTuple):
 def cuts_of(query: Query, statement: Statement, place: Reference, table: Table) -> Iterator[Cut]:
     """Yield the cuts that could change what a query reads of a table."""
     history = query.history
-    by_compiler = {x.lower() for x in (history.time, history.known_at) if x} if history else set()
+    clocks = [x.lower() for x in (history.time, history.known_at) if x] if history else []
+    by_compiler = statement.behind(place, clocks)  # which bounds them
     times = [name for name in table.times if name.lower() not in query.known_ahead]
     # The latest first, since a bound on that one mends the others too.
     times.sort(key=lambda name: -sum(table.is_later(name, other) for other in table.times))

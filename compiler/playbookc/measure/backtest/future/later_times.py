@@ -1,7 +1,7 @@
 """Looks for times after the clock in what a case is given: its inputs, and its queries' rows."""
 
 from collections.abc import Iterator, Sequence
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 
 from playbook_compiler.case_table import input_columns
 from playbook_runtime.plan import Query
@@ -22,9 +22,7 @@ def in_inputs(cases: Cases, sample: Sequence[Subject]) -> Iterator[Leak]:
     """Test every case that has a clock of its own."""
     fields, run = input_columns(cases.plan), cases.scratch.run
     for column, field in fields.items():
-        form = form_of(
-            field.name, [x.parameters[field.parameter] for x in sample], cases.now.tzinfo
-        )
+        form = form_of(field.name, [x.parameters[field.parameter] for x in sample], UTC)
         if field.known_ahead:
             continue
         if form and form.type == "integer":

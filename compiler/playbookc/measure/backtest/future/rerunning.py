@@ -87,7 +87,7 @@ class Rerun:
     def _are_alike(self, one: list[Row], other: list[Row]) -> bool:
         if min(len(one), len(other)) > self._database.max_rows:  # both are cut short, anywhere
             return True
-        return _tally(one) == _tally(other)
+        return one == other or _tally(one) == _tally(other)
 
 
 def _tally(rows: list[Row], names: Sequence[str] | None = None) -> Counter[tuple[str, ...]]:

@@ -1,7 +1,7 @@
 """Finds where a query names its tables, so that only those need be swapped."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import sqlglot
@@ -19,8 +19,9 @@ from playbookc.measure.backtest.future.asking import Database, Parts
 _MARK = re.compile(r"playbookc_slot_(\d+)_")
 _FINAL = re.compile(r"(?i)\s+final\b")
 _DEEPEST_VIEW = 8
-_UPPER_BOUNDS = {exp.LT: "<", exp.LTE: "<="}
-_LOWER_BOUNDS = {exp.GT: "<", exp.GTE: "<="}  # as they read from right to left
+_MAY_MOVE_BACK = (exp.Sub, exp.DateSub, exp.DateTrunc, exp.TimestampTrunc, exp.Least, exp.Case)
+_UPPER_BOUNDS: dict[type, str] = {exp.LT: "<", exp.LTE: "<="}
+_LOWER_BOUNDS: dict[type, str] = {exp.GT: "<", exp.GTE: "<="}  # as they read from right to left
 
 
 class Reference(NamedTuple):
@@ -43,10 +44,12 @@ class Statement:
         self._drop_schemas_of_columns()
         self.closed_views: set[str] = set()  # whose SQL cannot be had
         for _ in range(_DEEPEST_VIEW):
-            views = {x: [f"({body}\n)"] for x in self.references if (body := self._view(x))}
+            views: dict[Reference, Parts] = {
+                x: [f"({body}\n)"] for x in self.references if (body := self._view(x))
+            }
             if not views:
                 break
-            self._read("".join(map(str, self._swapped(dict(views)))))
+            self._read("".join(map(str, self._swapped(views))))
             self._drop_schemas_of_columns()
 
     def with_tables(self, tables: Mapping[Reference, Parts]) -> Sql:
@@ -86,6 +89,17 @@ class Statement:
             if _is_column(low, table, column) and self._is_clock(high):
                 found.add(operator)
         return min(found, default=None)
+
+    def behind(self, table: Reference, names: Collection[str]) -> set[str]:
+        """Return the columns of a table that these times are made of, and are no earlier than."""
+        select = table.node.parent_select
+        items = {x.output_name.lower(): x for x in select.selects} if select else {}
+        found = {name for name in names if name not in items and select and select.is_star}
+        for item in (items[name] for name in names if name in items):
+            if not item.find(*_MAY_MOVE_BACK):
+                columns = item.find_all(exp.Column)
+                found |= {x.name.lower() for x in columns if _is_column(x, table, x.name)}
+        return found
 
     def is_compared(self, table: Reference, column: str) -> bool:
         """Say whether a column, with no other beside it, is on one side of a comparison."""
