@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from playbook_runtime.adapters.databases.sources import Sources
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.adapters.databases.vetting import Guard
 from playbook_runtime.errors import EvidenceError, PlaybookError
@@ -68,6 +69,10 @@ class Engine(ExitStack, ABC):
     def export_select(self, request: EvidenceRequest, new_file: NewFile) -> str | None:
         """Return a Parquet file of a SELECT's rows, or None if the store must give them."""
         return None
+
+    def store_of(self, source: str | None) -> TupleStore:
+        """Return the one database that serves the queries of a source, or raise EvidenceError."""
+        return self.store.store_of(source) if isinstance(self.store, Sources) else self.store
 
     def explain(self, error: Exception) -> str:
         """Return one of the library's errors as a line for the user."""

@@ -120,6 +120,15 @@ def batched(
     return Batched(cast("DuckDbStore", store), plan, queries, (timeout, max_rows))
 
 
+def fetch_together(store: Store, requests: Sequence[EvidenceRequest]) -> list[Tuples | None]:
+    """Return the answer to each request of one query, or None if it must be fetched alone."""
+    if not (isinstance(store, SqlStore) and has_batches(store)) or len(requests) < _FEWEST:
+        return [None] * len(requests)
+    from playbookc.engines.duckdb.batches import fetch_many
+
+    return fetch_many(cast("DuckDbStore", store), requests, _MOST_ROWS)
+
+
 def has_batches(store: SqlStore) -> bool:
     """Only DuckDB gains by them. A batch binds its times in UTC, so they must be kept in that."""
     return store.driver is duckdb.DRIVER and store.options.local_zone is None

@@ -27,7 +27,7 @@ from playbookc.engines.engine import CASES, Engine, OnlyByRuns, StatementEngine
 from playbookc.inputs.batches import batched
 from playbookc.inputs.concurrency import ordered_map
 from playbookc.measure.backtest.deciding import Progress
-from playbookc.measure.backtest.future import Leak, find_leaks
+from playbookc.measure.backtest.future import Findings, Leak, examine
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT, Evidence, reads_decisions
 from playbookc.measure.backtest.staging import BacktestCase, Cases
 from playbookc.measure.backtest.statement import fit_queries
@@ -75,8 +75,13 @@ class Source:
     _kept_cells: int = 0
 
     @cached_property
+    def hindsight(self) -> Findings:
+        queries = [query for query in self.cases.plan.queries if query.baseline]
+        return examine(self.engine, self.cases, queries, self.max_rows, self.progress)
+
+    @property
     def leaks(self) -> list[Leak]:
-        return find_leaks(self.engine, self.cases, self.max_rows, self.progress)
+        return self.hindsight.leaks
 
     def leak_of(self, owner: str, column: str | None = None) -> Leak | None:
         """Return the leak that taints a column or an input, or else a query's very rows."""

@@ -156,6 +156,7 @@ class History:
         """Turn off the rules that see the future: the cases that they leave would tell of it."""
         plan, rules = self.source.cases.plan, []
         self.warnings += [leak.message for leak in self.source.leaks]
+        self.warnings += self.source.hindsight.warnings
         for position, rule in enumerate(plan.rules):
             if position < self._rivals and (leak := self.source.leak_in(rule.condition)):
                 self.warnings.append(

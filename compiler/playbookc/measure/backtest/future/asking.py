@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from sqlglot import exp
 
 from playbook_compiler.dialect_names import dialect_named
-from playbook_runtime.adapters.databases.sources import Sources
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.errors import EvidenceError
 from playbook_runtime.plan import Facts, Query, Slot, Sql
@@ -17,26 +16,19 @@ from playbook_runtime.run.stores import Tuples
 from playbook_runtime.sql.histories import sql_of
 from playbookc.engines.engine import Engine
 from playbookc.engines.opening import inspector_of
-from playbookc.inputs.batches import has_batches
+from playbookc.inputs.batches import fetch_together
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT
-
-if TYPE_CHECKING:
-    from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
 
 Row = dict[str, Any]
 Parts = list[str | Slot]
 Asked = tuple[Mapping[str, Any], datetime]  # a case's parameters, and its clock
-
-_FEWEST_IN_A_BATCH = 12
-_MOST_ROWS_IN_A_BATCH = 200_000
 
 
 class Database:
     """One source of evidence. Its methods raise EvidenceError."""
 
     def __init__(self, engine: Engine, source: str | None, max_rows: int) -> None:
-        store = engine.store
-        self._store = store.store_of(source) if isinstance(store, Sources) else store
+        self._store = engine.store_of(source)
         self.max_rows = max_rows
         self.dialect = engine.dialect
         self.zone: tzinfo = UTC
@@ -71,12 +63,7 @@ class Database:
     def answers(self, query: Query, cases: Sequence[Asked]) -> list[list[Row] | None]:
         """Return each case's rows, or None if it fails. If every case does, that is an error."""
         requests = [EvidenceRequest(query, *case, QUERY_TIMEOUT, self.max_rows) for case in cases]
-        found: list[Tuples | None] = [None] * len(cases)
-        can_batch = isinstance(self._store, SqlStore) and has_batches(self._store)
-        if can_batch and len(cases) >= _FEWEST_IN_A_BATCH:
-            from playbookc.engines.duckdb.batches import fetch_many
-
-            found = fetch_many(cast("DuckDbStore", self._store), requests, _MOST_ROWS_IN_A_BATCH)
+        found = fetch_together(self._store, requests)
         failures = []
         for at, request in enumerate(requests):
             try:
