@@ -34,7 +34,7 @@ from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import percent
 from playbookc.reports.rule_search import LearnedRule, LearnReport, LeftOut, Moved
 
-MOST_CASES = 100_000
+MOST_CASES, MOST_WITH_HISTORIES = 100_000, 60_000  # each history adds dozens of values to a case
 
 
 def learn(
@@ -57,7 +57,8 @@ def learn(
     """Search for rules, and with `write`, append them as shadow rules if they meet the target."""
     label, plan = draft.label(label), draft.bundle.plan
     with open_cases(services, draft, cases, now, listener) as source:
-        history = History(source, label, most_cases or MOST_CASES, len(plan.rules))
+        most = MOST_WITH_HISTORIES if any(x.history for x in plan.queries) else MOST_CASES
+        history = History(source, label, most_cases or most, len(plan.rules))
         listener.step("Choosing columns and folds")
         judge, columns = Judge(history), columns_of(history)
         folds = make_folds(history, columns, entity, judge.wanted)

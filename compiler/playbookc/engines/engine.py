@@ -74,6 +74,10 @@ class Engine(ExitStack, ABC):
         """Return the one database that serves the queries of a source, or raise EvidenceError."""
         return self.store.store_of(source) if isinstance(self.store, Sources) else self.store
 
+    def leave_room(self) -> None:
+        """Use less of this process's memory from now on, as the caller holds much of its own."""
+        return
+
     def explain(self, error: Exception) -> str:
         """Return one of the library's errors as a line for the user."""
         return one_line(error)

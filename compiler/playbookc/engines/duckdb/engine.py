@@ -55,6 +55,7 @@ class DuckDbEngine(StatementEngine):
         self.store = self._store = self.enter_context(DuckDbStore(path, options))
         self._held = self.enter_context(ExitStack())
         self._database: Database | None = None
+        self._mebibytes = memory.EVIDENCE_MIB
 
     def export(self, table: Sequence[str], new_file: NewFile) -> Rows:
         name = ".".join(map(quote_name, table))
@@ -105,12 +106,15 @@ class DuckDbEngine(StatementEngine):
                 self._run(f"DROP TABLE {CASES}")
 
     def answer(self, sql: str, new_file: NewFile) -> Rows:
-        with memory.spilling_past(self._connection, memory.EVIDENCE_MIB):
+        with memory.spilling_past(self._connection, self._mebibytes):
             return self._copy(sql, new_file)
 
     def rows_of(self, sql: str) -> Sequence[Sequence[Any]]:
         rows = self._run(sql)
         return as_written(self._connection.description, rows)
+
+    def leave_room(self) -> None:
+        self._mebibytes = memory.BESIDE_A_SEARCH_MIB
 
     def cancel(self) -> None:
         self._connection.interrupt()

@@ -8,6 +8,7 @@ from playbook_runtime.plan import Query
 from playbook_runtime.values import NUMERIC
 from playbookc.measure.learning.columns import AN_ID, HIDDEN, Column, filters_of, is_free_text
 from playbookc.measure.learning.rounding import spelt
+from playbookc.measure.learning.tests import listed
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _WINDOWS = (timedelta(minutes=10), _HOUR, _DAY, 7 * _DAY, 30 * _DAY, 90 * _DAY)
@@ -42,7 +43,9 @@ def of_history(
     keys = [*(x for x in usable if x.type == "string"), *keys]
     keys = [x for x in keys if x.type in ("string", "integer")][:_MOST_KEYS]
     flags = [x for x in usable if x not in numbers]
-    filters = [*tests, *(test for x in flags for test in _filters(x, label))][:_MOST_FILTERS]
+    marks = [*tests, *(test for x in flags for test in _marks(x, label))][:_MOST_FILTERS]
+    kinds = [test for x in flags if x.type == "string" for test in filters_of(x)]
+    kinds = [test for test in kinds if test not in marks][:_MOST_FILTERS]
     whole, time = timedelta(microseconds=history.within_us), own[history.time]
     windows = _windows(whole, time, own.get(history.known_at or ""))
 
@@ -52,13 +55,12 @@ def of_history(
 
     for span, more in within():
         yield Subject(f"count({name}{span})", 1.05 + more)
-        for test in filters:
-            count, words = (
-                f"count({name} where {test}{span})",
-                (f"any({test}{span})", f"none({test}{span})"),
-            )
-            yield Subject(count, 1.1 + more, words)
-    for test in filters:
+    for test in (*marks, *kinds):
+        for span, more in within(timedelta() if test in marks else _HOUR):
+            words = f"any({test}{span})", f"none({test}{span})"
+            cost = 1.1 if test in marks else 1.3
+            yield Subject(f"count({name} where {test}{span})", cost + more, words)
+    for test in marks:
         for span, more in within(_DAY):
             share = f"count({name} where {test}{span}) / count({name}{span})"
             yield Subject(share, 1.6 + more)
@@ -67,7 +69,7 @@ def of_history(
     yield from (Subject(f"now - {end}({time.text})", 1.3) for end in ("min", "max"))
     for column in (x for x in flags if not is_free_text(x)):
         yield Subject(f"last({column.text})", 1.1)
-    if history.known_at and filters:
+    if history.known_at and marks:
         return  # the rest is asked of the events themselves, which are known sooner
     for column in numbers:
         yield from (Subject(f"sum({column.text}{x})", 1.1 + more) for x, more in within(_HOUR))
@@ -116,14 +118,11 @@ def _is_flag(column: Column) -> bool:
     return column.type == "integer" and values <= {0, 1}
 
 
-def _filters(column: Column, label: str) -> list[str]:
-    """Return the tests that pick a history's rows. A bad outcome may be too rare to have shown."""
+def _marks(column: Column, label: str) -> list[str]:
+    """Return the test for the rows that stand out, such as bad ones, if a column marks any."""
     if column.type == "boolean":
         is_usual = column.values.count(True) > column.values.count(False)
         return [f"{column.text} == false" if is_usual else column.text]
     if _is_flag(column):
         return [f"{column.text} == {int(column.values.count(1) <= column.values.count(0))}"]
-    found = list(filters_of(column)) if column.type == "string" else []
-    return (
-        list(dict.fromkeys([f"{column.text} == '{label}'", *found])) if column.is_outcome else found
-    )
+    return [f"{column.text} == {listed([label])}"] if column.is_outcome else []

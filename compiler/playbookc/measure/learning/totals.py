@@ -37,6 +37,7 @@ class Totals:
     ) -> None:
         self._source, self._examples = source, examples
         self._scratch = source.cases.scratch
+        source.engine.leave_room()
         [(span,)] = self._scratch.run(
             f"SELECT epoch_us(max(pb_now)) - epoch_us(min(pb_now)) {source.cases.valid}"
         )
@@ -59,7 +60,7 @@ class Totals:
         together = defaultdict[frozenset[str], list[Expr]](list)
         for node in dict.fromkeys(nodes):
             together[node.reads].append(node)
-        tables, places = [], {}
+        tables, places = [], dict[Expr, tuple[str, int]]()
         for each in together.values():
             for start in range(0, len(each), _IN_A_STATEMENT):
                 some = each[start : start + _IN_A_STATEMENT]
@@ -130,7 +131,7 @@ def evaluator(nodes: Sequence[Expr]) -> Callable[[CaseWithEvidence], Sequence[An
 
     def values(case: CaseWithEvidence) -> Sequence[Any]:
         if read.isdisjoint(case.unavailable):
-            return evaluate(case.rows, case.inputs, case.now)
+            return tuple(evaluate(case.rows, case.inputs, case.now))
         interpreter = case.interpreter()
 
         def value(node: Expr) -> Any:
