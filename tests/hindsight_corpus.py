@@ -8,7 +8,7 @@ START = datetime(2026, 1, 5)
 COLUMNS = {
     "payments": "payment_id TEXT, card TEXT, shop TEXT, amount INTEGER, paid_at TIMESTAMP, "
     "paid_day DATE, settled_at TIMESTAMP, refunded_at TIMESTAMP, refund_amount INTEGER, "
-    "is_fraud INTEGER",
+    "is_fraud INTEGER, status TEXT",
     "chargebacks": "payment_id TEXT, card TEXT, shop TEXT, paid_at TIMESTAMP, "
     "reported_at TIMESTAMP",
     "claims": "card TEXT, paid_at TIMESTAMP, bank_ts TIMESTAMP",
@@ -40,7 +40,8 @@ def shop(size=48):
         payment, store, is_fraud = f"p{n}", f"s{n % 3}", n // 2 % 5 == 0
         refund = (at + 3 * DAY, 5 + n) if n % 6 == 0 else (None, 0)
         own = (payment, card, store, chance.randrange(9, 99), at, at.date(), at + 2 * DAY)
-        rows["payments"].append((*own, *refund, int(is_fraud)))
+        status = "refunded" if refund[0] else "paid"
+        rows["payments"].append((*own, *refund, int(is_fraud), status))
         if is_fraud:
             rows["chargebacks"].append((payment, card, store, at, at + 10 * DAY))
             rows["claims"].append((card, at - DAY, at + 9 * DAY))
@@ -130,6 +131,8 @@ LEAKING = {
     "set_with_a_refund": (
         f"SELECT sum(amount) AS paid, sum(refund_amount) AS back FROM payments {MINE} "
         "AND paid_at < :now", "refunded_at", ["back"]),
+    "status_now": (
+        count(f"payments {MINE} AND paid_at < :now AND status = 'refunded'"), "refunded_at", ["n"]),
     "earlier_labels": (
         f"SELECT count(*) AS n, sum(is_fraud) AS bad FROM payments {MINE} AND paid_at < :now",
         "is_fraud", ["bad"]),
@@ -181,6 +184,7 @@ SOUND = {
         f"SELECT sum(refund_amount) AS back FROM payments {MINE} AND refunded_at <= :now"),
     "labels_of_last_week": (
         f"SELECT sum(is_fraud) AS bad FROM payments WHERE shop = :shop AND paid_at < {WEEK_AGO}"),
+    "status_either_way": count(f"payments {MINE} AND paid_at < :now AND status <> 'failed'"),
     "whole_days": count(f"blocks {MINE} AND blocked_on < CURRENT_DATE"),
     "epoch_bounded": count(f"clicks {MINE} AND clicked_ms <= epoch_ms(:now)"),
     "text_bounded": count(f"notes {MINE} AND CAST(written AS TIMESTAMP) <= :now"),

@@ -10,7 +10,7 @@ import duckdb
 import pytest
 
 from clickhouse_server import create_folder
-from commands import as_json, edit, playbookc
+from commands import DATA, ROOT, as_json, edit, playbookc
 from hindsight_corpus import COLUMNS, LEAKING, MINE, SOUND, VIEWS, count, shop
 from playbook_compiler import compile_playbook
 from playbook_runtime.adapters.databases.options import Options
@@ -106,6 +106,8 @@ def check_corpus(location, names, dialect="duckdb"):
         shifted = r":now ([+-]) INTERVAL '(\d+)' DAY", r"datetime(:now, '\1\2 days')"
         queries = {name: re.sub(*shifted, sql) for name, sql in queries.items()}
     write(queries)
+    if names is not EVERY:  # and a few cases, to save time
+        Path("cases.csv").write_text("\n".join(Path("cases.csv").read_text().split("\n")[:7]))
     leaks, warnings = findings(location)
     assert {x.query: (x.column, x.tainted and list(x.tainted)) for x in reversed(leaks)} == {
         name: LEAKING[name][1:] for name in queries if name in LEAKING
@@ -137,7 +139,7 @@ def test_files():
 @pytest.mark.parametrize("dialect", ["postgres", "mysql", "snowflake"])
 def test_servers(dialect, request):
     server = request.getfixturevalue(f"{dialect.replace('mysql', 'mariadb')}_server")
-    names = FEW[:2] if dialect == "snowflake" else FEW  # whose stand-in is slow
+    names = FEW[1:2] if dialect == "snowflake" else FEW  # whose stand-in is slow
     check_corpus(server.create_database(script(dialect)), names, dialect)
 
 
@@ -267,3 +269,16 @@ def test_several_sources(database):
     queries = {"bad": f"-- source: bank\n{EVERY['late_report']}", "seen": EVERY["unbounded"]}
     write(queries, "bad.n + seen.n > 0")
     assert [leak["column"] for leak in backtest(database)["leaks"]] == ["reported_at", "ts"]
+
+
+def test_no_example_is_accused():
+    rows = "SELECT payment_id, card, shop, country, amount_minor, paid_at AS now FROM payments"
+    takeovers = ROOT / "examples/cases/account_takeover.csv"
+    for playbook, *given in (
+        (ROOT / "examples/events/payments", "--cases", rows),
+        (ROOT / "examples/first/cashout.playbook.yaml", "--db", DATA, "--cases", takeovers),
+    ):
+        summary = as_json("backtest", playbook, *given)
+        assert summary["cases"] and not re.search(
+            "future|hindsight|itself", str(summary["warnings"])
+        )

@@ -1,7 +1,9 @@
 """Sends the test's statements to the database that serves a query."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -51,8 +53,10 @@ class Database:
         return exp.to_identifier(name, quoted=True).sql(self.grammar)
 
     def literal(self, value: Any) -> str:
-        """Return a number, a truth or a null as SQL."""
-        return exp.convert(value).sql(self.grammar)
+        """Return a number, a truth or a plain word as SQL, and NULL for anything else."""
+        is_word = isinstance(value, str) and re.fullmatch(r"[\w -]*", value)
+        is_plain = is_word or type(value) in (bool, int, float, Decimal)
+        return exp.convert(value if is_plain else None).sql(self.grammar)
 
     def rows(self, like: Query, parts: Parts, values: Mapping[str, Any], most: int) -> list[Row]:
         """Return the first rows of a SELECT from some of a query's tables."""

@@ -31,6 +31,7 @@ class Cut(NamedTuple):
     table: Table
     time: str  # the column that says which rows
     blanked: Mapping[str, Any] = {}  # columns and their values before; with none, the rows go
+    is_local: bool = False  # its times may be those of any zone, and so up to a day ahead
 
     def start(self, now: datetime) -> datetime:
         """Return the time from which rows are changed."""
@@ -41,7 +42,7 @@ class Cut(NamedTuple):
             return now
         if self.kind == "label" and self.time == self.table.clock:
             return now - _SOONEST_LABEL
-        return form.after(now)
+        return form.after(now) + (timedelta(days=1) if self.is_local else timedelta(0))
 
 
 def cuts_of(query: Query, statement: Statement, place: Reference, table: Table) -> Iterator[Cut]:
@@ -63,7 +64,7 @@ def cuts_of(query: Query, statement: Statement, place: Reference, table: Table) 
             if bound == "<=" and table.clock == name:
                 yield Cut("own row", place, table, name)
         elif _says_when_rows_came(table, name, is_used):
-            yield Cut("later", place, table, name)
+            yield Cut("later", place, table, name, is_local=statement.is_local(place, name))
             if form.is_days:
                 if statement.is_compared(place, name) and not table.is_the_day_of_another(name):
                     yield Cut("same day", place, table, name)
@@ -95,10 +96,7 @@ def cut_table(cuts: Sequence[tuple[Cut, Slot]]) -> Parts:
         branches: Parts = []
         for cut, start in cuts:
             if column in cut.blanked:
-                before = cut.blanked[column]
-                value = table.database.literal(
-                    before if type(before) in (bool, int, float) else None
-                )
+                value = table.database.literal(cut.blanked[column])
                 branches += [f" WHEN {table.cell(cut.time)} >= ", start, f" THEN {value}"]
         cell = table.cell(column)
         items += [", CASE", *branches, f" ELSE {cell} END"] if branches else [f", {cell}"]

@@ -103,12 +103,23 @@ class Statement:
 
     def is_compared(self, table: Reference, column: str) -> bool:
         """Say whether a column, with no other beside it, is on one side of a comparison."""
+        return any(len(columns) == 1 for _, columns in self._sides(table, column))
+
+    def is_local(self, table: Reference, column: str) -> bool:
+        """Say whether a time is compared only once a zone or another column has moved it."""
+        return any(
+            side.find(exp.AtTimeZone, exp.ConvertTimezone) or len(columns) > 1
+            for side, columns in self._sides(table, column)
+        )
+
+    def _sides(self, table: Reference, column: str) -> Iterator[tuple[exp.Expr, set[str]]]:
+        """Yield each side of a comparison that has this column, and all the columns there."""
         for use in self.uses(table, column):
             test = use.find_ancestor(exp.GT, exp.GTE, exp.LT, exp.LTE, exp.EQ, exp.Between)
             for side in test.iter_expressions() if test else ():
-                if [x for x in side.find_all(exp.Column) if not self._slot(x)] == [use]:
-                    return True
-        return False
+                columns = [x for x in side.find_all(exp.Column) if not self._slot(x)]
+                if any(each is use for each in columns):
+                    yield side, {each.name.lower() for each in columns}
 
     def is_awaited(self, table: Reference, column: str) -> bool:
         """Say whether the query asks for `column > :now`, so its author knows it to lie ahead."""

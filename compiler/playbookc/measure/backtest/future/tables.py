@@ -23,6 +23,7 @@ ALIAS = "pb_table"
 _FIRST_ROWS, _RARE_ROWS, _OWN_ROWS = 500, 100, 5000
 _FEW = 5
 _ODDS = 1000  # against a column that matches the labels by chance
+_NAME_OF_A_STATE = re.compile(r"(?i)status|state|stage|outcome|result|label|verdict")
 _NAME_OF_AN_OUTCOME = re.compile(r"fraud|label|charge_?d?_?back|refund|disput|spam|abus|verdict")
 
 
@@ -91,10 +92,10 @@ class Table:
 
     def set_with(self, column: str) -> dict[str, Any]:
         """Return the columns that get their values when this time does."""
-        form = self.times[column]
-        return set_together(
-            self._varied_rows, [bool(form.read(x[column])) for x in self._varied_rows], column
-        )
+        form, rows = self.times[column], self._varied_rows
+        found = set_together(rows, [bool(form.read(row[column])) for row in rows], column)
+        inputs = self.sample[0].parameters  # which a case has from the start
+        return {name: before for name, before in found.items() if plain_name(name) not in inputs}
 
     @cached_property
     def _own(self) -> tuple[str | None, dict[int, list[Row]]]:
@@ -206,6 +207,7 @@ def set_together(rows: Sequence[Row], is_set: Sequence[bool], but: str) -> dict[
         name: value
         for name, value in before[0].items()
         if name != but
+        and (not value or _NAME_OF_A_STATE.search(name))  # a usual country is no such thing
         and all(row[name] == value for row in before)
         and 2 * sum(row[name] != value for row in after) > len(after)
     }
