@@ -8,7 +8,7 @@ import duckdb
 
 # A backtest has two databases, and with these shares ten million cases fit in 4 GiB.
 EVIDENCE_MIB, SCRATCH_MIB = 1792, 1024
-BESIDE_A_SEARCH_MIB = 384
+BESIDE_A_SEARCH_MIB = 512
 _THREAD_MIB = 128  # the least that DuckDB asks for
 
 
