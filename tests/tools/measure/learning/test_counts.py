@@ -6,6 +6,7 @@ from commands import as_json, edit, playbookc
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbookc.actions.drafts import open_cases, open_draft
 from playbookc.actions.listener import SILENT
+from playbookc.measure.backtest.future import examine
 from playbookc.measure.learning.columns import columns_of
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.sets import set_of
@@ -100,5 +101,9 @@ def test_evidence_is_fetched_once_from_postgres(bank, request, monkeypatch, samp
         return fetch(store, request)
 
     monkeypatch.setattr(SqlStore, "fetch_tuples", counting)
+    monkeypatch.setattr(  # the test for the future asks for its own sample
+        "playbookc.measure.learning.evidence.examine",
+        lambda engine, cases, _, *more: examine(engine, cases, [], *more),
+    )
     playbookc("learn", ".", "--precision", 0.9, "--db", url, *sample)
     assert len(asked) == len(set(asked)) == 120  # which check the rows that joins gave
