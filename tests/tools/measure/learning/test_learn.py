@@ -96,11 +96,14 @@ def test_a_column_that_predicts_too_well_is_flagged(table):
     assert "did you mean `score`" in playbookc(*LEARN, "--ignore", "scor", status=2).stderr
 
 
-def test_a_query_that_sees_the_future_is_flagged(bank):
-    edit(bank().folder / "catalog/payments.sql", " AND paid <= :now", "")
-    assert any(
-        "`payments` has no upper" in x for x in as_json(*LEARN, "--precision", 0.8)["warnings"]
-    )
+def test_a_query_that_sees_the_future_is_left_out(bank):
+    project = bank()
+    edit(project.folder / "catalog/payments.sql", " AND paid <= :now", "")
+    with open(project.folder / "data/payments.csv", "a") as file:
+        file.writelines(f"u{n},1,US,True,2027-01-01 00:00:00,late\n" for n in range(0, 400, 2))
+    found = as_json(*LEARN, "--precision", 0.8)
+    assert any("`payments` sees the future" in x for x in found["warnings"])
+    assert found["rules"] and not any("payments" in x["condition"] for x in found["rules"])
 
 
 @pytest.mark.parametrize(("name", "options"), [("user_id", ()), ("who", ("--entity", "who"))])
