@@ -59,7 +59,7 @@ def matches(*conditions, project="p"):
         for n, condition in enumerate(conditions):
             file.write(f"  - rule_id: r{n}\n    condition: {condition}\n    outcome: {label!r}\n")
     summary = as_json("backtest", path, "--out", "out.csv")
-    assert not [x for x in summary["warnings"] if re.search("clock|future|leak", str(x))]
+    assert summary["leaks"] == []
     rows = csv.DictReader(Path("out.csv").read_text().splitlines())
     return "".join(row["hard_rule_triggered"][1:] or "-" for row in rows)
 

@@ -52,7 +52,7 @@ def _columns(rows: Rows) -> Iterator[Column]:
         elif re.fullmatch(r"(?i)time(\(\d\))?( without time zone)?", declared):
             own, sql = "string", cast(sql, "text", rows.dialect)
         if own is None:
-            rows.leave_out(name, "; cast it to use it")
+            rows.leave_out(name, "; cast it to use it" if rows.sample(sql, 1) else ": it is empty")
         else:
             yield Column((name,), "", own, sql)
 

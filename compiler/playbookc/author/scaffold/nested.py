@@ -20,12 +20,14 @@ _TYPES: dict[Type, str] = {
     "boolean": "BOOLEAN",
     "integer": "U?(TINY|SMALL|BIG|HUGE)?INT",
     "float": "DOUBLE|FLOAT|REAL|DECIMAL.*",
-    "string": "VARCHAR|TEXT|UUID|ENUM.*|JSON|NULL",
+    "string": "VARCHAR|TEXT|UUID|ENUM.*|JSON",
     "date": "DATE",
     "datetime": "TIMESTAMP.*",
 }
 _CASTS = {"boolean": "BOOLEAN", "integer": "BIGINT", "float": "DOUBLE", "string": "VARCHAR"}
 _DAY = r"\d{4}-\d\d-\d\d"
+# JSON that an input of text would refuse.
+_NO_TEXT = r"[{\[].*|true|false|-?\d+\.\d+"
 # An object with more keys than this is a map, such as one from ids to counts.
 _MOST_KEYS = 200
 
@@ -50,7 +52,9 @@ def values_inside(rows: Rows, name: str, declared: str) -> Iterator[Column]:
             sql = top + "".join(f"[{quote_text(step)}]" for step in path)
             if leaf == "JSON":  # a key that holds numbers in some rows and text in others
                 sql = f"JSON_EXTRACT_STRING({sql}, '$')"
-        if column := _column(rows, (name, *path), leaf, sql, is_text=declared == "JSON"):
+        if not rows.sample(sql, 1):
+            rows.leave_out(".".join((name, *path)), ": it is empty")
+        elif column := _column(rows, (name, *path), leaf, sql, is_text=declared == "JSON"):
             yield column
         else:
             rows.leave_out(".".join((name, *path)), ": rules have no type for it")
@@ -82,7 +86,7 @@ def _column(rows: Rows, path: Path, shape: Shape, sql: str, is_text: bool) -> Co
         return _list(path, shape[0], f"JSON({sql})" if is_text else sql)
     if (kind := _type_of(shape)) is None:
         return None
-    if shape in ("JSON", "NULL") and rows.has(f"LEFT(CAST({sql} AS VARCHAR), 1) IN ('{{', '[')"):
+    if shape == "JSON" and rows.has(f"regexp_full_match({sql}, {quote_text(_NO_TEXT)}, 's')"):
         return None
     if kind == "integer" and rows.has(f"{sql} IS NOT NULL AND TRY_CAST({sql} AS BIGINT) IS NULL"):
         return Column(path, "", "string", f"CAST({sql} AS VARCHAR)")

@@ -15,7 +15,7 @@ from playbook_runtime.sql.names import usable_name
 from playbook_runtime.values import Type
 from playbookc.engines.inspector import Table
 from playbookc.inputs.selected import select
-from playbookc.project.sql_names import table_sql
+from playbookc.project.sql_names import sql_name, table_sql
 
 
 class Column(NamedTuple):
@@ -93,7 +93,10 @@ class Rows:
         """Return the column that the user named, or raise PlaybookError."""
         if (found := self.find(typed)) and not found.is_list:
             return found
-        if found or usable_name(typed) in (usable_name(name) for name, _ in self.table.columns):
+        stored = [name for name, _ in self.table.columns if usable_name(name) == usable_name(typed)]
+        if stored and not self.sample(sql_name(stored[0], self.dialect), 1):
+            raise PlaybookError(f"{shorten(typed)} is empty in {self.shown}")
+        if found or stored:
             raise PlaybookError(f"{shorten(typed)} holds no plain text, numbers or times")
         names = [each.name for each in self.columns]
         inside = [each.name for each in self.columns if each.path[-1] == typed]
