@@ -59,7 +59,7 @@ class Engine(ExitStack, ABC):
     errors: ClassVar[tuple[type[Exception], ...]]  # its library's
     jobs: ClassVar[int] = 1  # cases at a time, when they are decided one by one
     sample: ClassVar[int] = 200  # cases for the self-check, unless the user says
-    tested_for_leaks: ClassVar[int] = 200  # cases
+    can_test_for_leaks: ClassVar[bool] = True  # which takes some hundreds of small queries
     store: TupleStore
 
     @abstractmethod

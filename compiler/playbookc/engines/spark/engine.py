@@ -55,7 +55,7 @@ class SparkEngine(StatementEngine):
     dialect = DRIVER.dialect
     errors = (Exception,)  # PySpark's, Py4J's and gRPC's share no other base
     jobs = 4
-    tested_for_leaks = 20
+    can_test_for_leaks = False
     checked_singly = 20  # as it takes a tenth of a second to plan and start any query
 
     def __init__(self, session: Any, *, local: bool = False) -> None:

@@ -14,7 +14,7 @@ from commands import DATA, ROOT, as_json, edit, playbookc
 from hindsight_corpus import COLUMNS, LEAKING, MINE, SOUND, VIEWS, count, shop
 from playbook_compiler import compile_playbook
 from playbook_runtime.adapters.databases.options import Options
-from playbookc.measure.backtest import open_engine
+from playbookc.measure.backtest import Engine, open_engine
 from playbookc.measure.backtest.future import examine
 from playbookc.measure.backtest.running import stage
 from playbookc.measure.backtest.scratch import Scratch
@@ -260,6 +260,13 @@ def test_it_says_where_the_test_cannot_be_made(database):
     write({"hidden": hidden, "by_rowid": f"SELECT max(rowid) AS n FROM logins {MINE}"})
     warnings = findings(database).warnings
     assert [x.split()[0] for x in warnings if "not fully tested" in x] == ["`hidden`", "`by_rowid`"]
+
+
+def test_an_engine_that_cannot_be_tested_says_so(database, monkeypatch):
+    monkeypatch.setattr(Engine, "can_test_for_leaks", False)
+    write({"bad": EVERY["late_report"], "seen": EVERY["unbounded"]})
+    [warning] = findings(database).warnings
+    assert "no query is tested" in warning
 
 
 def test_several_sources(database):

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -36,7 +37,8 @@ def check(engine, name, sample=200, cases=None):
     with run_backtest(bundle, engine, cases or file, sample=sample) as backtest:
         outcomes = list(backtest.outcomes())
     assert not backtest.summary["leaks"]
-    assert not any("hindsight" in each or "future" in each for each in backtest.summary["warnings"])
+    said = [each for each in backtest.summary["warnings"] if re.search("hindsight|future", each)]
+    assert len(said) == (0 if engine.can_test_for_leaks else 1)
     keys = [row[0] for row in csv.reader(file.read_text().splitlines()[1:])]
     assert [each.rule for each in outcomes] == [RULES[name][key] for key in keys]
     # SQL leaves the reading of links to a run, and two comments have one.

@@ -3,7 +3,7 @@
 Start reading at `finding.py`. docs/backtest.md says what is found, and what is not.
 """
 
-from playbookc.measure.backtest.future.finding import examine, find_leaks
+from playbookc.measure.backtest.future.finding import examine
 from playbookc.measure.backtest.future.leak import INPUT, Findings, Leak
 
-__all__ = ["INPUT", "Findings", "Leak", "examine", "find_leaks"]
+__all__ = ["INPUT", "Findings", "Leak", "examine"]

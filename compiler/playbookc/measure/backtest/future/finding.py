@@ -21,14 +21,9 @@ from playbookc.measure.backtest.future.tables import Table
 from playbookc.measure.backtest.future.verdicts import is_a_lookup, verdict
 from playbookc.measure.backtest.staging import Cases
 
+_CASES = 200
 _LATER_ROUND = 88  # cases
 _SECONDS = 10  # for one query, after which it gets no further round
-
-
-def find_leaks(engine: Engine, cases: Cases, max_rows: int, progress: Progress) -> list[Leak]:
-    """Test the inputs, and every baseline query of the plan. `examine` has the warnings too."""
-    queries = [query for query in cases.plan.queries if query.baseline]
-    return examine(engine, cases, queries, max_rows, progress).leaks
 
 
 def examine(
@@ -46,7 +41,12 @@ def examine(
     if examiner.has_own_clocks:
         found += later_times.in_inputs(cases, examiner.sample)
     for query in queries:
-        if query.origin == "database" and examiner.sample:
+        if query.origin == "database" and not engine.can_test_for_leaks:
+            found.append(
+                f"on {engine.dialect} no query is tested for hindsight, so a leak would go unseen; "
+                "backtest some of the data on another engine too"
+            )
+        elif query.origin == "database" and examiner.sample:
             try:
                 found.extend(examiner.test(query))  # which keeps what came before an error
             except EvidenceError as error:
@@ -64,7 +64,7 @@ class _Examiner:
 
     def __init__(self, engine: Engine, cases: Cases, max_rows: int, outcomes: str | None) -> None:
         self._plan = cases.plan
-        self.sample = choose(cases, outcomes, engine.tested_for_leaks)
+        self.sample = choose(cases, outcomes, _CASES)
         self.has_own_clocks = any(case.now != cases.now for case in self.sample)
         self._is_past = self.has_own_clocks or cases.now < datetime.now(UTC) - timedelta(hours=1)
         self._database = cache(lambda source: Database(engine, source, max_rows))
