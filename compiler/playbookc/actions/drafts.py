@@ -160,11 +160,11 @@ def summary_of(
     """Return what both searches report.
 
     `held_out` is how the search did on cases that it never saw. `hits` and `counts` are those of
-    the rules that it ended with, among the searched cases and among all.
+    the rules that it ended with, among the searched cases and among all but the early.
     """
     plan, estimate = history.source.cases.plan, judge.estimate(held_out)
     is_met = estimate["precision"] >= target and judge.beats_chance(held_out)
-    last = judge.estimate(judge.tally([(hits, folds.each[-1].unseen)]))
+    last = judge.estimate(judge.unseen([(hits, folds.each[-1].unseen)]))
     part = "the newest fifth of the cases" if folds.by_time else "the last fold"
     right, marked = counts["new_right"], counts["new_right"] + counts["new_wrong"]
     doubts = []
@@ -186,6 +186,7 @@ def summary_of(
         estimate=estimate,
         base_rate=judge.base_rate(judge.tally([(0, judge.everyone)])),
         searched=len(history.cases),
+        early=history.early,
         sampled=history.is_sample,
         by_time=folds.by_time,
         entity=folds.entity,

@@ -25,7 +25,7 @@ from playbookc.measure.learning.columns import AN_ID, IGNORED, MIXED, Column, co
 from playbookc.measure.learning.folds import Judge, make_folds
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.proposing import Rule
-from playbookc.measure.learning.search import search, too_good, union
+from playbookc.measure.learning.search import alone, search, too_good, union
 from playbookc.measure.learning.vocabulary import Vocabulary
 from playbookc.project.narrowing import Narrowing, narrowed
 from playbookc.project.new_rules import unused_ids, with_rules
@@ -82,10 +82,12 @@ def learn(
         ]
         conditions.append(join("or", conditions))
         listener.step("Counting")
-        *counts, together = history.count(new.typed_as_if_live(), conditions)
+        *counts, together, later = history.count(
+            new.typed_as_if_live(), [*conditions, history.unless_early(conditions[-1])]
+        )
     hits, unseen = union(found.rules), folds.each[-1].unseen
-    summary = summary_of(history, judge, folds, target, found.tally, hits, together)
-    held_out = judge.estimate(judge.tally([(hits, unseen)]))
+    summary = summary_of(history, judge, folds, target, found.tally, hits, later)
+    held_out = judge.estimate(judge.unseen([(hits, unseen)]))
     for name, warning in newly_typed(draft, new).items():
         if any(f"column `{name}` of row" in problem for problem in history.problems):
             raise PlaybookError(f"`{name}` {MIXED}, or leave it out with --ignore")
@@ -94,6 +96,11 @@ def learn(
     summary["warnings"] += too_good(vocabulary.tests, judge)
     summary["warnings"] += [
         f"`{x}` is left out, as `check` would say: {why}" for x, why in barred.items()
+    ]
+    summary["warnings"] += [
+        f"`{rule.text}` was dropped: on unseen cases, {shown.right:,} hits were right and "
+        f"{round(shown.wrong * judge.weight):,} wrong"
+        for rule, shown in found.dropped
     ]
     if held_out["recall"] < 0.75 * summary["estimate"]["recall"]:
         summary["warnings"].append(
@@ -105,12 +112,12 @@ def learn(
         summary["written"] = draft.save(narrowing.text)
     rules = []
     for rule_id, rule, own in zip(ids, found.rules, counts, strict=True):
-        others = union([each for each in found.rules if each is not rule])
-        estimate, alone = (
-            judge.estimate(judge.tally([(rule.cases & ~x, unseen)])) for x in (0, others)
+        estimate, added = (
+            judge.estimate(judge.unseen([(x, unseen)]))
+            for x in (rule.cases, alone(rule, found.rules))
         )
         rules.append(
-            LearnedRule(rule_id=rule_id, condition=rule.text, estimate=estimate, alone=alone, **own)
+            LearnedRule(rule_id=rule_id, condition=rule.text, estimate=estimate, alone=added, **own)
         )
     return LearnReport(
         **summary,

@@ -72,7 +72,9 @@ def tune(
         if matcher.matches(conditions[1]) != tuner.hits(tuned.setting):
             raise PlaybookError(f"cannot tune `{rule_id}`: an alias gives one number several uses")
         listener.step("Counting")
-        before, after = history.count(draft.typed_as_if_live(), conditions)
+        before, after, later = history.count(
+            draft.typed_as_if_live(), [*conditions, history.unless_early(conditions[1])]
+        )
 
     def point(setting: Setting) -> Point:
         figures = judge.estimate(judge.tally([(tuner.hits(setting), judge.everyone)]))
@@ -84,7 +86,7 @@ def tune(
         )
 
     hits, chosen = tuner.hits(tuned.setting), point(tuned.setting)
-    summary = summary_of(history, judge, folds, target, tuned.tally, hits, after)
+    summary = summary_of(history, judge, folds, target, tuned.tally, hits, later)
     summary["warnings"] += numbers.warnings + feedback_warnings(plan, [])
     old = {(each.code, each.message) for each in draft.diagnostics}
     summary["warnings"] += [x.message for x in new.diagnostics if (x.code, x.message) not in old]

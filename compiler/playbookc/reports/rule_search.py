@@ -65,6 +65,7 @@ class Search(Heading):
     estimate: Estimate
     base_rate: float
     searched: int
+    early: int  # labelled cases that were left out, as their histories are cut short
     sampled: bool
     by_time: bool
     entity: str | None

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from hashlib import md5
-from math import prod
+from math import prod, sqrt
 from typing import NamedTuple
 
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.values import NUMERIC
 from playbookc.measure.learning.columns import AN_ID, Column, named
 from playbookc.measure.learning.history import History
-from playbookc.measure.learning.sets import set_of
+from playbookc.measure.learning.sets import members, set_of
 from playbookc.reports.figures import wilson
 from playbookc.reports.rule_search import Estimate
 
@@ -23,7 +23,7 @@ _BEYOND_CHANCE = 3.5  # standard errors: high, as the best of many levels is tak
 
 
 class Fold(NamedTuple):
-    """Two sets of cases, which share no entity."""
+    """Two sets of cases, which share none."""
 
     seen: int
     unseen: int
@@ -41,7 +41,14 @@ class Folds(NamedTuple):
 def make_folds(
     history: History, columns: Sequence[Column], entity: str | None, wanted: int
 ) -> Folds:
-    """Part the cases by time if they have a clock, and never put one entity on both sides."""
+    """Part the cases by time if they have a clock, and never put one entity on both sides.
+
+    With histories, to see an entity again is the point, so only one that is named is kept apart.
+    """
+    if history.has_clock and history.histories and entity is None:
+        each_case = [str(case.key) for case in history.cases]
+        if folds := _usable(_by_time(history, each_case), wanted):
+            return Folds(folds, True, None, [])
     entity, values = _entities(history, columns, entity)
     # Cases with the same inputs are about the same thing, whatever else is known.
     keys = [
@@ -157,6 +164,21 @@ class Tally(NamedTuple):
     wrong: int
     wanted: int
     others: int
+    burst: float = 1.0  # so many hits say only as much as one, as they share an entity
+
+
+def _burst(right: Counter[Hashable], wrong: Counter[Hashable]) -> float:
+    """Return how many times more the precision varies than if each hit stood alone.
+
+    This is a survey's design effect. Where few hits are wrong the data cannot tell, so it leans
+    to the worst: that an entity's hits are all right or all wrong together.
+    """
+    if not (hits := right + wrong):
+        return 1.0
+    share = right.total() / hits.total()
+    spread = sum((right[key] - share * count) ** 2 for key, count in hits.items())
+    worst = sum(count**2 for count in hits.values()) / hits.total()
+    return (spread + worst) / (hits.total() * share * (1 - share) + 1)
 
 
 class Judge:
@@ -166,6 +188,10 @@ class Judge:
         self.wanted = set_of(case.expected == history.label for case in history.cases)
         self.everyone = (1 << len(history.cases)) - 1
         self.weight: float = history.weight
+        pasts = [query.history for query in history.source.cases.plan.queries if query.history]
+        names = {key.input for past in pasts for key in past.same}
+        keys = [[case.inputs[name] for case in history.cases] for name in sorted(names)]
+        self._keys = [values for values in keys if len(set(values)) >= _FEWEST_ENTITIES]
 
     def tally(self, pairs: Iterable[tuple[int, int]]) -> Tally:
         """Add up some sets of hits, each within its own set of cases."""
@@ -179,11 +205,24 @@ class Judge:
         ]
         return Tally(*map(sum, zip(*counts, strict=True)))
 
+    def unseen(self, pairs: Iterable[tuple[int, int]]) -> Tally:
+        """Add up hits on unseen cases, and measure how far they come in bursts."""
+        pairs = list(pairs)
+        hits = sum(cases & among for cases, among in pairs)
+        sides = [list(members(hits & side)) for side in (self.wanted, ~self.wanted) if self._keys]
+        bursts = [
+            # A case with no key is an entity by itself.
+            _burst(*[Counter((at,) if keys[at] is None else keys[at] for at in x) for x in sides])
+            for keys in self._keys
+        ]
+        return self.tally(pairs)._replace(burst=max([1.0, *bursts]))
+
     def precision(self, tally: Tally, errors: float = 0) -> float:
         """Return the precision, less so many standard errors."""
         if not tally.right + tally.wrong:
             return 0.0
-        low, high = wilson(tally.right, tally.right + tally.wrong, abs(errors))
+        wider = abs(errors) * sqrt(tally.burst)
+        low, high = wilson(tally.right, tally.right + tally.wrong, wider)
         return self._overall(low if errors >= 0 else high)
 
     def estimate(self, tally: Tally) -> Estimate:

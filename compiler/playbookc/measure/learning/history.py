@@ -13,6 +13,7 @@ from playbook_runtime.expressions.tree import FALSE, Expr, join
 from playbook_runtime.plan import Plan
 from playbookc.measure.backtest.cautions import case_warnings
 from playbookc.measure.backtest.percase import reads_decisions, run_in_turn
+from playbookc.measure.learning.early import end_of_early_cases
 from playbookc.measure.learning.evidence import CaseWithEvidence, Source
 from playbookc.measure.learning.totals import Totals, evaluator
 from playbookc.reports.figures import counted
@@ -59,15 +60,26 @@ class History:
                 source.progress("Deciding", done, self.total)
         self.histories = frozenset(x.id for x in queries if x.history)
         self._plan = self._without_leaks()
-        self.held = self._sample(most)
+        self.since = end_of_early_cases(source, label)
+        # Cases with no label, and early ones, are counted but not searched.
+        self._is_spare = "expected IS NULL"
+        if self.since:
+            self._is_spare += f" OR pb_now < TIMESTAMP '{self.since.replace(tzinfo=None)}'"
+        [(wanted, others)] = cases.scratch.run(
+            "SELECT count(*) FILTER (expected = $1), count(*) FILTER (expected <> $1) "
+            f"{cases.valid} AND NOT ({self._is_spare})",
+            label,
+        )
+        self.early: int = self.labelled - wanted - others
+        self.held = self._sample(min(most, wanted + others))
         self.examples = self._examples() if self.histories else []
         self._totals = Totals(source, self.examples, self.warnings)
         if self.histories:
             self._apply_rules()
         held_wanted = sum(case.expected == label for case in self.held)
         held_others = len(self.held) - held_wanted
-        self.is_sample = len(self.held) < self.labelled
-        self.weight = others * held_wanted / (self.wanted * held_others or 1)
+        self.is_sample = len(self.held) < wanted + others
+        self.weight = others * held_wanted / (wanted * held_others or 1)
         reached = [case for case in self.held if self.reaches(case)]
         self.cases = [case for case in reached if case.problem is None]
         said = f"earlier rules decide {counted(len(self.held) - len(reached), 'case')}"
@@ -95,6 +107,13 @@ class History:
     def reaches(self, case: CaseWithEvidence) -> bool:
         """Say whether no earlier rule decides a case."""
         return case.rule is None or case.rule >= self._rivals
+
+    def unless_early(self, condition: Expr) -> Expr:
+        """Return a condition that holds as this one does, but for no early case."""
+        if self.since is None:
+            return condition
+        sides = Expr("now", "datetime"), Expr("const", "datetime", value=self.since)
+        return join("and", [condition, Expr("test", "boolean", (Expr("ge", "boolean", sides),))])
 
     def values(self, nodes: Sequence[Expr]) -> Iterator[Sequence[Any]]:
         """Yield each node's values in `cases`. One that reads a history has a type of `TYPES`."""
@@ -174,10 +193,10 @@ class History:
         cases.scratch.run(
             f"""
             CREATE TABLE {self._order} AS
-            SELECT pb_key, row_number() OVER (ORDER BY expected IS NULL, turn, pb_key) - 1 AS place
+            SELECT pb_key, row_number() OVER (ORDER BY is_spare, turn, pb_key) - 1 AS place
             FROM (
-                SELECT pb_key, expected, row_number() OVER (
-                    PARTITION BY expected = $1 ORDER BY md5(pb_key::TEXT)) AS turn
+                SELECT pb_key, {self._is_spare} AS is_spare, row_number() OVER (
+                    PARTITION BY is_spare, expected = $1 ORDER BY md5(pb_key::TEXT)) AS turn
                 {cases.valid})
             """,
             self.label,
@@ -185,8 +204,8 @@ class History:
         if self.histories:
             others = tuple(x for x in plan.queries if x.baseline and not x.history)
             plan = plan._replace(queries=others, rules=(), tags=(), shadow_rules=(), deep_dives=())
-        held, cells, end = [], 0, min(most, self.labelled)
-        for batch in self.source.gather(plan, self._order, end, "Fetching evidence"):
+        held, cells = [], 0
+        for batch in self.source.gather(plan, self._order, most, "Fetching evidence"):
             held += batch
             if (cells := cells + sum(case.cells() for case in batch)) > MOST_CELLS:
                 break

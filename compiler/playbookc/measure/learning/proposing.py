@@ -4,11 +4,11 @@ Every node of a decision tree is a rule. So is each step of a search that covers
 one rule at a time, which finds the small groups that a tree passes over.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from heapq import heappop, heappush, nlargest
 from itertools import accumulate
-from math import log, log2
+from math import log, log2, pow as math_pow
 from operator import and_
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from playbookc.measure.learning.tests import LONGEST_LIST, Entries, Test, Tests
 _FIRST_CUTS = 8  # of a scale, tried before those near the best one
 _TRIED_ENTRIES = 60  # of a column, as a part of a rule
 _OFFERED_ENTRIES = 200  # of a column, as a rule by themselves
+POLISH=0;TREES=3
 _SPLITS = 30  # of a tree
 
 
@@ -65,7 +66,7 @@ class Proposer:
     def propose(self, most_rules: int) -> list[Rule]:
         """Return rules of which no two match the same cases."""
         balance = self._wanted.bit_count() / self._others.bit_count()
-        for weight in (balance, 1, 4):
+        for weight in (balance, 1, 4)[-TREES:]:
             self._grow_tree(weight)
         self._cover(most_rules)
         return list(self._rules.values())
@@ -147,9 +148,7 @@ class Proposer:
             (gain(right, wrong) / test.cost**0.1, test)
             for test, right, wrong in self._counts(cases)
         ]
-        near = [x for _, test in nlargest(2, scored, _first) for x in (test, *_neighbours(test))]
-        scored = [(gain(*self._count(cases & x.cases)) / x.cost**0.1, x) for x in near]
-        best = max(scored, key=_first, default=None)
+        best = self._best_near([x for _, x in nlargest(2, scored, _first)], cases, gain)
         return best if best and best[0] > 0 else None
 
     def _cover(self, most_rules: int) -> None:
@@ -161,9 +160,30 @@ class Proposer:
                 self._offer(steps[-1].tests)
             if len(steps) == 1:
                 return
-            left &= ~(
-                max(steps[1:], key=lambda x: self._worth(x.cases, self._price)).cases & self._wanted
-            )
+            best = max(steps[1:], key=lambda x: self._worth(x.cases, self._price))
+            if POLISH:
+                best = self._polished(best.tests, left)
+                self._offer(best.tests)
+            left &= ~(best.cases & self._wanted)
+
+    def _polished(self, tests: Sequence[Test], left: int) -> Rule:
+        """Choose each test again, as an early one was chosen before the others could help it."""
+
+        def worth(tests: Sequence[Test]) -> float:
+            cost = self._fewest * sum(x.cost for x in tests)
+            return self._worth(left & rule_of(tests).cases, self._price) - cost
+
+        for test in tests:
+            rest = [x for x in tests if x is not test]
+            cases = reduce(and_, [x.cases for x in rest], left)
+            wanted, others = self._count(cases)
+            gain = lambda r, w: r - self._price * w
+            scored = []
+            for x, right, wrong in self._counts(cases):
+                scored += [(gain(right, wrong), x), (gain(wanted - right, others - wrong), x.opposite)]
+            new = self._best_near([test, *[x for _, x in nlargest(3, scored, _first) if x and x.may_stand]], cases, gain)
+            tests = max([x for x in (tests, rest, [*rest, new[1]]) if x], key=worth)
+        return rule_of(tests)
 
     def _best_step(self, cases: int) -> Test | None:
         """Return the test with the most information gain, as Quinlan's FOIL measures it."""
@@ -183,12 +203,18 @@ class Proposer:
                 (gain(right, wrong), test),
                 (gain(wanted - right, others - wrong), test.opposite),
             ]
-        near = [
-            x for _, test in nlargest(3, scored, _first) if test for x in (test, *_neighbours(test))
-        ]
-        scored = [(gain(*self._count(cases & x.cases)) / x.cost**0.1, x) for x in near]
-        best = max(scored, key=_first, default=None)
+        best = self._best_near([x for _, x in nlargest(3, scored, _first) if x], cases, gain)
         return best[1] if best and best[0] > 0 else None
+
+    def _best_near(
+        self, tests: list[Test], cases: int, gain: Callable[[int, int], float]
+    ) -> tuple[float, Test] | None:
+        """Return the best of these tests and its score, once each has moved to its best cut."""
+
+        def score(test: Test) -> float:
+            return gain(*self._count(cases & test.cases)) / math_pow(test.cost, 0.1)
+
+        return max(((score(x), x) for x in (_moved(x, score) for x in tests)), key=_first, default=None)
 
     def _offer(self, tests: Sequence[Test]) -> None:
         """Keep the rule if it is short enough, and what is left as its weakest tests go."""
@@ -229,13 +255,16 @@ def surprise(right: int, wrong: int, base: float) -> float:
     return right * log(rate / base) + (wrong * log((1 - rate) / (1 - base)) if wrong else 0)
 
 
-def _neighbours(test: Test) -> list[Test]:
-    if test.cut is None:
-        return []
-    scale, position, at_least = test.cut
-    stride = _stride(len(scale.cuts))
-    near = range(max(0, position - stride), min(len(scale.cuts), position + stride + 1))
-    return [scale.test(each, at_least) for each in near]
+def _moved(test: Test, score: Callable[[Test], float]) -> Test:
+    """Move a threshold to where it scores best, in ever smaller steps."""
+    step = _stride(len(test.cut[0].cuts)) if test.cut else 1
+    while test.cut and step > 1:
+        step = -(-step // 2)
+        scale, position, at_least = test.cut
+        reach = (-step, step) if step > 1 else (-1, 1, -2, 2, -3, 3)
+        near = [position + x for x in reach if 0 <= position + x < len(scale.cuts)]
+        test = max([test, *(scale.test(x, at_least) for x in near)], key=score)
+    return test
 
 
 def _stride(cuts: int) -> int:

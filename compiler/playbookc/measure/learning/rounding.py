@@ -19,6 +19,8 @@ _LADDER = {
     "days": (2, 3, 4, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 730, 1095, 1825, 3650),
 }
 DURATIONS = tuple(timedelta(**{unit: n}) for unit, counts in _LADDER.items() for n in counts)
+# A threshold on an age can be any day of a month or so, which would be too fine for a window.
+AGES = tuple(sorted({*DURATIONS, *(timedelta(days=n) for n in range(2, 45))}))
 _USUAL = {timedelta(minutes=n) for n in (1, 10, 60, 24 * 60, 7 * 24 * 60, 30 * 24 * 60)}
 
 

@@ -15,6 +15,8 @@ from playbookc.reports.figures import percent
 _PRICES = [2 ** (step / 2) for step in range(2, -13, -1)]  # of a false alarm, to that of the target
 _LEVELS = [step / 15 for step in range(19)]  # false alarms, to those that the target allows
 _MARGIN = 0.84  # standard errors by which a level must beat the target: four chances in five
+_DOUBT = 1.96  # standard errors by which a rule may fall short: its 95% interval
+_SHARE=300
 _TOO_GOOD = 0.95
 
 
@@ -24,8 +26,44 @@ class Found(NamedTuple):
     rules: list[Rule]
     tally: Tally
     curve: list[Tally]
+    dropped: list[tuple[Rule, Tally]]  # with the unseen cases that each would have added
 
 
+class Bar(NamedTuple):
+    """What each rule of a list must reach, so that a strong one cannot carry a weak one."""
+
+    judge: Judge
+    target: float
+
+    def shortfall(self, own: Tally, added: Tally) -> Tally | None:
+        """Return whichever shows a rule to be weak: all its hits, or those that no other has."""
+        precision = self.judge.precision
+        # Rules overlap on the clear cases, so what one adds is the hardest part of its hits.
+        for hits, floor in ((added, 1 - _LEEWAY * (1 - self.target)), (own, self.target)):
+            is_mostly_wrong = precision(hits) < 0.5 <= self.target
+            if hits.wrong >= _FEWEST_WRONG and (is_mostly_wrong or precision(hits, -_DOUBT) < floor):
+                return hits
+        return None
+
+    def sift(self, rules: list[Rule], among: int) -> tuple[list[Rule], list[tuple[Rule, Tally]]]:
+        """Return the rules that pass on some cases, and those that go, the worst first.
+
+        The last one stays, as nothing carries it: the figures of the list are its own.
+        """
+        dropped = []
+        while len(rules) > 1:
+            weak = []
+            for rule in rules:
+                hits = rule.cases, alone(rule, rules)
+                if shown := self.shortfall(*[self.judge.tally([(x, among)]) for x in hits]):
+                    weak.append((rule, shown))
+            if not weak:
+                break
+            dropped.append(min(weak, key=lambda pair: self.judge.precision(pair[1])))
+            rules = [rule for rule in rules if rule is not dropped[-1][0]]
+        return rules, dropped
+
+_LEEWAY=3;_FEWEST_WRONG=3
 def search(
     tests: Tests,
     judge: Judge,
@@ -38,24 +76,27 @@ def search(
     most_rules, most_tests = limits
     # At this price, a rule that is just as precise as the target is worth nothing.
     price = judge.weight * min(target, 0.995) / (1 - min(target, 0.995))
-    lists = []
+    bar, lists = Bar(judge, target), []
     for done, (seen, _) in enumerate(folds):
         progress("Searching", done, len(folds))
         wanted, others = seen & judge.wanted, seen & ~judge.wanted
         pool = Proposer(tests, wanted, others, most_tests, price / 4).propose(most_rules)
-        offered = select(pool, wanted, others, most_rules, [price * each for each in _PRICES])
-        lists.append(_by_level(offered, judge, seen, target))
+        offered = select(pool, bar, seen, most_rules, [price * each for each in _PRICES])
+        lists.append(_by_level([bar.sift(x, seen)[0] for x in offered], judge, seen, target))
+    # Only the last fold's rules are printed, so only they must also pass on unseen cases.
+    sifted = [bar.sift(rules, folds[-1].unseen) for rules in lists[-1]]
+    lists[-1] = [rules for rules, _ in sifted]
     curve = [
-        judge.tally((union(rules), fold.unseen) for rules, fold in zip(level, folds, strict=True))
+        judge.unseen((union(rules), fold.unseen) for rules, fold in zip(level, folds, strict=True))
         for level in zip(*lists, strict=True)
     ]
     levels = [at for at, x in enumerate(curve) if judge.beats_chance(x) and lists[-1][at]]
     if not levels:
-        return Found([], judge.tally((0, fold.unseen) for fold in folds), [])
+        return Found([], judge.tally((0, fold.unseen) for fold in folds), [], [])
     level = levels[judge.best_level([curve[at] for at in levels], target, _MARGIN)]
     caught = folds[-1].seen & judge.wanted
     rules = sorted(lists[-1][level], key=lambda rule: -(rule.cases & caught).bit_count())
-    return Found(rules, curve[level], list(dict.fromkeys(curve[at] for at in levels)))
+    return Found(rules, curve[level], list(dict.fromkeys(curve[at] for at in levels)), sifted[level][1])
 
 
 def _by_level(
@@ -129,35 +170,41 @@ def union(rules: Iterable[Rule]) -> int:
     return reduce(or_, [rule.cases for rule in rules], 0)
 
 
+def alone(rule: Rule, rules: Iterable[Rule]) -> int:
+    """Return the cases that a rule adds: those that no other of these rules matches."""
+    return rule.cases & ~union(each for each in rules if each is not rule)
+
+
 def select(
-    pool: Sequence[Rule], wanted: int, others: int, most: int, prices: Sequence[float]
+    pool: Sequence[Rule], bar: Bar, seen: int, most: int, prices: Sequence[float]
 ) -> list[list[Rule]]:
     """Return a list for each price, which is how many wanted cases one false alarm is worth.
 
     Rules of one word or category are chosen one by one, and then joined into lists.
     """
+    wanted, others = seen & bar.judge.wanted, seen & ~bar.judge.wanted
     offers = [_Offer(x.cases & wanted, x.cases & others, x.cost, x) for x in pool]
     lists, chosen = [], list[Rule]()
     for price in prices:
         # Chance grows with the root of the count, and each test is one more way to fit it.
-        unit = (0.05 + 0.02 * price) * wanted.bit_count() ** 0.5
+        unit = max((0.05 + 0.02 * price) * wanted.bit_count() ** 0.5, wanted.bit_count()/_SHARE)
         usable = [
             each._replace(cost=each.cost * unit)
             for each in offers
             if each.right.bit_count() - price * each.wrong.bit_count() / 2 > each.cost * unit
         ]
         for _ in range(2):
-            while more := _best(usable, chosen, (wanted, others), price, most):
+            while more := _best(usable, chosen, bar, (wanted, others), price, most):
                 chosen = chosen + more
             for old in chosen:
                 rest = [rule for rule in chosen if rule is not old]
-                chosen = rest + _best(usable, rest, (wanted, others), price, most)
+                chosen = rest + _best(usable, rest, bar, (wanted, others), price, most)
         lists.append(_joined(chosen))
     return lists
 
 
 def _best(
-    offers: list[_Offer], chosen: list[Rule], sides: tuple[int, int], price: float, most: int
+    offers: list[_Offer], chosen: list[Rule], bar: Bar, sides: tuple[int, int], price: float, most: int
 ) -> list[Rule]:
     """Return the rule that fits beside these and adds most to them, unless none adds anything."""
     sizes = Counter(map(_entries_of, chosen))
@@ -172,10 +219,10 @@ def _best(
     for position in sorted(gaining, key=gains.__getitem__, reverse=True):
         right, wrong, _, rule = offers[position]
         # Among thousands of rules some look good by luck, and the more so the longer they are.
-        if (
-            surprise((right & wanted).bit_count(), (wrong & others).bit_count(), base)
-            > 4 + 4 * rule.cost
-        ):
+        added = Tally((right & wanted).bit_count(), (wrong & others).bit_count(), 0, 0)
+        is_real = surprise(added.right, added.wrong, base) > 4 + 4 * rule.cost
+        own = Tally(right.bit_count(), wrong.bit_count(), 0, 0)
+        if is_real and not (chosen and bar.shortfall(own, added)):
             return [rule]
     return []
 

@@ -12,7 +12,7 @@ from operator import or_
 from typing import Any
 
 from playbook_grammar.printer import quote
-from playbookc.measure.learning.rounding import DURATIONS, Number, cuts, roughness, spelt
+from playbookc.measure.learning.rounding import AGES, Number, cuts, roughness, spelt
 from playbookc.measure.learning.sets import members, set_at, set_from_bytes, set_of
 
 FEWEST_CASES = 3  # that have a word or a category, for it to be tried
@@ -72,7 +72,7 @@ class Scale:
             ordered = sorted(known[:: len(known) // _ENOUGH_VALUES + 1])
         self.cuts: Sequence[Number] = []
         if ordered and isinstance(ordered[0], timedelta):
-            self.cuts = [each for each in DURATIONS if ordered[0] < each <= ordered[-1]]
+            self.cuts = [each for each in AGES if ordered[0] < each <= ordered[-1]]
         elif ordered:
             self.cuts = cuts(ordered, _MOST_CUTS)
         if distinct is not None:

@@ -52,7 +52,7 @@ class Tuner:
             progress("Tuning", done, len(folds) + 1)
             fitted.append(self._fit(fold.seen, levels))
         tallies = [
-            judge.tally((self.hits(x), fold.unseen) for x, fold in zip(level, folds, strict=True))
+            judge.unseen((self.hits(x), fold.unseen) for x, fold in zip(level, folds, strict=True))
             for level in zip(*fitted, strict=True)
         ]
         level = judge.best_level(tallies, target, _MARGIN)
