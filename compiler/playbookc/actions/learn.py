@@ -32,7 +32,7 @@ from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import percent
-from playbookc.reports.rule_search import LearnedRule, LearnReport, LeftOut, Moved
+from playbookc.reports.rule_search import Dropped, LearnedRule, LearnReport, LeftOut, Moved
 
 MOST_CASES, MOST_WITH_HISTORIES = 100_000, 60_000  # each history adds dozens of values to a case
 
@@ -98,9 +98,9 @@ def learn(
         f"`{x}` is left out, as `check` would say: {why}" for x, why in barred.items()
     ]
     summary["warnings"] += [
-        f"`{rule.text}` was dropped: on unseen cases, {shown.right:,} hits were right and "
-        f"{round(shown.wrong * judge.weight):,} wrong"
-        for rule, shown in found.dropped
+        f"`{rule_id}` is wrong more often than right over all the cases"
+        for rule_id, own in zip(ids, counts, strict=True)
+        if own["new_wrong"] > own["new_right"] and summary["target_met"] and target >= 0.5
     ]
     if held_out["recall"] < 0.75 * summary["estimate"]["recall"]:
         summary["warnings"].append(
@@ -122,6 +122,10 @@ def learn(
     return LearnReport(
         **summary,
         rules=rules,
+        dropped=[
+            Dropped(condition=rule.text, estimate=judge.estimate(shown))
+            for rule, shown in found.dropped
+        ],
         held_out=held_out,
         together=together,
         curve=[judge.estimate(each) for each in found.curve],

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from playbook_compiler.checker.resolve import RULES
 from playbook_runtime.errors import PlaybookError
+from playbook_runtime.expressions.tree import TRUE
 from playbookc.actions.drafts import (
     Draft,
     feedback_warnings,
@@ -72,8 +73,8 @@ def tune(
         if matcher.matches(conditions[1]) != tuner.hits(tuned.setting):
             raise PlaybookError(f"cannot tune `{rule_id}`: an alias gives one number several uses")
         listener.step("Counting")
-        before, after, later = history.count(
-            draft.typed_as_if_live(), [*conditions, history.unless_early(conditions[1])]
+        before, after, everyone, later = history.count(
+            draft.typed_as_if_live(), [*conditions, TRUE, history.unless_early(conditions[1])]
         )
 
     def point(setting: Setting) -> Point:
@@ -101,6 +102,7 @@ def tune(
         changes=chosen["changes"],
         old_condition=numbers.text(numbers.start),
         before=before,
+        reaching=everyone["new_right"],
         old_point=point(numbers.start),
         point=chosen,
         curve=sorted(

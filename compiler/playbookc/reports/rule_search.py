@@ -81,6 +81,13 @@ class LearnedRule(Counts):
     alone: Estimate
 
 
+class Dropped(TypedDict):
+    """A rule that the search chose, and the unseen hits that showed it to be weak."""
+
+    condition: str
+    estimate: Estimate
+
+
 class LeftOut(TypedDict):
     """A column that no rule may read."""
 
@@ -100,6 +107,7 @@ class LearnReport(Search):
     """`estimate` is of the whole method, and `held_out` of just these rules."""
 
     rules: list[LearnedRule]
+    dropped: list[Dropped]
     held_out: Estimate
     together: Counts
     curve: list[Estimate]
@@ -108,11 +116,17 @@ class LearnReport(Search):
     unread: list[str]  # the histories that nothing reads
 
 
+class MovedNumber(Moved):
+    """`test` is the comparison that has the number, as it was."""
+
+    test: str
+
+
 class Point(TypedDict):
     """One setting of the numbers, with its figures on the cases that it was chosen on."""
 
     condition: str
-    changes: list[Moved]
+    changes: list[MovedNumber]
     precision: float
     recall: float
 
@@ -122,9 +136,10 @@ class TuneReport(Search, Counts):
 
     rule_id: str
     condition: str
-    changes: list[Moved]
+    changes: list[MovedNumber]
     old_condition: str
     before: Counts
+    reaching: int  # cases with the label that no earlier rule decides
     old_point: Point
     point: Point
     curve: list[Point]
@@ -153,11 +168,32 @@ def method(search: Search) -> str:
         "by time, judging later cases by earlier ones" if search["by_time"] else "into five folds"
     )
     entity = f"`{search['entity']}`" if search["entity"] else "case"
+    early = f" Left out {counted(search['early'], 'early case')}, whose histories are cut short."
     return (
         f"Searched {cases} that no earlier rule decides, of which {percent(search['base_rate'])} "
         f"have the label {search['label']}. "
-        f"They were parted {parted}, with no {entity} on both sides."
+        f"They were parted {parted}, with no {entity} on both sides.{early if search['early'] else ''}"
     )
+
+
+def expectation(search: Search) -> str:
+    """Say what the estimate counts, which is not what the tables do."""
+    estimate = search["estimate"]
+    return (
+        f"Expect a precision of {interval(estimate)}. That pools several searches, each with its "
+        f"own result, on {counted(estimate['cases'], 'case')} that they did not see."
+    )
+
+
+def moved(number: MovedNumber) -> str:
+    """Say how a number moved, and in which test."""
+    where = "" if number["where"] == OWN else f" ({number['where']})"
+    return f"{number['old']} → {number['new']} in {number['test']}{where}"
+
+
+def why_dropped(rule: Dropped) -> str:
+    """Say how a dropped rule did."""
+    return f"Dropped, with {percent(rule['estimate']['precision'])} precision on unseen cases"
 
 
 def about_histories(report: LearnReport) -> list[str]:

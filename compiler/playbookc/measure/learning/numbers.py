@@ -16,7 +16,7 @@ from playbook_grammar import nodes
 from playbook_runtime.expressions.tree import Expr
 from playbookc.measure.learning.rounding import Number, spelt
 from playbookc.project.editing import Edit, apply_edits
-from playbookc.reports.rule_search import OWN, Moved
+from playbookc.reports.rule_search import OWN, MovedNumber
 
 Setting = tuple[Number, ...]  # a value for each number
 
@@ -36,6 +36,17 @@ class Movable:
     site: Site
     node: nodes.Node | None = None
     compared: tuple[Site, nodes.Node, bool] | None = None
+
+    @property
+    def test(self) -> str:
+        """The smallest comparison that it is a part of, or else its whole expression."""
+        text = self.site.scalar.text
+        for node in reversed(list(nodes.descendants(self.site.tree))):
+            if isinstance(node, nodes.Comparison) and self.node:
+                start, end = node.span
+                if start <= self.node.span.start < end:
+                    return " ".join(text[start:end].split())
+        return " ".join(text.split())
 
 
 class Numbers:
@@ -68,10 +79,11 @@ class Numbers:
         """Return the changes to the playbook's text."""
         return [Edit(x.place.start, x.place.end, spelt(new)) for x, new in self._moved(setting)]
 
-    def changes(self, setting: Setting) -> list[Moved]:
+    def changes(self, setting: Setting) -> list[MovedNumber]:
         """Return those changes for a report."""
         return [
-            Moved(where=x.where, old=x.place.text, new=spelt(n)) for x, n in self._moved(setting)
+            MovedNumber(where=x.where, test=x.test, old=x.place.text, new=spelt(n))
+            for x, n in self._moved(setting)
         ]
 
     def text(self, setting: Setting) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from heapq import heappop, heappush, nlargest
 from itertools import accumulate
-from math import log, log2, pow as math_pow
+from math import log, log2
 from operator import and_
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from playbookc.measure.learning.tests import LONGEST_LIST, Entries, Test, Tests
 _FIRST_CUTS = 8  # of a scale, tried before those near the best one
 _TRIED_ENTRIES = 60  # of a column, as a part of a rule
 _OFFERED_ENTRIES = 200  # of a column, as a rule by themselves
-POLISH=0;TREES=3
 _SPLITS = 30  # of a tree
 
 
@@ -66,7 +65,7 @@ class Proposer:
     def propose(self, most_rules: int) -> list[Rule]:
         """Return rules of which no two match the same cases."""
         balance = self._wanted.bit_count() / self._others.bit_count()
-        for weight in (balance, 1, 4)[-TREES:]:
+        for weight in (balance, 1, 4):
             self._grow_tree(weight)
         self._cover(most_rules)
         return list(self._rules.values())
@@ -161,29 +160,7 @@ class Proposer:
             if len(steps) == 1:
                 return
             best = max(steps[1:], key=lambda x: self._worth(x.cases, self._price))
-            if POLISH:
-                best = self._polished(best.tests, left)
-                self._offer(best.tests)
             left &= ~(best.cases & self._wanted)
-
-    def _polished(self, tests: Sequence[Test], left: int) -> Rule:
-        """Choose each test again, as an early one was chosen before the others could help it."""
-
-        def worth(tests: Sequence[Test]) -> float:
-            cost = self._fewest * sum(x.cost for x in tests)
-            return self._worth(left & rule_of(tests).cases, self._price) - cost
-
-        for test in tests:
-            rest = [x for x in tests if x is not test]
-            cases = reduce(and_, [x.cases for x in rest], left)
-            wanted, others = self._count(cases)
-            gain = lambda r, w: r - self._price * w
-            scored = []
-            for x, right, wrong in self._counts(cases):
-                scored += [(gain(right, wrong), x), (gain(wanted - right, others - wrong), x.opposite)]
-            new = self._best_near([test, *[x for _, x in nlargest(3, scored, _first) if x and x.may_stand]], cases, gain)
-            tests = max([x for x in (tests, rest, [*rest, new[1]]) if x], key=worth)
-        return rule_of(tests)
 
     def _best_step(self, cases: int) -> Test | None:
         """Return the test with the most information gain, as Quinlan's FOIL measures it."""
@@ -212,9 +189,10 @@ class Proposer:
         """Return the best of these tests and its score, once each has moved to its best cut."""
 
         def score(test: Test) -> float:
-            return gain(*self._count(cases & test.cases)) / math_pow(test.cost, 0.1)
+            return gain(*self._count(cases & test.cases)) / float(test.cost**0.1)
 
-        return max(((score(x), x) for x in (_moved(x, score) for x in tests)), key=_first, default=None)
+        moved = [_moved(test, score) for test in tests]
+        return max(((score(test), test) for test in moved), key=_first, default=None)
 
     def _offer(self, tests: Sequence[Test]) -> None:
         """Keep the rule if it is short enough, and what is left as its weakest tests go."""
@@ -261,7 +239,8 @@ def _moved(test: Test, score: Callable[[Test], float]) -> Test:
     while test.cut and step > 1:
         step = -(-step // 2)
         scale, position, at_least = test.cut
-        reach = (-step, step) if step > 1 else (-1, 1, -2, 2, -3, 3)
+        # The last step looks a little further, where a rounder number may do as well.
+        reach = (-step, step) if step > 1 else range(-3, 4)
         near = [position + x for x in reach if 0 <= position + x < len(scale.cuts)]
         test = max([test, *(scale.test(x, at_least) for x in near)], key=score)
     return test

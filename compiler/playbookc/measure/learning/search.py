@@ -16,7 +16,9 @@ _PRICES = [2 ** (step / 2) for step in range(2, -13, -1)]  # of a false alarm, t
 _LEVELS = [step / 15 for step in range(19)]  # false alarms, to those that the target allows
 _MARGIN = 0.84  # standard errors by which a level must beat the target: four chances in five
 _DOUBT = 1.96  # standard errors by which a rule may fall short: its 95% interval
-_SHARE=300
+_LEEWAY = 3  # times the target's share of false alarms, among the hits that a rule adds
+_FEWEST_WRONG = 3  # that can tell against a rule
+_LEAST_GAIN = 1 / 300  # of the wanted cases, that each test of a rule must bring
 _TOO_GOOD = 0.95
 
 
@@ -26,7 +28,7 @@ class Found(NamedTuple):
     rules: list[Rule]
     tally: Tally
     curve: list[Tally]
-    dropped: list[tuple[Rule, Tally]]  # with the unseen cases that each would have added
+    dropped: list[tuple[Rule, Tally]]  # each with the unseen hits that told against it
 
 
 class Bar(NamedTuple):
@@ -40,8 +42,9 @@ class Bar(NamedTuple):
         precision = self.judge.precision
         # Rules overlap on the clear cases, so what one adds is the hardest part of its hits.
         for hits, floor in ((added, 1 - _LEEWAY * (1 - self.target)), (own, self.target)):
-            is_mostly_wrong = precision(hits) < 0.5 <= self.target
-            if hits.wrong >= _FEWEST_WRONG and (is_mostly_wrong or precision(hits, -_DOUBT) < floor):
+            if hits.wrong * self.judge.weight < _FEWEST_WRONG:
+                continue
+            if precision(hits) < 0.5 <= self.target or precision(hits, -_DOUBT) < floor:
                 return hits
         return None
 
@@ -63,7 +66,7 @@ class Bar(NamedTuple):
             rules = [rule for rule in rules if rule is not dropped[-1][0]]
         return rules, dropped
 
-_LEEWAY=3;_FEWEST_WRONG=3
+
 def search(
     tests: Tests,
     judge: Judge,
@@ -96,7 +99,9 @@ def search(
     level = levels[judge.best_level([curve[at] for at in levels], target, _MARGIN)]
     caught = folds[-1].seen & judge.wanted
     rules = sorted(lists[-1][level], key=lambda rule: -(rule.cases & caught).bit_count())
-    return Found(rules, curve[level], list(dict.fromkeys(curve[at] for at in levels)), sifted[level][1])
+    return Found(
+        rules, curve[level], list(dict.fromkeys(curve[at] for at in levels)), sifted[level][1]
+    )
 
 
 def _by_level(
@@ -187,7 +192,8 @@ def select(
     lists, chosen = [], list[Rule]()
     for price in prices:
         # Chance grows with the root of the count, and each test is one more way to fit it.
-        unit = max((0.05 + 0.02 * price) * wanted.bit_count() ** 0.5, wanted.bit_count()/_SHARE)
+        unit = (0.05 + 0.02 * price) * wanted.bit_count() ** 0.5
+        unit = max(unit, _LEAST_GAIN * wanted.bit_count())
         usable = [
             each._replace(cost=each.cost * unit)
             for each in offers
@@ -204,7 +210,12 @@ def select(
 
 
 def _best(
-    offers: list[_Offer], chosen: list[Rule], bar: Bar, sides: tuple[int, int], price: float, most: int
+    offers: list[_Offer],
+    chosen: list[Rule],
+    bar: Bar,
+    sides: tuple[int, int],
+    price: float,
+    most: int,
 ) -> list[Rule]:
     """Return the rule that fits beside these and adds most to them, unless none adds anything."""
     sizes = Counter(map(_entries_of, chosen))
@@ -218,10 +229,10 @@ def _best(
     gaining = [position for position, gain in enumerate(gains) if gain > 0]
     for position in sorted(gaining, key=gains.__getitem__, reverse=True):
         right, wrong, _, rule = offers[position]
-        # Among thousands of rules some look good by luck, and the more so the longer they are.
-        added = Tally((right & wanted).bit_count(), (wrong & others).bit_count(), 0, 0)
-        is_real = surprise(added.right, added.wrong, base) > 4 + 4 * rule.cost
         own = Tally(right.bit_count(), wrong.bit_count(), 0, 0)
+        added = Tally((right & wanted).bit_count(), (wrong & others).bit_count(), 0, 0)
+        # Among thousands of rules some look good by luck, and the more so the longer they are.
+        is_real = surprise(added.right, added.wrong, base) > 4 + 4 * rule.cost
         if is_real and not (chosen and bar.shortfall(own, added)):
             return [rule]
     return []

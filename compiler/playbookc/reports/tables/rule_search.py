@@ -2,13 +2,13 @@
 
 from playbookc.reports.figures import percent
 from playbookc.reports.rule_search import (
-    OWN,
     Counts,
     Estimate,
     LearnReport,
     Point,
     TuneReport,
     interval,
+    moved,
 )
 from playbookc.reports.tables import Cell, Row, Table
 
@@ -16,16 +16,18 @@ _COUNTS = ["hits", "right", "wrong", "new hits"]
 
 
 def tuned(summary: TuneReport) -> Table:
-    """Return the rule's figures before and after. Precision and recall are of its new hits."""
+    """Return the rule's figures before and after, all of the cases that reach it."""
     rows: list[Row] = []
     for name, condition, counts in (
         ("before", summary["old_condition"], summary["before"]),
         ("after", summary["condition"], summary),
     ):
         right, graded = counts["new_right"], counts["new_right"] + counts["new_wrong"]
-        shares = [right / graded if graded else None, right / summary["expected"]]
-        rows.append([Cell(name, condition=condition), *_counts(counts), *map(percent, shares)])
-    return Table("Before and after", ["on all cases", *_COUNTS, "precision", "recall"], rows)
+        shares = [right / graded if graded else None, right / summary["reaching"]]
+        hits = [counts["new_hits"], right, counts["new_wrong"]]
+        rows.append([Cell(name, condition=condition), *hits, *map(percent, shares)])
+    head = ["cases that reach it", "hits", "right", "wrong", "precision", "recall"]
+    return Table("Before and after", head, rows)
 
 
 def settings(summary: TuneReport) -> Table:
@@ -37,7 +39,9 @@ def settings(summary: TuneReport) -> Table:
         if point == summary["point"]:
             moves, chosen = f"{moves}  ← chosen", len(rows)
         rows.append([percent(point["precision"]), percent(point["recall"]), moves])
-    return Table("Settings", ["precision", "recall", "with"], rows, words=3, marked=chosen)
+    is_part = summary["sampled"] or summary["early"]
+    head = ["searched cases: precision" if is_part else "precision", "recall", "with"]
+    return Table("Settings", head, rows, words=3, marked=chosen)
 
 
 def learned(summary: LearnReport) -> Table:
@@ -71,8 +75,4 @@ def _unseen(x: Estimate) -> list[Cell]:
 
 
 def _moves(point: Point) -> str:
-    moves = []
-    for x in point["changes"]:
-        where = "" if x["where"] == OWN else f" ({x['where']})"
-        moves.append(f"{x['old']} → {x['new']}{where}")
-    return ", ".join(moves) or "no change"
+    return "; ".join(map(moved, point["changes"])) or "no change"

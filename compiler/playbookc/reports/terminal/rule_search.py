@@ -10,9 +10,11 @@ from playbookc.reports.rule_search import (
     TryReport,
     TuneReport,
     about_histories,
-    interval,
+    expectation,
     method,
+    moved,
     verdict,
+    why_dropped,
 )
 from playbookc.reports.tables.rule_search import learned, settings, tuned
 from playbookc.reports.terminal.backtest import example_text
@@ -49,7 +51,7 @@ def render_try(summary: TryReport) -> str:
 def render_tune(summary: TuneReport) -> str:
     """Return a rule before and after, and what else its numbers could be."""
     rule = [f"{summary['rule_id']}: {summary['condition']}"]
-    rule += [f"  {x['old']} → {x['new']}, in {x['where']}" for x in summary["changes"]]
+    rule += [f"  {moved(x)}" for x in summary["changes"]]
     if not summary["changes"]:
         rule.append("  its numbers are already the best")
     return paragraphs(
@@ -71,6 +73,7 @@ def render_learn(summary: LearnReport) -> str:
         [verdict(summary, bool(rules))],
         indented([[x["rule_id"], x["condition"]] for x in rules], 2),
         table_lines(learned(summary)) if rules else [],
+        [f"{why_dropped(x)}: {x['condition']}" for x in summary["dropped"]],
         [*left_out, *about_histories(summary), *_closing(summary, bool(rules))],
     )
 
@@ -78,7 +81,7 @@ def render_learn(summary: LearnReport) -> str:
 def _closing(summary: Search, has_news: bool) -> Iterator[str]:
     yield method(summary)
     if summary["estimate"]["right"]:
-        yield f"Expect a precision of {interval(summary['estimate'])}, on average over the folds."
+        yield expectation(summary)
     if summary["written"]:
         yield f"Wrote {summary['written']}; next, run `playbookc backtest` on it."
     elif has_news:

@@ -74,7 +74,7 @@ def test_a_definition_moves_unless_it_has_other_uses(table):
     more = other + "definitions: {limit: 100, young: t.age < 30}\n"
     start(table, planted, "t.amount > limit and young", more)
     found = as_json(*TUNE, "--precision", 0.99)
-    assert found["changes"] == [{"where": "limit", "old": "100", "new": "500"}]
+    assert found["changes"] == [{"where": "limit", "test": "100", "old": "100", "new": "500"}]
     assert found["warnings"] == ["the numbers of `young` stay as they are, since it has other uses"]
 
 
