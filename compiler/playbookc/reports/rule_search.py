@@ -172,8 +172,8 @@ def method(search: Search) -> str:
     return (
         f"Searched {cases} that no earlier rule decides, of which {percent(search['base_rate'])} "
         f"have the label {search['label']}. "
-        f"They were parted {parted}, with no {entity} on both sides.{early if search['early'] else ''}"
-    )
+        f"They were parted {parted}, with no {entity} on both sides."
+    ) + (early if search["early"] else "")
 
 
 def expectation(search: Search) -> str:

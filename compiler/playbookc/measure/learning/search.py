@@ -130,7 +130,7 @@ def too_good(tests: Tests, judge: Judge) -> list[str]:
     best: dict[str, tuple[float, str]] = {}
     for test in _single_tests(tests, judge):
         for side in filter(None, (test, test.opposite)):
-            right, wrong, wanted, others = tally = judge.tally([(side.cases, judge.everyone)])
+            right, wrong, wanted, others, _ = tally = judge.tally([(side.cases, judge.everyone)])
             precision, recall = judge.precision(tally), right / wanted
             score = min(precision, recall, 1 - wrong / others)
             if score > best.get(side.subject, (_TOO_GOOD,))[0]:

@@ -34,7 +34,22 @@ def test_two_thresholds_move_to_round_numbers(table):
     found = as_json(*TUNE, "--precision", 0.99, "--write")
     assert found["condition"] == "t.amount > 500 and 30 > t.age and t.vpn in [0, 1]"
     assert playbook.read_text() == before.replace("123.45", "500").replace(" 7 >", " 30 >")
+    assert [each["test"] for each in found["changes"]] == ["t.amount > 123.45", "7 > t.age"]
     assert as_json(*TUNE, "--precision", 0.99)["changes"] == []
+
+
+def test_behind_another_rule_every_figure_is_of_the_cases_that_reach_it(table):
+    first = "    - {rule_id: first, condition: t.age >= 30 or t.vpn == 1, outcome: OK}\n"
+    rows, playbook = start(table, planted, "t.amount > 100")
+    edit(playbook, "    - rule_id: mine", f"{first}    - rule_id: mine")
+    reaching = [x for x in rows if x["age"] < 30 and not x["vpn"]]
+    right = sum(x["label"] == "BAD" for x in reaching)
+    wrong = sum(100 < x["amount"] <= 500 for x in reaching)
+    shown = " ".join(playbookc(*TUNE, "--precision", 0.99, "--report", "r.html").stdout.split())
+    assert f"before {right + wrong} {right} {wrong} " in shown
+    assert f"after {right} {right} 0 100.0% 100.0%" in shown
+    assert "100.0% 100.0% 100 → 500 in t.amount > 100 ← chosen" in shown
+    assert f"<b>0</b> <small>from {wrong}," in playbook.with_name("r.html").read_text()
 
 
 @pytest.mark.parametrize("target", [0.6, 0.8, 0.9])
