@@ -8,9 +8,7 @@ numbers or one `text`. Further splits shuffle the same rows. With no FOLDER, the
 
 import csv
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +22,7 @@ from sklearn.feature_selection import chi2
 from sklearn.tree import DecisionTreeClassifier
 from wittgenstein import RIPPER
 
+from metering import playbookc
 from playbookc.actions.drafts import open_draft
 from playbookc.actions.learn import learn as learn_here
 from playbookc.actions.listener import Listener
@@ -31,16 +30,6 @@ from playbookc.project.services import Flags, Services
 from playbookc.reports.figures import wilson
 
 TARGET, RULES, TESTS = 0.95, 10, 4
-
-
-def playbookc(*arguments):
-    """Return a command's output, its CPU seconds and its peak memory in GiB."""
-    command = [sys.executable, "-m", "playbookc", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) < 2, arguments
-    return output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
 
 
 def start(folder, rows):

@@ -18,7 +18,8 @@ _MARGIN = 0.84  # standard errors by which a level must beat the target: four ch
 _DOUBT = 1.96  # standard errors by which a rule may fall short: its 95% interval
 _LEEWAY = 3  # times the target's share of false alarms, among the hits that a rule adds
 _FEWEST_WRONG = 3  # that can tell against a rule
-_LEAST_GAIN = 1 / 300  # of the wanted cases, that each test of a rule must bring
+_LEAST_GAIN = 1 / 500  # of the wanted cases, that each test of a rule must bring
+_LUCK = 3  # the surprise that the best of some twenty tests has by chance
 _TOO_GOOD = 0.95
 
 
@@ -39,14 +40,16 @@ class Bar(NamedTuple):
 
     def shortfall(self, own: Tally, added: Tally) -> Tally | None:
         """Return whichever shows a rule to be weak: all its hits, or those that no other has."""
-        precision = self.judge.precision
         # Rules overlap on the clear cases, so what one adds is the hardest part of its hits.
         for hits, floor in ((added, 1 - _LEEWAY * (1 - self.target)), (own, self.target)):
-            if hits.wrong * self.judge.weight < _FEWEST_WRONG:
-                continue
-            if precision(hits) < 0.5 <= self.target or precision(hits, -_DOUBT) < floor:
+            is_short = self.is_mostly_wrong(hits) or self.judge.precision(hits, -_DOUBT) < floor
+            if is_short and hits.wrong * self.judge.weight >= _FEWEST_WRONG:
                 return hits
         return None
+
+    def is_mostly_wrong(self, hits: Tally) -> bool:
+        """Say whether most of these hits are wrong, at a target that does not allow that."""
+        return self.judge.precision(hits) < 0.5 <= self.target
 
     def sift(self, rules: list[Rule], among: int) -> tuple[list[Rule], list[tuple[Rule, Tally]]]:
         """Return the rules that pass on some cases, and those that go, the worst first.
@@ -233,9 +236,22 @@ def _best(
         added = Tally((right & wanted).bit_count(), (wrong & others).bit_count(), 0, 0)
         # Among thousands of rules some look good by luck, and the more so the longer they are.
         is_real = surprise(added.right, added.wrong, base) > 4 + 4 * rule.cost
-        if is_real and not (chosen and bar.shortfall(own, added)):
+        if is_real and not (
+            chosen and (bar.shortfall(own, added) or _is_slice(rule, added, bar, wanted | others))
+        ):
             return [rule]
     return []
+
+
+def _is_slice(rule: Rule, added: Tally, bar: Bar, left: int) -> bool:
+    """Say whether a rule is only a lucky part of a shorter one that is mostly wrong."""
+    for test in rule.tests if len(rule.tests) > 1 else ():
+        shorter = rule_of([each for each in rule.tests if each is not test])
+        whole = bar.judge.tally([(shorter.cases, left)])
+        rate = whole.right / (whole.right + whole.wrong)
+        if bar.is_mostly_wrong(whole) and surprise(added.right, added.wrong, rate) < _LUCK:
+            return True
+    return False
 
 
 def _entries_of(rule: Rule) -> Entries | None:

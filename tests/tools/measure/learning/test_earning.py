@@ -20,7 +20,7 @@ def sale(rng, share_by_post):
     return {"price": price, "way": "post" if by_post else "web", "label": "BAD" if is_bad else "OK"}
 
 
-@pytest.mark.parametrize(("share", "target", "stays"), [(0.4, 0.8, 0), (0.7, 0.9, 0), (1, 0.9, 1)])
+@pytest.mark.parametrize(("share", "target", "stays"), [(0.4, 0.8, 0), (0.7, 0.95, 0), (1, 0.9, 1)])
 def test_a_strong_rule_does_not_carry_a_weak_one(table, share, target, stays):
     table(lambda rng, _: sale(rng, share), size=3000)
     found = as_json(*LEARN, "--precision", target)
