@@ -20,6 +20,7 @@ _LEEWAY = 3  # times the target's share of false alarms, among the hits that a r
 _FEWEST_WRONG = 3  # that can tell against a rule
 _LEAST_GAIN = 1 / 500  # of the wanted cases, that each test of a rule must bring
 _LUCK = 3  # the surprise that the best of some twenty tests has by chance
+_JUDGED = 50  # added hits, from which a rule has enough unseen ones to show its luck
 _TOO_GOOD = 0.95
 
 
@@ -40,16 +41,19 @@ class Bar(NamedTuple):
 
     def shortfall(self, own: Tally, added: Tally) -> Tally | None:
         """Return whichever shows a rule to be weak: all its hits, or those that no other has."""
-        # Rules overlap on the clear cases, so what one adds is the hardest part of its hits.
-        for hits, floor in ((added, 1 - _LEEWAY * (1 - self.target)), (own, self.target)):
-            is_short = self.is_mostly_wrong(hits) or self.judge.precision(hits, -_DOUBT) < floor
-            if is_short and hits.wrong * self.judge.weight >= _FEWEST_WRONG:
-                return hits
-        return None
+        if self.is_weak_addition(added):
+            return added
+        return own if self._is_below(own, self.target) else None
 
-    def is_mostly_wrong(self, hits: Tally) -> bool:
-        """Say whether most of these hits are wrong, at a target that does not allow that."""
-        return self.judge.precision(hits) < 0.5 <= self.target
+    def is_weak_addition(self, added: Tally) -> bool:
+        """Rules overlap on the clear cases, so what one adds is the hardest part of its hits."""
+        return self._is_below(added, 1 - _LEEWAY * (1 - self.target))
+
+    def _is_below(self, hits: Tally, floor: float) -> bool:
+        if hits.wrong * self.judge.weight < _FEWEST_WRONG:
+            return False
+        is_mostly_wrong = self.judge.precision(hits) < 0.5 <= self.target
+        return is_mostly_wrong or self.judge.precision(hits, -_DOUBT) < floor
 
     def sift(self, rules: list[Rule], among: int) -> tuple[list[Rule], list[tuple[Rule, Tally]]]:
         """Return the rules that pass on some cases, and those that go, the worst first.
@@ -244,12 +248,14 @@ def _best(
 
 
 def _is_slice(rule: Rule, added: Tally, bar: Bar, left: int) -> bool:
-    """Say whether a rule is only a lucky part of a shorter one that is mostly wrong."""
-    for test in rule.tests if len(rule.tests) > 1 else ():
+    """Say whether a rule is only a lucky part of a shorter one that would be weak."""
+    if len(rule.tests) == 1 or added.right + added.wrong >= _JUDGED:
+        return False
+    for test in rule.tests:
         shorter = rule_of([each for each in rule.tests if each is not test])
         whole = bar.judge.tally([(shorter.cases, left)])
         rate = whole.right / (whole.right + whole.wrong)
-        if bar.is_mostly_wrong(whole) and surprise(added.right, added.wrong, rate) < _LUCK:
+        if bar.is_weak_addition(whole) and surprise(added.right, added.wrong, rate) < _LUCK:
             return True
     return False
 
