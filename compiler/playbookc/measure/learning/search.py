@@ -15,8 +15,8 @@ from playbookc.reports.figures import percent
 _PRICES = [2 ** (step / 2) for step in range(2, -13, -1)]  # of a false alarm, to that of the target
 _LEVELS = [step / 15 for step in range(19)]  # false alarms, to those that the target allows
 _MARGIN = 0.84  # standard errors by which a level must beat the target: four chances in five
-_DOUBT = 1.96  # standard errors by which a rule may fall short: its 95% interval
-_LEEWAY = 3  # times the target's share of false alarms, among the hits that a rule adds
+_DOUBT = 3  # standard errors by which a rule may fall short: many, as each is judged so often
+_LEEWAY = 4  # times the target's share of false alarms, among the hits that a rule adds
 _FEWEST_WRONG = 3  # that can tell against a rule
 _LEAST_GAIN = 1 / 500  # of the wanted cases, that each test of a rule must bring
 _LUCK = 3  # the surprise that the best of some twenty tests has by chance
@@ -41,19 +41,17 @@ class Bar(NamedTuple):
 
     def shortfall(self, own: Tally, added: Tally) -> Tally | None:
         """Return whichever shows a rule to be weak: all its hits, or those that no other has."""
-        if self.is_weak_addition(added):
-            return added
-        return own if self._is_below(own, self.target) else None
+        precision = self.judge.precision
+        for hits, floor in ((added, self.floor), (own, self.target)):
+            is_short = precision(hits) < 0.5 <= self.target or precision(hits, -_DOUBT) < floor
+            if is_short and hits.wrong * self.judge.weight >= _FEWEST_WRONG:
+                return hits
+        return None
 
-    def is_weak_addition(self, added: Tally) -> bool:
-        """Rules overlap on the clear cases, so what one adds is the hardest part of its hits."""
-        return self._is_below(added, 1 - _LEEWAY * (1 - self.target))
-
-    def _is_below(self, hits: Tally, floor: float) -> bool:
-        if hits.wrong * self.judge.weight < _FEWEST_WRONG:
-            return False
-        is_mostly_wrong = self.judge.precision(hits) < 0.5 <= self.target
-        return is_mostly_wrong or self.judge.precision(hits, -_DOUBT) < floor
+    @property
+    def floor(self) -> float:
+        """For what a rule adds. Rules overlap on the clear cases, so that is its hardest part."""
+        return max(1 - _LEEWAY * (1 - self.target), min(self.target, 0.5))
 
     def sift(self, rules: list[Rule], among: int) -> tuple[list[Rule], list[tuple[Rule, Tally]]]:
         """Return the rules that pass on some cases, and those that go, the worst first.
@@ -255,7 +253,8 @@ def _is_slice(rule: Rule, added: Tally, bar: Bar, left: int) -> bool:
         shorter = rule_of([each for each in rule.tests if each is not test])
         whole = bar.judge.tally([(shorter.cases, left)])
         rate = whole.right / (whole.right + whole.wrong)
-        if bar.is_weak_addition(whole) and surprise(added.right, added.wrong, rate) < _LUCK:
+        is_weak = bar.judge.precision(whole) < bar.floor
+        if is_weak and surprise(added.right, added.wrong, rate) < _LUCK:
             return True
     return False
 
