@@ -311,3 +311,39 @@ def test_a_bad_cell_is_named_with_its_line(cell):
     assert re.search(f"`{cell}`.*line 4", " ".join(said.split()))
     assert not re.search("no times|no column", said)
     assert re.search(f"left out.*`{cell}`.*line 4", start("t.csv", "--id", "n"))
+
+
+def write_events(**more):
+    """Write 60 hourly events, of which each tenth is bad. `more` make cells of (n, seconds)."""
+    with open("e.csv", "w", newline="") as file:
+        rows = [["id", "zeit", "karte", "urteil", *more]]
+        for n in range(60):
+            at, seconds = datetime(2026, 1, 1) + timedelta(hours=n), 1767225600 + 3600 * n
+            own = [n, at, f"k{n % 7}", "ok" if n % 10 else "bad"]
+            rows.append(own + [cell(n, seconds) for cell in more.values()])
+        csv.writer(file).writerows(rows)
+    return start("e.csv", "--id", "id", "--time", "zeit", "--label", "urteil", "--entity", "karte")
+
+
+def test_what_was_known_later_is_left_out_whatever_its_name():
+    write_events(
+        betrug=lambda n, _: "nein" if n % 10 else "ja",
+        schaden=lambda n, _: 0 if n % 10 else 50 + n,
+        storno=lambda n, seconds: 0 if n % 4 else seconds + 86400,
+        telefon=lambda n, _: 1510000000 + n,
+    )
+    assert [*inputs()] == ["id", "zeit", "karte", "telefon"]
+    assert inputs()["telefon"]["field_type"] == "integer"
+    assert not re.search("betrug|schaden|storno", Path("p/catalog/e.sql").read_text())
+
+
+def test_a_time_of_zero_is_the_same_live_as_in_a_backtest():
+    write_events(seen_at=lambda n, seconds: seconds - 99 if n else 0)
+    backtested = matches("input.seen_at is null")[0]
+    live = decide({"karte": "k0", "seen_at": 0}, "2026-01-01T00:00:00Z")["hard_rule_triggered"]
+    assert (backtested == "-") == (live is None)
+
+
+def test_an_expiry_in_milliseconds_is_not_accused():
+    write_events(expires_at=lambda _, seconds: (seconds + 86400) * 1000)
+    assert set(matches("input.expires_at > 0")) == {"0"}

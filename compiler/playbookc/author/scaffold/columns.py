@@ -11,6 +11,7 @@ from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.plan import Query, Sql
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.values import Type
+from playbookc.author.scaffold.column_sql import column_sql
 from playbookc.author.scaffold.nested import is_nested, values_inside
 from playbookc.author.scaffold.rows import Column, Rows, cast, free_name
 from playbookc.engines.inspector import Table
@@ -40,9 +41,9 @@ def _columns(rows: Rows) -> Iterator[Column]:
     )
     for name, declared in rows.table.columns:
         kind, sql = kinds[name.lower()], sql_name(name, rows.dialect)
-        if rows.dialect == "clickhouse":  # which takes a bare name for an alias, if there is one
+        if column_sql(rows.dialect).needs_table:
             sql = f"{sql_name(rows.table.name, rows.dialect)}.{sql}"
-        if rows.dialect == "duckdb" and is_nested(declared):
+        if column_sql(rows.dialect).reads_nested and is_nested(declared):
             yield from values_inside(rows, name, declared)
             continue
         own = _TYPES.get(kind)

@@ -47,8 +47,10 @@ def inputs_of(subject: Subject) -> list[Input]:
     for column, missing in zip(columns, nulls, strict=True):
         required = not missing and column not in (subject.key, *clock)
         own, cells = Input(column, column.type, required), written.get(column.name, [])
-        if column in counts and _are_seconds(rows.sample(column.sql)):
-            own = Input(counts[column], "epoch", required and not rows.has(f"{column.sql} = 0"))
+        if column in counts:
+            # A live 0 would be a time in 1970, and not the null that it stands for.
+            if _are_seconds(rows.sample(column.sql)) and not rows.has(f"{column.sql} = 0"):
+                own = Input(counts[column], "epoch", required)
         elif column.is_time and _are_seconds(cells):
             own = own._replace(type="epoch")
         elif (cell := _refused(column, cells)) is not None:
@@ -60,7 +62,7 @@ def inputs_of(subject: Subject) -> list[Input]:
             )
         if not has_path(column):
             rows.notes.append(f"no path can spell {column.shown}; send it as `{column.alias}`")
-        inputs.append(own._replace(known_ahead=own.column.is_time and column in ahead))
+        inputs.append(own._replace(known_ahead=column in ahead))
     return inputs
 
 

@@ -193,7 +193,7 @@ def _leave_out_unknown(found: EventSurvey) -> None:
     if (labels := found.labels) and len(labels.values) > 1:
         is_bad = labels.holds(labels.column.sql, [*labels.values][1:], rows.dialect)
         others = [each for each in rows.columns if each not in kept]
-        for column in only_with(rows, is_bad, others, by_value=False):
+        for column in only_with(rows, is_bad, others):
             rows.leave_out(column.name, f": it is filled in together with {labels.column.shown}")
             rows.columns.remove(column)
     if found.has_lines:

@@ -72,15 +72,15 @@ def leave_out_later(rows: Rows, own: Time, later: list[Later], kept: Collection[
 def leave_out_companions(rows: Rows, time: Column, own: Time, kept: Collection[Column]) -> None:
     """Take out of `rows` each column that tells whether a row has this later time."""
     others = [x for x in rows.columns if x not in (*kept, *own.parts)]
-    for column in only_with(rows, f"{time.sql} IS NOT NULL", others, by_value=True):
+    for column in only_with(rows, f"{time.sql} IS NOT NULL", others):
         rows.leave_out(column.name, f": it is filled in together with {time.shown}")
         rows.columns.remove(column)
 
 
-def only_with(rows: Rows, mark: str, columns: list[Column], by_value: bool) -> list[Column]:
+def only_with(rows: Rows, mark: str, columns: list[Column]) -> list[Column]:
     """Return the columns that are filled in only in rows that meet the condition `mark`.
 
-    `by_value` adds those that have other values in just those rows, as a status does.
+    So too those that have other values in just those rows, as a status does.
     """
     total, marked = rows.counts("COUNT(*)", count_where(mark))
     if marked in (0, total):
@@ -95,7 +95,7 @@ def only_with(rows: Rows, mark: str, columns: list[Column], by_value: bool) -> l
             # A rare column may lie within the marked rows by chance.
             if filled == marked or (marked / total) ** filled < 0.05:
                 found.append(column)
-        elif by_value and not column.is_list and _parts_rows(rows, value, mark, total - marked):
+        elif not column.is_list and _parts_rows(rows, value, mark, total - marked):
             found.append(column)
     return found
 

@@ -43,7 +43,9 @@ def values_inside(rows: Rows, name: str, declared: str) -> Iterator[Column]:
     if declared == "JSON":
         shape = json.loads(rows.ask(f"CAST(json_group_structure({top}) AS VARCHAR)")[0][0])
     else:
-        shape = _shape_of(exp.DataType.build(declared, dialect="duckdb", udt=True))
+        shape = _shape_of(
+            exp.DataType.build(declared, dialect=rows.dialect, udt=True), rows.dialect
+        )
     for path, leaf in _leaves(shape, ()):
         if declared == "JSON":
             pointer = "".join("/" + x.replace("~", "~0").replace("/", "~1") for x in path)
@@ -60,12 +62,12 @@ def values_inside(rows: Rows, name: str, declared: str) -> Iterator[Column]:
             rows.leave_out(".".join((name, *path)), ": rules have no type for it")
 
 
-def _shape_of(kind: exp.DataType) -> Shape:
+def _shape_of(kind: exp.DataType, dialect: str) -> Shape:
     if kind.is_type("struct"):
-        return {each.name: _shape_of(each.args["kind"]) for each in kind.expressions}
+        return {each.name: _shape_of(each.args["kind"], dialect) for each in kind.expressions}
     if kind.is_type("array"):
-        return [_shape_of(kind.expressions[0])]
-    return kind.sql("duckdb").strip('"')
+        return [_shape_of(kind.expressions[0], dialect)]
+    return kind.sql(dialect).strip('"')
 
 
 def _leaves(shape: Shape, path: Path) -> Iterator[tuple[Path, Shape]]:

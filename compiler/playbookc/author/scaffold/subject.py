@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from playbook_compiler.checker.definitions import KEYWORDS
 from playbook_compiler.checker.functions import FUNCTIONS
-from playbook_compiler.dialect_names import dialect_named
 from playbook_compiler.documents.fields import FLOATING
 from playbook_runtime.adapters.databases.store import SqlStore
 from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbook_runtime.sql.names import usable_name
+from playbookc.author.scaffold.column_sql import column_sql
 from playbookc.author.scaffold.columns import read_rows
 from playbookc.author.scaffold.later import Later, later_than, leave_out_later
 from playbookc.author.scaffold.rows import Column, Rows, cast, free_name, some
@@ -89,10 +89,9 @@ def planned_note(time: Column) -> str:
 
 def merged(column: Column, dialect: str) -> str:
     """Return the SQL for the one value that a case's lines repeat or leave blank."""
-    if dialect_named(dialect) == "postgres" and column.type in ("boolean", "string"):
-        is_flag = column.type == "boolean"
-        return f"BOOL_OR({column.sql})" if is_flag else f"MAX(CAST({column.sql} AS TEXT))"
-    return f"MAX({column.sql})"
+    spell = column_sql(dialect)
+    by_type = {"boolean": spell.greatest_flag, "string": spell.greatest_text}
+    return by_type.get(column.type, "MAX({0})").format(column.sql)
 
 
 def find_subject(

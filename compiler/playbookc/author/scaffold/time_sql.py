@@ -15,6 +15,7 @@ class TimeSql(NamedTuple):
     day: str  # a time, as its date
     joined: str  # a date and a time of day
     comparable: str = "{0}"
+    halves: str | None = "{0}"  # a time of day with AM or PM, if that can be read
 
     def after(self, time: str, span: timedelta) -> str:
         """Return the SQL for a time that is `span` later."""
@@ -29,6 +30,8 @@ _BY_DIALECT = {
         plus="{0} + INTERVAL ({1}) {2}",
         seconds="EPOCH({0})",
         from_count="TO_TIMESTAMP({0} / {1})",
+        halves="STRPTIME({0}, "
+        "['%I:%M %p', '%I:%M:%S %p', '%I:%M%p', '%I:%M:%S%p', '%H:%M', '%H:%M:%S'])",
         day="CAST({0} AS DATE)",
         joined="{0} + CAST({1} AS TIME)",
     ),
@@ -53,6 +56,7 @@ _BY_DIALECT = {
         from_count="FROM_UNIXTIME({0} / {1})",
         day="CAST({0} AS DATE)",
         joined="TIMESTAMP({0}, {1})",
+        halves=None,  # it would drop the PM
     ),
     "clickhouse": TimeSql(
         plus="{0} + INTERVAL {1} {2}",

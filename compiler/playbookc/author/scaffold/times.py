@@ -14,6 +14,7 @@ from playbookc.author.scaffold.time_sql import SQLITE_TIME, time_sql
 _TIME_OF_DAY = re.compile(r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?")
 _NAMED_AS_TIME = re.compile(r"(?i)time|date|hour|(^|_)(at|on|ts|created|updated)$")
 _NAMED_AS_ZONE = re.compile(r"zone|(^|_)tz($|_)|offset")
+_YEAR = 366 * 86400  # seconds
 _UNITS = {0: "seconds", 3: "milliseconds", 6: "microseconds", 9: "nanoseconds"}
 # Hours ahead of UTC. CST, IST and BST are missing because each stands for several zones.
 _ZONES = {
@@ -56,6 +57,7 @@ def read_times(rows: Rows, wanted: list[Column], others: list[Column]) -> list[T
         elif column.type in ("integer", "float"):
             may_count = has_counts and not column.alias.endswith("id")
             is_likely = column in wanted or may_count or _NAMED_AS_TIME.search(column.alias)
+            is_likely = is_likely or _is_near(rows, column, wanted)
             if is_likely and (counted := _since_1970(rows, column)):
                 times.append(Time(_as_days(rows, counted), (column,)))
         elif column.type == "string" and column not in wanted:
@@ -125,6 +127,19 @@ def _as_days(rows: Rows, column: Column) -> Column:
     return column._replace(type="date", sql=day)
 
 
+def _is_near(rows: Rows, column: Column, wanted: list[Column]) -> bool:
+    """Say whether numbers, if they count from 1970, all fall within a year of the clock's times."""
+    clock = next((each for each in wanted if each.is_time), None)
+    if clock is None or column.alias.split("_")[-1] == "id":
+        return False
+    seconds, count = time_sql(rows.dialect).seconds.format(clock.sql), f"NULLIF({column.sql}, 0)"
+    ends = rows.ask(f"MIN({count})", f"MAX({count})", f"MIN({seconds})", f"MAX({seconds})")[0]
+    if None in ends or (digits := epoch_digits(str(ends[0]))) is None:
+        return False
+    low, high, first, last = map(float, ends)
+    return bool(first - _YEAR < low / 10**digits and high / 10**digits < last + _YEAR)
+
+
 def _since_1970(rows: Rows, column: Column) -> Column | None:
     # Programs write 0 for a time that has not come.
     count = f"NULLIF({column.sql}, 0)" if rows.has(f"{column.sql} = 0") else column.sql
@@ -143,11 +158,11 @@ def _joined(rows: Rows, stored: Column, days: Column) -> Time | None:
         return None
     text = hours.sql
     has_halves = rows.has(f"LOWER({text}) LIKE '%m'")
-    if has_halves and rows.dialect == "duckdb":
-        forms = "['%I:%M %p', '%I:%M:%S %p', '%I:%M%p', '%I:%M:%S%p', '%H:%M', '%H:%M:%S']"
-        text = f"STRPTIME({text}, {forms})"
+    halves = time_sql(rows.dialect).halves
+    if has_halves and halves:
+        text = halves.format(text)
     sql, is_read = time_sql(rows.dialect).joined.format(days.sql, text), False
-    if not (has_halves and rows.dialect == "mysql"):  # which would drop the PM
+    if halves or not has_halves:
         with suppress(EvidenceError):
             both = f"{days.sql} IS NOT NULL AND {hours.sql} IS NOT NULL"
             is_read = not rows.has(f"{both} AND ({sql}) IS NULL") and bool(rows.ask(f"MAX({sql})"))

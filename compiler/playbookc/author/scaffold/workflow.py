@@ -6,7 +6,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 WORKFLOW = ".github/workflows/playbooks.yml"
-_NEED_AN_EXTRA = ("clickhouse", "mysql", "postgres", "snowflake")
 
 
 def workflow_text(data: str, dialect: str | None = None) -> bytes:
@@ -16,7 +15,7 @@ def workflow_text(data: str, dialect: str | None = None) -> bytes:
     path = data if re.fullmatch(r"[\w.][\w ()./-]*", data) else ""
     for key, value in {"PLAYBOOKC_GIT_URL": _origin(), "DATA": path}.items():
         text = text.replace(f'{key}: ""', f'{key}: "{value}"')
-    if dialect in _NEED_AN_EXTRA:
+    if dialect in distribution("playbookc").metadata.get_all("Provides-Extra", []):
         text = text.replace("playbookc @", f"playbookc[{dialect}] @")
     return text.encode()
 

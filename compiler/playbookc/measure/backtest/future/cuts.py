@@ -16,6 +16,7 @@ Kind = Literal[
     "own row",  # drops those at the very clock
     "filled in",  # blanks a time after the clock, and whatever was set with it
     "label",  # blanks the labels that nobody could have known yet
+    "label row",  # drops the rows that are themselves such labels
     "perhaps later",  # drops rows by a time that may or may not be when they came
     "changed",  # drops the rows that were changed after the clock
 ]
@@ -40,7 +41,7 @@ class Cut(NamedTuple):
             return form.after(now) if now == form.midnight(now) else form.midnight(now)
         if self.kind == "own row":
             return now
-        if self.kind == "label" and self.time == self.table.clock:
+        if self.kind in ("label", "label row") and self.time == self.table.clock:
             return now - _SOONEST_LABEL
         return form.after(now) + (timedelta(days=1) if self.is_local else timedelta(0))
 
@@ -79,10 +80,10 @@ def cuts_of(query: Query, statement: Statement, place: Reference, table: Table) 
                 x: before for x, before in others.items() if _is_read(query, statement, place, x)
             }
             if is_used or others:
-                yield Cut("filled in", place, table, name, {name: None, **others})
+                yield Cut("filled in", place, table, name, {name: table.blank(name), **others})
             if meaning == "stamp" and not history:
                 yield Cut("changed", place, table, name)
-            elif is_always_there and _may_say_when_rows_came(table, name) and not query.required:
+            elif _may_say_when_rows_came(table, name) and not query.required:
                 yield Cut("perhaps later", place, table, name)
     if not history:
         yield from _label_cuts(query, statement, place, table)
@@ -139,8 +140,11 @@ def _says_when_rows_came(table: Table, name: str, is_used: bool) -> bool:
 
 
 def _may_say_when_rows_came(table: Table, name: str) -> bool:
-    meaning = meaning_of(name)
-    return meaning == "storing" or (meaning == "unknown" and not table.holds_the_cases)
+    meaning, filled = meaning_of(name), table.filled(name)
+    if meaning == "storing":
+        return filled >= _MOSTLY
+    # A step that no row is still waiting for may be what makes a row, as in a table of refunds.
+    return filled >= (1 if meaning == "step" else 0.5) and not table.holds_the_cases
 
 
 def _label_cuts(
@@ -149,15 +153,23 @@ def _label_cuts(
     """Yield a cut for each column that is read, and that holds the labels of the cases."""
     if not any(case.is_rare for case in table.sample):
         return
+    if len(dates := [x for x in table.times if meaning_of(x) != "planned"]) == 1:
+        is_declared = dates[0].lower() in query.known_ahead
+        if not is_declared and table.clock == dates[0] and table.holds_only_the_rare:
+            yield Cut("label row", place, table, dates[0])
     # A column of many values is no label, and most queries read no other, which saves a scan.
     few = [
         name
         for name in table.columns
         if name not in table.times
         and _is_read(query, statement, place, name)
-        and (is_named_like_an_outcome(name) or _holds_labels(table, name))
+        and (
+            is_named_like_an_outcome(name)
+            or table.may_hold_labels(name)
+            or _holds_labels(table, name)
+        )
     ]
-    for name in table.labels(few, only_if_named=True) if few else ():
+    for name in table.labels(few) if few else ():
         clock = table.clock
         assert clock is not None
         later = [x for x in table.times if x != clock and table.times[x].is_sortable]

@@ -18,6 +18,7 @@ from playbookc.measure.backtest.future.rerunning import FIRST_ROUND, Rerun
 from playbookc.measure.backtest.future.sample import choose
 from playbookc.measure.backtest.future.statement import Reference, Statement
 from playbookc.measure.backtest.future.tables import Table
+from playbookc.measure.backtest.future.times import plain_name
 from playbookc.measure.backtest.future.verdicts import is_a_lookup, verdict
 from playbookc.measure.backtest.staging import Cases
 
@@ -134,7 +135,8 @@ class _Examiner:
             if cut.kind != "own row" or (self.has_own_clocks and not self._is_stored)
         ]
         # What a wider cut shows, a narrower one would show again.
-        order = ["later", "same day", "perhaps later", "filled in", "label", "own row", "changed"]
+        order = ["later", "same day", "perhaps later", "filled in", "label", "label row"]
+        order += ["own row", "changed"]
         return sorted(cuts, key=lambda cut: order.index(cut.kind))
 
     @cached_property
@@ -165,12 +167,22 @@ class _Examiner:
         for table in tables:
             for name in (name for name, form in table.times.items() if not form.is_sortable):
                 yield _untested(query, f"`{table.name}.{name}` spells its times in several ways")
-        if tables and not query.history and not any(table.times for table in tables):
+        if tables and not query.history and not any(table.is_dated for table in tables):
             yield _untested(
                 query,
                 "its tables keep no times. Each case sees them as they are today, which is sound "
                 "only for values that do not change",
             )
+            return
+        inputs = self.sample[0].parameters
+        for table in (x for x in tables if not x.is_dated and not query.history):
+            # One that names no input, as a list of countries, says nothing of a case.
+            if any(plain_name(name) in inputs for name in table.columns):
+                yield _untested(
+                    query,
+                    f"`{table.name}` does not say when its rows came. Each case sees it as it is "
+                    "today, which is sound only for values that do not change",
+                )
 
     def _may_show_later_times(self, query: Query, statement: Statement) -> bool:
         """Say whether a query's rows are worth fetching, though no cut could change them."""

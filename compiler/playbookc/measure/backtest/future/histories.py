@@ -41,7 +41,7 @@ def early_labels(query: Query, history: History, table: Table) -> Iterator[Leak]
         yield Leak(query.id, history.time, None, message(what, history.time))
     declared = {column.name.lower(): column.name for column in query.columns}
     columns = [x for x in table.columns if x.lower() not in query.known_ahead]
-    for name in table.labels(columns, only_if_named=False):
+    for name in table.labels(columns):
         column = declared.get(name.lower(), name)
         what = f"`{query.id}.{column}` gives away the labels of earlier cases"
         yield Leak(query.id, column, (column,), message(what, column))

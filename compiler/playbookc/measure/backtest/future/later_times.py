@@ -22,7 +22,8 @@ def in_inputs(cases: Cases, sample: Sequence[Subject]) -> Iterator[Leak]:
     """Test every case that has a clock of its own."""
     fields, run = input_columns(cases.plan), cases.scratch.run
     for column, field in fields.items():
-        form = form_of(field.name, [x.parameters[field.parameter] for x in sample], UTC)
+        cells = [x.parameters[field.parameter] for x in sample]
+        form = form_of(field.name, cells, UTC, [x.now for x in sample])
         if field.known_ahead:
             continue
         if form and form.type == "integer":

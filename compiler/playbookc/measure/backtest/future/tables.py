@@ -15,7 +15,7 @@ from playbookc.measure.backtest.future.times import (
     Form,
     form_of,
     is_blank,
-    is_named_like_a_time,
+    meaning_of,
     plain_name,
 )
 
@@ -49,23 +49,39 @@ class Table:
     def columns(self) -> list[str]:
         return list(self.rows[0]) if self.rows else []
 
+    def blank(self, column: str) -> str | int | None:
+        """Return what a column holds for a time that has not come: empty text, 0 or null."""
+        cells = (row[column] for row in self.rows)
+        return next((x for x in cells if x in ("", 0) and type(x) in (str, int)), None)
+
     @cached_property
     def _varied_rows(self) -> list[Row]:
-        """Those, and some for each time that they seldom have, such as that of a refund."""
+        """Those, and some for each column that they seldom fill, such as a refund's time."""
         found = list(self.rows)
         for column in self.columns if len(found) == _FIRST_ROWS else ():
             cells = [row[column] for row in self.rows]
-            if is_named_like_a_time(column) and sum(not is_blank(x) for x in cells) < _FEW:
-                test = "<> ''" if "" in cells else "IS NOT NULL"
+            blank = self.blank(column)
+            if sum(not is_blank(x) and x != blank for x in cells) < _FEW:
+                test = "IS NOT NULL" if blank is None else f"<> {self.database.literal(blank)}"
                 found += self._select([f" WHERE {self.cell(column)} {test}"], {}, _RARE_ROWS)
         return found
 
     @cached_property
     def times(self) -> dict[str, Form]:
         """The columns that hold times."""
-        rows, zone = self._varied_rows, self.database.zone
-        forms = {name: form_of(name, [row[name] for row in rows], zone) for name in self.columns}
+        rows, zone, clocks = self._varied_rows, self.database.zone, [x.now for x in self.sample]
+        forms = {x: form_of(x, [row[x] for row in rows], zone, clocks) for x in self.columns}
         return {name: form for name, form in forms.items() if form}
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether it has a time that can say when a row came, as an expiry cannot."""
+        return any(meaning_of(name) != "planned" for name in self.times)
+
+    def may_hold_labels(self, column: str) -> bool:
+        """Say whether most of the first rows have one value here, as they would of a label."""
+        commonest = Counter(repr(row[column]) for row in self.rows).most_common(1)[0][1]
+        return 2 * commonest >= len(self.rows)
 
     def moments(self, column: str) -> list[datetime | None]:
         """Return a column's time in each of the first rows."""
@@ -153,7 +169,7 @@ class Table:
         marks = [(at in self.own_rows, x.is_rare) for at, x in enumerate(self.sample) if x.label]
         return _gives_away(marks, is_suspect=bool(_NAME_OF_AN_OUTCOME.search(self.name.lower())))
 
-    def labels(self, columns: Iterable[str], only_if_named: bool) -> list[str]:
+    def labels(self, columns: Iterable[str]) -> list[str]:
         """Return those of the columns whose value in a case's own row gives its label away."""
         pairs = [
             (rows[0], self.sample[at])
@@ -167,7 +183,7 @@ class Table:
                 str(row[name]).lower() == str(case.label).lower() for row, case in pairs
             )
             # The case has an input in hand when it is decided, so that is no hindsight.
-            if plain_name(name) not in pairs[0][1].parameters and (is_suspect or not only_if_named):
+            if plain_name(name) not in pairs[0][1].parameters:
                 usual = Counter(repr(row[name]) for row in usual_rows).most_common(1)[0][0]
                 marks = [(repr(row[name]) != usual, case.is_rare) for row, case in pairs]
                 found += [name] if _gives_away(marks, is_suspect) else []
@@ -203,14 +219,16 @@ def set_together(rows: Sequence[Row], is_set: Sequence[bool], but: str) -> dict[
     after = [row for row, mark in zip(rows, is_set, strict=True) if mark]
     if len(before) < 2 or not after:
         return {}
-    return {
-        name: value
-        for name, value in before[0].items()
-        if name != but
-        and (not value or _NAME_OF_A_STATE.search(name))  # a usual country is no such thing
-        and all(row[name] == value for row in before)
-        and 2 * sum(row[name] != value for row in after) > len(after)
-    }
+    found = {}
+    for name, value in before[0].items():
+        if name == but or any(row[name] != value for row in before):
+            continue
+        changed = sum(row[name] != value for row in after)
+        # A usual country may be the same in the rest by chance, so it must part the rows exactly.
+        is_exact = changed == len(after) and comb(len(rows), changed) >= _ODDS
+        if is_exact or ((not value or _NAME_OF_A_STATE.search(name)) and 2 * changed > len(after)):
+            found[name] = value
+    return found
 
 
 def _is_of(row: Row, case: Subject) -> bool:

@@ -14,6 +14,7 @@ _TEXT = re.compile(
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_YEARS = (1990, 2100)  # a number outside these is no time
+_LONG_BEFORE, _LONG_AFTER = timedelta(days=3 * 365), timedelta(days=365)
 _NAME_OF_A_TIME = re.compile(
     r"(^|_)(at|on|ts|dt|time|timestamp|date|day|epoch|unix|when|utc|ms|until|[a-z]+ed)($|_)"
 )
@@ -48,7 +49,7 @@ def meaning_of(name: str) -> Meaning:
 
 
 def is_named_like_a_time(name: str) -> bool:
-    """Say whether a column with numbers, or with no values so far, may hold times."""
+    """Say whether a column with numbers may hold times."""
     plain = plain_name(name)
     return bool(_NAME_OF_A_TIME.search(plain)) and not plain.endswith("_id")
 
@@ -117,12 +118,25 @@ class Form(NamedTuple):
         return just_after(now)
 
 
-def form_of(name: str, cells: Sequence[Any], zone: tzinfo) -> Form | None:
-    """Return the form of a column's times, or None if it has none."""
+def form_of(
+    name: str, cells: Sequence[Any], zone: tzinfo, clocks: Sequence[datetime] = ()
+) -> Form | None:
+    """Return the form of a column's times, or None if it has none.
+
+    Numbers are times if their name says so, or if they all fall near the cases' `clocks`.
+    """
     if not (cells := [cell for cell in cells if not is_blank(cell)]):
         return None
     if all(map(_is_number, cells)):
-        return _epoch_form(cells, zone) if is_named_like_a_time(name) else None
+        form = _epoch_form(cells, zone)
+        if form is None or is_named_like_a_time(name):
+            return form
+        if not clocks or plain_name(name).split("_")[-1] == "id":
+            return None
+        first, last = min(clocks), max(clocks)
+        counted = filter(None, map(form.read, cells))
+        is_near = all(first - x < _LONG_BEFORE and x - last < _LONG_AFTER for x in counted)
+        return form if is_near else None
     if moment(cells[0]) is None:
         return None
     times = [found for cell in cells if (found := moment(cell, zone))]

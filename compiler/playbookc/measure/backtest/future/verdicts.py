@@ -55,6 +55,11 @@ def verdict(query: Query, cut: Cut, changes: dict[int, Change], tested: int) -> 
                 f"{named} holds the cases' own labels, which it reads too soon; use it only "
                 f"where {known}, or in a history with `known_at`"
             )
+        case "label row":
+            said = (
+                f"the rows of `{table.name}` are the cases of a rare label, which it reads as soon "
+                f"as their {named}; bound a time that says when each was found out"
+            )
         case "own row":
             message = (
                 f"`{query.id}` lets a case count itself: {cases}, it reads a row whose {named} is "
