@@ -57,8 +57,8 @@ def read_times(rows: Rows, wanted: list[Column], others: list[Column]) -> list[T
         elif column.type in ("integer", "float"):
             may_count = has_counts and not column.alias.endswith("id")
             is_likely = column in wanted or may_count or _NAMED_AS_TIME.search(column.alias)
-            is_likely = is_likely or _is_near(rows, column, wanted)
-            if is_likely and (counted := _since_1970(rows, column)):
+            may_be_time = is_likely or _is_near(rows, column, wanted)
+            if may_be_time and (counted := _since_1970(rows, column)):
                 times.append(Time(_as_days(rows, counted), (column,)))
         elif column.type == "string" and column not in wanted:
             _vet_text(rows, column)

@@ -104,7 +104,11 @@ class _Examiner:
         while tested < len(self.sample):
             size = _LATER_ROUND if tested else FIRST_ROUND
             cases = dict(enumerate(self.sample[tested : tested + size], tested))
-            answers = database.answers(query, [(x.parameters, x.now) for x in cases.values()])
+            try:
+                answers = database.answers(query, [(x.parameters, x.now) for x in cases.values()])
+            except EvidenceError:  # whose cause is told once, with the cases that it fails
+                yield _untested(query, f"it fails for {len(cases)} of the sampled cases")
+                break
             seen |= {at: rows for at, rows in zip(cases, answers, strict=True) if rows is not None}
             tested += len(cases)
             try:
