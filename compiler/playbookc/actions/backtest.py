@@ -57,7 +57,7 @@ def backtest(
             bundle, opened, cases, against=next(iter(older), None), now=now, per_case=per_case,
             sample=sample, max_rows=services.settings.max_rows, progress=listener.step,
             files=services.settings.files, clock=services.clock, weight=weight, entity=entity,
-            zone=services.local_zone(*bundles),
+            zone=services.local_zone(*bundles), period=services.period,
         ) as done,
     ):  # fmt: skip
         if out is not None:

@@ -112,6 +112,7 @@ def open_cases(
             settings.files,
             services.clock,
             listener.step,
+            services.period,
         )
         if now is None:
             require_clocks(staged, queries)

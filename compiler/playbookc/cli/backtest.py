@@ -17,7 +17,7 @@ from playbookc.reports.terminal.backtest import render_markdown, render_summary
 
 @click.command("backtest")
 @click.argument("playbook", type=options.PATH)
-@options.shared(clock=True)
+@options.shared(clock=True, period=True)
 @options.cases_option
 @click.option("--out", type=options.PATH, metavar="FILE", help="A CSV or Parquet file to write.")
 @click.option("--explain", is_flag=True, help="Add the matching rules and their values to --out.")

@@ -12,6 +12,7 @@ import click
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import convert
+from playbookc.inputs.periods import read_time
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -57,6 +58,9 @@ read_clock = reading_with(lambda text: convert(text, "datetime"))
 now_option = click.option(
     "--now", metavar="TIME", callback=read_clock, help="The run's clock, like 2026-06-01T12:00:00Z."
 )
+_TIME: dict[str, Any] = {"metavar": "TIME", "callback": reading_with(read_time)}
+since_option = click.option("--since", **_TIME, help="From this clock on, or so long ago, like 7d.")
+until_option = click.option("--until", **_TIME, help="Before this clock.")
 cases_option = click.option(
     "--cases", metavar="FILE|TABLE|SELECT", help="The cases, if not the setting `cases`."
 )
@@ -103,11 +107,13 @@ _SHARED = {
     "clock": click.option(
         "--clock", metavar="INPUT|COLUMN|PATH", help="What holds a case's time, if not `now`."
     ),
+    "since": since_option,
+    "until": until_option,
 }  # fmt: skip
 
 
 def shared(
-    *, model: bool = False, audit: bool = False, clock: bool = False
+    *, model: bool = False, audit: bool = False, clock: bool = False, period: bool = False
 ) -> Callable[[_Command], Any]:
     """The options of `Flags`, which the command gets as its argument `flags`."""
     names = ["database", "transpile"]
@@ -117,6 +123,8 @@ def shared(
         names.append("audit")
     if clock:
         names.append("clock")
+    if period:
+        names += ["since", "until"]
 
     def declare(command: _Command) -> Any:
         @wraps(command)

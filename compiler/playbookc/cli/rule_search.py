@@ -27,7 +27,7 @@ _label_option = click.option(
 def _common(command: Callable[..., None]) -> Any:
     """Add the options that say where the cases are, and how to report."""
     added = [
-        options.shared(clock=True),
+        options.shared(clock=True, period=True),
         options.cases_option,
         options.now_option,
         options.report_option,

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from playbook_runtime.errors import shorten
 from playbook_runtime.values import convert
@@ -9,6 +10,16 @@ from playbook_runtime.values import convert
 _LENGTH = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST = 36_500 * _SECONDS["d"]
+
+
+class Period(NamedTuple):
+    """The clocks from `since`, and before `until`. An end that is None is open."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+ALL_TIME = Period()
 
 
 def read_length(text: str) -> timedelta:

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +16,7 @@ from playbook_runtime.errors import EvidenceError, PlaybookError, UnreachableErr
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.stores import NoEvidence, TupleStore
 from playbookc.engines.opening import inspector_of, open_engine
+from playbookc.inputs.periods import Period
 from playbookc.project.settings import Settings, is_select, load_settings
 
 if TYPE_CHECKING:
@@ -59,6 +61,8 @@ class Flags(NamedTuple):
     base_url: str | None = None
     audit: str | None = None
     clock: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
 
 
 class Services(ExitStack):
@@ -74,6 +78,7 @@ class Services(ExitStack):
         self.database = flags.database or settings.database
         self.has_evidence = bool(self.database or settings.sources)
         self.clock = flags.clock or settings.clock
+        self.period = Period(flags.since, flags.until)
         self.model_name = flags.model or settings.model
         self.audit_location = settings.audit if flags.audit is None else flags.audit
 

@@ -347,3 +347,40 @@ def test_a_time_of_zero_is_the_same_live_as_in_a_backtest():
 def test_an_expiry_in_milliseconds_is_not_accused():
     write_events(expires_at=lambda _, seconds: (seconds + 86400) * 1000)
     assert set(matches("input.expires_at > 0")) == {"0"}
+
+
+def write_rows(rows):
+    with open("t.csv", "w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+
+
+@pytest.mark.parametrize("entity", [(), ("--entity", "seller_id")])
+def test_a_lifetime_total_is_named_and_in_no_sample_rule(entity):
+    write_rows([
+        {"id": n, "at": datetime(2026, 1, 1) + timedelta(hours=n), "seller_id": n % 20,
+         "reports": 2 if n % 20 < 6 else 0, "age": n % 5, "amount": n % 7,
+         "verdict": "scam" if n % 20 < 6 and n >= 160 else "ok"}
+        for n in range(200)
+    ])  # fmt: skip
+    options = ("--id", "id", "--time", "at", "--label", "verdict", "--events", *entity)
+    said = start("t.csv", *options)
+    assert "the inputs are `id`, `at`, `seller_id`, `reports`, `age`, `amount`; check" in said
+    assert re.findall(r"`(\w+)` never changes for one `seller_id`", said) == ["reports"]
+    assert "input.reports" not in playbook().read_text()
+
+
+@pytest.mark.parametrize("mode", [(), ("--events",)])
+def test_a_real_column_that_parts_the_labels_is_kept(mode):
+    write_rows([
+        {"id": n, "at": (at := datetime(2026, 1, 1) + timedelta(hours=n)),
+         "amount": 300 if (bad := n % 10 == 0) else 100 + n % 3,
+         "country": "XX" if bad else ["US", "DE", "FR"][n % 3],
+         "flag": "y" if bad else "n", "loss": n + 1 if bad else 0,
+         "reported_at": at + timedelta(days=3) if bad else None,
+         "verdict": "fraud" if bad else "ok"}
+        for n in range(200)
+    ])  # fmt: skip
+    said = start("t.csv", "--id", "id", "--time", "at", "--label", "verdict", *mode)
+    assert set(re.findall(r"`t.(\w+)` is left out", said)) == {"flag", "loss", "reported_at"}
+    owner = "input" if mode else "t"
+    assert matches(f"{owner}.country == 'XX' and {owner}.amount > 220").count("0") == 20

@@ -115,10 +115,11 @@ def _input(each: Input, indent: str) -> Iterator[str]:
 def _examples(found: EventSurvey, rare: str) -> Iterator[tuple[str, str]]:
     """Yield the id and the condition of rules that could be written."""
     subject, outcome = found.subject, found.outcome
-    values = [x for x in found.inputs if x.column not in subject.named]
+    values = [x for x in found.inputs if x.column not in (*subject.named, *found.doubted)]
     times = [part for time in subject.times for part in time.parts]
     values = [x for x in values if x.column not in times and not x.column.alias.endswith("id")]
-    numbers = [x.column.alias for kind in ("float", "integer") for x in values if x.type == kind]
+    measures = [x for x in values if x.column not in found.keys]
+    numbers = [x.column.alias for kind in ("float", "integer") for x in measures if x.type == kind]
     events = [each for each in found.histories if each.of.id == subject.id]
     for name, past, _, within in events[:1]:
         recent = min(within, timedelta(days=7) if past.time.type == "date" else timedelta(hours=1))

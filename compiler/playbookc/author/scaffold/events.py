@@ -11,7 +11,8 @@ from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.author.scaffold.columns import read_rows
 from playbookc.author.scaffold.event_inputs import Input, inputs_of
 from playbookc.author.scaffold.labels import Labels, read_labels
-from playbookc.author.scaffold.later import leave_out_companions, only_with
+from playbookc.author.scaffold.later import is_a_copy, leave_out_companions, only_with, parting_note
+from playbookc.author.scaffold.lifetime import lifetime_totals
 from playbookc.author.scaffold.rows import Column, Rows, cast, count_where, free_name, some
 from playbookc.author.scaffold.subject import (
     MOST_TABLES,
@@ -22,11 +23,17 @@ from playbookc.author.scaffold.subject import (
     may_have,
     merged,
 )
-from playbookc.author.scaffold.survey import Evidence, as_read, bounded, bounds_in_words
-from playbookc.author.scaffold.time_sql import time_sql
+from playbookc.author.scaffold.survey import (
+    Evidence,
+    as_read,
+    bounded,
+    bounds_in_words,
+    likely_entities,
+)
 from playbookc.author.scaffold.times import read_times
 from playbookc.author.scaffold.windows import USUAL_WINDOW, in_words, window_for
 from playbookc.engines.inspector import Table
+from playbookc.project.time_sql import time_sql
 from playbookc.reports.figures import counted
 
 # Names that an input cannot have.
@@ -70,6 +77,8 @@ class EventSurvey:
     inputs: list[Input] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
     outcome: Column | None = None
+    keys: list[Column] = field(default_factory=list)  # the entities, named or likely
+    doubted: list[Column] = field(default_factory=list)  # kept, but they may tell of the future
 
     @property
     def notes(self) -> list[str]:
@@ -122,6 +131,7 @@ def survey_events(store: SqlStore, tables: list[Table], given: Given, max_rows: 
         found.labels = read_labels(rows, subject.label, cases)
     _leave_out_unknown(found)
     found.inputs = inputs_of(subject)
+    _question_inputs(found)
     if subject.entities:
         _add_events(found)
         _add_outcomes(found, given.label_delay)
@@ -194,12 +204,41 @@ def _leave_out_unknown(found: EventSurvey) -> None:
         is_bad = labels.holds(labels.column.sql, [*labels.values][1:], rows.dialect)
         others = [each for each in rows.columns if each not in kept]
         for column in only_with(rows, is_bad, others):
-            rows.leave_out(column.name, f": it is filled in together with {labels.column.shown}")
-            rows.columns.remove(column)
+            label = labels.column.shown
+            if is_a_copy(rows, column, is_bad, len(labels.values)):
+                rows.leave_out(column.name, f": it is filled in together with {label}")
+                rows.columns.remove(column)
+            else:
+                found.doubted.append(column)
+                found.notes.append(parting_note(column, f"which rows have a rare {label}"))
     if found.has_lines:
         for column in [x for x in rows.columns if x not in kept and subject.varies(x)]:
             rows.leave_out(column.name, ": it differs between the rows of one event")
             rows.columns.remove(column)
+
+
+def _question_inputs(found: EventSurvey) -> None:
+    """List the inputs, as only the user knows when each was filled in, and name the doubtful."""
+    subject, rows, labels = found.subject, found.subject.rows, found.labels
+    columns = [each.column for each in found.inputs]
+    found.notes.append(
+        f"the inputs are {', '.join(each.shown for each in columns)}; check that each was known "
+        "when its event came, and remove any that was not, or that a live event will lack"
+    )
+    others = [each for each in columns if each not in subject.named]
+    found.keys = [*subject.entities, *likely_entities(rows, others)]
+    if labels is None or len(labels.values) < 2:
+        return
+    is_bad = labels.holds(labels.column.sql, [*labels.values][1:], rows.dialect)
+    for entity in found.keys:
+        undoubted = [x for x in others if x not in found.doubted and not x.alias.endswith("_id")]
+        for column in lifetime_totals(rows, entity, undoubted, is_bad):
+            found.doubted.append(column)
+            found.notes.append(
+                f"{column.shown} never changes for one {entity.shown}, yet tells its labels from "
+                "the first event on; if it is a total or a state as of the export, remove it from "
+                "the playbook and the catalog, or a backtest will flatter your rules"
+            )
 
 
 def _own_past(found: EventSurvey, id: str, about: str, columns: list[Column]) -> Past:

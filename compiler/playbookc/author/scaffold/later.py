@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from playbookc.author.scaffold.rows import Column, Rows, count_where
-from playbookc.author.scaffold.time_sql import time_sql
 from playbookc.author.scaffold.times import Time
+from playbookc.project.time_sql import time_sql
 from playbookc.reports.figures import counted
 
 # The data shows that a time is later than its row. Only its name can say that this is meant.
@@ -15,6 +15,7 @@ _PLANNED = re.compile(
     r"|(requested|wanted|promised|planned|expected|estimated|scheduled|preferred)_(?!at$|on$)"
 )
 _STORED = re.compile("creat|ingest|insert|receiv|written|load|record|stored|logged")
+_STATE = re.compile("status|state$|stage|outcome|result|label|verdict")
 _FEW_VALUES = 10
 
 
@@ -72,9 +73,31 @@ def leave_out_later(rows: Rows, own: Time, later: list[Later], kept: Collection[
 def leave_out_companions(rows: Rows, time: Column, own: Time, kept: Collection[Column]) -> None:
     """Take out of `rows` each column that tells whether a row has this later time."""
     others = [x for x in rows.columns if x not in (*kept, *own.parts)]
-    for column in only_with(rows, f"{time.sql} IS NOT NULL", others):
-        rows.leave_out(column.name, f": it is filled in together with {time.shown}")
-        rows.columns.remove(column)
+    mark = f"{time.sql} IS NOT NULL"
+    for column in only_with(rows, mark, others):
+        if is_a_copy(rows, column, mark) or _STATE.search(column.alias):
+            rows.leave_out(column.name, f": it is filled in together with {time.shown}")
+            rows.columns.remove(column)
+        else:
+            rows.notes.append(parting_note(column, f"which rows have {time.shown}"))
+
+
+def is_a_copy(rows: Rows, column: Column, mark: str, kinds: int = 2) -> bool:
+    """Say whether a column from `only_with` says no more than which of `kinds` a row is.
+
+    It does if it has a value for each kind, or is empty or zero in the unmarked rows. Any other
+    may be a real signal, as a country or an amount is.
+    """
+    value = column.sql
+    usual = rows.ask(value, rest=f"WHERE {value} IS NOT NULL AND NOT ({mark}) GROUP BY 1", most=20)
+    if not any(cell for (cell,) in usual):
+        return True
+    return rows.counts(f"COUNT(DISTINCT {value})")[0] <= kinds
+
+
+def parting_note(column: Column, what: str) -> str:
+    """Return what the user is told of a column from `only_with` that is no copy."""
+    return f"{column.shown} tells exactly {what}, and is kept; if it is filled in later, remove it"
 
 
 def only_with(rows: Rows, mark: str, columns: list[Column]) -> list[Column]:

@@ -74,7 +74,7 @@ def survey(store: SqlStore, tables: list[Table], given: Given) -> Survey:
     for other in tables:
         if other is not rows.table and (evidence := _sharing(store, other, found)):
             found.others.append(evidence)
-    found.entities = _entities(rows, kept) if clock and found.has_one_time else []
+    found.entities = likely_entities(rows, kept) if clock and found.has_one_time else []
     return found
 
 
@@ -142,7 +142,7 @@ def _read_labels(subject: Subject, label: Column, found: Survey) -> None:
     found.labels = read_labels(subject.rows, label, cases)
 
 
-def _entities(rows: Rows, columns: list[Column]) -> list[Column]:
+def likely_entities(rows: Rows, columns: list[Column]) -> list[Column]:
     """Return the columns whose values come again, and are too many to be kinds of thing."""
     found = []
     for column in columns:

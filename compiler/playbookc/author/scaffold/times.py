@@ -9,7 +9,7 @@ from playbook_runtime.adapters.files.dates import epoch_digits, is_recent_epoch,
 from playbook_runtime.errors import EvidenceError, PlaybookError, shorten
 from playbookc.author.scaffold.cells import is_number, is_time, odd_cell, share_of
 from playbookc.author.scaffold.rows import Column, Rows, literal
-from playbookc.author.scaffold.time_sql import SQLITE_TIME, time_sql
+from playbookc.project.time_sql import SQLITE_TIME, time_sql
 
 _TIME_OF_DAY = re.compile(r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?")
 _NAMED_AS_TIME = re.compile(r"(?i)time|date|hour|(^|_)(at|on|ts|created|updated)$")

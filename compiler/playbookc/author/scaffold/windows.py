@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import timedelta
 
 from playbookc.author.scaffold.rows import Column, Rows
-from playbookc.author.scaffold.time_sql import time_sql
+from playbookc.project.time_sql import time_sql
 
 USUAL_WINDOW = timedelta(days=30)
 _HOUR = timedelta(hours=1)

@@ -11,7 +11,6 @@ from playbook_runtime import open_audit
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.errors import shorten
 from playbookc.cli import options
-from playbookc.inputs.periods import read_time
 from playbookc.operate.trail.lookup import open_to_change
 from playbookc.operate.trail.search import Wanted
 from playbookc.project.settings import load_settings
@@ -48,7 +47,6 @@ def _pairs(
     return tuple((pair.partition("=")[0], pair.partition("=")[2]) for pair in given)
 
 
-_TIME: dict[str, Any] = {"metavar": "TIME", "callback": options.reading_with(read_time)}
 _FILTERS = {
     "inputs": click.option(
         "--input", "-i", "inputs", metavar="KEY=VALUE", multiple=True, callback=_pairs,
@@ -62,8 +60,8 @@ _FILTERS = {
     "assumed_rule": click.option("--assumed-rule", metavar="ID", help="With this rule assumed."),
     "label": click.option("--label", metavar="LABEL", help="Given this label by the playbook."),
     "route": click.option("--route", type=click.Choice(["auto", "review"]), help="On this route."),
-    "since": click.option("--since", **_TIME, help="From this clock on, or so long ago, like 7d."),
-    "until": click.option("--until", **_TIME, help="Before this clock."),
+    "since": options.since_option,
+    "until": options.until_option,
 }  # fmt: skip
 
 

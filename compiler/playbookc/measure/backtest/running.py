@@ -21,6 +21,7 @@ from playbook_runtime.sql.results import one_line
 from playbook_runtime.values import convert, to_exact_json
 from playbookc.engines.engine import CaseByCase, Engine, Rows, SeveralSources
 from playbookc.inputs.cases import CasesError, blaming
+from playbookc.inputs.periods import ALL_TIME, Period
 from playbookc.inputs.selected import request_of, save_cases
 from playbookc.measure.backtest.cautions import require_clocks
 from playbookc.measure.backtest.changes import Changes
@@ -28,6 +29,7 @@ from playbookc.measure.backtest.deciding import Progress, decide_all
 from playbookc.measure.backtest.given import load_given
 from playbookc.measure.backtest.hiding import hiding_alike
 from playbookc.measure.backtest.hindsight import hindsight_of
+from playbookc.measure.backtest.period import in_period
 from playbookc.measure.backtest.result import Backtest
 from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.staging import Cases
@@ -54,6 +56,7 @@ def run_backtest(
     weight: str | None = None,
     entity: str | None = None,
     zone: str | None = None,
+    period: Period = ALL_TIME,
 ) -> Backtest:
     """Decide a file or table of cases by the rules alone. Use the result in a `with` block.
 
@@ -70,7 +73,7 @@ def run_backtest(
         scratch = stack.enter_context(closing(Scratch()))
         with plain_errors():
             plans = [each.plan for each in bundles]
-            staged = stage(engine, scratch, cases, plans, now, files, clock, progress)
+            staged = stage(engine, scratch, cases, plans, now, files, clock, progress, period)
             if zone and is_cases_file(os.fspath(cases)):
                 staged[0].check_zone(zone)
             if now is None:
@@ -109,8 +112,10 @@ def stage(
     files: Files | None,
     clock: str | None = None,
     progress: Progress = lambda step, done, total: None,
+    period: Period = ALL_TIME,
 ) -> list[Cases]:
     """Read a file, a table or a SELECT of cases into the scratch, once for all these plans."""
+    has_now = now is not None
     now = convert(now, "datetime") or datetime.now(UTC)
     progress("Finding the cases", 0, None)
     path = _as_file(engine, scratch, cases)
@@ -123,7 +128,14 @@ def stage(
     progress("Reading the cases", 0, None)
     with blaming("the SELECT of cases" if is_select(os.fspath(cases)) else cases):
         given_cases = load_given(scratch, path, files, plans[0].inputs)
-        return [Cases(scratch, given_cases, plan, now, clock) for plan in plans]
+        warnings: list[str] = []
+        if period != ALL_TIME:
+            every = Cases(scratch, given_cases, plans[0], now, clock)
+            given_cases, warnings = in_period(every, period, plans, has_now)
+            scratch.run(f"DROP TABLE {every.table}")
+        staged = [Cases(scratch, given_cases, plan, now, clock) for plan in plans]
+    staged[0].warnings += warnings
+    return staged
 
 
 @contextmanager

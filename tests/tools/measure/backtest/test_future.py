@@ -255,6 +255,31 @@ def test_a_window_no_longer_than_the_delay(database):
     assert findings(database) == ([], [])
 
 
+def test_a_window_that_only_late_rows_of_the_table_are_known_within(database):
+    sql = "-- rows: history\n-- time: paid_at\n-- known_at: known\n"
+    sql += "-- columns: shop string, paid_at datetime, known datetime\n"
+    sql += "SELECT shop, paid_at, paid_at + to_days(CASE WHEN n < 600 THEN 30 ELSE 2 END) AS known "
+    sql += "FROM (SELECT shop, paid_at FROM payments LIMIT 1) AS one, range(601) AS r(n) ORDER BY n"
+    history = "history: {h: {of: past@1.0.0, same: shop, within: 60d}}"
+    write({"past": sql}, "count(h within 14d) > 0", more=history, refs=[])
+    assert not any("matches nothing" in x for x in findings(database).warnings)
+    write({"past": sql}, "count(h within 2d) > 0", more=history, refs=[])
+    assert any("known only 2d or more" in x for x in findings(database).warnings)
+
+
+@pytest.mark.parametrize("is_history", [False, True])
+def test_a_label_is_never_known_ahead(database, is_history):
+    sql, more = count(f"payments {MINE} AND is_fraud = 1 AND paid_at < :now"), {}
+    if is_history:
+        sql = "-- rows: history\n-- time: paid_at\n-- columns: shop string, paid_at datetime\n"
+        sql += "SELECT shop, paid_at, is_fraud FROM payments"
+        more = {"more": "history: {h: {of: q@1.0.0, same: shop, within: 30d}}", "refs": []}
+    for header in ("", "-- known_ahead: is_fraud, refunded_at\n"):
+        write({"q": header + sql}, **more)
+        [leak] = findings(database).leaks
+        assert leak.column == "is_fraud" and "known_ahead" not in leak.message
+
+
 def test_it_says_where_the_test_cannot_be_made(database):
     hidden = f"-- columns: n integer\nSELECT count(*) AS n FROM query_table('logins') {MINE}"
     write({"hidden": hidden, "by_rowid": f"SELECT max(rowid) AS n FROM logins {MINE}"})

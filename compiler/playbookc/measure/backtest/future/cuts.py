@@ -150,19 +150,21 @@ def _may_say_when_rows_came(table: Table, name: str) -> bool:
 def _label_cuts(
     query: Query, statement: Statement, place: Reference, table: Table
 ) -> Iterator[Cut]:
-    """Yield a cut for each column that is read, and that holds the labels of the cases."""
+    """Yield a cut for each column that is read, and that holds the labels of the cases.
+
+    A label is never known ahead, so that header clears none of these.
+    """
     if not any(case.is_rare for case in table.sample):
         return
-    if len(dates := [x for x in table.times if meaning_of(x) != "planned"]) == 1:
-        is_declared = dates[0].lower() in query.known_ahead
-        if not is_declared and table.clock == dates[0] and table.holds_only_the_rare:
-            yield Cut("label row", place, table, dates[0])
+    dates = [x for x in table.times if meaning_of(x) != "planned"]
+    if len(dates) == 1 and table.clock == dates[0] and table.holds_only_the_rare:
+        yield Cut("label row", place, table, dates[0])
     # A column of many values is no label, and most queries read no other, which saves a scan.
     few = [
         name
         for name in table.columns
         if name not in table.times
-        and _is_read(query, statement, place, name)
+        and statement.uses(place, name)
         and (
             is_named_like_an_outcome(name)
             or table.may_hold_labels(name)
@@ -173,7 +175,8 @@ def _label_cuts(
         clock = table.clock
         assert clock is not None
         later = [x for x in table.times if x != clock and table.times[x].is_sortable]
-        if not any(name in table.set_with(x) for x in later):  # or else that time's cut has it
+        cut_by = [x for x in later if not {name.lower(), x.lower()} & {*query.known_ahead}]
+        if not any(name in table.set_with(x) for x in cut_by):  # or else that time's cut has it
             known = [x for x in later if meaning_of(x) == "arrival" and table.is_later(x, clock)]
             yield Cut("label", place, table, known[0] if known else clock, {name: None})
 

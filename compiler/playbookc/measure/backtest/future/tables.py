@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from math import comb
 from typing import Any
@@ -18,6 +18,7 @@ from playbookc.measure.backtest.future.times import (
     meaning_of,
     plain_name,
 )
+from playbookc.project.time_sql import time_sql
 
 ALIAS = "pb_table"
 _FIRST_ROWS, _RARE_ROWS, _OWN_ROWS = 500, 100, 5000
@@ -96,6 +97,15 @@ class Table:
         pairs = zip(self.moments(column), self.moments(other), strict=True)
         signs = Counter(a > b for a, b in pairs if a and b and a != b)
         return signs[True] > signs[False]
+
+    def shortest_gap(self, start: str, end: str) -> timedelta:
+        """Return the least time from one column to another in any row. Some row must have both."""
+        seconds = time_sql(self.database.dialect).seconds.format
+        gap = f"MIN({seconds(self.cell(end))} - {seconds(self.cell(start))})"
+        select = f"SELECT {gap} AS pb_gap FROM {self.sql} AS {ALIAS}"
+        [row] = self.database.rows(self._query, [select], {}, 1)
+        [least] = row.values()
+        return timedelta(seconds=round(least or 0))
 
     def is_the_day_of_another(self, column: str) -> bool:
         """Say whether a column of days only repeats a finer time, as that of a partition does."""

@@ -67,7 +67,9 @@ def verdict(query: Query, cut: Cut, changes: dict[int, Change], tested: int) -> 
                 "stored before it is decided, add `-- required: true` to a query that finds its row"
             )
             return Leak(query.id, time, _tainted(query, cut, changes), message)
-    message = f"`{query.id}` sees the future: {cases}, {said}. {unless_meant(column)}"
+    message = f"`{query.id}` sees the future: {cases}, {said}"
+    if cut.kind not in ("label", "label row"):  # a label is never known ahead
+        message += f". {unless_meant(column)}"
     return Leak(query.id, column, _tainted(query, cut, changes), message)
 
 

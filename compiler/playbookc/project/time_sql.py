@@ -1,4 +1,4 @@
-"""How each engine that `init` reads spells its work on times."""
+"""How each engine spells its work on times."""
 
 from datetime import timedelta
 from typing import NamedTuple
@@ -73,6 +73,11 @@ _BY_DIALECT = {
         joined="CAST(CAST({0} AS TEXT) || ' ' || CAST({1} AS TEXT) AS TIMESTAMP)",
     ),
 }
+
+
+def has_time_sql(dialect: str) -> bool:
+    """Say whether a dialect is known here, as that of another package's driver is not."""
+    return (dialect_named(dialect) or dialect) in _BY_DIALECT
 
 
 def time_sql(dialect: str) -> TimeSql:
