@@ -113,6 +113,8 @@ def test_a_label_is_known_to_the_second_in_each_engine(engine, request, monkeypa
         monkeypatch.setenv("PLAYBOOKC_DATABASE", source)
     check_known_labels(source, "sent", "--label-time", "reported")
     check_known_labels(source, "paid_on", "--label-delay", "168h")
+    tried = as_json("try", "paid_on", "count(card_outcomes within 7d) > 0")
+    assert any("known only 7d or more" in each for each in tried["warnings"])
 
 
 def test_the_rules_in_the_comments_compile_and_a_bare_event_is_decided():
