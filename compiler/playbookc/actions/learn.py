@@ -32,7 +32,14 @@ from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import percent
-from playbookc.reports.rule_search import Dropped, LearnedRule, LearnReport, LeftOut, Moved
+from playbookc.reports.rule_search import (
+    Dropped,
+    LearnedRule,
+    LearnReport,
+    LeftOut,
+    Moved,
+    interval,
+)
 
 MOST_CASES, MOST_WITH_HISTORIES = 100_000, 60_000  # each history adds dozens of values to a case
 
@@ -119,6 +126,7 @@ def learn(
         rules.append(
             LearnedRule(rule_id=rule_id, condition=rule.text, estimate=estimate, alone=added, **own)
         )
+    summary["warnings"] += _carried(rules, target)
     return LearnReport(
         **summary,
         rules=rules,
@@ -133,6 +141,16 @@ def learn(
         narrowed=[Moved(where=x, old=old, new=to) for x, (old, to) in narrowing.changes.items()],
         unread=narrowing.unread,
     )
+
+
+def _carried(rules: list[LearnedRule], target: float) -> list[str]:
+    """Warn of each rule whose added hits on unseen cases are below the target."""
+    return [
+        f"`{rule['rule_id']}` is below the target on the unseen hits that it adds: its precision "
+        f"there is {interval(added)}, so the other rules carry it"
+        for rule in rules
+        if len(rules) > 1 and (added := rule["alone"])["wrong"] and added["precision"] < target
+    ]
 
 
 def _narrowed(draft: Draft) -> Narrowing:

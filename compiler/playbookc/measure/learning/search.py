@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import combinations
 from operator import or_
 from typing import NamedTuple
 
@@ -16,10 +17,13 @@ _PRICES = [2 ** (step / 2) for step in range(2, -13, -1)]  # of a false alarm, t
 _LEVELS = [step / 15 for step in range(19)]  # false alarms, to those that the target allows
 _MARGIN = 0.84  # standard errors by which a level must beat the target: four chances in five
 _DOUBT = 3  # standard errors by which a rule may fall short: many, as each is judged so often
-_LEEWAY = 4  # times the target's share of false alarms, among the hits that a rule adds
+_DOUBT_APART = 2  # the same, for what a rule adds if it stands apart
+_LIFT = 2  # times as dense among other rules' hits as elsewhere, above which a rule is their kin
+_LEEWAY = 4  # times the target's share of false alarms, among the hits that such kin add
 _FEWEST_WRONG = 3  # that can tell against a rule
 _LEAST_GAIN = 1 / 500  # of the wanted cases, that each test of a rule must bring
 _LUCK = 3  # the surprise that the best of some twenty tests has by chance
+_LUCK_OF_A_TEST = 2  # what each test of a rule adds to that, by its choice of threshold
 _JUDGED = 50  # added hits, from which a rule has enough unseen ones to show its luck
 _TOO_GOOD = 0.95
 
@@ -39,18 +43,21 @@ class Bar(NamedTuple):
     judge: Judge
     target: float
 
-    def shortfall(self, own: Tally, added: Tally) -> Tally | None:
-        """Return whichever shows a rule to be weak: all its hits, or those that no other has."""
+    def shortfall(self, rule: Rule, taken: int, among: int) -> Tally | None:
+        """Return whichever shows a rule to be weak: all its hits, or those that are not `taken`."""
+        own, added = (self.judge.tally([(x, among)]) for x in (rule.cases, rule.cases & ~taken))
+        is_apart = _stands_apart(rule, taken, among)
+        mark = (self.target, _DOUBT_APART) if is_apart else (self.floor, _DOUBT)
         precision = self.judge.precision
-        for hits, floor in ((added, self.floor), (own, self.target)):
-            is_short = precision(hits) < 0.5 <= self.target or precision(hits, -_DOUBT) < floor
+        for hits, (floor, doubt) in ((added, mark), (own, (self.target, _DOUBT))):
+            is_short = precision(hits) < 0.5 <= self.target or precision(hits, -doubt) < floor
             if is_short and hits.wrong * self.judge.weight >= _FEWEST_WRONG:
                 return hits
         return None
 
     @property
     def floor(self) -> float:
-        """For what a rule adds. Rules overlap on the clear cases, so that is its hardest part."""
+        """For what a rule adds if others have its clear cases, as that is its hardest part."""
         return max(1 - _LEEWAY * (1 - self.target), min(self.target, 0.5))
 
     def sift(self, rules: list[Rule], among: int) -> tuple[list[Rule], list[tuple[Rule, Tally]]]:
@@ -62,14 +69,21 @@ class Bar(NamedTuple):
         while len(rules) > 1:
             weak = []
             for rule in rules:
-                hits = rule.cases, alone(rule, rules)
-                if shown := self.shortfall(*[self.judge.tally([(x, among)]) for x in hits]):
+                taken = union(each for each in rules if each is not rule)
+                if shown := self.shortfall(rule, taken, among):
                     weak.append((rule, shown))
             if not weak:
                 break
             dropped.append(min(weak, key=lambda pair: self.judge.precision(pair[1])))
             rules = [rule for rule in rules if rule is not dropped[-1][0]]
         return rules, dropped
+
+
+def _stands_apart(rule: Rule, taken: int, among: int) -> bool:
+    """Say whether a rule is a pattern of its own, and meets `taken` only about by chance."""
+    inside, outside = among & taken, among & ~taken
+    shared, added = ((rule.cases & each).bit_count() for each in (inside, outside))
+    return shared * outside.bit_count() <= _LIFT * added * inside.bit_count()
 
 
 def search(
@@ -94,10 +108,7 @@ def search(
     # Only the last fold's rules are printed, so only they must also pass on unseen cases.
     sifted = [bar.sift(rules, folds[-1].unseen) for rules in lists[-1]]
     lists[-1] = [rules for rules, _ in sifted]
-    curve = [
-        judge.unseen((union(rules), fold.unseen) for rules, fold in zip(level, folds, strict=True))
-        for level in zip(*lists, strict=True)
-    ]
+    curve = [_estimate(level, judge, folds) for level in zip(*lists, strict=True)]
     levels = [at for at, x in enumerate(curve) if judge.beats_chance(x) and lists[-1][at]]
     if not levels:
         return Found([], judge.tally((0, fold.unseen) for fold in folds), [], [])
@@ -107,6 +118,20 @@ def search(
     return Found(
         rules, curve[level], list(dict.fromkeys(curve[at] for at in levels)), sifted[level][1]
     )
+
+
+def _estimate(lists: Sequence[list[Rule]], judge: Judge, folds: list[Fold]) -> Tally:
+    """Pool each fold's list on its unseen cases, but claim no more than the last list can do.
+
+    That one is printed, and may be unlike the others. It has seen most of these cases, so its
+    figures on them are the most to expect of it.
+    """
+    pooled = judge.unseen((union(x), fold.unseen) for x, fold in zip(lists, folds, strict=True))
+    printed = judge.tally((union(lists[-1]), fold.unseen) for fold in folds)
+    if not (right := min(pooled.right, printed.right)):
+        return pooled._replace(right=0)
+    wrong = max(-(-each.wrong * right // each.right) for each in (pooled, printed))
+    return pooled._replace(right=right, wrong=wrong)
 
 
 def _by_level(
@@ -226,7 +251,8 @@ def _best(
     sizes = Counter(map(_entries_of, chosen))
     if sizes.pop(None, 0) + sum(-(-size // LONGEST_LIST) for size in sizes.values()) >= most:
         offers = [each for each in offers if sizes[_entries_of(each.rule)] % LONGEST_LIST]
-    wanted, others = (side & ~union(chosen) for side in sides)
+    taken, seen = union(chosen), sides[0] | sides[1]
+    wanted, others = (side & ~taken for side in sides)
     gains = [
         (a & wanted).bit_count() - price * (b & others).bit_count() - c for a, b, c, _ in offers
     ]
@@ -234,28 +260,31 @@ def _best(
     gaining = [position for position, gain in enumerate(gains) if gain > 0]
     for position in sorted(gaining, key=gains.__getitem__, reverse=True):
         right, wrong, _, rule = offers[position]
-        own = Tally(right.bit_count(), wrong.bit_count(), 0, 0)
         added = Tally((right & wanted).bit_count(), (wrong & others).bit_count(), 0, 0)
         # Among thousands of rules some look good by luck, and the more so the longer they are.
         is_real = surprise(added.right, added.wrong, base) > 4 + 4 * rule.cost
         if is_real and not (
-            chosen and (bar.shortfall(own, added) or _is_slice(rule, added, bar, wanted | others))
+            chosen and (bar.shortfall(rule, taken, seen) or _is_slice(rule, bar, taken, seen))
         ):
             return [rule]
     return []
 
 
-def _is_slice(rule: Rule, added: Tally, bar: Bar, left: int) -> bool:
+def _is_slice(rule: Rule, bar: Bar, taken: int, seen: int) -> bool:
     """Say whether a rule is only a lucky part of a shorter one that would be weak."""
-    if len(rule.tests) == 1 or added.right + added.wrong >= _JUDGED:
-        return False
-    for test in rule.tests:
-        shorter = rule_of([each for each in rule.tests if each is not test])
-        whole = bar.judge.tally([(shorter.cases, left)])
-        rate = whole.right / (whole.right + whole.wrong)
-        is_weak = bar.judge.precision(whole) < bar.floor
-        if is_weak and surprise(added.right, added.wrong, rate) < _LUCK:
-            return True
+    added = bar.judge.tally([(rule.cases & ~taken, seen)])
+    is_small = added.right + added.wrong < _JUDGED
+    for size in range(1, len(rule.tests)):
+        for shorter in map(rule_of, combinations(rule.tests, size)):
+            whole = bar.judge.tally([(shorter.cases & ~taken, seen)])
+            rate = whole.right / (whole.right + whole.wrong)
+            shown = surprise(added.right, added.wrong, rate)
+            if _stands_apart(shorter, taken, seen):
+                luck = _LUCK + _LUCK_OF_A_TEST * (rule.cost - shorter.cost)
+                if shown < luck and bar.shortfall(shorter, taken, seen):
+                    return True
+            elif is_small and shown < _LUCK and bar.judge.precision(whole) < bar.floor:
+                return True
     return False
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate
 from math import inf
 from operator import or_
@@ -93,9 +93,9 @@ class Scale:
     def best_cut(self, wanted: int) -> int:
         """Return the position of the cut that best parts these cases from the others."""
         inside = Counter(map(self._ranks.__getitem__, members(wanted)))
-        outside = Counter(self._ranks) - inside
+        size, rest = inside.total(), len(self._ranks) - inside.total()
         gaps = accumulate(
-            inside[rank] / inside.total() - outside[rank] / outside.total()
+            inside[rank] / size - (self._ranks.count(rank) - inside[rank]) / rest
             for rank in range(len(self.cuts))
         )
         return max(enumerate(gaps), key=lambda pair: abs(pair[1]))[0]
@@ -169,10 +169,13 @@ class Multiples(Scale):
 def _parted(ranks: bytes, position: int) -> tuple[int, int]:
     """Return the cases whose rank is above a position, and the others that have a rank."""
     below, above = position + 1, _NO_RANK - 1 - position
-    return (
-        set_from_bytes(ranks, b"0" * below + b"1" * above + b"0"),
-        set_from_bytes(ranks, b"1" * below + b"0" * above + b"0"),
-    )
+    high = set_from_bytes(ranks, b"0" * below + b"1" * above + b"0")
+    return high, _ranked(ranks) ^ high
+
+
+@lru_cache(maxsize=256)
+def _ranked(ranks: bytes) -> int:
+    return set_from_bytes(ranks, b"1" * _NO_RANK + b"0")
 
 
 @dataclass(eq=False)

@@ -20,11 +20,39 @@ def sale(rng, share_by_post):
     return {"price": price, "way": "post" if by_post else "web", "label": "BAD" if is_bad else "OK"}
 
 
-@pytest.mark.parametrize(("share", "target", "stays"), [(0.4, 0.8, 0), (0.7, 0.95, 0), (1, 0.9, 1)])
+@pytest.mark.parametrize(
+    ("share", "target", "stays"), [(0.4, 0.8, 0), (0.75, 0.9, 0), (0.7, 0.95, 0), (1, 0.9, 1)]
+)
 def test_a_strong_rule_does_not_carry_a_weak_one(table, share, target, stays):
     table(lambda rng, _: sale(rng, share), size=3000)
     found = as_json(*LEARN, "--precision", target)
     assert sum("t.way" in rule["condition"] for rule in found["rules"]) == stays
+
+
+def test_a_rule_that_stays_below_the_target_is_named(table):
+    def row(rng, number):
+        price, by_post = rng.randrange(700 if number % 20 == 0 else 1000), number % 20 == 0
+        is_bad = price >= 700 or (by_post and number < 1940)  # 17 of the newest 20 by post
+        cells = {"price": price, "way": "post" if by_post else "web"}
+        return cells | {"at": START + timedelta(hours=number), "label": "BAD" if is_bad else "OK"}
+
+    table(row, "--time", "at", size=2000)
+    found = as_json(*LEARN, "--precision", 0.9)
+    [warning] = [each for each in found["warnings"] if "below the target" in each]
+    assert "t.way" in found["rules"][1]["condition"]
+    assert "`learned_2`" in warning and "85.0%" in warning
+
+
+def test_the_estimate_claims_no_more_than_the_printed_rules_catch(table):
+    def row(rng, number):
+        return sale(rng, 1 if number < 1600 else 0) | {"at": START + timedelta(hours=number)}
+
+    rows, _ = table(row, "--time", "at", size=2000)
+    found = as_json(*LEARN, "--precision", 0.9)
+    # The earlier searches also have a rule on `way`, which is not printed.
+    assert [rule["condition"] for rule in found["rules"]] == ["t.price >= 700"]
+    caught = [x["price"] >= 700 for x in rows[800:] if x["label"] == "BAD"]
+    assert found["estimate"]["recall"] == pytest.approx(sum(caught) / len(caught))
 
 
 def test_a_rule_that_fails_on_the_newest_cases_is_dropped(table):
