@@ -26,6 +26,7 @@ _DIFFERS = (
     "one statement for all cases disagreed with a run, so each case was run, which is slower; "
     "has the data changed meanwhile?"
 )
+_DIGITS = 12  # of a fraction, so that 0.1 + 0.2 is 0.3, and no threshold falls between the two
 _ROUNDED = ("sum", "avg", "median", "percentile", "add", "sub", "mul", "div")
 
 
@@ -82,8 +83,12 @@ class Totals:
             values = list(
                 chain.from_iterable(scratch.run(f"SELECT {_decoded(node, at)} FROM {table}"))
             )
+            is_rounded = _is_rounded(node)
             for position, row in ran:
-                values[position] = row[index]
+                value = row[index]
+                # As the statement's are, or a threshold could fall between two spellings of 1/3.
+                is_fraction = is_rounded and isinstance(value, float)
+                values[position] = float(f"{value:.{_DIGITS}g}") if is_fraction else value
             yield values
         for table in tables:
             scratch.run(f"DROP TABLE {table}")
@@ -163,11 +168,14 @@ def _decoded(node: Expr, at: int) -> str:
         return f"{value} = 1"
     if node.type == "duration":
         return f"to_microseconds({value})"
-    if node.type in ("float", "number") and any(x.op in _ROUNDED for x in walk(node)):
-        # Twelve digits, so that 0.1 + 0.2 is 0.3, and no threshold falls between the two.
-        digits = f"11 - floor(log10(abs({value})))::INTEGER"
+    if _is_rounded(node):
+        digits = f"{_DIGITS - 1} - floor(log10(abs({value})))::INTEGER"
         return f"CASE WHEN {value} <> 0 THEN round({value}, {digits}) ELSE {value} END"
     return value
+
+
+def _is_rounded(node: Expr) -> bool:
+    return node.type in ("float", "number") and any(x.op in _ROUNDED for x in walk(node))
 
 
 def _is_same(stated: object, ran: object) -> bool:

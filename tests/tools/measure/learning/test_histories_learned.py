@@ -8,9 +8,11 @@ from datetime import datetime, timedelta
 import pytest
 
 from commands import as_json, edit, playbookc
+from playbook_runtime.expressions.tree import walk
 from playbookc.actions.drafts import open_cases, open_draft
 from playbookc.actions.listener import SILENT
 from playbookc.engines.engine import OnlyByRuns
+from playbookc.measure.backtest.columns import values_for_cases
 from playbookc.measure.learning.columns import columns_of
 from playbookc.measure.learning.history import History
 from playbookc.measure.learning.sets import set_of
@@ -222,6 +224,21 @@ def test_each_test_holds_for_the_cases_that_a_run_matches(events, monkeypatch, h
     for test in (side for each in tests for side in (each, each.opposite)):
         condition = vocabulary.condition(test.text)
         assert test.cases == set_of(run.value(condition, {}) for run in runs), test.text
+
+
+def test_a_share_is_one_number_whether_a_statement_or_a_run_gave_it(events, monkeypatch):
+    def only_even(engine, cases, *rest):
+        table = values_for_cases(engine, cases, *rest)
+        cases.scratch.run(f"DELETE FROM {table} WHERE pb_key % 2 = 1")
+        return table
+
+    monkeypatch.setattr("playbookc.measure.learning.totals.values_for_cases", only_even)
+    playbook = events(by_chance, size=400)
+    add_rule(playbook, "count(known where known.is_bad) / count(known) > 2")
+    with searched(playbook) as (draft, history):
+        share = next(x for x in walk(draft.bundle.plan.rules[0].condition) if x.op == "div")
+        [values] = history.values([share])
+    assert len({x for x in values if x == pytest.approx(1 / 7)}) == 1
 
 
 def test_multiples_of_nothing_of_zero_and_of_a_debt():
