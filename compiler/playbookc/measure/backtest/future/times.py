@@ -85,9 +85,10 @@ class Form(NamedTuple):
     is_sortable: bool = True  # texts of several styles are not
 
     def read(self, cell: Any) -> datetime | None:
-        """Return a cell's time, if it has one."""
+        """Return a cell's time, if it has one. The start of 1970 stands for "never"."""
         if self.type != "integer":
-            return moment(cell, self.zone)
+            found = moment(cell, self.zone)
+            return None if found == _EPOCH else found
         if not _is_number(cell) or not 0 < cell / self.per_second < 2**33:
             return None
         return _EPOCH + timedelta(seconds=float(cell) / self.per_second)
