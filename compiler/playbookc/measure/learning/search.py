@@ -19,6 +19,7 @@ _MARGIN = 0.84  # standard errors by which a level must beat the target: four ch
 _DOUBT = 3  # standard errors by which a rule may fall short: many, as each is judged so often
 _DOUBT_APART = 2  # the same, for what a rule adds if it stands apart
 _LIFT = 2  # times as dense among other rules' hits as elsewhere, above which a rule is their kin
+_LARGE = 100  # added hits, from which a rule of one test stands apart whatever it shares
 _LEEWAY = 4  # times the target's share of false alarms, among the hits that such kin add
 _FEWEST_WRONG = 3  # that can tell against a rule
 _LEAST_GAIN = 1 / 500  # of the wanted cases, that each test of a rule must bring
@@ -80,9 +81,11 @@ class Bar(NamedTuple):
 
 
 def _stands_apart(rule: Rule, taken: int, among: int) -> bool:
-    """Say whether a rule is a pattern of its own, and meets `taken` only about by chance."""
+    """Say whether a rule is a pattern of its own: plain and large, or meeting `taken` by chance."""
     inside, outside = among & taken, among & ~taken
     shared, added = ((rule.cases & each).bit_count() for each in (inside, outside))
+    if len(rule.tests) == 1 and added >= _LARGE:
+        return True
     return shared * outside.bit_count() <= _LIFT * added * inside.bit_count()
 
 

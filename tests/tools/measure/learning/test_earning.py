@@ -29,6 +29,22 @@ def test_a_strong_rule_does_not_carry_a_weak_one(table, share, target, stays):
     assert sum("t.way" in rule["condition"] for rule in found["rules"]) == stays
 
 
+def test_nor_one_that_shares_many_of_its_cases(table):
+    def row(rng, _):
+        price = rng.randrange(1000)
+        by_post = rng.random() < (0.5 if price >= 700 else 0.1)
+        is_bad = price >= 700 or (by_post and rng.random() < 0.75)
+        return {
+            "price": price,
+            "way": "post" if by_post else "web",
+            "label": "BAD" if is_bad else "OK",
+        }
+
+    table(row, size=3000)
+    found = as_json(*LEARN, "--precision", 0.9)
+    assert [rule["condition"] for rule in found["rules"]] == ["t.price >= 700"]
+
+
 def test_a_rule_that_stays_below_the_target_is_named(table):
     def row(rng, number):
         price, by_post = rng.randrange(700 if number % 20 == 0 else 1000), number % 20 == 0
