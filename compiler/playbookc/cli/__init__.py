@@ -15,6 +15,7 @@ from playbook_runtime.recursion import room_to_recurse
 
 _COMMANDS = (
     "init",
+    "workbench",
     "introspect",
     "check",
     "fmt",

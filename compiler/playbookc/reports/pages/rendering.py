@@ -43,6 +43,15 @@ def render(template: str, **values: Any) -> str:
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
+def common_style() -> str:
+    """Return the colours, and the style of what `readable` and `prose` give."""
+    return _sheet("common.css")
+
+
+def _sheet(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text("ascii")
+
+
 def _number(value: float | None, places: int | None = None) -> str:
     if value is None:
         return "n/a"
@@ -71,7 +80,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    style = (files(__package__) / "templates" / "page.css").read_text("ascii")
+    style = common_style() + _sheet("page.css")
     environment.globals |= {
         "style": Markup(style),
         "style_hash": b64encode(sha256(style.encode()).digest()).decode(),
@@ -136,4 +145,4 @@ def _marker(character: str) -> str:
     """Content cannot make an element, so this cannot be mistaken for text that spells a code."""
     spelt = character.encode("unicode_escape").decode()
     name = unicodedata.name(character, "a control character").lower()
-    return f'<span class="hidden" title="{escape(name)}">{escape(spelt)}</span>'
+    return f'<span class="code-point" title="{escape(name)}">{escape(spelt)}</span>'

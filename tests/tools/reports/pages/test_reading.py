@@ -151,7 +151,7 @@ def test_ordinary_text_is_shown_as_written(written):
     ],
 )
 def test_a_deceptive_character_gets_a_marker(written):
-    assert readable(written).count('<span class="hidden"') == 1
+    assert readable(written).count('<span class="code-point"') == 1
 
 
 def test_a_run_that_was_interrupted_says_so(visit, monkeypatch):

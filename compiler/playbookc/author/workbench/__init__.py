@@ -1,0 +1,1 @@
+"""The workbench: a project in the browser, for authors who use no terminal."""

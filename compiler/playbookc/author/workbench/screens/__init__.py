@@ -1,0 +1,1 @@
+"""One module for each screen. Its `show` draws it into a tab."""

@@ -1,0 +1,9 @@
+"""Fields."""
+
+from playbookc.author.workbench.tab import Tab
+from playbookc.author.workbench.widgets import title
+
+
+def show(tab: Tab) -> None:
+    """Draw the screen."""
+    title("Fields")

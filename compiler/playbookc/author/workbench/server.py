@@ -1,0 +1,90 @@
+"""Serves the workbench on loopback, until Ctrl-C."""
+
+import asyncio
+import os
+import socket
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from nicegui import app as nicegui_app
+from nicegui import ui
+
+from playbookc.author.workbench.bench import Bench
+from playbookc.author.workbench.frame import show_workbench
+from playbookc.author.workbench.guard import Guard
+from playbookc.reports.pages.rendering import common_style
+
+OWN_FOLDER = ".playbookc"
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" '
+    'rx="7" fill="#2b5fa8"/><path d="M9 17l5 5 9-11" fill="none" stroke="#fff" stroke-width="3.5"/>'
+    "</svg>"
+)
+
+
+def serve(
+    root: Path, first: Path | None, listener: socket.socket, ready: Callable[[str], None]
+) -> None:
+    """Serve the project in `root`, at the playbook `first`. `ready` is given the URL."""
+    with _own_folder(root) as own:
+        bench = Bench(root, own, first)
+
+        @asynccontextmanager
+        async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+            watching = asyncio.create_task(bench.watch_disk())
+            ready(guard.url)
+            yield
+            watching.cancel()
+            await bench.close()
+
+        app = FastAPI(lifespan=lifespan, openapi_url=None)
+        guard = Guard(app, listener.getsockname()[1])
+        _style()
+        ui.run_with(
+            app,
+            root=lambda: show_workbench(bench),
+            mount_path=guard.prefix,
+            title="playbookc",
+            favicon=_ICON,
+            dark=None,  # as the reader's system is set, like the pages
+            language="en-US",
+            tailwind=False,
+            binding_refresh_interval=None,
+            reconnect_timeout=30,
+            gzip_middleware_factory=None,
+            show_welcome_message=False,
+        )
+        config = uvicorn.Config(
+            guard,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+@contextmanager
+def _own_folder(root: Path) -> Iterator[Path]:
+    """Make a folder for unsaved work and scratch files, which hold evidence."""
+    own = root / OWN_FOLDER
+    own.mkdir(mode=0o700, exist_ok=True)
+    (own / ".gitignore").write_text("*\n")
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=own) as scratch:
+        tempfile.tempdir = os.environ["TMPDIR"] = scratch
+        yield own
+
+
+def _style() -> None:
+    sheets = sorted(Path(__file__).parent.glob("*.css")) + sorted(
+        Path(__file__).parent.glob("screens/*.css")
+    )
+    ui.add_css("".join([common_style(), *(x.read_text("ascii") for x in sheets)]), shared=True)
+    for field in (ui.input, ui.textarea, ui.number, ui.select):
+        field.default_props("outlined dense")
+    nicegui_app.colors(primary="var(--accent)", negative="#a92e26", positive="#1c6b45")

@@ -1,0 +1,45 @@
+"""`playbookc workbench`"""
+
+import threading
+import webbrowser
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from playbook_compiler.project import Project, is_playbook
+from playbook_runtime.errors import PlaybookError
+from playbookc.cli import options
+from playbookc.operate.service.address import listen
+
+
+@click.command("workbench")
+@click.argument("path", default=".", type=options.PATH)
+@click.option(
+    "--port", metavar="N", type=click.IntRange(0, 65535), default=0,
+    help="The default is a free one.",
+)  # fmt: skip
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def command(path: Path, port: int, no_browser: bool) -> None:
+    """Open a project in the browser, to write, try and save its rules.
+
+    PATH is a project's folder or one of its playbooks. An empty folder begins from your data.
+    """
+    if not find_spec("nicegui"):
+        raise PlaybookError("the workbench needs an extra; install `playbookc[workbench]`")
+    path = path.resolve()
+    if not (path.is_dir() or (path.is_file() and is_playbook(path))):
+        raise PlaybookError(f"{path} is neither a folder nor a playbook")
+    first = path if path.is_file() else None
+    settings = first and Project.around(first).settings
+    root = (settings or first or path / "any").resolve().parent
+
+    def ready(url: str) -> None:
+        click.echo(f"Listening on {url}")
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    with listen("127.0.0.1", port) as listener:
+        from playbookc.author.workbench.server import serve
+
+        serve(root, first, listener, ready)
