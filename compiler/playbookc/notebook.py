@@ -204,7 +204,7 @@ def learn(
             if name not in draft.checked.rule_ids
         ]
         if added:
-            draft = open_draft(draft.path, with_rules(draft.root, added))
+            draft = draft.with_text(with_rules(draft.root, added))
         backtesting.backtest(services, draft.bundle, given, out=out, now=moment, listener=heard)
         outcomes = out.read_bytes()
     page = partial(rule_search_page, "learn")

@@ -1,6 +1,6 @@
 """What `try`, `tune` and `learn` share: a playbook's source, its labelled cases, and a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from playbook_compiler import Diagnostic
 from playbook_compiler.checker.checker import Checked
 from playbook_compiler.documents import tree
-from playbook_compiler.pipeline import Analysis
+from playbook_compiler.pipeline import Analysis, Proofs
 from playbook_compiler.sqlgen import queries_that_can_run
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, closest, shorten
@@ -34,13 +34,25 @@ from playbookc.reports.rule_search import Counts, Search
 
 
 class Draft(NamedTuple):
-    """A playbook that compiles, as it is saved or as it would be."""
+    """A playbook that compiles, as it is saved or as it would be.
+
+    `unsaved` has the texts that stand in for files: its own, its lists' and its imports'.
+    """
 
     path: Path
     root: tree.Node
     checked: Checked
     bundle: Bundle
     diagnostics: list[Diagnostic]
+    unsaved: Mapping[Path, str]
+
+    def analysed_with(self, text: str, proofs: Proofs = "guarantees") -> Analysis:
+        """Check a text in this playbook's place."""
+        return analyse_playbook(self.path, {**self.unsaved, self.path: text}, proofs)
+
+    def with_text(self, text: str) -> "Draft":
+        """Compile a text in this playbook's place, or raise CompileError."""
+        return draft_of(self.path, self.analysed_with(text), self.unsaved)
 
     def label(self, asked: str | None) -> str:
         """Return the label that was asked for, or else the only one that is not the default."""
@@ -76,19 +88,21 @@ def known(noun: str, name: str, choices: list[str]) -> str:
     return name
 
 
-def open_draft(path: Path, text: str | None = None) -> Draft:
-    """Compile a playbook, or a text in its place. Raises CompileError or another PlaybookError."""
+def open_draft(path: Path, unsaved: Mapping[Path, str] | None = None) -> Draft:
+    """Compile a playbook, with any unsaved texts. Raises CompileError or another PlaybookError."""
     if is_bundle(path := one_playbook(path)):
         raise PlaybookError(f"{path} is a bundle; name the playbook that it was built from")
-    return draft_of(path, analyse_playbook(path, None if text is None else {path: text}))
+    return draft_of(path, analyse_playbook(path, unsaved), unsaved)
 
 
-def draft_of(path: Path, analysis: Analysis) -> Draft:
+def draft_of(path: Path, analysis: Analysis, unsaved: Mapping[Path, str] | None = None) -> Draft:
     """Return a playbook that has been checked, or raise CompileError."""
     bundle = analysis.bundle()
     assert analysis.document is not None
     assert analysis.checked is not None
-    return Draft(path, analysis.document.root, analysis.checked, bundle, analysis.diagnostics)
+    root = analysis.document.root
+    texts = {**(unsaved or {}), path: root.source.text}
+    return Draft(path, root, analysis.checked, bundle, analysis.diagnostics, texts)
 
 
 @contextmanager

@@ -15,7 +15,6 @@ from playbookc.actions.drafts import (
     feedback_warnings,
     newly_typed,
     open_cases,
-    open_draft,
     summary_of,
 )
 from playbookc.actions.listener import SILENT, Listener
@@ -30,7 +29,6 @@ from playbookc.measure.learning.vocabulary import Vocabulary
 from playbookc.project.narrowing import Narrowing, narrowed
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
-from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import percent
 from playbookc.reports.rule_search import (
     Dropped,
@@ -79,11 +77,11 @@ def learn(
             found = search(tests, judge, folds.each, target, (max_rules, max_tests), listener.step)
             listener.step("Checking the new rules")
             ids, text = _with_shadow_rules(draft, found.rules, label)
-            analysis = analyse_playbook(draft.path, {draft.path: text})
+            analysis = draft.analysed_with(text)
             if not (objections := _objections(draft, analysis, ids, found.rules)):
                 break
             tests = tests.without(barred := barred | objections)
-        new = draft_of(draft.path, analysis)
+        new = draft_of(draft.path, analysis, draft.unsaved)
         conditions = [
             new.checked.conditions[*RULES, new.checked.rule_ids.index(x), "condition"] for x in ids
         ]
@@ -160,7 +158,7 @@ def _narrowed(draft: Draft) -> Narrowing:
     kept = [name for name in histories if re.search(rf"\b{name}\W? *:", tests)]
     narrowing = narrowed(draft.root, draft.checked, kept)
     if narrowing.changes:
-        open_draft(draft.path, narrowing.text)  # which raises rather than let a fault be written
+        draft.with_text(narrowing.text)  # which raises rather than let a fault be written
     return narrowing
 
 

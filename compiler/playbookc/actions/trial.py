@@ -16,7 +16,6 @@ from playbookc.actions.drafts import Draft, draft_of, feedback_warnings, newly_t
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Services
-from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.figures import Share, counted
 from playbookc.reports.rule_search import TryReport
 
@@ -38,11 +37,11 @@ def try_condition(
         raise PlaybookError("the condition is empty")
     label, rule_id = draft.label(label), tried_id(draft)
     rule = {"rule_id": rule_id, "condition": condition, "outcome": label, "status": "shadow"}
-    analysis = analyse_playbook(draft.path, {draft.path: with_rules(draft.root, [rule])}, "all")
+    analysis = draft.analysed_with(with_rules(draft.root, [rule]), "all")
     found = _of_condition(draft, analysis)
     if analysis.report.has_errors:
         raise CompileError(found or analysis.diagnostics)
-    tried = draft_of(draft.path, analysis)
+    tried = draft_of(draft.path, analysis, draft.unsaved)
     summary = backtest(
         services, tried.bundle, cases, now=now, per_case=per_case, out=out, listener=listener
     )

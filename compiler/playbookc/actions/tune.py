@@ -10,7 +10,6 @@ from playbookc.actions.drafts import (
     feedback_warnings,
     known,
     open_cases,
-    open_draft,
     summary_of,
 )
 from playbookc.actions.listener import SILENT, Listener
@@ -68,7 +67,7 @@ def tune(
         tuner = Tuner(numbers, checked.scope, matcher := Matcher(history), judge)
         tuned = tuner.tune(folds.each, target, listener.step)
         text = apply_edits(draft.root.source.text, numbers.edits(tuned.setting))
-        new = open_draft(draft.path, text)
+        new = draft.with_text(text)
         conditions = [each.checked.conditions[*at, "condition"] for each in (draft, new)]
         if matcher.matches(conditions[1]) != tuner.hits(tuned.setting):
             raise PlaybookError(f"cannot tune `{rule_id}`: an alias gives one number several uses")

@@ -190,7 +190,7 @@ def test_narrowing_keeps_all_that_is_read(events, more, within):
     add_rule(playbook, "count(past within 1h) > 2")
     text = playbook.read_text()
     text = text + more if isinstance(more, str) else text.replace(*more)
-    draft = open_draft(playbook, text)
+    draft = open_draft(playbook, {playbook: text})
     expected = text.replace("30d}", f"{within}}}") if within else text
     assert narrowed(draft.root, draft.checked, ()).text == expected
 
