@@ -1,12 +1,19 @@
 """The bar that says whether there is unsaved work, and saves or discards it."""
 
+from playbook_runtime.errors import PlaybookError
 from playbookc.author.workbench.tab import Tab
-from playbookc.author.workbench.widgets import box, button, live, pill
+from playbookc.author.workbench.widgets import box, button, complain, live, pill
 
 
 def save_bar(tab: Tab) -> None:
     """Show the state of the working copy, on every screen."""
     files = tab.bench.files
+
+    def save() -> None:
+        try:
+            files.save()
+        except (PlaybookError, OSError) as error:
+            complain(str(error))
 
     def draw() -> None:
         pill(*(("Unsaved changes", "warn") if files.changes else ("All saved", "quiet")))
@@ -14,6 +21,7 @@ def save_bar(tab: Tab) -> None:
         if files.last_step:
             button("Undo", files.undo, "quiet", "undo")
         if files.changes:
-            button("Review and save", lambda: tab.go("ship"))
+            button("Review", lambda: tab.go("ship"))
+            button("Save", save, "main")
 
     live(draw, files.changed, key=lambda: (bool(files.changes), files.last_step))
