@@ -61,7 +61,7 @@ def all_warnings(
         warnings.append(f"{counted(count, 'case')} could not be decided; most often: {problem}")
     warnings += _own_rows(new)
     warnings += _assumed(new, "") + (_assumed(old, "in the old version, ") if old else [])
-    if cases.scratch.run(f"FROM {new.table} WHERE status <> 'refused' LIMIT 1"):
+    if cases.scratch.run(f"{cases.valid} LIMIT 1"):
         warnings += new.unseen.warnings()
     if old and not ungraded and _meaning(old.cases.plan) == _meaning(cases.plan):
         warnings.append(

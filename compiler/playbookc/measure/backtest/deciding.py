@@ -73,8 +73,7 @@ def decide_all(
             progress(step, done + 1, total)
             yield ruling
 
-    answers = scratch.name("answers")
-    scratch.run(f"CREATE TABLE {answers} (pb_key BIGINT, hits VARCHAR, by_runtime BOOLEAN)")
+    answers = _no_answers(cases)
     progress(f"Running `{cases.plan.id}` on {engine.dialect}", 0, None)
     whole = engine if isinstance(engine, StatementEngine) and not per_case else None
     why_by_runs = None
@@ -101,11 +100,7 @@ def decide_all(
         else f"SELECT pb_key {cases.valid} AND alone "
         f"UNION ALL SELECT pb_key FROM {answers} WHERE by_runtime"
     )
-    rows_by_runs = (
-        (x.key, write_hits(x.hits), x.problem, ", ".join(x.assumed), x.failure)
-        for x in each("Deciding", rest)
-    )
-    rulings = scratch.source(_RULING, rows_by_runs)
+    rulings = _saved(cases, each("Deciding", rest))
     [(by_runtime,)] = scratch.run(f"SELECT count(*) FROM {rulings}")
     # The cases that were run have usually shown every kind of evidence, which saves a second pass.
     unmet = unseen.as_plan() if seconds is not None else None
@@ -114,6 +109,25 @@ def decide_all(
         unseen.matched({position for (hits,) in found for position in read_hits(hits or "")})
     table = _settle(cases, answers, rulings)
     return Decided(cases, table, by_runtime, checked, seconds, unseen, why_by_runs, rerun)
+
+
+def outcomes_of_runs(cases: Cases, rulings: Iterable[Ruling]) -> str:
+    """Return a table like `Decided.table`, of only these cases and the refused ones."""
+    saved = _saved(cases, rulings)
+    return _settle(cases, _no_answers(cases), saved)
+
+
+def _no_answers(cases: Cases) -> str:
+    answers = cases.scratch.name("answers")
+    cases.scratch.run(f"CREATE TABLE {answers} (pb_key BIGINT, hits VARCHAR, by_runtime BOOLEAN)")
+    return answers
+
+
+def _saved(cases: Cases, rulings: Iterable[Ruling]) -> str:
+    rows = (
+        (x.key, write_hits(x.hits), x.problem, ", ".join(x.assumed), x.failure) for x in rulings
+    )
+    return cases.scratch.source(_RULING, rows)
 
 
 def unmatched_status(plan: Plan) -> str:

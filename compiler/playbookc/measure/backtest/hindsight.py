@@ -14,26 +14,31 @@ from playbookc.measure.backtest.future import INPUT, Findings, Leak, examine
 def hindsight_of(
     engine: Engine, versions: Sequence[Decided], max_rows: int, progress: Progress
 ) -> Findings:
-    """Return the findings of the new version, and then any others of the old one.
-
-    A leak that no rule reads flatters none, so it is only a warning.
-    """
+    """Return the findings of the new version, and then any others of the old one."""
     leaks: dict[tuple[str, str], Leak] = {}
-    unread: dict[tuple[str, str], str] = {}
     warnings: list[str] = []
     for version in versions:
         plan, is_new = version.cases.plan, version is versions[0]
         found = examine(
             engine, version.cases, queries_needed(plan), max_rows, progress, version.table
         )
-        warnings += found.warnings
-        for leak in found.leaks:
-            if _is_read(leak, plan):
-                message = leak.message if is_new else f"in the old version, {leak.message}"
-                leaks.setdefault((leak.query, leak.column), leak._replace(message=message))
-            elif is_new:
-                unread[leak.query, leak.column] = f"no rule reads it yet, but {leak.message}"
-    return Findings(list(leaks.values()), list(dict.fromkeys([*unread.values(), *warnings])))
+        read = as_read_by(found, plan)
+        warnings += read.warnings if is_new else found.warnings
+        for leak in read.leaks:
+            message = leak.message if is_new else f"in the old version, {leak.message}"
+            leaks.setdefault((leak.query, leak.column), leak._replace(message=message))
+    return Findings(list(leaks.values()), list(dict.fromkeys(warnings)))
+
+
+def as_read_by(found: Findings, plan: Plan) -> Findings:
+    """Make a warning of each leak that no rule reads, since it flatters none."""
+    read = [leak for leak in found.leaks if _is_read(leak, plan)]
+    unread = {
+        (leak.query, leak.column): f"no rule reads it yet, but {leak.message}"
+        for leak in found.leaks
+        if leak not in read
+    }
+    return Findings(read, [*unread.values(), *found.warnings])
 
 
 def _is_read(leak: Leak, plan: Plan) -> bool:

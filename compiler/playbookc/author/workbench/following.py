@@ -1,0 +1,113 @@
+"""Keeps the matches of a playbook's rules up to date, for all the parts that show them."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from nicegui import ui
+
+from playbook_runtime.errors import PlaybookError
+from playbookc.actions.matches import Question, data_files, find_matches
+from playbookc.author.workbench.bench import Bench
+from playbookc.author.workbench.jobs import Job
+from playbookc.author.workbench.signals import Signal
+from playbookc.author.workbench.tab import Tab
+from playbookc.author.workbench.widgets import box
+from playbookc.project.settings import Settings, load_settings
+from playbookc.reports.matches import Listing, MatchReport
+
+# What a part of a screen needs beside the counts: a page of cases, or the fields' samples.
+Want = Callable[[], Listing | None]
+
+
+class Follower:
+    """One job answers for every tab. `changed` is sent whenever there is something new to show."""
+
+    def __init__(self, bench: Bench, path: Path) -> None:
+        self._bench, self._path = bench, path
+        self.job: Job[MatchReport] = bench.job("matches", path, stays=True)
+        self.changed = Signal()
+        self.settings: Settings | None = None  # None while they cannot be read
+        self._parts: list[tuple[ui.element, Want | None, bool]] = []
+        self._reloads = 0
+        self._version: tuple[object, object] | None = None  # of the playbook, and of the data
+        self._asked: object = None
+        bench.changed.add(self.refresh)
+        self.job.ended.add(self._tell)
+
+    @property
+    def can_run(self) -> bool:
+        """Whether the playbook has no errors, and the settings name some cases."""
+        return self._version is not None
+
+    @property
+    def report(self) -> MatchReport | None:
+        """The last answer, if it is of the playbook and the data as they stand."""
+        last = self.job.result
+        return last if last and self.can_run and last.version == self._version else None
+
+    def follow(self, want: Want | None = None, *, samples: bool = False) -> None:
+        """Answer for the part that is being drawn, for as long as it is on the screen."""
+        self._parts.append((box(tag="template"), want, samples))
+        self.refresh()
+
+    def reload(self) -> None:
+        """Read the cases and the evidence again, as when a database has changed or come back."""
+        self._reloads += 1
+        self.refresh()
+
+    def resume(self) -> None:
+        """Ask again after the work was cancelled."""
+        self._asked = None
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Ask again, if anything that the answer rests on has changed."""
+        self._parts = [each for each in self._parts if not each[0].is_deleted]
+        if not self._parts:
+            return True
+        before, (stamp, self._version) = self._version, self._as_it_stands()
+        if self._version is None:
+            self._asked = None
+            return self._tell()
+        listings = sorted({page for _, want, _ in self._parts if want and (page := want())})
+        samples = any(samples for *_, samples in self._parts)
+        if (asked := (self._version, listings, samples)) != self._asked:
+            self._asked, path, unsaved = asked, self._path, self._bench.files.unsaved
+            question = Question(path, unsaved, listings, samples, self._reloads, self._version)
+            # Typing waits for the work in hand, or the cases would never finish loading.
+            has_new_data = before is not None and before[1] != self._version[1]
+            if has_new_data:
+                self.job.stamp = None  # which says nothing of the data
+            self.job.start(partial(find_matches, question), stamp, patient=not has_new_data)
+        return self._tell()
+
+    def _as_it_stands(self) -> tuple[str | None, tuple[object, object] | None]:
+        try:
+            self.settings = settings = load_settings(self._path)
+            stamp, checked = self._bench.stamp(self._path), self._bench.analysis(self._path).checked
+        except (PlaybookError, OSError):
+            self.settings = None
+            return None, None
+        if stamp is None or checked is None or not settings.cases:
+            return None, None
+        # The stamp leaves out the rules that are off, and definitions that nothing uses.
+        texts = hash((self._bench.files.text(self._path), *checked.conditions.values()))
+        return stamp, ((stamp, texts), (self._reloads, data_files(settings)))
+
+    def _tell(self) -> bool:
+        self.changed.send()
+        return True
+
+
+def follower_of(tab: Tab) -> Follower:
+    """Return the one that all tabs on this playbook share."""
+    return tab.bench.kept("matches", tab.path, partial(Follower, tab.bench, tab.path))
+
+
+def without_options(message: str) -> str:
+    """Return a message with settings in place of the command line's options."""
+    message = re.sub(r"\. To judge them all as of one moment, give --now|; add --per-case.*", "", message)
+    message = message.replace("--clock", "`clock` in playbookc.toml")
+    return message.replace("--db", "`database` in playbookc.toml")

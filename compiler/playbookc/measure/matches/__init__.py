@@ -1,0 +1,1 @@
+"""Keeps cases loaded, and finds those that each rule matches as a playbook is edited."""

@@ -1,0 +1,108 @@
+"""Puts a few cases in short words: what a rule read and matched, or what each field holds."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from playbook_runtime.audit.masking import INPUT, NOT_STORED, hidden_columns, reads_any
+from playbook_runtime.expressions.describe import literal
+from playbook_runtime.expressions.interpreter import Truth
+from playbook_runtime.expressions.tree import Expr
+from playbook_runtime.plan import Plan, Rule
+from playbook_runtime.run.shadows import View
+from playbook_runtime.values import to_json
+from playbookc.measure.backtest.examples import values_read
+from playbookc.measure.backtest.hiding import shown_inputs
+from playbookc.measure.backtest.percase import Run
+from playbookc.reports.case_context import Matches, Span
+from playbookc.reports.matches import Value
+
+_LONGEST, _LONGEST_INPUT, _LONGEST_SAMPLE = 320, 160, 48  # characters
+_LEAD = 60  # characters that are kept before the first match in a long text
+_MOST_PASSAGES, _SAMPLES = 3, 4
+
+
+def what_it_read(rule: Rule, plan: Plan, run: Run) -> list[Value]:
+    """Return the values that a rule read, and then any other texts in which it found words."""
+    values, spans = values_read(rule, plan, run), dict[str, list[Span]]()
+    case = View(plan, [rule.condition]).of(run.interpreter)
+    if case.truth(rule.condition) is Truth.TRUE and not reads_any(
+        [rule.condition], _hidden(plan, run)
+    ):
+        spans = Matches(rule.condition, case).spans
+    found = [
+        _short(name, x, _LONGEST, spans.get(x, ()) if isinstance(x, str) else ())
+        for name, x in values.items()
+    ]
+    others = [text for text in spans if text not in values.values()][:_MOST_PASSAGES]
+    return found + [_short(_place_of(x, run), x, _LONGEST, spans[x]) for x in others]
+
+
+def other_inputs(
+    plan: Plan, given: Mapping[str, Any], run: Run | None, read: Sequence[Value]
+) -> list[Value]:
+    """Return the inputs that are not among the values that a rule read."""
+    names = {each.name for each in read}
+    hidden = {name for owner, name in _hidden(plan, run) if owner == INPUT} if run else ()
+    return [
+        _short(name, NOT_STORED if name.lower() in hidden else value, _LONGEST_INPUT)
+        for name, value in shown_inputs(plan, given).items()
+        if f"input.{name}" not in names and value is not None
+    ]
+
+
+def samples_of(
+    plan: Plan, definitions: Mapping[str, Expr], runs: Sequence[Run]
+) -> dict[str, list[str]]:
+    """Return a few different values of each field, by its spelling in a rule, in small letters."""
+    hidden = {pair for run in runs for pair in _hidden(plan, run)}
+    found: dict[str, dict[str, None]] = {}
+    for owner, name, value in (each for run in runs for each in _cells(plan, run)):
+        texts = found.setdefault(f"{owner}.{name}".lower(), {})
+        if value is not None and len(texts) < _SAMPLES:
+            shown = NOT_STORED if (owner, name.lower()) in hidden else to_json(value)
+            texts[_short("", shown, _LONGEST_SAMPLE).text] = None
+    many = {query.id for query in plan.queries if not query.one_row}
+    for name, node in definitions.items():
+        if reads_any([node], hidden):
+            found[name.lower()] = {NOT_STORED: None}
+        elif node.bare.isdisjoint(many):  # or else it has a value for each row
+            view = View(plan, [node])
+            cases = (view.of(run.interpreter) for run in runs)
+            values = (x.value(node, {}) for x in cases if not x.blocked(node))
+            spelt = (literal(x) if node.type == "duration" else to_json(x) for x in values)
+            found[name.lower()] = {_short("", x, _LONGEST_SAMPLE).text: None for x in spelt}
+    return {name: list(texts)[:_SAMPLES] for name, texts in found.items()}
+
+
+def _cells(plan: Plan, run: Run) -> Iterator[tuple[str, str, Any]]:
+    """Yield each input and each column of the first rows, with what it belongs to."""
+    for field in plan.inputs:
+        if not field.fields:
+            yield INPUT, field.name, run.result.inputs[field.name]
+    for query, rows in run.interpreter.rows.items():
+        yield from ((query, name, value) for row in rows[:2] for name, value in row.items())
+
+
+def _hidden(plan: Plan, run: Run) -> list[tuple[str, str]]:
+    if not any(each.never_store for each in (*plan.inputs, *plan.queries)):
+        return []
+    columns = hidden_columns(plan, run.result.to_dict())
+    return [(owner, name) for owner, names in columns.items() for name in names]
+
+
+def _place_of(text: str, run: Run) -> str:
+    rows = ((query, row) for query, rows in run.interpreter.rows.items() for row in rows)
+    return next((f"{q}.{name}" for q, row in rows for name in row if row[name] == text), "text")
+
+
+def _short(name: str, value: Any, longest: int, spans: Sequence[Span] = ()) -> Value:
+    """Cut a long value down to the part around its first match."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, float):
+        text = f"{value:.12g}"
+    start = max(0, min(min(spans, default=(0, 0))[0] - _LEAD, len(text) - longest))
+    end, before = start + longest, "…" if start else ""
+    shift = len(before) - start
+    marked = tuple((a + shift, min(b, end) + shift) for a, b in sorted(spans) if a < end)
+    return Value(name, before + text[start:end] + ("…" if end < len(text) else ""), marked)
