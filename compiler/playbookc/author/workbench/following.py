@@ -108,6 +108,8 @@ def follower_of(tab: Tab) -> Follower:
 
 def without_options(message: str) -> str:
     """Return a message with settings in place of the command line's options."""
-    message = re.sub(r"\. To judge them all as of one moment, give --now|; add --per-case.*", "", message)
+    message = re.sub(
+        r"\. To judge them all as of one moment, give --now|; add --per-case.*", "", message
+    )
     message = message.replace("--clock", "`clock` in playbookc.toml")
     return message.replace("--db", "`database` in playbookc.toml")

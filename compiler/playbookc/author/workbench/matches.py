@@ -121,21 +121,28 @@ class _Panel:
                 self._filter.classes("filter")
                 with box("line pager"):
                     self._place = ui.label().classes("soft small")
-                    self._back = icon_button("chevron_left", "Previous cases", lambda: self._turn(-1))
+                    self._back = icon_button(
+                        "chevron_left", "Previous cases", lambda: self._turn(-1)
+                    )
                     self._on = icon_button("chevron_right", "Next cases", lambda: self._turn(1))
             self._list = box("fading")
         self._take()
         with summary:
             live(self._draw_summary, changed, key=self._summary)
         with self._list:
-            live(self._draw_cases, changed, key=lambda: (self._page, self._rule and self._rule.label))
+            live(
+                self._draw_cases, changed, key=lambda: (self._page, self._rule and self._rule.label)
+            )
 
     @property
     def _rule(self) -> RuleMatches | None:
         return self._report.rules.get(self._listing.rule_id) if self._report else None
 
     def _summary(self) -> object:
-        return self._report and (self._rule, self._report._replace(version=None, pages={}, rules={}))
+        return self._report and (
+            self._rule,
+            self._report._replace(version=None, pages={}, rules={}),
+        )
 
     def _take(self) -> None:
         """Take up a new answer, or dim the old one, or drop it if no new one is coming."""
@@ -156,11 +163,15 @@ class _Panel:
             offered = ["all", self._listing.which, *["undecided"] * bool(rule.undecided)]
             if rule.label and self._report.labelled:
                 offered += ["wrong", "right", "missed"]
-            options = {x: f"{name} {counts[x]:,}" for x, (name, _) in _FILTERS.items() if x in offered}
+            options = {
+                x: f"{name} {counts[x]:,}" for x, (name, _) in _FILTERS.items() if x in offered
+            }
             if options != self._filter.options:
                 self._filter.set_options(options)
         first, total = (self._page.number * PAGE, self._page.total) if self._page else (0, 0)
-        self._place.text = f"{first + 1:,}–{min(first + PAGE, total):,} of {total:,}" if total else ""
+        self._place.text = (
+            f"{first + 1:,}–{min(first + PAGE, total):,} of {total:,}" if total else ""
+        )
         self._back.visible = self._on.visible = total > PAGE
 
     def _choose(self) -> None:

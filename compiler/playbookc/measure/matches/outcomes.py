@@ -94,7 +94,12 @@ class LoadedCases:
         return run_each(source.engine, cases, queries, listed(keys), source.max_rows)
 
     def _decide(self, plan: Plan) -> Outcomes:
-        source, truths, tried, needed = self.source, self.truths, all_tried(plan), queries_needed(plan)
+        source, truths, tried, needed = (
+            self.source,
+            self.truths,
+            all_tried(plan),
+            queries_needed(plan),
+        )
         cases, unseen = copy(source.cases), UnseenEvidence(plan)
         cases.plan, cases.decisions = plan, Decisions(plan)
         rerun = partial(run_each, source.engine, cases, needed, max_rows=source.max_rows)
@@ -149,7 +154,9 @@ class LoadedCases:
         """Choose cases from all over the file, and the first that each changed rule matches."""
         before = {rule.condition for rule in all_tried(self._last.plan)} if self._last else ()
         pairs = zip(all_tried(plan), hits, strict=True)
-        matched = (_lowest(found) for rule, found in pairs if found and rule.condition not in before)
+        matched = (
+            _lowest(found) for rule, found in pairs if found and rule.condition not in before
+        )
         starts = (self.truths.size * at // _CHECKED for at in range(_CHECKED))
         spread = (start + _lowest(sure >> start) for start in starts if sure >> start)
         return {*islice(matched, _CHECKED), *spread}
