@@ -44,7 +44,7 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
         "target_confidence": plan.policy.target_confidence,
         "labels": {label.id: label.description for label in plan.labels},
         "lacked": lacked,
-        "origins": {query.id: _origin(query) for query in plan.queries},
+        "origins": {query.id: origin_of(query) for query in plan.queries},
         "open_rules": [
             {"id": rule.id, "label": rule.label, "description": rule.description}
             | {"needs": lacked[rule.id]}
@@ -59,7 +59,7 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
     return context
 
 
-def _origin(query: Query) -> str:
+def origin_of(query: Query) -> str:
     """Say which rows a history or a list holds. A catalog query is left to its name."""
     if (history := query.history) is None:
         return "A list that came with the case." if query.origin == "event" else ""

@@ -181,7 +181,10 @@ def test_a_rule_that_is_off_counts_as_if_it_were_tried(posts, ask):
     off = {"condition": "author.age >= 30 and input.score > 20", "status": "off"}
     path = posts.write("input.score > 70", off, baseline_catalog_refs=["author@1.0.0"])
     assert list(ask(path).rules) == ["r0"]
-    found, tried = ask(path, Listing("r1")).rules["r1"], as_json("try", path, off["condition"], status=1)
+    found, tried = (
+        ask(path, Listing("r1")).rules["r1"],
+        as_json("try", path, off["condition"], status=1),
+    )
     assert (found.hits, found.right, found.wrong) == (tried["hits"], tried["right"], tried["wrong"])
     assert (found.precision, found.recall) == (tried["precision"], tried["recall"])
     assert found.earlier == tried["hits"] - tried["new_hits"] > 0
