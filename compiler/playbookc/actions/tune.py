@@ -1,12 +1,14 @@
 """Moves the numbers in one rule to the most recall at a wanted precision."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from playbook_compiler.checker.resolve import RULES
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.expressions.tree import TRUE
 from playbookc.actions.drafts import (
     Draft,
+    draft_of,
     feedback_warnings,
     known,
     open_cases,
@@ -27,6 +29,23 @@ from playbookc.reports.rule_search import Point, TuneReport
 MOST_CASES = 30_000
 
 
+class Wording(NamedTuple):
+    """A rule as it is written. Of each of its `numbers`: where, in which test, and its value."""
+
+    label: str
+    condition: str
+    numbers: list[tuple[str, str, object]]
+
+
+class Tuning(NamedTuple):
+    """New numbers for a rule, and how it reads without them and with them."""
+
+    report: TuneReport
+    setting: Setting
+    before: Wording | None
+    after: Wording | None
+
+
 def tune(
     services: Services,
     draft: Draft,
@@ -41,13 +60,60 @@ def tune(
     listener: Listener = SILENT,
 ) -> TuneReport:
     """Tune a rule on the cases that reach it, and with `write`, save it if it meets the target."""
+    tuning = find_numbers(
+        services, draft, rule_id, cases, target,
+        entity=entity, most_cases=most_cases, now=now, listener=listener,
+    )  # fmt: skip
+    report = tuning.report
+    if write and report["target_met"] and report["changes"]:
+        report["written"] = draft.save(with_numbers(draft, tuning))
+    return report
+
+
+def with_numbers(draft: Draft, tuning: Tuning) -> str:
+    """Return a playbook's text with the new numbers. All but that rule may have changed since."""
+    rule_id = tuning.report["rule_id"]
+    if wording_of(draft, rule_id) != tuning.before:
+        raise PlaybookError(f"`{rule_id}` has changed since it was tuned; tune it again")
+    text = apply_edits(draft.root.source.text, _numbers(draft, rule_id).edits(tuning.setting))
+    _require_only_this_rule(draft, draft_of(draft.path, draft.analysed_with(text, "none")), rule_id)
+    return text
+
+
+def wording_of(draft: Draft, rule_id: str) -> Wording | None:
+    """Return all that a tuning of a rule rests on, or None if there is no such rule."""
+    if rule_id not in draft.checked.rule_ids:
+        return None
+    numbers = _numbers(draft, rule_id)
+    rule = draft.root.at(*RULES, draft.checked.rule_ids.index(rule_id)).data()
+    each = [(x.where, x.test, x.value) for x in numbers.each]
+    return Wording(str(rule.get("outcome")), numbers.text(numbers.start), each)
+
+
+def _numbers(draft: Draft, rule_id: str) -> Numbers:
+    site = draft.checked.sites[*RULES, draft.checked.rule_ids.index(rule_id), "condition"]
+    return Numbers(draft.checked, draft.root, site)
+
+
+def find_numbers(
+    services: Services,
+    draft: Draft,
+    rule_id: str,
+    cases: str,
+    target: float,
+    *,
+    entity: str | None = None,
+    most_cases: int | None = None,
+    now: datetime | None = None,
+    listener: Listener = SILENT,
+) -> Tuning:
+    """Tune a rule on the cases that reach it, and change no file."""
     checked, plan = draft.checked, draft.bundle.plan
     if any(tag.id == rule_id for tag in plan.tags):
         raise PlaybookError(f"cannot tune `{rule_id}`: a tag has no label to be right about")
     at = (*RULES, checked.rule_ids.index(known("rule", rule_id, checked.rule_ids)))
     label = str(draft.root.at(*at, "outcome").data())
-    site = checked.sites[*at, "condition"]
-    numbers = Numbers(checked, draft.root, site)
+    numbers = _numbers(draft, rule_id)
     if not numbers.each:
         why = "".join(f"; {each}" for each in numbers.warnings)
         raise PlaybookError(f"`{rule_id}` has no threshold, duration or points to move{why}")
@@ -90,10 +156,7 @@ def tune(
     summary["warnings"] += numbers.warnings + feedback_warnings(plan, [])
     old = {(each.code, each.message) for each in draft.diagnostics}
     summary["warnings"] += [x.message for x in new.diagnostics if (x.code, x.message) not in old]
-    if write and summary["target_met"] and chosen["changes"]:
-        _require_only_this_rule(draft, new, rule_id)
-        summary["written"] = draft.save(text)
-    return TuneReport(
+    report = TuneReport(
         **summary,
         **after,
         rule_id=rule_id,
@@ -108,6 +171,7 @@ def tune(
             map(point, tuned.curve), key=lambda each: (each["recall"], -each["precision"])
         ),
     )
+    return Tuning(report, tuned.setting, wording_of(draft, rule_id), wording_of(new, rule_id))
 
 
 def _require_only_this_rule(old: Draft, new: Draft, rule_id: str) -> None:

@@ -128,7 +128,7 @@ def survey_events(store: SqlStore, tables: list[Table], given: Given, max_rows: 
     _count_events(found)
     if subject.label:
         cases = f"SELECT {found.of_event(subject.label).sql} AS playbook_label {found.cases_from()}"
-        found.labels = read_labels(rows, subject.label, cases)
+        found.labels = read_labels(rows, subject.label, cases, given.label_names)
     _leave_out_unknown(found)
     found.inputs = inputs_of(subject)
     _question_inputs(found)

@@ -8,9 +8,10 @@ import json
 import math
 import re
 import tomllib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.files.amounts import read_amount
 from playbook_runtime.adapters.files.dates import read_time
@@ -19,6 +20,8 @@ from playbook_runtime.adapters.files.options import FileOptions, Files, checked_
 from playbook_runtime.adapters.files.spellings import MAY_BE_LIST, date_orders_in, numbers_in
 from playbook_runtime.errors import shorten
 from playbookc.inputs.cases import read_records
+
+Reading = Mapping[str, Any]  # one file's settings, as TOML gives them
 
 # How a fault asks for one of the settings that can be chosen here, and names its file.
 _ASKED = re.compile(r'set `(totals_row|decimal_mark|date_order) = .*? under `\[files\."(.+?)"\]`')
@@ -60,10 +63,13 @@ class SettingsText:
         return self.text != before
 
 
-def as_toml(text: str) -> str:
-    """Return a TOML string."""
-    is_literal = '"' in text and "'" not in text and text.isprintable()
-    return f"'{text}'" if is_literal else json.dumps(text, ensure_ascii=False)
+def as_toml(value: object) -> str:
+    """Return text, a whole number, a flag, or a list or a table of them, as TOML."""
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{as_toml(k)} = {as_toml(v)}' for k, v in value.items())} }}"
+    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        return f"'{value}'"
+    return json.dumps(value, ensure_ascii=False)
 
 
 class Choice(NamedTuple):

@@ -4,6 +4,8 @@ import os
 import re
 import shlex
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +24,7 @@ from playbookc.author.scaffold import write_files
 from playbookc.author.scaffold.drafting import cases_sql, draft
 from playbookc.author.scaffold.event_drafting import draft_events, event_cases_sql
 from playbookc.author.scaffold.events import EventSurvey, check_options, survey_events
-from playbookc.author.scaffold.file_settings import SettingsText, as_toml
+from playbookc.author.scaffold.file_settings import Reading, SettingsText, as_toml
 from playbookc.author.scaffold.rows import some
 from playbookc.author.scaffold.subject import Given
 from playbookc.author.scaffold.survey import Survey, survey
@@ -43,23 +45,15 @@ class Started(NamedTuple):
     next: list[str]
 
 
-def start_from(folder: Path, source: str, given: Given) -> Started:
-    """Write a project. Settings that are there already, such as `[files]`, are used and kept."""
+def start_from(folder: Path, source: str, given: Given, reading: Reading | None = None) -> Started:
+    """Write a project. Settings that are there already, such as `[files]`, are used and kept.
+
+    `reading` has more settings for the source, if that is a file.
+    """
     check_options(given)
-    path, old = folder / SETTINGS_FILE, ""
-    if path.is_file():
-        load_settings(folder, {})
-        if taken := {"database", "cases"} & tomllib.loads(old := read_text(path)).keys():
-            raise PlaybookError(f"{path} already sets `{min(taken)}`, so nothing was written")
     file = Path(source) if os.path.isfile(source) and format_of(source) else None
     location = source if file is None else str(file.parent)
-    settings = SettingsText(old)
-    if file and "files" not in tomllib.loads(old):
-        table = table_name(file)
-        # A workbook beside its own CSV export, say, is not the table unless a setting says so.
-        listing = Listing(location, os.listdir(location), {})
-        if listing.files.get(table.lower(), [file.name]) != [file.name]:
-            settings.add(file.name, f"table = {as_toml(table)}")
+    path, settings = folder / SETTINGS_FILE, first_settings(folder, file, reading or {})
     try:
         found = _survey(location, file, given, settings)
     except NotATimeError as error:
@@ -84,20 +78,42 @@ def start_from(folder: Path, source: str, given: Given) -> Started:
         "# The past cases that `playbookc backtest` decides.",
         f"cases = {as_toml(cases)}",
     ]
-    needs_dialect = "dialect" not in tomllib.loads(old) and not os.path.isdir(location)
+    needs_dialect = "dialect" not in tomllib.loads(settings.text) and not os.path.isdir(location)
     if needs_dialect and (dialect := dialect_named(found.dialect)):
         lines.append(f"dialect = {as_toml(dialect)}")
     contents = {name: text.encode() for name, text in texts.items()}
     if not os.path.lexists(folder / WORKFLOW):  # one that is there serves this playbook too
         data = (Path(database) / file.name).as_posix() if file else database
         contents[WORKFLOW] = workflow_text(data, dialect_named(found.dialect))
-    written = write_files(folder, contents)
-    write_atomically(path, "\n".join([*lines, settings.text]).encode(), public=True)
+    text = "\n".join([*lines, settings.text]).encode()
+    written = write_files(folder, contents, lambda: write_atomically(path, text, public=True))
     steps = [f"playbookc backtest {shlex.quote(found.subject.id)}.playbook.yaml"]
     if redact(location) != location and "://" in location:
         found.notes.append("the password is not saved; give the whole URL in PLAYBOOKC_DATABASE")
         steps.insert(0, f"export PLAYBOOKC_DATABASE={shlex.quote(redact(location))}")
     return Started([*written, path], found.notes, steps)
+
+
+def first_settings(folder: Path, file: Path | None, reading: Reading) -> SettingsText:
+    """Return the settings that a project starts with, before its data has been read."""
+    path, old = folder / SETTINGS_FILE, ""
+    if path.is_file():
+        load_settings(folder, {})
+        if taken := {"database", "cases"} & tomllib.loads(old := read_text(path)).keys():
+            raise PlaybookError(f"{path} already sets `{min(taken)}`, so nothing was written")
+    settings = SettingsText(old)
+    if file is None:
+        return settings
+    for key, value in reading.items():
+        if not settings.add(file.name, f"{key} = {as_toml(value)}"):
+            raise PlaybookError(f"{path} already sets `{key}` for {shorten(file.name)}")
+    if "files" not in tomllib.loads(old):
+        table = table_name(file)
+        # A workbook beside its own CSV export, say, is not the table unless a setting says so.
+        listing = Listing(file.parent, os.listdir(file.parent), {})
+        if listing.files.get(table.lower(), [file.name]) != [file.name]:
+            settings.add(file.name, f"table = {as_toml(table)}")
+    return settings
 
 
 def _advice_on_entities(found: Survey, folder: Path, source: str, given: Given) -> list[str]:
@@ -111,12 +127,12 @@ def _advice_on_entities(found: Survey, folder: Path, source: str, given: Given) 
     return [f"events share their {some(names)}; for rules on the past of each, run: {command}"]
 
 
-def _survey(
-    location: str, file: Path | None, given: Given, settings: SettingsText
-) -> Survey | EventSurvey:
-    """Survey the data, once each setting that it asks for and that can be chosen is added."""
-    own = tomllib.loads(settings.text)
-    zone, max_rows = own.get("time_zone"), own.get("max_rows", DEFAULT_MAX_ROWS)
+@contextmanager
+def opened(
+    location: str, file: Path | None, settings: SettingsText
+) -> Iterator[tuple[SqlStore, list[Table], list[str]]]:
+    """Give the data, its tables and its faults, once each setting that can be chosen is added."""
+    zone = tomllib.loads(settings.text).get("time_zone")
     zone = zone.get("database") if isinstance(zone, dict) else zone
     while True:
         with open_evidence(location, files=settings.files, time_zone=zone) as store:
@@ -125,23 +141,32 @@ def _survey(
                 continue
             if file and not tables:
                 raise PlaybookError(faults[0])
-            try:
-                found = (
-                    survey_events(store, tables, given, max_rows)
-                    if given.events or given.entities
-                    else survey(store, tables, given)
-                )
-            except PlaybookError as error:
-                if not faults or isinstance(error, NotATimeError):
-                    raise
-                named = filter(None, (given.id, given.label, given.time, given.label_time))
-                for name in (*named, *given.entities):
-                    for fault in faults:
-                        if f"column {shorten(name)} has".lower() in fault.lower():
-                            raise PlaybookError(fault) from None
-                raise PlaybookError(f"{error}; also, {faults[0]}") from None
-        found.notes.extend(f"left out: {fault}" for fault in faults)
-        return found
+            yield store, tables, faults
+            return
+
+
+def _survey(
+    location: str, file: Path | None, given: Given, settings: SettingsText
+) -> Survey | EventSurvey:
+    max_rows = tomllib.loads(settings.text).get("max_rows", DEFAULT_MAX_ROWS)
+    with opened(location, file, settings) as (store, tables, faults):
+        try:
+            found = (
+                survey_events(store, tables, given, max_rows)
+                if given.events or given.entities
+                else survey(store, tables, given)
+            )
+        except PlaybookError as error:
+            if not faults or isinstance(error, NotATimeError):
+                raise
+            named = filter(None, (given.id, given.label, given.time, given.label_time))
+            for name in (*named, *given.entities):
+                for fault in faults:
+                    if f"column {shorten(name)} has".lower() in fault.lower():
+                        raise PlaybookError(fault) from None
+            raise PlaybookError(f"{error}; also, {faults[0]}") from None
+    found.notes.extend(f"left out: {fault}" for fault in faults)
+    return found
 
 
 def _tables(

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from playbook_runtime.errors import PlaybookError, shorten
@@ -10,7 +11,7 @@ from playbookc.inputs.cases import as_label
 from playbookc.inputs.selected import select
 
 INNOCENT = re.compile(r"(?i)0|false|no?|ok|good|fine|ham|safe|legit\w*|normal|benign|no[nt][-_ ].*")
-_MOST_LABELS = 20
+MOST_LABELS = 20
 
 
 class Labels(NamedTuple):
@@ -37,14 +38,17 @@ class Labels(NamedTuple):
         return self.text(cell, dialect) if is_respelt else cell
 
 
-def read_labels(rows: Rows, column: Column, cases: str) -> Labels:
-    """Return the labels of some cases, whose SELECT calls the column `playbook_label`."""
+def read_labels(rows: Rows, column: Column, cases: str, names: Mapping[str, str]) -> Labels:
+    """Return the labels of some cases, whose SELECT calls the column `playbook_label`.
+
+    `names` may give them other names, and another order.
+    """
     grouped = (
         f"SELECT playbook_label, COUNT(*) AS playbook_rows FROM ({cases}) AS playbook_cases "
         "GROUP BY playbook_label"
     )
     counts, values = Counter[str](), dict[str, list[Any]]()
-    for value, total in (row.values() for row in select(rows.store, grouped, 10 * _MOST_LABELS)):
+    for value, total in (row.values() for row in select(rows.store, grouped, 10 * MOST_LABELS)):
         counts[as_label(value) or ""] += int(total)
         values.setdefault(as_label(value) or "", []).append(value)
     usual: dict[str, str] = {}
@@ -54,11 +58,12 @@ def read_labels(rows: Rows, column: Column, cases: str) -> Labels:
             counts[first] += counts.pop(label)
             values[first] += values[label]
     unlabelled = counts.pop("", 0)
-    if not 0 < len(counts) <= _MOST_LABELS:
-        problem = f"has over {_MOST_LABELS} values" if counts else "is empty"
+    if not 0 < len(counts) <= MOST_LABELS:
+        problem = f"has over {MOST_LABELS} values" if counts else "is empty"
         raise PlaybookError(f"{column.shown} {problem}, so it cannot give the labels")
     labels = sorted(counts, key=lambda each: (-counts[each], each))
-    shown = ", ".join(f"{shorten(each)} ({counts[each]:,})" for each in labels)
+    called = _called(labels, names)
+    shown = ", ".join(f"{shorten(called[each])} ({counts[each]:,})" for each in labels)
     if unlabelled:
         shown += f"; {unlabelled:,} have none"
     rows.notes.append(f"the labels are {shown}")
@@ -66,9 +71,24 @@ def read_labels(rows: Rows, column: Column, cases: str) -> Labels:
         rows.notes.append("with only one label, nothing can be learned or measured")
     # The first is the default, which should not accuse anyone.
     ordered = sorted(labels, key=lambda each: not INNOCENT.fullmatch(each))
-    if ordered[0] != labels[0]:
+    if names:
+        places = {name.strip(): place for place, name in enumerate(names.values())}
+        ordered.sort(key=lambda each: places.get(called[each], len(places)))
+    elif ordered[0] != labels[0]:
         rows.notes.append(
             f"the default is {shorten(ordered[0])}, going by its name; if it accuses anyone, "
             "change `default_label`"
         )
-    return Labels(column, {label: sorted(values[label]) for label in ordered})
+    return Labels(column, {called[label]: sorted(values[label]) for label in ordered})
+
+
+def _called(labels: list[str], names: Mapping[str, str]) -> dict[str, str]:
+    """Return each label's name in the playbook."""
+    given = {label.casefold(): name.strip() for label, name in names.items()}
+    called = {label: given.get(label.casefold(), label) for label in labels}
+    for label, name in called.items():
+        if name != label and not (name and name.isprintable()):
+            raise PlaybookError(f"give the label {shorten(label)} a name, in plain characters")
+    if len({name.casefold() for name in called.values()}) < len(called):
+        raise PlaybookError("two labels have the same name; give each its own")
+    return called

@@ -1,6 +1,6 @@
 """Finds the table of cases, and the columns that the user named in it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
@@ -25,7 +25,10 @@ MOST_TABLES = 12
 
 
 class Given(NamedTuple):
-    """What the user said of the table of cases. `entities` imply `events`."""
+    """What the user said of the table of cases. `entities` imply `events`.
+
+    `label_names` has what to call each label of the data, with the default first.
+    """
 
     table: str | None
     id: str
@@ -35,6 +38,7 @@ class Given(NamedTuple):
     entities: tuple[str, ...] = ()
     label_delay: timedelta | None = None
     label_time: str | None = None
+    label_names: Mapping[str, str] = {}
 
 
 @dataclass

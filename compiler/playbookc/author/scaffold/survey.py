@@ -1,6 +1,7 @@
 """Works out a first playbook that is given an id, and looks its evidence up."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ def survey(store: SqlStore, tables: list[Table], given: Given) -> Survey:
     found = Survey(store.dialect, own, rows.notes)
     _count_rows(subject, found)
     if subject.label:
-        _read_labels(subject, subject.label, found)
+        _read_labels(subject, subject.label, found, given.label_names)
     for other in tables:
         if other is not rows.table and (evidence := _sharing(store, other, found)):
             found.others.append(evidence)
@@ -130,7 +131,7 @@ def _counts(rows: Rows, key: Column, time: Column | None = None) -> list[int]:
     return rows.counts("COUNT(*)", f"COUNT({key.sql})", f"COUNT(DISTINCT {key.sql})", timed)
 
 
-def _read_labels(subject: Subject, label: Column, found: Survey) -> None:
+def _read_labels(subject: Subject, label: Column, found: Survey, names: Mapping[str, str]) -> None:
     rest = cases_where(found)
     if not found.is_unique:
         found.merges_labels = not subject.varies(label, *case_keys(found)[1:])
@@ -139,7 +140,7 @@ def _read_labels(subject: Subject, label: Column, found: Survey) -> None:
         else:
             found.notes.append("where the rows of a case differ in their label, each label counts")
     cases = f"SELECT {label.sql} AS playbook_label FROM {subject.rows.sql} {rest}"
-    found.labels = read_labels(subject.rows, label, cases)
+    found.labels = read_labels(subject.rows, label, cases, names)
 
 
 def likely_entities(rows: Rows, columns: list[Column]) -> list[Column]:

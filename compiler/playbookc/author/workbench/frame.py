@@ -51,7 +51,7 @@ def show_workbench(bench: Bench) -> None:
 
 def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     query, playbooks = dict(arguments.query_parameters), bench.playbooks()
-    if not playbooks:
+    if not playbooks or start.is_under_way(bench):
         with box("screen alone stack", "main"):
             start.show(bench)
         return

@@ -67,6 +67,15 @@ def notice(message: str, tone: Tone = "warn") -> ui.element:
     return say(sentence(message), f"notice {tone}", "div").props(f"role={role}")
 
 
+@contextmanager
+def folded(summary: str) -> Iterator[ui.element]:
+    """Hold what most authors need not see, behind a line that opens it."""
+    with box("folded", "details") as details:
+        say(summary, tag="summary")
+        with box("stack tight"):
+            yield details
+
+
 def pill(words: str, tone: Tone = "") -> ui.element:
     """Show a status or a label."""
     return markup(readable(words), f"pill {tone}", "span")

@@ -1,0 +1,101 @@
+"""Learns and tunes on a playbook that may be unsaved, and makes the edits that adopt a result."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from playbook_compiler.checker.resolve import RULES
+from playbook_runtime.errors import PlaybookError
+from playbookc.actions.drafts import Draft, known, open_draft
+from playbookc.actions.learn import learn
+from playbookc.actions.listener import Listener
+from playbookc.actions.tune import Tuning, find_numbers
+from playbookc.inputs.periods import Period
+from playbookc.project.new_rules import unused_ids, with_rules
+from playbookc.project.services import Flags, Services
+from playbookc.reports.rule_search import LearnReport
+
+
+class Asked(NamedTuple):
+    """`subject` is the label to learn, or the rule to tune. `target` is a precision."""
+
+    subject: str
+    target: float
+    period: Period
+    ignore: Sequence[str] = ()
+
+
+def propose_rules(
+    path: Path, unsaved: Mapping[Path, str], asked: Asked, listener: Listener
+) -> LearnReport:
+    """Learn from the cases that the settings name."""
+    with _opened(path, unsaved, asked.period) as (services, draft, cases):
+        report = learn(
+            services, draft, cases, asked.target,
+            label=asked.subject, ignore=asked.ignore, listener=listener,
+        )  # fmt: skip
+    # Only `learn --write` narrows histories. Whoever adopts one rule may go on to learn more.
+    report["narrowed"] = []
+    return report
+
+
+def propose_numbers(
+    path: Path, unsaved: Mapping[Path, str], asked: Asked, listener: Listener
+) -> Tuning:
+    """Tune a rule on the cases that the settings name."""
+    with _opened(path, unsaved, asked.period) as (services, draft, cases):
+        return find_numbers(services, draft, asked.subject, cases, asked.target, listener=listener)
+
+
+@contextmanager
+def _opened(
+    path: Path, unsaved: Mapping[Path, str], period: Period
+) -> Iterator[tuple[Services, Draft, str]]:
+    with Services(path, Flags(since=period.since, until=period.until)) as services:
+        if not (cases := services.settings.cases):
+            raise PlaybookError("the settings name no past cases; set `cases` in playbookc.toml")
+        yield services, open_draft(path, unsaved), cases
+
+
+def readable_fields(draft: Draft) -> list[str]:
+    """Return the names that learning can be told to leave out."""
+    plan = draft.bundle.plan
+    names = [f"input.{each.name}" for each in plan.inputs if not each.fields]
+    for query in plan.queries:
+        if query.baseline or query.history:
+            names += [query.id, *(f"{query.id}.{column.name}" for column in query.columns)]
+    return [*names, *draft.checked.definitions]
+
+
+def rules_for(draft: Draft, label: str) -> dict[str, str]:
+    """Return the id of each rule that gives a label, whatever its status, by its condition."""
+    written = (draft.root.at(*RULES, at).data() for at in range(len(draft.checked.rule_ids)))
+    return {
+        str(rule["condition"]).strip(): rule_id
+        for rule_id, rule in zip(draft.checked.rule_ids, written, strict=True)
+        if str(rule.get("outcome")) == label
+    }
+
+
+def with_shadow_rules(draft: Draft, label: str, conditions: Mapping[str, str]) -> str:
+    """Return the text with a shadow rule for each condition that it lacks.
+
+    The keys are the ids that they should have. One that is taken gets the next free number.
+    """
+    known("label", label, [each.id for each in draft.bundle.plan.labels])
+    there, taken, added = rules_for(draft, label), {*draft.checked.rule_ids}, []
+    for wanted, condition in conditions.items():
+        if condition.strip() not in there:
+            stem = wanted.rstrip("0123456789").removesuffix("_")
+            taken.add(rule_id := next(unused_ids(stem, taken)) if wanted in taken else wanted)
+            added.append(
+                {"rule_id": rule_id, "condition": condition, "outcome": label, "status": "shadow"}
+            )
+    if not added:
+        return draft.root.source.text
+    text = with_rules(draft.root, added)
+    found = draft.analysed_with(text, "none").diagnostics
+    if error := next((each for each in found if each.severity == "error"), None):
+        raise PlaybookError(f"this no longer fits the playbook: {error.message}")
+    return text

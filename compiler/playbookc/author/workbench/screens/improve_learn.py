@@ -1,0 +1,145 @@
+"""Learns rules, and adopts them as shadow rules."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from nicegui import ui
+
+from playbookc.actions.drafts import Draft
+from playbookc.actions.proposals import propose_rules, readable_fields, rules_for, with_shadow_rules
+from playbookc.author.workbench.screens.improve_search import Searching, verdict
+from playbookc.author.workbench.tab import Tab
+from playbookc.author.workbench.widgets import (
+    box,
+    button,
+    card,
+    figure,
+    folded,
+    live,
+    notice,
+    pill,
+    say,
+    sentence,
+    text,
+)
+from playbookc.reports.figures import counted, percent
+from playbookc.reports.rule_search import LearnedRule, LearnReport, method, why_dropped
+
+_EMPTY = (
+    "Learning looks for short rules that catch what your live rules miss. It checks them on cases "
+    "that it has not seen, and changes nothing until you adopt one."
+)
+
+
+def show_learning(tab: Tab) -> None:
+    """Draw the form, and the proposals."""
+    search = Searching(tab, "learn", propose_rules)
+
+    def offered() -> tuple[list[str], list[str]]:
+        draft = search.draft()
+        plan = draft.bundle.plan
+        labels = sorted((x.id for x in plan.labels), key=lambda x: x == plan.default_label)
+        return labels, readable_fields(draft)
+
+    with card():
+        live(lambda: _form(search, *offered()), tab.bench.changed, key=offered)
+    search.results(partial(_report, search), _EMPTY)
+
+
+def _form(search: Searching[LearnReport], labels: list[str], fields: list[str]) -> None:
+    form = search.form
+    form.subject = form.subject if form.subject in labels else labels[0]
+    form.ignore = [each for each in form.ignore if each in fields]
+    with box("search-form"):
+        ui.select(labels, label="Find rules for", value=form.subject).bind_value(form, "subject")
+        search.target_field()
+        left_out = ui.select(
+            fields, label="Fields to leave out", value=form.ignore, multiple=True, with_input=True
+        )
+        left_out.props("use-chips").bind_value(form, "ignore")
+        button("Learn rules", search.start, "main")
+    search.period_fields()
+
+
+def _report(search: Searching[LearnReport], report: LearnReport) -> None:
+    rules, label = report["rules"], report["label"]
+    there = rules_for(search.draft(), label)
+    own = {x["rule_id"]: _warnings_of(x, report) for x in rules}
+    if rules:
+        verdict(report)
+    else:
+        notice(
+            f"No rule for `{label}` did better than chance on cases that the search had not seen. "
+            "A lower target may find some."
+        )
+    for warning in report["warnings"]:
+        if not any(warning in each for each in own.values()):
+            notice(search.reworded(warning))
+    with box("line"):
+        say(counted(len(rules), "proposal") if rules else "", "grow", "h2")
+        search.report_button(report)
+        if len(waiting := [x for x in rules if x["condition"] not in there]) > 1:
+            button(f"Adopt all {len(waiting)}", partial(_adopt, search, label, waiting))
+    if rules:
+        say("An adopted rule is a shadow rule: it decides nothing until you make it live.", "soft")
+    for rule in rules:
+        _proposal(search, label, rule, there.get(rule["condition"]), own[rule["rule_id"]])
+    _left_out(search, report)
+    with folded("How it was checked"):
+        say(method(report))
+
+
+def _warnings_of(rule: LearnedRule, report: LearnReport) -> list[str]:
+    return [each for each in report["warnings"] if each.startswith(f"`{rule['rule_id']}` ")]
+
+
+def _proposal(
+    search: Searching[LearnReport],
+    label: str,
+    rule: LearnedRule,
+    adopted_as: str | None,
+    warnings: list[str],
+) -> None:
+    unseen = rule["estimate"]
+    with card(classes="proposal") as section:
+        section.props["aria-label"] = rule["rule_id"]
+        with box("line"):
+            with box("grow", "h3"):
+                text(adopted_as or rule["rule_id"])
+            if adopted_as:
+                pill("In the playbook", "good")
+                button("See its matches", lambda: search.tab.go("rules", rule=adopted_as), "quiet")
+            else:
+                button("Adopt", partial(_adopt, search, label, [rule]))
+        text(rule["condition"], "mono condition-text")
+        with box("figures"):
+            figure("New catches", f"{rule['new_right']:,}", "that no live rule decides")
+            figure("New false alarms", f"{rule['new_wrong']:,}", "in all past cases")
+            matches = unseen["right"] + unseen["wrong"]
+            figure(
+                "Right on unseen cases",
+                percent(unseen["precision"] if matches else None),
+                f"{unseen['right']:,} of {counted(matches, 'match', 'matches')}",
+            )
+        for warning in warnings:
+            notice(search.reworded(warning).replace(f"`{rule['rule_id']}`", "It", 1))
+
+
+def _adopt(search: Searching[LearnReport], label: str, rules: Sequence[LearnedRule]) -> None:
+    conditions = {each["rule_id"]: each["condition"] for each in rules}
+
+    def new_text(draft: Draft) -> str:
+        return with_shadow_rules(draft, label, conditions)
+
+    search.adopt(f"Adopt {', '.join(conditions)}", new_text)
+
+
+def _left_out(search: Searching[LearnReport], report: LearnReport) -> None:
+    lines = [f"`{x['column']}` {search.reworded(x['reason'])}" for x in report["left_out"]]
+    if lines or report["dropped"]:
+        with folded(f"What was left out, and why ({len(lines) + len(report['dropped'])})"):
+            for line in lines:
+                say(sentence(line))
+            for rule in report["dropped"]:
+                say(f"{why_dropped(rule)}:")
+                text(rule["condition"], "mono condition-text")

@@ -1,0 +1,101 @@
+"""What the author has chosen on the start screen. It outlives a reload, and all tabs share it."""
+
+from dataclasses import field
+from datetime import timedelta
+from pathlib import Path
+
+from nicegui.binding import bindable_dataclass
+
+from playbook_compiler.checker.times import LONGEST_WINDOW
+from playbook_runtime.errors import PlaybookError
+from playbookc.author.scaffold.file_settings import Reading
+from playbookc.author.scaffold.preview import Preview, Seen
+from playbookc.author.scaffold.subject import Given
+from playbookc.author.workbench.signals import Signal
+
+_LONGEST_DELAY = (LONGEST_WINDOW / 2).days  # a history must reach back further still
+
+
+@bindable_dataclass
+class LabelName:
+    """What the playbook is to call a value of the label's column."""
+
+    name: str
+
+
+@bindable_dataclass
+class Choices:
+    """A column that is not chosen is "". `known` is "never", "delay" or "column"."""
+
+    file: Path | None = None
+    reading: Reading = field(default_factory=dict)
+    preview: Preview | None = None
+    id: str = ""
+    time: str = ""
+    label: str = ""
+    default: str = ""
+    events: bool = True
+    entities: list[str] = field(default_factory=list)
+    known: str = "never"
+    days: float | None = 7
+    label_time: str = ""
+    names: dict[tuple[str, str], LabelName] = field(default_factory=dict)
+    changed: Signal = field(default_factory=Signal)
+
+    def column(self, name: str) -> Seen | None:
+        """Return a column of the file."""
+        columns = self.preview.columns if self.preview else []
+        return next((each for each in columns if each.name == name), None)
+
+    @property
+    def labels(self) -> list[str]:
+        column = self.column(self.label)
+        return column.labels if column else []
+
+    @property
+    def can_have_entities(self) -> bool:
+        return self.events and bool(self.time)
+
+    @property
+    def has_past_labels(self) -> bool:
+        return self.can_have_entities and bool(self.entities and self.label)
+
+    def name_of(self, label: str) -> LabelName:
+        """Return the name of one of the labels."""
+        return self.names.setdefault((self.label, label), LabelName(label))
+
+    def take(self, preview: Preview) -> None:
+        """Begin with the likely columns, unless these are the columns that were chosen from."""
+        old, self.preview, likely = self.preview, preview, preview.likely
+        if old is None or [x[:2] for x in old.columns] != [x[:2] for x in preview.columns]:
+            self.id, self.time, self.label = likely.id, likely.time or "", likely.label or ""
+            self.entities, self.label_time = list(likely.entities), ""
+            self.choose_default()
+
+    def choose_default(self) -> None:
+        """Make the label that looks harmless the default."""
+        self.default = next(iter(self.labels), "")
+
+    def given(self) -> Given:
+        """Return the choices that are in view, or raise PlaybookError if one is missing."""
+        if not self.id:
+            raise PlaybookError("choose the column that names each case")
+        known = self.known if self.has_past_labels else "never"
+        if known == "delay" and not 0.01 <= (self.days or 0) < _LONGEST_DELAY:
+            raise PlaybookError("say after how many days a label is known, such as 7 or 0.5")
+        if known == "column" and not self.label_time:
+            raise PlaybookError("choose the column that says when each label became known")
+        labels = sorted(self.labels, key=lambda each: each != self.default)
+        return Given(
+            table=None,
+            id=self.id,
+            label=self.label or None,
+            time=self.time or None,
+            events=self.events,
+            entities=tuple(self.entities) if self.can_have_entities else (),
+            label_delay=timedelta(minutes=round(1440 * (self.days or 0)))
+            if known == "delay"
+            else None,
+            label_time=self.label_time if known == "column" else None,
+            label_names={each: self.name_of(each).name or "" for each in labels},
+        )
