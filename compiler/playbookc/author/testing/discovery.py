@@ -1,6 +1,7 @@
 """Pairs tests files with their playbooks."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from playbook_compiler.diagnostics import Report
@@ -27,11 +28,12 @@ def playbook_of(path: Path, root: Node | None, files: Files) -> Path:
     return next(filter(files.exists, beside), beside[0])
 
 
-def tests_of(playbook: Path) -> list[Path]:
-    """Return the tests files in a playbook's project that are for it."""
+def tests_of(playbook: Path, unsaved: Mapping[Path, str] | None = None) -> list[Path]:
+    """Return the tests files in a playbook's project that are for it, saved or not."""
     top = (Project.around(playbook).settings or playbook).parent
-    files, report, found = Files(), Report(), []
-    for path in find_files([top], TESTS_ENDINGS):
+    files, report, found = Files(unsaved), Report(), []
+    never_saved = [path for path in unsaved or () if is_test_file(path) and not path.exists()]
+    for path in find_files([top], TESTS_ENDINGS) + never_saved:
         source = report.read(files, path)
         root = None if source is None else read_document(source, report)
         if os.path.realpath(playbook_of(path, root, files)) == os.path.realpath(playbook):

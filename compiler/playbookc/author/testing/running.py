@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -230,14 +230,22 @@ class Summary:
 
 
 def run_tests(
-    paths: Iterable[Path], min_coverage: float | None = None, transpile: bool = False
+    paths: Iterable[Path],
+    min_coverage: float | None = None,
+    transpile: bool = False,
+    unsaved: Mapping[Path, str] | None = None,
 ) -> Summary:
-    """Run the tests in these folders and files, and those of these playbooks."""
+    """Run the tests in these folders and files, and those of these playbooks.
+
+    Text in `unsaved` stands in for those files.
+    """
     paths, summary = list(paths), Summary(min_coverage)
-    named = [test for path in paths if is_playbook(path) for test in tests_of(path)]
-    files = find_files([*paths, *named], (*TESTS_ENDINGS, *PLAYBOOK_ENDINGS))
+    given = [*paths, *(x for path in paths if is_playbook(path) for x in tests_of(path, unsaved))]
+    never_saved = [path for path in given if path in (unsaved or ()) and not path.exists()]
+    saved = [path for path in given if path not in never_saved]
+    files = find_files(saved, (*TESTS_ENDINGS, *PLAYBOOK_ENDINGS)) + never_saved
     for path in (file for file in files if not is_playbook(file)):
-        diagnostics, suite, warnings = load_test_file(path)
+        diagnostics, suite, warnings = load_test_file(path, unsaved)
         summary.playbook_warnings += warnings
         summary.diagnostics += diagnostics
         if suite is not None:
@@ -250,7 +258,7 @@ def run_tests(
                     )
     for path in filter(is_playbook, files):
         if os.path.realpath(path) not in summary.coverage:
-            analysis = analyse_playbook(path)
+            analysis = analyse_playbook(path, unsaved)
             summary.diagnostics += [d for d in analysis.diagnostics if d.severity == "error"]
             if analysis.checked is not None and not analysis.report.has_errors:
                 summary.playbook_warnings += analysis.diagnostics
