@@ -4,7 +4,6 @@ Each function takes a document's root and returns its new text. That is read aga
 with a PlaybookError unless it holds just what was asked for. A path is a list of keys and indexes.
 """
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
@@ -24,6 +23,7 @@ Steps = Sequence[str | int]
 _Ways = Iterator[list[Edit]]  # of making one change, the neatest first
 
 _ABSENT = object()
+_ANCHOR = re.compile(r" +&[\w-]+")
 
 
 def root_of(path: Path, text: str) -> tree.Node:
@@ -221,14 +221,13 @@ def _replace(layout: Layout, entry: Entry, words: str, lines: Sequence[str] = ()
         comment = re.sub(r"^\S+", "", text[start : layout.line_end(start)])
     elif old.entries and not old.is_flow and layout.begins_line(start):
         # What follows the key stays on its line: an anchor before the words, a comment after.
-        start = re.compile(r"(?: +&[\w-]+)?").match(text, entry.mark).end()  # type: ignore[union-attr]
+        anchor = _ANCHOR.match(text, entry.mark)
+        start = anchor.end() if anchor else entry.mark
         comment, end = text[start : layout.line_end(start)], layout.line_end(end)
     if not words:
         start = len(text[:start].rstrip())
         start = start if "#" not in text[entry.mark : start] else old.start
-    elif start > entry.start and not text[start - 1].isspace() and start != old.start:
-        words = f" {words}"
-    elif start == end and not text[start - 1].isspace():
+    elif (start == end or start != old.start) and not text[start - 1].isspace():
         words = f" {words}"
     if lines:
         comment, end = comment + text[end : layout.line_end(end)], layout.line_end(end)
@@ -245,8 +244,8 @@ def _reword(layout: Layout, entry: Entry, new: str, in_brackets: bool) -> _Ways:
     was, now = old.text.removesuffix("\n"), new.removesuffix("\n")
     if was.strip() and (old.style or yaml_text.can_be_bare(new, in_brackets)):
         # White space has no place of its own, so what is replaced must begin and end with a word.
-        head = max(0, len(os.path.commonprefix([was, now]).rstrip()) - 1)
-        same_end = os.path.commonprefix([was[head + 1 :][::-1], now[head + 1 :][::-1]])
+        head = max(0, len(_common_start(was, now).rstrip()) - 1)
+        same_end = _common_start(was[head + 1 :][::-1], now[head + 1 :][::-1])
         tail = max(0, len(same_end.rstrip()) - 1)
         place = scalar.place_of(head, len(was) - tail)
         edits = [Edit(place.start, place.end, scalar.escape(now[head : len(now) - tail]))]
@@ -260,6 +259,11 @@ def _reword(layout: Layout, entry: Entry, new: str, in_brackets: bool) -> _Ways:
         yield _replace(layout, entry, header, lines)
 
 
+def _common_start(one: str, other: str) -> str:
+    differences = (n for n, (x, y) in enumerate(zip(one, other, strict=False)) if x != y)
+    return one[: next(differences, len(other))]
+
+
 def _append(layout: Layout, holder: Written, more: Any, levels: int) -> list[Edit]:
     """Add the keys of a mapping, or the items of a list, after those that are there."""
     if not holder.is_flow:
@@ -271,7 +275,7 @@ def _append(layout: Layout, holder: Written, more: Any, levels: int) -> list[Edi
     if not holder.entries:
         return [Edit(holder.start + 1, holder.start + 1, ", ".join(parts))]
     last = holder.entries[-1]
-    if not _is_alone(layout, holder, last):
+    if not _is_alone(layout, last):
         column = layout.column(holder.entries[0].start)
         return [Edit(last.end, last.end, _filled(layout, parts, layout.column(last.end), column))]
     has_comma = layout.text[layout.next_token(last.end)] == ","
@@ -294,7 +298,7 @@ def _filled(layout: Layout, parts: list[str], used: int, column: int) -> str:
     return "".join(pieces)
 
 
-def _is_alone(layout: Layout, holder: Written, entry: Entry) -> bool:
+def _is_alone(layout: Layout, entry: Entry) -> bool:
     """Tell whether an entry in brackets has its lines to itself, but for a comma and a comment."""
     after = layout.text[entry.end : layout.line_end(entry.end)]
     return layout.begins_line(entry.start) and bool(re.fullmatch(r"\s*,?\s*(#.*)?", after))
@@ -302,7 +306,7 @@ def _is_alone(layout: Layout, holder: Written, entry: Entry) -> bool:
 
 def _top(layout: Layout, holder: Written, entry: Entry) -> int:
     """Return where an item's comments start. The last lines of a `|` text are not comments."""
-    position = holder.entries.index(entry) if isinstance(entry.step, str) else entry.step
+    position = int(entry.step)
     floor = layout.next_line(holder.entries[position - 1].end) if position else 0
     return max(floor, layout.comments_above(entry))
 
@@ -312,7 +316,7 @@ def _movable(layout: Layout, holder: Written, entry: Entry) -> list[tuple[int, i
     if not holder.is_flow:
         start = _top(layout, holder, entry) + layout.column(entry.start)
         return [(min(start, entry.start), layout.comments_below(entry))]
-    if not _is_alone(layout, holder, entry):
+    if not _is_alone(layout, entry):
         return [(entry.start, entry.end)]
     end = layout.line_end(entry.end)
     comment = end - len(re.sub(r"^\s*,", "", layout.text[entry.end : end]))
@@ -365,7 +369,7 @@ def _remove_in_brackets(layout: Layout, holder: Written, position: int) -> list[
     elif position:
         before = layout.next_token(holder.entries[position - 1].end)
         edits.append(Edit(before, before + 1, ""))
-    if _is_alone(layout, holder, entry):
+    if _is_alone(layout, entry):
         start, end = layout.line_start(start), layout.next_line(end)
     elif not layout.begins_line(start) and text[end] in "]}#\r\n":
         start = len(text[:start].rstrip(" "))

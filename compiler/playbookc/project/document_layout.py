@@ -15,7 +15,7 @@ _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Written:
     """A value, without its anchor. `style` is the bracket, quote, `|` or `>` that opens it."""
 
@@ -39,7 +39,7 @@ class Written:
         return next((each for each in self.entries if each.step == step), None)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Entry:
     """A key or an item. It starts at the key or the dash, and `mark` is just past `:` or `-`."""
 

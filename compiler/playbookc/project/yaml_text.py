@@ -16,7 +16,7 @@ _ANALYSER = yaml.SafeDumper(io.StringIO(), allow_unicode=True)
 
 
 def inline(value: Any, *, in_brackets: bool = False, as_json: bool = False) -> str:
-    """Return a value on one line. `Unquoted` text, such as a duration, is left bare if it can be."""
+    """Return a value on one line. `Unquoted` text, such as a duration, stays bare if it can."""
 
     def inner(each: Any) -> str:
         return inline(each, in_brackets=True, as_json=as_json)
