@@ -76,7 +76,7 @@ def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
         ("input", "name", old.inputs, new.inputs),
         ("label", "id", old.labels, new.labels),
         ("tag", "id", old_tags, new_tags),
-        ("shadow rule", "id", _only_shadow(old), _only_shadow(new)),
+        ("shadow rule", "id", only_shadow(old), only_shadow(new)),
         ("score", "id", old.scores, new.scores),
         ("deep dive", "id", old.deep_dives, new.deep_dives),
     ):
@@ -121,7 +121,8 @@ def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
             yield f"{words} changed"
 
 
-def _only_shadow(plan: Plan) -> list[Rule]:
+def only_shadow(plan: Plan) -> list[Rule]:
+    """Return the shadow rules that are live for no case."""
     live = {rule.id for rule in plan.rules}
     return [rule for rule in plan.shadow_rules if rule.id not in live]
 

@@ -54,15 +54,17 @@ class Worker:
         result: _T = value
         return result
 
-    async def close(self) -> None:
-        """End the process, and so free its memory. Later work starts another."""
-        async with self._turn:
-            if (process := self._process) is not None:
-                assert process.stdin is not None
-                process.stdin.close()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), _GRACE)
-                self._kill()
+    async def close(self, seconds: float = _GRACE) -> None:
+        """End the process within this time, and so free its memory. Later work starts another."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), self._turn:
+                if (process := self._process) is not None:
+                    assert process.stdin is not None
+                    process.stdin.close()
+                    await process.wait()
+        if (process := self._process) is not None:
+            self._kill()
+            await process.wait()
 
     async def _start(self) -> None:
         if self._process is not None and self._process.returncode is None:
@@ -79,9 +81,9 @@ class Worker:
 
     def _send(self, number: int, work: Work[Any] | None) -> None:
         """Ask for some work, or with None, for the end of the work that has this number."""
-        assert self._process is not None
-        assert self._process.stdin is not None
-        self._process.stdin.write(pickle.dumps((number, work and pickle.dumps(work))))
+        if (process := self._process) is not None:  # else it was closed meanwhile
+            assert process.stdin is not None
+            process.stdin.write(pickle.dumps((number, work and pickle.dumps(work))))
 
     async def _ending(self, listener: Listener) -> tuple[str, Any]:
         process = self._process
@@ -98,7 +100,9 @@ class Worker:
                 else:
                     return kind, value
         except asyncio.IncompleteReadError:
-            return "problem", f"the work ended early, with status {await process.wait()}"
+            if (status := await process.wait()) == -signal.SIGKILL:
+                return "problem", "the work was killed, perhaps for want of memory; try again"
+            return "problem", f"the work ended early, with status {status}"
 
     async def _interrupt(self, ending: asyncio.Task[Any]) -> None:
         self._send(self._count, None)
@@ -112,7 +116,14 @@ class Worker:
     def _kill(self) -> None:
         process, self._process = self._process, None
         if process is not None and process.returncode is None:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with whatever it has started
+
+
+def describe_fault(error: Exception) -> str:
+    """Log an error that is being handled and that nobody foresaw, and return words for it."""
+    traceback.print_exc()
+    return f"a fault in playbookc stopped this; please report it: {error!r}"
 
 
 class _Replies(Listener):
@@ -191,8 +202,7 @@ class _Serving:
         except (PlaybookError, OSError) as error:
             return "problem", str(error)
         except Exception as error:
-            traceback.print_exc()
-            return "problem", f"a fault in playbookc stopped this; please report it: {error!r}"
+            return "problem", describe_fault(error)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from playbook_compiler.project import Project, is_playbook
+from playbook_compiler.project import PLAYBOOK_ENDINGS, Project, is_playbook
 from playbook_runtime.errors import PlaybookError
 from playbookc.cli import options
 from playbookc.operate.service.address import listen
+from playbookc.project.workspace import find_files
 
 
 @click.command("workbench")
@@ -25,21 +26,22 @@ def command(path: Path, port: int, no_browser: bool) -> None:
 
     PATH is a project's folder or one of its playbooks. An empty folder begins from your data.
     """
-    if not find_spec("nicegui"):
+    if not (find_spec("nicegui") and find_spec("watchfiles")):
         raise PlaybookError("the workbench needs an extra; install `playbookc[workbench]`")
     path = path.resolve()
     if not (path.is_dir() or (path.is_file() and is_playbook(path))):
         raise PlaybookError(f"{path} is neither a folder nor a playbook")
-    first = path if path.is_file() else None
-    settings = first and Project.around(first).settings
-    root = (settings or first or path / "any").resolve().parent
+    first = next(iter(find_files([path], PLAYBOOK_ENDINGS)), None)
+    # Settings above a playbook make it part of a larger project. An empty folder is a new one.
+    settings = first and Project.near(path).settings
+    root = settings.parent if settings else path if path.is_dir() else path.parent
 
     def ready(url: str) -> None:
         click.echo(f"Listening on {url}")
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    with listen("127.0.0.1", port) as listener:
+    with listen("127.0.0.1", port, "--port, or give none") as listener:
         from playbookc.author.workbench.server import serve
 
         serve(root, first, listener, ready)

@@ -43,6 +43,26 @@ def load_version(version: Path, other: Path, warn: Callable[[str], None]) -> Bun
         raise PlaybookError(f"{version}: {error}") from None
 
 
+def last_commit(path: Path) -> str | None:
+    """Return the short name of the last commit, if git keeps this file in it."""
+    try:
+        _git(path.parent, "cat-file", "-e", f"HEAD:./{path.name}")
+        return _git(path.parent, "rev-parse", "--short", "HEAD").decode().strip()
+    except PlaybookError:
+        return None
+
+
+def combined(base: str, one: str, other: str) -> str | None:
+    """Return a text with both changes to `base`, or None if they touch or git cannot be run."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="playbook-") as folder:
+            for name, text in {"one": one, "base": base, "other": other}.items():
+                Path(folder, name).write_bytes(text.encode(errors="surrogateescape"))
+            return _git(Path(folder), "merge-file", "-p", "one", "base", "other").decode()
+    except (PlaybookError, OSError, UnicodeError):
+        return None
+
+
 def _split(version: Path) -> tuple[str, str | None]:
     match = _SPELLING.fullmatch(version.as_posix())
     return (match[1], match[2]) if match and is_revision(version) else ("", None)

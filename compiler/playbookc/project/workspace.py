@@ -10,6 +10,7 @@ from playbook_compiler.catalog.catalog import Catalog
 from playbook_compiler.catalog.facts import facts_of
 from playbook_compiler.checker.imports import parse_shared
 from playbook_compiler.diagnostics import Report
+from playbook_compiler.documents import tree
 from playbook_compiler.pipeline import Analysis, Proofs, analyse
 from playbook_compiler.project import PLAYBOOK_ENDINGS, Project, is_playbook
 from playbook_compiler.source import Files
@@ -83,6 +84,27 @@ def importers_of(shared: Path, unsaved: Mapping[Path, str] | None = None) -> dic
             if os.path.realpath(shared) in [os.path.realpath(each.source.path) for each in roots]:
                 found[path] = analysis
     return found
+
+
+def files_named(analysis: Analysis) -> set[Path]:
+    """Return the imports and list files that a playbook names, whether or not they can be used."""
+    if analysis.document is None or analysis.scope is None:
+        return set()
+    named: list[tree.Node] = []
+    for root in (analysis.document.root, *analysis.scope.imported):
+        if isinstance(imports := root.child("imports"), tree.Sequence):
+            named += imports.items
+        if isinstance(lists := root.child("lists"), tree.Mapping):
+            named += [lists.at(name) for name in lists.keys]
+    resolve = analysis.project.resolve
+    paths = [resolve(x.text, x.source.path) for x in named if isinstance(x, tree.Scalar)]
+    return {Path(os.path.abspath(path)) for path in paths if path}
+
+
+def files_named_in(folder: Path, unsaved: Mapping[Path, str]) -> set[Path]:
+    """Return the same for all the playbooks in a folder."""
+    paths = {*find_files([folder], PLAYBOOK_ENDINGS), *filter(is_playbook, unsaved)}
+    return {x for path in paths for x in files_named(analyse(path, unsaved=unsaved, proofs="none"))}
 
 
 def check_shared(path: Path, unsaved: Mapping[Path, str] | None = None) -> list[Diagnostic]:

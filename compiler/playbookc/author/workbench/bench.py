@@ -3,19 +3,22 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import watchfiles
 
 from playbook_compiler.pipeline import Analysis
-from playbook_compiler.project import PLAYBOOK_ENDINGS
+from playbook_compiler.project import PLAYBOOK_ENDINGS, is_playbook
+from playbook_runtime.errors import PlaybookError
+from playbookc.author.testing.discovery import is_test_file
 from playbookc.author.lsp.editor import Buffer, Editor
 from playbookc.author.lsp.stamps import stamp
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.working_copy import WorkingCopy
 from playbookc.project.services import Services
-from playbookc.project.workspace import find_files
+from playbookc.project.workspace import files_named, find_files
 
 _T = TypeVar("_T")
 
@@ -38,12 +41,28 @@ class Bench:
         self._stamps: dict[Path, str | None] = {}
         self._jobs: dict[tuple[str, Path | None], Job[Any]] = {}
         self._kept: dict[tuple[str, Path | None], Any] = {}
+        self._closing = asyncio.Event()
         self.changed.add(self._forget)
 
     def playbooks(self) -> list[Path]:
         """Return the project's playbooks, less any that is a link to somewhere else."""
-        found = find_files([self.root], PLAYBOOK_ENDINGS)
+        saved = find_files([self.root], PLAYBOOK_ENDINGS) if self.root.is_dir() else []
+        found = dict.fromkeys([*saved, *filter(is_playbook, self.files.changes)])
         return [x for x in found if Path(os.path.realpath(x)).is_relative_to(self.root)]
+
+    def touched(self) -> dict[Path, list[Path]]:
+        """Return each playbook that has unsaved changes, with those of its files that have them."""
+        changed = {os.path.realpath(path): path for path in self.files.changes}
+        may_be_shared = any(not (is_playbook(x) or is_test_file(x)) for x in changed.values())
+        found = {}
+        for playbook in self.playbooks():
+            read = [playbook]
+            if may_be_shared:
+                with suppress(PlaybookError):  # with bad settings, nothing is read
+                    read += sorted(files_named(self.analysis(playbook)))
+            if files := [changed[x] for x in map(os.path.realpath, read) if x in changed]:
+                found[playbook] = files
+        return found
 
     def editor(self, path: Path) -> Editor:
         """Return the language server's view of the working copy, with this file open."""
@@ -86,13 +105,19 @@ class Bench:
         def is_visible(_: object, path: str) -> bool:
             return not any(x.startswith(".") for x in Path(path).relative_to(self.root).parts)
 
-        async for _ in watchfiles.awatch(
-            self.root, watch_filter=is_visible, ignore_permission_denied=True
-        ):
-            self.changed.send()
+        # The system can watch only so many folders. Past that, they are looked at in turn.
+        for polling in (None, True):
+            with suppress(OSError, RuntimeError):
+                async for _ in watchfiles.awatch(
+                    self.root, watch_filter=is_visible, ignore_permission_denied=True,
+                    stop_event=self._closing, force_polling=polling,
+                ):  # fmt: skip
+                    self.files.follow_disk()
+                return
 
     async def close(self) -> None:
-        """Stop all long work."""
+        """Stop all long work, and the watch on the disk."""
+        self._closing.set()
         await asyncio.gather(*[job.close() for job in self._jobs.values()])
 
     def _forget(self) -> bool:

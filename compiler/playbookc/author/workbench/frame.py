@@ -9,7 +9,7 @@ from nicegui import PageArguments, ui
 
 from playbook_compiler.project import Project
 from playbookc.author.workbench.bench import Bench
-from playbookc.author.workbench.saving import save_bar
+from playbookc.author.workbench.saving import alarms, save_bar
 from playbookc.author.workbench.screens import (
     fields,
     files,
@@ -53,6 +53,7 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     query, playbooks = dict(arguments.query_parameters), bench.playbooks()
     if not playbooks or start.is_under_way(bench):
         with box("screen alone stack", "main"):
+            alarms(bench)
             start.show(bench)
         return
     by_name = {bench.files.name(path): path for path in playbooks}
@@ -60,11 +61,12 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     assert first is not None
     tab = Tab(bench, by_name.get(query.get("playbook", ""), first), query)
     ui.page_title(f"{SCREENS[name].title} · {_stem(tab.path)} · playbookc")
-    _side(tab, name, playbooks)
+    live(lambda: _side(tab, name, bench.playbooks()), bench.changed, key=bench.playbooks)
     with box("beside"):
         with box("top line", "header"):
             save_bar(tab)
         with box("screen stack", "main"):
+            alarms(bench)
             # Drawn again only if it could not be drawn, as when the settings are broken.
             live(partial(SCREENS[name].show, tab), bench.changed, key=lambda: name)
 
@@ -72,7 +74,7 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
 def _side(tab: Tab, current: str, playbooks: list[Path]) -> None:
     with box("side stack", "nav").props("aria-label=Screens"):
         ui.label("playbookc").classes("brand")
-        if len(playbooks) == 1:
+        if len(playbooks := list(dict.fromkeys([*playbooks, tab.path]))) == 1:
             text(_stem(tab.path), "playbook-name")
         else:
             names = [tab.bench.files.name(path) for path in playbooks]

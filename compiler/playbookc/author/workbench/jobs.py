@@ -6,9 +6,10 @@ from typing import Generic, TypeVar
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.listener import Listener
 from playbookc.author.workbench.signals import Signal
-from playbookc.author.worker import Work, Worker
+from playbookc.author.worker import Work, Worker, describe_fault
 
 _T = TypeVar("_T")
+_LAST_SECONDS = 1  # for work to cancel its query, when the workbench is stopping
 
 
 class Job(Listener, Generic[_T]):
@@ -52,7 +53,12 @@ class Job(Listener, Generic[_T]):
     async def close(self) -> None:
         """Stop the work and its process."""
         self.cancel()
-        await self._worker.close()
+        await self._worker.close(_LAST_SECONDS)
+
+    async def wait(self) -> None:
+        """Return when the work has ended or been cancelled."""
+        if self._loop is not None:
+            await asyncio.wait([self._loop])
 
     def warn(self, message: str) -> None:
         self._heard.append(message)
@@ -74,6 +80,8 @@ class Job(Listener, Generic[_T]):
                     self.result, self.problem = running.result(), None
                 except PlaybookError as error:
                     self.result, self.problem = None, str(error)
+                except Exception as error:  # such as work that cannot be sent to the process
+                    self.result, self.problem = None, describe_fault(error)
             self.progressed.send()
             self.ended.send()
             if not (self._stays or self._next):

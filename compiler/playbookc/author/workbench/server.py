@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import signal
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import uvicorn
@@ -16,9 +17,9 @@ from nicegui import ui
 from playbookc.author.workbench.bench import Bench
 from playbookc.author.workbench.frame import show_workbench
 from playbookc.author.workbench.guard import Guard
+from playbookc.author.workbench.own_folder import own_folder
 from playbookc.reports.pages.rendering import common_style
 
-OWN_FOLDER = ".playbookc"
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" '
     'rx="7" fill="#2b5fa8"/><path d="M9 17l5 5 9-11" fill="none" stroke="#fff" stroke-width="3.5"/>'
@@ -30,16 +31,19 @@ def serve(
     root: Path, first: Path | None, listener: socket.socket, ready: Callable[[str], None]
 ) -> None:
     """Serve the project in `root`, at the playbook `first`. `ready` is given the URL."""
-    with _own_folder(root) as own:
+    notices: list[str] = []
+    with own_folder(root, notices.append) as (own, scratch):
+        tempfile.tempdir = os.environ["TMPDIR"] = scratch
         bench = Bench(root, own, first)
+        bench.files.notices += notices
 
         @asynccontextmanager
         async def lifespan(_: FastAPI) -> AsyncIterator[None]:
             watching = asyncio.create_task(bench.watch_disk())
             ready(guard.url)
             yield
-            watching.cancel()
             await bench.close()
+            await watching
 
         app = FastAPI(lifespan=lifespan, openapi_url=None)
         guard = Guard(app, listener.getsockname()[1])
@@ -66,18 +70,11 @@ def serve(
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
-        uvicorn.Server(config).run([listener])
-
-
-@contextmanager
-def _own_folder(root: Path) -> Iterator[Path]:
-    """Make a folder for unsaved work and scratch files, which hold evidence."""
-    own = root / OWN_FOLDER
-    own.mkdir(mode=0o700, exist_ok=True)
-    (own / ".gitignore").write_text("*\n")
-    with tempfile.TemporaryDirectory(prefix="scratch-", dir=own) as scratch:
-        tempfile.tempdir = os.environ["TMPDIR"] = scratch
-        yield own
+        server = uvicorn.Server(config)
+        # Uvicorn sends a signal on once it has stopped, which would end us before we had tidied.
+        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(each, server.handle_exit)
+        server.run([listener])
 
 
 def _style() -> None:
@@ -85,6 +82,7 @@ def _style() -> None:
         Path(__file__).parent.glob("screens/*.css")
     )
     ui.add_css("".join([common_style(), *(x.read_text("ascii") for x in sheets)]), shared=True)
+    ui.add_head_html(f"<script>{(Path(__file__).parent / 'frame.js').read_text()}</script>", shared=True)
     for field in (ui.input, ui.textarea, ui.number, ui.select):
         field.default_props("outlined dense")
     nicegui_app.colors(primary="var(--accent)", negative="#a92e26", positive="#1c6b45")

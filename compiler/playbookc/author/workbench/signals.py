@@ -1,5 +1,6 @@
 """Tells the open tabs that something has changed."""
 
+import traceback
 from collections.abc import Callable
 
 
@@ -15,5 +16,13 @@ class Signal:
 
     def send(self) -> None:
         """Call the watchers. They may add others, which wait for the next change."""
-        gone = [each for each in list(self._watchers) if not each()]
+        gone = {each for each in list(self._watchers) if not _call(each)}
         self._watchers = [each for each in self._watchers if each not in gone]
+
+
+def _call(watcher: Callable[[], bool]) -> bool:
+    try:
+        return watcher()
+    except Exception:  # a fault in one part must not leave the others showing what is out of date
+        traceback.print_exc()
+        return True

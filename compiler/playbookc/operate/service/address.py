@@ -38,8 +38,8 @@ def require_loopback(host: str) -> None:
         )
 
 
-def listen(host: str, port: int) -> socket.socket:
-    """Open a listening socket, or say why it cannot be opened."""
+def listen(host: str, port: int, options: str = "--port or --host") -> socket.socket:
+    """Open a listening socket, or say why not, and which `options` to change."""
     address = "127.0.0.1" if host.lower() == "localhost" else host
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
@@ -48,7 +48,7 @@ def listen(host: str, port: int) -> socket.socket:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise PlaybookError(
             f"cannot listen on {shorten(host)}, port {port}: {cause.lower()}; "
-            "choose another --port or --host"
+            f"choose another {options}"
         ) from None
     # Connections inherit this. Without it, each body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

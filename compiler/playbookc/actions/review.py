@@ -1,0 +1,157 @@
+"""Weighs a playbook as it stands against its last commit, for the decision to ship it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from playbook_compiler import CompileError, Diagnostic
+from playbook_compiler.diagnostics import Report
+from playbook_compiler.pipeline import Analysis
+from playbook_runtime import Bundle
+from playbook_runtime.errors import PlaybookError, shorten
+from playbookc.actions.backtest import backtest
+from playbookc.actions.diff import compare_playbooks, only_shadow
+from playbookc.actions.listener import Listener
+from playbookc.project.revisions import load_version
+from playbookc.project.services import Services
+from playbookc.project.workspace import analyse_playbook
+from playbookc.reports.backtest import BacktestReport
+from playbookc.reports.figures import counted
+from playbookc.reports.shipping import Verdict, verdict_of
+
+Outcome = Literal["proved", "broken", "undecided", "vacuous"]
+_OUTCOMES: dict[str, Outcome] = {
+    "guarantee-broken": "broken",
+    "guarantee-undecided": "undecided",
+    "guarantee-vacuous": "vacuous",
+}
+
+
+class Proof(NamedTuple):
+    """How a guarantee came out. `help` ends with the case that breaks it."""
+
+    id: str
+    description: str
+    outcome: Outcome
+    message: str = ""
+    help: str = ""
+
+
+class Proofs(NamedTuple):
+    """What holds for all cases. `against` says, in a sentence, what the playbook is compared with.
+
+    `differences` is None if there is no older version. `shadows` are new or changed shadow rules.
+    """
+
+    against: str
+    guarantees: list[Proof]
+    differences: dict[str, Any] | None
+    shadows: list[str]
+    is_only_shadows: bool
+
+
+def prove_change(
+    path: Path, unsaved: Mapping[Path, str], commit: str | None, listener: Listener
+) -> Proofs:
+    """Prove the guarantees, and what can change. Raises CompileError for any other error."""
+    analysis = analyse_playbook(path, unsaved, "none")
+    new = analysis.bundle().plan
+    listener.step("Proving the guarantees")
+    guarantees = _guarantees(analysis)
+    old, against = _older(path, commit)
+    if old is None:
+        return Proofs(against, guarantees, None, [], False)
+    listener.step("Proving what can change")
+    differences = compare_playbooks(old.plan, new)
+    shadows = [rule.id for rule in only_shadow(new) if rule not in old.plan.shadow_rules]
+    is_idle = differences["equivalent"] and all(
+        each.startswith("the shadow rule") for each in differences["other_changes"]
+    )
+    return Proofs(against, guarantees, differences, shadows, bool(shadows and is_idle))
+
+
+def measure_change(
+    path: Path, unsaved: Mapping[Path, str], commit: str | None, listener: Listener
+) -> BacktestReport:
+    """Backtest the change on the cases in the settings, even if it breaks a guarantee."""
+    bundle, (old, _) = analyse_playbook(path, unsaved, "none").bundle(), _older(path, commit)
+    with Services(path) as services:
+        if not (cases := services.settings.cases):
+            raise PlaybookError("the settings name no past cases")
+        return backtest(services, bundle, cases, against=old, listener=listener)
+
+
+def errors_in(paths: Iterable[Path], unsaved: Mapping[Path, str], listener: Listener) -> list[str]:
+    """Return what would stop each of these playbooks from compiling, broken guarantees too."""
+    listener.step("Proving the guarantees")
+    return [x for path in paths for x in error_lines(analyse_playbook(path, unsaved).diagnostics)]
+
+
+def error_lines(diagnostics: Iterable[Diagnostic]) -> list[str]:
+    """Return a line for each error."""
+    errors = [each for each in diagnostics if each.severity == "error"]
+    lines = [f"`{Path(x.path).name}`, line {x.line}: {x.message}" for x in errors]
+    return [line.replace("on the case below", "on some case") for line in lines]
+
+
+def overall_verdict(
+    proofs: Proofs, summary: BacktestReport | None, failed_tests: int = 0, unknown: str = ""
+) -> Verdict:
+    """Return one verdict. The worst news wins. `unknown` names a check that gave no answer."""
+    if broken := [x for x in proofs.guarantees if x.outcome in ("broken", "undecided")]:
+        how = "not proved" if any(x.outcome == "undecided" for x in broken) else "broken"
+        return Verdict("bad", f"Do not ship: {counted(len(broken), 'guarantee')} {how}")
+    if failed_tests:
+        return Verdict("bad", f"Do not ship: {counted(failed_tests, 'test')} failing")
+    measured, differences = summary and verdict_of(summary), proofs.differences
+    if measured and measured.tone == "bad":
+        return measured
+    if unknown:
+        return Verdict("warn", f"Cannot tell: {unknown}")
+    if differences is None:
+        return Verdict("warn", "Cannot tell: there is no earlier version to compare with")
+    if proofs.is_only_shadows:
+        return Verdict("warn", "No decision changes: only shadow rules differ")
+    has_moved = summary and summary["against"] and summary["against"]["moved"]
+    if measured and (has_moved or measured.tone == "warn"):
+        return measured
+    if not differences["equivalent"]:
+        if measured:
+            return Verdict("warn", "Check first: no past case changes, but others may")
+        return Verdict("warn", "Cannot tell: decisions may change, and there are no past cases")
+    if count := len(differences["other_changes"]):
+        others = counted(count, "other change")
+        return Verdict("warn", f"Check first: the rules give the same labels, with {others}")
+    return Verdict("good", "No decision changes")
+
+
+def _older(path: Path, commit: str | None) -> tuple[Bundle | None, str]:
+    """Return the version to compare with, if there is one, and say which it is."""
+    why = "it is in no git commit"
+    if commit is not None:
+        try:
+            old = load_version(Path(f"git:{commit}"), path, lambda _: None)
+            return old, f"Compared with the last commit, `{commit}`."
+        except PlaybookError as error:
+            cause = str(error).partition(": ")[2].partition(". Give a bundle")[0]
+            why = f"the last commit cannot be used ({cause})"
+    try:
+        old = analyse_playbook(path, proofs="none").bundle()
+    except CompileError:
+        saved = "has errors" if path.exists() else "is not there"
+        return None, f"The saved playbook {saved}, and {why}."
+    return old, f"Compared with the playbook as it was last saved, since {why}."
+
+
+def _guarantees(analysis: Analysis) -> list[Proof]:
+    assert analysis.document is not None
+    analysis.prove(report := Report(), "guarantees")
+    proofs = []
+    for guarantee in analysis.document.value.guarantees:
+        proof = Proof(guarantee.guarantee_id, guarantee.description.strip(), "proved")
+        for each in report.sorted():
+            if each.message.startswith(f"the guarantee {shorten(proof.id)} "):
+                outcome = _OUTCOMES[each.code]
+                proof = proof._replace(outcome=outcome, message=each.message, help=each.help or "")
+        proofs.append(proof)
+    return proofs
