@@ -180,7 +180,10 @@ class _Serving:
 
     def _stop(self, number: float) -> None:
         self._stopped = number
-        os.kill(os.getpid(), signal.SIGINT)
+        # Again and again, as a signal that comes just before a wait begins does not end it.
+        while (current := self._current) is not None and current <= number:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(_PAUSE / 10)
 
     def _raise_if_stopped(self) -> None:
         if self._current is not None and self._current <= self._stopped:

@@ -12,9 +12,9 @@ import watchfiles
 from playbook_compiler.pipeline import Analysis
 from playbook_compiler.project import PLAYBOOK_ENDINGS, is_playbook
 from playbook_runtime.errors import PlaybookError
-from playbookc.author.testing.discovery import is_test_file
 from playbookc.author.lsp.editor import Buffer, Editor
 from playbookc.author.lsp.stamps import stamp
+from playbookc.author.testing.discovery import is_test_file
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.working_copy import WorkingCopy
 from playbookc.project.services import Services

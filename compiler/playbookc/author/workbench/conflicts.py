@@ -48,7 +48,9 @@ def _first(files: WorkingCopy, asking: ui.dialog) -> None:
             if conflict.is_text:
                 markup(line_diff(base or "", disk))
             else:
-                say("The file is gone." if conflict.disk is None else "They cannot be read.", "soft")
+                say(
+                    "The file is gone." if conflict.disk is None else "They cannot be read.", "soft"
+                )
     with box("line"):
         if both is not None:
             button("Combine both", lambda: choose(both), "main")

@@ -21,7 +21,9 @@ def own_folder(root: Path, tell: Callable[[str], None]) -> Iterator[tuple[Path, 
     with ExitStack() as stack:
         try:
             if own.is_symlink() or own.is_file():
-                tell(f"`{own.name}` was not a folder, so it is set aside as `{set_aside(own).name}`")
+                tell(
+                    f"`{own.name}` was not a folder, so it is set aside as `{set_aside(own).name}`"
+                )
             own.mkdir(mode=0o700, exist_ok=True)
             stack.callback(os.close, handle := os.open(own, os.O_RDONLY))
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)

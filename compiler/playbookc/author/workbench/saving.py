@@ -133,7 +133,9 @@ async def _errors_to_save(bench: Bench) -> list[str] | None:
         except PlaybookError as error:
             return [str(error)]
         errors = [line for each in analyses.values() for line in error_lines(each.diagnostics)]
-        promising = [path for path, x in analyses.items() if x.document and x.document.value.guarantees]
+        promising = [
+            path for path, x in analyses.items() if x.document and x.document.value.guarantees
+        ]
         if errors or not promising:
             return errors
         job.start(partial(errors_in, promising, unsaved), asked := object())
@@ -141,7 +143,9 @@ async def _errors_to_save(bench: Bench) -> list[str] | None:
         if job.stamp is not asked:
             return None
         if bench.files.unsaved == unsaved:  # else more was typed meanwhile
-            return [f"the guarantees were not checked: {job.problem}"] if job.problem else job.result
+            return (
+                [f"the guarantees were not checked: {job.problem}"] if job.problem else job.result
+            )
 
 
 def _ask(bench: Bench, errors: list[str]) -> None:
