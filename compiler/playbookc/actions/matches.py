@@ -20,6 +20,7 @@ from playbook_runtime.adapters.files.names import format_of
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.expressions.tree import Expr
 from playbook_runtime.plan import Plan, Rule
+from playbook_runtime.text.folding import keeping_folds
 from playbookc.actions.drafts import Draft, draft_of, open_cases
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.backtest.percase import rulings_of
@@ -43,6 +44,7 @@ from playbookc.reports.matches import (
 )
 
 _SAMPLED = 30  # cases
+_FOLDS = 250_000  # texts
 
 
 class Question(NamedTuple):
@@ -105,6 +107,7 @@ class Matcher(ExitStack):
             if (zone := services.local_zone(draft.bundle)) and is_cases_file(cases):
                 source.cases.check_zone(zone)
             loaded = LoadedCases(source)
+            stack.enter_context(keeping_folds(_FOLDS))  # which is most of the cost of a word test
             self.push(stack.pop_all())
         self._loaded = loaded
         return loaded

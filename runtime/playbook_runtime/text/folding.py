@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import groupby
 from typing import Literal
@@ -38,6 +40,17 @@ _LONGEST_KEPT = 4000
 def fold(text: str) -> str:
     """Return text without case, accents, styled letters, invisible characters or extra space."""
     return _fold_lately(text) if len(text) <= _LONGEST_KEPT else _fold(text)
+
+
+@contextmanager
+def keeping_folds(count: int) -> Iterator[None]:
+    """Remember more folds for a while, in a process that tests the same texts again and again."""
+    global _fold_lately
+    usual, _fold_lately = _fold_lately, lru_cache(maxsize=count)(_fold)
+    try:
+        yield
+    finally:
+        _fold_lately = usual
 
 
 def spellings_of_word(entry: str) -> tuple[str, ...]:

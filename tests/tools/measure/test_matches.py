@@ -172,8 +172,14 @@ def test_earlier_decisions_follow_the_rules(posts, ask):
 
 def test_rows_that_do_not_fit_in_memory_are_fetched_again(posts, ask, monkeypatch):
     monkeypatch.setattr(truths, "_HELD_CELLS", 100)
-    for word in ("free", "song"):
-        report = ask(posts.write(f"has_word(input.text, '{word}')", "input.score > 50"))
+    monkeypatch.setattr(truths, "_FEW_RUNS", 2)
+    more = {"history": PAST, "baseline_catalog_refs": ["author@1.0.0"]}
+    for rules in (
+        ["has_word(input.text, 'free')", "input.score > 50"],
+        ["fold(input.text) contains 'ca va'", "any(has_word(past.author, 'a1'))"],
+        ["fold(author.bio) contains 'e'"],
+    ):
+        report = ask(posts.write(*rules, **more))
         assert_as_backtest(report, posts.path)
 
 

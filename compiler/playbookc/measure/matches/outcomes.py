@@ -27,7 +27,7 @@ from playbookc.measure.backtest.percase import (
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
 from playbookc.measure.learning.evidence import Source
-from playbookc.measure.learning.sets import members, set_at
+from playbookc.measure.learning.sets import set_at
 from playbookc.measure.matches.truths import Known, Truths
 from playbookc.reports.figures import counted
 
@@ -118,7 +118,7 @@ class LoadedCases:
         if reads_decisions(needed):
             runs = run_in_turn(source.engine, cases, source.max_rows)
         else:
-            runs = rerun(self._selecting(unsure | set_at(checked, truths.size)))
+            runs = rerun(truths.keys_of(unsure | set_at(checked, truths.size)))
         tally = _Tally(len(tried), truths.size)
 
         def rulings() -> Iterator[Ruling]:
@@ -160,14 +160,6 @@ class LoadedCases:
         starts = (self.truths.size * at // _CHECKED for at in range(_CHECKED))
         spread = (start + _lowest(sure >> start) for start in starts if sure >> start)
         return {*islice(matched, _CHECKED), *spread}
-
-    def _selecting(self, keys: int) -> str:
-        cases = self.source.cases
-        if keys == self.truths.valid:
-            return f"SELECT pb_key {cases.valid}"
-        if keys.bit_count() <= 2 * _CHECKED:
-            return listed(members(keys))
-        return f"FROM {cases.scratch.source({'pb_key': 'BIGINT'}, ((x,) for x in members(keys)))}"
 
     def _hindsight(self, needed: list[Query]) -> Findings:
         source, names = self.source, tuple(query.id for query in needed)

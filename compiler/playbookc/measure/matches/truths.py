@@ -20,12 +20,13 @@ from playbook_runtime.run.shadows import View
 from playbookc.engines.engine import OnlyByRuns, StatementEngine
 from playbookc.measure.backtest.statement import run_statement, write_statement
 from playbookc.measure.learning.evidence import CaseWithEvidence, Gatherer, Source, read_in_order
-from playbookc.measure.learning.sets import set_at
+from playbookc.measure.learning.sets import members, set_at
 
 _HELD_CELLS = 4_000_000  # about 400 MiB; rows beyond that are fetched again for each change
 _CELLS_OF_A_CASE = 20
 _SPARE_PARTS = 200  # that are remembered though no rule has them now, as for an undo
-_FEW_RUNS = 500
+_FEW_RUNS = 200
+_Batch = list[CaseWithEvidence]
 
 
 class Known(NamedTuple):
@@ -42,23 +43,26 @@ class Truths:
         self._source, cases = source, source.cases
         [(self.size,)] = cases.scratch.run(f"SELECT count(*) FROM {cases.table}")
         self.valid = self.select(cases.valid)
-        self.uses_statements = isinstance(source.engine, StatementEngine)
         self._known: dict[tuple[object, Expr], Known] = {}  # the least recently used first
-        self._held: dict[object, tuple[int, list[list[CaseWithEvidence]]]] = {}  # with their cells
-        self._order = cases.scratch.name("order")
-        cases.scratch.run(
-            f"CREATE TABLE {self._order} AS "
-            f"SELECT pb_key, row_number() OVER (ORDER BY pb_key) - 1 AS place {cases.valid}"
-        )
+        self._held: dict[object, tuple[int, list[_Batch]]] = {}  # with their cells
 
     def select(self, rows: str, *values: object) -> int:
         """Return the set of the keys of a `FROM` clause."""
         [(bits,)] = self._source.cases.scratch.run(f"SELECT {self._bits()} {rows}", *values)
         return _from_bits(bits)
 
+    def keys_of(self, among: int) -> str:
+        """Return a query that selects the keys of a set."""
+        cases = self._source.cases
+        if among == self.valid:
+            return f"SELECT pb_key {cases.valid}"
+        if 0 < among.bit_count() <= _FEW_RUNS:
+            return f"SELECT unnest({list(members(among))}) AS pb_key"
+        return f"FROM {cases.scratch.source({KEY: 'BIGINT'}, ((x,) for x in members(among)))}"
+
     def hold_inputs(self, plan: Plan) -> None:
         """Fetch the cases' own values ahead of need, if they fit in memory."""
-        if self._inputs_fit():
+        if self._cases_fit():
             for _ in self._batches(_narrowed(plan, frozenset()), False):
                 pass
 
@@ -96,17 +100,22 @@ class Truths:
     def _work_out(self, plan: Plan, parts: list[Expr]) -> list[Known]:
         ordered = bool(read_in_order([*parts, *plan.gates()]))
         is_at_hand = (_evidence_of(plan), ordered) in self._held
-        if self.uses_statements and not is_at_hand and (plan.queries or not self._inputs_fit()):
-            # A history has too many rows to fetch for the sake of one part that SQL cannot test.
-            is_long = any(query.history for query in plan.queries)
+        found = None
+        if not is_at_hand and (plan.queries or not self._cases_fit()):
             found = self._by_statement(plan, parts)
-            if found and (is_long or not plan.queries or found[0].unsure.bit_count() <= _FEW_RUNS):
-                return found
-        return self._by_rows(plan, parts, ordered)
+        if found and found[0].unsure.bit_count() <= _FEW_RUNS:
+            return found
+        if not found or (self._cases_fit() and not any(query.history for query in plan.queries)):
+            return self._by_rows(plan, parts, self._batches(plan, ordered), self.valid)
+        # The rows of all would not fit, so only the cases that SQL left open are fetched.
+        rest = found[0].unsure
+        ran = self._by_rows(plan, parts, self._fetch(plan, ordered, rest), rest)
+        return [Known(a.holds | b.holds, b.unsure) for a, b in zip(found, ran, strict=True)]
 
     def _by_statement(self, plan: Plan, parts: list[Expr]) -> list[Known] | None:
         source, engine = self._source, self._source.engine
-        assert isinstance(engine, StatementEngine)
+        if not isinstance(engine, StatementEngine):
+            return None
         source.progress("Matching", 0, None)
         tested = plan._replace(rules=_as_rules(parts))
         try:
@@ -121,7 +130,9 @@ class Truths:
         holds = {at: _from_bits(bits) for at, bits in source.cases.scratch.run(select)}
         return [Known(holds.get(at, 0), unsure) for at in range(len(parts))]
 
-    def _by_rows(self, plan: Plan, parts: list[Expr], ordered: bool) -> list[Known]:
+    def _by_rows(
+        self, plan: Plan, parts: list[Expr], batches: Iterable[_Batch], among: int
+    ) -> list[Known]:
         view, doubts = View(plan, parts), Doubts(plan, _as_rules(parts))
         evaluate = compile_values(parts)
         bare = frozenset().union(*[each.bare for each in parts])
@@ -135,7 +146,7 @@ class Truths:
                 unsure.append(case.key)
             return [each is Truth.TRUE for each in truths]
 
-        for batch in self._batches(plan, ordered):
+        for batch in batches:
             answers = [
                 evaluate(case.rows, case.inputs, case.now)
                 if is_plain and not case.unavailable and (not bare or all(map(case.rows.get, bare)))
@@ -145,19 +156,18 @@ class Truths:
             for at in range(len(parts)):
                 keys = (case.key for case, row in zip(batch, answers, strict=True) if row[at])
                 holds[at] |= set_at(keys, self.size)
-            self._source.progress("Matching", done := done + len(batch), self.valid.bit_count())
+            self._source.progress("Matching", done := done + len(batch), among.bit_count())
         in_doubt = set_at(unsure, self.size)
         return [Known(each, in_doubt) for each in holds]
 
-    def _batches(self, plan: Plan, ordered: bool) -> Iterator[list[CaseWithEvidence]]:
+    def _batches(self, plan: Plan, ordered: bool) -> Iterator[_Batch]:
         """Yield every valid case with a playbook's evidence, and keep them if there is room."""
-        source, name = self._source, (_evidence_of(plan), ordered)
+        name = _evidence_of(plan), ordered
         if name in self._held:
             yield from self._held[name][1]
             return
-        kept, cells = list[list[CaseWithEvidence]](), 0
-        gatherer = Gatherer(source.engine, source.cases, plan, source.max_rows, ordered)
-        for batch in gatherer.gather(self._order, self.valid.bit_count()):
+        kept, cells = list[_Batch](), 0
+        for batch in self._fetch(plan, ordered, self.valid):
             cells += sum(case.cells() for case in batch)
             kept = [*kept, batch] if cells <= _HELD_CELLS else []
             yield batch
@@ -166,7 +176,16 @@ class Truths:
                 del self._held[next(iter(self._held))]
             self._held[name] = cells, kept
 
-    def _inputs_fit(self) -> bool:
+    def _fetch(self, plan: Plan, ordered: bool, among: int) -> Iterator[_Batch]:
+        source, scratch = self._source, self._source.cases.scratch
+        scratch.run(
+            "CREATE OR REPLACE TABLE to_fetch AS SELECT pb_key, "
+            f"row_number() OVER (ORDER BY pb_key) - 1 AS place FROM ({self.keys_of(among)})"
+        )
+        gatherer = Gatherer(source.engine, source.cases, plan, source.max_rows, ordered)
+        return gatherer.gather("to_fetch", among.bit_count())
+
+    def _cases_fit(self) -> bool:
         return bool(self.size * _CELLS_OF_A_CASE <= _HELD_CELLS)
 
     def _bits(self) -> str:
