@@ -14,7 +14,7 @@ import re2
 from playbook_runtime import Result
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.describe import describe, literal
-from playbook_runtime.expressions.interpreter import Interpreter, signals_of
+from playbook_runtime.expressions.interpreter import Interpreter, Truth, signals_of
 from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr
 from playbook_runtime.patterns.kinds import KIND_OF
 from playbook_runtime.patterns.marking import UnsupportedError, mark_pattern, mark_text
@@ -23,6 +23,7 @@ from playbook_runtime.patterns.plain import USUAL_MEMORY, re2_options
 from playbook_runtime.patterns.tokens import read_tokens
 from playbook_runtime.plan import Plan, Query, Rule
 from playbook_runtime.run.reasons import SOURCES, Reason, readings
+from playbook_runtime.run.shadows import View
 from playbook_runtime.text.folding import fold, is_space, stands_alone
 from playbookc.reports.null_misses import interpreter_of, lacked_by
 
@@ -57,6 +58,17 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
         found = Matches(rule.condition, interpreter_of(plan, result))
         context |= {"rows": found.rows, "spans": found.spans, "words": list(found.words)}
     return context
+
+
+def matches_of(plan: Plan, result: Result, rule_id: str) -> "Matches | None":
+    """Return what any rule or tag matched in a case, or None if it does not hold."""
+    case = interpreter_of(plan, result)
+    for rule in plan.rules + plan.shadow_rules + plan.tags:
+        if rule.id == rule_id:
+            seen = View(plan, [rule.condition]).of(case)
+            if seen.truth(rule.condition) is Truth.TRUE:
+                return Matches(rule.condition, seen)
+    return None
 
 
 def origin_of(query: Query) -> str:

@@ -23,14 +23,14 @@ _STATUS = {
 }
 
 
-def _headlines(outcome: TestResult) -> list[str]:
+def headlines(outcome: TestResult) -> list[str]:
     """Return one line for each thing that is wrong with a test."""
     return [*outcome.problems, *map(_mismatch, outcome.mismatches)]
 
 
 def _failure_lines(outcome: TestResult) -> list[str]:
     """Return what went wrong and why, with nothing in it that could steer a terminal."""
-    lines = _headlines(outcome)
+    lines = headlines(outcome)
     if result := outcome.result:
         reasons = f" ({', '.join(result.review_reasons)})" if result.review_reasons else ""
         by = "the model" if result.decided_by == "model" else result.decided_by
@@ -118,7 +118,7 @@ def to_junit(summary: Summary) -> str:
     for outcome in summary.outcomes:
         element = case(str(outcome.suite.path), outcome.scenario.name, outcome.seconds)
         if not outcome.passed:
-            _fault(element, "failure", "; ".join(_headlines(outcome)), _failure_lines(outcome))
+            _fault(element, "failure", "; ".join(headlines(outcome)), _failure_lines(outcome))
     for each in summary.diagnostics:
         element = case(each.path, f"{each.code} at {each.line}:{each.column}")
         _fault(element, "error", each.message, [str(each), each.help or ""])

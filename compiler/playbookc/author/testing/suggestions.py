@@ -1,25 +1,18 @@
 """Writes a test for each rule and tag that no test fires."""
 
 import os
-import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from playbook_compiler.diagnostics import Report
-from playbook_compiler.documents.reader import read_document
-from playbook_compiler.documents.tree import Sequence
-from playbook_compiler.project import Project
 from playbook_compiler.proofs.dead_rules import RuleAnalysis
 from playbook_compiler.proofs.search import Question
 from playbook_compiler.proofs.shrink import shrink
 from playbook_compiler.proofs.world import Witness
-from playbook_compiler.source import Source
-from playbook_runtime.errors import PlaybookError
 from playbook_runtime.expressions.tree import walk
 from playbook_runtime.files import write_atomically
 from playbook_runtime.plan import Plan
-from playbookc.author.testing.discovery import tests_of
+from playbookc.author.testing.editing import NO_TESTS, file_for_tests, with_tests
 from playbookc.author.testing.loading import load_test_file
 from playbookc.author.testing.running import Coverage, run_suite, tag_name
 from playbookc.author.testing.witnesses import as_yaml, case_of
@@ -42,11 +35,8 @@ class Suggestions:
 def suggest_tests(coverage: Coverage) -> Suggestions:
     """Add to a playbook's tests file, or make one. Only tests that pass in that file are kept."""
     playbook = coverage.playbook
-    usual = playbook.with_name(f"{Project.around(playbook).stem}.tests.yaml")
-    existing = tests_of(playbook)
-    result = Suggestions(usual if usual in existing or not existing else existing[0])
-    if not existing and os.path.exists(usual):
-        raise PlaybookError(f"{usual} tests another playbook, so there is nowhere to add tests")
+    result = Suggestions(file_for_tests(playbook))
+    existing = os.path.exists(result.path)
     plan = analyse_playbook(playbook).bundle().plan
     analysis, tests = RuleAnalysis(plan), {}
 
@@ -70,15 +60,16 @@ def suggest_tests(coverage: Coverage) -> Suggestions:
             add(tag_name(tag.id), None, *analysis.tagging(tag))
     if not tests:
         return result
-    text = read_text(result.path) if existing else "tests:\n"
-    _, suite, _ = load_test_file(result.path, {result.path: _extended(result.path, text, tests)})
+    text = read_text(result.path) if existing else NO_TESTS
+    extended = with_tests(result.path, text, tests.values())
+    _, suite, _ = load_test_file(result.path, {result.path: extended})
     outcomes = list(run_suite(suite, False))[-len(tests) :] if suite else []
     passing = [name for name, outcome in zip(tests, outcomes, strict=False) if outcome.passed]
     unreached = "the case that was found does not reach it in a real run"
     result.skipped |= {name: unreached for name in tests if name not in passing}
     result.added = passing
     if passing:
-        text = _extended(result.path, text, {name: tests[name] for name in passing})
+        text = with_tests(result.path, text, [tests[name] for name in passing])
         if existing:
             rewrite(result.path, text)
         else:
@@ -94,19 +85,3 @@ def _case(plan: Plan, witness: Witness) -> dict[str, Any]:
     defaults = {f.name: f.default for f in plan.inputs if f.name in read and f.default is not None}
     case["input"] = defaults | case["input"]
     return case
-
-
-def _extended(path: Path, text: str, tests: dict[str, str]) -> str:
-    """Return a file's text with these items after the last of its `tests`, indented alike."""
-    source = Source(path, text)
-    root = read_document(source, Report())
-    listed = root and root.child("tests")
-    end, indent = len(text), 2
-    if isinstance(listed, Sequence):
-        if listed.place.text.startswith("["):
-            raise PlaybookError(f"{path}: tests can only be added to a list written with `- `")
-        last_line = source.position(listed.start + len(listed.place.text.rstrip()))[0]
-        end, indent = source.offset(last_line, len(text) + 1), source.position(listed.start)[1] - 1
-    added = "".join(f"\n{textwrap.indent(test, ' ' * indent)}" for test in tests.values())
-    added = "\n" + added.rstrip("\n") if isinstance(listed, Sequence) else added[1:]
-    return text[:end] + added.replace("\n", "\r\n" if "\r\n" in text else "\n") + text[end:]

@@ -1,15 +1,15 @@
 """Writes a prover's witness as a test."""
 
-import json
 from datetime import date
 from typing import Any
-
-import yaml
 
 from playbook_compiler.proofs.world import Witness
 from playbook_runtime.expressions.tree import walk
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import to_json
+from playbookc.project.yaml_text import inline
+
+_WIDTH = 90  # of inputs that share a line
 
 
 def case_of(witness: Witness, *plans: Plan) -> dict[str, Any]:
@@ -60,17 +60,11 @@ def as_yaml(test: dict[str, Any]) -> str:
             lines.append("evidence:")
             for query, rows in value.items():
                 if isinstance(rows, dict):
-                    lines.append(f"  {_inline(query)}: {_inline(rows)}")
+                    lines.append(f"  {inline(query)}: {inline(rows)}")
                 else:
-                    lines += [f"  {_inline(query)}:", *(f"    - {_inline(row)}" for row in rows)]
+                    lines += [f"  {inline(query)}:", *(f"    - {inline(row)}" for row in rows)]
+        elif key == "input" and len(inline(value)) > _WIDTH:
+            lines += ["input:", *(f"  {inline(name)}: {inline(x)}" for name, x in value.items())]
         elif value or key == "evidence":
-            lines.append(f"{key}: {_inline(value)}")
+            lines.append(f"{key}: {inline(value)}")
     return "- " + "\n  ".join(lines) + "\n"
-
-
-def _inline(value: Any) -> str:
-    text = yaml.safe_dump(
-        [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=1e9
-    )
-    # Text with line breaks would be folded over several lines, which JSON's escapes avoid.
-    return text[1:-2] if text.count("\n") == 1 else json.dumps(value, ensure_ascii=False)

@@ -4,6 +4,7 @@ from functools import partial
 
 from nicegui import ui
 
+from playbookc.author.workbench.case_page import open_case
 from playbookc.author.workbench.following import Follower, follower_of, without_options
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.tab import Tab
@@ -236,7 +237,7 @@ class _Panel:
             _values(case.inputs, "given soft small")
         if not case.is_refused:
             rule_id = self._listing.rule_id
-            show = partial(_open, self._tab, case.given, case.now, case.expected_label, rule_id)
+            show = partial(open_case, self._tab, case.given, case.now, case.expected_label, rule_id)
             row.props("role=button tabindex=0")
             for event in ("click", "keydown.enter", "keydown.space.prevent"):
                 row.on(event, lambda: show(), [])
@@ -265,9 +266,3 @@ def _remarks(report: MatchReport, rule: RuleMatches) -> list[str]:
     if 0 < rule.in_force < rule.hits:
         said.append(f"It is live for {rule.in_force:,} of them, and only reports on the rest.")
     return said
-
-
-def _open(*case: object) -> None:
-    from playbookc.author.workbench.case_page import open_case
-
-    open_case(*case)

@@ -12,6 +12,7 @@ from playbook_runtime.audit.masking import (
     NOT_STORED,
     hidden_columns,
     hides_anything,
+    mask_result,
     reads_any,
 )
 from playbook_runtime.plan import InputField, Plan, Rule
@@ -58,3 +59,14 @@ def shown_values(plan: Plan, rule: Rule, result: Result, values: dict[str, Any])
     hidden = hidden_columns(plan, result.to_dict())
     columns = [(query, name) for query, names in hidden.items() for name in names]
     return dict.fromkeys(values, NOT_STORED) if reads_any([rule.condition], columns) else values
+
+
+def shown_result(plan: Plan, result: Result) -> tuple[dict[str, Any], list[list[str]]]:
+    """Return a result as JSON data, and each `[query, column]` that is hidden in it."""
+    return mask_result(result.to_dict(), plan)
+
+
+def reads_hidden(plan: Plan, rule_id: str | None, hidden: list[list[str]]) -> bool:
+    """Say whether a rule or a tag of this id reads any of those columns."""
+    rules = plan.rules + plan.shadow_rules + plan.tags
+    return reads_any([rule.condition for rule in rules if rule.id == rule_id], hidden)

@@ -36,17 +36,19 @@ class _Table:
     may_have_more: bool = False  # one window or chain is marked, and another may do as well
 
 
-def case_page(results: list[dict[str, Any]], is_cut_short: bool = False) -> str:
+def case_page(
+    results: list[dict[str, Any]], is_cut_short: bool = False, is_whole: bool = False
+) -> str:
     """Return a page of `Result.to_dict()` values, each best with its `context`.
 
-    A refused case is `{"error", "line"}`.
+    A refused case is `{"error", "line"}`. With `is_whole`, no row of evidence is left out.
     """
     return render(
         "case",
         results=[result for result in results if "error" not in result],
         refused=[result for result in results if "error" in result],
         is_cut_short=is_cut_short,
-        **_decision_helpers(is_whole=False),
+        **_decision_helpers(is_whole),
     )
 
 
@@ -54,6 +56,8 @@ def _tables(result: dict[str, Any], most: float) -> list[_Table]:
     """Return the evidence, with failures first and then what the rule rests on."""
     matching: dict[str, set[int]] = defaultdict(set)
     explanation = result["explanation"] or {"rows": []}
+    if "marked_for" in result.get("context", {}):  # another rule than the one that decided
+        explanation = {"rows": []}
     found = [row for each in explanation.get("found", ()) for row in each["rows"]]
     known = result.get("context", {}).get("rows", {})
     for row in [row for row in explanation["rows"] if row["query"] not in known] + found:
