@@ -3,6 +3,8 @@
 import csv
 import re
 from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
 
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents.tree import Line
@@ -64,12 +66,22 @@ _LINES_READ = 1000
 def read_entries(source: Source, report: Report) -> list[Line] | None:
     """Return the entries, or report a file that was saved in a form that would match nothing."""
     lines = list(_lines(source))
-    if any(_BLOCKED_HOST.match(line.text) for line in lines[:_LINES_READ]):
+    form = form_of(source)
+    if form == "hosts":
         return _blocked_hosts(lines, report)
-    is_mastodon = bool(lines and _MASTODON.match(lines[0].text))
-    if is_mastodon or source.path.suffix.lower() == ".csv":
-        return _first_column(lines, is_mastodon, report)
+    if form != "plain":
+        return _first_column(lines, form == "mastodon", report)
     return lines if _is_one_entry_each(lines, report) else None
+
+
+def form_of(source: Source) -> Literal["plain", "hosts", "mastodon", "csv"]:
+    """Tell from its name and its first lines how a list file is written."""
+    lines = list(islice(_lines(source), _LINES_READ))
+    if any(_BLOCKED_HOST.match(line.text) for line in lines):
+        return "hosts"
+    if lines and _MASTODON.match(lines[0].text):
+        return "mastodon"
+    return "csv" if source.path.suffix.lower() == ".csv" else "plain"
 
 
 def _lines(source: Source) -> Iterator[Line]:

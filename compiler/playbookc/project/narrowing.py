@@ -1,19 +1,18 @@
 """Shortens each history's `within` to what the playbook reads of it, and changes no meaning."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
 from playbook_compiler.checker.checker import Checked
-from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents import tree
-from playbook_compiler.documents.reader import read_document
-from playbook_compiler.source import Source
+from playbook_runtime.errors import PlaybookError
 from playbook_runtime.expressions.describe import literal
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.expressions.windows import split_window
 from playbook_runtime.plan import Query
-from playbookc.project.editing import Edit, apply_edits
+from playbookc.project.document_edits import root_of, with_value
 
 
 class Narrowing(NamedTuple):
@@ -26,7 +25,7 @@ class Narrowing(NamedTuple):
 
 def narrowed(root: tree.Node, checked: Checked, kept: Collection[str]) -> Narrowing:
     """Narrow all histories but those that are `kept`."""
-    plan, edits, changes, unread = checked.plan, list[Edit](), {}, []
+    plan, changes, unread = checked.plan, {}, []
     # A model is shown every row, and an evidence type asks whether there is any.
     if plan.unmatched == "ask" or not all(
         rule.bypass_model for rule in plan.rules + plan.shadow_rules
@@ -43,12 +42,12 @@ def narrowed(root: tree.Node, checked: Checked, kept: Collection[str]) -> Narrow
         if needed is None:
             unread.append(query.id)
         elif timedelta() < needed < whole and query.id not in kept:
-            place = root.at("history", query.id, "within").place
-            edit = Edit(place.start, place.end, literal(needed))
-            if _changes_only(root, edit, query.id):
-                edits.append(edit)
+            # An alias can make one piece of text the `within` of several histories.
+            with suppress(PlaybookError):
+                text = with_value(root, ("history", query.id, "within"), literal(needed))
+                root = root_of(root.source.path, text)
                 changes[query.id] = literal(whole), literal(needed)
-    return Narrowing(apply_edits(root.source.text, edits), changes, unread)
+    return Narrowing(root.source.text, changes, unread)
 
 
 def _reaches(query: Query, nodes: list[Expr], whole: timedelta) -> Iterator[timedelta]:
@@ -59,12 +58,3 @@ def _reaches(query: Query, nodes: list[Expr], whole: timedelta) -> Iterator[time
         elif node.is_over_rows and node.value == query.id:
             window, _ = split_window(node.args[1] if node.is_aggregate else node.args[0])
             yield window.length if window and window.query == query.id else whole
-
-
-def _changes_only(root: tree.Node, edit: Edit, history: str) -> bool:
-    """An alias can make one piece of text the `within` of several histories."""
-    text = apply_edits(root.source.text, [edit])
-    changed, expected = read_document(Source(root.source.path, text), Report()), root.data()
-    own = expected["history"][history] | {"within": edit.text}
-    expected["history"] = expected["history"] | {history: own}
-    return changed is not None and changed.data() == expected
