@@ -8,6 +8,7 @@ from typing import NamedTuple
 from playbook_compiler.checker.definitions import names_in
 from playbook_compiler.checker.imports import Reader
 from playbook_compiler.checker.resolve import RULES
+from playbook_compiler.checker.scope import Scope
 from playbook_compiler.diagnostics import Diagnostic, Report
 from playbook_compiler.documents import tree
 from playbook_compiler.documents.reader import read_document
@@ -76,10 +77,7 @@ def uses_of(analysis: Analysis, name: str) -> list[Use]:
     """Return what reads a list, in the playbook's order."""
     if analysis.document is None or analysis.checked is None:
         return []
-    names = {name}
-    for other, definition in analysis.checked.scope.definitions.items():  # each after its parts
-        if not names.isdisjoint(names_in(definition.sites)):
-            names.add(other)
+    names = _with_its_users(name, analysis.checked.scope, analysis.document.root)
     found = []
     for path, site in analysis.checked.sites.items():
         if not names.isdisjoint(names_in([site])):
@@ -104,6 +102,21 @@ def shared_with(
             if _identity(named) in map(_identity, _declared(project, [x.root for x in read])):
                 found.append(playbook)
     return found
+
+
+def _with_its_users(name: str, scope: Scope, playbook: tree.Node) -> set[str]:
+    """Return a name and all that are built on it, which the scope forgets if it has a fault."""
+    owners: dict[tree.Node, str] = {}
+    for root in (*scope.imported, playbook):
+        owners |= {node: each for each, node in _values(root.child("definitions"))}
+        for each, node in _values(root.child("scores")):
+            signals = node.items if isinstance(node, tree.Sequence) else []
+            owners |= {signal.at("when"): each for signal in signals}
+    reads = [(owners[x.scalar], names_in([x])) for x in scope.sites if x.scalar in owners]
+    names = {name}
+    while more := {each for each, read in reads if not names.isdisjoint(read)} - names:
+        names |= more
+    return names
 
 
 def _identity(named: NamedList) -> tuple[str, str]:

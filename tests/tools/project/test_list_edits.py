@@ -104,7 +104,7 @@ def test_a_new_list_takes_no_file_and_holds_any_text():
 
 def test_what_uses_a_list_and_who_shares_it(tmp_path):
     paths = [tmp_path / f"{name}.playbook.yaml" for name in "pqr"]
-    texts = {path: f"{PLAYBOOK}imports: [s.definitions.yaml]\n" for path in paths[:2]}
+    texts = dict.fromkeys(paths[:2], f"{PLAYBOOK}imports: [s.definitions.yaml]\n")
     texts[paths[2]] = f"{PLAYBOOK}  words: [a]\n"
     texts[tmp_path / "s.definitions.yaml"] = "lists: {words: w.txt, far: ../w.txt}\n"
     analysis = analyse(paths[0], unsaved=texts, proofs="none")
