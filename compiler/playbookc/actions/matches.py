@@ -25,6 +25,7 @@ from playbookc.actions.drafts import Draft, draft_of, open_cases
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.measure.backtest.percase import rulings_of
 from playbookc.measure.backtest.running import plain_errors
+from playbookc.measure.backtest.statement import OFFER
 from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
 from playbookc.measure.learning.sets import members
 from playbookc.measure.matches.outcomes import LoadedCases, Outcomes, listed, require_agreement
@@ -44,7 +45,7 @@ from playbookc.reports.matches import (
 )
 
 _SAMPLED = 30  # cases
-_FOLDS = 250_000  # texts
+_FOLDS = 250_000  # texts; folding them is most of the cost of a word test
 
 
 class Question(NamedTuple):
@@ -90,9 +91,9 @@ class Matcher(ExitStack):
         self._loaded_from = origin
         with plain_errors():
             try:
-                loaded.outcomes(plan)
+                return _report(loaded, draft, plan, question)
             except PlaybookError as error:
-                loaded.why_by_runs = re.sub("; add --per-case.*", "", str(error))
+                loaded.use_runs_alone(str(error).removesuffix(f"; {OFFER}"))
             return _report(loaded, draft, plan, question)
 
     def _load(self, services: Services, draft: Draft, listener: Listener) -> LoadedCases:
@@ -107,7 +108,7 @@ class Matcher(ExitStack):
             if (zone := services.local_zone(draft.bundle)) and is_cases_file(cases):
                 source.cases.check_zone(zone)
             loaded = LoadedCases(source)
-            stack.enter_context(keeping_folds(_FOLDS))  # which is most of the cost of a word test
+            stack.enter_context(keeping_folds(_FOLDS))
             self.push(stack.pop_all())
         self._loaded = loaded
         return loaded
@@ -262,6 +263,7 @@ def _page(loaded: LoadedCases, outcomes: Outcomes, matched: _Matched, listing: L
                 expected_label=case.expected_label,
                 problem=problem,
                 is_refused=run is None,
+                is_match=bool(matched.cases["all"] >> case.key & 1),
                 decided_by=decider,
                 read=read,
                 inputs=other_inputs(plan, case.inputs, run, read),

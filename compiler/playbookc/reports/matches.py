@@ -55,6 +55,7 @@ class ShownCase(NamedTuple):
     expected_label: str | None
     problem: str | None
     is_refused: bool
+    is_match: bool
     decided_by: str | None  # a live rule above this one
     read: list[Value]  # by the rule
     inputs: list[Value]  # the others

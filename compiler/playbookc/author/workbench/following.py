@@ -1,6 +1,6 @@
 """Keeps the matches of a playbook's rules up to date, for all the parts that show them."""
 
-import re
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,12 @@ from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.signals import Signal
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import box
+from playbookc.measure.matches.outcomes import DECIDING
 from playbookc.project.settings import Settings, load_settings
 from playbookc.reports.matches import Listing, MatchReport
 
-# What a part of a screen needs beside the counts: a page of cases, or the fields' samples.
-Want = Callable[[], Listing | None]
+_IDLE_SECONDS = 900  # after which the cases are let go, with their memory and their connection
+Want = Callable[[], Listing]  # gives the page of cases that a part of a screen is on
 
 
 class Follower:
@@ -33,7 +34,9 @@ class Follower:
         self._reloads = 0
         self._version: tuple[object, object] | None = None  # of the playbook, and of the data
         self._asked: object = None
+        self._letting_go: asyncio.Task[None] | None = None
         bench.changed.add(self.refresh)
+        self.job.ended.add(self._wait_to_let_go)
         self.job.ended.add(self._tell)
 
     @property
@@ -71,16 +74,17 @@ class Follower:
         if self._version is None:
             self._asked = None
             return self._tell()
-        listings = sorted({page for _, want, _ in self._parts if want and (page := want())})
+        listings = sorted({want() for _, want, _ in self._parts if want})
         samples = any(samples for *_, samples in self._parts)
         if (asked := (self._version, listings, samples)) != self._asked:
             self._asked, path, unsaved = asked, self._path, self._bench.files.unsaved
             question = Question(path, unsaved, listings, samples, self._reloads, self._version)
-            # Typing waits for the work in hand, or the cases would never finish loading.
             has_new_data = before is not None and before[1] != self._version[1]
             if has_new_data:
                 self.job.stamp = None  # which says nothing of the data
-            self.job.start(partial(find_matches, question), stamp, patient=not has_new_data)
+            # Typing waits for the work in hand, or the cases would never finish loading.
+            is_futile = has_new_data or (before != self._version and self.job.doing == DECIDING)
+            self.job.start(partial(find_matches, question), stamp, patient=not is_futile)
         return self._tell()
 
     def _as_it_stands(self) -> tuple[str | None, tuple[object, object] | None]:
@@ -96,6 +100,17 @@ class Follower:
         texts = hash((self._bench.files.text(self._path), *checked.conditions.values()))
         return stamp, ((stamp, texts), (self._reloads, data_files(settings)))
 
+    def _wait_to_let_go(self) -> bool:
+        async def let_go() -> None:
+            await asyncio.sleep(_IDLE_SECONDS)
+            if not self.job.is_running:
+                await self.job.close()
+
+        if self._letting_go:
+            self._letting_go.cancel()
+        self._letting_go = asyncio.create_task(let_go())
+        return True
+
     def _tell(self) -> bool:
         self.changed.send()
         return True
@@ -104,12 +119,3 @@ class Follower:
 def follower_of(tab: Tab) -> Follower:
     """Return the one that all tabs on this playbook share."""
     return tab.bench.kept("matches", tab.path, partial(Follower, tab.bench, tab.path))
-
-
-def without_options(message: str) -> str:
-    """Return a message with settings in place of the command line's options."""
-    message = re.sub(
-        r"\. To judge them all as of one moment, give --now|; add --per-case.*", "", message
-    )
-    message = message.replace("--clock", "`clock` in playbookc.toml")
-    return message.replace("--db", "`database` in playbookc.toml")

@@ -5,10 +5,11 @@ from functools import partial
 from nicegui import ui
 
 from playbookc.author.workbench.case_page import open_case
-from playbookc.author.workbench.following import Follower, follower_of, without_options
+from playbookc.author.workbench.following import Follower, follower_of
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
+    Tone,
     box,
     button,
     card,
@@ -23,6 +24,7 @@ from playbookc.author.workbench.widgets import (
     text,
     watch,
 )
+from playbookc.author.workbench.wording import reworded
 from playbookc.project.settings import settings_file
 from playbookc.reports.figures import counted, percent
 from playbookc.reports.matches import (
@@ -44,7 +46,7 @@ _FILTERS: dict[Which, tuple[str, str]] = {  # its name, and what to say if it ha
     "undecided": ("Not decided", "Every case could be decided."),
 }
 _MOST_VALUES = 8
-_LONG = 40  # characters, from which a value has a line to itself
+_LONG = 60  # characters, from which a value has a line to itself
 
 
 def rule_figures(tab: Tab) -> Job[MatchReport]:
@@ -67,13 +69,13 @@ def cases_trouble(tab: Tab, follower: Follower) -> None:
     """Say why there is nothing from the cases, if that is so, and what can be done."""
     job, settings = follower.job, follower.settings
     if settings and not settings.cases:
-        say("There are no past cases yet. Name a file or a table of them as `cases`.", "soft")
+        say("There are no past cases yet. Name a file or a table as `cases`, and save.", "soft")
         if (file := settings_file(tab.path)) and file.is_relative_to(tab.bench.root):
             ui.link("Open the settings", tab.address("files", file=tab.bench.files.name(file)))
     elif not follower.can_run:
         say("The past cases come back once the playbook has no errors.", "soft")
     elif not job.is_running and job.problem and job.stamp == tab.stamp:
-        notice(f"The cases cannot be read: {without_options(job.problem)}", "bad")
+        notice(f"The cases cannot be read: {reworded(job.problem, tab.bench.root)}", "bad")
         with box("line"):
             button("Try again", follower.reload)
     elif not job.is_running and not follower.report:
@@ -118,6 +120,7 @@ class _Panel:
             with box("line") as self._controls:
                 self._filter = ui.toggle({"all": "All"}, value="all", on_change=self._choose)
                 self._filter.props("no-caps unelevated dense role=group aria-label=Show")
+                self._filter.props("toggle-color=chosen toggle-text-color=chosen")
                 self._filter.classes("filter")
                 with box("line pager"):
                     self._place = ui.label().classes("soft small")
@@ -202,11 +205,11 @@ class _Panel:
         if remarks := _remarks(report, rule):
             say(" ".join(remarks), "soft small")
         for leak in report.leaks:
-            notice(f"These figures may be too good: {without_options(leak)}", "bad")
+            notice(f"These figures may be too good: {reworded(leak, self._tab.bench.root)}", "bad")
         if report.warnings:
             with box("notice warn small cautions", "ul").props("aria-label=Warnings"):
                 for warning in report.warnings:
-                    say(sentence(without_options(warning)), tag="li")
+                    say(sentence(reworded(warning, self._tab.bench.root)), tag="li")
 
     def _draw_cases(self) -> None:
         page, rule = self._page, self._rule
@@ -220,13 +223,11 @@ class _Panel:
     def _draw_case(self, case: ShownCase, rule: RuleMatches) -> None:
         with box("case stack tight") as row:
             with box("line small"):
-                if case.expected_label is None:
-                    pill("No label", "quiet")
-                else:
-                    is_its = case.expected_label == rule.label
-                    tone = "quiet" if not rule.label else "good" if is_its else "bad"
-                    pill(case.expected_label[:_LONG], tone)
+                if verdict := _verdict(case, rule):
+                    pill(*verdict)
                 ui.label(f"Case {case.number:,}").classes("soft")
+                if case.expected_label is not None:
+                    text(f"labelled {case.expected_label[:_LONG]}", "soft")
                 if case.time:
                     ui.label(case.time.replace("T", " ")[:19]).classes("soft")
                 if case.decided_by:
@@ -243,11 +244,23 @@ class _Panel:
                 row.on(event, lambda: show(), [])
 
 
+def _verdict(case: ShownCase, rule: RuleMatches) -> tuple[str, Tone] | None:
+    if case.is_refused:
+        return "Cannot be read", "warn"
+    if rule.label is None:
+        return None
+    if case.expected_label is None:
+        return "No label", "quiet"
+    if case.expected_label == rule.label:
+        return ("Right", "good") if case.is_match else ("Missed", "warn")
+    return ("Wrong", "bad") if case.is_match else None
+
+
 def _values(values: list[Value], classes: str) -> None:
     if not values:
         return
     with box(f"values {classes}"):
-        for each in sorted(values[:_MOST_VALUES], key=lambda x: len(x.text) > _LONG):
+        for each in sorted(values[:_MOST_VALUES], key=lambda x: len(x.text) <= _LONG):
             with box("long" if len(each.text) > _LONG else ""):
                 text(each.name, "name mono")
                 text(each.text, marked=each.marked)

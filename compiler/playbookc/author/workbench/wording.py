@@ -14,6 +14,9 @@ _REWORDED = {
     r"; for rules on the past of each, run: .*": ", but no rule can count by that",
     r",? or convert them in a view": "",
     r"; cast it to use it": ": rules cannot read its type",
+    # The past cases
+    r"give --db": "give `database` in playbookc.toml",
+    r"; add --transpile to translate it.*": "",
     # Learning and tuning
     r"is named by --ignore": "is left out, as you asked",
     r"(leave (?:it|its column) out) with --ignore": r"\1 and learn again",

@@ -2,9 +2,12 @@
 
 import glob
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from playbook_runtime.adapters.files.engine import connect
@@ -35,6 +38,19 @@ class Scratch:
     def file(self, ending: str) -> str:
         """Return an unused path."""
         return os.path.join(self._folder.name, self.name("file") + ending)
+
+    @contextmanager
+    def passing_files(self) -> Iterator[None]:
+        """Remove the files that a block makes, so that a scratch that is kept does not grow."""
+        before = set(Path(self._folder.name).iterdir())
+        try:
+            yield
+        finally:
+            for path in set(Path(self._folder.name).iterdir()) - before:
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
     def run(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         """Run a statement and return all its rows."""

@@ -10,7 +10,7 @@ from playbook_compiler.case_table import all_tried
 from playbook_compiler.sqlgen import queries_needed, queries_that_can_run
 from playbook_runtime.errors import PlaybookError
 from playbook_runtime.expressions.tree import FALSE, Expr, walk
-from playbook_runtime.plan import Plan, Query
+from playbook_runtime.plan import Plan, Query, Rule
 from playbookc.measure.backtest.cautions import all_warnings
 from playbookc.measure.backtest.deciding import Decided, outcomes_of_runs
 from playbookc.measure.backtest.decisions import Decisions
@@ -31,6 +31,7 @@ from playbookc.measure.learning.sets import set_at
 from playbookc.measure.matches.truths import Known, Truths
 from playbookc.reports.figures import counted
 
+DECIDING = "Deciding"  # the step that runs cases one by one, of which nothing is kept for later
 _CHECKED = 20  # cases that are run too, and as many again that changed rules match
 
 
@@ -57,7 +58,7 @@ class LoadedCases:
         labels = f"FROM {cases.table} WHERE expected IS NOT NULL"
         self.labelled = self.truths.select(labels)
         self.refused = self.truths.select(f"FROM {cases.table} WHERE problem IS NOT NULL")
-        self.why_by_runs: str | None = None  # set if only runs can be trusted
+        self._why_by_runs: str | None = None
         self._expecting: dict[str, int] = {}
         self._findings: dict[tuple[str, ...], Findings] = {}
         self._last: Outcomes | None = None
@@ -74,15 +75,22 @@ class LoadedCases:
         # The rules may have given a column its type, but the SQL is as the engine needs it.
         pairs = zip(self.source.cases.plan.queries, plan.queries, strict=True)
         plan = plan._replace(queries=tuple(a._replace(columns=b.columns) for a, b in pairs))
-        if (last := self._last) is None or last.plan != plan:
-            self._last = self._decide(plan)
-            if last is None and not self.why_by_runs:
+        # What a rule's author says of it decides nothing.
+        plan = plan._replace(rules=_unworded(plan.rules), shadow_rules=_unworded(plan.shadow_rules))
+        if (last := self._last) and last.plan == plan:
+            return last
+        scratch = self.source.cases.scratch
+        with scratch.passing_files():
+            self._last = found = self._decide(plan)
+            if last:
+                scratch.run(f"DROP VIEW {last.decided.table}; DROP TABLE {last.decided.table}_kept")
+            elif not self._why_by_runs:
                 self.truths.hold_inputs(plan)
-            elif last is not None:
-                table = last.decided.table
-                self.source.cases.scratch.run(f"DROP VIEW {table}; DROP TABLE {table}_kept")
-        assert self._last is not None
-        return self._last
+        return found
+
+    def use_runs_alone(self, why: str) -> None:
+        """Run every case from now on, which is slow, as nothing quicker can be trusted."""
+        self._why_by_runs, self._last = why, None
 
     def run(self, outcomes: Outcomes, keys: Iterable[int], *, whole: bool = False) -> Iterator[Run]:
         """Run some valid cases. With `whole`, even the queries that no rule needs are fetched."""
@@ -103,7 +111,7 @@ class LoadedCases:
         cases, unseen = copy(source.cases), UnseenEvidence(plan)
         cases.plan, cases.decisions = plan, Decisions(plan)
         rerun = partial(run_each, source.engine, cases, needed, max_rows=source.max_rows)
-        is_by_runs = bool(self.why_by_runs) or reads_decisions(needed)
+        is_by_runs = bool(self._why_by_runs) or reads_decisions(needed)
         known, unsure = [Known(0, 0)] * len(tried), truths.valid
         if not is_by_runs:
             # A query's failure can leave a case undecided, whether or not a rule reads it.
@@ -125,7 +133,7 @@ class LoadedCases:
             total = unsure.bit_count() + len(checked)
             for done, ruling in enumerate(rulings_of(plan, tally.watching(runs), unseen), 1):
                 if total > len(checked):
-                    source.progress("Deciding", done, total)
+                    source.progress(DECIDING, done, total)
                 if ruling.key in checked:
                     ruling = ruling._replace(problem=ruling.problem or ruling.failure)
                     require_agreement(ruling, hits)
@@ -138,7 +146,7 @@ class LoadedCases:
             found = truths.of(plan, [rule.condition for rule in unmet.rules])
             unseen.matched({at for at, each in enumerate(found) if each.holds})
         decided = Decided(
-            cases, table, unsure.bit_count(), len(checked), None, unseen, self.why_by_runs, rerun
+            cases, table, unsure.bit_count(), len(checked), None, unseen, self._why_by_runs, rerun
         )
         findings = as_read_by(self._hindsight(needed), plan)
         return Outcomes(
@@ -200,6 +208,10 @@ class _Tally:
 def listed(keys: Iterable[int]) -> str:
     """Return a few keys as they stand in an `IN`."""
     return ", ".join(map(str, keys)) or "NULL"
+
+
+def _unworded(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    return tuple(rule._replace(source="", description="", owner="") for rule in rules)
 
 
 def _as_set(bits: bytearray) -> int:

@@ -1,6 +1,7 @@
 """Puts a few cases in short words: what a rule read and matched, or what each field holds."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from playbookc.reports.matches import Value
 _LONGEST, _LONGEST_INPUT, _LONGEST_SAMPLE = 320, 160, 48  # characters
 _LEAD = 60  # characters that are kept before the first match in a long text
 _MOST_PASSAGES, _SAMPLES = 3, 4
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?(?:\+00:00)?")  # in UTC
 
 
 def what_it_read(rule: Rule, plan: Plan, run: Run) -> list[Value]:
@@ -101,6 +103,8 @@ def _short(name: str, value: Any, longest: int, spans: Sequence[Span] = ()) -> V
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if isinstance(value, float):
         text = f"{value:.12g}"
+    elif not spans and (time := _TIME.fullmatch(text)):
+        text = f"{time[1]} {time[2]}"
     start = max(0, min(min(spans, default=(0, 0))[0] - _LEAD, len(text) - longest))
     end, before = start + longest, "…" if start else ""
     shift = len(before) - start

@@ -95,7 +95,7 @@ def _field(field: Field, values: list[str]) -> None:
                 text(_cut(field.formula, _LONGEST), "soft small mono")
         say(field.kind, "soft", "td")
         with box(tag="td"), box("samples"):
-            for value in values:
+            for value in values[: 2 if sum(map(len, values)) > 2 * _LONGEST_ENTRY else None]:
                 text(_cut(value, _LONGEST_ENTRY), "sample small")
 
 
