@@ -101,7 +101,7 @@ class Index:
                 keys = node.keys.values()
                 found += [whole(Symbol("column", x.text.lower(), str(path[1])), x) for x in keys]
             elif isinstance(node, Scalar) and not any(node.start <= at < node.end for at in prose):
-                found += self._in_scalar(root, path, node)
+                found += self.in_scalar(root, path, node)
         once = {m.place.start: m for m in sorted(found, key=lambda m: m.declares)}
         return [once[start] for start in sorted(once)]
 
@@ -137,7 +137,8 @@ class Index:
             return column.place if (column := self.column(symbol)) else None
         return next((mention.place for mention in self.of(symbol) if mention.declares), None)
 
-    def _in_scalar(self, root: Node, path: KeyPath, scalar: Scalar) -> Iterator[Mention]:
+    def in_scalar(self, root: Node, path: KeyPath, scalar: Scalar) -> Iterator[Mention]:
+        """Yield the mentions in the scalar at a path."""
         role, text = role_of(path), scalar.text.strip()
         if role is None or not text:
             return

@@ -1,0 +1,87 @@
+"""A way into the language: examples, fields and functions, each to be put into a condition."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from nicegui import ui
+
+from playbook_compiler.checker.checker import Checked
+from playbook_compiler.checker.functions import FUNCTIONS
+from playbookc.actions.examples import examples_of
+from playbookc.actions.fields import fields_of
+from playbookc.author.workbench.signals import Signal
+from playbookc.author.workbench.widgets import box, dialog, live, say
+
+_MOST = 150  # in a column
+_OPERATORS = {
+    "and": ("a and b", "Both hold."),
+    "or": ("a or b", "One or both hold."),
+    "not": ("not a", "It does not hold."),
+    "==": ("a == b", "They are equal. There are also `!=`, `<`, `<=`, `>` and `>=`."),
+    "in": ("value in ['a', 'b']", "It is in a list."),
+    "contains": ("text contains 'part'", "The text has that part in it."),
+    "matches": ("text matches 'pattern'", "A regular expression is found in the text."),
+    "is null": ("value is null", "It is missing."),
+}
+_FIRST = ("has_word", "count", "any", "length", "at_least")
+
+
+class _Item(NamedTuple):
+    shown: str
+    about: str
+    before: str  # what goes before the cursor
+    after: str = ""
+
+
+def choice(code: str, about: str, action: Callable[[], object]) -> None:
+    """Draw a button that shows some code, with a line on it."""
+    with box("choice", "button").on("click", lambda: action(), []):
+        ui.label(code).classes("mono").tag = "code"
+        say(about, "soft small", "div")
+
+
+def open_palette(checked: Checked, insert: Callable[[str, str], None]) -> None:
+    """Offer all that a condition can use."""
+    columns = {
+        "Fields": list(_fields(checked)),
+        "Comparing and joining": [_Item(*said, f"{x} ") for x, said in _OPERATORS.items()]
+        + [_Item(x.condition, x.description, x.condition) for x in examples_of(checked)],
+        "Functions": [
+            _Item(usage, about, f"{name}(", ")")
+            for name in dict.fromkeys([*_FIRST, *sorted(FUNCTIONS)])
+            for usage, about in FUNCTIONS[name]
+        ],
+    }
+
+    def choose(item: _Item) -> None:
+        # Only once it has gone, as a dialog gives the focus back to the button that opened it.
+        chosen.append(item)
+        made.close()
+
+    def draw() -> None:
+        words = (search.value or "").casefold().split()
+        for heading, items in columns.items():
+            found = [x for x in items if all(w in (x.shown + x.about).casefold() for w in words)]
+            with box():
+                say(heading, tag="h3")
+                for item in islice(found, _MOST):
+                    choice(item.shown, item.about, partial(choose, item))
+                if not 0 < len(found) <= _MOST:
+                    say("Search for more." if found else "None found.", "soft small choice")
+
+    searched, chosen = Signal(), list[_Item]()
+    with dialog("Fields and functions", wide=True) as made:
+        made.on("hide", lambda: [insert(each.before, each.after) for each in chosen[:1]])
+        search = ui.input("Search", on_change=searched.send).props("autofocus debounce=150")
+        with box("palette"):
+            live(draw, searched)
+
+
+def _fields(checked: Checked) -> Iterator[_Item]:
+    for group in fields_of(checked):
+        rows = " in each of many rows" if group.has_many_rows else ""
+        for field in group.fields:
+            about = f"{field.kind.capitalize()}{rows}. {field.description}"
+            yield _Item(field.spelling, about, field.spelling)
