@@ -20,7 +20,6 @@ from playbookc.project.named_lists import NamedList
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _REST_OF_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n)?")
-_IN_QUOTES = "a list in a .csv file can hold it"
 
 
 class Added(NamedTuple):
@@ -55,13 +54,13 @@ def with_entries(
 def without_entry(named: NamedList, text: str, old: Sequence[tree.Scalar], entry: str) -> str:
     """Remove an entry, as often as it is among the `old`. `text` is that of `named.path`."""
     assert named.path is not None
-    places = [position for position, each in enumerate(old) if each.text == entry]
-    if not named.has_own_file:
-        for position in reversed(places):
-            text = without(root_of(named.path, text), ("definitions", named.name, position))
+    if isinstance(named.written, tree.Sequence):
+        for position, item in reversed(list(enumerate(named.written.items))):
+            if isinstance(item, tree.Scalar) and item.text == entry:
+                text = without(root_of(named.path, text), ("definitions", named.name, position))
         return text
     source, edits = Source(named.path, text), []
-    for position in places:
+    for position in (n for n, each in enumerate(old) if each.text == entry):
         found = old[position]
         start = max(text.rfind("\n", 0, found.start), text.rfind("\r", 0, found.start)) + 1
         line = _REST_OF_LINE.match(text, start)
@@ -83,7 +82,7 @@ def with_new_list(
 ) -> dict[Path, str]:
     """Return the texts of a playbook with one more list, and of that list's new file."""
     if problem := name_problem(name):
-        raise PlaybookError(f"{shorten(name)} cannot name a list: {problem}")
+        raise PlaybookError(f"the list needs {'another' if name else 'a'} name: {problem}")
     if name in taken:
         raise PlaybookError(f"{shorten(name)} already names something else in this playbook")
     if not entries:
@@ -155,7 +154,7 @@ def _checked(source: Source, text: str, wanted: list[str]) -> str:
     """Return a list file's new text, if the compiler reads just these entries from it."""
     report = Report()
     found = read_entries(Source(source.path, text), report)
-    advice = f"; if it is meant as it stands, {_IN_QUOTES}" if form_of(source) == "plain" else ""
+    advice = "; a new list of its own can hold any text" if form_of(source) == "plain" else ""
     if found is None:
         raise PlaybookError(f"nothing was changed, as {report.sorted()[0].message}{advice}")
     read = [each.text for each in found]

@@ -9,6 +9,7 @@ from playbook_compiler.checker.definitions import names_in
 from playbook_compiler.checker.imports import Reader
 from playbook_compiler.checker.resolve import RULES
 from playbook_compiler.checker.scope import Scope
+from playbook_compiler.checker.sites import parse_site
 from playbook_compiler.diagnostics import Diagnostic, Report
 from playbook_compiler.documents import tree
 from playbook_compiler.documents.reader import read_document
@@ -112,7 +113,9 @@ def _with_its_users(name: str, scope: Scope, playbook: tree.Node) -> set[str]:
         for each, node in _values(root.child("scores")):
             signals = node.items if isinstance(node, tree.Sequence) else []
             owners |= {signal.at("when"): each for signal in signals}
-    reads = [(owners[x.scalar], names_in([x])) for x in scope.sites if x.scalar in owners]
+    texts = [node for node in owners if isinstance(node, tree.Scalar)]
+    sites = filter(None, (parse_site(node, Scope(Report())) for node in texts))
+    reads = [(owners[site.scalar], names_in([site])) for site in sites]
     names = {name}
     while more := {each for each, read in reads if not names.isdisjoint(read)} - names:
         names |= more

@@ -257,7 +257,7 @@ class _OpenList:
 
         if not entries:
             return
-        what = entries[0][:40] if len(entries) == 1 else _count(len(entries))
+        what = entries[0][:40] + (" and more" if len(entries) > 1 else "")
         if self._edit(f"Add {what} to {self.name}", add):
             typed.value = self._search.value = ""
             _, new, repeated = done[0]
