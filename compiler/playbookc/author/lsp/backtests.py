@@ -1,23 +1,18 @@
 """Runs backtests on request, and shows each rule's figures in the code lens over it."""
 
-import asyncio
-import json
-import sys
-import uuid
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
-from pygls.lsp.server import LanguageServer
 
 from playbook_compiler.checker.resolve import RULES
 from playbook_compiler.documents.tree import Node, Scalar
 from playbook_compiler.source import Place
 from playbook_runtime.errors import PlaybookError, visible
 from playbookc.author.lsp.editor import Editor
+from playbookc.author.lsp.jobs import Jobs
+from playbookc.author.lsp.work import measure
 from playbookc.author.testing.suite import items
 from playbookc.project.settings import load_settings
 from playbookc.project.workspace import analyse_playbook
@@ -25,7 +20,6 @@ from playbookc.reports.backtest import BacktestReport, RuleFigures, ShadowFigure
 from playbookc.reports.figures import counted, percent
 from playbookc.reports.shipping import leak_words
 
-_GRACE = 5  # seconds for a stopped worker to cancel its query and remove its files
 COMMAND = "playbookc.backtest"
 _OFFER = "Backtest for hits and precision"
 _WIDTH = 80  # of a failure's reason, which a message has given in full
@@ -36,76 +30,46 @@ class Figures(NamedTuple):
 
     summary: BacktestReport
     text: str
-    stamp: str
+    stamp: str | None
 
 
 class Backtests:
     """One runs at a time for a playbook. `last` holds its last figures, or why it failed."""
 
-    def __init__(self, server: LanguageServer, editor: Editor) -> None:
-        self._server = server
+    def __init__(self, jobs: Jobs, editor: Editor) -> None:
+        self._jobs = jobs
         self._editor = editor
-        self.running: dict[Path, asyncio.Task[None]] = {}
         self.last: dict[Path, Figures | str] = {}
+
+    def is_running(self, path: Path) -> bool:
+        """Say whether a playbook is being backtested."""
+        return (COMMAND, path) in self._jobs.running
 
     async def run(self, path: Path) -> None:
         """Backtest an open playbook as it stands, and tell the user of any trouble."""
-        if path in self.running:
-            self._show(types.MessageType.Info, f"{path.name} is already being backtested")
+        tell, unsaved = self._jobs.tell, self._editor.unsaved
+        if self.is_running(path):
+            tell(types.MessageType.Info, f"{path.name} is already being backtested")
             return
-        task = self.running[path] = asyncio.create_task(self._run(path, self._editor.unsaved))
-        task.add_done_callback(lambda _: self._ended(path))
-        self.refresh()
-        with suppress(asyncio.CancelledError):  # stopped, so the last figures stand
-            await task
+        work = partial(measure, path, unsaved)
+        try:
+            done = await self._jobs.run((COMMAND, path), f"Backtesting {path.name}", work)
+        except PlaybookError as error:
+            self.last[path] = str(error)
+            tell(types.MessageType.Error, f"Cannot backtest {path.name}: {error}")
+            return
+        if done is None:  # stopped, so the last figures stand
+            return
+        (summary, stamp), warnings = done
+        summary["warnings"][:0] = warnings
+        self.last[path] = Figures(summary, unsaved[path], stamp)
+        if cautions := _cautions(summary):
+            tell(types.MessageType.Warning, f"Backtest of {path.name}: {'. '.join(cautions)}")
 
     def close(self, path: Path) -> None:
         """Stop a playbook's backtest, and drop its figures."""
         self.last.pop(path, None)
-        if path in self.running:
-            self.running[path].cancel()
-
-    def refresh(self) -> None:
-        """Have the editor ask for its lenses again, if it can be told to."""
-        workspace = self._server.client_capabilities.workspace
-        if workspace and workspace.code_lens and workspace.code_lens.refresh_support:
-            self._server.workspace_code_lens_refresh(None)
-
-    def _ended(self, path: Path) -> None:
-        del self.running[path]
-        self.refresh()
-
-    async def _run(self, path: Path, unsaved: dict[Path, str]) -> None:
-        try:
-            async with self._progress(path) as report:
-                figures = self.last[path] = await _in_worker(path, unsaved, report)
-        except PlaybookError as error:
-            self.last[path] = str(error)
-            self._show(types.MessageType.Error, f"Cannot backtest {path.name}: {error}")
-            return
-        if cautions := _cautions(figures.summary):
-            self._show(types.MessageType.Warning, f"Backtest of {path.name}: {'. '.join(cautions)}")
-
-    @asynccontextmanager
-    async def _progress(self, path: Path) -> AsyncIterator[Callable[[str], None]]:
-        window, bar = self._server.client_capabilities.window, self._server.work_done_progress
-        token, task = str(uuid.uuid4()), self.running[path]
-        if window and window.work_done_progress:
-            with suppress(JsonRpcException):  # an editor may decline to show it
-                await bar.create_async(token)
-        if token not in bar.tokens:
-            yield lambda step: None
-            return
-        bar.tokens[token].add_done_callback(lambda _: task.cancel())
-        bar.begin(token, types.WorkDoneProgressBegin(f"Backtesting {path.name}", cancellable=True))
-        try:
-            yield lambda step: bar.report(token, types.WorkDoneProgressReport(message=step))
-        finally:
-            bar.end(token, types.WorkDoneProgressEnd())
-
-    def _show(self, kind: types.MessageType, message: str) -> None:
-        text = " ".join(map(visible, message.splitlines()))
-        self._server.window_show_message(types.ShowMessageParams(kind, text))
+        self._jobs.cancel((COMMAND, path))
 
 
 def _cautions(summary: BacktestReport) -> list[str]:
@@ -115,43 +79,6 @@ def _cautions(summary: BacktestReport) -> list[str]:
         f"{refused} refused; the first is case {each['case']}: {each['problem']}"
         for each in summary["examples"]["refused"][:1]
     ] + summary["warnings"]
-
-
-async def _in_worker(
-    path: Path, unsaved: dict[Path, str], report: Callable[[str], None]
-) -> Figures:
-    pipe = asyncio.subprocess.PIPE
-    # With -P, no module in the folder that the editor has open can stand in for one of ours.
-    command = (sys.executable, "-P", "-m", "playbookc.author.lsp.worker")
-    try:
-        worker = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, limit=2**30
-        )
-    except OSError as error:
-        raise PlaybookError(f"cannot start `{sys.executable}`: {error.strerror}") from None
-    assert worker.stdin is not None
-    assert worker.stdout is not None
-    try:
-        request = {"path": str(path), "unsaved": {str(p): text for p, text in unsaved.items()}}
-        worker.stdin.write(json.dumps(request).encode() + b"\n")
-        outcome = None
-        while (line := await worker.stdout.readline()).endswith(b"\n"):
-            if "step" in (reply := json.loads(line)):
-                report(reply["step"])
-            else:
-                outcome = reply
-        status = await worker.wait()
-    finally:
-        worker.stdin.close()
-        try:
-            await asyncio.wait_for(worker.wait(), _GRACE)
-        except TimeoutError:
-            worker.kill()
-    if outcome is None:
-        raise PlaybookError(f"it ended early, with status {status}; see the language server's log")
-    if "problem" in outcome:
-        raise PlaybookError(outcome["problem"])
-    return Figures(outcome["summary"], unsaved[path], outcome["stamp"])
 
 
 def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeLens]:
@@ -173,7 +100,7 @@ def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeL
     def title(rule: Node) -> str:
         if _text(rule, "status") == "off":
             return "Off, so not backtested"
-        if path in backtests.running:
+        if backtests.is_running(path):
             return "Backtesting…"
         if isinstance(last, str):
             reason = last if len(last) <= _WIDTH else f"{last[:_WIDTH]}…"

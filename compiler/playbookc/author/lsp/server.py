@@ -17,6 +17,7 @@ from playbookc.author.lsp.completion import TRIGGERS, complete
 from playbookc.author.lsp.descriptions import hover
 from playbookc.author.lsp.editor import Buffer, Editor, path_of
 from playbookc.author.lsp.formatting import format_document
+from playbookc.author.lsp.jobs import Jobs
 from playbookc.author.lsp.navigation import definition, outline, references
 from playbookc.author.lsp.publishing import Publisher, quick_fixes
 from playbookc.author.lsp.rename import prepare_rename, rename
@@ -51,7 +52,8 @@ class Server(LanguageServer):
         self.editor = Editor()
         self.publisher = Publisher(self.editor, self.text_document_publish_diagnostics)
         self.scheduler = Scheduler(self.editor, self.publisher)
-        self.backtests = Backtests(self, self.editor)
+        self.jobs = Jobs(self)
+        self.backtests = Backtests(self.jobs, self.editor)
         self.feature(types.INITIALIZED)(_initialized)
         self.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
         self.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
@@ -133,18 +135,18 @@ def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
 def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
     # For an editor that watches no files, this is the only news of the disk.
     ls.scheduler.rescan()
-    ls.backtests.refresh()
+    ls.jobs.refresh_lenses()
 
 
 def _changed_on_disk(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
     ls.scheduler.rescan()
-    ls.backtests.refresh()
+    ls.jobs.refresh_lenses()
 
 
 def _age_figures(ls: Server) -> None:
     """Have lenses that show figures asked for again, since any file may be one that was read."""
     if ls.backtests.last:
-        ls.backtests.refresh()
+        ls.jobs.refresh_lenses()
 
 
 def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction] | None:

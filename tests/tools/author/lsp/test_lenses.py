@@ -278,7 +278,7 @@ async def test_a_run_can_be_stopped(editor, how):
 
 
 async def test_a_plain_client_and_a_driver_that_prints_or_crashes(tmp_path):
-    in_worker = "import atexit, os, sys\nif 'playbookc.author.lsp.worker' in sys.orig_argv: "
+    in_worker = "import atexit, os, sys\nif 'playbookc.author.worker' in sys.orig_argv: "
     noise = in_worker + "atexit.register(os.write, 1, b'noise\\n')"
     path = write_project(tmp_path, files=FILES | {"site/sitecustomize.py": noise})
     paths = os.pathsep.join([str(tmp_path / "site"), *sys.path])
@@ -296,7 +296,7 @@ async def test_a_plain_client_and_a_driver_that_prints_or_crashes(tmp_path):
         (tmp_path / "site/sitecustomize.py").write_text(in_worker + "os._exit(3)")
         await backtest(client, path)
         title = (await lenses(client, path))[0].command.title
-        assert title.startswith("Last backtest failed: it ended early, with status 3")
+        assert title.startswith("Last backtest failed: the work ended early, with status 3")
     finally:
         await client.shutdown_session()
         await client.stop()
