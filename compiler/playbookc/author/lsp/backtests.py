@@ -7,11 +7,11 @@ from typing import NamedTuple
 from lsprotocol import types
 
 from playbook_compiler.checker.resolve import RULES
-from playbook_compiler.documents.tree import Node, Scalar
-from playbook_compiler.source import Place
+from playbook_compiler.documents.tree import Node
 from playbook_runtime.errors import PlaybookError, visible
 from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.jobs import Jobs
+from playbookc.author.lsp.lenses import lens_over, text_at
 from playbookc.author.lsp.work import measure
 from playbookc.author.testing.suite import items
 from playbookc.project.settings import load_settings
@@ -20,7 +20,7 @@ from playbookc.reports.backtest import BacktestReport, RuleFigures, ShadowFigure
 from playbookc.reports.figures import counted, percent
 from playbookc.reports.shipping import leak_words
 
-COMMAND = "playbookc.backtest"
+BACKTEST = "playbookc.backtest"
 _OFFER = "Backtest for hits and precision"
 _WIDTH = 80  # of a failure's reason, which a message has given in full
 
@@ -43,7 +43,7 @@ class Backtests:
 
     def is_running(self, path: Path) -> bool:
         """Say whether a playbook is being backtested."""
-        return (COMMAND, path) in self._jobs.running
+        return (BACKTEST, path) in self._jobs.running
 
     async def run(self, path: Path) -> None:
         """Backtest an open playbook as it stands, and tell the user of any trouble."""
@@ -53,7 +53,7 @@ class Backtests:
             return
         work = partial(measure, path, unsaved)
         try:
-            done = await self._jobs.run((COMMAND, path), f"Backtesting {path.name}", work)
+            done = await self._jobs.run((BACKTEST, path), f"Backtesting {path.name}", work)
         except PlaybookError as error:
             self.last[path] = str(error)
             tell(types.MessageType.Error, f"Cannot backtest {path.name}: {error}")
@@ -69,7 +69,7 @@ class Backtests:
     def close(self, path: Path) -> None:
         """Stop a playbook's backtest, and drop its figures."""
         self.last.pop(path, None)
-        self._jobs.cancel((COMMAND, path))
+        self._jobs.cancel((BACKTEST, path))
 
 
 def _cautions(summary: BacktestReport) -> list[str]:
@@ -81,8 +81,8 @@ def _cautions(summary: BacktestReport) -> list[str]:
     ] + summary["warnings"]
 
 
-def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeLens]:
-    """Return a lens for each rule and tag, if the settings say what to backtest. Nothing is run."""
+def measurable(editor: Editor, path: Path) -> list[Node]:
+    """Return the rules and then the tags, if the settings say what to backtest."""
     try:
         settings = load_settings(path)
     except PlaybookError:  # a diagnostic says what is wrong with them
@@ -94,11 +94,16 @@ def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeL
     if any(x.origin == "catalog" for x in queries) and not (settings.database or settings.sources):
         return []
     rules = items(root and root.at(*RULES)) + items(root and root.child("tags"))
+    return [rule for rule in rules if text_at(rule, "rule_id") or text_at(rule, "tag_id")]
+
+
+def backtest_lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeLens]:
+    """Return a lens with the figures of each rule and tag. Nothing is run."""
     last = backtests.last.get(path)
     is_stale = isinstance(last, Figures) and not _is_fresh(editor, path, last)
 
     def title(rule: Node) -> str:
-        if _text(rule, "status") == "off":
+        if text_at(rule, "status") == "off":
             return "Off, so not backtested"
         if backtests.is_running(path):
             return "Backtesting…"
@@ -109,18 +114,7 @@ def lenses(editor: Editor, backtests: Backtests, path: Path) -> list[types.CodeL
             return _OFFER
         return f"Stale, run again · {figures}" if is_stale else figures
 
-    return [
-        types.CodeLens(
-            editor.range(Place(rule.source, rule.start, rule.start)),
-            types.Command(title(rule), COMMAND, arguments=[editor.uri(path)]),
-        )
-        for rule in rules
-        if _text(rule, "rule_id") or _text(rule, "tag_id")
-    ]
-
-
-def _text(rule: Node, key: str) -> str | None:
-    return value.text if isinstance(value := rule.child(key), Scalar) else None
+    return [lens_over(editor, rule, title(rule), BACKTEST) for rule in measurable(editor, path)]
 
 
 def _is_fresh(editor: Editor, path: Path, figures: Figures) -> bool:
@@ -138,7 +132,7 @@ def _is_fresh(editor: Editor, path: Path, figures: Figures) -> bool:
 
 
 def _figures(summary: BacktestReport, node: Node) -> str | None:
-    rule_id, tag_id = _text(node, "rule_id"), _text(node, "tag_id")
+    rule_id, tag_id = text_at(node, "rule_id"), text_at(node, "tag_id")
     # A rule that expires or is rolled out is in both lists.
     sides = [_hits(rule) for rule in summary["rules"] if rule["id"] == rule_id]
     sides += [f"in shadow: {_hits(x)}" for x in summary["shadow_rules"] if x["id"] == rule_id]

@@ -1,6 +1,7 @@
 """Decides which files to check, and checks one."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from playbook_compiler.diagnostics import Diagnostic, Report
@@ -18,16 +19,24 @@ from playbookc.project.workspace import (
     is_catalog_file,
 )
 
+# Not parsed, so that a file does not stop being ours while its YAML is broken.
+_NAMES_A_PLAYBOOK = re.compile(r"""(?m)^["']?playbook["']?[ \t]*:.*\.playbook\.""")
 
-def is_ours(path: Path) -> bool:
+
+def is_ours(path: Path, unsaved: Mapping[Path, str] | None = None) -> bool:
     """Say whether a file is a playbook, or holds its tests, queries or shared names."""
-    has_playbook = is_test_file(path) and playbook_of(path, None, Files()).is_file()
-    return is_playbook(path) or has_playbook or is_catalog_file(path) or is_shared(path)
+    if not is_test_file(path):
+        return is_playbook(path) or is_catalog_file(path) or is_shared(path)
+    files = Files(unsaved)
+    if files.exists(playbook_of(path, None, files)):
+        return True
+    source = Report().read(files, path)
+    return bool(source and _NAMES_A_PLAYBOOK.search(source.text))
 
 
 def subjects(editor: Editor) -> list[Path]:
     """Return the open files that are ours, then the playbooks that read an open one."""
-    opened = [path for path in editor.buffers if is_ours(path)]
+    opened = [path for path in editor.buffers if is_ours(path, editor.unsaved)]
     readers = [reader for path in opened if is_catalog_file(path) for reader in _readers(path)]
     readers += [
         each for path in opened if is_shared(path) for each in importers_of(path, editor.unsaved)

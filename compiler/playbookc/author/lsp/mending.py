@@ -6,6 +6,7 @@ from itertools import islice
 
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents.reader import read_document
+from playbook_compiler.documents.tree import Node
 from playbook_compiler.source import Source
 
 _MAX_BLANKED = 8
@@ -30,6 +31,13 @@ def without_broken_lines(source: Source) -> str:
             break
         source, fault = best, reached
     return source.text
+
+
+def mended_root(source: Source) -> Node | None:
+    """Return the document, less the lines that stop it from parsing."""
+    return read_document(source, Report()) or read_document(
+        Source(source.path, without_broken_lines(source)), Report()
+    )
 
 
 def _fault(source: Source) -> int | None:
