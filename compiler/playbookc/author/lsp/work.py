@@ -1,4 +1,4 @@
-"""What the server has a worker do. Each function imports the parts that the server can do without."""
+"""What the server has a worker do. Each function imports what the server can start without."""
 
 import hashlib
 from collections.abc import Iterable
