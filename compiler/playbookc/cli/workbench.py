@@ -1,5 +1,7 @@
 """`playbookc workbench`"""
 
+import os
+import signal
 import threading
 import webbrowser
 from importlib.util import find_spec
@@ -21,7 +23,11 @@ from playbookc.project.workspace import find_files
     help="The default is a free one.",
 )  # fmt: skip
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
-def command(path: Path, port: int, no_browser: bool) -> None:
+@click.option(
+    "--until-input-closes", is_flag=True,
+    help="Stop when standard input closes, so as not to outlive the program that started this.",
+)  # fmt: skip
+def command(path: Path, port: int, no_browser: bool, until_input_closes: bool) -> None:
     """Open a project in the browser, to write, try and save its rules.
 
     PATH is a project's folder or one of its playbooks. An empty folder begins from your data.
@@ -38,6 +44,8 @@ def command(path: Path, port: int, no_browser: bool) -> None:
 
     def ready(url: str) -> None:
         click.echo(f"Listening on {url}")
+        if until_input_closes:
+            threading.Thread(target=_stop_when_input_closes, daemon=True).start()
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
@@ -45,3 +53,9 @@ def command(path: Path, port: int, no_browser: bool) -> None:
         from playbookc.author.workbench.server import serve
 
         serve(root, first, listener, ready)
+
+
+def _stop_when_input_closes() -> None:
+    while os.read(0, 4096):  # not through `sys.stdin`, whose lock Python wants at exit
+        pass
+    os.kill(os.getpid(), signal.SIGINT)

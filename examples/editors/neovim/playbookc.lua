@@ -1,5 +1,6 @@
 -- Copy this file to ~/.config/nvim/plugin/. It needs Neovim 0.7 or later, and no plugins.
 local client
+local MATCHES = "playbookc.matches"
 local group = vim.api.nvim_create_augroup("playbookc", {})
 local marks = vim.api.nvim_create_namespace("playbookc")
 
@@ -23,8 +24,32 @@ local function show_lenses(buffer)
       local at = lens.range.start
       local line = { { (" "):rep(at.character) }, { lens.command.title, "Comment" } }
       local mark = { virt_lines = { line }, virt_lines_above = true, strict = false }
-      vim.api.nvim_buf_set_extmark(buffer, marks, at.line, 0, mark)
+      if lens.command.command ~= MATCHES then -- which has nothing to say until it is run
+        vim.api.nvim_buf_set_extmark(buffer, marks, at.line, 0, mark)
+      end
     end
+  end)
+end
+
+-- Shows the cases of the rule that the cursor is in, in a window that is never written to disk.
+local function show_cases(buffer)
+  local cursor = vim.fn.line(".") - 1
+  local params = { textDocument = { uri = vim.uri_from_bufnr(buffer) } }
+  ask(buffer, "textDocument/codeLens", params, function(_, lenses)
+    local nearest
+    for _, lens in ipairs(lenses or {}) do
+      local line = lens.range.start.line
+      local is_nearer = line <= cursor and (not nearest or line > nearest.range.start.line)
+      if lens.command.command == MATCHES and is_nearer then nearest = lens end
+    end
+    if not nearest then return vim.notify("Put the cursor in a rule that has a lens.") end
+    local command = { command = MATCHES, arguments = nearest.command.arguments }
+    ask(buffer, "workspace/executeCommand", command, function(_, text)
+      if type(text) ~= "string" then return end
+      vim.cmd("new | setlocal buftype=nofile bufhidden=wipe noswapfile nomodeline")
+      vim.api.nvim_buf_set_lines(0, 0, -1, false, vim.split(text, "\n"))
+      vim.bo.modifiable = false
+    end)
   end)
 end
 
@@ -42,19 +67,22 @@ local function attached(_, buffer)
     buffer = buffer,
     callback = function() show_lenses(buffer) end,
   })
-  vim.api.nvim_buf_create_user_command(buffer, "PlaybookcBacktest", function()
-    local params = { command = "playbookc.backtest", arguments = { vim.uri_from_bufnr(buffer) } }
+  local function define(name, action) vim.api.nvim_buf_create_user_command(buffer, name, action, {}) end
+  local function run(command)
+    local params = { command = command, arguments = { vim.uri_from_bufnr(buffer) } }
     ask(buffer, "workspace/executeCommand", params)
-  end, {})
+  end
+  define("PlaybookcBacktest", function() run("playbookc.backtest") end)
+  define("PlaybookcTest", function() run("playbookc.test") end)
+  define("PlaybookcCases", function() show_cases(buffer) end)
   show_lenses(buffer)
 end
 
 vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile" }, {
   group = group,
-  -- Test files are sent too, so that renaming a label sees their unsaved text.
   pattern = {
     "*.{playbook,definitions}.{yaml,yml,json}",
-    "*.tests.{yaml,yml}",
+    "*.{tests,test}.{yaml,yml}",
     "*.catalog.sql",
     "*/catalog/*.sql",
   },
@@ -69,6 +97,7 @@ vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile" }, {
         cmd = { "playbookc", "lsp" },
         root_dir = vim.fn.getcwd(),
         capabilities = capabilities,
+        init_options = { showsCases = true },
         handlers = { ["workspace/codeLens/refresh"] = show_all_lenses },
         on_attach = attached,
       })

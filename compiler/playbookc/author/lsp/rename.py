@@ -19,7 +19,7 @@ from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.renamed_inputs import Change, keeping_its_meaning, why_it_must_stay
 from playbookc.author.lsp.symbols import Index, Mention, Symbol, walk, whole
-from playbookc.author.testing.discovery import is_test_file, playbook_of, tests_of
+from playbookc.author.testing.discovery import tests_of
 from playbookc.project.editing import Edit, apply_edits
 from playbookc.project.workspace import analyse_playbook, importers_of
 
@@ -57,7 +57,7 @@ def rename(editor: Editor, path: Path, params: types.RenameParams) -> types.Work
     for index in indexes:
         named = index.scope.definitions.get(symbol.name)
         if symbol.kind != "definition" or isinstance(named and named.body, Signals):
-            for tests in _tests_files(editor, index.analysis.project.playbook):
+            for tests in tests_of(index.analysis.project.playbook, editor.unsaved):
                 found = _in_tests(Files(editor.unsaved), tests, symbol)
                 changes += [(each.place, _spelt(name, each)) for each in found]
     return types.WorkspaceEdit(
@@ -131,12 +131,6 @@ def _refuse_new_errors(
             if new.severity == "error" and known[new.code] < 0:
                 where = f"line {new.line} of {Path(new.path).name}"
                 raise PlaybookError(f"that name would break {where}: {new.message}")
-
-
-def _tests_files(editor: Editor, playbook: Path) -> list[Path]:
-    never_saved = [path for path in editor.buffers if is_test_file(path) and not path.exists()]
-    files = Files(editor.unsaved)
-    return tests_of(playbook) + [p for p in never_saved if playbook_of(p, None, files) == playbook]
 
 
 def _in_tests(files: Files, path: Path, symbol: Symbol) -> list[Mention]:

@@ -28,7 +28,7 @@ def headlines(outcome: TestResult) -> list[str]:
     return [*outcome.problems, *map(_mismatch, outcome.mismatches)]
 
 
-def _failure_lines(outcome: TestResult) -> list[str]:
+def failure_lines(outcome: TestResult) -> list[str]:
     """Return what went wrong and why, with nothing in it that could steer a terminal."""
     lines = headlines(outcome)
     if result := outcome.result:
@@ -48,7 +48,7 @@ def text_lines(summary: Summary, coverage: bool) -> Iterator[str]:
     for outcome in failed:
         yield f"{style('FAIL', fg='red', bold=True)} {visible(outcome.scenario.name)}"
         yield f"  --> {visible(str(outcome.suite.path))}:{outcome.scenario.line}"
-        yield from (f"  {line}" for line in _failure_lines(outcome))
+        yield from (f"  {line}" for line in failure_lines(outcome))
         yield ""
     if coverage and summary.coverage and not summary.diagnostics:
         for each in summary.coverage.values():
@@ -118,7 +118,7 @@ def to_junit(summary: Summary) -> str:
     for outcome in summary.outcomes:
         element = case(str(outcome.suite.path), outcome.scenario.name, outcome.seconds)
         if not outcome.passed:
-            _fault(element, "failure", "; ".join(headlines(outcome)), _failure_lines(outcome))
+            _fault(element, "failure", "; ".join(headlines(outcome)), failure_lines(outcome))
     for each in summary.diagnostics:
         element = case(each.path, f"{each.code} at {each.line}:{each.column}")
         _fault(element, "error", each.message, [str(each), each.help or ""])

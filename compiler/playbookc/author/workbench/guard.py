@@ -59,7 +59,9 @@ class Guard:
         if request.headers.get("origin", f"http://{host}") != f"http://{host}":
             return PlainTextResponse("The workbench answers only its own pages.", 403)
         if request.scope["path"] == "/" and self._is_token(request.query_params.get("token")):
-            response = RedirectResponse(f"{self.prefix}/", 303, {"Cache-Control": "no-store"})
+            rest = request.url.remove_query_params("token").query  # such as which playbook
+            target = f"{self.prefix}/?{rest}".removesuffix("?")
+            response = RedirectResponse(target, 303, {"Cache-Control": "no-store"})
             response.set_cookie(_COOKIE, self._token, path=self.prefix, httponly=True)
             return response
         if not self._is_token(request.cookies.get(_COOKIE)):

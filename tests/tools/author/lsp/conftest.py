@@ -118,7 +118,10 @@ async def client(request):
 
     capabilities = client_capabilities("visual-studio-code")
     capabilities.general.position_encodings = [getattr(request, "param", "utf-16")]
-    client.started = await client.initialize_session(types.InitializeParams(capabilities))
+    options = getattr(request.module, "OPTIONS", None)
+    client.started = await client.initialize_session(
+        types.InitializeParams(capabilities, initialization_options=options)
+    )
     yield client
     await client.shutdown_session()
     await client.stop()

@@ -1,4 +1,5 @@
--- Backtests a playbook, edits it and backtests it again, and prints each lens that Neovim drew.
+-- Backtests a playbook, edits it, backtests it again, asks for its cases and runs its tests, and
+-- prints what Neovim showed each time.
 local seen, rule = {}, vim.fn.search("rule_id")
 
 local function drawn()
@@ -21,6 +22,17 @@ local ok, problem = pcall(function()
   wait_for("^Stale")
   vim.cmd("PlaybookcBacktest")
   wait_for("^%d")
+  vim.fn.cursor(rule + 1, 1)
+  vim.cmd("PlaybookcCases")
+  assert(vim.wait(60000, function() return vim.bo.buftype == "nofile" end, 10))
+  table.insert(seen, vim.fn.getline(2))
+  vim.cmd("close")
+  vim.cmd("PlaybookcTest")
+  local function failure()
+    return vim.tbl_filter(function(it) return it.code == "test-failed" end, vim.diagnostic.get())[1]
+  end
+  assert(vim.wait(60000, function() return failure() ~= nil end, 10))
+  table.insert(seen, vim.split(failure().message, "\n")[1])
   vim.fn.writefile({}, "playbookc.toml")
   vim.cmd("silent write")
   wait_for("^$")

@@ -50,6 +50,8 @@ def test_neovim(tmp_path):
 def test_neovim_shows_and_runs_the_lens(tmp_path):
     files = {
         PLAYBOOK: fixture_files()[PLAYBOOK].replace("logins.failed", "input.ceiling"),
+        "case.tests.yaml": "tests:\n  - name: ten\n    input: {account_id: a1, ceiling: 10}\n"
+        "    expect: {label: REMOVE}\n",
         "playbookc.toml": 'database = "data"\ncases = "cases.csv"\n',
         "data/logins.csv": "account_id,country,failed,ip,risk,vpn,seen\n",
         "data/accounts.csv": "account_id,home,age_days,verified,email\n",
@@ -62,6 +64,8 @@ def test_neovim_shows_and_runs_the_lens(tmp_path):
         "2 hits, 50.0% precision (1 of 2 labelled)",
         "Stale, run again · 2 hits, 50.0% precision (1 of 2 labelled)",
         "1 hit, 100.0% precision (1 of 1 labelled)",
+        "As REMOVE: 1 right, 0 wrong, 0 unlabelled",
+        "label: expected REMOVE, but got ALLOW",
         "",
     ]
 

@@ -113,7 +113,7 @@ async def test_it_only_offers_until_asked(editor):
     assert [each.command.title for each in found] == OFFERS
     assert [each.range.start.line for each in found] == [11, 14, 15, 16, 17]
     commands = editor.client.started.capabilities.execute_command_provider.commands
-    assert [found[0].command.command] == list(commands)
+    assert found[0].command.command in commands
     assert list(found[0].command.arguments) == [editor.path.as_uri()]
     assert editor.client.progress_reports == {}
 
