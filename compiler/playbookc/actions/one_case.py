@@ -15,18 +15,19 @@ from playbookc.actions.past_case import find_case, with_its_past
 from playbookc.author.testing.keeping import Recording
 from playbookc.author.testing.reasons import RuleAccount, account_for_rules, account_for_shadows
 from playbookc.inputs.forms import GivenCase, Question
-from playbookc.measure.backtest.hiding import reads_hidden, shown_result
+from playbookc.measure.backtest.hiding import rules_that_read, shown_result
 from playbookc.project.services import Services, own_histories
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.case_context import Matches, Span, context_of, matches_of
 from playbookc.reports.null_misses import NullMisses
 from playbookc.reports.pages.case import case_page
 
+_MOST_MARKED = 20  # rules whose matches are looked for
 _MOST_ROWS = 1000  # with more, the page shows only the first few and those that matched
 
 
 class RuleOutcome(NamedTuple):
-    """What became of a rule or a tag. `marks` are the texts that it matched, if asked for."""
+    """What became of a rule or a tag. `marks` are the texts that it matched."""
 
     account: RuleAccount
     label: str
@@ -69,30 +70,32 @@ def decide_case(
         listener.step("Deciding")
         store = _Evidence(services, plan, asked, past.decisions if past else {}, listener)
         result = services.runner(bundle, store, None).run(asked.inputs, asked.now)
+        store.tell_unread()
         has_model = services.model_name is not None and _would_ask(plan, result)
     data, hidden = shown_result(plan, result)
-    marks = None
-    if rule_id is not None and not reads_hidden(plan, rule_id, hidden):
-        marks = matches_of(plan, result, rule_id)
+    secret = rules_that_read(plan, hidden)
+    matched = [rule_id, result.hard_rule_triggered, *result.shadow_matches, *result.tags]
+    marks = {
+        name: found
+        for name in matched[:_MOST_MARKED]
+        if name and name not in secret and (found := matches_of(plan, result, name))
+    }
     lists = {query.id for query in plan.queries if query.origin == "event"}
     evidence = {query: rows for query, rows in result.evidence.items() if query not in lists}
     errors = {query: rows for query, rows in data["evidence"].items() if isinstance(rows, dict)}
-    return Answer(
-        data,
-        asked.expected_label,
-        _outcomes(draft.checked, result, data, hidden, {rule_id: marks}),
-        _page(plan, result, data, hidden, rule_id, marks),
-        has_model,
-        Recording(
-            to_exact_json(result.inputs), result.ran_at, to_exact_json(evidence) | errors, hidden
-        ),
-    )
+    recording = Recording(
+        to_exact_json(result.inputs), result.ran_at, to_exact_json(evidence) | errors, hidden,
+        hides_clock=data["ran_at"] != result.ran_at.isoformat(),
+    )  # fmt: skip
+    rules = _outcomes(draft.checked, result, data, secret, marks)
+    page = _page(plan, result, data, secret, rule_id, marks.get(rule_id or ""))
+    return Answer(data, asked.expected_label, rules, page, has_model, recording)
 
 
 class _Evidence(Store):
     """The project's evidence, under what the author typed. It is opened only if it is needed."""
 
-    serves_decisions = omits_nulls = True
+    serves_decisions = True
 
     def __init__(
         self,
@@ -119,10 +122,15 @@ class _Evidence(Store):
                 services.for_database(looked_up), on_down=listener.warn
             )
         self.inline = self._store.inline
-        unread = [x.id for x in stored if x.baseline and x not in self._queries]
-        if empty := ", ".join(f"`{name}`" for name in unread if name not in case.cells):
-            why = "there is no id to look up" if case.made_up else "no database serves it"
-            listener.warn(f"{empty}: taken to have no rows, as {why}")
+        self._unread: list[str] = []
+        self._why_unread = (
+            "there is no id to look up" if case.made_up else "no database serves them"
+        )
+
+    def tell_unread(self) -> None:
+        """Name the queries that were neither looked up nor typed."""
+        if names := ", ".join(f"`{name}`" for name in sorted(self._unread)):
+            self._warn(f"these queries count as having no rows, as {self._why_unread}: {names}")
 
     def admit(self, queries: Iterable[Query]) -> None:
         self._store.admit(self._queries)
@@ -137,12 +145,17 @@ class _Evidence(Store):
         is_looked_up = query in self._queries
         rows = list(self._store.fetch(request)) if is_looked_up else []
         if not (cells := self._cells.get(query.id)):
+            if not is_looked_up:
+                self._unread.append(query.id)
             return rows
-        if is_looked_up and not rows:
-            self._warn(f"`{query.id}` found no row, so it has only the values that you typed")
+        if not rows:
+            if is_looked_up:
+                self._warn(f"`{query.id}` found no row, so it has only the values that you typed")
+            rows = [dict.fromkeys(column.name for column in query.columns)]
         typed = {name.lower() for name in cells}
-        kept = [{k: x for k, x in row.items() if k.lower() not in typed} for row in rows]
-        return [{**row, **cells} for row in kept or [{}]]
+        return [
+            {**{k: x for k, x in row.items() if k.lower() not in typed}, **cells} for row in rows
+        ]
 
 
 def _would_ask(plan: Plan, result: Result) -> bool:
@@ -154,8 +167,8 @@ def _outcomes(
     checked: Checked,
     result: Result,
     data: dict[str, Any],
-    hidden: list[list[str]],
-    marks: Mapping[str | None, Matches | None],
+    secret: set[str],
+    marks: Mapping[str, Matches],
 ) -> list[RuleOutcome]:
     """Return the rules in the playbook's order, and then the tags."""
     plan = checked.plan
@@ -166,7 +179,7 @@ def _outcomes(
     outcomes = []
     for each in ordered + [x for x in live if x.kind == "tag"]:
         name, because = each.rule_id, each.because
-        if hidden and reads_hidden(plan, name, hidden):
+        if name in secret and each.status not in ("undecided", "assumed", "waiting"):
             because = ["its values are not shown, as it reads one that `never_store` lists"]
         for query, rows in result.evidence.items():
             if isinstance(rows, dict):  # an error may quote a hidden value
@@ -185,13 +198,12 @@ def _page(
     plan: Plan,
     result: Result,
     data: dict[str, Any],
-    hidden: list[list[str]],
+    secret: set[str],
     rule_id: str | None,
     marks: Matches | None,
 ) -> str:
     data = NullMisses(plan).added_to(data, result)
-    is_secret = reads_hidden(plan, result.hard_rule_triggered, hidden)
-    context = context_of(plan, data, None if is_secret else result)
+    context = context_of(plan, data, None if result.hard_rule_triggered in secret else result)
     if marks is not None and rule_id != result.hard_rule_triggered:
         rows = {query: marks.rows.get(query, set()) for query in data["evidence"]}
         context |= {"rows": rows, "spans": marks.spans, "marked_for": rule_id}

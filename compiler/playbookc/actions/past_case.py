@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from playbook_compiler.case_table import input_columns
 from playbook_compiler.sqlgen import queries_needed
-from playbook_runtime import Bundle
+from playbook_runtime import Bundle, EvidenceRequest
 from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.values import Row
@@ -14,11 +14,12 @@ from playbookc.actions.backtest import prepare
 from playbookc.actions.listener import Listener
 from playbookc.engines.engine import Engine
 from playbookc.inputs.forms import GivenCase
-from playbookc.measure.backtest.percase import run_in_turn
+from playbookc.measure.backtest.percase import QUERY_TIMEOUT, run_in_turn
 from playbookc.measure.backtest.running import plain_errors, stage
 from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.staging import BacktestCase, Cases
-from playbookc.project.services import Services, own_histories
+from playbookc.project.services import Services, needs_evidence
+from playbookc.project.settings import is_cases_file
 from playbookc.reports.figures import counted
 
 
@@ -26,7 +27,7 @@ class PastCase(NamedTuple):
     """A case, with the rows of each history of the playbook's own decisions."""
 
     case: GivenCase
-    decisions: dict[str, list[Row] | dict[str, str]]
+    decisions: dict[str, list[Row]]
 
 
 def find_case(services: Services, bundle: Bundle, wanted: str, listener: Listener) -> PastCase:
@@ -69,6 +70,8 @@ def _opened(
     settings = services.settings
     if settings.cases is None:
         raise PlaybookError("there are no past cases; name them as `cases` in playbookc.toml")
+    if not services.has_evidence and (needs_evidence(bundle) or not is_cases_file(settings.cases)):
+        raise PlaybookError("past cases need a database; name it as `database` in playbookc.toml")
     queries = queries_needed(bundle.plan)
     (bundle,), source, opening = prepare(services, [bundle], queries, settings.cases, listener)
     with opening() as engine, closing(Scratch()) as scratch, plain_errors():
@@ -109,16 +112,18 @@ def _key_of(cases: Cases, wanted: str, listener: Listener) -> int:
 
 def _decisions(
     services: Services, engine: Engine, cases: Cases, case: BacktestCase, listener: Listener
-) -> dict[str, list[Row] | dict[str, str]]:
+) -> dict[str, list[Row]]:
     """Decide the cases before this one in their turn, as a backtest does."""
-    if not (names := own_histories(cases.plan)):
+    plan, most = cases.plan, services.settings.max_rows
+    if not (histories := [query for query in plan.queries if query.origin == "decisions"]):
         return {}
     clock = case.now.replace(tzinfo=None)
     [(total,)] = cases.scratch.run(f"SELECT count(*) {cases.valid} AND pb_now <= ?", clock)
-    for done, run in enumerate(run_in_turn(engine, cases, services.settings.max_rows)):
+    for done, run in enumerate(run_in_turn(engine, cases, most)):
         listener.step("Deciding the cases before it", done, total)
         if run.key == case.key:
-            return {
-                name: run.result.evidence[name] for name in names if name in run.result.evidence
-            }
-    raise PlaybookError("this case was not among those that a backtest decides")
+            break
+    inputs = validate_inputs(plan.inputs, case.inputs)
+    bound = {field.parameter: inputs[field.name] for field in plan.inputs}
+    requests = [EvidenceRequest(x, bound, case.now, QUERY_TIMEOUT, most) for x in histories]
+    return {each.query.id: cases.decisions.seen_by(case.key, each) for each in requests}

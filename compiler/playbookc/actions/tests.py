@@ -1,5 +1,6 @@
 """Runs a playbook's tests as they stand, and makes a new one of a case."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from playbookc.author.testing.keeping import NewTest, make_test
 from playbookc.author.testing.reasons import RuleAccount
 from playbookc.author.testing.report import headlines
 from playbookc.author.testing.running import TestResult, run_tests
-from playbookc.measure.backtest.hiding import reads_hidden, shown_result
+from playbookc.measure.backtest.hiding import rules_that_read, shown_result
 from playbookc.project.workspace import analyse_playbook
 
 
@@ -80,13 +81,15 @@ def keep_case(
 def _tested(outcome: TestResult) -> Tested:
     scenario, plan, rules = outcome.scenario, outcome.suite.bundle.plan, []
     if outcome.result is not None and not outcome.passed:
-        expected, hidden = scenario.expected, shown_result(plan, outcome.result)[1]
+        expected = scenario.expected
+        secret = rules_that_read(plan, shown_result(plan, outcome.result)[1])
         wanted = {expected.get("rule"), *expected.get("tags", ())}
         if "rule" not in expected and expected.get("label") != outcome.result.label:
             wanted |= {rule.id for rule in plan.rules if rule.label == expected.get("label")}
         rules = [
-            each._replace(because=[]) if reads_hidden(plan, each.rule_id, hidden) else each
+            each._replace(because=[]) if each.rule_id in secret else each
             for each in outcome.rules
             if each.rule_id in wanted or each.status in ("matched", "undecided", "assumed")
         ]
-    return Tested(scenario.name, outcome.suite.path, scenario.line, headlines(outcome), rules)
+    failures = [re.sub(r"^(\S+): expected", r"expected \1", line) for line in headlines(outcome)]
+    return Tested(scenario.name, outcome.suite.path, scenario.line, failures, rules)

@@ -35,6 +35,7 @@ class Recording(NamedTuple):
     now: datetime
     evidence: dict[str, Any]
     hidden: list[list[str]]
+    hides_clock: bool = False  # as it is one of the hidden inputs
 
 
 class NewTest(NamedTuple):
@@ -74,8 +75,8 @@ def make_test(
             is_same = _decision(run(case).to_dict()) == _decision(decided)
         except PlaybookError:  # a stand-in does not fit an input's pattern
             is_same = False
-        if not is_same:
-            raise PlaybookError("this test needs the values that `never_store` lists")
+        if case.hides_clock or not is_same:
+            raise PlaybookError("this case cannot be kept without the values that are never stored")
     # A case that is wrong today is kept whole, since the rule that mends it may read any of it.
     if label == decided["label"]:
         before = grounds(case)

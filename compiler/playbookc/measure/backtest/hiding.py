@@ -63,10 +63,13 @@ def shown_values(plan: Plan, rule: Rule, result: Result, values: dict[str, Any])
 
 def shown_result(plan: Plan, result: Result) -> tuple[dict[str, Any], list[list[str]]]:
     """Return a result as JSON data, and each `[query, column]` that is hidden in it."""
-    return mask_result(result.to_dict(), plan)
+    data, hidden = mask_result(result.to_dict(), plan)
+    if any(result.inputs[name] == result.ran_at for query, name in hidden if query == INPUT):
+        data["ran_at"] = NOT_STORED
+    return data, hidden
 
 
-def reads_hidden(plan: Plan, rule_id: str | None, hidden: list[list[str]]) -> bool:
-    """Say whether a rule or a tag of this id reads any of those columns."""
+def rules_that_read(plan: Plan, hidden: list[list[str]]) -> set[str]:
+    """Return the ids of the rules and tags that read any of those columns."""
     rules = plan.rules + plan.shadow_rules + plan.tags
-    return reads_any([rule.condition for rule in rules if rule.id == rule_id], hidden)
+    return {rule.id for rule in rules if hidden and reads_any([rule.condition], hidden)}

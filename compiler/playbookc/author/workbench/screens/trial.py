@@ -10,7 +10,8 @@ from nicegui import ui
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import TYPE_WORDS
 from playbookc.actions.one_case import Answer, decide_case
-from playbookc.author.workbench.case_page import follow, show_answer
+from playbookc.author.workbench.case_page import show_answer
+from playbookc.author.workbench.rerun import Rerun
 from playbookc.author.workbench.screens.trial_tests import tests_panel
 from playbookc.author.workbench.signals import Signal
 from playbookc.author.workbench.tab import Tab
@@ -48,7 +49,7 @@ def show(tab: Tab) -> None:
     """Draw the screen."""
     title(
         "Try a case",
-        "See what the playbook decides, and why. Nothing is stored or sent to a model.",
+        "See what the playbook decides, and why. No decision is recorded, and no model is asked.",
     )
     screen = _Screen(tab)
     with box("trial"):
@@ -89,23 +90,23 @@ class _Screen:
                     ui.icon("o_science")
                     say("The decision will be here, with the reason for each rule.", "soft")
             elif not self._asked.is_same(self._typed):
-                notice("this answer is for the case as it was. Choose Decide to see the new one")
+                notice("the case has changed since this answer. Choose Decide again", "")
 
         def draw(answer: Answer) -> None:
-            show_answer(tab, answer, partial(self._copy, answer))
+            is_form = self._asked is not None and self._asked.way == "form"
+            show_answer(tab, answer, None if is_form else partial(self._copy, answer))
 
         def state() -> object:
             return self._asked and [self._asked.is_same(self._typed)]
 
         live(hint, self._edited, self._decided, key=state)
-        follow(
+        Rerun(
             tab,
             tab.bench.job("try", tab.path, stays=True),
             lambda: partial(decide_case, *tab.snapshot, self._asked or self._typed),
             lambda: self._asked,
             draw,
-            self._decided,
-        )
+        ).show(self._decided)
 
     def _plan(self) -> Plan | None:
         analysis = self._tab.analysis
@@ -179,9 +180,9 @@ class _Screen:
                 control.props["error"] = False
             self._type(replace(self._typed, texts={**self._typed.texts, key: value or ""}))
 
-        control.props.update(
-            {"hint": hint, "hide-bottom-space": True, "dir": "auto"} if hint else {}
-        )
+        control.props("hide-bottom-space")
+        if hint:
+            control.props["hint"] = hint
         self._controls[key] = control.on_value_change(lambda event: note(event.value))
 
     def _type(self, typed: Question) -> None:
@@ -220,8 +221,9 @@ class _Screen:
         hidden = {(owner, name) for owner, name in answer.recording.hidden}
         others = {key: x for key, x in self._typed.texts.items() if key in (EVENT, PAST_ID)}
         texts = texts_of(plan, answer.recording.inputs, answer.recording.evidence, hidden)
+        time = "" if answer.recording.hides_clock else as_typed(answer.recording.now)
         self._copies += 1
-        self._type(Question("form", others | texts | {TIME: as_typed(answer.recording.now)}))
+        self._type(Question("form", others | texts | {TIME: time}))
         self._ways.value = "form"
         self._replaced.send()
         if hidden:

@@ -10,7 +10,8 @@ from playbook_runtime.errors import PlaybookError
 from playbookc.actions.tests import Tested, TestsReport, run_own_tests
 from playbookc.author.testing.discovery import TESTS_ENDINGS
 from playbookc.author.testing.editing import without_test
-from playbookc.author.workbench.case_page import follow, show_account
+from playbookc.author.workbench.case_page import show_account
+from playbookc.author.workbench.rerun import Rerun
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
     box,
@@ -45,13 +46,13 @@ def tests_panel(tab: Tab) -> ui.element:
     with card("Tests", "tests-panel") as panel:
         look()
         watch(look, tab.bench.changed)
-        follow(
+        Rerun(
             tab,
             tab.bench.job("tests", tab.path, stays=True),
             lambda: partial(run_own_tests, *tab.snapshot),
             lambda: kept["read"],
             partial(_report, tab),
-        )
+        ).show()
     return panel
 
 
@@ -91,7 +92,9 @@ def _report(tab: Tab, report: TestsReport) -> None:
             _more(len(report.uncovered) - _MOST, "other")
     if passed:
         shown = tab.bench.kept("passed tests", tab.path, lambda: {"open": False})
-        with ui.expansion("Passed tests").props("dense").bind_value(shown, "open"):
+        folded = ui.expansion("Passed tests", value=shown["open"]).props("dense")
+        folded.on_value_change(lambda event: shown.update(open=bool(event.value)))
+        with folded, box("passed-tests"):
             for test in passed[-_MOST_PASSED:]:
                 _test(tab, test)
             _more(len(passed) - _MOST_PASSED, "earlier test")
