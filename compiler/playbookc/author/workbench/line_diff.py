@@ -1,7 +1,7 @@
 """Shows how two texts differ, line by line."""
 
 from difflib import SequenceMatcher
-from os.path import commonprefix
+from itertools import takewhile
 
 from markupsafe import Markup
 
@@ -50,8 +50,12 @@ def _rows(old: list[str], new: list[str]) -> list[Row]:
 
 
 def _differing(line: str, other: str) -> Span:
-    start = len(commonprefix([line, other]))
-    return start, len(line) - len(commonprefix([line[start:][::-1], other[start:][::-1]]))
+    start = _shared_start(line, other)
+    return start, len(line) - _shared_start(line[start:][::-1], other[start:][::-1])
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _shown(line: str, marked: list[Span]) -> Markup:

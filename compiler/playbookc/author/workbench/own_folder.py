@@ -1,4 +1,4 @@
-"""The folder in a project that holds unsaved work and scratch files. A clone may have planted it."""
+"""A project's folder for unsaved work and scratch files. A clone may have planted it."""
 
 import fcntl
 import os

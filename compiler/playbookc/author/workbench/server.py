@@ -82,9 +82,8 @@ def _style() -> None:
         Path(__file__).parent.glob("screens/*.css")
     )
     ui.add_css("".join([common_style(), *(x.read_text("ascii") for x in sheets)]), shared=True)
-    ui.add_head_html(
-        f"<script>{(Path(__file__).parent / 'frame.js').read_text()}</script>", shared=True
-    )
+    script = Path(__file__).with_name("frame.js").read_text("ascii")
+    ui.add_head_html(f"<script>{script}</script>", shared=True)
     for field in (ui.input, ui.textarea, ui.number, ui.select):
         field.default_props("outlined dense")
     nicegui_app.colors(primary="var(--accent)", negative="#a92e26", positive="#1c6b45")

@@ -203,7 +203,7 @@ class WorkingCopy:
         return path
 
     def _version(self, path: Path) -> str | None:
-        """Return what is on disk, even if it is not UTF-8, so that two versions can be told apart."""
+        """Return what is on disk, even if it is not UTF-8, to tell two versions apart."""
         try:
             if path.exists() and not path.is_file():  # a pipe would never end
                 raise PlaybookError(f"{self.name(path)} is not a file")
