@@ -1,0 +1,182 @@
+"""What the review found: on past cases, and by proof."""
+
+import json
+from functools import partial
+from typing import Any
+
+from nicegui import ui
+
+from playbook_runtime.audit.masking import NOT_STORED
+from playbookc.author.workbench.case_page import open_case
+from playbookc.author.workbench.wording import reworded
+from playbookc.project.document_edits import root_of
+from playbookc.project.rule_edits import rules_of, text_at, with_setting
+from playbookc.actions.review import Outcome, Proofs
+from playbookc.author.workbench.tab import Tab
+from playbookc.author.workbench.widgets import (
+    Tone,
+    box,
+    button,
+    complain,
+    dialog,
+    figure,
+    notice,
+    page_frame,
+    pill,
+    say,
+    sentence,
+    text,
+)
+from playbookc.reports import shipping
+from playbookc.reports.backtest import KINDS, BacktestReport, Change, Example
+from playbookc.reports.figures import counted
+from playbookc.reports.pages.summaries import backtest_page
+from playbookc.reports.tables.backtest import TONES
+from playbookc.reports.terminal.differences import change_words, headline_of, subject_words
+
+_MOST = 8  # of each kind of finding
+_EXAMPLES = 3
+_LONGEST = 160  # characters of an example
+_OUTCOMES: dict[Outcome, tuple[str, Tone]] = {
+    "proved": ("Proved", "good"),
+    "broken": ("Broken", "bad"),
+    "undecided": ("Not proved", "bad"),
+    "vacuous": ("Promises nothing", "warn"),
+}
+_CODE = "`{}`".format
+
+
+def past_cases(tab: Tab, summary: BacktestReport, heard: list[str]) -> None:
+    """Show the cases that moved, with every reason to doubt the figures."""
+    against = summary["against"]
+    with box("figures"):
+        figure("Cases", f"{summary['cases']:,}", f"{summary['labelled']:,} labelled")
+        for kind in KINDS if against else ():
+            assert against is not None
+            if (count := against[kind]) or (against["graded"] and kind in ("fixed", "broken")):
+                name = "Otherwise changed" if kind == "other" else kind.capitalize()
+                figure(name, f"{count:,}", tone=TONES[kind] if count else "")  # type: ignore[arg-type]
+        for status in shipping.NO_ANSWER:
+            if count := summary["statuses"][status]:
+                figure(status.capitalize(), f"{count:,}", tone="bad")
+    for warning in dict.fromkeys([*summary["warnings"], *heard]):
+        notice(reworded(warning, tab.bench.root))
+    changes = against["changes"] if against else []
+    for change in changes[:_MOST]:
+        _change(tab, change)
+    _rest(changes)
+    if changes and summary["labelled"] and summary["routes"]["model"]:
+        say(shipping.UNMATCHED_NOTE, "soft small")
+    with box("line"):
+        button("Full backtest", lambda: _open_page(summary), icon="o_query_stats")
+
+
+def proved(proofs: Proofs) -> None:
+    """Show the guarantees, and what can change."""
+    say("Guarantees", tag="h3")
+    if not proofs.guarantees:
+        say("This playbook makes none.", "soft")
+    for proof in sorted(proofs.guarantees, key=lambda each: each.outcome == "proved"):
+        with box("stack tight"):
+            with box("line"):
+                pill(*_OUTCOMES[proof.outcome])
+                text(proof.id, "mono")
+            if proof.description:
+                text(" ".join(proof.description.split()), "soft small")
+            if proof.message:
+                advice, _, case = proof.help.partition("\n")
+                say(f"{sentence(proof.message)} {sentence(advice.removesuffix(' The case:'))}")
+                if case:
+                    text(case, "witness mono")
+    if (found := proofs.differences) is None:
+        return
+    say("What can change", tag="h3")
+    say(headline_of(found))
+    for change in found["changes"][:_MOST]:
+        with box(tag="details"):
+            say(change_words(change, _CODE), tag="summary")
+            text(change["test"].strip(), "witness mono")
+    _rest(found["changes"])
+    open_questions = [f"{subject_words(x, _CODE)}: {x['because']}" for x in found["unknown"]]
+    _listing("Neither shown nor ruled out", open_questions)
+    _listing("Also changed", found["other_changes"])
+
+
+def shadows(tab: Tab, proofs: Proofs) -> None:
+    """Remind the author that new shadow rules decide nothing."""
+    if not proofs.shadows:
+        return
+    document = tab.analysis.document
+    rules = rules_of(document.root) if document else []
+    # A rule that has expired, or is rolled out to nobody, is a shadow rule whatever its status.
+    by_status = {text_at(x, "rule_id") for x in rules if text_at(x, "status") == "shadow"}
+    with box("card stack tight"):
+        say("A shadow rule is only watched. It decides nothing until it is live.")
+        for rule_id in proofs.shadows[:_MOST]:
+            with box("line"):
+                with ui.link(target=tab.address("rules", rule=rule_id)):
+                    text(rule_id, "mono")
+                if rule_id in by_status:
+                    made = button("Make it live", partial(_make_live, tab, rule_id), "quiet")
+                    made.props["aria-label"] = f"Make it live: {rule_id}"
+        _rest(proofs.shadows)
+
+
+def _make_live(tab: Tab, rule_id: str) -> None:
+    def new_text() -> str:
+        root = root_of(tab.path, tab.bench.files.text(tab.path) or "")
+        return with_setting(root, rule_id, ("status",), "live", "live")
+
+    tab.edit(f"Make {rule_id} live", lambda: {tab.path: new_text()})
+
+
+def _change(tab: Tab, change: Change) -> None:
+    was, now = (
+        f"{_CODE(side['label'])} by {_CODE(rule)}"
+        if rule
+        else shipping.STATUS_WORDS[side["status"]]
+        for side, rule in ((change["from"], change["old_rule"]), (change["to"], change["new_rule"]))
+    )
+    expected = f" labelled {_CODE(change['expected_label'])}" if change["expected_label"] else ""
+    routes = [shipping.route_words(change["from"]), shipping.route_words(change["to"])]
+    route = f" ({routes[0]} → {routes[1]})" if change["kind"] == "rerouted" else ""
+    with box("moved stack tight"):
+        with box("line"):
+            pill(change["kind"].capitalize(), TONES[change["kind"]])  # type: ignore[arg-type]
+            say(f"{counted(change['cases'], 'case')}{expected}: {was} → {now}{route}", "grow")
+        for example in change["examples"][:_EXAMPLES]:
+            _example(tab, example, change["new_rule"])
+
+
+def _example(tab: Tab, example: Example, rule_id: str | None) -> None:
+    values = example["values"] or example.get("old_values") or example["inputs"]
+    said = ", ".join(f"{name} = {json.dumps(x, ensure_ascii=False)}" for name, x in values.items())
+    with box("example"):
+        button(f"Case {example['case']:,}", partial(_open, tab, example, rule_id), "quiet")
+        text(said if len(said) <= _LONGEST else f"{said[:_LONGEST]}…", "soft small")
+
+
+def _open(tab: Tab, example: Example, rule_id: str | None) -> None:
+    if NOT_STORED in [*example["inputs"].values(), example["now"]]:
+        complain("this case has values that are never stored, so it cannot be opened from here")
+    else:
+        open_case(tab, example["inputs"], example["now"], example["expected_label"], rule_id)
+
+
+def _open_page(summary: BacktestReport) -> None:
+    with dialog("Full backtest", wide=True):
+        page_frame(backtest_page(summary), "Backtest")
+
+
+def _listing(heading: str, lines: list[str]) -> None:
+    if lines:
+        say(heading, tag="h3")
+        with box("findings", "ul"):
+            for line in lines[:_MOST]:
+                say(sentence(line), tag="li")
+        _rest(lines)
+
+
+def _rest(found: list[Any]) -> None:
+    if len(found) > _MOST:
+        say(f"And {len(found) - _MOST:,} more.", "soft small")
