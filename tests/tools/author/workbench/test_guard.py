@@ -80,7 +80,9 @@ def served(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("method", "path", "more", "status"), ROUTES)
-def test_every_route_needs_the_token_and_its_own_host_and_origin(served, method, path, more, status):
+def test_every_route_needs_the_token_and_its_own_host_and_origin(
+    served, method, path, more, status
+):
     own, cookie = f"127.0.0.1:{served.port}", served.cookie
     answer = served.ask(path, {**more, **cookie, "Origin": f"http://{own}"}, method)
     assert answer.status_code == status

@@ -21,7 +21,10 @@ def weigh(path, text):
         (PLAYBOOK.replace("95", "65"), ("warn", "A trade-off: 2 fixed, 1 broken")),
         (PLAYBOOK.replace("95", "85"), ("bad", "Worse: 0 fixed, 1 broken")),
         (PLAYBOOK.replace("95", "95 or input.amount == 70"), ("good", "Better: 1 fixed, 0 broken")),
-        (PLAYBOOK.replace("95", "96"), ("warn", "Check first: no past case changes, but others may")),
+        (
+            PLAYBOOK.replace("95", "96"),
+            ("warn", "Check first: no past case changes, but others may"),
+        ),
         (PLAYBOOK.replace("95", "2000"), ("bad", "Do not ship: 1 guarantee broken")),
         (SHADOW, ("warn", "No decision changes: only shadow rules differ")),
     ],
@@ -32,9 +35,14 @@ def test_the_verdict(tmp_path, text, verdict):
 
 
 def test_a_better_change_is_not_called_so_while_a_check_fails_or_is_missing(tmp_path):
-    proofs, summary = weigh(make_project(tmp_path), PLAYBOOK.replace("95", "95 or input.amount == 70"))
+    proofs, summary = weigh(
+        make_project(tmp_path), PLAYBOOK.replace("95", "95 or input.amount == 70")
+    )
     assert overall_verdict(proofs, summary, 2) == ("bad", "Do not ship: 2 tests failing")
-    assert overall_verdict(proofs, summary, 0, "no tests ran") == ("warn", "Cannot tell: no tests ran")
+    assert overall_verdict(proofs, summary, 0, "no tests ran") == (
+        "warn",
+        "Cannot tell: no tests ran",
+    )
     assert overall_verdict(proofs, None).headline.startswith("Cannot tell")
 
 
@@ -44,7 +52,10 @@ def test_it_is_compared_with_the_last_commit_or_else_with_what_is_saved(tmp_path
     commit(tmp_path)
     path.write_text(wider)
     proofs, summary = weigh(path, wider)
-    assert (proofs.against[:30], summary["against"]["fixed"]) == ("Compared with the last commit,", 2)
+    assert (proofs.against[:30], summary["against"]["fixed"]) == (
+        "Compared with the last commit,",
+        2,
+    )
     path.write_text("a: [")
     commit(tmp_path)
     proofs, summary = weigh(path, wider)

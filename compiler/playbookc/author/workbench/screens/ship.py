@@ -15,12 +15,11 @@ from playbookc.actions.review import (
     prove_change,
 )
 from playbookc.actions.tests import TestsReport
-from playbookc.author.workbench.screens.trial_tests import tests_panel
-from playbookc.author.workbench.wording import reworded
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.line_diff import line_diff
 from playbookc.author.workbench.saving import place_of, save
 from playbookc.author.workbench.screens import ship_findings as findings
+from playbookc.author.workbench.screens.trial_tests import tests_panel
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
     box,
@@ -37,6 +36,7 @@ from playbookc.author.workbench.widgets import (
     title,
     watch,
 )
+from playbookc.author.workbench.wording import reworded
 from playbookc.project.revisions import last_commit
 from playbookc.project.settings import load_settings
 from playbookc.reports.backtest import BacktestReport
@@ -135,7 +135,9 @@ def _verdict(review: _Review) -> None:
         verdict = overall_verdict(proofs, summary, len(tests.failed) if tests else 0, unknown)
     elif not is_busy:
         verdict = Verdict("warn", "Cannot tell: the proofs did not finish")
-    with box(f"notice ship-verdict stack tight {verdict.tone if verdict else ''}").props("role=status"):
+    with box(f"notice ship-verdict stack tight {verdict.tone if verdict else ''}").props(
+        "role=status"
+    ):
         say(verdict.headline if verdict else "Checking…", tag="h2")
         if review.problem:
             say(review.problem)

@@ -7,11 +7,8 @@ from typing import Any
 from nicegui import ui
 
 from playbook_runtime.audit.masking import NOT_STORED
-from playbookc.author.workbench.case_page import open_case
-from playbookc.author.workbench.wording import reworded
-from playbookc.project.document_edits import root_of
-from playbookc.project.rule_edits import rules_of, text_at, with_setting
 from playbookc.actions.review import Outcome, Proofs
+from playbookc.author.workbench.case_page import open_case
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
     Tone,
@@ -27,6 +24,9 @@ from playbookc.author.workbench.widgets import (
     sentence,
     text,
 )
+from playbookc.author.workbench.wording import reworded
+from playbookc.project.document_edits import root_of
+from playbookc.project.rule_edits import rules_of, text_at, with_setting
 from playbookc.reports import shipping
 from playbookc.reports.backtest import KINDS, BacktestReport, Change, Example
 from playbookc.reports.figures import counted
