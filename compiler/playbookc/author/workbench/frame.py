@@ -64,7 +64,7 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     live(lambda: _side(tab, name, bench.playbooks()), bench.changed, key=bench.playbooks)
     with box("beside"):
         with box("top line", "header"):
-            save_bar(tab)
+            save_bar(tab, is_review=name == "ship")
         with box("screen stack", "main"):
             alarms(bench)
             # Drawn again only if it could not be drawn, as when the settings are broken.

@@ -29,7 +29,7 @@ from playbookc.reports.figures import counted
 _MOST_ERRORS = 5  # that a question lists
 
 
-def save_bar(tab: Tab) -> None:
+def save_bar(tab: Tab, is_review: bool) -> None:
     """Show the state of the working copy, on every screen."""
     files = tab.bench.files
     live(lambda: _state(tab), files.changed, key=lambda: bool(files.changes))
@@ -43,7 +43,8 @@ def save_bar(tab: Tab) -> None:
     saving.props.update({"title": "Ctrl-S or Cmd-S", "aria-keyshortcuts": "Control+S Meta+S"})
 
     def update() -> None:
-        undo.visible, review.visible = bool(files.last_step), bool(files.changes)
+        undo.visible = bool(files.last_step)
+        review.visible = bool(files.changes) and not is_review
         undo.text = f"Undo: {visible(files.last_step or '').replace('`', '')}"
         saving.classes(**{"remove" if files.changes else "add": "idle"})
 

@@ -127,14 +127,13 @@ def test_no_address_or_link_reaches_outside_the_project(served):
         assert SECRET not in answer.text, path
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_quietly_and_leaves_nothing(tmp_path, ending):
     make_project(tmp_path)
     with running(tmp_path) as server:
         server.ask("/ship")  # which starts the workers
         server.ask("/favicon.ico")
-        listing = ["ps", "-o", "pid=", "--ppid", str(server.process.pid)]
+        listing = ["pgrep", "-P", str(server.process.pid), "-f", "playbookc.author.worker"]
         workers = subprocess.run(listing, capture_output=True, text=True).stdout.split()
         assert workers
         server.process.send_signal(ending)
@@ -154,7 +153,9 @@ def test_a_busy_port_and_a_missing_extra_are_explained(tmp_path, monkeypatch):
 
 def test_no_other_command_loads_the_widgets():
     code = (
-        "import sys, pkgutil, importlib, playbookc.cli as cli, playbookc.operate.service as service\n"
+        "import importlib, pkgutil, sys\n"
+        "from playbookc import cli\n"
+        "from playbookc.operate import service\n"
         "for package in (cli, service):\n"
         "    for each in pkgutil.iter_modules(package.__path__):\n"
         "        importlib.import_module(f'{package.__name__}.{each.name}')\n"

@@ -108,11 +108,13 @@ def show(tab: Tab) -> None:
             with card("Past cases"):
                 progress(measuring)
                 live(lambda: _cases(review), *signals, key=lambda: review.state(measuring))
-            with card("All possible cases"):
-                progress(proving)
-                live(lambda: _proofs(review), *signals, key=lambda: review.state(proving))
+            with card("What can change, on any case"):
+                live(lambda: _differences(review), *signals, key=lambda: review.state(proving))
         with box("stack"):
             live(lambda: _changes(tab), changed, key=lambda: tab.bench.files.changes)
+            with card("Guarantees"):
+                progress(proving)
+                live(lambda: _guarantees(review), *signals, key=lambda: review.state(proving))
             tests_panel(tab)
 
 
@@ -171,9 +173,16 @@ def _cases(review: _Review) -> None:
         findings.past_cases(review.tab, review.result(review.measuring), review.measuring.warnings)
 
 
-def _proofs(review: _Review) -> None:
+def _guarantees(review: _Review) -> None:
     if _has_result(review, review.proving):
-        findings.proved(review.result(review.proving))
+        findings.guarantees(review.result(review.proving))
+
+
+def _differences(review: _Review) -> None:
+    if proofs := review.result(review.proving):
+        findings.differences(proofs)
+    else:
+        say("This is not known yet.", "soft")
 
 
 def _changes(tab: Tab) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from textwrap import dedent
 from typing import Any
 
 from nicegui import ui
@@ -28,10 +29,9 @@ from playbookc.author.workbench.wording import reworded
 from playbookc.project.document_edits import root_of
 from playbookc.project.rule_edits import rules_of, text_at, with_setting
 from playbookc.reports import shipping
-from playbookc.reports.backtest import KINDS, BacktestReport, Change, Example
+from playbookc.reports.backtest import BacktestReport, Change, Example, Kind, Standing
 from playbookc.reports.figures import counted
 from playbookc.reports.pages.summaries import backtest_page
-from playbookc.reports.tables.backtest import TONES
 from playbookc.reports.terminal.differences import change_words, headline_of, subject_words
 
 _MOST = 8  # of each kind of finding
@@ -43,6 +43,12 @@ _OUTCOMES: dict[Outcome, tuple[str, Tone]] = {
     "undecided": ("Not proved", "bad"),
     "vacuous": ("Promises nothing", "warn"),
 }
+_KINDS: dict[Kind, tuple[str, Tone]] = {
+    "fixed": ("Fixed", "good"),
+    "broken": ("Broken", "bad"),
+    "rerouted": ("Rerouted", "warn"),
+    "other": ("Otherwise changed", "warn"),
+}
 _CODE = "`{}`".format
 
 
@@ -51,11 +57,9 @@ def past_cases(tab: Tab, summary: BacktestReport, heard: list[str]) -> None:
     against = summary["against"]
     with box("figures"):
         figure("Cases", f"{summary['cases']:,}", f"{summary['labelled']:,} labelled")
-        for kind in KINDS if against else ():
-            assert against is not None
-            if (count := against[kind]) or (against["graded"] and kind in ("fixed", "broken")):
-                name = "Otherwise changed" if kind == "other" else kind.capitalize()
-                figure(name, f"{count:,}", tone=TONES[kind] if count else "")  # type: ignore[arg-type]
+        for kind, (name, tone) in _KINDS.items():
+            if against and (against[kind] or (against["graded"] and kind in ("fixed", "broken"))):
+                figure(name, f"{against[kind]:,}", tone=tone if against[kind] else "")
         for status in shipping.NO_ANSWER:
             if count := summary["statuses"][status]:
                 figure(status.capitalize(), f"{count:,}", tone="bad")
@@ -71,9 +75,8 @@ def past_cases(tab: Tab, summary: BacktestReport, heard: list[str]) -> None:
         button("Full backtest", lambda: _open_page(summary), icon="o_query_stats")
 
 
-def proved(proofs: Proofs) -> None:
-    """Show the guarantees, and what can change."""
-    say("Guarantees", tag="h3")
+def guarantees(proofs: Proofs) -> None:
+    """Show each guarantee, with a case that breaks it if there is one."""
     if not proofs.guarantees:
         say("This playbook makes none.", "soft")
     for proof in sorted(proofs.guarantees, key=lambda each: each.outcome == "proved"):
@@ -87,10 +90,14 @@ def proved(proofs: Proofs) -> None:
                 advice, _, case = proof.help.partition("\n")
                 say(f"{sentence(proof.message)} {sentence(advice.removesuffix(' The case:'))}")
                 if case:
-                    text(case, "witness mono")
+                    text(dedent(case), "witness mono")
+
+
+def differences(proofs: Proofs) -> None:
+    """Show each way in which any case at all can change, with such a case."""
     if (found := proofs.differences) is None:
+        say("There is no earlier version to compare with.", "soft")
         return
-    say("What can change", tag="h3")
     say(headline_of(found))
     for change in found["changes"][:_MOST]:
         with box(tag="details"):
@@ -110,8 +117,8 @@ def shadows(tab: Tab, proofs: Proofs) -> None:
     rules = rules_of(document.root) if document else []
     # A rule that has expired, or is rolled out to nobody, is a shadow rule whatever its status.
     by_status = {text_at(x, "rule_id") for x in rules if text_at(x, "status") == "shadow"}
-    with box("card stack tight"):
-        say("A shadow rule is only watched. It decides nothing until it is live.")
+    with box("card line shadows"):
+        say("A shadow rule is only watched. It decides nothing until it is live.", "reminder")
         for rule_id in proofs.shadows[:_MOST]:
             with box("line"):
                 with ui.link(target=tab.address("rules", rule=rule_id)):
@@ -131,29 +138,35 @@ def _make_live(tab: Tab, rule_id: str) -> None:
 
 
 def _change(tab: Tab, change: Change) -> None:
-    was, now = (
-        f"{_CODE(side['label'])} by {_CODE(rule)}"
-        if rule
-        else shipping.STATUS_WORDS[side["status"]]
-        for side, rule in ((change["from"], change["old_rule"]), (change["to"], change["new_rule"]))
-    )
-    expected = f" labelled {_CODE(change['expected_label'])}" if change["expected_label"] else ""
-    routes = [shipping.route_words(change["from"]), shipping.route_words(change["to"])]
-    route = f" ({routes[0]} → {routes[1]})" if change["kind"] == "rerouted" else ""
+    was = _standing(change["from"], change["old_rule"], change["kind"])
+    now = _standing(change["to"], change["new_rule"], change["kind"])
+    known = change["expected_label"]
     with box("moved stack tight"):
         with box("line"):
-            pill(change["kind"].capitalize(), TONES[change["kind"]])  # type: ignore[arg-type]
-            say(f"{counted(change['cases'], 'case')}{expected}: {was} → {now}{route}", "grow")
+            pill(*_KINDS[change["kind"]])
+            say(counted(change["cases"], "case") + (f" known to be `{known}`" if known else ""))
+        say(f"Before: {was}. Now: {now}.")
         for example in change["examples"][:_EXAMPLES]:
             _example(tab, example, change["new_rule"])
 
 
+def _standing(side: Standing, rule: str | None, kind: Kind) -> str:
+    words = shipping.STATUS_WORDS[side["status"]]
+    if rule or side["status"] == "default":
+        words = f"`{side['label']}` by {_CODE(rule) if rule else 'default'}"
+    return f"{words}, {shipping.route_words(side)}" if kind == "rerouted" else words
+
+
 def _example(tab: Tab, example: Example, rule_id: str | None) -> None:
     values = example["values"] or example.get("old_values") or example["inputs"]
-    said = ", ".join(f"{name} = {json.dumps(x, ensure_ascii=False)}" for name, x in values.items())
     with box("example"):
         button(f"Case {example['case']:,}", partial(_open, tab, example, rule_id), "quiet")
-        text(said if len(said) <= _LONGEST else f"{said[:_LONGEST]}…", "soft small")
+        with box("small"):
+            for name, value in list(values.items())[:_MOST]:
+                said = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                with box():
+                    text(name.removeprefix("input."), "soft value-name")
+                    text(said if len(said) <= _LONGEST else f"{said[:_LONGEST]}…")
 
 
 def _open(tab: Tab, example: Example, rule_id: str | None) -> None:
