@@ -17,6 +17,7 @@ _REWORDED = {
     # The past cases
     r"give --db": "give `database` in playbookc.toml",
     r"; add --transpile to translate it.*": "",
+    r"; `playbookc eval` measures that": ", which cannot be measured here",
     # Learning and tuning
     r"is named by --ignore": "is left out, as you asked",
     r"(leave (?:it|its column) out) with --ignore": r"\1 and learn again",

@@ -262,8 +262,6 @@ class WorkingCopy:
                     raise ValueError(each)
         unsaved = {path: change.text for path, change in changes.items()}
         others = {x for x in changes if not _is_for_authors(x)}
-        # A new list has no use once its line in the playbook is gone, but does no harm.
-        others -= {x for x in others if x.suffix == ".txt" and not os.path.lexists(x)}
         for texts in ({}, unsaved):
             if others:
                 others -= files_named_in(self.root, texts)
@@ -274,7 +272,9 @@ class WorkingCopy:
 
 def _is_for_authors(path: Path) -> bool:
     real = Path(os.path.realpath(path))
-    return is_playbook(real) or is_shared(real) or is_test_file(real)
+    return (
+        is_playbook(real) or is_shared(real) or is_test_file(real) or real.suffix.lower() == ".txt"
+    )
 
 
 def _problem_with(text: str) -> str | None:

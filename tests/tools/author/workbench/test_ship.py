@@ -1,0 +1,116 @@
+"""An author reviews a change and saves it, and nothing is lost on the way."""
+
+import pytest
+from playwright.sync_api import expect
+
+from benches import go, ready, workbench
+from payment_project import PLAYBOOK, SHADOW, commit, make_project
+
+pytestmark = pytest.mark.slow
+
+HOSTILE = "# <img src=x onerror=alert(1)>\n"
+
+
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def editor(page):
+    return page.get_by_role("textbox", name="Text of the file")
+
+
+def type_at_the_end(page, keys):
+    editor(page).press("Control+End")
+    page.keyboard.type(keys)
+
+
+def test_two_tabs_an_edit_on_disk_a_reload_and_a_restart(browser, tmp_path):
+    path = make_project(tmp_path)
+
+    def write(text):
+        path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+        return path.read_bytes()
+
+    write(PLAYBOOK)
+    with workbench(browser, tmp_path) as bench:
+        page, other = bench.tab("Files"), bench.tab("Files")
+        write(text := PLAYBOOK.replace("1.0.0", "1.1.0"))
+        expect(editor(page)).to_contain_text("1.1.0")
+        type_at_the_end(page, "# mine")
+        expect(editor(other)).to_contain_text("# mine")
+        other.close()
+        page.reload()
+        ready(page)
+        expect(editor(page)).to_contain_text("# mine")
+        bench.process.kill()
+        expect(page.get_by_text("The workbench has stopped")).to_be_visible()
+
+    theirs = write(text := HOSTILE + text)
+    with workbench(browser, tmp_path) as bench:
+        page = bench.tab("Files")
+        expect(page.get_by_text("has changed on disk. Your changes are kept")).to_be_visible()
+        click(page, "Save")
+        expect(page.get_by_role("dialog")).to_contain_text(HOSTILE.strip())
+        assert path.read_bytes() == theirs
+        click(page, "Combine both")
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        expect(editor(page)).to_contain_text("onerror")
+        type_at_the_end(page, ", to the last key")
+        page.keyboard.press("Control+s")
+        expect(page.get_by_text("All saved")).to_be_visible()
+        saved = path.read_bytes()
+        assert saved == theirs + b"# mine, to the last key"
+
+        page.keyboard.type("\nmystery: 1")  # the focus is still in the editor
+        expect(page.get_by_role("link", name="1 error")).to_be_visible()
+        click(page, "Save")
+        click(page, "Keep editing")
+        assert path.read_bytes() == saved
+        path.unlink()
+        click(page, "Compare")
+        expect(page.get_by_role("dialog")).to_contain_text("was deleted")
+        click(page, "Keep mine")
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        click(page, "Save")
+        click(page, "Save anyway")
+        expect(page.get_by_text("All saved")).to_be_visible()
+        assert path.read_bytes().endswith(b"last key\r\nmystery: 1")
+
+
+def test_a_change_is_reviewed_made_live_discarded_brought_back_and_saved(browser, tmp_path):
+    path = make_project(tmp_path)
+    commit(tmp_path)
+    path.write_text(SHADOW)
+    with workbench(browser, tmp_path) as bench:
+        page = bench.tab("Review and save")
+        verdict = page.locator(".ship-verdict")
+        expect(verdict).to_contain_text("only shadow rules differ")
+        expect(verdict).to_contain_text("Compared with the last commit")
+        click(page, "Make it live: middling")
+        expect(verdict).to_contain_text("A trade-off: 2 fixed, 1 broken")
+        expect(page.get_by_role("region", name="Guarantees")).to_contain_text("Proved")
+        expect(page.locator(".diff .removed")).to_contain_text("status: shadow")
+        click(page, "Case 9")
+        expect(page.get_by_role("dialog")).to_contain_text("The known label is ALLOW")
+        click(page, "Close")
+        click(page, "Full backtest")
+        expect(page.frame_locator("[title=Backtest]").locator("#verdict")).to_contain_text(
+            "2 fixed"
+        )
+        page.get_by_role("dialog", name="Full backtest").get_by_role("button", name="Close").click()
+        click(page, "Discard")
+        click(page, "Discard them")
+        expect(page.get_by_text("All saved")).to_be_visible()
+        click(page, "Undo: Discard the changes")
+        expect(page.get_by_text("Unsaved changes", exact=True)).to_be_visible()
+        assert path.read_text() == SHADOW
+        click(page, "Save")
+        expect(page.get_by_text("All saved")).to_be_visible()
+        assert path.read_text() == SHADOW.replace(", status: shadow", "")
+
+        go(page, "Files")
+        type_at_the_end(page, "")
+        page.keyboard.insert_text("  - {guarantee_id: all, when: input.amount > 5, label: BLOCK}")
+        click(page, "Save")
+        expect(page.get_by_role("dialog")).to_contain_text("guarantee all does not hold")
+        assert "amount > 5," not in path.read_text()
