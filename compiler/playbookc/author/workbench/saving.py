@@ -121,7 +121,7 @@ def _alarm(message: str, words: str, action: Callable[[], None]) -> None:
 
 
 def _proving(bench: Bench) -> Job[list[str]]:
-    return bench.job("saving")
+    return bench.job("saving", stays=True)
 
 
 async def _errors_to_save(bench: Bench) -> list[str] | None:

@@ -76,7 +76,9 @@ def served(tmp_path_factory):
     with running(root) as server:
         yield server
         server.process.terminate()
-        assert server.process.stdout.read() == ""  # so neither the token nor a traceback
+        log = server.process.stdout.read()
+        assert server.token not in log
+        assert "Traceback" not in log
 
 
 @pytest.mark.parametrize(("method", "path", "more", "status"), ROUTES)
