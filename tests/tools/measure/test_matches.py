@@ -1,83 +1,20 @@
 """The matches of loaded cases are those of a fresh backtest, whatever was asked before."""
 
-import csv
 import json
-import random
 import shutil
-from datetime import datetime, timedelta
 
 import pytest
-import yaml
 
 from commands import ROOT, as_json, copy_playbooks, edit
 from playbook_compiler import CompileError
 from playbook_runtime import PlaybookError
+from playbookc.actions.fields import fields_of
 from playbookc.actions.listener import Listener
 from playbookc.actions.matches import Matcher, Question
 from playbookc.measure.matches import truths
+from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.matches import Listing, Value
-
-SQL = """-- catalog_id: posts
--- version: 1.0.0
--- time: at
--- rows: history
-SELECT id, "at", author, score FROM posts
-"""
-AUTHORS = """-- catalog_id: author
--- version: 1.0.0
-SELECT bio, age FROM authors WHERE author = :author LIMIT 1
-"""
-SCHEMA = """CREATE TABLE posts (id BIGINT, "at" TIMESTAMP, author TEXT, score BIGINT);
-CREATE TABLE authors (author TEXT PRIMARY KEY, bio TEXT, age BIGINT);
-"""
-WORDS = ["free", "FREE!", "freedom", "crypto", "hello", "ça va", "nice", "song", "10.0.0.1"]
-PAST = {"past": {"of": "posts@1.0.0", "same": "author", "within": "2d"}}
-EARLIER = {"earlier": {"of": "decisions", "same": "author", "within": "1d"}}
-
-
-def write_csv(path, header, rows):
-    path.parent.mkdir(exist_ok=True)
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([header.split(), *rows])
-
-
-class Posts:
-    """A project of 120 posts. One cannot be read, some have no label, and an author is missing."""
-
-    def __init__(self, folder):
-        rng, start = random.Random(1), datetime(2026, 1, 1)
-        self.rows = [
-            [n, start + timedelta(hours=n), f"a{rng.randrange(8)}", rng.randrange(100),
-             " ".join(rng.sample(WORDS, rng.randint(1, 3))), rng.choice(["SPAM", "OK", "OK", ""])]
-            for n in range(120)
-        ]  # fmt: skip
-        self.folder, self.path = folder, folder / "posts.playbook.yaml"
-        write_csv(folder / "data/posts.csv", "id at author score", [x[:4] for x in self.rows])
-        authors = [[f"a{n}", WORDS[n], n * 10] for n in range(7)]
-        write_csv(folder / "data/authors.csv", "author bio age", authors)
-        self.rows[7][3:] = "many", "free", ""
-        self.write_cases()
-        (folder / "catalog").mkdir()
-        for name, sql in {"posts": SQL, "author": AUTHORS, "schema": SCHEMA}.items():
-            (folder / f"catalog/{name}.sql").write_text(sql)
-        (folder / "playbookc.toml").write_text('database = "data"\ncases = "cases.csv"\n')
-
-    def write_cases(self):
-        write_csv(self.folder / "cases.csv", "id now author score text expected_label", self.rows)
-
-    def write(self, *rules, logic=None, **more):
-        rules = [{"condition": x} if isinstance(x, str) else x for x in rules]
-        rules = [{"rule_id": f"r{at}", "outcome": "SPAM"} | x for at, x in enumerate(rules)]
-        types = {"id": "integer", "author": "string", "score": "integer", "text": "string"}
-        playbook = {
-            "use_case_id": "posts",
-            "version": "1.0.0",
-            "input_context": [{"field_name": x, "field_type": t} for x, t in types.items()],
-            "labels": [{"label_id": "SPAM"}, {"label_id": "OK"}],
-            "decision_logic": {"hard_rules": rules, "default_label": "OK"} | (logic or {}),
-        }
-        self.path.write_text(yaml.safe_dump(playbook | more))
-        return self.path
+from posts import EARLIER, PAST, SCHEMA, Posts, write_csv
 
 
 class Steps(Listener):
@@ -291,6 +228,32 @@ def test_an_error_or_no_cases_gives_no_figures(posts, ask):
     (posts.folder / "playbookc.toml").write_text("")
     with pytest.raises(PlaybookError, match="no past cases"):
         ask(posts.write("input.score > 1"))
+
+
+def test_a_query_that_one_statement_cannot_run_is_run_for_each_case(posts, ask):
+    edit(posts.folder / "catalog/author.sql", "bio, age", "CAST(bio AS BIGINT) AS age")
+    edit(posts.folder / "data/authors.csv", "a0,free", "a0,50")
+    report = ask(posts.write("author.age > 30", baseline_catalog_refs=["author@1.0.0"]))
+    valid = [row for row in posts.rows if row[3] != "many"]
+    assert report.rules["r0"].hits == sum(row[2] == "a0" for row in valid)
+    assert report.undecided == len(valid) - report.rules["r0"].hits
+    assert "--per-case" not in str(report.warnings)
+
+
+def test_every_field_is_listed_and_has_samples(posts, ask):
+    named = {"pleas": ["song", "free"], "pace": "count(past) / 2", "idle": "now - max(past.at)"}
+    more = {"history": PAST, "baseline_catalog_refs": ["author@1.0.0"], "definitions": named}
+    samples = ask(posts.write("input.score > 1", **more), wants_samples=True).samples
+    checked = analyse_playbook(posts.write("input.oops >", **more)).checked
+    groups = {each.name: each for each in fields_of(checked)}
+    assert (groups["author"].has_many_rows, groups["past"].has_many_rows) == (False, True)
+    assert "with the same `author`" in groups["past"].description
+    fields = {x.spelling: x for group in groups.values() for x in group.fields}
+    assert (fields["author.age"].kind, fields["pace"].formula) == ("a whole number", named["pace"])
+    assert fields["pleas"][1:] == ("a list of 2 entries", "", "", ("free", "song"))
+    assert [name for name in fields if not samples.get(name)] == ["now", "pleas"]
+    assert set(samples["author.age"]) <= {str(10 * n) for n in range(7)}
+    assert [x.spelling for x in groups["past"].matching("WHOLE sco").fields] == ["past.score"]
 
 
 @pytest.mark.slow
