@@ -1,4 +1,4 @@
-"""The cases beside a rule and the Fields screen, with hostile evidence and a database that falls."""
+"""The cases beside a rule, and the Fields screen, with hostile evidence and an outage."""
 
 import pytest
 
