@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
+from datetime import date
 
 import pytest
 
@@ -15,6 +18,8 @@ from playbookc.measure.matches import truths
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.matches import Listing, Value
 from posts import EARLIER, PAST, SCHEMA, Posts, write_csv
+from projects import rules, write_project
+from random_playbooks import COLUMNS, FILES, MANY, NOW, Generator, sound_conditions
 
 
 class Steps(Listener):
@@ -88,13 +93,44 @@ def test_one_edit_after_another_with_no_new_load(posts, ask):
         ["input.score > 80", "in_network(input.text, '10.0.0.0/8')", "last(past.score) > 50"],
         ["input.score > 60", "count(past) >= 6"],
     ]
-    for at, rules in enumerate(versions):
+    for at, version in enumerate(versions):
         logic = {"unmatched": "default"} if at % 2 else {}
-        report = ask(posts.write(*rules, logic=logic, **more))
+        report = ask(posts.write(*version, logic=logic, **more))
         assert ask.loaded == (at == 0)
         assert report.rules["r0"].hits
         assert_as_backtest(report, posts.path)
     assert "Matching" not in ask.steps  # as it was all worked out before
+
+
+def test_random_conditions_on_random_rows(tmp_path, ask):
+    generator = Generator(0)
+    evidence = [generator.evidence() for _ in range(30)]
+    with closing(sqlite3.connect(tmp_path / "rows.sqlite")) as database, database:
+        for query, columns in COLUMNS.items():
+            table = query if query in MANY else "accounts"
+            database.execute(f"CREATE TABLE {table} (account_id, {', '.join(columns)})")
+            database.executemany(
+                f"INSERT INTO {table} VALUES (?{', ?' * len(columns)})",
+                [
+                    (f"a{n}", *map(stored, x.values()))
+                    for n, each in enumerate(evidence)
+                    for x in each[query]
+                ],
+            )
+    cases = [[f"a{n}", NOW, generator.pick("REMOVE", "ALLOW")] for n in range(30)]
+    write_csv(tmp_path / "cases.csv", "account_id now expected_label", cases)
+    files = FILES | {"playbookc.toml": 'database = "rows.sqlite"\ncases = "cases.csv"\n'}
+    conditions = sound_conditions(tmp_path, generator, 20)
+    for start in range(0, len(conditions) - 2, 3):
+        patch = rules(*conditions[start : start + 4])
+        patch["decision_logic"]["hard_rules"][1]["status"] = "shadow"
+        patch["decision_logic"]["hard_rules"][2]["on_failure"] = generator.pick("skip", "match")
+        path = write_project(tmp_path, patch, files)
+        assert_as_backtest(ask(path, Listing("r0"), Listing("r1", "missed")), path)
+
+
+def stored(value):
+    return str(value) if isinstance(value, date) or value in (2**63, 10**70) else value
 
 
 def test_earlier_decisions_follow_the_rules(posts, ask):
@@ -111,12 +147,12 @@ def test_rows_that_do_not_fit_in_memory_are_fetched_again(posts, ask, monkeypatc
     monkeypatch.setattr(truths, "_HELD_CELLS", 100)
     monkeypatch.setattr(truths, "_FEW_RUNS", 2)
     more = {"history": PAST, "baseline_catalog_refs": ["author@1.0.0"]}
-    for rules in (
+    for version in (
         ["has_word(input.text, 'free')", "input.score > 50"],
         ["fold(input.text) contains 'ca va'", "any(has_word(past.author, 'a1'))"],
         ["fold(author.bio) contains 'e'"],
     ):
-        report = ask(posts.write(*rules, **more))
+        report = ask(posts.write(*version, **more))
         assert_as_backtest(report, posts.path)
 
 

@@ -57,7 +57,7 @@ def test_an_author_follows_a_rule_through_its_cases(browser, tmp_path, postgres_
         expect(panel.locator(".value:visible, .case:visible")).to_have_count(0)
         editor.fill("input.score > 80 and author.age >= 0")
         shows(high := sum(row[3] > 80 for row in valid))
-        page.get_by_role("banner").get_by_role("button", name="Save", exact=True).click()
+        page.locator("header.top").get_by_role("button", name="Save", exact=True).click()
         page.get_by_text("All saved").wait_for()
         assert "input.score > 80 and author.age >= 0" in posts.path.read_text()
 
