@@ -3,7 +3,9 @@
 import csv
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Literal
 
 from playbook_compiler.diagnostics import Report
@@ -61,10 +63,23 @@ _FORMATS = {
 }
 _SEVERAL = re.compile(r"^[^,;{\[(\\]+[,;，、] ?\S|\S \| \S")  # on a file's only line
 _LINES_READ = 1000
+_LONG = 20_000  # characters
 
 
 def read_entries(source: Source, report: Report) -> list[Line] | None:
     """Return the entries, or report a file that was saved in a form that would match nothing."""
+    if len(source.text) > _LONG and (entries := _remembered(source.path, source.text)):
+        return list(entries)
+    return _read(source, report)
+
+
+@lru_cache(maxsize=4)
+def _remembered(path: Path, text: str) -> list[Line] | None:
+    """An editor checks a playbook at every key, and its long lists are most of that work."""
+    return _read(Source(path, text), Report())
+
+
+def _read(source: Source, report: Report) -> list[Line] | None:
     lines = list(_lines(source))
     form = form_of(source)
     if form == "hosts":
