@@ -126,15 +126,27 @@ def some_edit(chance, text, name):
 
 def own_lines(text, path):
     """Return the first and last line of what is at a path, by PyYAML's marks."""
-    node = key = yaml.compose(text, yaml.CSafeLoader)
+    node = yaml.compose(text, yaml.CSafeLoader)
+    first = node.start_mark
+    dashes = [
+        x.start_mark
+        for x in yaml.scan(text, yaml.CSafeLoader)
+        if isinstance(x, yaml.BlockEntryToken)
+    ]
     for step in path:
-        pairs = node.value if isinstance(step, str) else [(x, x) for x in node.value]
-        key, node = (
-            pairs[step] if isinstance(step, int) else next(x for x in pairs if x[0].value == step)
-        )
+        if isinstance(step, str):
+            key, node = next(x for x in node.value if x[0].value == step)
+            first = key.start_mark
+        elif node.flow_style:
+            node = node.value[step]
+            first = node.start_mark
+        else:
+            start = node.start_mark
+            first = [x for x in dashes if x.index >= start.index and x.column == start.column][step]
+            node = node.value[step]
     while isinstance(node.value, list) and not node.flow_style:
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    return key.start_mark.line, node.end_mark.line
+    return first.line, node.end_mark.line
 
 
 def test_any_edit_of_any_layout(seeds=range(400)):
@@ -148,8 +160,9 @@ def test_any_edit_of_any_layout(seeds=range(400)):
         assert repr(load(new)) == repr(expected), said
         assert "\n" not in new.replace(end, "") or end not in text, said
         (first, last), lines = own_lines(text, path), text.splitlines()
-        if kind == "remove":  # its dash, and the comments that are its own
-            while first and re.fullmatch(r" *(-|-? *#.*)", lines[first - 1]):
+        is_after_dash = kind == "remove" and re.match(r" *- k", lines[first])
+        if kind == "remove":  # the comments above it may be its own
+            while first and re.fullmatch(r" *#.*", lines[first - 1]):
                 first -= 1
         holds_more = isinstance(dict(places(load(text)))[path], dict | list)
         may_go = kind == "remove" or (kind == "set" and holds_more)
@@ -159,8 +172,7 @@ def test_any_edit_of_any_layout(seeds=range(400)):
         # A neighbour may lose a comma, a parent gain `[]`, and a last text its line break.
         left = iter(re.sub(r",| \[\]| \{\}|(?<=[|>])-", "", new).splitlines())
         kept = re.sub(r",| \[\]| \{\}|(?<=[|>])-", "", "\n".join(outside)).splitlines()
-        is_after_dash = kind == "remove" and lines[first].lstrip().startswith("- k")
-        if not is_after_dash and not (kind == "set" and isinstance(path[-1], int)):
+        if not is_after_dash:
             assert all(line in left for line in kept if line.strip()), said
 
 
@@ -250,3 +262,15 @@ def test_an_empty_or_broken_file():
     assert with_item(root("# none"), ["tests"], {"a": 1}) == "# none\ntests:\n  - a: 1"
     with pytest.raises(PlaybookError, match=r"mend line 2 of p\.yaml first"):
         root("a: 1\na: 2\n")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[3].glob("playbooks/**/*.playbook.yaml"))
+)
+def test_an_edit_of_a_real_playbook_can_be_taken_back(path):
+    text, rules = path.read_text(), ["decision_logic", "hard_rules"]
+    last = len(load(text)["decision_logic"]["hard_rules"]) - 1
+    moved = with_item_moved(root(text), rules, 0, last)
+    assert with_item_moved(root(moved), rules, last, 0) == text
+    longer = with_item(root(text), rules, {"rule_id": "new", "condition": "true"})
+    assert without(root(longer), [*rules, last + 1]) == text

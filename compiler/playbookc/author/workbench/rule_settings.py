@@ -42,6 +42,14 @@ _ON_FAILURE = {
     "match": "Count it as a match",
 }
 _MORE = ("description", "owner", "notice", "actions", "on_failure", "bypass_llm")
+SETTINGS = ("outcome", "status", "rollout", "expires", *_MORE)  # whose faults are shown here
+_IN_WORDS = {
+    "outcome": "label",
+    "rollout": "roll-out",
+    "expires": "expiry",
+    "on_failure": "fallback",
+    "bypass_llm": "model use",
+}
 _MOST_NAMED = 5
 
 
@@ -128,11 +136,11 @@ class _Settings:
                 self._rollout()
                 expires = self._entry("Expires", "expires", tree.Unquoted)
                 expires.props("type=date stack-label").classes("expires")
-            live(lambda: say(self._meaning(), "soft small"), changed, key=self._meaning)
+            live(self._show_meaning, changed, key=self._meaning)
             live(self._show_faults, changed, key=lambda: list(map(str, self._faults())))
-            live(self._show_uses, changed, key=lambda: self._text("status"))
+            live(self._show_uses, changed, key=self._life)
             with box("more-settings", "details") as more:
-                say("More", tag="summary")
+                say("More settings", tag="summary")
                 self._more()
             if any(self._is_faulty(key) for key in _MORE):
                 more.props("open")
@@ -160,7 +168,7 @@ class _Settings:
         return text_at(self.rule, *path)
 
     def _set(self, key: tuple[str, ...], value: Any, default: Any = None) -> bool:
-        what = f"Change {key[0].replace('_', ' ')} of {self.rule_id}"
+        what = f"Change {_IN_WORDS.get(key[0], key[0])} of {self.rule_id}"
         return _edit(self.tab, what, lambda x: with_setting(x, self.rule_id, key, value, default))
 
     def _bind(self, field: Any, read: Callable[[], Any], write: Callable[[Any], bool]) -> None:
@@ -195,7 +203,7 @@ class _Settings:
 
     def _mark(self, field: Any, *key: str) -> None:
         self._shown.append(lambda: field.props.update(error=self._is_faulty(*key)))
-        field.props("hide-bottom-space no-error-icon")
+        field.without_auto_validation().props("hide-bottom-space no-error-icon")
 
     def _entry(self, label: str, key: str, convert: Callable[[str], Any] = str) -> ui.input:
         field = ui.input(label)
@@ -292,6 +300,9 @@ class _Settings:
             model = ui.checkbox("Ask the model for its view too").props("dense")
             self._bind(model, asks_model, lambda asks: self._set(("bypass_llm",), not asks, True))
 
+    def _life(self) -> list[str]:
+        return [*map(self._text, ("status", "outcome", "expires")), self._text("rollout", "by")]
+
     def _meaning(self) -> str:
         status, expires = self._text("status") or "live", self._text("expires")
         if status == "off":
@@ -320,7 +331,7 @@ class _Settings:
         """Return the checker's findings in one setting, or in all."""
         if self.rule is None:
             return []
-        keys = [key] if key else [(x,) for x in ("outcome", "status", "rollout", "expires", *_MORE)]
+        keys = [key] if key else [(x,) for x in SETTINGS]
         spans = [
             (self.rule.key_place(*each).start, self.rule.at(*each).end)
             for each in keys
@@ -335,6 +346,10 @@ class _Settings:
 
     def _is_faulty(self, *key: str) -> bool:
         return any(each.severity == "error" for each in self._faults(*key))
+
+    def _show_meaning(self) -> None:
+        if meaning := self._meaning():
+            say(meaning, "soft small")
 
     def _show_faults(self) -> None:
         for each in self._faults():

@@ -21,7 +21,7 @@ THIRD_STRIKE = """\
 
 
 def save(page):
-    page.get_by_role("banner").get_by_role("button", name="Save", exact=True).click()
+    page.get_by_role("button", name="Save", exact=True).click()
     page.get_by_text("All saved").wait_for()
 
 
@@ -64,7 +64,7 @@ def test_rules_and_lists_are_managed(browser, tmp_path):
         page.get_by_text("Live for 25%").wait_for()
         page.get_by_label("Expires").fill("2099-01-31")
         page.get_by_text("From 2099-01-31").wait_for()
-        page.get_by_text("More", exact=True).click()
+        page.get_by_text("More settings").click()
         page.get_by_label("Owner").fill(HOSTILE)
         page.get_by_role("button", name="Undo: Change owner").wait_for()
         page.get_by_role("button", name="Shadow", exact=True).click()

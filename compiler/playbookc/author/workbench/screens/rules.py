@@ -10,7 +10,7 @@ from playbookc.author.workbench.faults import link_to, show_fault
 from playbookc.author.workbench.matches import matches_panel
 from playbookc.author.workbench.palette import open_palette
 from playbookc.author.workbench.passages import Condition
-from playbookc.author.workbench.rule_settings import delete_rule, move_rule, rule_settings
+from playbookc.author.workbench.rule_settings import SETTINGS, delete_rule, move_rule, rule_settings
 from playbookc.author.workbench.screens.rules_dialogs import ask_new_name, ask_new_rule, invite
 from playbookc.author.workbench.screens.rules_list import RuleList
 from playbookc.author.workbench.screens.rules_state import Rules
@@ -143,8 +143,7 @@ def _draw_condition(rules: Rules, entry: Entry) -> None:
         owner = rules.owner_of(fault)
         if owner is None or (owner.kind, owner.id) != (kind, name):
             return False
-        settings = ("outcome", "status", "rollout", "expires")
-        nodes = filter(None, map(owner.node.child, settings))
+        nodes = filter(None, map(owner.node.child, SETTINGS))
         in_settings = any(each.start <= fault.place.start <= each.end for each in nodes)
         return not (in_settings and fault in tab.analysis.diagnostics)
 
