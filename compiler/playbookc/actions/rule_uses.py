@@ -34,7 +34,7 @@ def tests_naming(playbook: Path, unsaved: Mapping[Path, str], rule_id: str) -> l
     files, found = Files(unsaved), []
     for path in sorted({*tests_of(playbook), *filter(is_test_file, unsaved)}):
         source = Report().read(files, path)
-        root = source and read_document(source, Report())
+        root = read_document(source, Report()) if source else None
         if root is None or playbook_of(path, root, files) != playbook:
             continue
         for test in _each(root.child("tests")):

@@ -82,7 +82,7 @@ def delete_rule(tab: Tab, rule_id: str) -> None:
         text(rule_id, "rule-to-delete")
         _what_counts_on_it(tab, "These tests name it, and will fail without it:", tests, guarantees)
         with box("line"):
-            button("Delete anyway", lambda: (asking.close(), delete()), "main")
+            button("Delete anyway", asking.close, "main").on_click(delete)
             button("Keep it", asking.close, "quiet")
 
 
@@ -118,7 +118,7 @@ class _Settings:
 
     def __init__(self, tab: Tab, rule_id: str) -> None:
         self.tab, self.rule_id = tab, rule_id
-        self._shown: list[Callable[[], None]] = []
+        self._shown: list[Callable[[], object]] = []
         self._is_showing = False
         self.root: tree.Node | None = None
         self.rule: tree.Node | None = None
