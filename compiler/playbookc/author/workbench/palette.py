@@ -44,10 +44,11 @@ def choice(code: str, about: str, action: Callable[[], object]) -> None:
 
 def open_palette(checked: Checked, insert: Callable[[str, str], None]) -> None:
     """Offer all that a condition can use."""
+    examples = [_Item(x.condition, x.description, x.condition) for x in examples_of(checked)]
     columns = {
         "Fields": list(_fields(checked)),
-        "Comparing and joining": [_Item(*said, f"{x} ") for x, said in _OPERATORS.items()]
-        + [_Item(x.condition, x.description, x.condition) for x in examples_of(checked)],
+        "Examples and operators": examples
+        + [_Item(*said, f"{x} ") for x, said in _OPERATORS.items()],
         "Functions": [
             _Item(usage, about, f"{name}(", ")")
             for name in dict.fromkeys([*_FIRST, *sorted(FUNCTIONS)])
@@ -56,9 +57,9 @@ def open_palette(checked: Checked, insert: Callable[[str, str], None]) -> None:
     }
 
     def choose(item: _Item) -> None:
-        # Only once it has gone, as a dialog gives the focus back to the button that opened it.
-        chosen.append(item)
-        made.close()
+        if made.value:  # and not at the second click of two
+            made.props("no-refocus").close()
+            insert(item.before, item.after)
 
     def draw() -> None:
         words = (search.value or "").casefold().split()
@@ -71,10 +72,11 @@ def open_palette(checked: Checked, insert: Callable[[str, str], None]) -> None:
                 if not 0 < len(found) <= _MOST:
                     say("Search for more." if found else "None found.", "soft small choice")
 
-    searched, chosen = Signal(), list[_Item]()
+    searched = Signal()
     with dialog("Fields and functions", wide=True) as made:
-        made.on("hide", lambda: [insert(each.before, each.after) for each in chosen[:1]])
-        search = ui.input("Search", on_change=searched.send).props("autofocus debounce=150")
+        search = ui.input("Search", on_change=lambda: searched.send()).props(
+            "autofocus debounce=150"
+        )
         with box("palette"):
             live(draw, searched)
 

@@ -8,6 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from lsprotocol import types
@@ -172,14 +173,19 @@ class Condition(Passage):
     def completions(self, typed: str, offset: int) -> tuple[int, list[types.CompletionItem]]:
         before = typed[:offset]
         word = re.split(r"\W", before)[-1]
-        offers = _in_expression(self._index(), self._find()[1], before)
+        index, steps = self._index(), self._find()[1]
+        offers = list(_in_expression(index, steps, before))
+        # An author knows a field's name, but not what must stand before it.
+        fields = [
+            each._replace(label=f"{owner.label}.{each.label}")
+            for owner in offers
+            if owner.icon is types.CompletionItemKind.Module
+            for each in _in_expression(index, steps, f"{owner.label}.")
+        ]
+        markdown = partial(types.MarkupContent, types.MarkupKind.Markdown)
         return offset - len(word), [
-            types.CompletionItem(
-                x.label,
-                kind=x.icon,
-                documentation=types.MarkupContent(types.MarkupKind.Markdown, x.about or ""),
-            )
-            for x in offers
+            types.CompletionItem(x.label, kind=x.icon, documentation=markdown(x.about or ""))
+            for x in fields + offers
         ]
 
     def about(self, typed: str, offset: int) -> tuple[Span, str] | None:

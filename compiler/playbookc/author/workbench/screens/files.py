@@ -45,11 +45,14 @@ def show(tab: Tab) -> None:
     name = tab.query.get("file", files.name(tab.path))
     title("Files", "The project as text. Definitions, histories and labels are written here.")
 
-    found = project_files(bench)
+    named = _named_by(bench, bench.playbooks())
+    found = _project_files(bench, named)
 
     def look_again() -> None:
         nonlocal found
-        found = project_files(bench)
+        # At every key, so only the playbook at hand is read again.
+        named.update(_named_by(bench, [tab.path]))
+        found = _project_files(bench, named)
 
     def chosen() -> tuple[Path, str] | None:
         return next((each for each in found.items() if files.name(each[0]) == name), None)
@@ -65,14 +68,20 @@ def show(tab: Tab) -> None:
         live(lambda: _draw_file(tab, name, chosen()), bench.changed, key=chosen)
 
 
-def project_files(bench: Bench) -> dict[Path, str]:
+def _named_by(bench: Bench, playbooks: list[Path]) -> set[Path]:
+    """Return the files that playbooks name, since a list's file may have any ending."""
+    named = set[Path]()
+    for playbook in playbooks:
+        with suppress(PlaybookError):  # with bad settings, nothing is read
+            named |= files_named(bench.analysis(playbook))
+    return named
+
+
+def _project_files(bench: Bench, named: set[Path]) -> dict[Path, str]:
     """Return the files that may be opened, saved or not, each with the name of its group."""
     endings = tuple(ending for each in _ENDINGS.values() for ending in each)
-    named = set[Path]()  # a list's file may have any name
-    for playbook in bench.playbooks():
-        with suppress(PlaybookError):  # with bad settings, nothing is read
-            named |= set(filter(Path.is_file, files_named(bench.analysis(playbook))))
-    paths = sorted({*find_files([bench.root], endings), *bench.files.changes, *named})
+    saved = [*find_files([bench.root], endings), *filter(os.path.isfile, named)]
+    paths = sorted({*saved, *bench.files.changes})
     inside = [x for x in paths if Path(os.path.realpath(x)).is_relative_to(bench.root)]
     return {
         path: group

@@ -47,11 +47,6 @@ def show(tab: Tab) -> None:
             key=lambda: rules.is_readable,
         )
     live(
-        partial(_draw_other_faults, rules),
-        rules.changed,
-        key=lambda: (rules.is_readable, list(map(str, rules.other_faults()))),
-    )
-    live(
         partial(_draw_body, rules),
         rules.changed,
         key=lambda: (rules.is_readable, bool(rules.entries)),
@@ -85,12 +80,21 @@ def _draw_other_faults(rules: Rules) -> None:
 
 
 def _draw_body(rules: Rules) -> None:
+    def other_faults() -> None:
+        draw = partial(_draw_other_faults, rules)
+        live(draw, rules.changed, key=lambda: list(map(str, rules.other_faults())))
+
     if rules.entries:
         with box("rules"):
-            RuleList(rules)
+            # Beside the editor and not above it, so that it stays put while faults come and go.
+            with box("rules-side stack"):
+                other_faults()
+                RuleList(rules)
             with box("stack"):
                 live(partial(_draw_chosen, rules), rules.changed, key=rules.chosen_key)
-    elif rules.is_readable:
+        return
+    other_faults()
+    if rules.is_readable:
         invite(rules)
 
 
@@ -143,7 +147,7 @@ def _draw_condition(rules: Rules, entry: Entry) -> None:
         owner = rules.owner_of(fault)
         if owner is None or (owner.kind, owner.id) != (kind, name):
             return False
-        nodes = filter(None, map(owner.node.child, SETTINGS))
+        nodes = filter(None, map(owner.node.child, SETTINGS if kind is RULE else ()))
         in_settings = any(each.start <= fault.place.start <= each.end for each in nodes)
         return not (in_settings and fault in tab.analysis.diagnostics)
 

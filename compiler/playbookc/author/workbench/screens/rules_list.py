@@ -45,7 +45,7 @@ class RuleList:
                 self._place = ui.label().classes("soft small grow")
                 icon_button("chevron_left", "Earlier rules", partial(self._turn, -1))
                 icon_button("chevron_right", "Later rules", partial(self._turn, 1))
-            say("Alt+↑ and Alt+↓ move a rule.", "soft small keys")
+            self._keys = say("Alt+↑ and Alt+↓ move a rule.", "soft small keys")
         self._fill()
         watch(self._fill, rules.changed, self._follower.changed)
 
@@ -65,6 +65,7 @@ class RuleList:
         first = self._page * _PAGE
         self._shown = found[first : first + _PAGE]
         self._search.visible = len(rules.entries) > _FEW or bool(words)
+        self._keys.visible = len(found) > 1
         self._pager.visible = len(found) > _PAGE or not found
         last = first + len(self._shown)
         self._place.text = f"{first + 1:,}–{last:,} of {len(found):,}" if found else "None found."
@@ -118,7 +119,7 @@ class RuleList:
 
     def _html(self, entry: Entry, fault: Diagnostic | None) -> str:
         status, tone = _status(entry)
-        facts = [entry.text("outcome")] if entry.kind is RULE else []
+        facts = [f"→ {entry.text('outcome')}"] if entry.kind is RULE else []
         report = self._follower.report
         if report and (counts := report.rules.get(entry.id)):
             facts.append(counted(counts.hits, "match", "matches"))

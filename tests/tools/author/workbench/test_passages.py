@@ -1,0 +1,135 @@
+"""The editor's text and its places, the examples, and renaming a rule, with no browser."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from playbook_compiler.pipeline import analyse
+from playbook_runtime.errors import PlaybookError
+from playbookc.actions.examples import examples_of
+from playbookc.author.lsp.rename_rule import renamed
+from playbookc.author.workbench.bench import Bench
+from playbookc.author.workbench.passages import Condition, WholeFile, merged
+from playbookc.project.document_edits import with_item
+from playbookc.project.rule_entries import RULE, TAG
+
+HEAD = """\
+use_case_id: p
+version: 1.0.0
+input_context: [{field_name: text}]
+labels: [{label_id: A}, {label_id: B}]
+"""
+BLOCK = HEAD + (
+    "decision_logic:\n  default_label: A\n  hard_rules:\n"
+    "    - rule_id: r\n      condition: %s\n      outcome: B\n"
+)
+FILES = {
+    "plain": BLOCK % "input.text == 'a'  # kept",
+    "single": BLOCK % "'input.text == ''a'''",
+    "folded": BLOCK % ">\n        input.text\n        == 'a'",
+    "crlf": (BLOCK % "|-\n        input.text\n        == 'a'").replace("\n", "\r\n"),
+    "json": json.dumps(yaml.safe_load(BLOCK % "input.text == 'a'")),
+}
+ROOT = Path(__file__).parents[4]
+
+
+def bench_with(folder, text, name="p.playbook.yaml"):
+    (folder / name).write_bytes(text.encode())
+    (folder / ".own").mkdir()
+    return Bench(folder, folder / ".own"), folder / name
+
+
+@pytest.mark.parametrize("style", FILES)
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "input.text == 'a: #b' or input.txet == 'c'",
+        "  input.text == '😀😀\\'' or\n\n   input.txet == \"it's\" \n",
+        '"é\u200b\t" == input.txet',
+    ],
+)
+def test_a_condition_is_written_as_typed_and_its_fault_is_found_in_it(tmp_path, style, typed):
+    name = "p.playbook.json" if style == "json" else "p.playbook.yaml"
+    bench, path = bench_with(tmp_path, FILES[style], name)
+    passage = Condition(bench, path, RULE, "r")
+    bench.files.change("type", {path: passage.written(typed)})
+    read = json.loads if style == "json" else yaml.safe_load
+    [rule] = read(bench.files.text(path))["decision_logic"]["hard_rules"]
+    assert rule["condition"] == typed.strip()
+    assert passage.text(typed) == typed
+    [fault] = [each for each in bench.analysis(path).diagnostics if each.severity == "error"]
+    at = typed.index("txet")
+    assert passage.spans(typed)(fault.place) == (at, at + 4)
+    assert passage.about(typed, at) is None
+    start, offered = passage.completions(typed, at + 1)
+    assert (start, [each.label for each in offered]) == (at, ["text"])
+
+
+def test_white_space_at_the_ends_changes_no_file(tmp_path):
+    bench, path = bench_with(tmp_path, FILES["folded"])
+    assert Condition(bench, path, RULE, "r").written("input.text == 'a' \n") == FILES["folded"]
+
+
+def test_a_file_keeps_each_of_its_line_ends(tmp_path):
+    bench, path = bench_with(tmp_path, "a\r\n😀\nc\r\n", "words.txt")
+    passage = WholeFile(bench, path)
+    assert passage.text() == "a\n😀\nc\n"
+    assert passage.written("a\n😀\nc\nd\n") == "a\r\n😀\nc\r\nd\r\n"
+    assert passage.written("a😀\nc\n") == "a😀\nc\r\n"
+
+
+def test_a_key_that_crosses_a_change_from_elsewhere_loses_neither():
+    assert merged("a > 1", "a > 10", "bb > 1") == "bb > 10"
+    assert merged("a > 1", "a > 2", "a > 3") is None
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted([*ROOT.glob("playbooks/*.playbook.yaml"), *ROOT.glob("examples/events/*/*.playbook.*")]),
+    ids=lambda path: path.name,
+)
+def test_the_examples_compile(path):
+    analysis = analyse(path, proofs="none")
+    examples = examples_of(analysis.checked)
+    assert len(examples) >= 2
+    label = analysis.document.value.labels[0].label_id
+    for each in examples:
+        rule = {"rule_id": "example", "condition": each.condition, "outcome": label}
+        text = with_item(analysis.document.root, RULE.steps, rule)
+        found = analyse(path, unsaved={path: text}, proofs="none").diagnostics
+        assert [x for x in found if x.severity == "error"] == []
+
+
+def test_renaming_changes_the_tests_that_name_it_and_nothing_else(tmp_path):
+    text = FILES["plain"] + "tags: [{tag_id: t, when: \"input.text == 'r'\"}]\n"
+    _, path = bench_with(tmp_path, text)
+    tests = tmp_path / "p.tests.yaml"
+    form = "tests:\n- {name: r, input: {text: r}, expect: {rule: %s, tags: [%s]}}\n"
+    form += "- {name: t, expect: {assumed_rules: [%s, %s]}}\n"
+    unsaved = {tests: form % ("r", "t", "r", "t")}
+    assert renamed(analyse(path), unsaved, RULE, "r", "s") == {
+        path: text.replace("rule_id: r", "rule_id: s"),
+        tests: form % ("s", "t", "s", "t"),
+    }
+    assert renamed(analyse(path), unsaved, TAG, "t", "u")[tests] == form % ("r", "u", "r", "u")
+
+
+@pytest.mark.parametrize(
+    ("more", "name", "reason"),
+    [
+        ("", "", "give it a name"),
+        ("      rollout: {percent: 5, by: text}\n", "s", "roll-out"),
+        (
+            "history: {past: {of: decisions, same: text, within: 1d}}\n"
+            "definitions: {again: \"any(past.rule == 'r')\"}\n",
+            "s",
+            "past decisions",
+        ),
+    ],
+)
+def test_a_rule_is_not_renamed_if_that_would_change_decisions(tmp_path, more, name, reason):
+    _, path = bench_with(tmp_path, FILES["plain"] + more)
+    with pytest.raises(PlaybookError, match=reason):
+        renamed(analyse(path), {}, RULE, "r", name)
