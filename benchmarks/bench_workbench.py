@@ -11,11 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import report, write_files
 from playwright.sync_api import sync_playwright
-from workload import make_rules, playbook_files
 
+from harness import report, write_files
 from playbookc.project.workspace import analyse_playbook
+from workload import make_rules, playbook_files
 
 ROUNDS = 40
 RULES = 100
@@ -24,7 +24,7 @@ BASELINE = "the checker alone, median"
 WAIT = """(words) => {
   window.waited = new Promise((resolve) => {
     let pressed;
-    addEventListener("keydown", (event) => (pressed = event.timeStamp), {once: true, capture: true});
+    addEventListener("keydown", (key) => (pressed = key.timeStamp), {once: true, capture: true});
     const faults = document.querySelector("[aria-label=Problems]");
     const observer = new MutationObserver(() => {
       if (!faults.textContent.includes(words)) return;

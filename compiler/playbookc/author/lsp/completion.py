@@ -44,7 +44,7 @@ def complete(
     is_key, is_test = False, is_test_file(path)
     offers: Iterable[Offer]
     if not is_test and (expression := cursor.expression()) is not None:
-        offers = _in_expression(Index(editor.names(path)), cursor.path, expression)
+        offers = offers_in_expression(Index(editor.names(path)), cursor.path, expression)
         typed = re.split(r"\W", typed)[-1]
     elif cursor.is_in_comment or "\n" in typed or "\r" in typed:
         return []
@@ -107,7 +107,8 @@ def _values(index: Index, path: KeyPath, role: Role | None, before: str) -> Iter
             yield from offer_choices(field.annotation)
 
 
-def _in_expression(index: Index, path: KeyPath, typed: str) -> Iterator[Offer]:
+def offers_in_expression(index: Index, path: KeyPath, typed: str) -> Iterator[Offer]:
+    """Yield all that may follow what has been typed of the expression at a path."""
     code = CLOSED_TEXT.sub(" ", typed)
     if "'" in code or '"' in code:
         return

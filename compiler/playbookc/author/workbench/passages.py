@@ -18,9 +18,10 @@ from playbook_compiler.documents.validation import KeyPath
 from playbook_compiler.project import is_playbook, is_shared
 from playbook_compiler.source import Place, Source
 from playbook_runtime.errors import PlaybookError, shorten
-from playbookc.author.lsp.completion import _in_expression, complete
+from playbookc.author.lsp.completion import complete, offers_in_expression
 from playbookc.author.lsp.descriptions import describe, hover
 from playbookc.author.lsp.symbols import Index, Mention
+from playbookc.author.testing.discovery import is_test_file
 from playbookc.author.workbench.bench import Bench
 from playbookc.project.document_edits import with_value
 from playbookc.project.document_layout import newline_of
@@ -97,7 +98,7 @@ class WholeFile(Passage):
         return self.bench.editor(self.path).index(self.path).mentions if self._has_names else []
 
     def completions(self, typed: str, offset: int) -> tuple[int, list[types.CompletionItem]]:
-        if not self._has_names:
+        if not (self._has_names or is_test_file(self.path)):
             return offset, []
         editor, shown = self.bench.editor(self.path), Source(self.path, typed)
         positions, document = editor.positions(self.path), self._document()
@@ -174,13 +175,13 @@ class Condition(Passage):
         before = typed[:offset]
         word = re.split(r"\W", before)[-1]
         index, steps = self._index(), self._find()[1]
-        offers = list(_in_expression(index, steps, before))
+        offers = list(offers_in_expression(index, steps, before))
         # An author knows a field's name, but not what must stand before it.
         fields = [
             each._replace(label=f"{owner.label}.{each.label}")
             for owner in offers
             if owner.icon is types.CompletionItemKind.Module
-            for each in _in_expression(index, steps, f"{owner.label}.")
+            for each in offers_in_expression(index, steps, f"{owner.label}.")
         ]
         markdown = partial(types.MarkupContent, types.MarkupKind.Markdown)
         return offset - len(word), [

@@ -12,6 +12,7 @@ from playbookc.actions.examples import examples_of
 from playbookc.author.lsp.rename_rule import renamed
 from playbookc.author.workbench.bench import Bench
 from playbookc.author.workbench.passages import Condition, WholeFile, merged
+from playbookc.author.workbench.slow_checks import check_fully
 from playbookc.project.document_edits import with_item
 from playbookc.project.rule_entries import RULE, TAG
 
@@ -133,3 +134,26 @@ def test_a_rule_is_not_renamed_if_that_would_change_decisions(tmp_path, more, na
     _, path = bench_with(tmp_path, FILES["plain"] + more)
     with pytest.raises(PlaybookError, match=reason):
         renamed(analyse(path), {}, RULE, "r", name)
+
+
+def test_shadow_rules_are_proved_as_if_live_and_no_live_rule_is_blamed_for_them(tmp_path):
+    rule = "    - {rule_id: %s, condition: %s, outcome: B, status: %s}\n"
+    text = FILES["plain"] + rule % ("hidden", "input.text == 'a'", "shadow")
+    text += rule % ("never", "length(input.text) > 5 and length(input.text) < 2", "shadow")
+    text += rule % ("fine", "input.text == 'b'", "shadow")
+    text += rule % ("later", "input.text == 'b'", "live")
+    _, path = bench_with(tmp_path, text)
+    found = check_fully(path, [path], {}, None)
+    assert [x.message for x in found if x.code in ("rule-shadowed", "rule-never-fires")] == [
+        "with shadow rules made live, the rule `hidden` never decides, because `r` always matches "
+        "first",
+        "the rule `never` can never match",
+    ]
+
+
+def test_a_tests_file_is_completed_from_its_playbook(tmp_path):
+    bench, _ = bench_with(tmp_path, FILES["plain"])
+    typed = "tests:\n  - name: 😀\n    expect: {label: "
+    (path := tmp_path / "p.tests.yaml").write_text(typed)
+    start, offered = WholeFile(bench, path).completions(typed, len(typed))
+    assert (start, [each.label for each in offered]) == (len(typed), ["A", "B"])

@@ -79,8 +79,8 @@ def test_writing_rules_and_mending_files(browser, tmp_path):
         expect(editor).not_to_be_focused()
 
         # The prover finds that the first rule hides it, until it is moved up.
+        expect(problems).to_contain_text("many_links always matches first")
         page.get_by_role("button", name="Live", exact=True).click()
-        expect(problems).to_contain_text("many_links")
         rows.last.press("Alt+ArrowUp")
         expect(rows.first).to_contain_text("words")
         expect(rows.first).to_be_focused()

@@ -38,7 +38,7 @@ def show(tab: Tab) -> None:
     with box("line rules-top"):
         title("Rules")
         with box("grow"):
-            live(lambda: say(_order(tab), "soft"), rules.changed, key=partial(_order, tab))
+            live(lambda: say(_order(rules), "soft"), rules.changed, key=partial(_order, rules))
         live(
             lambda: (
                 rules.is_readable and button("New rule", partial(ask_new_rule, rules), icon="add")
@@ -53,8 +53,8 @@ def show(tab: Tab) -> None:
     )
 
 
-def _order(tab: Tab) -> str:
-    document = tab.analysis.document
+def _order(rules: Rules) -> str:
+    document = rules.tab.analysis.document if rules.is_readable else None
     first = "Tried from the top: the first live rule that matches decides."
     if document is None or not document.is_sound("decision_logic", "default_label"):
         return first

@@ -25,6 +25,13 @@ _ROW = Markup(
     '<span class="order">{order}</span><bdi class="name">{name}</bdi>'
     '<span class="pill {tone}">{status}</span><span class="facts soft small">{facts}</span>{fault}'
 )
+# Only the list scrolls, and not the page around it.
+_BRING_INTO_VIEW = """requestAnimationFrame(() => {
+  const row = getHtmlElement(%d), list = row?.parentElement;
+  if (!row) return;
+  const [at, view] = [row.getBoundingClientRect(), list.getBoundingClientRect()];
+  list.scrollTop += Math.min(0, at.top - view.top) + Math.max(0, at.bottom - view.bottom);
+})"""
 _FAULT = Markup('<span class="flaw small {}">{}</span>')
 
 
@@ -59,7 +66,8 @@ class RuleList:
         if words:
             found = [x for x in found if all(w in x.node.place.text.casefold() for w in words)]
         chosen = rules.chosen and (rules.chosen.kind, rules.chosen.position)
-        if chosen != self._followed and rules.chosen in found:
+        has_moved = chosen != self._followed and rules.chosen in found
+        if has_moved and rules.chosen:
             self._followed, self._page = chosen, found.index(rules.chosen) // _PAGE
         self._page = max(0, min(self._page, (len(found) - 1) // _PAGE))
         first = self._page * _PAGE
@@ -86,6 +94,8 @@ class RuleList:
             state["tabindex"] = "0" if is_stop else "-1"
             if any(row.props.get(name) != value for name, value in state.items()):
                 row.props.update(state)
+            if is_chosen and has_moved:
+                row.client.run_javascript(_BRING_INTO_VIEW % row.id)
 
     def _add_row(self) -> None:
         number = len(self._rows)

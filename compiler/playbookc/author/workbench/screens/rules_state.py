@@ -80,6 +80,9 @@ class Rules:
             document = self.tab.analysis.document
         except PlaybookError:  # bad settings, which are among the faults
             document = None
+            self.faults = [
+                x for x in self.faults if not is_in(x.place, self.tab.path)
+            ] or self.faults
         self.is_readable = document is not None
         self.entries: list[Entry] = []
         if document:
