@@ -28,7 +28,7 @@ from playbookc.reports.pages.rendering import prose
 ui.codemirror  # noqa: B018 - naming it makes NiceGUI serve the CodeMirror that our script imports
 
 _MOST_FAULTS = 20
-_ICONS = {
+_TYPES: dict[object, str] = {
     types.CompletionItemKind.Function: "function",
     types.CompletionItemKind.Keyword: "keyword",
 }
@@ -223,7 +223,7 @@ def _option(item: types.CompletionItem) -> dict[str, str]:
     return {
         "label": item.label,
         "text": item.text_edit.new_text if item.text_edit else item.label,
-        "type": _ICONS.get(item.kind, "name") if item.kind else "name",
+        "type": _TYPES.get(item.kind, "name"),
         "detail": typed[1] if typed else "",
         "html": _html(about),
     }
