@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -13,7 +14,7 @@ from playbook_runtime.expressions.tree import walk
 from playbook_runtime.plan import InputField, Plan
 from playbook_runtime.run.events import inputs_from_event
 from playbook_runtime.run.inputs import validate_input
-from playbook_runtime.values import ITEM_TYPES, convert, to_exact_json
+from playbook_runtime.values import ITEM_TYPES, Type, convert, to_exact_json
 from playbookc.inputs.clocks import clock_field
 from playbookc.inputs.reading import parse_json
 
@@ -23,7 +24,7 @@ TIME: Key = ("", "time")
 EVENT: Key = ("", "event")
 PAST_ID: Key = ("", "id")
 
-_STAND_INS = {"string": "made-up", "integer": 0}
+_STAND_INS = ("made-up", "example", "1", "a1")  # for an id; the first that it allows is taken
 _FREE_TEXT = re.compile(r"(?i)(^|_)(text|content|body|message|comment|description|caption|bio)$")
 _READS_WORDS = re.compile("word|lookalike|matches|contains|link")  # in an operation's name
 
@@ -51,13 +52,13 @@ class FormError(PlaybookError):
 
 
 class FormField(NamedTuple):
-    """An input, or a column of a one-row query. One that `only_looks_up` is read by no rule."""
+    """An input, or a column of a one-row query. An id that no rule reads has a `stand_in`."""
 
     owner: str
     field: InputField
     control: Literal["line", "text", "choice", "lines", "json"]
     choices: tuple[str, ...] = ()
-    only_looks_up: bool = False
+    stand_in: str | int | None = None
 
     @property
     def key(self) -> Key:
@@ -107,7 +108,7 @@ def form_of(plan: Plan) -> list[FormField]:
         if field.type.endswith("[]"):
             return FormField(owner, field, "lines" if field.type in ITEM_TYPES else "json")
         if owner == INPUT and field.parameter in bound and field.name not in read:
-            return FormField(owner, field, "line", only_looks_up=field.type in _STAND_INS)
+            return FormField(owner, field, "line", stand_in=_stand_in(field))
         is_free = (owner, field.name) in searched or _FREE_TEXT.search(field.name)
         is_text = is_free and field.type in ("string", "any")
         return FormField(owner, field, "text" if is_text else "line")
@@ -121,6 +122,14 @@ def form_of(plan: Plan) -> list[FormField]:
     ]
 
 
+def _stand_in(field: InputField) -> str | int | None:
+    for text in _STAND_INS if field.type in ("string", "integer") else ():
+        with suppress(InputError):
+            found: str | int = validate_input(field, text)
+            return found
+    return None
+
+
 def _read_form(plan: Plan, typed: Mapping[Key, str], clock: str | None) -> GivenCase:
     fields, problems, made_up = form_of(plan), dict[Key, str](), list[str]()
     has_cells = any(typed.get(each.key) for each in fields if each.owner != INPUT)
@@ -131,9 +140,9 @@ def _read_form(plan: Plan, typed: Mapping[Key, str], clock: str | None) -> Given
             continue
         is_lacking = not text and field.required and field.default is None
         try:
-            if is_lacking and has_cells and each.only_looks_up and field.pattern is None:
+            if is_lacking and has_cells and each.stand_in is not None:
                 made_up.append(field.name)
-                value = _STAND_INS[field.type]
+                value: Any = each.stand_in
             else:
                 value = validate_input(field, _value(each, text))
             values.setdefault(each.owner, {})[field.name] = value
@@ -170,17 +179,19 @@ def texts_of(
     rows[INPUT] = inputs
     secret = {*hidden, *((INPUT, owner) for owner, _ in hidden)}
     return {
-        each.key: as_typed(rows.get(each.owner, {}).get(each.field.name), each.control)
+        each.key: as_typed(rows.get(each.owner, {}).get(each.field.name), each.field.type)
         for each in form_of(plan)
         if each.key not in secret
     }
 
 
-def as_typed(value: Any, control: str = "line") -> str:
+def as_typed(value: Any, kind: Type = "any") -> str:
     """Return the text that a form reads back as this value."""
     if (value := to_exact_json(value)) is None:
         return ""
-    if control == "lines" and value and all(x and str(x).isprintable() for x in value):
+    if kind == "datetime":
+        return str(value).replace("T", " ").removesuffix("+00:00")
+    if kind in ITEM_TYPES and value and all(x and str(x).isprintable() for x in value):
         return "\n".join(map(str, value))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

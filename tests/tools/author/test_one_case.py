@@ -222,6 +222,11 @@ def test_a_past_case_sees_the_decisions_before_it_and_another_case_is_told_that_
 
     assert len(kept(path, answer, "STOP")["evidence"]["earlier"]) == 10
     assert run_tests([path]).passed
+    busy = "    - {rule_id: busy, condition: count(earlier) > 3, outcome: STOP, status: shadow}\n"
+    path.write_text(BURSTS + busy)
+    counted = decide_case(path, {}, past("e40"))
+    assert len(kept(path, counted, "STOP", "all are counted")["evidence"]["earlier"]) == 40
+    path.write_text(BURSTS)
     assert len(kept(path, answer, "GO", "wrong today")["evidence"]["earlier"]) == 40
 
 

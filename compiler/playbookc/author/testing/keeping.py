@@ -12,7 +12,7 @@ from playbook_runtime.audit.masking import columns_read, mask_inputs
 from playbook_runtime.plan import InputField, Plan, Query
 from playbookc.author.testing.editing import NO_TESTS, file_for_tests, with_new_test
 from playbookc.author.testing.loading import load_test_file
-from playbookc.author.testing.reasons import account_for_rules
+from playbookc.author.testing.reasons import account_for_rules, account_for_shadows
 from playbookc.author.testing.running import run_suite
 from playbookc.project.document_edits import root_of
 from playbookc.project.services import Services
@@ -64,8 +64,10 @@ def make_test(
         return runner.run(each.inputs, each.now)
 
     def grounds(each: Recording) -> object:
+        """Return the decision, and the values that each rule read, a shadow rule too."""
         result = run(each)
-        return _decision(vars(result)), result.notice, account_for_rules(plan, result)
+        accounts = account_for_rules(plan, result) + account_for_shadows(plan, result)
+        return _decision(vars(result)), result.notice, accounts
 
     if _decision(run(case).to_dict()) != _decision(decided):
         raise PlaybookError("the playbook now decides this case otherwise; try the case again")

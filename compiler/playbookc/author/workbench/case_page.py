@@ -83,6 +83,8 @@ def show_answer(tab: Tab, answer: Answer, edit: Callable[[], None] | None) -> No
     with box("card stack", "section").props("aria-label=Decision aria-live=polite"):
         _verdict(answer)
         say(_decided_by(result))
+        if not answer.recording.hides_clock:
+            say(f"As of {answer.recording.now:%Y-%m-%d %H:%M:%S} UTC", "soft small as-of")
         if reasons := [_why_a_person(answer, each) for each in result["review_reasons"]]:
             notice(f"a person is needed: {'; '.join(reasons)}")
         for query, rows in result["evidence"].items():

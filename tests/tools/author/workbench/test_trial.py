@@ -60,6 +60,14 @@ def test_a_pasted_text_and_a_past_case_become_tests(browser, posts):  # noqa: F8
         click("Remove the test wrong today")
         expect(tests).to_contain_text("1 passed")
 
+        data = posts.with_name("data").rename(posts.with_name("gone"))
+        click("Decide")
+        expect(page.locator(".trial-answer").get_by_role("alert")).to_contain_text("data")
+        expect(decision).to_be_hidden()
+        data.rename(posts.with_name("data"))
+        click("Try again")
+        expect(decision).to_be_visible()
+
         go(page, "Rules")
         page.goto(page.url.partition("?")[0] + "?rule=pills")
         ready(page)

@@ -15,7 +15,17 @@ from playbookc.author.workbench.rerun import Rerun
 from playbookc.author.workbench.screens.trial_tests import tests_panel
 from playbookc.author.workbench.signals import Signal
 from playbookc.author.workbench.tab import Tab
-from playbookc.author.workbench.widgets import box, button, card, live, notice, say, sentence, title
+from playbookc.author.workbench.widgets import (
+    box,
+    button,
+    card,
+    live,
+    notice,
+    say,
+    sentence,
+    title,
+    watch,
+)
 from playbookc.inputs.forms import (
     EVENT,
     INPUT,
@@ -90,7 +100,7 @@ class _Screen:
                     ui.icon("o_science")
                     say("The decision will be here, with the reason for each rule.", "soft")
             elif not self._asked.is_same(self._typed):
-                notice("the case has changed since this answer. Choose Decide again", "")
+                notice("choose Decide to see the answer for what is typed now", "")
 
         def draw(answer: Answer) -> None:
             is_form = self._asked is not None and self._asked.way == "form"
@@ -99,6 +109,8 @@ class _Screen:
         def state() -> object:
             return self._asked and [self._asked.is_same(self._typed)]
 
+        top = box("answer-top")
+        watch(lambda: top.run_method("scrollIntoView", {"block": "nearest"}), self._decided)
         live(hint, self._edited, self._decided, key=state)
         Rerun(
             tab,
@@ -132,7 +144,9 @@ class _Screen:
                 self._box(EVENT, "Event, as JSON", "", 12).props("input-class=mono")
             else:
                 self._form(plan)
-            self._line(TIME, "Decide as of", f"Optional. {_TIME_HINT}.")
+            clock = load_settings(self._tab.path).clock
+            usual = "now" if clock in (None, "now") else f"the case's {clock}, or else now"
+            self._line(TIME, "Decide as of", f"{_TIME_HINT}. If empty: {usual}.")
         with box("line decide"):
             button("Decide", self._decide, "main")
             button("Clear", self._clear, "quiet")
@@ -159,7 +173,7 @@ class _Screen:
             line = self._line(key, name, hint)
             if each.field.type in ("integer", "float", "number"):
                 line.props("inputmode=decimal")
-            line.classes("wide" if each.only_looks_up else "")
+            line.classes("" if each.stand_in is None else "wide")
         else:
             self._box(key, name, hint, 5 if each.control == "text" else 3)
 
@@ -208,7 +222,9 @@ class _Screen:
             self._controls[next(iter(problems))].run_method("focus")
             return
         # Asked anew each time, as the clock and the database have moved on.
-        self._asked = self._kept.asked = replace(self._typed, at=datetime.now(UTC))
+        self._asked = self._kept.asked = replace(
+            self._typed, at=datetime.now(UTC).replace(microsecond=0)
+        )
         self._decided.send()
 
     def _clear(self) -> None:
@@ -221,7 +237,7 @@ class _Screen:
         hidden = {(owner, name) for owner, name in answer.recording.hidden}
         others = {key: x for key, x in self._typed.texts.items() if key in (EVENT, PAST_ID)}
         texts = texts_of(plan, answer.recording.inputs, answer.recording.evidence, hidden)
-        time = "" if answer.recording.hides_clock else as_typed(answer.recording.now)
+        time = "" if answer.recording.hides_clock else as_typed(answer.recording.now, "datetime")
         self._copies += 1
         self._type(Question("form", others | texts | {TIME: time}))
         self._ways.value = "form"
@@ -245,7 +261,7 @@ def _hint(each: FormField) -> str:
         parts.append(TYPE_WORDS[field.type])
     if field.default is not None:
         parts.append(f"If empty: {as_typed(field.default)}")
-    elif each.only_looks_up and field.pattern is None:
+    elif each.stand_in is not None and field.required:
         parts.append("Leave it empty to make up a case below")
     elif each.owner == INPUT and not field.required:
         parts.append("Optional")
