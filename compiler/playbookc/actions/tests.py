@@ -10,8 +10,7 @@ from playbookc.actions.listener import SILENT, Listener
 from playbookc.actions.one_case import Answer
 from playbookc.author.testing.keeping import NewTest, make_test
 from playbookc.author.testing.reasons import RuleAccount
-from playbookc.author.testing.report import headlines
-from playbookc.author.testing.running import TestResult, run_tests
+from playbookc.author.testing.running import TestResult, headlines, run_tests
 from playbookc.measure.backtest.hiding import rules_that_read, shown_result
 from playbookc.project.workspace import analyse_playbook
 
@@ -36,8 +35,6 @@ class Fault(NamedTuple):
 
 class TestsReport(NamedTuple):
     """`uncovered` has the live rules and tags that decide or hold in no test."""
-
-    __test__ = False  # pytest would take the name for a test of its own
 
     tests: list[Tested]
     faults: list[Fault]

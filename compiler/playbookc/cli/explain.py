@@ -11,8 +11,8 @@ from playbook_runtime.errors import PlaybookError, closest, shorten
 from playbookc.cli.options import format_option
 from playbookc.cli.output import show_json
 from playbookc.explanations import Example, Explanation, explanation_of
+from playbookc.reports.result_words import REASONS
 from playbookc.reports.terminal.diagnostics import render_code
-from playbookc.reports.terminal.result import REASONS
 
 _WIDTH = 80
 

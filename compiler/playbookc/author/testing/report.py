@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 from click import style
 
 from playbook_runtime.errors import visible
-from playbookc.author.testing.running import Mismatch, Summary, TestResult
+from playbookc.author.testing.running import Summary, TestResult, headlines
 from playbookc.reports.figures import counted
 from playbookc.reports.terminal.diagnostics import tally
 
@@ -21,11 +21,6 @@ _STATUS = {
     "assumed": "could not be decided, and was settled by its `on_failure`",
     "waiting": "did not match, for want of a query that nothing called for",
 }
-
-
-def headlines(outcome: TestResult) -> list[str]:
-    """Return one line for each thing that is wrong with a test."""
-    return [*outcome.problems, *map(_mismatch, outcome.mismatches)]
 
 
 def failure_lines(outcome: TestResult) -> list[str]:
@@ -91,19 +86,6 @@ def _test_to_dict(outcome: TestResult) -> dict[str, Any]:
         "rules": [rule._asdict() for rule in outcome.rules],
         "result": outcome.result and outcome.result.to_dict(),
     }
-
-
-def _mismatch(mismatch: Mismatch) -> str:
-    key, expected, actual = mismatch
-    if key == "confidence":
-        ends = {"min": "at least", "max": "at most"}
-        expected = " and ".join(f"{ends[end]} {value:g}" for end, value in expected.items())
-        actual = f"{actual:.9g}"
-    elif isinstance(expected, list):
-        expected, actual = ", ".join(expected), ", ".join(actual)
-    elif key.endswith(".total"):
-        expected, actual = f"{expected:.12g}", "no total" if actual is None else f"{actual:.12g}"
-    return f"{key}: expected {expected or 'none'}, but got {actual or 'none'}"
 
 
 def to_junit(summary: Summary) -> str:

@@ -61,6 +61,24 @@ class TestResult:
         return not (self.mismatches or self.problems)
 
 
+def headlines(outcome: TestResult) -> list[str]:
+    """Return one line for each thing that is wrong with a test."""
+    return [*outcome.problems, *map(_mismatch, outcome.mismatches)]
+
+
+def _mismatch(mismatch: Mismatch) -> str:
+    key, expected, actual = mismatch
+    if key == "confidence":
+        ends = {"min": "at least", "max": "at most"}
+        expected = " and ".join(f"{ends[end]} {value:g}" for end, value in expected.items())
+        actual = f"{actual:.9g}"
+    elif isinstance(expected, list):
+        expected, actual = ", ".join(expected), ", ".join(actual)
+    elif key.endswith(".total"):
+        expected, actual = f"{expected:.12g}", "no total" if actual is None else f"{actual:.12g}"
+    return f"{key}: expected {expected or 'none'}, but got {actual or 'none'}"
+
+
 class _Staged(Store):
     """A store with a test's earlier decisions, in which some queries fail on purpose."""
 

@@ -28,7 +28,7 @@ from playbookc.author.workbench.widgets import (
 from playbookc.author.worker import Work
 from playbookc.inputs.forms import GivenCase
 from playbookc.reports.figures import counted
-from playbookc.reports.terminal.result import REASONS
+from playbookc.reports.result_words import REASONS
 
 _RULES_AT_ONCE = 60
 _MARKED_TEXTS = 3

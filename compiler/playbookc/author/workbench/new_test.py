@@ -33,9 +33,9 @@ def keep_as_test(tab: Tab, answer: Answer) -> None:
         typed = (name.value or "").strip()
         name.error = None if typed else "Give the test a name"
         if not (name.error or (job.is_running and job.wanted is request)):
-            given = (typed, label.value or decided, bool(secrets.value))
+            work = partial(keep_case, *tab.snapshot, answer, typed, label.value or decided)
             job.stamp = None
-            job.start(partial(keep_case, *tab.snapshot, answer, *given), request)
+            job.start(partial(work, bool(secrets.value)), request)
 
     def finish() -> None:
         if job.stamp is not request or not opened.value:

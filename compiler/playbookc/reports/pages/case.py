@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from playbookc.reports.figures import counted
 from playbookc.reports.pages.rendering import render
-from playbookc.reports.terminal.result import (
+from playbookc.reports.result_words import (
     REASONS,
     describe_assumed,
     describe_cut,

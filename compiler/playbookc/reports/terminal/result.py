@@ -1,6 +1,5 @@
 """Shows a decision in a terminal. Evidence is hostile text, so it is always made visible."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,20 +8,14 @@ from click import style
 from playbook_runtime.errors import visible
 from playbook_runtime.expressions.describe import literal
 from playbookc.reports.figures import counted
+from playbookc.reports.result_words import (
+    REASONS,
+    describe_assumed,
+    describe_cut,
+    describe_found,
+    for_a_person,
+)
 
-REASONS = {
-    "undecided_rule": "a rule could not be decided",
-    "label_needs_review": "this label always goes to a person",
-    "no_model": "no rule matched, and there is no model",
-    "no_verdict": "the model gave no usable verdict",
-    "model_error": "the model could not be reached, or failed",
-    "budget_exhausted": "the budget ran out before a verdict",
-    "missing_evidence": "evidence is missing",
-    "unknown_value": "a value that could change the label cannot be read or known",
-    "low_confidence": "confidence is below the target",
-    "conflicting_verdicts": "the model gave verdicts that disagree",
-    "tainted_reply": "the reply shows signs of a broken agent run",
-}
 _ROWS_SHOWN = 3
 _MISSES_SHOWN = 5
 _VALUE_WIDTH = 80
@@ -79,31 +72,6 @@ def render_result(result: dict[str, Any]) -> str:
     return "\n".join([heading, *lines]) + "\n"
 
 
-def for_a_person(problem: str) -> str:
-    """Return what was wrong with a reply, without what the model was told to do about it."""
-    return re.sub(r"; (?:answer|give|send|fill|judge|use|choose)\b.*\.\Z", ".", problem)
-
-
-def describe_assumed(result: dict[str, Any]) -> Iterator[str]:
-    """Say why each assumed rule or tag was not evaluated, and what it counts as."""
-    lacked = result.get("context", {}).get("lacked", {})
-    for name in result.get("assumed_rules", ()):
-        failed = " and ".join(f"`{query}`" for query in lacked.get(name, ()))
-        why = f"{failed} failed" if failed else "its evidence is missing"
-        holds = name == result["hard_rule_triggered"] or name in result["tags"]
-        outcome = "matching" if holds else "not matching"
-        yield f"`{name}` was not evaluated, because {why}; `on_failure` counts it as {outcome}"
-
-
-def describe_cut(cut: dict[str, Any]) -> str:
-    """Say what part of a query, or of the inputs, did not fit the prompt."""
-    if cut["query"] == "input":
-        return "the model saw only part of the inputs"
-    return (
-        f"the model saw {cut['shown']:,} of {counted(cut['rows'], 'row')} of {cut['query']} in full"
-    )
-
-
 def pairs(values: dict[str, Any]) -> str:
     """Return, for example, "failed=12, country='FR'"."""
     return ", ".join(f"{name}={_brief(value)}" for name, value in values.items())
@@ -126,11 +94,6 @@ def _decision(result: dict[str, Any]) -> list[tuple[str, str]]:
     ]
     hidden = dict.fromkeys(each["query"] for each in rows[_ROWS_SHOWN:])
     return [*facts, ("", f"and more, from {', '.join(hidden)}" if hidden else "")]
-
-
-def describe_found(found: dict[str, Any]) -> str:
-    """Say which rows, or which entry of a list, an expression found."""
-    return str(found["text"]) if found["rows"] else f"{found['text']}, for {found['expression']}"
 
 
 def _scores(result: dict[str, Any]) -> Iterator[tuple[str, str]]:

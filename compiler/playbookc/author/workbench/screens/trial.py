@@ -41,8 +41,6 @@ from playbookc.inputs.forms import (
 )
 from playbookc.project.settings import load_settings
 
-__all__ = ["show", "tests_panel"]
-
 _WAYS = {"form": "Form", "event": "Event", "past": "Past case"}
 _TIME_HINT = "Like 2026-01-31 09:30, in UTC"
 
@@ -79,9 +77,10 @@ class _Screen:
         self._copies = 0
 
     def draw_case(self) -> None:
-        with ui.tabs(value=self._typed.way).props("no-caps dense align=left") as self._ways:
+        with ui.tabs().props("no-caps dense align=left") as self._ways:
             for way, words in _WAYS.items():
                 ui.tab(way, words)
+        self._ways.value = self._typed.way
         self._ways.on_value_change(lambda event: self._switch(event.value))
 
         def shape() -> object:

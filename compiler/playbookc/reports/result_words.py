@@ -1,0 +1,51 @@
+"""The words for a decision that a terminal, a page and the workbench share."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from playbookc.reports.figures import counted
+
+REASONS = {
+    "undecided_rule": "a rule could not be decided",
+    "label_needs_review": "this label always goes to a person",
+    "no_model": "no rule matched, and there is no model",
+    "no_verdict": "the model gave no usable verdict",
+    "model_error": "the model could not be reached, or failed",
+    "budget_exhausted": "the budget ran out before a verdict",
+    "missing_evidence": "evidence is missing",
+    "unknown_value": "a value that could change the label cannot be read or known",
+    "low_confidence": "confidence is below the target",
+    "conflicting_verdicts": "the model gave verdicts that disagree",
+    "tainted_reply": "the reply shows signs of a broken agent run",
+}
+
+
+def for_a_person(problem: str) -> str:
+    """Return what was wrong with a reply, without what the model was told to do about it."""
+    return re.sub(r"; (?:answer|give|send|fill|judge|use|choose)\b.*\.\Z", ".", problem)
+
+
+def describe_assumed(result: dict[str, Any]) -> Iterator[str]:
+    """Say why each assumed rule or tag was not evaluated, and what it counts as."""
+    lacked = result.get("context", {}).get("lacked", {})
+    for name in result.get("assumed_rules", ()):
+        failed = " and ".join(f"`{query}`" for query in lacked.get(name, ()))
+        why = f"{failed} failed" if failed else "its evidence is missing"
+        holds = name == result["hard_rule_triggered"] or name in result["tags"]
+        outcome = "matching" if holds else "not matching"
+        yield f"`{name}` was not evaluated, because {why}; `on_failure` counts it as {outcome}"
+
+
+def describe_cut(cut: dict[str, Any]) -> str:
+    """Say what part of a query, or of the inputs, did not fit the prompt."""
+    if cut["query"] == "input":
+        return "the model saw only part of the inputs"
+    return (
+        f"the model saw {cut['shown']:,} of {counted(cut['rows'], 'row')} of {cut['query']} in full"
+    )
+
+
+def describe_found(found: dict[str, Any]) -> str:
+    """Say which rows, or which entry of a list, an expression found."""
+    return str(found["text"]) if found["rows"] else f"{found['text']}, for {found['expression']}"
