@@ -1,6 +1,5 @@
 """What an author sets on a rule beside its condition, and moving and deleting a rule."""
 
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -281,6 +280,10 @@ class _Settings:
             each = actions.items if isinstance(actions, tree.Sequence) else [actions]
             return ", ".join(map(text_at, each))
 
+        def write_actions(typed: str) -> bool:
+            names = [name for each in typed.split(",") if (name := each.strip())]
+            return self._set(("actions",), names or None)
+
         def asks_model() -> bool:
             return self._text("bypass_llm").lower() == "false"
 
@@ -289,11 +292,7 @@ class _Settings:
             reason = self._entry("Notice to the person affected", "notice")
             reason.props("autogrow").classes("whole")
             actions = ui.input("Actions", placeholder="hide_post, warn_user")
-            self._bind(
-                actions,
-                read_actions,
-                lambda typed: self._set(("actions",), re.findall(r"[^\s,]+", typed) or None),
-            )
+            self._bind(actions, read_actions, write_actions)
             self._mark(actions, "actions")
             self._entry("Owner", "owner")
             self._choice("If its data cannot be fetched", "on_failure", lambda: _ON_FAILURE)

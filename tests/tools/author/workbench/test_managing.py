@@ -67,6 +67,8 @@ def test_rules_and_lists_are_managed(browser, tmp_path):
         page.get_by_text("More settings").click()
         page.get_by_label("Owner").fill(HOSTILE)
         page.get_by_role("button", name="Undo: Change owner").wait_for()
+        page.get_by_label("Actions").fill("hide post, no")
+        page.get_by_role("button", name="Undo: Change actions").wait_for()
         page.get_by_role("button", name="Shadow", exact=True).click()
         page.get_by_text("Shadow: it only reports").wait_for()
         page.get_by_role("button", name="Move up", exact=True).click()
@@ -96,6 +98,7 @@ def test_rules_and_lists_are_managed(browser, tmp_path):
         "\n      rollout: {percent: 25, by: author}"
         "\n      expires: 2099-01-31"
         f'\n      owner: "{HOSTILE}"'
+        '\n      actions: [hide post, "no"]'
         "\n      status: shadow"
     )
     expected = before.replace(THIRD_STRIKE + rules, f"{spam}\n\n{scam_link}")
