@@ -85,7 +85,8 @@ def _of_query(query: QueryInfo, checked: Checked) -> FieldGroup:
         said.append("It is fetched only in a deep dive, or when the model asks.")
     if not query.all_columns_known:
         said.append("Its SQL may give other columns too.")
-    return FieldGroup(query.id, " ".join(filter(None, said)), fields, not query.one_row)
+    sentences = [f"{each.strip().removesuffix('.')}." for each in said if each]
+    return FieldGroup(query.id, " ".join(sentences), fields, not query.one_row)
 
 
 def _definitions(checked: Checked) -> Iterator[Field]:

@@ -117,17 +117,15 @@ class _Panel:
         with box("stack") as self._body:
             with box("stack fading") as self._counts:
                 summary = box("live")
-            with box("line") as self._controls:
+            with box("line"):
                 self._filter = ui.toggle({"all": "All"}, value="all", on_change=self._choose)
                 self._filter.props("no-caps unelevated dense role=group aria-label=Show")
                 self._filter.props("toggle-color=chosen toggle-text-color=chosen")
                 self._filter.classes("filter")
-                with box("line pager"):
+                with box("line pager") as self._pager:
                     self._place = ui.label().classes("soft small")
-                    self._back = icon_button(
-                        "chevron_left", "Previous cases", lambda: self._turn(-1)
-                    )
-                    self._on = icon_button("chevron_right", "Next cases", lambda: self._turn(1))
+                    icon_button("chevron_left", "Previous cases", lambda: self._turn(-1))
+                    icon_button("chevron_right", "Next cases", lambda: self._turn(1))
             self._list = box("fading")
         self._take()
         with summary:
@@ -172,10 +170,8 @@ class _Panel:
             if options != self._filter.options:
                 self._filter.set_options(options)
         first, total = (self._page.number * PAGE, self._page.total) if self._page else (0, 0)
-        self._place.text = (
-            f"{first + 1:,}–{min(first + PAGE, total):,} of {total:,}" if total else ""
-        )
-        self._back.visible = self._on.visible = total > PAGE
+        self._place.text = f"{first + 1:,}–{min(first + PAGE, total):,} of {total:,}"
+        self._pager.visible = total > PAGE
 
     def _choose(self) -> None:
         if self._filter.value != self._listing.which:
@@ -196,7 +192,7 @@ class _Panel:
         with box("figures"):
             figure("Matches", f"{rule.hits:,}", f"of {counted(report.cases, 'case')}")
             for name, part, note in (
-                ("Precision", rule.precision, "{count:,} of {of:,} are right"),
+                ("Precision", rule.precision, "{count:,} right of {of:,}"),
                 ("Recall", rule.recall, "finds {count:,} of {of:,}"),
             ):
                 if rule.label and report.labelled:
@@ -277,5 +273,5 @@ def _remarks(report: MatchReport, rule: RuleMatches) -> list[str]:
     if rule.earlier:
         said.append(f"An earlier rule decides {rule.earlier:,} of the matches first.")
     if 0 < rule.in_force < rule.hits:
-        said.append(f"It is live for {rule.in_force:,} of them, and only reports on the rest.")
+        said.append(f"This rule is live for {rule.in_force:,}, and only reports the rest.")
     return said

@@ -21,6 +21,7 @@ from playbookc.reports.matches import Value
 _LONGEST, _LONGEST_INPUT, _LONGEST_SAMPLE = 320, 160, 48  # characters
 _LEAD = 60  # characters that are kept before the first match in a long text
 _MOST_PASSAGES, _SAMPLES = 3, 4
+_LONG_FRACTION = re.compile(r"(-?\d+\.0*\d{4})\d{4,}")  # as a division gives
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?(?:\+00:00)?")  # in UTC
 
 
@@ -102,7 +103,9 @@ def _short(name: str, value: Any, longest: int, spans: Sequence[Span] = ()) -> V
     """Cut a long value down to the part around its first match."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if isinstance(value, float):
-        text = f"{value:.12g}"
+        text = f"{value:.15g}"
+        if found := _LONG_FRACTION.fullmatch(text):
+            text = f"{found[1]}…"
     elif not spans and (time := _TIME.fullmatch(text)):
         text = f"{time[1]} {time[2]}"
     start = max(0, min(min(spans, default=(0, 0))[0] - _LEAD, len(text) - longest))
