@@ -6,7 +6,7 @@ from typing import Any
 from playbook_compiler.checker.resolve import RULES
 from playbook_compiler.documents import tree
 from playbook_runtime.errors import PlaybookError, shorten
-from playbookc.project.document_edits import with_item_moved, with_value, without
+from playbookc.project.document_edits import Steps, with_item_moved, with_value, without
 
 
 def rules_of(root: tree.Node) -> list[tree.Node]:
@@ -37,7 +37,7 @@ def with_setting(
     root: tree.Node, rule_id: str, key: tuple[str, ...], value: Any, default: Any = None
 ) -> str:
     """Set one of a rule's keys. Its default is left out, unless a comment or `<<` needs the key."""
-    path = [*RULES, position_of(root, rule_id), *key]
+    path: Steps = [*RULES, position_of(root, rule_id), *key]
     if value == default:
         with suppress(PlaybookError):
             text, old = without(root, path), root.at(*path).place.text
