@@ -14,6 +14,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 from typing import Any, BinaryIO, TypeVar
 
 from playbook_runtime import workers
@@ -161,7 +162,7 @@ class _Serving:
         self._stopped: float = 0  # all work up to this number
 
     def serve(self) -> None:
-        signal.signal(signal.SIGINT, lambda *_: self._raise_if_stopped())
+        signal.signal(signal.SIGINT, lambda _, frame: self._raise_if_stopped(frame))
         workers.start(self._read)
         while request := self._requests.get():
             self._replies.send(*self._outcome(*request))
@@ -185,7 +186,11 @@ class _Serving:
             os.kill(os.getpid(), signal.SIGINT)
             time.sleep(_PAUSE / 10)
 
-    def _raise_if_stopped(self) -> None:
+    def _raise_if_stopped(self, frame: FrameType | None = None) -> None:
+        # An import that is cut short stays broken, and a finaliser would swallow the exception.
+        codes = [each.f_code for each, _ in traceback.walk_stack(frame)] if frame else []
+        if any(each.co_name in ("_find_and_load", "__del__") for each in codes):
+            return
         if self._current is not None and self._current <= self._stopped:
             self._current = None
             raise KeyboardInterrupt
@@ -193,7 +198,7 @@ class _Serving:
     @room_to_recurse()
     def _outcome(self, number: int, pickled: bytes) -> tuple[str, object]:
         try:
-            work = pickle.loads(pickled)  # first, as an import that is cut short stays broken
+            work = pickle.loads(pickled)
             try:
                 self._current = number
                 self._raise_if_stopped()
@@ -205,6 +210,8 @@ class _Serving:
         except (PlaybookError, OSError) as error:
             return "problem", str(error)
         except Exception as error:
+            if number <= self._stopped:  # DuckDB, for one, gives the interruption another type
+                return "problem", "it was stopped"
             return "problem", describe_fault(error)
 
 

@@ -12,7 +12,7 @@ from playbookc.author.workbench.jobs import Job
 pytestmark = pytest.mark.slow
 
 WORK = """
-import os, signal, time
+import os, signal, sys, time
 from playbook_runtime.errors import PlaybookError
 
 def count(listener):
@@ -26,6 +26,20 @@ def wait(listener, deaf=False):
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     listener.step("Waiting")
     time.sleep(600)
+
+def query(listener):
+    import duckdb
+
+    listener.step("Waiting")
+    duckdb.execute("SELECT sum(hash(range)) FROM range(1000000000000)").fetchall()
+
+def load(listener):
+    sys.listener = listener
+    import slow_module
+    time.sleep(600)
+
+def is_loaded(listener):
+    return "slow_module" in sys.modules
 
 def end(listener):
     listener.step("Ending")
@@ -41,6 +55,8 @@ def crash(listener):
 @pytest.fixture
 def work(tmp_path, monkeypatch):
     (tmp_path / "some_work.py").write_text(WORK)
+    slow = "import sys, time; sys.listener.step('Waiting'); time.sleep(0.3)"
+    (tmp_path / "slow_module.py").write_text(slow)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     import some_work
@@ -114,3 +130,17 @@ def test_a_cancel_that_comes_late_does_not_end_the_next_work(work):
         await job.close()
 
     asyncio.run(run())
+
+
+def test_a_cancel_is_quiet_in_a_query_and_waits_for_an_import(work, capfd):
+    async def run():
+        job = Job(stays=True)
+        await begin(job, work.query)
+        await asyncio.sleep(0.1)
+        await finish(job, work.count)
+        await begin(job, work.load)
+        assert await finish(job, work.is_loaded)
+        await job.close()
+
+    asyncio.run(run())
+    assert "Traceback" not in capfd.readouterr().err

@@ -3,7 +3,7 @@
 A report is passed around as freely as an audit record, so it lacks the same values.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from playbook_runtime import Bundle, Result
@@ -50,6 +50,11 @@ def shown_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
     rows = {x: [row for row in items if isinstance(row, dict)] for x, items in rows.items()}
     hidden = hidden_columns(plan, {"inputs": inputs, "evidence": rows}).get(INPUT, ())
     return {x: NOT_STORED if x in lists or x.lower() in hidden else inputs[x] for x in inputs}
+
+
+def is_any_hidden(shown: Iterable[object]) -> bool:
+    """Say whether any of these values only stands for one that is never stored."""
+    return NOT_STORED in shown
 
 
 def shown_values(plan: Plan, rule: Rule, result: Result, values: dict[str, Any]) -> dict[str, Any]:

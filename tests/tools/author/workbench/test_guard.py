@@ -16,6 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 from payment_project import PLAYBOOK, make_project
+from playbookc.author.workbench.frame import SCREENS
 from playbookc.cli import cli, workbench
 
 pytestmark = pytest.mark.slow
@@ -30,7 +31,8 @@ UPGRADE = {
 }
 # Each with what a browser that has signed in is answered.
 ROUTES = [
-    *[("GET", f"/{x}", {}, 200) for x in ("", "rules", "fields", "lists", "try", "learn", "files")],
+    *[("GET", f"/{name}", {}, 200) for name in SCREENS],
+    ("GET", "/", {}, 200),
     ("GET", f"/_nicegui/{nicegui.__version__}/static/nicegui.js", {}, 200),
     ("GET", "/favicon.ico", {}, 200),
     ("POST", "/_nicegui/client/none/upload/1", {}, 404),

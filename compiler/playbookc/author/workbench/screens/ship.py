@@ -51,8 +51,8 @@ class _Review:
 
     def __init__(self, tab: Tab) -> None:
         self.tab = tab
-        self.proving: Job[Proofs] = tab.bench.job("review proofs", tab.path)
-        self.measuring: Job[BacktestReport] = tab.bench.job("review cases", tab.path)
+        self.proving: Job[Proofs] = tab.bench.job("review proofs", tab.path, stays=True)
+        self.measuring: Job[BacktestReport] = tab.bench.job("review cases", tab.path, stays=True)
         self.testing: Job[TestsReport] = tab.bench.job("tests", tab.path, stays=True)  # its panel's
         self.about: object = None
         self.has_cases = False
@@ -64,10 +64,12 @@ class _Review:
         self.about = self.problem = None
         try:
             self.has_cases, stamp = bool(load_settings(tab.path).cases), tab.stamp
-            if stamp is None:
+            if stamp is None or (checked := tab.analysis.checked) is None:
                 return
+            # The stamp leaves out the guarantees, and what only they read.
+            read = (stamp, files.text(tab.path), hash(tuple(checked.conditions.values())))
             commit = last_commit(tab.path)
-            self.about = (stamp, commit, files.text(tab.path), files.changes, files.conflicts())
+            self.about = (read, commit, files.changes, files.conflicts())
         except PlaybookError as error:
             self.problem = str(error)
             return

@@ -7,7 +7,6 @@ from typing import Any
 
 from nicegui import ui
 
-from playbook_runtime.audit.masking import NOT_STORED
 from playbookc.actions.review import Outcome, Proofs
 from playbookc.author.workbench.case_page import open_case
 from playbookc.author.workbench.tab import Tab
@@ -26,6 +25,7 @@ from playbookc.author.workbench.widgets import (
     text,
 )
 from playbookc.author.workbench.wording import reworded
+from playbookc.measure.backtest.hiding import is_any_hidden
 from playbookc.project.document_edits import root_of
 from playbookc.project.rule_edits import rules_of, text_at, with_setting
 from playbookc.reports import shipping
@@ -170,7 +170,7 @@ def _example(tab: Tab, example: Example, rule_id: str | None) -> None:
 
 
 def _open(tab: Tab, example: Example, rule_id: str | None) -> None:
-    if NOT_STORED in [*example["inputs"].values(), example["now"]]:
+    if is_any_hidden([*example["inputs"].values(), example["now"]]):
         complain("this case has values that are never stored, so it cannot be opened from here")
     else:
         open_case(tab, example["inputs"], example["now"], example["expected_label"], rule_id)
