@@ -95,14 +95,17 @@ def main(count):
             turn, found = ask(conditions[-1], 1)[0], reports[-1].rules["edited"]
             with Services(path) as services:
                 fresh, fresh_cpu, tried = timed(
-                    try_condition, services, open_draft(path), conditions[-1], cases,
-                    per_case=name == "a word test",
-                )  # fmt: skip
+                    try_condition,
+                    services,
+                    open_draft(path),
+                    conditions[-1],
+                    cases,
+                )
             assert (found.hits, found.right) == (tried["hits"], tried["right"])
             print(
                 f"{name:<24}{median(seconds):5.2f} s ({median(cpu):.2f} of CPU, at most "
-                f"{max(seconds):.2f}); next page {turn:.2f} s; `try` {fresh:.2f} s "
-                f"({fresh_cpu:.2f} of CPU), {fresh / median(seconds):.0f}x"
+                f"{max(cpu):.2f}); next page {turn:.2f} s; `try` {fresh:.2f} s "
+                f"({fresh_cpu:.2f} of CPU), {fresh_cpu / median(cpu):.0f}x in CPU"
             )
 
 

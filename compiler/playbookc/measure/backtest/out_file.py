@@ -13,7 +13,7 @@ from playbook_runtime.files import StrPath, replacing
 from playbook_runtime.sql.lexing import quote_name
 from playbook_runtime.sql.names import usable_name
 from playbook_runtime.sql.results import one_line
-from playbookc.measure.backtest.scratch import Scratch
+from playbookc.measure.backtest.scratch import Scratch, is_interruption
 from playbookc.reports.figures import counted
 from playbookc.reports.spreadsheets import FORMULA, NEGATIVE, guarded_cell
 
@@ -82,7 +82,7 @@ def write_cases(
         with replacing(path) as unfinished:
             scratch.export(select, unfinished, f"{options}, USE_TMP_FILE false")
     except (duckdb.Error, RuntimeError) as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):
+        if is_interruption(error):
             raise KeyboardInterrupt from None
         raise PlaybookError(f"cannot write `{path}`: {one_line(error)}") from None
     return [

@@ -31,7 +31,7 @@ from playbookc.measure.backtest.hiding import hiding_alike
 from playbookc.measure.backtest.hindsight import hindsight_of
 from playbookc.measure.backtest.period import in_period
 from playbookc.measure.backtest.result import Backtest
-from playbookc.measure.backtest.scratch import Scratch
+from playbookc.measure.backtest.scratch import Scratch, is_interruption
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.summary import summarise
 from playbookc.measure.backtest.weights import CaseWeights, Columns
@@ -144,7 +144,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C
+        if is_interruption(error):
             raise KeyboardInterrupt from None
         if isinstance(error, duckdb.Error):
             raise PlaybookError(f"cannot work through the cases: {one_line(error)}") from None
