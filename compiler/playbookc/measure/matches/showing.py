@@ -5,7 +5,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from playbook_runtime.audit.masking import INPUT, NOT_STORED, hidden_columns, reads_any
+from playbook_runtime.audit.masking import (
+    INPUT,
+    NOT_STORED,
+    hidden_columns,
+    hides_anything,
+    reads_any,
+)
 from playbook_runtime.expressions.describe import literal
 from playbook_runtime.expressions.interpreter import Truth
 from playbook_runtime.expressions.tree import Expr
@@ -88,7 +94,7 @@ def _cells(plan: Plan, run: Run) -> Iterator[tuple[str, str, Any]]:
 
 
 def _hidden(plan: Plan, run: Run) -> list[tuple[str, str]]:
-    if not any(each.never_store for each in (*plan.inputs, *plan.queries)):
+    if not hides_anything(plan):
         return []
     columns = hidden_columns(plan, run.result.to_dict())
     return [(owner, name) for owner, names in columns.items() for name in names]
