@@ -10,6 +10,7 @@ import pickle
 import queue
 import signal
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Callable
@@ -73,9 +74,10 @@ class Worker:
         pipe = asyncio.subprocess.PIPE
         # With -P, no module in the user's folder can stand in for one of ours.
         command = (sys.executable, "-P", "-m", __name__)
+        environment = {**os.environ, "TMPDIR": tempfile.gettempdir()}
         try:
             self._process = await asyncio.create_subprocess_exec(
-                *command, stdin=pipe, stdout=pipe, start_new_session=True
+                *command, stdin=pipe, stdout=pipe, start_new_session=True, env=environment
             )
         except OSError as error:
             raise PlaybookError(f"cannot start `{sys.executable}`: {error.strerror}") from None

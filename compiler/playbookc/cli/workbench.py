@@ -42,12 +42,12 @@ def command(path: Path, port: int, no_browser: bool, until_input_closes: bool) -
     settings = first and Project.near(path).settings
     root = settings.parent if settings else path if path.is_dir() else path.parent
 
-    def ready(url: str) -> None:
+    def ready(url: str, once: str) -> None:
         click.echo(f"Listening on {url}")
         if until_input_closes:
             threading.Thread(target=_stop_when_input_closes, daemon=True).start()
         if not no_browser:
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[once], daemon=True).start()
 
     with listen("127.0.0.1", port, "--port, or give none") as listener:
         from playbookc.author.workbench.server import serve

@@ -37,6 +37,12 @@ class Guard:
         self._hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
         self.prefix = f"/{secrets.token_hex(8)}"
         self.url = f"http://{self._hosts[0]}/?token={self._token}"
+        self._once: str | None = None
+
+    def url_for_once(self) -> str:
+        """Return a URL to start a browser with. Any user can read that in the list of processes."""
+        self._once = secrets.token_urlsafe(32)
+        return f"http://{self._hosts[0]}/?token={self._once}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -58,15 +64,22 @@ class Guard:
             return PlainTextResponse("The workbench answers only at its own address.", 403)
         if request.headers.get("origin", f"http://{host}") != f"http://{host}":
             return PlainTextResponse("The workbench answers only its own pages.", 403)
-        if request.scope["path"] == "/" and self._is_token(request.query_params.get("token")):
+        if request.scope["path"] == "/" and self._signs_in(request.query_params.get("token")):
             rest = request.url.remove_query_params("token").query  # such as which playbook
             target = f"{self.prefix}/?{rest}".removesuffix("?")
             response = RedirectResponse(target, 303, {"Cache-Control": "no-store"})
             response.set_cookie(_COOKIE, self._token, path=self.prefix, httponly=True)
             return response
-        if not self._is_token(request.cookies.get(_COOKIE)):
+        if not _is_same(request.cookies.get(_COOKIE), self._token):
             return PlainTextResponse(_SIGN_IN, 401)
         return None
 
-    def _is_token(self, given: str | None) -> bool:
-        return compare_digest((given or "").encode(errors="replace"), self._token.encode())
+    def _signs_in(self, given: str | None) -> bool:
+        if self._once is not None and _is_same(given, self._once):
+            self._once = None
+            return True
+        return _is_same(given, self._token)
+
+
+def _is_same(given: str | None, token: str) -> bool:
+    return compare_digest((given or "").encode(errors="replace"), token.encode())

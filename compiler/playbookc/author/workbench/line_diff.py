@@ -20,6 +20,8 @@ Row = tuple[str, int | str, str, list[Span]]  # its kind, its number, its text, 
 def line_diff(old: str, new: str) -> Markup:
     """Return a table of the lines that were removed and added, with a few around them."""
     rows = _rows(old.split("\n"), new.split("\n"))
+    if rows and rows[-1] == ("same", new.count("\n") + 1, "", []):
+        rows.pop()  # what follows the last line's end is no line
     if more := sum(kind in ("added", "removed") for kind, *_ in rows[_MOST_ROWS:]):
         rows[_MOST_ROWS:] = [("gap", "", f"and {counted(more, 'more changed line')}", [])]
     cells = [

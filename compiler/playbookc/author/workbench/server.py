@@ -1,7 +1,6 @@
 """Serves the workbench on loopback, until Ctrl-C."""
 
 import asyncio
-import os
 import signal
 import socket
 import tempfile
@@ -28,19 +27,22 @@ _ICON = (
 
 
 def serve(
-    root: Path, first: Path | None, listener: socket.socket, ready: Callable[[str], None]
+    root: Path, first: Path | None, listener: socket.socket, ready: Callable[[str, str], None]
 ) -> None:
-    """Serve the project in `root`, at the playbook `first`. `ready` is given the URL."""
+    """Serve the project in `root`, at the playbook `first`.
+
+    `ready` is given the URL, and another that signs in only once.
+    """
     notices: list[str] = []
     with own_folder(root, notices.append) as (own, scratch):
-        tempfile.tempdir = os.environ["TMPDIR"] = scratch
+        tempfile.tempdir = scratch  # not in the environment, which a browser would inherit
         bench = Bench(root, own, first)
         bench.files.notices += notices
 
         @asynccontextmanager
         async def lifespan(_: FastAPI) -> AsyncIterator[None]:
             watching = asyncio.create_task(bench.watch_disk())
-            ready(guard.url)
+            ready(guard.url, guard.url_for_once())
             yield
             await bench.close()
             await watching

@@ -1,5 +1,6 @@
 """No one gets in without the URL, and the workbench starts and stops cleanly."""
 
+import asyncio
 import re
 import signal
 import socket
@@ -17,6 +18,7 @@ from click.testing import CliRunner
 
 from payment_project import PLAYBOOK, make_project
 from playbookc.author.workbench.frame import SCREENS
+from playbookc.author.workbench.guard import Guard
 from playbookc.cli import cli, workbench
 
 pytestmark = pytest.mark.slow
@@ -112,6 +114,17 @@ def test_only_the_right_token_signs_in(served):
     cookie = served.answer.headers["set-cookie"]
     assert "HttpOnly" in cookie
     assert f"Path={served.prefix};" in cookie
+
+
+def test_the_address_that_starts_a_browser_signs_in_once():
+    guard = Guard(None, 80)
+
+    async def visit(url):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(guard)) as client:
+            return (await client.get(url, headers={"Host": "127.0.0.1:80"})).status_code
+
+    urls = [guard.url_for_once()] * 2 + [guard.url] * 2
+    assert [asyncio.run(visit(url)) for url in urls] == [303, 401, 303, 303]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -102,7 +102,13 @@ def show(tab: Tab) -> None:
 
     def all_states() -> object:
         errors = review.problem or error_lines(tab.analysis.diagnostics)
-        return review.state(proving), review.state(measuring), review.testing.is_running, errors
+        return (
+            review.state(proving),
+            review.state(measuring),
+            review.testing.is_running,
+            errors,
+            tab.bench.touched(),
+        )
 
     live(lambda: _verdict(review), *signals, review.testing.progressed, key=all_states)
     with box("review"):
@@ -139,6 +145,10 @@ def _verdict(review: _Review) -> None:
         verdict = overall_verdict(proofs, summary, len(tests.failed) if tests else 0, unknown)
     elif not is_busy:
         verdict = Verdict("warn", "Cannot tell: the proofs did not finish")
+    others = set(tab.bench.touched()) - {tab.path}
+    if verdict and verdict.tone == "good" and others:
+        more = counted(len(others), "other playbook")
+        verdict = Verdict("warn", f"{verdict.headline} here, but saving also changes {more}")
     with box(f"notice ship-verdict stack tight {verdict.tone if verdict else ''}").props(
         "role=status"
     ):
