@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo engines test test-long test-quick test-install test-lowest test-llama test-proofs fuzz lint bench
+.PHONY: demo engines test test-long test-quick test-install test-lowest test-llama test-vscode test-proofs fuzz lint bench
 
 demo: $(VENV)/.installed-serve
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -40,6 +40,10 @@ test-lowest: | $(BIN)/python
 test-llama: $(VENV)/.installed-dev
 	PYTHON="$(PYTHON)" sh tests/llama/setup.sh .cache/llama
 	PLAYBOOKC_LLAMA=.cache/llama $(BIN)/pytest -q tests/llama
+
+test-vscode: $(VENV)/.installed-dev
+	sh tests/vscode/setup.sh .cache/vscode
+	PLAYBOOKC_VSCODE=.cache/vscode $(BIN)/pytest -q tests/vscode
 
 # A longer search than `make test-long` makes for a counterexample to anything that is proved.
 test-proofs: $(VENV)/.installed-dev

@@ -31,15 +31,30 @@ async function findProgram() {
     const fault = error.code === "ENOENT" ? "was not found" : "could not be run";
     const message = `The playbookc program ${fault}. Give its full path in the setting ${SETTING}.`;
     window.showErrorMessage(message, "Open Setting").then((chosen) => {
-      if (chosen) commands.executeCommand("workbench.action.openSettings", SETTING);
+      if (chosen) openSetting();
     });
+  }
+}
+
+/** Open the settings that decide it. The user's own have no say on a remote machine. */
+function openSetting() {
+  const isOverridden = workspace.getConfiguration().inspect(SETTING).workspaceValue !== undefined;
+  const which = isOverridden ? "Workspace" : vscode.env.remoteName ? "Remote" : "Global";
+  commands.executeCommand(`workbench.action.open${which}Settings`, { query: SETTING });
+}
+
+class Client extends LanguageClient {
+  /** A request that was under way when we stopped the server is no fault to report. */
+  handleFailedRequest(type, token, error, fallback, ...rest) {
+    if (!this.isRunning()) return fallback;
+    return super.handleFailedRequest(type, token, error, fallback, ...rest);
   }
 }
 
 async function start() {
   const program = await findProgram();
   if (!program) return;
-  const client = new LanguageClient(
+  const client = new Client(
     "playbookc",
     { command: program.command, args: ["lsp"], options: { cwd: program.cwd } },
     {

@@ -20,8 +20,7 @@ exports.Workbenches = class {
     const url = await window.withProgress(progress, () => this.#running.get(root).url);
     if (!url) return;
     const name = path.relative(root, playbook).replaceAll(path.sep, "/");
-    const address = Uri.parse(url);
-    await env.openExternal(address.with({ query: `${address.query}&playbook=${name}` }));
+    await browse(`${url}&playbook=${encodeURIComponent(name)}`);
   }
 
   async stop() {
@@ -56,6 +55,19 @@ exports.Workbenches = class {
     return { child, ended, url: Promise.race([listening, ended]) };
   }
 };
+
+/** A remote editor may send links through another address, which the workbench would refuse. */
+async function browse(url) {
+  const address = Uri.parse(url);
+  const outside = await env.asExternalUri(address);
+  if (outside.authority === address.authority) return env.openExternal(address);
+  const message =
+    `The workbench is running, and answers only at ${address.authority} on the machine ` +
+    "that has the files. Paste its address into a browser there, or forward that same port.";
+  window.showInformationMessage(message, "Copy Address").then((chosen) => {
+    if (chosen) env.clipboard.writeText(url);
+  });
+}
 
 /** Return the folder of the nearest settings within the repository, or else the playbook's. */
 function projectOf(playbook) {

@@ -195,8 +195,8 @@ def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens] | 
     ls.scheduler.catch_up(path)
     return [
         *ls.tests.lenses_in_playbook(path),
-        *backtest_lenses(ls.editor, ls.backtests, path),
         *(match_lenses(ls.editor, path) if ls.shows_cases else []),
+        *backtest_lenses(ls.editor, ls.backtests, path),  # last, as they may not fit on the line
     ]
 
 

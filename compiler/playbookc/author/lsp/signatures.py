@@ -65,7 +65,7 @@ def _abouts(name: str, overload: int, count: int) -> list[str | None]:
     if parameters is None:
         return [None] * count
     return [
-        f"Takes {each.words}."
+        f"Takes {each.words}{', or a list' if each.takes_list else ''}."
         + ("" if each.default is None else f" If left out, {literal(each.default)}.")
         for each in parameters
     ]
