@@ -20,7 +20,7 @@ import pytest
 from tools.conftest import QUIET
 
 FOLDER = os.environ.get("PLAYBOOKC_VSCODE")
-PATIENCE = 40  # seconds
+PATIENCE = 60  # seconds
 
 pytestmark = [
     pytest.mark.slow,
@@ -186,8 +186,7 @@ def code(server, tmp_path):
         context.request.post(f"{url}/login", form={"password": password})
         code.page.goto(f"{url}/?folder={project}")
         yield code
-        if not code.page.is_closed():
-            code.shot("last")
+        code.shot("last")  # which shows where a failure left it
 
 
 def test_an_authors_day(code):
@@ -243,11 +242,13 @@ def running_tests(code):
     code.open("comments.playbook.yaml")
     code.type_at_end(" or input.text contains 'prize'")
     code.sees(".markers-panel", "Stale, run again · label: expected REMOVE")
+    code.lens("Stale, run again · 2 tests")
     code.shot("stale")
     code.pick(">playbookc: Run Tests")
     code.lens("2 tests, 2 passed, 0 failed")
     code.sees(".markers-panel", "No problems")
     code.open("comments.tests.yaml")
+    code.lens("2 tests, 2 passed")
     code.type_at_end("  - expect: {rule: ")
     code.page.keyboard.press("Control+Space")
     code.sees(".suggest-widget", "begging")

@@ -9,7 +9,7 @@ from lsprotocol import types
 from playbook_compiler.diagnostics import Diagnostic, Report
 from playbook_compiler.documents.tree import Mapping, Node
 from playbook_compiler.project import Project
-from playbook_compiler.source import Files
+from playbook_compiler.source import Files, UnreadableError
 from playbook_runtime.errors import PlaybookError
 from playbookc.author.lsp.editor import Editor
 from playbookc.author.lsp.jobs import Jobs
@@ -118,18 +118,21 @@ class RunsOfTests:
         return _STALE + tally if self._stale.intersection(files) else tally
 
     def _review_now(self) -> None:
-        self._stale = {path for path, run in self._last.items() if self._stamp(path) != run.stamp}
+        self._stale = {path for path in self._last if not self._is_fresh(path)}
         for path in self._last:
             self._publisher.publish((TEST, path), path, self._problems(path))
         self._jobs.refresh_lenses()
 
-    def _stamp(self, path: Path) -> str | None:
-        unsaved = self._editor.unsaved
+    def _is_fresh(self, path: Path) -> bool:
+        unsaved, run = self._editor.unsaved, self._last[path]
         try:
+            # First, as it is quick, and settles it while someone types in either file.
+            if any(Files(unsaved).read(each).text != text for each, text in run.texts.items()):
+                return False
             suite = load_test_file(path, unsaved).suite
-            return suite and stamp_of_tests(suite, unsaved)
-        except PlaybookError:  # something that the run read can no longer be read
-            return None
+            return suite is not None and stamp_of_tests(suite) == run.stamp
+        except (PlaybookError, UnreadableError):  # something that the run read is gone or broken
+            return False
 
     def _problems(self, path: Path) -> list[Diagnostic]:
         """Place each failure at the test of that name, wherever it is now."""

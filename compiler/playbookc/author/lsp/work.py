@@ -1,6 +1,7 @@
 """What the server has a worker do. Each function imports what the server can start without."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +48,7 @@ class Tested(NamedTuple):
     """A run of one tests file. `failures` has every test by name, with no lines if it passed."""
 
     failures: dict[str, list[str]]
+    texts: dict[Path, str]  # of the tests file and its playbook
     stamp: str
 
 
@@ -63,7 +65,8 @@ def run_test_files(
         if (suite := loaded.suite) is None:
             found[path] = _first_error(loaded.diagnostics)
             continue
-        tested = found[path] = Tested({}, stamp_of_tests(suite, unsaved))
+        texts = {each: Files(unsaved).read(each).text for each in (path, suite.playbook)}
+        tested = found[path] = Tested({}, texts, stamp_of_tests(suite))
         for done, outcome in enumerate(run_suite(suite), 1):
             tested.failures[outcome.scenario.name] = (
                 [] if outcome.passed else failure_lines(outcome)
@@ -72,13 +75,12 @@ def run_test_files(
     return found
 
 
-def stamp_of_tests(suite: Suite, unsaved: dict[Path, str]) -> str:
-    """Sum up all that a run of these tests reads."""
-    texts = [Files(unsaved).read(each).text for each in (suite.path, suite.playbook)]
+def stamp_of_tests(suite: Suite) -> str:
+    """Sum up all that a run of these tests reads, in the same way in every process."""
     settings = load_settings(suite.playbook).model_dump()
     # A test's inputs may come from a file of their own, and the tables from schema.sql.
-    read = (texts, settings, suite.bundle.digest, suite.scenarios, suite.layout)
-    return hashlib.sha256(repr(read).encode()).hexdigest()
+    read = (settings, suite.bundle.digest, [vars(each) for each in suite.scenarios], suite.layout)
+    return hashlib.sha256(json.dumps(read, sort_keys=True, default=repr).encode()).hexdigest()
 
 
 def _ready_to_measure(path: Path, unsaved: dict[Path, str]) -> tuple[Analysis, str]:

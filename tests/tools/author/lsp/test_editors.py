@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tomllib
 from pathlib import Path
 
+import httpx
 import pytest
 
 from commands import give_up
@@ -68,6 +70,22 @@ def test_neovim_shows_and_runs_the_lens(tmp_path):
         "label: expected REMOVE, but got ALLOW",
         "",
     ]
+
+
+def test_a_workbench_opens_the_playbook_asked_for_and_ends_with_its_editor(tmp_path):
+    path = write_project(tmp_path, files={"second.playbook.yaml": fixture_files()[PLAYBOOK]})
+    command = [sys.executable, "-m", "playbookc", "workbench", path, "--no-browser"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen([*command, "--until-input-closes"], stdin=pipe, stdout=pipe) as process:
+        try:
+            url = process.stdout.readline().decode().split()[-1] + "&playbook=second.playbook.yaml"
+            page = httpx.get(url, follow_redirects=True, trust_env=False, timeout=60)
+            assert "· second ·" in page.text
+            assert "token" not in str(page.url)
+            process.stdin.close()
+            process.wait(60)
+        finally:
+            process.kill()
 
 
 def test_helix_names_the_server():

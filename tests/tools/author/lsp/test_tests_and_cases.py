@@ -169,7 +169,6 @@ async def test_the_cases_behind_a_lens(editor):
     found = await lenses(editor, editor.path, "playbookc.matches")
     assert [each.arguments[1] for each in found] == ["begging", "trial", "old", "again"]
     text, messages = await click(editor, found[0])
-    print(text)
     assert messages == []
     head, wrong, case_2, right, case_1, unlabelled, case_3 = text.split("\n\n")
     assert head.splitlines()[:2] == [
@@ -287,5 +286,6 @@ async def test_hints_for_parameters(editor):
     ]:
         assert (await hint(editor, typed))[0] == expected, typed
     assert (await hint(editor, "round(1.5, ‸"))[1].endswith("If left out, 0.")
+    assert (await hint(editor, "has_word(a, ‸"))[1] == "Takes text, or a list."
     for name in FUNCTIONS:
         assert (await hint(editor, f"{name}(‸"))[0].startswith(f"{name}(<")
