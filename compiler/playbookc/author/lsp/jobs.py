@@ -26,7 +26,8 @@ class Jobs:
 
     async def run(self, key: Hashable, title: str, work: Work[_T]) -> tuple[_T, list[str]] | None:
         """Return the result and its warnings, or None if it is stopped. Raises PlaybookError."""
-        task = self.running[key] = asyncio.create_task(self._run(key, title, work))
+        task = asyncio.create_task(self._run(key, title, work))
+        self.running[key] = task
         self.refresh_lenses()
         try:
             return await task
