@@ -14,7 +14,8 @@ from playbook_runtime.errors import PlaybookError, shorten
 from playbook_runtime.sql.names import usable_name
 
 DATA_FOLDER = "data"
-_LONGEST_STEM, _LONGEST_HEADER = 60, 2**16
+_LONGEST_STEM = 60
+_START = 2**16  # bytes that are read to compare two files
 _DEEPEST = 2  # folders below the project's, as that may be someone's whole home
 
 
@@ -61,12 +62,21 @@ def keep_out_of_git(file: Path) -> None:
 
 
 def alike(file: Path) -> list[Path]:
-    """Return the CSV files of a file's folder that have its very header, with itself among them."""
+    """Return a file, and the CSV files beside it that have its very header and other rows."""
     if ending_of(file) not in (".csv", ".tsv") or not (header := _header(file)):
         return [file]
     beside = [x for x in sorted(file.parent.iterdir()) if ending_of(x) == ending_of(file)]
     plain = [x for x in beside if x.is_file() and not x.is_symlink() and x.name[0] not in ".~"]
-    return [each for each in plain if _header(each) == header] or [file]
+    same = sorted((x for x in plain if _header(x) == header), key=lambda x: x.stat().st_size)
+    # One that begins as a smaller one does is a copy, or was joined from it: rows would come twice.
+    starts: dict[Path, bytes] = {}
+    for each in same:
+        with open(each, "rb") as stream:
+            stream.readline()
+            start = stream.read(_START)
+        if start.strip() and not start.startswith(tuple(starts.values())):
+            starts[each] = start
+    return sorted(starts) if file in starts else [file]
 
 
 def join_files(root: Path, files: Sequence[Path]) -> Path:
@@ -94,7 +104,7 @@ def _header(file: Path) -> bytes | None:
     """Return a file's first line, if other lines can simply be put after it."""
     try:
         with open(file, "rb") as stream:
-            line = stream.readline(_LONGEST_HEADER)
+            line = stream.readline(_START)
     except OSError:  # a file that cannot be read is like no other
         return None
     is_plain = line.endswith(b"\n") and b"\0" not in line  # UTF-16 has zeros

@@ -39,6 +39,7 @@ class Given(NamedTuple):
     label_delay: timedelta | None = None
     label_time: str | None = None
     label_names: Mapping[str, str] = {}
+    left_out: tuple[str, ...] = ()  # columns that no rule may read
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Subject:
     clock: Time | None
     label_time: Time | None
     later: list[Later]
+    unwanted: list[Column]
 
     @property
     def named(self) -> list[Column]:
@@ -63,13 +65,18 @@ class Subject:
     @property
     def planned(self) -> list[Column]:
         """The times that are meant to lie ahead."""
-        return [x.time.column for x in self.later if x.is_planned and x.time != self.label_time]
+        ahead = [x.time for x in self.later if x.is_planned and x.time != self.label_time]
+        return [each.column for each in ahead if each.parts[0] not in self.unwanted]
 
     def leave_out_later(self) -> None:
-        """Drop the columns that were filled in after the clock."""
+        """Drop the columns that were filled in after the clock, and those that are not wanted."""
         if self.clock:
             unknown = [x for x in self.later if not x.is_planned and x.time != self.label_time]
             leave_out_later(self.rows, self.clock, unknown, self.named)
+        # Only now, since an unwanted time may be what shows that others came later.
+        for column in [each for each in self.rows.columns if each in self.unwanted]:
+            self.rows.leave_out(column.name, ", as you asked")
+            self.rows.columns.remove(column)
         self.rows.notes += [planned_note(each) for each in self.planned]
 
     def varies(self, column: Column, *within: str) -> bool:
@@ -114,6 +121,9 @@ def find_subject(
         raise PlaybookError(f"{options} should each name a column of its own")
     if key.type not in ("string", "integer"):
         raise PlaybookError(f"{key.shown} cannot be an id: it holds {key.type} values")
+    unwanted = [*map(rows.column, given.left_out)]
+    if needed := [each for each in unwanted if each in (key, *named, *entities)]:
+        raise PlaybookError(f"{needed[0].shown} is needed, so it cannot be left out")
     wanted = [each for each in (clock, label_time) if each]
     times = read_times(rows, wanted, [key, *entities, *filter(None, [label])])
     own, known = (time_of(times, each) if each else None for each in (clock, label_time))
@@ -121,7 +131,7 @@ def find_subject(
         rows.notes.append(f"cases have no clock; {times[0].column.shown} could be given as --time")
     later = later_than(rows, own, times) if own else []
     name = free_name(table.name, TAKEN)
-    return Subject(name, rows, key, label, entities, times, own, known, later)
+    return Subject(name, rows, key, label, entities, times, own, known, later, unwanted)
 
 
 def _table(tables: list[Table], name: str | None, wanted: list[str]) -> Table:

@@ -79,7 +79,7 @@ def _report(search: Searching[LearnReport], report: LearnReport) -> None:
         say(counted(len(rules), "proposal") if rules else "", "grow", "h2")
         search.report_button(report)
         if len(waiting := [x for x in rules if x["condition"] not in there]) > 1:
-            button(f"Adopt all {len(waiting)}", partial(_adopt, search, label, waiting))
+            button("Adopt all", partial(_adopt, search, label, waiting))
     if rules:
         say("An adopted rule is a shadow rule: it decides nothing until you make it live.", "soft")
     for rule in rules:
@@ -108,7 +108,7 @@ def _proposal(
                 text(adopted_as or rule["rule_id"])
             if adopted_as:
                 pill("In the playbook", "good")
-                button("See its matches", lambda: search.tab.go("rules", rule=adopted_as), "quiet")
+                search.matches_button(rule["rule_id"], adopted_as)
             else:
                 button("Adopt", partial(_adopt, search, label, [rule]))
         text(rule["condition"], "mono condition-text")
@@ -119,7 +119,7 @@ def _proposal(
             figure(
                 "Right on unseen cases",
                 percent(unseen["precision"] if matches else None),
-                f"{unseen['right']:,} of {counted(matches, 'match', 'matches')}",
+                f"{unseen['right']:,} of {matches:,}" if matches else "it matched none of them",
             )
         for warning in warnings:
             notice(search.reworded(warning).replace(f"`{rule['rule_id']}`", "It", 1))
@@ -131,7 +131,7 @@ def _adopt(search: Searching[LearnReport], label: str, rules: Sequence[LearnedRu
     def new_text(draft: Draft) -> str:
         return with_shadow_rules(draft, label, conditions)
 
-    search.adopt(f"Adopt {', '.join(conditions)}", new_text)
+    search.adopt(f"Adopt {', '.join(conditions)}", rules[0]["rule_id"], new_text)
 
 
 def _left_out(search: Searching[LearnReport], report: LearnReport) -> None:

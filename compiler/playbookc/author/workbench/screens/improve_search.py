@@ -62,6 +62,8 @@ class Searching(Generic[_T]):
         self.tab, self._name, self._work = tab, name, work
         self.job: Job[_T] = tab.bench.job(name, tab.path)
         self.form = tab.bench.kept(name, tab.path, Form)
+        # Adopting draws the result again, so the keyboard must be given a new place.
+        self._places: dict[str, ui.button] = {}
 
     def draft(self) -> Draft:
         """Return the playbook as it stands, or raise PlaybookError."""
@@ -100,12 +102,21 @@ class Searching(Generic[_T]):
             asked = Asked(form.subject, form.target, Period(since, until), tuple(form.ignore))
             self.job.start(partial(self._work, *self.tab.snapshot, asked), self.tab.stamp)
 
-    def adopt(self, what: str, new_text: Callable[[Draft], str]) -> None:
+    def adopt(self, what: str, proposal: str, new_text: Callable[[Draft], str]) -> None:
         """Edit the playbook. The result stays current, as this is what it proposed."""
         tab, was_current = self.tab, self.is_current()
-        if tab.edit(what, lambda: {tab.path: new_text(self.draft())}) and was_current:
+        if not tab.edit(what, lambda: {tab.path: new_text(self.draft())}):
+            return
+        if was_current:
             self.form.adopted[tab.stamp] = self.job.stamp
-            self.job.ended.send()
+            self.job.progressed.send()
+        if (place := self._places.get(proposal)) and not place.is_deleted:
+            place.client.run_javascript(f"setTimeout(() => getHtmlElement({place.id})?.focus())")
+
+    def matches_button(self, proposal: str, rule_id: str) -> None:
+        """Lead to the rule that a proposal became."""
+        go = partial(self.tab.go, "rules", rule=rule_id)
+        self._places[proposal] = button("See its matches", go, "quiet")
 
     def is_current(self) -> bool:
         """Say whether nothing but adoptions has changed the playbook since the search."""
@@ -133,10 +144,11 @@ class Searching(Generic[_T]):
                     draw(job.result)
 
         def state() -> object:
-            return job.is_running, job.result, job.problem, self.tab.stamp, self.is_current()
+            playbook = self.tab.stamp, self.tab.bench.files.text(self.tab.path)
+            return job.is_running, job.result, job.problem, playbook, self.is_current()
 
         progress(job)
-        live(outcome, job.progressed, job.ended, self.tab.bench.changed, key=state)
+        live(outcome, job.progressed, self.tab.bench.changed, key=state)
 
     def reworded(self, message: str) -> str:
         """Return a message in this screen's terms."""
@@ -158,7 +170,7 @@ class Searching(Generic[_T]):
         button("Full report", open_report, "quiet", "o_insert_chart")
 
 
-def expectation(report: Search) -> str:
+def _expectation(report: Search) -> str:
     """Say how the result is likely to do on new cases."""
     estimate = report["estimate"]
     if not estimate["right"] + estimate["wrong"]:
@@ -175,8 +187,8 @@ def verdict(report: Search) -> None:
     """Say whether the target was met, and by what figures."""
     target = f"target of {report['target']:.0%}"
     if report["target_met"]:
-        notice(f"This meets your {target}. {expectation(report)}", "good")
+        notice(f"This meets your {target}. {_expectation(report)}", "good")
     elif report["estimate"]["precision"] >= report["target"]:
-        notice(f"This cannot be trusted to meet your {target}. {expectation(report)}")
+        notice(f"This cannot be trusted to meet your {target}. {_expectation(report)}")
     else:
-        notice(f"This falls short of your {target}. {expectation(report)}")
+        notice(f"This falls short of your {target}. {_expectation(report)}")

@@ -1,6 +1,7 @@
 """Tunes a rule's numbers, and adopts them."""
 
 from functools import partial
+from urllib.parse import urlsplit
 
 from nicegui import ui
 
@@ -42,10 +43,16 @@ def _form(search: Searching[Tuning], rules: list[str]) -> None:
     form.subject = form.subject if form.subject in rules else None
     with box("search-form"):
         rule = ui.select(rules, label="Rule", value=form.subject, with_input=True)
-        rule.bind_value(form, "subject")
+        rule.bind_value(form, "subject").on_value_change(lambda: _keep_in_address(search))
         search.target_field()
         button("Tune its numbers", search.start, "main")
     search.period_fields()
+
+
+def _keep_in_address(search: Searching[Tuning]) -> None:
+    """Or else a reload would go back to the rule that a link named."""
+    address = search.tab.address("learn", tune=search.form.subject or "")
+    ui.navigate.history.replace(f"?{urlsplit(address).query}")
 
 
 def _report(search: Searching[Tuning], tuning: Tuning) -> None:
@@ -104,13 +111,13 @@ def _adoption(search: Searching[Tuning], tuning: Tuning) -> None:
     def copied(draft: Draft) -> str:
         return with_shadow_rules(draft, label, {f"{rule_id}_tuned": condition})
 
-    def matches(of: str) -> None:
-        button("See its matches", lambda: search.tab.go("rules", rule=of), "quiet")
+    def changed(draft: Draft) -> str:
+        return with_numbers(draft, tuning)
 
     if (wording := wording_of(draft, rule_id)) == tuning.after:
         with box("line"):
             pill("The rule has these numbers", "good")
-            matches(rule_id)
+            search.matches_button("numbers", rule_id)
         return
     if wording != tuning.before:
         say(f"`{rule_id}` has changed since, so these numbers cannot be put in. Tune it again.")
@@ -125,10 +132,10 @@ def _adoption(search: Searching[Tuning], tuning: Tuning) -> None:
         )
     with box("line"):
         if report["target_met"]:
-            change = partial(search.adopt, f"Tune {rule_id}", lambda x: with_numbers(x, tuning))
+            change = partial(search.adopt, f"Tune {rule_id}", "numbers", changed)
             button("Change the live rule" if is_live else "Adopt these numbers", change)
         if can_copy and (copy := rules_for(draft, label).get(condition)):
             pill(f"In the playbook as {copy}", "good")
-            matches(copy)
+            search.matches_button("copy", copy)
         elif can_copy:
-            button("Add as a shadow rule", partial(search.adopt, f"Copy {rule_id}", copied))
+            button("Add as a shadow rule", partial(search.adopt, f"Copy {rule_id}", "copy", copied))

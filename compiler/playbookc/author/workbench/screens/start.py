@@ -21,6 +21,7 @@ from playbookc.author.scaffold.remedies import (
     with_remedy,
     without_advice,
 )
+from playbookc.author.scaffold.rows import some
 from playbookc.author.workbench.bench import Bench
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.screens.start_choices import Choices
@@ -96,7 +97,8 @@ def show(bench: Bench) -> None:
     start = _Start(bench)
     ui.page_title("Begin · playbookc")
     ui.label("playbookc").classes("brand start-brand")
-    live(start.draw, start.beginning.ended, key=start.started)
+    signals = start.beginning.progressed, bench.changed
+    live(start.draw, *signals, key=lambda: (start.started(), start.is_too_late()))
 
 
 class _Start:
@@ -117,9 +119,18 @@ class _Start:
         return Choices()
 
     def started(self) -> Started | None:
-        return self.beginning.result if self.choices.file and self.bench.playbooks() else None
+        is_there = self.choices.file and not self.beginning.is_running and self.bench.playbooks()
+        return self.beginning.result if is_there else None
+
+    def is_too_late(self) -> bool:
+        """Say whether a playbook has come in some other way, such as from an editor."""
+        return bool(self.bench.playbooks()) and not is_under_way(self.bench)
 
     def draw(self) -> None:
+        if self.is_too_late():
+            title("This folder has a playbook now")
+            ui.link("Go to the rules", "/rules")
+            return
         if started := self.started():
             self._what_was_decided(started)
             return
@@ -210,9 +221,9 @@ class _Start:
             self._fault(self.joining.problem, "bad")
         if file is None or self.looking.is_running:
             return
-        if len(files := alike(file)) > 1 and file != self.joining.result:
+        if len(files := alike(file)) > 1:
             with box("line notice"):
-                say(f"{len(files)} files here have these same columns.", "grow")
+                say(f"These have the same columns: {some(x.name for x in files)}.", "grow")
                 work = partial(steps.join, self.bench.root, files)
                 button(f"Use all {len(files)} as one", lambda: self.joining.start(work))
         if reading:
@@ -315,7 +326,7 @@ class _Start:
             for path in started.written:
                 text(files.name(path), "mono")
         with box("line"):
-            button("Go to the rules", go_on, "main").props("autofocus")
+            button("Go to the rules", go_on, "main")
 
 
 def _in_words(remedy: Remedy) -> str:

@@ -36,6 +36,7 @@ class Choices:
     default: str = ""
     events: bool = True
     entities: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
     known: str = "never"
     days: float | None = 7
     label_time: str = ""
@@ -69,7 +70,7 @@ class Choices:
         old, self.preview, likely = self.preview, preview, preview.likely
         if old is None or [x[:2] for x in old.columns] != [x[:2] for x in preview.columns]:
             self.id, self.time, self.label = likely.id, likely.time or "", likely.label or ""
-            self.entities, self.label_time = list(likely.entities), ""
+            self.entities, self.left_out, self.label_time = list(likely.entities), [], ""
             self.choose_default()
 
     def choose_default(self) -> None:
@@ -97,5 +98,6 @@ class Choices:
             if known == "delay"
             else None,
             label_time=self.label_time if known == "column" else None,
+            left_out=tuple(self.left_out),
             label_names={each: self.name_of(each).name or "" for each in labels},
         )

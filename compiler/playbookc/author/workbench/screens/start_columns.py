@@ -23,7 +23,9 @@ def first_rows(choices: Choices, preview: Preview) -> None:
     def parts() -> dict[str, str]:
         entities = choices.entities if choices.can_have_entities else []
         named = {choices.id: "id", choices.time: "time", choices.label: "label"}
-        return dict.fromkeys(entities, "entity") | named
+        return (
+            dict.fromkeys(choices.left_out, "left out") | dict.fromkeys(entities, "entity") | named
+        )
 
     def heads() -> None:
         for column in preview.columns:
@@ -85,8 +87,8 @@ def questions(choices: Choices, preview: Preview) -> None:
         choose("entities", "Entities", offered, multiple=True).props("use-chips")
     with _question(
         choices,
-        "If you say when, rules can read an entity's earlier labels. If in doubt, choose later: "
-        "too soon, and rules will look better than they are.",
+        "Say when, and rules can read an entity's earlier labels. If you say too soon, rules "
+        "will look better than they are.",
         shown=lambda: choices.has_past_labels,
     ):
         choose("known", "A label becomes known", _KNOWN)
@@ -96,6 +98,9 @@ def questions(choices: Choices, preview: Preview) -> None:
         )
         when = choose("label_time", "Column with that time", _or_none(times))
         when.bind_visibility_from(choices, "known", value="column")
+    with _question(choices, "Any that was filled in afterwards, or that rules should not use."):
+        names = [each.name for each in columns]
+        choose("left_out", "Columns to leave out", names, multiple=True).props("use-chips")
 
 
 def _or_none(names: list[str]) -> dict[str, str]:
@@ -132,8 +137,8 @@ def _label_names(choices: Choices) -> None:
 
     if choices.default not in choices.labels:
         choices.choose_default()
-    with _question(choices, "It should be the one that accuses nobody."):
-        default = ui.select(options(), label="If no rule matches", value=choices.default)
+    with _question(choices, "A case that no rule matches gets this. It should accuse nobody."):
+        default = ui.select(options(), label="Default label", value=choices.default)
         default.bind_value(choices, "default").on_value_change(choices.changed.send)
         watch(
             lambda: default.options == options() or default.set_options(options()), choices.changed
