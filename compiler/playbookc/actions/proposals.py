@@ -12,9 +12,10 @@ from playbookc.actions.learn import learn
 from playbookc.actions.listener import Listener
 from playbookc.actions.tune import Tuning, find_numbers
 from playbookc.inputs.periods import Period
+from playbookc.measure.learning.columns import AN_ID, THE_LABEL
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Flags, Services
-from playbookc.reports.rule_search import LearnReport
+from playbookc.reports.rule_search import LearnReport, LeftOut
 
 
 class Asked(NamedTuple):
@@ -24,6 +25,7 @@ class Asked(NamedTuple):
     target: float
     period: Period
     ignore: Sequence[str] = ()
+    allow: Sequence[str] = ()
 
 
 def propose_rules(
@@ -33,7 +35,7 @@ def propose_rules(
     with _opened(path, unsaved, asked.period) as (services, draft, cases):
         report = learn(
             services, draft, cases, asked.target,
-            label=asked.subject, ignore=asked.ignore, listener=listener,
+            label=asked.subject, ignore=asked.ignore, allow=asked.allow, listener=listener,
         )  # fmt: skip
     # Only `learn --write` narrows histories. Whoever adopts one rule may go on to learn more.
     report["narrowed"] = []
@@ -66,6 +68,11 @@ def readable_fields(draft: Draft) -> list[str]:
         if query.baseline or query.history:
             names += [query.id, *(f"{query.id}.{column.name}" for column in query.columns)]
     return [*names, *draft.checked.definitions]
+
+
+def is_a_guess(left_out: LeftOut) -> bool:
+    """Say whether a column was left out for its looks, so that the author may know better."""
+    return left_out["reason"] in (AN_ID, THE_LABEL)
 
 
 def rules_for(draft: Draft, label: str) -> dict[str, str]:

@@ -89,7 +89,8 @@ def _likely(rows: Rows, seen: dict[Column, Seen], total: int) -> Given:
         distinct = seen[column].distinct
         return distinct >= 0.9 * total, bool(_NAMED_AS_ID.search(column.alias)), distinct
 
-    key = max((x for x in others if x.type in ("string", "integer")), key=merit_as_id, default=None)
+    keys = [x for x in others if x.type in ("string", "integer") or x.alias == "id"]
+    key = max(keys, key=merit_as_id, default=None)
     entities = likely_entities(rows, [x for x in others if x != key]) if time else []
     return Given(
         table=None,

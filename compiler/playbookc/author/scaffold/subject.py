@@ -24,6 +24,14 @@ TAKEN = {*KEYWORDS, *FLOATING, *FUNCTIONS, "true", "false", "null", "now", "inpu
 MOST_TABLES = 12
 
 
+class NotAnIdError(PlaybookError):
+    """A column that is to give ids holds neither text nor whole numbers."""
+
+    def __init__(self, column: Column) -> None:
+        super().__init__(f"{column.shown} cannot be an id: it holds {column.type} values")
+        self.column = column.name
+
+
 class Given(NamedTuple):
     """What the user said of the table of cases. `entities` imply `events`.
 
@@ -120,7 +128,7 @@ def find_subject(
         options = "--id, --label, --time, --entity and --label-time"
         raise PlaybookError(f"{options} should each name a column of its own")
     if key.type not in ("string", "integer"):
-        raise PlaybookError(f"{key.shown} cannot be an id: it holds {key.type} values")
+        raise NotAnIdError(key)
     unwanted = [*map(rows.column, given.left_out)]
     if needed := [each for each in unwanted if each in (key, *named, *entities)]:
         raise PlaybookError(f"{needed[0].shown} is needed, so it cannot be left out")

@@ -21,7 +21,8 @@ _REWORDED = {
     # Learning and tuning
     r"is named by --ignore": "is left out, as you asked",
     r"(leave (?:it|its column) out) with --ignore": r"\1 and learn again",
-    r"--ignore (`[^`]*`)": r"the field \1",
+    r"--allow cannot bring back": "no rule may read",
+    r"--(?:ignore|allow) (`[^`]*`)": r"the field \1",
     r"; raise --max-cases": ", and only a sample of them was searched",
     r", or say where that is with --clock.*": "",
     r"`backtest --against` shows": "Review and save shows",

@@ -99,10 +99,10 @@ class Spellings:
         if declared == "excel_date":
             return dates.from_count(cell, None) or cell
         if declared != "epoch" and not dates.is_recent_epoch(cell):
-            advice = type_setting(self.path, column, "epoch")
+            advice = type_setting(self.path, column, "epoch", "excel_date")
             raise ValueError(
                 f"a number and not a time like 2026-01-31T09:30:00Z; if it counts from 1970, "
-                f'{advice}, or "excel_date" for a spreadsheet\'s days'
+                f"or is a spreadsheet's days, {advice}"
             )
         if len(self._epoch_digits(column)) > 1:
             raise ValueError("in a column whose times since 1970 seem to differ in unit; mend it")

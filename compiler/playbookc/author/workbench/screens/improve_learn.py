@@ -6,7 +6,13 @@ from functools import partial
 from nicegui import ui
 
 from playbookc.actions.drafts import Draft
-from playbookc.actions.proposals import propose_rules, readable_fields, rules_for, with_shadow_rules
+from playbookc.actions.proposals import (
+    is_a_guess,
+    propose_rules,
+    readable_fields,
+    rules_for,
+    with_shadow_rules,
+)
 from playbookc.author.workbench.screens.improve_search import Searching, verdict
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
@@ -59,6 +65,7 @@ def _form(search: Searching[LearnReport], labels: list[str], fields: list[str]) 
         left_out.props("use-chips").bind_value(form, "ignore")
         button("Learn rules", search.start, "main")
     search.period_fields()
+    live(partial(_allowed, search), search.job.progressed, key=lambda: form.allow)
 
 
 def _report(search: Searching[LearnReport], report: LearnReport) -> None:
@@ -135,11 +142,31 @@ def _adopt(search: Searching[LearnReport], label: str, rules: Sequence[LearnedRu
 
 
 def _left_out(search: Searching[LearnReport], report: LearnReport) -> None:
-    lines = [f"`{x['column']}` {search.reworded(x['reason'])}" for x in report["left_out"]]
-    if lines or report["dropped"]:
-        with folded(f"What was left out, and why ({len(lines) + len(report['dropped'])})"):
-            for line in lines:
-                say(sentence(line))
-            for rule in report["dropped"]:
-                say(f"{why_dropped(rule)}:")
-                text(rule["condition"], "mono condition-text")
+    columns, dropped = report["left_out"], report["dropped"]
+    if not (columns or dropped):
+        return
+    with folded(f"What was left out, and why ({len(columns) + len(dropped)})") as details:
+        for each in columns:
+            with box("line"):
+                say(sentence(f"`{each['column']}` {search.reworded(each['reason'])}"))
+                if is_a_guess(each):
+                    allow = partial(_allow, search, (*search.form.allow, each["column"]))
+                    use = button("Use it anyway", allow, "quiet").props("dense")
+                    use.props["aria-label"] = f"Use it anyway: {each['column']}"
+        for rule in dropped:
+            say(f"{why_dropped(rule)}:")
+            text(rule["condition"], "mono condition-text")
+    if not report["rules"]:
+        details.props("open")
+
+
+def _allow(search: Searching[LearnReport], columns: tuple[str, ...]) -> None:
+    search.form.allow = columns
+    search.start()
+
+
+def _allowed(search: Searching[LearnReport]) -> None:
+    if allowed := ", ".join(f"`{each}`" for each in search.form.allow):
+        with box("line"):
+            say(f"Used anyway: {allowed}. If a live case lacks that, the figures flatter.", "soft")
+            button("Take that back", partial(_allow, search, ()), "quiet").props("dense")

@@ -50,6 +50,7 @@ class Form:
     subject: str | None = None
     target: float = 0.95
     ignore: list[str] = field(default_factory=list)
+    allow: tuple[str, ...] = ()
     since: str | None = None
     until: str | None = None
     adopted: dict[object, object] = field(default_factory=dict)
@@ -99,7 +100,8 @@ class Searching(Generic[_T]):
         elif since and until and since >= until:
             complain("the period must start before it ends")
         else:
-            asked = Asked(form.subject, form.target, Period(since, until), tuple(form.ignore))
+            period = Period(since, until)
+            asked = Asked(form.subject, form.target, period, tuple(form.ignore), form.allow)
             self.job.start(partial(self._work, *self.tab.snapshot, asked), self.tab.stamp)
 
     def adopt(self, what: str, proposal: str, new_text: Callable[[Draft], str]) -> None:

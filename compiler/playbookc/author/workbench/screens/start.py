@@ -233,7 +233,7 @@ class _Start:
                 button("Take that back", lambda: self._read({}), "quiet")
         if preview := self._preview():
             for fault in preview.faults:
-                self._fault(f"a column is left out: {fault}", "warn")
+                self._fault(f"left out for now: {fault}", "warn")
             for note in preview.notes:
                 notice(note)
             say(f"{counted(preview.rows, 'row')}. The first of them:", "soft")
@@ -246,7 +246,8 @@ class _Start:
 
     def _fault(self, fault: str, tone: Tone) -> None:
         """Say what is wrong, with a control for each setting that would mend it."""
-        notice(reworded(without_advice(fault), self.bench.root), tone)
+        said = without_advice(fault).replace(f"`{self.choices.file}`: column", "column")
+        notice(reworded(said, self.bench.root), tone)
         remedies = remedies_in(fault)
         if Remedy("encoding") in remedies:
             remedies = [*_USUAL_ENCODINGS, *remedies]

@@ -68,7 +68,7 @@ class Choices:
     def take(self, preview: Preview) -> None:
         """Begin with the likely columns, unless these are the columns that were chosen from."""
         old, self.preview, likely = self.preview, preview, preview.likely
-        if old is None or [x[:2] for x in old.columns] != [x[:2] for x in preview.columns]:
+        if old is None or [x.name for x in old.columns] != [x.name for x in preview.columns]:
             self.id, self.time, self.label = likely.id, likely.time or "", likely.label or ""
             self.entities, self.left_out, self.label_time = list(likely.entities), [], ""
             self.choose_default()

@@ -52,11 +52,16 @@ def first_rows(choices: Choices, preview: Preview) -> None:
 def questions(choices: Choices, preview: Preview) -> None:
     """Ask what the columns are. A question that does not apply is hidden."""
     columns = preview.columns
-    keys = [x.name for x in columns if x.type in ("string", "integer")]
+    keys = [x.name for x in columns if x.type in ("string", "integer", "float")]
     times = [x.name for x in columns if x.type in ("date", "datetime")]
     times += [x.name for x in columns if x.type not in ("date", "datetime", "boolean")]
 
     def choose(name: str, label: str, options: Any, **more: Any) -> ui.select:
+        old = getattr(choices, name)  # a setting may have changed a column's type since
+        if isinstance(old, list):
+            setattr(choices, name, [each for each in old if each in options])
+        elif old not in options:
+            setattr(choices, name, "")
         made = ui.select(options, label=label, value=getattr(choices, name), **more)
         return made.bind_value(choices, name).on_value_change(choices.changed.send)
 
@@ -83,8 +88,7 @@ def questions(choices: Choices, preview: Preview) -> None:
         "Who or what comes again, such as a customer. Rules can count the past of each.",
         shown=lambda: choices.can_have_entities,
     ):
-        offered = [x.name for x in columns if x.type in ("string", "integer", "float")]
-        choose("entities", "Entities", offered, multiple=True).props("use-chips")
+        choose("entities", "Entities", keys, multiple=True).props("use-chips")
     with _question(
         choices,
         "Say when, and rules can read an entity's earlier labels. If you say too soon, rules "
