@@ -23,8 +23,8 @@ def payments(numbers):
 def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
     from playwright.sync_api import expect
 
-    def click(name, within=None):
-        (within or page).get_by_role("button", name=name, exact=True).click()
+    def click(name):
+        page.get_by_role("button", name=name, exact=True).click()
 
     def choose(label, option):
         page.get_by_label(label, exact=True).click()
@@ -32,7 +32,7 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
         expect(page.get_by_role("option")).to_have_count(0)
 
     def saved_rules():
-        click("Save", page.get_by_role("banner"))
+        click("Save")
         page.get_by_text("All saved").wait_for()
         return yaml.safe_load(path.read_text())["decision_logic"]["hard_rules"]
 
@@ -72,10 +72,10 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
         expect(page.get_by_role("button", name="See its matches")).to_be_focused()
         stale = page.get_by_text("The playbook has changed since.")
         expect(stale).to_have_count(0)
-        learned = {"rule_id": "learned_1", "condition": "input.amount > 500", "outcome": "FRAUD"}
+        learned = {"rule_id": "learned_1", "condition": "input.amount >= 500", "outcome": "FRAUD"}
         assert saved_rules() == [learned | {"status": "shadow"}]
 
-        live = path.read_text().replace("> 500", "> 900").replace("status: shadow", "# live")
+        live = path.read_text().replace(">= 500", ">= 900").replace("status: shadow", "# live")
         path.write_text(live)
         stale.wait_for()
         page.get_by_role("link", name="Tune a rule").click()

@@ -17,7 +17,9 @@ def show(tab: Tab) -> None:
         if tab.stamp is None:
             return "The playbook has errors. Mend them, and come back.", tab.address("rules")
         if not load_settings(tab.path).cases:
-            message = "This needs past cases with labels. Name them as `cases` in `playbookc.toml`."
+            message = (
+                "This needs past cases with labels. Set `cases` in `playbookc.toml`, and save."
+            )
             return message, tab.address("files", file="playbookc.toml")
         return None
 

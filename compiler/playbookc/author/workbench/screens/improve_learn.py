@@ -90,7 +90,7 @@ def _report(search: Searching[LearnReport], report: LearnReport) -> None:
     if rules:
         say("An adopted rule is a shadow rule: it decides nothing until you make it live.", "soft")
     for rule in rules:
-        _proposal(search, label, rule, there.get(rule["condition"]), own[rule["rule_id"]])
+        _proposal(search, report, rule, there.get(rule["condition"]), own[rule["rule_id"]])
     _left_out(search, report)
     with folded("How it was checked"):
         say(method(report))
@@ -102,7 +102,7 @@ def _warnings_of(rule: LearnedRule, report: LearnReport) -> list[str]:
 
 def _proposal(
     search: Searching[LearnReport],
-    label: str,
+    report: LearnReport,
     rule: LearnedRule,
     adopted_as: str | None,
     warnings: list[str],
@@ -117,11 +117,11 @@ def _proposal(
                 pill("In the playbook", "good")
                 search.matches_button(rule["rule_id"], adopted_as)
             else:
-                button("Adopt", partial(_adopt, search, label, [rule]))
+                button("Adopt", partial(_adopt, search, report["label"], [rule]))
         text(rule["condition"], "mono condition-text")
         with box("figures"):
             figure("New catches", f"{rule['new_right']:,}", "that no live rule decides")
-            figure("New false alarms", f"{rule['new_wrong']:,}", "in all past cases")
+            figure("New false alarms", f"{rule['new_wrong']:,}", f"among {report['cases']:,} cases")
             matches = unseen["right"] + unseen["wrong"]
             figure(
                 "Right on unseen cases",
@@ -138,7 +138,11 @@ def _adopt(search: Searching[LearnReport], label: str, rules: Sequence[LearnedRu
     def new_text(draft: Draft) -> str:
         return with_shadow_rules(draft, label, conditions)
 
-    search.adopt(f"Adopt {', '.join(conditions)}", rules[0]["rule_id"], new_text)
+    search.adopt(
+        f"Adopt {counted(len(rules), 'rule')}" if rules[1:] else f"Adopt {min(conditions)}",
+        rules[0]["rule_id"],
+        new_text,
+    )
 
 
 def _left_out(search: Searching[LearnReport], report: LearnReport) -> None:
@@ -168,5 +172,8 @@ def _allow(search: Searching[LearnReport], columns: tuple[str, ...]) -> None:
 def _allowed(search: Searching[LearnReport]) -> None:
     if allowed := ", ".join(f"`{each}`" for each in search.form.allow):
         with box("line"):
-            say(f"Used anyway: {allowed}. If a live case lacks that, the figures flatter.", "soft")
+            say(
+                f"Used anyway: {allowed}. If that is only known afterwards, the figures are too good.",
+                "soft",
+            )
             button("Take that back", partial(_allow, search, ()), "quiet").props("dense")

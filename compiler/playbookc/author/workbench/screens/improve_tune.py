@@ -76,7 +76,8 @@ def _report(search: Searching[Tuning], tuning: Tuning) -> None:
                 text(change["test"], "mono")
                 if change["where"] != OWN:
                     text(change["where"], "soft")
-        say("These counts are of all the past cases that no earlier rule decides.", "soft small")
+        counts = f"Of {report['cases']:,} past cases, this counts those that reach the rule."
+        say(counts, "soft small")
         _adoption(search, tuning)
 
 

@@ -66,11 +66,19 @@ class Choices:
         return self.names.setdefault((self.label, label), LabelName(label))
 
     def take(self, preview: Preview) -> None:
-        """Begin with the likely columns, unless these are the columns that were chosen from."""
+        """Begin with the likely columns. If the file was only read anew, keep what was chosen."""
         old, self.preview, likely = self.preview, preview, preview.likely
-        if old is None or [x.name for x in old.columns] != [x.name for x in preview.columns]:
-            self.id, self.time, self.label = likely.id, likely.time or "", likely.label or ""
-            self.entities, self.left_out, self.label_time = list(likely.entities), [], ""
+        known = {each.name for each in old.columns} if old else set()
+        if not known or not known <= {each.name for each in preview.columns}:
+            known, self.left_out, self.label_time, self.entities = set(), [], "", []
+            self.id = self.time = self.label = ""
+        # A column that a setting has just brought back may be the one that was missing.
+        if likely.id and likely.id not in known:
+            self.id = likely.id
+        if likely.time and likely.time not in known:
+            self.time, self.entities = likely.time, list(likely.entities)
+        if likely.label and likely.label not in known:
+            self.label = likely.label
             self.choose_default()
 
     def choose_default(self) -> None:
