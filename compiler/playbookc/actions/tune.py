@@ -1,5 +1,6 @@
 """Moves the numbers in one rule to the most recall at a wanted precision."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ class Wording(NamedTuple):
 
     label: str
     condition: str
-    numbers: list[tuple[str, str, object]]
+    numbers: Sequence[tuple[str, str, object]]
 
 
 class Tuning(NamedTuple):

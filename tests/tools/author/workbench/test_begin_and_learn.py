@@ -87,3 +87,6 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
         page.get_by_text("The rule has these numbers").wait_for()
         assert saved_rules() == [learned]
         assert path.read_text().startswith("# Edited meanwhile.\n")
+
+        path.write_text(live.replace("input.amount >=", "input.amont >="))
+        page.get_by_text("The playbook has errors. Mend them").wait_for()

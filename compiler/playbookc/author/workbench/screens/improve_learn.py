@@ -173,7 +173,7 @@ def _allowed(search: Searching[LearnReport]) -> None:
     if allowed := ", ".join(f"`{each}`" for each in search.form.allow):
         with box("line"):
             say(
-                f"Used anyway: {allowed}. If that is only known afterwards, the figures are too good.",
+                f"Used anyway: {allowed}. It must be known when a case arrives.",
                 "soft",
             )
             button("Take that back", partial(_allow, search, ()), "quiet").props("dense")
