@@ -82,7 +82,8 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
         choose("Rule", "learned_1")
         click("Tune its numbers")
         page.get_by_text("900 → 500").wait_for()
-        path.write_text(f"# Edited meanwhile.\n{live}")
+        path.write_text("# Edited meanwhile.\n" + live.replace("0.1.0", "0.2.0"))
+        stale.wait_for()
         click("Change the live rule")
         page.get_by_text("The rule has these numbers").wait_for()
         assert saved_rules() == [learned]
