@@ -17,6 +17,7 @@ from playbook_runtime.expressions.tree import Expr, may_be_unknown, walk
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.run.doubts import Doubts
 from playbook_runtime.run.shadows import View
+from playbook_runtime.text.folding import fold
 from playbookc.engines.engine import OnlyByRuns, StatementEngine
 from playbookc.measure.backtest.statement import run_statement, write_statement
 from playbookc.measure.learning.evidence import CaseWithEvidence, Gatherer, Source, read_in_order
@@ -62,9 +63,12 @@ class Truths:
 
     def hold_inputs(self, plan: Plan) -> None:
         """Fetch the cases' own values ahead of need, if they fit in memory."""
-        if self._cases_fit():
-            for _ in self._batches(_narrowed(plan, frozenset()), False):
-                pass
+        if not self._cases_fit():
+            return
+        for batch in self._batches(_narrowed(plan, frozenset()), False):
+            for value in (value for case in batch for value in case.inputs.values()):
+                if isinstance(value, str) and " " in value:
+                    fold(value)  # which is remembered, so that the first word test is quick too
 
     def of(self, plan: Plan, conditions: Sequence[Expr]) -> list[Known]:
         """Return where each of some conditions of a playbook holds."""
