@@ -67,6 +67,7 @@ SETTINGS = {
     "git.enabled": False,
     "json.schemaDownload.enable": False,
     "remote.autoForwardPorts": False,
+    "security.workspace.trust.banner": "never",  # it would move everything as it came and went
     "security.workspace.trust.startupPrompt": "always",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
