@@ -67,8 +67,9 @@ SETTINGS = {
     "git.enabled": False,
     "json.schemaDownload.enable": False,
     "remote.autoForwardPorts": False,
-    "security.workspace.trust.banner": "never",  # it would move everything as it came and went
+    "security.workspace.trust.banner": "never",
     "security.workspace.trust.startupPrompt": "always",
+    "workbench.editor.enablePreview": False,
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
 }
@@ -102,10 +103,12 @@ class Code:
         self.page.keyboard.press("Control+p")
         self.page.locator(".quick-input-box input").fill(typed)
         name = typed.removeprefix(">")
-        self.page.locator(".quick-input-list .monaco-list-row", has_text=name).first.click()
+        # Not a click, as the rows move while the list fills.
+        self.sees(".quick-input-list .monaco-list-row.focused", name)
+        self.page.keyboard.press("Enter")
 
     def open(self, name):
-        self.page.get_by_role("treeitem", name=name).first.dblclick()
+        self.pick(name)
         self.sees(".tab.active", name)
 
     def sees(self, selector, text):
