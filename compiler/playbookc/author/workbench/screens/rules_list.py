@@ -1,7 +1,7 @@
 """The list of rules and tags. Its rows are rewritten in place, so they keep the focus."""
 
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 
 from markupsafe import Markup
 from nicegui import ui
@@ -135,19 +135,23 @@ class RuleList:
             facts.append(counted(counts.hits, "match", "matches"))
             if counts.precision:
                 facts.append(f"{percent(counts.precision['value'])} right")
-        flaw = Markup()
-        if fault:
-            flaw = _FAULT.format(TONES[fault.severity], _FLAWS[fault.severity])
-        return str(
-            _ROW.format(
-                order=entry.position + 1 if entry.kind is RULE else "",
-                name=readable(entry.id or "(no name)"),
-                tone=tone,
-                status=readable(status),
-                facts=readable(" · ".join(filter(None, facts))),
-                fault=flaw,
-            )
+        order = str(entry.position + 1) if entry.kind is RULE else ""
+        severity = fault.severity if fault else None
+        return _row(order, entry.id, status, tone, " · ".join(facts), severity)
+
+
+@lru_cache(4 * _PAGE)  # every row is asked for at every key
+def _row(order: str, name: str, status: str, tone: Tone, facts: str, severity: str | None) -> str:
+    return str(
+        _ROW.format(
+            order=order,
+            name=readable(name or "(no name)"),
+            tone=tone,
+            status=readable(status),
+            facts=readable(facts),
+            fault=_FAULT.format(TONES[severity], _FLAWS[severity]) if severity else "",
         )
+    )
 
 
 def _status(entry: Entry) -> tuple[str, Tone]:
