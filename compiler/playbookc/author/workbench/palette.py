@@ -42,6 +42,17 @@ def choice(code: str, about: str, action: Callable[[], object]) -> None:
         say(about, "soft small", "div")
 
 
+def leave_focus_to_editor(made: ui.dialog) -> None:
+    """Have a dialog give the focus back to its button only if nothing has taken it meanwhile.
+
+    Else it does so a moment after it closes, when the author is already typing.
+    """
+    made.props("no-refocus")
+    made.on("before-show", js_handler="() => { window.dialogOpener = document.activeElement; }")
+    is_unclaimed = "!document.activeElement.closest('main')"
+    made.on("hide", js_handler=f"() => {{ if ({is_unclaimed}) window.dialogOpener?.focus(); }}")
+
+
 def open_palette(checked: Checked, insert: Callable[[str, str], None]) -> None:
     """Offer all that a condition can use."""
     examples = [_Item(x.condition, x.description, x.condition) for x in examples_of(checked)]
@@ -58,7 +69,7 @@ def open_palette(checked: Checked, insert: Callable[[str, str], None]) -> None:
 
     def choose(item: _Item) -> None:
         if made.value:  # and not at the second click of two
-            made.props("no-refocus").close()
+            made.close()
             insert(item.before, item.after)
 
     def draw() -> None:
@@ -74,6 +85,7 @@ def open_palette(checked: Checked, insert: Callable[[str, str], None]) -> None:
 
     searched = Signal()
     with dialog("Fields and functions", wide=True) as made:
+        leave_focus_to_editor(made)
         search = ui.input("Search", on_change=lambda: searched.send()).props(
             "autofocus debounce=150"
         )

@@ -10,7 +10,7 @@ from playbook_compiler.documents.validation import BROKEN
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.examples import Example, examples_of
 from playbookc.author.lsp.rename_rule import check_new_id, renamed
-from playbookc.author.workbench.palette import choice
+from playbookc.author.workbench.palette import choice, leave_focus_to_editor
 from playbookc.author.workbench.screens.rules_state import Rules
 from playbookc.author.workbench.widgets import box, button, card, dialog, say, sentence
 from playbookc.project.document_edits import root_of
@@ -100,9 +100,9 @@ def _confirm(
             field.props.update({"error": True, "error-message": sentence(str(error))})
             return
         if rules.edit_and_choose(f"{words} {name}", texts, kind, name):
-            # With no focus to give back, the dialog leaves it to the editor.
-            made.props("no-refocus").close()
+            made.close()
 
+    leave_focus_to_editor(made)
     field.on("keydown.enter.prevent", confirm, [])
     with box("line"):
         button(words, confirm, "main")
