@@ -93,6 +93,12 @@ def visible(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def is_interruption(error: Exception) -> bool:
+    """Say whether this is how DuckDB reports a Ctrl-C. Not every version gives the cause."""
+    is_bare = isinstance(error, RuntimeError) and str(error) == "Query interrupted"
+    return is_bare or isinstance(error.__cause__, KeyboardInterrupt)
+
+
 def describe_exception(error: BaseException) -> str:
     """Say in one line what an organisation's own part raised, without any password in it."""
     from playbook_runtime.secrets import redact

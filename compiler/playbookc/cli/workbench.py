@@ -32,7 +32,7 @@ def command(path: Path, port: int, no_browser: bool, until_input_closes: bool) -
 
     PATH is a project's folder or one of its playbooks. An empty folder begins from your data.
     """
-    if not (find_spec("nicegui") and find_spec("watchfiles")):
+    if not all(map(find_spec, ("filelock", "nicegui", "watchfiles"))):
         raise PlaybookError("the workbench needs an extra; install `playbookc[workbench]`")
     path = path.resolve()
     if not (path.is_dir() or (path.is_file() and is_playbook(path))):

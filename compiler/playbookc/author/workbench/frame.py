@@ -52,7 +52,7 @@ def show_workbench(bench: Bench) -> None:
 def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     query, playbooks = dict(arguments.query_parameters), bench.playbooks()
     if not playbooks or start.is_under_way(bench):
-        with box("screen alone stack", "main"):
+        with box("screen alone stack"):
             alarms(bench)
             start.show(bench)
         return
@@ -65,7 +65,7 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     with box("beside"):
         with box("top line", "header"):
             save_bar(tab, is_review=name == "ship")
-        with box("screen stack", "main"):
+        with box("screen stack"):
             alarms(bench)
             # Drawn again only if it could not be drawn, as when the settings are broken.
             live(partial(SCREENS[name].show, tab), bench.changed, key=lambda: name)

@@ -1,6 +1,5 @@
 """A project's folder for unsaved work and scratch files. A clone may have planted it."""
 
-import fcntl
 import os
 import shutil
 import tempfile
@@ -8,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
+
+import filelock
 
 from playbook_runtime.errors import PlaybookError
 
@@ -25,14 +26,13 @@ def own_folder(root: Path, tell: Callable[[str], None]) -> Iterator[tuple[Path, 
                     f"`{own.name}` was not a folder, so it is set aside as `{set_aside(own).name}`"
                 )
             own.mkdir(mode=0o700, exist_ok=True)
-            stack.callback(os.close, handle := os.open(own, os.O_RDONLY))
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(filelock.FileLock(own / "lock", blocking=False))
             (own / ".gitignore").unlink(missing_ok=True)  # lest it be a link
             (own / ".gitignore").write_text("*\n")
             for left in own.glob("scratch-*"):  # by a workbench that was killed; they hold evidence
                 shutil.rmtree(left, ignore_errors=True)
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=own))
-        except BlockingIOError:
+        except filelock.Timeout:
             raise PlaybookError(
                 f"{root} is open in another workbench; use the address that it printed, or stop it"
             ) from None

@@ -12,6 +12,11 @@ from playbookc.measure.backtest.decisions import VERDICT, columns_read
 from playbookc.measure.backtest.staging import Cases
 from playbookc.reports.figures import counted
 
+NOTHING_TO_COMPARE = (
+    "both playbooks have the same rules and read the same SQL; to compare a changed "
+    "query, use `--against git:REVISION`, or give it a new version and keep the old one"
+)
+
 
 def require_clocks(cases: Cases, needed: list[Query]) -> None:
     """Refuse to judge every case as of this moment, if a history stands for its past."""
@@ -64,10 +69,7 @@ def all_warnings(
     if cases.scratch.run(f"{cases.valid} LIMIT 1"):
         warnings += new.unseen.warnings()
     if old and not ungraded and _meaning(old.cases.plan) == _meaning(cases.plan):
-        warnings.append(
-            "both playbooks have the same rules and read the same SQL; to compare a changed "
-            "query, use `--against git:REVISION`, or give it a new version and keep the old one"
-        )
+        warnings.append(NOTHING_TO_COMPARE)
     warnings += ungraded + cases.warnings
     if ignored := [name for name in cases.ignored if not old or name in old.cases.ignored]:
         warnings.append(f"these columns are not inputs, and play no part: {', '.join(ignored)}")

@@ -8,12 +8,12 @@ from pathlib import Path
 import duckdb
 
 from playbook_runtime.adapters.files.names import format_of, table_name
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError, is_interruption, shorten
 from playbook_runtime.files import StrPath, replacing
 from playbook_runtime.sql.lexing import quote_name
 from playbook_runtime.sql.names import usable_name
 from playbook_runtime.sql.results import one_line
-from playbookc.measure.backtest.scratch import Scratch, is_interruption
+from playbookc.measure.backtest.scratch import Scratch
 from playbookc.reports.figures import counted
 from playbookc.reports.spreadsheets import FORMULA, NEGATIVE, guarded_cell
 

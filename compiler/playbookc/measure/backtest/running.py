@@ -12,7 +12,7 @@ from playbook_compiler.catalog.facts import facts_of
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle
 from playbook_runtime.adapters.files.options import FileOptions, Files
-from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.errors import PlaybookError, is_interruption, shorten
 from playbook_runtime.files import StrPath
 from playbook_runtime.plan import Plan, Sql
 from playbook_runtime.protocols import DEFAULT_MAX_ROWS
@@ -31,7 +31,7 @@ from playbookc.measure.backtest.hiding import hiding_alike
 from playbookc.measure.backtest.hindsight import hindsight_of
 from playbookc.measure.backtest.period import in_period
 from playbookc.measure.backtest.result import Backtest
-from playbookc.measure.backtest.scratch import Scratch, is_interruption
+from playbookc.measure.backtest.scratch import Scratch
 from playbookc.measure.backtest.staging import Cases
 from playbookc.measure.backtest.summary import summarise
 from playbookc.measure.backtest.weights import CaseWeights, Columns

@@ -17,12 +17,6 @@ from playbookc.engines.duckdb import memory
 from playbookc.engines.engine import Rows
 
 
-def is_interruption(error: Exception) -> bool:
-    """Say whether this is how DuckDB reports a Ctrl-C. Not every version gives the cause."""
-    is_bare = isinstance(error, RuntimeError) and str(error) == "Query interrupted"
-    return is_bare or isinstance(error.__cause__, KeyboardInterrupt)
-
-
 class Scratch:
     """Scratch tables and scratch files, all gone once it is closed."""
 

@@ -8,7 +8,7 @@ from playbook_compiler.case_table import ANSWER
 from playbook_compiler.sqlgen import Inexpressible, NotJoinable, backtest_sql, queries_needed
 from playbook_runtime import workers
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
-from playbook_runtime.errors import PlaybookError
+from playbook_runtime.errors import PlaybookError, is_interruption
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.protocols import EvidenceRequest
 from playbook_runtime.run.inputs import validate_inputs
@@ -101,7 +101,7 @@ def explaining(engine: StatementEngine, template: str) -> Iterator[None]:
     except OnlyByRuns:
         raise
     except errors as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):
+        if is_interruption(error):
             raise KeyboardInterrupt from None
         cause = error if isinstance(error, PlaybookError) else refused(engine.explain(error))
         raise PlaybookError(template.format(cause)) from None

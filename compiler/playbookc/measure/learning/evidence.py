@@ -13,6 +13,7 @@ from playbook_compiler.sqlgen import Inexpressible, evidence_sql, queries_that_c
 from playbook_runtime.adapters.databases.vetting import numeric_extremes
 from playbook_runtime.audit.masking import columns_read
 from playbook_runtime.decider import gather_and_rule
+from playbook_runtime.errors import is_interruption
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.tree import ENDS, Expr, walk
 from playbook_runtime.expressions.untyped import compared_columns
@@ -241,7 +242,7 @@ class Gatherer:
                     for row in rows:
                         by_case[row[0]].append(row[1:])
         except errors as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):
+            if is_interruption(error):
                 raise KeyboardInterrupt from None
             return False  # one bad row fails a join, and runs then say whose it is
         return True

@@ -25,6 +25,7 @@ from playbookc.author.workbench.widgets import (
     text,
 )
 from playbookc.author.workbench.wording import reworded
+from playbookc.measure.backtest.cautions import NOTHING_TO_COMPARE
 from playbookc.measure.backtest.hiding import is_any_hidden
 from playbookc.project.document_edits import root_of
 from playbookc.project.rule_edits import rules_of, text_at, with_setting
@@ -64,7 +65,8 @@ def past_cases(tab: Tab, summary: BacktestReport, heard: list[str]) -> None:
             if count := summary["statuses"][status]:
                 figure(status.capitalize(), f"{count:,}", tone="bad")
     for warning in dict.fromkeys([*summary["warnings"], *heard]):
-        notice(reworded(warning, tab.bench.root))
+        if warning != NOTHING_TO_COMPARE:  # the verdict says so
+            notice(reworded(warning, tab.bench.root))
     changes = against["changes"] if against else []
     for change in changes[:_MOST]:
         _change(tab, change)

@@ -12,7 +12,7 @@ import duckdb
 from playbook_runtime.adapters.databases.duckdb.watchdog import Watchdog
 from playbook_runtime.adapters.databases.folder_tables import FolderTables, Reads, missing_table
 from playbook_runtime.adapters.databases.local import RetryError, Stamp, require_not_overwritten
-from playbook_runtime.errors import EvidenceError
+from playbook_runtime.errors import EvidenceError, is_interruption
 from playbook_runtime.numbers import from_single
 from playbook_runtime.run.stores import Tuples
 from playbook_runtime.sql.lexing import NOT_ONE_SELECT, quote_name
@@ -106,7 +106,7 @@ class DuckDbConnection:
             description = self._connection.description
             return [column[0] for column in description], as_written(description, rows)
         except (duckdb.Error, ArithmeticError, ValueError, RuntimeError) as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):
+            if is_interruption(error):
                 self._interrupt()
                 raise KeyboardInterrupt from None
             cause = re.sub(
