@@ -6,7 +6,6 @@ from nicegui import ui
 
 from playbookc.author.workbench.case_page import open_case
 from playbookc.author.workbench.following import Follower, follower_of
-from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
     Tone,
@@ -49,17 +48,6 @@ _MOST_VALUES = 8
 _LONG = 60  # characters, from which a value has a line to itself
 
 
-def rule_figures(tab: Tab) -> Job[MatchReport]:
-    """Return a job that follows the playbook while the part that is being drawn is on the screen.
-
-    `result.rules` has each rule's `hits` and `precision` by id. They are current if the job's
-    `stamp` is the tab's.
-    """
-    follower = follower_of(tab)
-    follower.follow()
-    return follower.job
-
-
 def matches_panel(tab: Tab, rule_id: str) -> None:
     """Draw a rule's figures and cases, and keep them up to date."""
     _Panel(tab, rule_id)
@@ -69,9 +57,9 @@ def cases_trouble(tab: Tab, follower: Follower) -> None:
     """Say why there is nothing from the cases, if that is so, and what can be done."""
     job, settings = follower.job, follower.settings
     if settings and not settings.cases:
-        say("There are no past cases yet. Name a file or a table as `cases`, and save.", "soft")
+        say("There are no past cases yet. Have `cases` set in playbookc.toml.", "soft")
         if (file := settings_file(tab.path)) and file.is_relative_to(tab.bench.root):
-            ui.link("Open the settings", tab.address("files", file=tab.bench.files.name(file)))
+            ui.link("See the settings", tab.address("files", file=tab.bench.files.name(file)))
     elif not follower.can_run:
         say("The past cases come back once the playbook has no errors.", "soft")
     elif not job.is_running and job.problem and job.stamp == tab.stamp:

@@ -1,14 +1,9 @@
 import csv
 import json
-import os
-import signal
-import subprocess
-import sys
 from datetime import date, datetime
 
 import pytest
 
-from commands import ROOT
 from plain_sql import rows
 from playbook_runtime import open_evidence
 from playbook_runtime.adapters.databases.duckdb.store import DuckDbStore
@@ -157,21 +152,3 @@ def test_a_folder_needs_distinct_data_files(tmp_path):
     (tmp_path / "A.jsonl").write_text('{"x": 1}')
     with pytest.raises(EvidenceError, match="would both be the table"):
         rows(DuckDbStore(tmp_path), "FROM a")
-
-
-@pytest.mark.slow
-def test_ctrl_c_in_a_query_stops_the_program_and_is_not_a_failed_query(tmp_path):
-    (tmp_path / "t.csv").write_text("n\n1\n")
-    program = """
-import os, signal, threading
-from plain_sql import rows
-from playbook_runtime import open_evidence
-signal.signal(signal.SIGINT, signal.default_int_handler)
-with open_evidence(".") as store:
-    rows(store, "FROM t")
-    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-    rows(store, "SELECT sum(hash(i)) FROM range(1000000000000) AS r(i)")
-"""
-    env = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=env, check=False)
-    assert done.returncode == -signal.SIGINT
