@@ -1,23 +1,26 @@
 """Weighs a playbook as it stands against its last commit, for the decision to ship it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from playbook_compiler import CompileError, Diagnostic
 from playbook_compiler.diagnostics import Report
+from playbook_compiler.documents import tree
 from playbook_compiler.pipeline import Analysis
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.actions.backtest import backtest
 from playbookc.actions.diff import compare_playbooks, only_shadow
 from playbookc.actions.listener import Listener
-from playbookc.project.revisions import load_version
+from playbookc.project.document_edits import root_of
+from playbookc.project.revisions import committed_text, load_version
+from playbookc.project.rule_edits import text_at
 from playbookc.project.services import Services
 from playbookc.project.workspace import analyse_playbook
 from playbookc.reports.backtest import BacktestReport
 from playbookc.reports.figures import counted
-from playbookc.reports.shipping import Verdict, verdict_of
+from playbookc.reports.shipping import NO_ANSWER, Verdict, verdict_of
 
 Outcome = Literal["proved", "broken", "undecided", "vacuous"]
 _OUTCOMES: dict[str, Outcome] = {
@@ -41,6 +44,7 @@ class Proofs(NamedTuple):
     """What holds for all cases. `against` says, in a sentence, what the playbook is compared with.
 
     `differences` is None if there is no older version. `shadows` are new or changed shadow rules.
+    `withdrawn` are the older version's guarantees that this one does not make.
     """
 
     against: str
@@ -48,6 +52,16 @@ class Proofs(NamedTuple):
     differences: dict[str, Any] | None
     shadows: list[str]
     is_only_shadows: bool
+    withdrawn: Sequence[str] = ()
+    skips_commit: bool = False  # there is one, but it cannot be compared with
+
+
+class _Older(NamedTuple):
+    """The version to compare with, a sentence that says which it is, and its commit if any."""
+
+    bundle: Bundle | None
+    against: str
+    commit: str | None = None
 
 
 def prove_change(
@@ -55,10 +69,10 @@ def prove_change(
 ) -> Proofs:
     """Prove the guarantees, and what can change. Raises CompileError for any other error."""
     analysis = analyse_playbook(path, unsaved, "none")
-    new = analysis.bundle().plan
+    bundle = analysis.bundle()
     listener.step("Proving the guarantees")
     guarantees = _guarantees(analysis)
-    old, against = _older(path, commit)
+    new, (old, against, used) = bundle.plan, _older(path, unsaved, bundle, commit)
     if old is None:
         return Proofs(against, guarantees, None, [], False)
     listener.step("Proving what can change")
@@ -67,14 +81,19 @@ def prove_change(
     is_idle = differences["equivalent"] and all(
         each.startswith("the shadow rule") for each in differences["other_changes"]
     )
-    return Proofs(against, guarantees, differences, shadows, bool(shadows and is_idle))
+    old_text = committed_text(path, used) if used else path.read_text("utf-8-sig")
+    return Proofs(
+        against, guarantees, differences, shadows, bool(shadows and is_idle),
+        _withdrawn(root_of(path, old_text), analysis), skips_commit=used != commit,
+    )  # fmt: skip
 
 
 def measure_change(
     path: Path, unsaved: Mapping[Path, str], commit: str | None, listener: Listener
 ) -> BacktestReport:
     """Backtest the change on the cases in the settings, even if it breaks a guarantee."""
-    bundle, (old, _) = analyse_playbook(path, unsaved, "none").bundle(), _older(path, commit)
+    bundle = analyse_playbook(path, unsaved, "none").bundle()
+    old = _older(path, unsaved, bundle, commit).bundle
     with Services(path) as services:
         if not (cases := services.settings.cases):
             raise PlaybookError("the settings name no past cases")
@@ -98,6 +117,27 @@ def overall_verdict(
     proofs: Proofs, summary: BacktestReport | None, failed_tests: int = 0, unknown: str = ""
 ) -> Verdict:
     """Return one verdict. The worst news wins. `unknown` names a check that gave no answer."""
+    verdict = _verdict(proofs, summary, failed_tests, unknown)
+    if verdict.tone == "bad" or not (doubts := _doubts(proofs, summary)):
+        return verdict
+    return Verdict("warn", f"{verdict.headline}; but {', and '.join(doubts)}")
+
+
+def _doubts(proofs: Proofs, summary: BacktestReport | None) -> list[str]:
+    """Return whatever makes the checks that passed say less than they seem to."""
+    doubts = ["the last commit could not be compared with"] if proofs.skips_commit else []
+    if summary and (count := sum(summary["statuses"][each] for each in NO_ANSWER)):
+        doubts.append(f"{counted(count, 'case')} got no answer")
+    if proofs.withdrawn:
+        doubts.append(f"it removes or rewords {counted(len(proofs.withdrawn), 'guarantee')}")
+    if count := sum(each.outcome == "vacuous" for each in proofs.guarantees):
+        doubts.append(f"{counted(count, 'guarantee')} can never apply")
+    return doubts
+
+
+def _verdict(
+    proofs: Proofs, summary: BacktestReport | None, failed_tests: int, unknown: str
+) -> Verdict:
     if broken := [x for x in proofs.guarantees if x.outcome in ("broken", "undecided")]:
         how = "not proved" if any(x.outcome == "undecided" for x in broken) else "broken"
         return Verdict("bad", f"Do not ship: {counted(len(broken), 'guarantee')} {how}")
@@ -125,13 +165,12 @@ def overall_verdict(
     return Verdict("good", "No decision changes")
 
 
-def _older(path: Path, commit: str | None) -> tuple[Bundle | None, str]:
-    """Return the version to compare with, if there is one, and say which it is."""
+def _older(path: Path, unsaved: Mapping[Path, str], new: Bundle, commit: str | None) -> _Older:
     why = "it is in no git commit"
     if commit is not None:
         try:
             old = load_version(Path(f"git:{commit}"), path, lambda _: None)
-            return old, f"Compared with the last commit, `{commit}`."
+            return _Older(old, f"Compared with the last commit, `{commit}`.", commit)
         except PlaybookError as error:
             cause = str(error).partition(": ")[2].partition(". Give a bundle")[0]
             why = f"the last commit cannot be used ({cause})"
@@ -139,8 +178,25 @@ def _older(path: Path, commit: str | None) -> tuple[Bundle | None, str]:
         old = analyse_playbook(path, proofs="none").bundle()
     except CompileError:
         saved = "has errors" if path.exists() else "is not there"
-        return None, f"The saved playbook {saved}, and {why}."
-    return old, f"Compared with the playbook as it was last saved, since {why}."
+        return _Older(None, f"The saved playbook {saved}, and {why}.")
+    if path not in unsaved and old.plan == new.plan:  # compared with itself, anything would pass
+        return _Older(None, f"The playbook has no unsaved changes, and {why}.")
+    return _Older(old, f"Compared with the playbook as it was last saved, since {why}.")
+
+
+def _withdrawn(old: tree.Node, new: Analysis) -> list[str]:
+    """Return the ids of the old guarantees whose condition and labels no new one has."""
+
+    def promises(root: tree.Node) -> dict[str, object]:
+        listed = root.child("guarantees")
+        return {
+            text_at(each, "guarantee_id"): (text_at(each, "when").split(), each.at("label").data())
+            for each in (listed.items if isinstance(listed, tree.Sequence) else [])
+        }
+
+    assert new.document is not None
+    kept = promises(new.document.root).values()
+    return [name for name, promise in promises(old).items() if promise not in kept]
 
 
 def _guarantees(analysis: Analysis) -> list[Proof]:

@@ -52,6 +52,12 @@ def last_commit(path: Path) -> str | None:
         return None
 
 
+def committed_text(path: Path, commit: str) -> str:
+    """Return a file's text as a commit has it."""
+    found = _git(path.parent, "cat-file", "blob", f"{commit}:./{path.name}")
+    return found.decode("utf-8-sig", "replace")
+
+
 def combined(base: str, one: str, other: str) -> str | None:
     """Return a text with both changes to `base`, or None if they touch or git cannot be run."""
     try:

@@ -12,6 +12,7 @@ import watchfiles
 from playbook_compiler.pipeline import Analysis
 from playbook_compiler.project import PLAYBOOK_ENDINGS, is_playbook
 from playbook_runtime.errors import PlaybookError
+from playbookc.actions.matches import data_files
 from playbookc.author.lsp.editor import Buffer, Editor
 from playbookc.author.lsp.stamps import stamp
 from playbookc.author.testing.discovery import is_test_file
@@ -37,6 +38,7 @@ class Bench:
         self.root, self.own, self.first = root, own, first
         self.files = WorkingCopy(root, own / "unsaved.json")
         self.changed = self.files.changed
+        self.reloads = 0
         self._editor = Editor()
         self._stamps: dict[Path, str | None] = {}
         self._jobs: dict[tuple[str, Path | None], Job[Any]] = {}
@@ -79,8 +81,19 @@ class Bench:
     def stamp(self, path: Path) -> str | None:
         """Sum up all that a backtest of a playbook reads. One with errors has no stamp."""
         if path not in self._stamps:
-            self._stamps[path] = stamp(self.analysis(path), Services(path))
+            self._stamps[path] = self._fresh_stamp(path)
         return self._stamps[path]
+
+    def follow_data(self, path: Path) -> None:
+        """Tell the tabs if a data file has changed. Those outside the project are not watched."""
+        with suppress(PlaybookError):  # bad settings, which each screen shows
+            if path in self._stamps and self._stamps[path] != self._fresh_stamp(path):
+                self.changed.send()
+
+    def reload_data(self) -> None:
+        """Count all that was read from a database as out of date."""
+        self.reloads += 1
+        self.changed.send()
 
     def snapshot(self, path: Path) -> Snapshot:
         """Return a playbook as it stands."""
@@ -119,6 +132,10 @@ class Bench:
         """Stop all long work, and the watch on the disk."""
         self._closing.set()
         await asyncio.gather(*[job.close() for job in self._jobs.values()])
+
+    def _fresh_stamp(self, path: Path) -> str | None:
+        own = stamp(self.analysis(path), services := Services(path))
+        return own and f"{own} {hash((self.reloads, *data_files(services.settings)))}"
 
     def _forget(self) -> bool:
         for path in self._editor.buffers:

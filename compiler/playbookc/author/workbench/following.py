@@ -31,7 +31,6 @@ class Follower:
         self.changed = Signal()
         self.settings: Settings | None = None  # None while they cannot be read
         self._parts: list[tuple[ui.element, Want | None, bool]] = []
-        self._reloads = 0
         self._version: tuple[object, object] | None = None  # of the playbook, and of the data
         self._asked: object = None
         self._letting_go: asyncio.Task[None] | None = None
@@ -57,8 +56,7 @@ class Follower:
 
     def reload(self) -> None:
         """Read the cases and the evidence again, as when a database has changed or come back."""
-        self._reloads += 1
-        self.refresh()
+        self._bench.reload_data()
 
     def resume(self) -> None:
         """Ask again after the work was cancelled."""
@@ -78,7 +76,8 @@ class Follower:
         samples = any(samples for *_, samples in self._parts)
         if (asked := (self._version, listings, samples)) != self._asked:
             self._asked, path, unsaved = asked, self._path, self._bench.files.unsaved
-            question = Question(path, unsaved, listings, samples, self._reloads, self._version)
+            reloads = self._bench.reloads
+            question = Question(path, unsaved, listings, samples, reloads, self._version)
             has_new_data = before is not None and before[1] != self._version[1]
             if has_new_data:
                 self.job.stamp = None  # which says nothing of the data
@@ -98,7 +97,7 @@ class Follower:
             return None, None
         # The stamp leaves out the rules that are off, and definitions that nothing uses.
         texts = hash((self._bench.files.text(self._path), *checked.conditions.values()))
-        return stamp, ((stamp, texts), (self._reloads, data_files(settings)))
+        return stamp, ((stamp, texts), (self._bench.reloads, data_files(settings)))
 
     def _wait_to_let_go(self) -> bool:
         async def let_go() -> None:

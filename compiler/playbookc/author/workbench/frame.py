@@ -60,6 +60,7 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     first = bench.first if bench.first in playbooks else playbooks[0]
     assert first is not None
     tab = Tab(bench, by_name.get(query.get("playbook", ""), first), query)
+    bench.follow_data(tab.path)
     ui.page_title(f"{SCREENS[name].title} · {_stem(tab.path)} · playbookc")
     live(lambda: _side(tab, name, bench.playbooks()), bench.changed, key=bench.playbooks)
     with box("beside"):

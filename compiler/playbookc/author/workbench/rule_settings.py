@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nicegui import ui
+from nicegui.events import GenericEventArguments
 
 from playbook_compiler.diagnostics import Diagnostic
 from playbook_compiler.documents import tree
@@ -50,6 +51,13 @@ _IN_WORDS = {
     "bypass_llm": "model use",
 }
 _MOST_NAMED = 5
+# A browser gives a date that is unfinished, or does not exist, as an empty field.
+# That is noted as the focus leaves, since Quasar wipes the field before it tells of the blur.
+_NOTE_IF_UNREADABLE = "(event) => { event.target.wasUnreadable = event.target.validity?.badInput }"
+_SEND_IF_UNREADABLE = {
+    "blur": "(event) => emit(Boolean(event?.target?.wasUnreadable))",
+    "keydown.enter": "(event) => emit(Boolean(event.target.validity?.badInput))",
+}
 
 
 def rule_settings(tab: Tab, rule_id: str) -> None:
@@ -193,12 +201,22 @@ class _Settings:
                 known.clear()
                 self._follow()
 
+        def finish(event: GenericEventArguments) -> None:
+            if event.args is True:
+                complain("there is no such date, so nothing was changed")
+                known.clear()
+                self._follow()
+            else:
+                store(is_done=True)
+
         self._shown.append(show)
         is_typed = isinstance(field, ui.input)
         field.on_value_change(lambda: store(is_done=not is_typed))
         if is_typed:
             field.props("debounce=300")
-            field.on("blur", lambda: store(True), []).on("keydown.enter", lambda: store(True), [])
+            field.on("focusout", js_handler=_NOTE_IF_UNREADABLE)
+            for name, script in _SEND_IF_UNREADABLE.items():
+                field.on(name, finish, js_handler=script)
 
     def _mark(self, field: Any, *key: str) -> None:
         self._shown.append(lambda: field.props.update(error=self._is_faulty(*key)))

@@ -70,7 +70,7 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
         page.get_by_text("This meets your target of 95%").wait_for()
         click("Adopt")
         expect(page.get_by_role("button", name="See its matches")).to_be_focused()
-        stale = page.get_by_text("The playbook has changed since.")
+        stale = page.get_by_text("The playbook or its data has changed since")
         expect(stale).to_have_count(0)
         learned = {"rule_id": "learned_1", "condition": "input.amount >= 500", "outcome": "FRAUD"}
         assert saved_rules() == [learned | {"status": "shadow"}]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from payment_project import PLAYBOOK, SHADOW, commit, make_project
+from payment_project import CASES, PLAYBOOK, SHADOW, commit, make_project
 from playbookc.actions.listener import SILENT
 from playbookc.actions.review import measure_change, overall_verdict, prove_change
 from playbookc.author.workbench.bench import Bench
@@ -27,6 +27,16 @@ def weigh(path, text):
         ),
         (PLAYBOOK.replace("95", "2000"), ("bad", "Do not ship: 1 guarantee broken")),
         (SHADOW, ("warn", "No decision changes: only shadow rules differ")),
+        (
+            PLAYBOOK.partition("guarantees")[0],
+            ("warn", "No decision changes; but it removes or rewords 1 guarantee"),
+        ),
+        (PLAYBOOK.replace("huge_is", "vast_is"), ("good", "No decision changes")),
+        (
+            PLAYBOOK
+            + "  - {guarantee_id: x, when: 5 < input.amount and input.amount < 3, label: BLOCK}\n",
+            ("warn", "No decision changes; but 1 guarantee can never apply"),
+        ),
     ],
     ids=lambda each: each[1] if isinstance(each, tuple) else "",
 )
@@ -63,6 +73,32 @@ def test_it_is_compared_with_the_last_commit_or_else_with_what_is_saved(tmp_path
     assert "no earlier version" in overall_verdict(proofs, summary).headline
     path.write_text(PLAYBOOK)
     assert "last saved, since the last commit cannot be used" in weigh(path, wider)[0].against
+
+
+def test_a_playbook_is_not_compared_with_itself(tmp_path):
+    given = (make_project(tmp_path), {}, None, SILENT)
+    verdict = overall_verdict(prove_change(*given), measure_change(*given))
+    assert verdict == ("warn", "Cannot tell: there is no earlier version to compare with")
+
+
+def test_the_verdict_is_not_green_if_cases_or_the_last_commit_could_not_be_used(tmp_path):
+    path, better = make_project(tmp_path), PLAYBOOK.replace("95", "95 or input.amount == 70")
+    path.write_text("a: [")
+    commit(tmp_path)
+    path.write_text(PLAYBOOK)
+    (tmp_path / "cases.csv").write_text(CASES + "much,ALLOW\n" * 90)
+    assert overall_verdict(*weigh(path, better)) == (
+        "warn",
+        "Better: 1 fixed, 0 broken; but the last commit could not be compared with, "
+        "and 90 cases got no answer",
+    )
+
+
+def test_a_guarantee_that_was_weakened_since_the_last_commit_is_named(tmp_path):
+    path, weaker = make_project(tmp_path), PLAYBOOK.replace("1000", "5000")
+    commit(tmp_path)
+    path.write_text(weaker)
+    assert prove_change(path, {}, last_commit(path), SILENT).withdrawn == ["huge_is_blocked"]
 
 
 def test_the_playbooks_that_share_a_changed_list_are_found(tmp_path):

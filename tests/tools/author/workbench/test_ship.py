@@ -1,5 +1,9 @@
 """An author reviews a change and saves it, and nothing is lost on the way."""
 
+import os
+import sqlite3
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
@@ -114,3 +118,54 @@ def test_a_change_is_reviewed_made_live_discarded_brought_back_and_saved(browser
         click(page, "Save")
         expect(page.get_by_role("dialog")).to_contain_text("guarantee all does not hold")
         assert "amount > 5," not in path.read_text()
+
+
+def test_a_date_that_does_not_exist_does_not_take_away_a_rules_expiry(browser, tmp_path):
+    path = make_project(tmp_path)
+    expiring = PLAYBOOK.partition("guarantees")[0].replace(
+        "outcome: BLOCK", "outcome: BLOCK\n      expires: 2099-03-31"
+    )
+    path.write_text(expiring)
+    with workbench(browser, tmp_path) as bench:
+        page = bench.tab()
+        expires = page.get_by_label("Expires")
+        expires.press("ArrowDown")  # to the 31st of February
+        expires.blur()
+        expect(page.get_by_text("no such date")).to_be_visible()
+        expect(expires).to_have_value("2099-03-31")
+        expect(page.get_by_text("All saved")).to_be_visible()
+        expires.fill("")
+        page.keyboard.press("Control+s")
+        expect(page.get_by_text("From 2099-03-31")).to_have_count(0)
+        expect(page.get_by_text("All saved")).to_be_visible()
+        assert "expires" not in path.read_text()
+
+
+def test_the_verdict_follows_the_data(browser, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    path, database = make_project(project), tmp_path / "past.sqlite"
+    (project / "playbookc.toml").write_text(f'database = "sqlite:///{database}"\ncases = "past"\n')
+
+    def run(statement):
+        with closing(sqlite3.connect(database)) as connection:
+            connection.executescript(statement)
+
+    run("CREATE TABLE past (amount INTEGER, expected_label TEXT)")
+    run("INSERT INTO past VALUES (70, 'BLOCK'), (10, 'ALLOW')")
+    commit(project)
+    path.write_text(PLAYBOOK.replace("95", "65"))
+    with workbench(browser, project) as bench:
+        page = bench.tab("Review and save")
+        verdict = page.locator(".ship-verdict")
+        expect(verdict).to_contain_text("Better: 1 fixed, 0 broken")
+        run("UPDATE past SET expected_label = 'ALLOW'")
+        page.reload()
+        ready(page)
+        expect(verdict).to_contain_text("Worse: 0 fixed, 1 broken")
+
+        # As with a server, nothing tells of this change.
+        before = database.stat()
+        run("UPDATE past SET expected_label = 'BLOCK' WHERE amount = 70")
+        os.utime(database, ns=(before.st_atime_ns, before.st_mtime_ns))
+        click(page, "Reload the cases")
+        expect(verdict).to_contain_text("Better: 1 fixed, 0 broken")

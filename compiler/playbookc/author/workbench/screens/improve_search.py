@@ -140,7 +140,7 @@ class Searching(Generic[_T]):
             else:
                 if not self.is_current():
                     with box("line notice warn").props("role=status"):
-                        say("The playbook has changed since. These figures are of before.", "grow")
+                        say("The playbook or its data has changed since these figures.", "grow")
                         button(f"{self._name.capitalize()} again", self.start)
                 with box("stack" if self.is_current() else "stack outdated"):
                     draw(job.result)

@@ -75,10 +75,13 @@ def past_cases(tab: Tab, summary: BacktestReport, heard: list[str]) -> None:
         say(shipping.UNMATCHED_NOTE, "soft small")
     with box("line"):
         button("Full backtest", lambda: _open_page(summary), icon="o_query_stats")
+        button("Reload the cases", tab.bench.reload_data, "quiet", "refresh")
 
 
 def guarantees(proofs: Proofs) -> None:
     """Show each guarantee, with a case that breaks it if there is one."""
+    for name in proofs.withdrawn:
+        notice(f"the guarantee `{name}` was removed or reworded, so its old promise is not checked")
     if not proofs.guarantees:
         say("This playbook makes none.", "soft")
     for proof in sorted(proofs.guarantees, key=lambda each: each.outcome == "proved"):
