@@ -5,6 +5,7 @@ habit from SQL, spreadsheets or word processors the author brought along.
 """
 
 import re
+from difflib import get_close_matches
 
 from playbook_grammar.errors import ParseError
 
@@ -20,6 +21,7 @@ _OTHER_SPELLINGS = {
     "≥": ">=", "≤": "<=", "&": "and", "|": "or", "×": "*", "÷": "/", "−": "-", "–": "-",
     "startswith": "starts_with", "endswith": "ends_with", "equals": "==",
 }  # fmt: skip
+_WORD_OPERATORS = ("contains", "starts_with", "ends_with", "matches", "and")
 _TEXT_TESTS = "use `contains`, `starts_with`, `ends_with` or `matches`"
 _UNITS = "durations are written like `90s`, `15m`, `24h` or `7d`"
 _LIKE = (
@@ -183,6 +185,8 @@ def _missing_operand(here: re.Match[str], previous: str) -> ParseError:
         return ParseError(
             f"`not` cannot go before `{found}`", here.span(), "use `!=` or `is not null`"
         )
+    if previous == "not" and (misspelt := _misspelt_operator(here)):
+        return misspelt
     if previous in ("and", "or"):
         help = "each test names its own column, like `logins.failed > 1 and logins.failed < 5`"
         return ParseError(f"a value is missing before `{found}`", here.span(), help)
@@ -222,5 +226,16 @@ def _missing_operator(
         whole_text = (len(text) - len(text.lstrip()), len(text.rstrip()))
         help = "write a test, like `logins.failed >= 10`; sentences belong in `description`"
         return ParseError("this reads as a sentence, not as a condition", whole_text, help)
+    if misspelt := _misspelt_operator(here):
+        return misspelt
     help = "compare values with `==` or `>`, join tests with `and` or `or`, and put text in quotes"
     return ParseError(f"an operator is missing before `{found[:40]}`", span, help)
+
+
+def _misspelt_operator(here: re.Match[str]) -> ParseError | None:
+    word = here[0][:40]
+    close = get_close_matches(word.lower(), _WORD_OPERATORS, 1, 0.75)
+    if not (close and word.isidentifier()) or close[0] == word.lower():
+        return None
+    help = f"did you mean `{close[0]}`?"
+    return ParseError(f"`{word}` is not an operator", here.span(), help, close[0])

@@ -73,8 +73,8 @@ class Context:
             return self.error("type-mismatch", node, message, help)
         return checked
 
-    def condition(self, node: Node) -> Expr:
-        """Check a node that must be true or false."""
+    def condition(self, node: Node, chain: nodes.Logic | None = None) -> Expr:
+        """Check a node that must be true or false. `chain` is the `and` or `or` that it is in."""
         checked = self.as_boolean(self.value(node))
         if checked is ERROR or (checked.type == "boolean" and checked.op in _CONDITIONS):
             return checked
@@ -84,11 +84,36 @@ class Context:
             message = f"{self.quoted(node)} is {TYPE_WORDS[checked.type]}, not a test"
             help = f"compare it, like {shorten(text)}"
             if checked.op == "const":
-                help = (
-                    f"to allow several values, write `column in [..., {self.site.text(node)[:40]}]`"
-                )
+                help = self._for_lone_value(node, chain)
             return self.error("type-mismatch", node, message, help)
         return self.test(node, build("is_true", checked))
+
+    def _for_lone_value(self, node: Node, chain: nodes.Logic | None) -> str:
+        """Say how to give the test before it one more value, as `x contains 'a' or 'b'` tries."""
+        value = self.site.text(node)[:40]
+        before = [x for x in chain.operands if x.span.end <= node.span.start] if chain else []
+        test = next((x for x in reversed(before) if not isinstance(x, nodes.Literal)), None)
+        match test:
+            case nodes.Comparison("contains" | "starts_with" | "ends_with" | "matches" as op):
+                subject = self.site.text(test.left)[:40]
+                words = f"{subject} not {op}" if test.negated else f"{subject} {op}"
+                alone, listed, is_negated = (
+                    f"{words} {value}",
+                    f"{words} [..., {value}]",
+                    test.negated,
+                )
+            case nodes.Call("has_word" | "has_lookalike" as function, (text, _)):
+                words, is_negated = f"{function}({self.site.text(text)[:40]}", False
+                alone, listed = f"{words}, {value})", f"{words}, [..., {value}])"
+            case nodes.Comparison("!=") | nodes.Comparison("in", negated=True):
+                return f"to rule out several values, write `column not in [..., {value}]`"
+            case _:
+                return f"to allow several values, write `column in [..., {value}]`"
+        if is_negated:
+            return f"to rule out several values, write `{listed}`"
+        if chain and chain.op == "and":
+            return f"to require both, write `and {alone}`"
+        return f"to allow several values, write `{listed}`"
 
     def test(self, node: Node, predicate: Expr) -> Expr:
         """Make a test of a predicate, which may speak of one row of one many-row query."""

@@ -205,7 +205,7 @@ def _name(context: Context, node: nodes.Name) -> Expr | Items:
 
 
 def _logic(context: Context, node: nodes.Logic) -> Expr:
-    parts = [context.condition(operand) for operand in node.operands]
+    parts = [context.condition(operand, node) for operand in node.operands]
     if failed(*parts) or (node.op == "and" and not check_conjunction(context, node, parts)):
         return ERROR
     joined = join(node.op, parts)

@@ -5,10 +5,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from playbook_compiler.checker.checker import Checked
+from playbook_runtime.plan import Plan
 from playbook_runtime.values import Type
 
-_PROSE = re.compile(r"(?i)text|content|body|message|comment|title|subject|description|bio")
-_IDENTIFIER = re.compile(r"(?i)(^|_)(id|key|uuid)$")
+# A name's last word says what it holds: `user_comment` is a text, and `comment_user` a person.
+_PROSE = re.compile(
+    r"(text|content|body|message|comment|title|subject|description|bio|review|caption|note)s?$"
+)
+_IDENTIFIER = re.compile(
+    r"(^|_)(id|uid|uuid|guid|key|ref|no|number|code|zip|ip|phone|customer|user|account|author|card"
+    r"|terminal|merchant|device|seller|buyer|payer|payee|sender|recipient|shop)$|name$"
+)
+_AMOUNT = re.compile(r"amount|amt|price|total|value|cost")
 _MOST = 3
 
 
@@ -37,14 +45,17 @@ def _examples(checked: Checked) -> Iterator[Example]:
     for query in queries:
         if query.one_row:
             values += [(f"{query.id}.{x.name}", x.name, x.type) for x in query.columns.values()]
-    values = [each for each in values if not _IDENTIFIER.search(each[1])]
-    for field, name, kind in values:
-        if kind == "string" and _PROSE.search(name):
-            condition = f"has_word({field}, ['free', 'subscribe'])"
-            yield Example("listed_words", condition, f"`{name}` has one of some words.")
-            condition = f"{field} matches 'https?://'"
-            yield Example("has_link", condition, f"`{name}` has a link in it.")
-    for field, name, kind in values:
+    keys = _keys(checked.plan)
+    values = [x for x in values if x[1] not in keys and not _IDENTIFIER.search(_words(x[1]))]
+    texts = [x for x in values if x[2] == "string" and _PROSE.search(_words(x[1]))]
+    for field, name, _ in texts:
+        condition = f"has_word({field}, ['free', 'subscribe'])"
+        yield Example("listed_words", condition, f"`{name}` has one of some words.")
+        yield Example("has_link", f"{field} matches 'https?://'", f"`{name}` has a link in it.")
+    amounts_first = sorted(
+        values, key=lambda x: (not _AMOUNT.search(_words(x[1])), x[2] != "float")
+    )
+    for field, name, kind in amounts_first:
         if kind in ("integer", "float"):
             yield Example("large_value", f"{field} >= 1000", f"`{name}` is large.")
     for query in queries:
@@ -53,5 +64,16 @@ def _examples(checked: Checked) -> Iterator[Example]:
     for field, name, kind in values:
         if kind == "boolean":
             yield Example("flagged", field, f"`{name}` is true.")
-        elif kind == "string":
-            yield Example("long_text", f"length({field}) > 200", f"`{name}` is long.")
+    for field, name, _ in texts:
+        yield Example("long_text", f"length({field}) > 200", f"`{name}` is long.")
+
+
+def _keys(plan: Plan) -> set[str]:
+    """Return the inputs by which a history finds its rows."""
+    histories = [query.history for query in plan.queries if query.history]
+    return {key.input for each in histories for key in (*each.same, each.own_row) if key}
+
+
+def _words(name: str) -> str:
+    """Spell `customerId` as `customer_id`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()

@@ -29,7 +29,7 @@ from playbookc.measure.backtest.statement import OFFER
 from playbookc.measure.backtest.unseen_evidence import UnseenEvidence
 from playbookc.measure.learning.sets import members
 from playbookc.measure.matches.outcomes import LoadedCases, Outcomes, listed, require_agreement
-from playbookc.measure.matches.showing import other_inputs, samples_of, what_it_read
+from playbookc.measure.matches.showing import other_inputs, own_ids, samples_of, what_it_read
 from playbookc.project.services import Services
 from playbookc.project.settings import Settings, is_cases_file
 from playbookc.project.workspace import analyse_playbook
@@ -184,6 +184,7 @@ def _report(loaded: LoadedCases, draft: Draft, plan: Plan, question: Question) -
             undecided=count["undecided"],
             in_force=each.in_force.bit_count(),
             earlier=(each.cases["all"] & each.earlier).bit_count(),
+            decided=(each.in_force & ~each.earlier & ~outcomes.undecided).bit_count(),
             precision=share(right, right + wrong),
             recall=share(right, right + count["missed"]),
         )
@@ -243,7 +244,7 @@ def _page(loaded: LoadedCases, outcomes: Outcomes, matched: _Matched, listing: L
     rulings = {x.key: x for x in rulings_of(plan, runs.values(), UnseenEvidence(plan))}
     refusals = f"SELECT pb_key, problem FROM {cases.table} WHERE pb_key IN ({listed(keys)})"
     problems = dict(cases.scratch.run(refusals))
-    shown = []
+    ids, shown = own_ids(cases, plan, runs), []
     for case in cases.read(listed(keys)):
         read, decider, problem = [], None, problems[case.key]
         if run := runs.get(case.key):
@@ -257,6 +258,7 @@ def _page(loaded: LoadedCases, outcomes: Outcomes, matched: _Matched, listing: L
         shown.append(
             ShownCase(
                 number=case.key + 1,
+                id=ids.get(case.key),
                 given=dict(case.inputs),
                 now=case.now,
                 time=cases.shown_clock(case),

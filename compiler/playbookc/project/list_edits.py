@@ -36,6 +36,17 @@ def typed_entries(typed: str) -> list[str]:
     return [line for line in lines if line]
 
 
+def comma_remark(entries: Sequence[str]) -> str:
+    """Say so if an entry looks like several. It is not split, as a phrase may have a comma."""
+    joined = next((each for each in entries if re.search(r"\D[,;\t]|[,;\t]\D", each)), None)
+    if joined is None:
+        return ""
+    return (
+        f"{shorten(joined)} is one entry, and matches only as a whole. "
+        "If you mean several, give each a line of its own."
+    )
+
+
 def with_entries(
     named: NamedList, text: str, old: Sequence[tree.Scalar], entries: Sequence[str]
 ) -> Added:

@@ -1,7 +1,9 @@
 """Finds a playbook's lists: where each is kept, what it holds, and what uses it."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +89,29 @@ def uses_of(analysis: Analysis, name: str) -> list[Use]:
             owner = text_at(analysis.document.root.at(*at), f"{kind}_id")
             found.append(Use(kind, owner) if kind else Use("setting", str(path[0])))
     return list(dict.fromkeys(found))
+
+
+def faults_by_use(analysis: Analysis, faults: Iterable[Diagnostic]) -> dict[Use, list[Diagnostic]]:
+    """Give each of these faults that is in a list or a definition to all that reads that."""
+    if analysis.document is None or analysis.scope is None:
+        return {}
+    homes: dict[str, list[tuple[str, int, float]]] = {}  # by file: each name, and its extent
+    for root in (*analysis.scope.imported, analysis.document.root):
+        home = homes.setdefault(os.path.abspath(root.source.path), [])
+        for part in ("lists", "definitions", "scores"):
+            for name, node in _values(root.child(part)):
+                home.append((name, root.key_place(part, name).start, node.end))
+    for named in lists_of(analysis).values():
+        if named.has_own_file and named.path:
+            homes.setdefault(os.path.abspath(named.path), []).append((named.name, 0, math.inf))
+    users = cache(partial(uses_of, analysis))
+    found: dict[Use, list[Diagnostic]] = {}
+    for fault in faults:
+        home = homes.get(os.path.abspath(fault.path), [])
+        names = [name for name, start, end in home if start <= fault.place.start < end]
+        for use in {use for name in names for use in users(name)}:
+            found.setdefault(use, []).append(fault)
+    return found
 
 
 def shared_with(

@@ -21,6 +21,7 @@ class RuleMatches(NamedTuple):
     undecided: int  # cases that are refused, or for which it or the live rules lack evidence
     in_force: int  # of the hits, those for which it is live
     earlier: int  # of the hits, those that a live rule above it matches too
+    decided: int  # of the hits, those to which it gives its label
     precision: Share | None
     recall: Share | None
 
@@ -49,6 +50,7 @@ class ShownCase(NamedTuple):
     """`given` and `now` are for running it again. The rest lacks what `never_store` lists."""
 
     number: int  # from 1
+    id: str | None  # if it has one that no other case shares
     given: Mapping[str, Any]
     now: datetime
     time: str | None  # its own clock

@@ -24,6 +24,13 @@ def test_two_queries_with_no_semicolon(tmp_path):
     [
         ("logins.vpn == no", "`false`"),
         ("logins.country == 'US' or 'CA'", "in [..., 'CA']"),
+        ("logins.country != 'US' and 'CA'", "not in [..., 'CA']"),
+        ("logins.ip contains 'a' or 'b'", "`logins.ip contains [..., 'b']`"),
+        ("logins.ip contains 'a' and 'b'", "`and logins.ip contains 'b'`"),
+        ("logins.ip not ends_with 'a' or 'b'", "`logins.ip not ends_with [..., 'b']`"),
+        ("has_word(logins.ip, 'a') or 'b'", "`has_word(logins.ip, [..., 'b'])`"),
+        ("logins.ip contians 'a'", "did you mean `contains`?"),
+        ("logins.ip not start_with 'a'", "did you mean `starts_with`?"),
         ("logins.failed > $100", "plain number"),
         ("logins.ip > '12/01/2026'", "'2026-01-31'"),
     ],

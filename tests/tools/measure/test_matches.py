@@ -63,7 +63,7 @@ def assert_as_backtest(report, path):
     assert {name: (x.hits, x.right, x.wrong) for name, x in report.rules.items()} == expected
     for rule in summary["rules"]:
         found = report.rules[rule["id"]]
-        assert found.in_force == rule["hits"]
+        assert (found.in_force, found.decided) == (rule["hits"], rule["decided"])
         assert found.in_force < found.hits or found.earlier == rule["lost"]
     statuses = summary["statuses"]
     assert (report.cases, report.labelled) == (summary["cases"], summary["labelled"])
@@ -319,3 +319,15 @@ def test_a_database_that_changes_goes_down_and_comes_back(posts, ask, postgres_s
     finally:
         postgres_server.start()
     assert hits(45) == posts_by("a5", "a6")
+
+
+def test_a_case_has_its_id_unless_that_is_shared_or_hidden_and_its_text_once(posts, ask):
+    for row, id in enumerate([900, 901, 901]):
+        posts.rows[row][0], posts.rows[row][4] = id, "Ça VA bien"
+    posts.write_cases()
+    listing = Listing("r0")
+    cases = ask(posts.write("fold(input.text) contains 'va bien'"), listing).pages[listing].cases
+    assert [each.id for each in cases] == ["900", None, None]
+    assert cases[0].read == [Value("input.text", "Ça VA bien", ((3, 10),))]
+    posts.write("input.text contains 'VA bien'", never_store=["input.id"])
+    assert [each.id for each in ask(posts.path, listing).pages[listing].cases] == [None] * 3

@@ -91,7 +91,9 @@ def _likely(rows: Rows, seen: dict[Column, Seen], total: int) -> Given:
 
     keys = [x for x in others if x.type in ("string", "integer") or x.alias == "id"]
     key = max(keys, key=merit_as_id, default=None)
-    entities = likely_entities(rows, [x for x in others if x != key]) if time else []
+    # With an entity, a row that has no time is no case, and a default must lose no rows.
+    is_all_timed = time is not None and seen[time].filled == total
+    entities = likely_entities(rows, [x for x in others if x != key]) if is_all_timed else []
     return Given(
         table=None,
         id=key.name if key else "",

@@ -181,7 +181,7 @@ class _Panel:
             figure("Matches", f"{rule.hits:,}", f"of {counted(report.cases, 'case')}")
             for name, part, note in (
                 ("Precision", rule.precision, "{count:,} right of {of:,}"),
-                ("Recall", rule.recall, "finds {count:,} of {of:,}"),
+                ("Recall", rule.recall, "matches {count:,} of {of:,}"),
             ):
                 if rule.label and report.labelled:
                     value = percent(part["value"]) if part else "–"
@@ -209,7 +209,7 @@ class _Panel:
             with box("line small"):
                 if verdict := _verdict(case, rule):
                     pill(*verdict)
-                ui.label(f"Case {case.number:,}").classes("soft")
+                text(f"Row {case.number:,}" if case.id is None else f"Case {case.id}", "soft")
                 if case.expected_label is not None:
                     text(f"labelled {case.expected_label[:_LONG]}", "soft")
                 if case.time:
@@ -258,8 +258,14 @@ def _remarks(report: MatchReport, rule: RuleMatches) -> list[str]:
         said.append("The cases have no labels, so none can be called right or wrong.")
     elif rule.unlabelled and rule.label:
         said.append(f"No label is known for {rule.unlabelled:,} of the matches.")
-    if rule.earlier:
-        said.append(f"An earlier rule decides {rule.earlier:,} of the matches first.")
-    if 0 < rule.in_force < rule.hits:
-        said.append(f"This rule is live for {rule.in_force:,}, and only reports the rest.")
+    if rule.label and rule.decided < rule.hits:
+        said.append(f"It decides {rule.decided:,} of its {counted(rule.hits, 'match', 'matches')}.")
+        if rule.earlier:
+            said.append(f"An earlier rule decides {rule.earlier:,} first.")
+        if rest := rule.hits - rule.decided - rule.earlier:
+            reasons = ["it is not live"] if rule.in_force < rule.hits else []
+            reasons += ["the case lacks evidence"] if report.undecided and rule.in_force else []
+            said.append(f"For {rest:,} {' or '.join(reasons)}.")
+        if report.labelled:
+            said.append("Recall here counts matches, and in a backtest it counts decisions.")
     return said

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from playbook_compiler.case_table import input_columns
 from playbook_runtime.audit.masking import (
     INPUT,
     NOT_STORED,
@@ -21,12 +22,16 @@ from playbook_runtime.values import to_json
 from playbookc.measure.backtest.examples import values_read
 from playbookc.measure.backtest.hiding import shown_inputs
 from playbookc.measure.backtest.percase import Run
+from playbookc.measure.backtest.staging import Cases
+from playbookc.measure.matches.outcomes import listed
 from playbookc.reports.case_context import Matches, Span
 from playbookc.reports.matches import Value
 
 _LONGEST, _LONGEST_INPUT, _LONGEST_SAMPLE = 320, 160, 48  # characters
 _LEAD = 60  # characters that are kept before the first match in a long text
 _MOST_PASSAGES, _SAMPLES = 3, 4
+_NAMED_AS_ID = re.compile(r"(?i:(^|_)(id|uid|uuid|guid|ref|reference))$|[a-z]I[dD]$")
+_RESPELT = re.compile(r"(?:(?:fold|lower|upper|trim)\()+([\w.]+)\)+")
 _LONG_FRACTION = re.compile(r"(-?\d+\.0*\d{4})\d{4,}")  # as a division gives
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?(?:\+00:00)?")  # in UTC
 
@@ -43,8 +48,16 @@ def what_it_read(rule: Rule, plan: Plan, run: Run) -> list[Value]:
         _short(name, x, _LONGEST, spans.get(x, ()) if isinstance(x, str) else ())
         for name, x in values.items()
     ]
+    found = [each for each in found if not _only_repeats(each, found)]
     others = [text for text in spans if text not in values.values()][:_MOST_PASSAGES]
     return found + [_short(_place_of(x, run), x, _LONGEST, spans[x]) for x in others]
+
+
+def _only_repeats(value: Value, values: Sequence[Value]) -> bool:
+    """Say whether this is another of the texts again, as `fold(x)` is, with nothing more marked."""
+    inner = _RESPELT.fullmatch(value.name)
+    same = (each for each in values if inner and each.name == inner[1])
+    return any(each.marked or not value.marked for each in same)
 
 
 def other_inputs(
@@ -58,6 +71,27 @@ def other_inputs(
         for name, value in shown_inputs(plan, given).items()
         if f"input.{name}" not in names and value is not None
     ]
+
+
+def own_ids(cases: Cases, plan: Plan, runs: Mapping[int, Run]) -> dict[int, str]:
+    """Return, by key, the id of each of these cases that no other shares and that may be shown."""
+    own = {x.history.own_row.input for x in plan.queries if x.history and x.history.own_row}
+    names = {
+        column: field.name
+        for column, field in input_columns(plan).items()
+        if field.type in ("string", "integer")
+        if field.name in own or _NAMED_AS_ID.search(field.name) or len(plan.inputs) == 1
+    }
+    if (column := min(names, key=lambda x: names[x] not in own, default=None)) is None:
+        return {}
+    hidden = INPUT, names[column].lower()
+    keys = [key for key, run in runs.items() if hidden not in _hidden(plan, run)]
+    wanted = f"SELECT {column} FROM {cases.table} WHERE pb_key IN ({listed(keys)})"
+    found = cases.scratch.run(
+        f"SELECT min(pb_key), CAST({column} AS VARCHAR) {cases.valid} AND {column} IN ({wanted}) "
+        f"GROUP BY {column} HAVING count(*) = 1"
+    )
+    return {key: text for key, text in found if 0 < len(text) <= _LONGEST_INPUT}
 
 
 def samples_of(

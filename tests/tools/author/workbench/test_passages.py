@@ -14,6 +14,8 @@ from playbookc.author.workbench.bench import Bench
 from playbookc.author.workbench.passages import Condition, WholeFile, merged
 from playbookc.author.workbench.slow_checks import check_fully
 from playbookc.project.document_edits import with_item
+from playbookc.project.list_edits import comma_remark
+from playbookc.project.named_lists import faults_by_use
 from playbookc.project.rule_entries import RULE, TAG
 
 HEAD = """\
@@ -157,3 +159,39 @@ def test_a_tests_file_is_completed_from_its_playbook(tmp_path):
     (path := tmp_path / "p.tests.yaml").write_text(typed)
     start, offered = WholeFile(bench, path).completions(typed, len(typed))
     assert (start, [each.label for each in offered]) == (len(typed), ["A", "B"])
+
+
+def test_examples_are_of_the_text_and_the_amount_and_never_of_a_key_or_a_name(tmp_path):
+    fields = dict.fromkeys(["till", "customer", "orderId", "items"], "integer")
+    fields |= {"comment_author": "string", "content": "string", "amount": "float"}
+    playbook = yaml.safe_load(BLOCK % "input.items > 1")
+    playbook["history"] = {"past": {"of": "decisions", "same": "till", "within": "1d"}}
+    for last in ("amount", "items"):
+        playbook["input_context"] = [{"field_name": x, "field_type": t} for x, t in fields.items()]
+        (path := tmp_path / "p.playbook.yaml").write_text(yaml.safe_dump(playbook))
+        examples = examples_of(analyse(path, proofs="none").checked)
+        assert [x.description.split("`")[1] for x in examples] == ["content", "content", last]
+        del fields[last]
+
+
+def test_a_rule_has_the_faults_of_the_lists_and_definitions_that_it_uses(tmp_path):
+    (tmp_path / "words.txt").write_text("free\nsubscrib*\n")
+    conditions = ["has_word(input.text, words)", "wordy", "odd", "input.text == 'a'"]
+    playbook = yaml.safe_load(BLOCK % "x") | {"lists": {"words": "words.txt"}}
+    playbook["definitions"] = {"wordy": conditions[0], "odd": "input.txet == 'b'"}
+    playbook["decision_logic"]["hard_rules"] = [
+        {"rule_id": f"r{at}", "condition": x, "outcome": "B"} for at, x in enumerate(conditions)
+    ]
+    (path := tmp_path / "p.playbook.yaml").write_text(yaml.safe_dump(playbook))
+    analysis = analyse(path, proofs="none")
+    found = faults_by_use(analysis, analysis.diagnostics)
+    assert {use.id: [x.code for x in faults] for use, faults in found.items()} == {
+        "r0": ["pattern-as-text"],
+        "r1": ["pattern-as-text"],
+        "r2": ["unknown-input"],
+    }
+
+
+def test_an_entry_that_looks_like_several_gets_a_remark():
+    assert "`free, money` is one entry" in comma_remark(["gift", "free, money"])
+    assert comma_remark(["gift card", "1,000"]) == ""

@@ -47,7 +47,7 @@ def test_an_author_follows_a_rule_through_its_cases(browser, tmp_path, postgres_
         assert panel.locator("img, script").count() == 0
 
         panel.get_by_role("button", name="Next cases").click()
-        expect(cases.first).to_contain_text(f"Case {wrong[10][0] + 1}")
+        expect(cases.first).to_contain_text(f"Case {wrong[10][0]}")
         cases.first.press("Enter")
         expect(page.get_by_role("dialog").get_by_role("button", name="Keep as a")).to_be_visible()
         page.keyboard.press("Escape")

@@ -25,3 +25,14 @@ def test_choices_outlast_a_new_reading_and_hidden_ones_do_not_count(tmp_path):
     assert choices.given().label_delay == timedelta(hours=12)
     choices.events = False
     assert (choices.given().entities, choices.given().label_delay) == ((), None)
+
+
+def test_no_entity_is_chosen_for_the_author_if_that_would_lose_rows(tmp_path):
+    file = tmp_path / "a.csv"
+    rows = [f"{n},{'2026-03-01' if n else ''},c{n % 2},{n % 2}\n" for n in range(6)]
+    file.write_text("".join(["id,day,customer,fraud\n", *rows]))
+    choices = Choices()
+    choices.take(preview(tmp_path, file, {}))
+    assert (choices.time, choices.entities, choices.loss_by_entities()) == ("day", [], "")
+    choices.entities = ["customer"]
+    assert "lose 1 of the 6 rows" in choices.loss_by_entities()

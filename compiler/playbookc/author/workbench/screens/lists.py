@@ -29,6 +29,7 @@ from playbookc.author.workbench.widgets import (
 from playbookc.project.document_edits import root_of
 from playbookc.project.list_edits import (
     Added,
+    comma_remark,
     typed_entries,
     with_entries,
     with_new_list,
@@ -267,6 +268,8 @@ class _OpenList:
                 more = f" and {len(repeated) - 3:,} more" if len(repeated) > 3 else ""
                 said.append(f"Already in the list: {names}{more}.")
             self._tell(" ".join(said))
+            with self._outcome:
+                _remark_on(entries)
 
     def _remove(self, entry: str) -> None:
         if self._edit(f"Remove {entry[:40]} from {self.name}", partial(without_entry, entry=entry)):
@@ -278,7 +281,16 @@ class _OpenList:
             say(message, "soft small")
 
 
+def _remark_on(entries: list[str]) -> None:
+    if remark := comma_remark(entries):
+        notice(remark)
+
+
 def _new_list(tab: Tab) -> None:
+    def remark() -> None:
+        with fault.clear():
+            _remark_on(typed_entries(entries.value or ""))
+
     def make() -> None:
         files, scope, wanted = tab.bench.files, tab.analysis.scope, (name.value or "").strip()
         try:
@@ -299,7 +311,7 @@ def _new_list(tab: Tab) -> None:
 
     with dialog("New list") as asking:
         name = ui.input("Name", placeholder="scam_words").props("autofocus")
-        entries = ui.textarea("Entries, one on each line").props("rows=8")
+        entries = ui.textarea("Entries, one on each line", on_change=remark).props("rows=8")
         fault = box("live")
         with box("line"):
             button("Make the list", make, "main")

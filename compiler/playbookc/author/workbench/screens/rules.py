@@ -72,11 +72,15 @@ def _draw_other_faults(rules: Rules) -> None:
         part.props["aria-label"] = "Problems in the playbook"
         if not rules.is_readable:
             say("The playbook cannot be read, so its rules cannot be shown. Mend this first:")
-        for fault in faults[:_MOST_FAULTS]:
-            with show_fault(fault):
-                link_to(rules.tab, fault)
-        if (more := len(faults) - _MOST_FAULTS) > 0:
-            ui.link(f"And {more:,} more", rules.tab.address("files")).classes("small")
+        _draw_faults(rules, faults)
+
+
+def _draw_faults(rules: Rules, faults: list[Diagnostic]) -> None:
+    for fault in faults[:_MOST_FAULTS]:
+        with show_fault(fault):
+            link_to(rules.tab, fault)
+    if (more := len(faults) - _MOST_FAULTS) > 0:
+        ui.link(f"And {more:,} more", rules.tab.address("files")).classes("small")
 
 
 def _draw_body(rules: Rules) -> None:
@@ -161,3 +165,16 @@ def _draw_condition(rules: Rules, entry: Entry) -> None:
             button("Fields and functions", palette, "quiet", "o_menu_book").props("dense")
         passage = Condition(tab.bench, tab.path, kind, name)
         editor = CodeEditor(tab, passage, "Condition", owns, focus=rules.take_focus())
+        live(
+            partial(_draw_inherited_faults, rules, entry),
+            rules.changed,
+            key=lambda: list(map(str, rules.inherited_faults(entry))),
+        )
+
+
+def _draw_inherited_faults(rules: Rules, entry: Entry) -> None:
+    if faults := rules.inherited_faults(entry):
+        with box("faults", "section") as part:
+            part.props["aria-label"] = "Problems in what it uses"
+            say("In a list or a definition that it uses:", "soft small")
+            _draw_faults(rules, faults)

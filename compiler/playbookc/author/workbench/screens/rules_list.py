@@ -48,6 +48,7 @@ class RuleList:
             section.props["aria-label"] = "Rules in order"
             self._search = ui.input("Find a rule", on_change=self._fill).props("debounce=200")
             self._holder = box("rows")
+            self._more = ui.label().classes("soft small more")
             with box("line pages") as self._pager:
                 self._place = ui.label().classes("soft small grow")
                 icon_button("chevron_left", "Earlier rules", partial(self._turn, -1))
@@ -73,6 +74,10 @@ class RuleList:
         first = self._page * _PAGE
         self._shown = found[first : first + _PAGE]
         self._search.visible = len(rules.entries) > _FEW or bool(words)
+        # On a narrow screen a short list is shown whole, and a long one scrolls and says so.
+        self._more.visible = is_long = len(self._shown) > _FEW
+        self._more.text = f"Scroll the list to see all {len(self._shown)}."
+        self._holder.classes(replace="rows long" if is_long else "rows")
         self._keys.visible = len(found) > 1
         self._pager.visible = len(found) > _PAGE or not found
         last = first + len(self._shown)
@@ -82,9 +87,11 @@ class RuleList:
         while len(self._rows) > len(self._shown):
             self._rows.pop().delete()
         worst: dict[Entry | None, Diagnostic] = {}
-        for fault in sorted(rules.faults, key=lambda each: each.severity != "error"):
+        owned = [(rules.owner_of(fault), fault) for fault in rules.faults]
+        owned += [(x, fault) for x in self._shown for fault in rules.inherited_faults(x)]
+        for owner, fault in sorted(owned, key=lambda each: each[1].severity != "error"):
             if fault.severity != "note":
-                worst.setdefault(rules.owner_of(fault), fault)
+                worst.setdefault(owner, fault)
         for row, entry in zip(self._rows, self._shown, strict=True):
             row.content = self._html(entry, worst.get(entry))
             is_chosen = entry == rules.chosen

@@ -12,6 +12,7 @@ from playbookc.author.workbench.passages import is_in
 from playbookc.author.workbench.signals import Signal
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import watch
+from playbookc.project.named_lists import Use, faults_by_use
 from playbookc.project.rule_entries import RULE, TAG, Entry, Kind, entries_of
 
 
@@ -66,6 +67,10 @@ class Rules:
             return entry if start <= entry.node.end else None
         return None
 
+    def inherited_faults(self, entry: Entry) -> list[Diagnostic]:
+        """Return the faults of the lists and definitions that a rule or a tag reads."""
+        return self._inherited.get(Use(entry.kind.noun, entry.id), [])
+
     def other_faults(self) -> list[Diagnostic]:
         """Return the errors that are in no rule or tag, such as a guarantee that does not hold."""
         return [x for x in self.faults if x.severity == "error" and self.owner_of(x) is None]
@@ -88,6 +93,10 @@ class Rules:
         if document:
             self.entries = entries_of(document.root, RULE) + entries_of(document.root, TAG)
         self._in_order = sorted(self.entries, key=lambda each: each.node.start)
+        elsewhere = [x for x in self.faults if self.owner_of(x) is None]
+        self._inherited = (
+            faults_by_use(self.tab.analysis, elsewhere) if document and elsewhere else {}
+        )
         kind, name, position = self._wanted
         alike = [each for each in self.entries if each.kind is kind]
         # If it has gone, or was renamed elsewhere, the one in its place is shown.

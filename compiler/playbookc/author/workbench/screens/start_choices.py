@@ -61,6 +61,16 @@ class Choices:
     def has_past_labels(self) -> bool:
         return self.can_have_entities and bool(self.entities and self.label)
 
+    def loss_by_entities(self) -> str:
+        """Say which rows the chosen entities cost, if any."""
+        time, rows = self.column(self.time), self.preview.rows if self.preview else 0
+        if not (self.can_have_entities and self.entities and time and time.filled < rows):
+            return ""
+        return (
+            f"You will lose {rows - time.filled:,} of the {rows:,} rows: with an entity, a row "
+            "that has no time cannot be a case. To keep every row, choose no entity."
+        )
+
     def name_of(self, label: str) -> LabelName:
         """Return the name of one of the labels."""
         return self.names.setdefault((self.label, label), LabelName(label))

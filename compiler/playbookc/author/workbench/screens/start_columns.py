@@ -86,6 +86,7 @@ def questions(choices: Choices, preview: Preview) -> None:
     with _question(
         choices,
         "Who or what comes again, such as a customer. Rules can count the past of each.",
+        choices.loss_by_entities,
         shown=lambda: choices.can_have_entities,
     ):
         choose("entities", "Entities", keys, multiple=True).props("use-chips")
@@ -151,16 +152,22 @@ def _label_names(choices: Choices) -> None:
 
 def _about_ids(choices: Choices, preview: Preview) -> str:
     column = choices.column(choices.id)
-    if column is None or column.distinct == column.filled:
+    if column is None:
         return ""
-    return f"{counted(preview.rows, 'row')} have {counted(column.distinct, 'different id')}."
+    said, repeats = [], column.distinct < column.filled
+    if repeats:
+        said.append(
+            f"{counted(preview.rows, 'row')} have {counted(column.distinct, 'different id')}."
+        )
+    if (blank := preview.rows - column.filled) and (repeats or not choices.events):
+        said.append(
+            f"You {'may' if choices.events else 'will'} lose {counted(blank, 'row')} with no id."
+        )
+    return " ".join(said)
 
 
 def _about_times(choices: Choices, preview: Preview) -> str:
     column = choices.column(choices.time)
     if column is None or column.filled == preview.rows:
         return ""
-    blank = f"It is blank in {counted(preview.rows - column.filled, 'row')}."
-    if choices.can_have_entities and choices.entities:
-        return f"{blank} Those are left out, unless you remove the entities."
-    return blank
+    return f"It is blank in {counted(preview.rows - column.filled, 'row')}."
