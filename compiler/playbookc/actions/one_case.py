@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from playbook_compiler.checker.checker import Checked
+from playbook_compiler.checker.scope import Items
 from playbook_runtime import Bundle, EvidenceRequest, RecordedEvidence, Result, Store
 from playbook_runtime.plan import Plan, Query
 from playbook_runtime.run.stores import NoEvidence
 from playbook_runtime.values import Row, to_exact_json
+from playbookc.actions.copied_clock import clock_of_cases
 from playbookc.actions.drafts import draft_of
 from playbookc.actions.listener import SILENT, Listener
 from playbookc.actions.past_case import find_case, with_its_past
 from playbookc.author.testing.keeping import Recording
 from playbookc.author.testing.reasons import RuleAccount, account_for_rules, account_for_shadows
-from playbookc.inputs.forms import GivenCase, Question
+from playbookc.inputs.forms import PRESENT, GivenCase, Question
 from playbookc.measure.backtest.hiding import rules_that_read, shown_result
 from playbookc.project.services import Services, own_histories
 from playbookc.project.workspace import analyse_playbook
@@ -43,6 +45,7 @@ class Answer(NamedTuple):
     page: str
     has_model: bool  # whether a live run would have asked one
     recording: Recording
+    time_from: str  # where its clock was found, in words
 
 
 def decide_case(
@@ -58,7 +61,8 @@ def decide_case(
     draft = draft_of(path, analyse_playbook(path, unsaved, "none"), unsaved)
     bundle, plan, past = draft.bundle, draft.bundle.plan, None
     with Services(path) as services:
-        asked = question.read(plan, services.clock) if isinstance(question, Question) else question
+        clock = clock_of_cases(services.settings, plan.inputs)
+        asked = question.read(plan, clock) if isinstance(question, Question) else question
         if isinstance(asked, str):
             past = find_case(services, bundle, asked, listener)
             asked = past.case
@@ -71,6 +75,11 @@ def decide_case(
         store = _Evidence(services, plan, asked, past.decisions if past else {}, listener)
         result = services.runner(bundle, store, None).run(asked.inputs, asked.now)
         store.tell_unread()
+        if past is None and asked.time_from == PRESENT and _has_no_past(plan, result):
+            listener.warn(
+                "this is decided as of now, and all its histories are empty. If it happened "
+                "earlier, give that time under “Decide as of”"
+            )
         has_model = services.model_name is not None and _would_ask(plan, result)
     data, hidden = shown_result(plan, result)
     secret = rules_that_read(plan, hidden)
@@ -89,7 +98,7 @@ def decide_case(
     )  # fmt: skip
     rules = _outcomes(draft.checked, result, data, secret, marks)
     page = _page(plan, result, data, secret, rule_id, marks.get(rule_id or ""))
-    return Answer(data, asked.expected_label, rules, page, has_model, recording)
+    return Answer(data, asked.expected_label, rules, page, has_model, recording, asked.time_from)
 
 
 class _Evidence(Store):
@@ -158,6 +167,12 @@ class _Evidence(Store):
         ]
 
 
+def _has_no_past(plan: Plan, result: Result) -> bool:
+    stored = [query.id for query in plan.queries if query.history and query.needs_evidence]
+    found = [result.evidence[name] for name in stored if name in result.evidence]
+    return bool(found) and not any(found)
+
+
 def _would_ask(plan: Plan, result: Result) -> bool:
     advised = {rule.id for rule in plan.rules if not rule.bypass_model}
     return "no_model" in result.review_reasons or result.hard_rule_triggered in advised
@@ -172,8 +187,9 @@ def _outcomes(
 ) -> list[RuleOutcome]:
     """Return the rules in the playbook's order, and then the tags."""
     plan = checked.plan
-    live = account_for_rules(plan, result)
-    accounts = {x.rule_id: x for x in live + account_for_shadows(plan, result) if x.kind != "tag"}
+    lists = {name: x.constants for name, x in checked.definitions.items() if isinstance(x, Items)}
+    live, shadows = account_for_rules(plan, result, lists), account_for_shadows(plan, result, lists)
+    accounts = {x.rule_id: x for x in live + shadows if x.kind != "tag"}
     ordered = [accounts.get(name) or RuleAccount(name, "off", []) for name in checked.rule_ids]
     labels = {rule.id: rule.label for rule in plan.rules + plan.shadow_rules}
     outcomes = []

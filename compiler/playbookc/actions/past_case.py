@@ -8,12 +8,13 @@ from playbook_compiler.case_table import input_columns
 from playbook_compiler.sqlgen import queries_needed
 from playbook_runtime import Bundle, EvidenceRequest
 from playbook_runtime.errors import PlaybookError, shorten
+from playbook_runtime.plan import Plan
 from playbook_runtime.run.inputs import validate_inputs
 from playbook_runtime.values import Row
 from playbookc.actions.backtest import prepare
 from playbookc.actions.listener import Listener
 from playbookc.engines.engine import Engine
-from playbookc.inputs.forms import GivenCase
+from playbookc.inputs.forms import PRESENT, GivenCase
 from playbookc.measure.backtest.percase import QUERY_TIMEOUT, run_in_turn
 from playbookc.measure.backtest.running import plain_errors, stage
 from playbookc.measure.backtest.scratch import Scratch
@@ -37,6 +38,8 @@ def find_case(services: Services, bundle: Bundle, wanted: str, listener: Listene
         if found.own_clock is None:
             listener.warn("this case has no time of its own, so it is decided as of now")
         case = GivenCase(found.inputs, found.now, found.expected_label)
+        if found.own_clock is None:
+            case = case._replace(time_from=PRESENT)
         return PastCase(case, _decisions(services, engine, cases, found, listener))
 
 
@@ -80,19 +83,16 @@ def _opened(
         yield engine, cases
 
 
+def id_inputs(plan: Plan) -> list[str]:
+    """No input is marked as the id, so return each that could be one, the likeliest first."""
+    own = {x.history.own_row.input for x in plan.queries if x.history and x.history.own_row}
+    names = [x.name for x in plan.inputs if x.type in ("string", "integer") and not x.never_store]
+    return sorted(names, key=lambda name: (name not in own, not name.lower().endswith("id")))
+
+
 def _key_of(cases: Cases, wanted: str, listener: Listener) -> int:
-    """No input is marked as the id, so try each that could be one, the likeliest first."""
-    own = {x.history.own_row.input for x in cases.plan.queries if x.history and x.history.own_row}
-    columns = {
-        column: field.name
-        for column, field in input_columns(cases.plan).items()
-        if field.type in ("string", "integer") and not field.never_store
-    }
-
-    def likeliest_first(column: str) -> tuple[bool, bool]:
-        return columns[column] not in own, not columns[column].lower().endswith("id")
-
-    ordered = sorted(columns, key=likeliest_first)
+    columns = {column: field.name for column, field in input_columns(cases.plan).items()}
+    ordered = [x for name in id_inputs(cases.plan) for x in columns if columns[x] == name]
     for column in ordered:
         [(count, key)] = cases.scratch.run(
             f"SELECT count(*), arg_max(pb_key, (pb_now, pb_key)) {cases.valid} "
@@ -107,7 +107,12 @@ def _key_of(cases: Cases, wanted: str, listener: Listener) -> int:
             return int(key)
     [(refused,)] = cases.scratch.run(f"SELECT count(problem) FROM {cases.table}")
     unread = f"; {counted(refused, 'case')} could not be read" if refused else ""
-    raise PlaybookError(f"no past case has the id {shorten(wanted)}{unread}")
+    advice = ""
+    for column in ordered[:1]:
+        [(example,)] = cases.scratch.run(f"SELECT min({column}) {cases.valid}")
+        if example is not None:
+            advice = f"; give a case's `{columns[column]}`, such as {shorten(str(example))}"
+    raise PlaybookError(f"no past case has the id {shorten(wanted)}{advice}{unread}")
 
 
 def _decisions(

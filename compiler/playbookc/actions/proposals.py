@@ -15,7 +15,8 @@ from playbookc.inputs.periods import Period
 from playbookc.measure.learning.columns import AN_ID, THE_LABEL
 from playbookc.project.new_rules import unused_ids, with_rules
 from playbookc.project.services import Flags, Services
-from playbookc.reports.rule_search import LearnReport, LeftOut
+from playbookc.reports.figures import counted, percent
+from playbookc.reports.rule_search import Estimate, LearnReport, LeftOut, Search
 
 
 class Asked(NamedTuple):
@@ -73,6 +74,46 @@ def readable_fields(draft: Draft) -> list[str]:
 def is_a_guess(left_out: LeftOut) -> bool:
     """Say whether a column was left out for its looks, so that the author may know better."""
     return left_out["reason"] in (AN_ID, THE_LABEL)
+
+
+def expectation(report: Search) -> str:
+    """Say how a result is likely to do on new cases, and what that rests on."""
+    estimate = report["estimate"]
+    if not (matches := estimate["right"] + estimate["wrong"]):
+        return "Nothing matched among the cases that the search had not seen."
+    low, high = percent(estimate["precision_low"]), percent(estimate["precision_high"])
+    cases = "a sample of the cases" if report["sampled"] else "cases"
+    return (
+        f"On new cases, expect about {percent(estimate['precision'])} of matches to be right, and "
+        f"to catch {percent(estimate['recall'])} of the `{report['label']}` that no earlier rule "
+        f"decides. This is not a sum of the counts below: it comes from several trial searches, "
+        f"checked on {cases} that they had not seen. Going by the "
+        f"{counted(matches, 'match', 'matches')} there, the share that is right may be "
+        f"from {low} to {high}."
+    )
+
+
+def unseen_figure(estimate: Estimate) -> tuple[str, str]:
+    """Return a proposal's precision on unseen cases, and what that counts."""
+    right, matches = estimate["right"], estimate["right"] + estimate["wrong"]
+    if not matches:
+        return "Unknown", "it matched none of them"
+    share, count = percent(estimate["precision"]), f"{right:,} of {matches:,}"
+    if share == percent(right / matches):
+        return share, count
+    return f"About {share}", f"for all cases, estimated from {count} in an uneven sample"
+
+
+def overlap(report: LearnReport) -> str | None:
+    """Say what the proposals do together, if that is less than their sum."""
+    together = report["together"]
+    if sum(each["new_hits"] for each in report["rules"]) <= together["new_hits"]:
+        return None
+    return (
+        "Some cases match several proposals, and count on each card. All together they make "
+        f"{counted(together['new_right'], 'new catch', 'new catches')} and "
+        f"{counted(together['new_wrong'], 'new false alarm')}."
+    )
 
 
 def rules_for(draft: Draft, label: str) -> dict[str, str]:

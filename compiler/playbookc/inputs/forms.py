@@ -23,6 +23,7 @@ Key = tuple[str, str]  # of a field: `input` or a query, and a name
 TIME: Key = ("", "time")
 EVENT: Key = ("", "event")
 PAST_ID: Key = ("", "id")
+PRESENT = "the present time"
 
 _STAND_INS = ("made-up", "example", "1", "a1")  # for an id; the first that it allows is taken
 _FREE_TEXT = re.compile(r"(?i)(^|_)(text|content|body|message|comment|description|caption|bio)$")
@@ -33,7 +34,8 @@ class GivenCase(NamedTuple):
     """A case to decide.
 
     `cells` take the place of what one-row queries return. `made_up` are the inputs that were left
-    empty, and have a stand-in by which nothing may be looked up.
+    empty, and have a stand-in by which nothing may be looked up. `time_from` says in words where
+    `now` was found.
     """
 
     inputs: Mapping[str, Any]
@@ -41,6 +43,7 @@ class GivenCase(NamedTuple):
     expected_label: str | None = None
     cells: Mapping[str, Mapping[str, Any]] = {}
     made_up: tuple[str, ...] = ()
+    time_from: str = "the case's own time"
 
 
 class FormError(PlaybookError):
@@ -52,13 +55,17 @@ class FormError(PlaybookError):
 
 
 class FormField(NamedTuple):
-    """An input, or a column of a one-row query. An id that no rule reads has a `stand_in`."""
+    """An input, or a column of a one-row query. An id that no rule reads has a `stand_in`.
+
+    A required input that nothing at all reads has a `filler`, so that it may be left empty.
+    """
 
     owner: str
     field: InputField
     control: Literal["line", "text", "choice", "lines", "json"]
     choices: tuple[str, ...] = ()
     stand_in: str | int | None = None
+    filler: str | int | None = None
 
     @property
     def key(self) -> Key:
@@ -74,13 +81,18 @@ class Question:
     at: datetime | None = None  # when it was asked, which is the clock of a case that has none
 
     def read(self, plan: Plan, clock: str | None) -> GivenCase | str:
-        """Return the case, or the id of a past one, or raise FormError. `clock` is the setting."""
+        """Return the case, or the id of a past one, or raise FormError. `clock` names its time."""
         if self.way == "past":
             if not (wanted := self.texts.get(PAST_ID, "").strip()):
                 raise FormError({PAST_ID: "is empty"})
             return wanted
         case = (_read_event if self.way == "event" else _read_form)(plan, self.texts, clock)
-        return case._replace(now=case.now or self.at)
+        if case.now is None:
+            return case._replace(now=self.at, time_from=PRESENT)
+        is_typed = self.texts.get(TIME, "").strip()
+        return case._replace(
+            time_from="the time that you gave" if is_typed else f"the case's `{clock}`"
+        )
 
     def is_same(self, other: "Question") -> bool:
         """Say whether both give one case, whenever they were asked."""
@@ -113,7 +125,13 @@ def form_of(plan: Plan) -> list[FormField]:
         is_text = is_free and field.type in ("string", "any")
         return FormField(owner, field, "text" if is_text else "line")
 
-    return [described(INPUT, field) for field in plan.inputs] + [
+    inputs = [
+        described(INPUT, field)._replace(
+            filler=_stand_in(field) if _is_needless(plan, field, read) else None
+        )
+        for field in plan.inputs
+    ]
+    return inputs + [
         described(
             query.id, InputField(name, kind, name, False), dict(query.allowed).get(name) or ()
         )
@@ -122,8 +140,20 @@ def form_of(plan: Plan) -> list[FormField]:
     ]
 
 
+def _is_needless(plan: Plan, field: InputField, read: Collection[str]) -> bool:
+    """Say whether a case must have an input that no condition, history or query reads."""
+    histories = [query.history for query in plan.queries if query.history]
+    keys = {key.input for each in histories for key in (*each.same, each.own_row) if key}
+    is_bound = any(
+        query.origin == "custom" or any(slot.name == field.parameter for slot in query.slots)
+        for query in plan.queries
+    )
+    is_read = is_bound or field.name in read or field.name in keys
+    return field.required and field.default is None and not is_read
+
+
 def _stand_in(field: InputField) -> str | int | None:
-    for text in _STAND_INS if field.type in ("string", "integer") else ():
+    for text in _STAND_INS if field.type in ("string", "integer", "float") else ():
         with suppress(InputError):
             found: str | int = validate_input(field, text)
             return found
@@ -143,6 +173,8 @@ def _read_form(plan: Plan, typed: Mapping[Key, str], clock: str | None) -> Given
             if is_lacking and has_cells and each.stand_in is not None:
                 made_up.append(field.name)
                 value: Any = each.stand_in
+            elif is_lacking and each.filler is not None and field.name != clock:
+                value = each.filler
             else:
                 value = validate_input(field, _value(each, text))
             values.setdefault(each.owner, {})[field.name] = value
@@ -231,6 +263,8 @@ def _clock(
             elif event is not None:
                 given = inputs_from_event([field], event)[field.name]
         now: datetime | None = convert(given, "datetime")
+    except InputError as error:
+        raise FormError({EVENT: f"cannot be used: {error}"}) from None
     except ValueError as error:
         raise FormError({TIME: str(error)}) from None
     return now

@@ -118,7 +118,7 @@ def test_every_rule_is_accounted_for_in_the_playbooks_order(posts):
         ("cheap", "rule", "matched"),
         ("reported", "rule", "shadowed"),
         ("retired", "rule", "off"),
-        ("lapsed", "shadow", "matched"),
+        ("lapsed", "expired", "matched"),
     ]
     assert answer.rules[2].account.because == ["`input.reports > 2` is true: input.reports is 3"]
     assert not (posts.parent / "audit.db").exists()
@@ -264,3 +264,82 @@ def test_tests_run_from_a_file_that_was_never_saved_and_one_can_be_removed(posts
         ("a", False)
     ]
     assert without_test(path, first, "a") is None
+
+
+PAYMENTS = """\
+use_case_id: pay
+version: 1.0.0
+input_context:
+  - {field_name: id, required: false}
+  - {field_name: at, field_type: datetime, required: false}
+  - {field_name: card}
+  - {field_name: shop}
+  - {field_name: note, required: false}
+history:
+  earlier: {of: paid@1.0.0, same: card, within: 1d}
+definitions:
+  words: [One, two, three, four, five, six, seven]
+labels: [{label_id: STOP}, {label_id: GO}]
+decision_logic:
+  default_label: GO
+  unmatched: default
+  hard_rules:
+    - {rule_id: again, condition: count(earlier) > 0, outcome: STOP}
+    - rule_id: worded
+      condition: has_word(input.note, words)
+      outcome: STOP
+      expires: 2999-01-01
+      rollout: {percent: 0.001, by: id}
+"""
+
+
+@pytest.fixture
+def payments(tmp_path):
+    return project(tmp_path, {
+        "pay.playbook.yaml": PAYMENTS,
+        "catalog/paid.sql": "-- catalog_id: paid\n-- version: 1.0.0\n-- rows: history\n"
+        '-- time: at\n-- columns: at datetime, card string\nSELECT "at", card FROM paid\n',
+        "playbookc.toml": 'database = "data"\n'
+        """cases = 'SELECT id, "at", card, shop, "at" AS now FROM paid'\n""",
+        "data/paid.csv": "id,at,card,shop\np1,2018-08-15 08:00:00,c,s\n",
+    })  # fmt: skip
+
+
+def test_a_case_is_decided_as_of_the_time_that_past_cases_copy(payments):
+    event = json.dumps({"card": "c", "shop": "s", "at": "2018-08-15T09:00:00"})
+    for question in Question("event", {EVENT: event}), form(card="c", at="2018-08-15 09:00"):
+        answer = decide_case(payments, {}, question, heard := Heard())
+        assert (answer.result["label"], answer.time_from) == ("STOP", "the case's `at`")
+        assert heard.warnings == []
+    later = decide_case(payments, {}, Question("event", {EVENT: event, TIME: "2019-01-01"}))
+    assert (later.result["label"], later.time_from) == ("GO", "the time that you gave")
+    decide_case(payments, {}, form(card="c"), heard)
+    assert "as of now, and all its histories are empty" in heard.warnings[0]
+
+
+def test_only_an_input_that_nothing_reads_may_be_left_empty(payments):
+    with pytest.raises(FormError) as raised:
+        decide_case(payments, {}, form())
+    assert list(raised.value.problems) == [("input", "card")]
+    kept(payments, decide_case(payments, {}, form(card="c")), "GO")
+    assert run_tests([payments]).passed
+
+
+def test_a_rule_that_is_not_in_force_says_why_in_plain_words(payments):
+    def because(**texts):
+        return decide_case(payments, {}, form(card="c", **texts)).rules[1].account.because
+
+    assert because(id="x", note="two\ufeff") == [
+        "It matches, but this case is outside its roll-out to 0.001% by `id`.",
+        "`has_word(input.note, words)` is true: input.note is 'two'",
+    ]
+    assert because(note="two")[0].startswith("It matches, but this case has no `id`")
+    assert because(time="3000-01-01") == [
+        "It cannot decide here, as it expired on 2999-01-01.",
+        "`has_word(input.note, words)` is false: input.note has no value",
+    ]
+
+
+def test_an_unknown_id_is_answered_with_an_example(payments):
+    with pytest.raises(PlaybookError, match="give a case's `id`, such as `p1`"):
+        decide_case(payments, {}, past("212"))

@@ -6,7 +6,14 @@ import yaml
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.drafts import open_draft
 from playbookc.actions.listener import SILENT
-from playbookc.actions.proposals import Asked, propose_numbers, propose_rules, with_shadow_rules
+from playbookc.actions.proposals import (
+    Asked,
+    overlap,
+    propose_numbers,
+    propose_rules,
+    unseen_figure,
+    with_shadow_rules,
+)
 from playbookc.actions.tune import with_numbers
 from playbookc.inputs.periods import ALL_TIME
 
@@ -88,3 +95,14 @@ def test_tuned_numbers_go_into_a_playbook_that_was_edited_elsewhere(path, tuning
 def test_tuned_numbers_never_overwrite_an_edit_of_their_rule(path, tuning, old, new):
     with pytest.raises(PlaybookError, match="has changed since it was tuned"):
         with_numbers(edited(path, old, new), tuning)
+
+
+def test_a_figure_agrees_with_its_count_or_says_why_not():
+    assert unseen_figure({"right": 9, "wrong": 1, "precision": 0.9}) == ("90.0%", "9 of 10")
+    share, note = unseen_figure({"right": 90, "wrong": 5, "precision": 0.889})
+    assert share == "About 88.9%"
+    assert "estimated from 90 of 95" in note
+    together = {"new_hits": 7, "new_right": 6, "new_wrong": 1}
+    assert overlap({"rules": [{"new_hits": 3}, {"new_hits": 4}], "together": together}) is None
+    shared = overlap({"rules": [{"new_hits": 5}, {"new_hits": 4}], "together": together})
+    assert "6 new catches and 1 new false alarm." in shared

@@ -10,7 +10,7 @@ REASONS = {
     "sequence(logins then logins.vpn)": "`sequence(logins then logins.vpn)` is false",
     "sequence(logins.vpn then no logins within 1h)": "within 1h)` is false",
     "risk > 1": "risk is 0",
-    "previous(logins.failed) > 1": "previous(logins.failed) is null",
+    "previous(logins.failed) > 1": "previous(logins.failed) has no value",
     "has_word(logins.ip, ['a', 'b', 'c', 'd', 'e', 'f', 'g'])": "[7 entries])` is false",
 }
 

@@ -41,6 +41,7 @@ _STATUSES: dict[str, tuple[str, Tone]] = {
     "waiting": ("Not tried", "quiet"),
     "off": ("Off", "quiet"),
 }
+_KINDS = {"tag": "Tag", "shadow": "Shadow", "expired": "Expired", "outside": "Not rolled out here"}
 _REMARKS = {
     "shadowed": "An earlier rule decided.",
     "assumed": "Its evidence is missing, so `on_failure` settled it.",
@@ -84,7 +85,8 @@ def show_answer(tab: Tab, answer: Answer, edit: Callable[[], None] | None) -> No
         _verdict(answer)
         say(_decided_by(result))
         if not answer.recording.hides_clock:
-            say(f"As of {answer.recording.now:%Y-%m-%d %H:%M:%S} UTC", "soft small as-of")
+            time = f"{answer.recording.now:%Y-%m-%d %H:%M:%S} UTC"
+            say(f"As of {time}, {answer.time_from}", "soft small as-of")
         if reasons := [_why_a_person(answer, each) for each in result["review_reasons"]]:
             notice(f"a person is needed: {'; '.join(reasons)}")
         for query, rows in result["evidence"].items():
@@ -122,9 +124,12 @@ def show_account(tab: Tab, account: RuleAccount, label: str = "") -> None:
         if label:
             text(f"gives {label}", "soft")
         if account.kind != "rule":
-            pill(account.kind.capitalize(), "quiet")
+            pill(_KINDS[account.kind], "quiet")
         box("grow")
-        pill(*_STATUSES[account.status])
+        if account.status == "matched" and account.kind in ("expired", "outside"):
+            pill("Would match")
+        else:
+            pill(*_STATUSES[account.status])
     said = set[str]()
     for line in account.because:
         if (parts := _TEST_AND_VALUES.fullmatch(line)) is None:

@@ -1,5 +1,6 @@
 """The dialog that keeps a case as a test."""
 
+import asyncio
 from functools import partial
 
 from nicegui import ui
@@ -14,44 +15,57 @@ from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
     box,
     button,
+    complain,
     dialog,
     notice,
     progress,
     say,
-    watch,
 )
 
 
 def keep_as_test(tab: Tab, answer: Answer) -> None:
     """Ask for a name and a label, and add the case to the playbook's tests."""
     job: Job[NewTest] = tab.bench.job("new test", tab.path)
-    request, decided, hidden = object(), answer.result["label"], answer.recording.hidden
+    turn = tab.bench.kept("new test", tab.path, asyncio.Lock)
+    client, decided, hidden = ui.context.client, answer.result["label"], answer.recording.hidden
     labels = [each.id for each in tab.analysis.bundle().plan.labels]
 
-    def add() -> None:
+    async def add() -> None:
+        """Go on to the end, even if the dialog is closed meanwhile."""
         problem.clear()
-        typed = (name.value or "").strip()
+        typed, request = (name.value or "").strip(), object()
         name.error = None if typed else "Give the test a name"
-        if not (name.error or (job.is_running and job.wanted is request)):
-            work = partial(keep_case, *tab.snapshot, answer, typed, label.value or decided)
-            job.stamp = None
-            job.start(partial(work, bool(secrets.value)), request)
-
-    def finish() -> None:
-        if job.stamp is not request or not opened.value:
+        if name.error or not buttons.visible:
             return
+        work = partial(keep_case, *tab.snapshot, answer, typed, label.value or decided)
+        buttons.visible = False
+        async with turn:
+            job.start(partial(work, bool(secrets.value)), request)
+            await job.wait()
+        with client:
+            if job.stamp is request:  # or else it was cancelled
+                finish(typed)
+        if opened.value:
+            buttons.visible = True
+
+    def finish(typed: str) -> None:
         try:
             if (test := job.result) is None:
                 raise PlaybookError(job.problem)
             new = with_new_test(test.path, tab.bench.files.text(test.path), test.keys)
         except PlaybookError as error:
-            with problem.clear():
-                notice(str(error), "bad")
+            if opened.value:
+                with problem:
+                    notice(str(error), "bad")
+            else:
+                complain(f"the test “{typed}” was not added: {error}")
             return
-        if tab.edit(f"Add the test {test.keys['name']}", lambda: {test.path: new}):
-            state = "It passes" if test.passes else "It fails until a rule gives that label"
-            ui.notify(f"Test added. {state}.")
-            opened.close()
+        if tab.edit(f"Add the test {typed}", lambda: {test.path: new}):
+            wanted = test.keys["expect"]["label"]
+            fails = f"It fails until this case gets {wanted}, and not {decided}"
+            ui.notify(f"Test added. {'It passes' if test.passes else fails}.")
+            if opened.value:
+                opened.close()
 
     with dialog("Keep as a test") as opened:
         name = ui.input("Name", placeholder="What this case shows", validation={})
@@ -75,7 +89,6 @@ def keep_as_test(tab: Tab, answer: Answer) -> None:
             say(f"They are {names}.", "soft small")
         problem = box("live")
         progress(job)
-        with box("line"):
+        with box("line") as buttons:
             button("Add the test", add, "main")
             button("Cancel", opened.close, "quiet")
-        watch(finish, job.ended)

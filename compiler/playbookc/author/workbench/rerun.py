@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from nicegui import ui
 
 from playbook_runtime.errors import PlaybookError
+from playbookc.author.workbench.first_error import address_of_error
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.signals import Signal
 from playbookc.author.workbench.tab import Tab
@@ -79,7 +80,7 @@ class Rerun(Generic[_T]):
         outcome = self._current()
         if self.tab.stamp is None:
             notice("the playbook has errors, so this cannot run")
-            ui.link("Mend it in Rules", self.tab.address("rules"))
+            ui.link("Go to the error", address_of_error(self.tab))
         elif outcome and outcome.result is not None:
             for warning in outcome.warnings:
                 notice(warning, "")

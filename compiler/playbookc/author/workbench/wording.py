@@ -19,6 +19,10 @@ _REWORDED = {
     r"; add --transpile to translate it.*": "",
     r"; `playbookc eval` measures that": ", which cannot be measured here",
     # Learning and tuning
+    r"is below the target on the unseen hits that it adds: its precision there is (\S+) .*": (
+        r"is weak where no other proposal agrees with it: of the unseen cases that only it "
+        r"matches, about \1 are right, which is below your target. Consider leaving it out"
+    ),
     r"is named by --ignore": "is left out, as you asked",
     r"(leave (?:it|its column) out) with --ignore": r"\1 and learn again",
     r"--allow cannot bring back": "no rule may read",

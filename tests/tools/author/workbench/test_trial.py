@@ -22,6 +22,7 @@ def test_a_pasted_text_and_a_past_case_become_tests(browser, posts):  # noqa: F8
         click("Keep as a test")
         page.get_by_role("dialog").get_by_label("Name").fill(name)
         click("Add the test")
+        page.keyboard.press("Escape")  # while it is being checked
         expect(page.get_by_role("dialog")).to_be_hidden()
 
     with workbench(browser, posts.parent) as bench:
@@ -53,6 +54,7 @@ def test_a_pasted_text_and_a_past_case_become_tests(browser, posts):  # noqa: F8
         posts.write_text(BY_ID.replace("post.body", "post.bdy"))
         expect(tests).to_contain_text("The playbook has errors")
         expect(decision).to_be_hidden()
+        assert "rule=pills" in tests.get_by_role("link", name="the error").get_attribute("href")
         posts.write_text(BY_ID.replace("['cheap']", "['cheap', 'hi']"))
         expect(decision).to_contain_text("Agrees with the known label")
         expect(tests).to_contain_text("2 passed")

@@ -2,6 +2,7 @@
 
 from nicegui import ui
 
+from playbookc.author.workbench.first_error import address_of_error
 from playbookc.author.workbench.screens.improve_learn import show_learning
 from playbookc.author.workbench.screens.improve_tune import show_tuning
 from playbookc.author.workbench.tab import Tab
@@ -15,7 +16,7 @@ def show(tab: Tab) -> None:
 
     def obstacle() -> tuple[str, str] | None:
         if tab.stamp is None:
-            return "The playbook has errors. Mend them, and come back.", tab.address("rules")
+            return "The playbook has errors. Mend them, and come back.", address_of_error(tab)
         if not load_settings(tab.path).cases:
             message = (
                 "This needs past cases with labels. Set `cases` in `playbookc.toml`, and save."

@@ -8,9 +8,11 @@ from nicegui import ui
 from playbookc.actions.drafts import Draft
 from playbookc.actions.proposals import (
     is_a_guess,
+    overlap,
     propose_rules,
     readable_fields,
     rules_for,
+    unseen_figure,
     with_shadow_rules,
 )
 from playbookc.author.workbench.screens.improve_search import Searching, verdict
@@ -28,7 +30,7 @@ from playbookc.author.workbench.widgets import (
     sentence,
     text,
 )
-from playbookc.reports.figures import counted, percent
+from playbookc.reports.figures import counted
 from playbookc.reports.rule_search import LearnedRule, LearnReport, method, why_dropped
 
 _EMPTY = (
@@ -89,6 +91,8 @@ def _report(search: Searching[LearnReport], report: LearnReport) -> None:
             button("Adopt all", partial(_adopt, search, label, waiting))
     if rules:
         say("An adopted rule is a shadow rule: it decides nothing until you make it live.", "soft")
+    if shared := overlap(report):
+        say(shared, "soft")
     for rule in rules:
         _proposal(search, report, rule, there.get(rule["condition"]), own[rule["rule_id"]])
     _left_out(search, report)
@@ -122,11 +126,11 @@ def _proposal(
         with box("figures"):
             figure("New catches", f"{rule['new_right']:,}", "that no live rule decides")
             figure("New false alarms", f"{rule['new_wrong']:,}", f"among {report['cases']:,} cases")
-            matches = unseen["right"] + unseen["wrong"]
-            figure(
-                "Right on unseen cases",
-                percent(unseen["precision"] if matches else None),
-                f"{unseen['right']:,} of {matches:,}" if matches else "it matched none of them",
+            figure("Right on unseen cases", *unseen_figure(unseen))
+        if not unseen["right"] + unseen["wrong"]:
+            notice(
+                "It matched no unseen case, so it is untested, and may fit only the cases that it "
+                "was learned from. Watch it as a shadow rule before you make it live."
             )
         for warning in warnings:
             notice(search.reworded(warning).replace(f"`{rule['rule_id']}`", "It", 1))

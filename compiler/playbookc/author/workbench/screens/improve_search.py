@@ -10,7 +10,7 @@ from nicegui.binding import bindable_dataclass
 
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.drafts import Draft, draft_of
-from playbookc.actions.proposals import Asked
+from playbookc.actions.proposals import Asked, expectation
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
@@ -27,7 +27,6 @@ from playbookc.author.workbench.widgets import (
 )
 from playbookc.author.workbench.wording import reworded
 from playbookc.inputs.periods import Period, read_time
-from playbookc.reports.figures import percent
 from playbookc.reports.pages.summaries import rule_search_page
 from playbookc.reports.rule_search import Search
 
@@ -82,7 +81,8 @@ class Searching(Generic[_T]):
         """Ask which cases to use."""
         with folded("Use only a period") as details, box("line period"):
             for name, label in (("since", "From"), ("until", "Before")):
-                day = ui.input(label).props("type=date stack-label clearable")
+                # Not a date field, which gives a date that does not exist as an empty one.
+                day = ui.input(label, placeholder="Like 2026-01-31").props("stack-label clearable")
                 day.bind_value(self.form, name)
         if self.form.since or self.form.until:
             details.props("open")
@@ -172,25 +172,12 @@ class Searching(Generic[_T]):
         button("Full report", open_report, "quiet", "o_insert_chart")
 
 
-def _expectation(report: Search) -> str:
-    """Say how the result is likely to do on new cases."""
-    estimate = report["estimate"]
-    if not estimate["right"] + estimate["wrong"]:
-        return "Nothing matched among the cases that the search had not seen."
-    low, high = percent(estimate["precision_low"]), percent(estimate["precision_high"])
-    return (
-        f"On cases that the search had not seen, {percent(estimate['precision'])} of matches were "
-        f"right (likely {low} to {high}), and they caught {percent(estimate['recall'])} of the "
-        f"`{report['label']}` that no earlier rule decides."
-    )
-
-
 def verdict(report: Search) -> None:
     """Say whether the target was met, and by what figures."""
     target = f"target of {report['target']:.0%}"
     if report["target_met"]:
-        notice(f"This meets your {target}. {_expectation(report)}", "good")
+        notice(f"This meets your {target}. {expectation(report)}", "good")
     elif report["estimate"]["precision"] >= report["target"]:
-        notice(f"This cannot be trusted to meet your {target}. {_expectation(report)}")
+        notice(f"This cannot be trusted to meet your {target}. {expectation(report)}")
     else:
-        notice(f"This falls short of your {target}. {_expectation(report)}")
+        notice(f"This falls short of your {target}. {expectation(report)}")

@@ -9,7 +9,9 @@ from nicegui import ui
 
 from playbook_runtime.plan import Plan
 from playbook_runtime.values import TYPE_WORDS
+from playbookc.actions.copied_clock import clock_of_cases
 from playbookc.actions.one_case import Answer, decide_case
+from playbookc.actions.past_case import id_inputs
 from playbookc.author.workbench.case_page import show_answer
 from playbookc.author.workbench.rerun import Rerun
 from playbookc.author.workbench.screens.trial_tests import tests_panel
@@ -127,6 +129,9 @@ class _Screen:
             else analysis.checked.plan
         )
 
+    def _clock(self, plan: Plan) -> str | None:
+        return clock_of_cases(load_settings(self._tab.path), plan.inputs)
+
     def _fields(self) -> None:
         self._controls.clear()
         if (plan := self._plan()) is None:
@@ -137,14 +142,15 @@ class _Screen:
                 say("This project names no past cases. Set `cases` in its settings.", "soft")
                 ui.link("Open the settings", self._tab.address("files", file="playbookc.toml"))
                 return
-            self._line(PAST_ID, "Id of a past case", "It is decided as of its own time.")
+            named = "".join(f"The value of its {name}. " for name in id_inputs(plan)[:1])
+            self._line(PAST_ID, "Id of a past case", f"{named}It is decided as of its own time.")
         else:
             if self._typed.way == "event":
                 self._box(EVENT, "Event, as JSON", "", 12).props("input-class=mono")
             else:
                 self._form(plan)
-            clock = load_settings(self._tab.path).clock
-            usual = "now" if clock in (None, "now") else f"the case's {clock}, or else now"
+            clock = self._clock(plan)
+            usual = "now" if clock is None else f"the case's {clock}, or else now"
             self._line(TIME, "Decide as of", f"{_TIME_HINT}. If empty: {usual}.")
         with box("line decide"):
             button("Decide", self._decide, "main")
@@ -211,7 +217,7 @@ class _Screen:
         if (plan := self._plan()) is None:
             return
         try:
-            self._typed.read(plan, load_settings(self._tab.path).clock)
+            self._typed.read(plan, self._clock(plan))
         except FormError as error:
             problems = error.problems
         for key, control in self._controls.items():
@@ -262,6 +268,8 @@ def _hint(each: FormField) -> str:
         parts.append(f"If empty: {as_typed(field.default)}")
     elif each.stand_in is not None and field.required:
         parts.append("Leave it empty to make up a case below")
+    elif each.filler is not None:
+        parts.append("Nothing reads it, so it is made up if empty. A live event must have it")
     elif each.owner == INPUT and not field.required:
         parts.append("Optional")
     return " ".join(map(sentence, parts))
