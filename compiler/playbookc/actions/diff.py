@@ -1,6 +1,7 @@
 """Compares two versions of a playbook: by proof for the rules, and by listing for all else."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
 from typing import Any
 
 from playbook_compiler.proofs.comparison import Change, OpenQuestion, compare_rules
@@ -119,6 +120,38 @@ def _other_changes(old: Plan, new: Plan) -> Iterator[str]:
     ):
         if getattr(old, part) != getattr(new, part):
             yield f"{words} changed"
+
+
+def changed_rules(
+    old: Plan, new: Plan, old_ids: Collection[str], new_ids: Collection[str]
+) -> dict[str, list[str]]:
+    """Name the rules that differ, by what became of them. The ids include rules that are off."""
+    was, now = ({rule.id: rule for rule in (*x.shadow_rules, *x.rules)} for x in (old, new))
+    was_live, now_live = ({rule.id for rule in x.rules} for x in (old, new))
+    both = was_live & now_live
+    first, second = ([rule.id for rule in x.rules if rule.id in both] for x in (old, new))
+    blocks = SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
+    in_place = {name for at, _, size in blocks for name in first[at : at + size]}
+    kept = [name for name in new_ids if name in old_ids]
+
+    def differs(name: str) -> bool:
+        before, after = was[name], now[name]
+        if (name in was_live) != (name in now_live):  # only a live rule has its roll-out built in
+            before = before._replace(condition=after.condition, rollout=after.rollout)
+        return before != after
+
+    found = {
+        "Added": [x for x in new_ids if x not in old_ids],
+        "Removed": [x for x in old_ids if x not in new_ids],
+        "Made live": [x for x in kept if x in now_live and x not in was_live],
+        "Made a shadow rule": [
+            x for x in kept if x in now and x not in now_live and (x in was_live or x not in was)
+        ],
+        "Turned off": [x for x in kept if x in was and x not in now],
+        "Changed": [x for x in kept if x in was and x in now and differs(x)],
+        "Moved": [x for x in second if x not in in_place],
+    }
+    return {what: names for what, names in found.items() if names}
 
 
 def only_shadow(plan: Plan) -> list[Rule]:

@@ -1,23 +1,25 @@
 """Weighs a playbook as it stands against its last commit, for the decision to ship it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from playbook_compiler import CompileError, Diagnostic
 from playbook_compiler.diagnostics import Report
 from playbook_compiler.documents import tree
-from playbook_compiler.pipeline import Analysis
+from playbook_compiler.pipeline import Analysis, analyse
+from playbook_compiler.source import Files, UnreadableError
 from playbook_runtime import Bundle
 from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.actions.backtest import backtest
-from playbookc.actions.diff import compare_playbooks, only_shadow
+from playbookc.actions.diff import changed_rules, compare_playbooks, only_shadow
 from playbookc.actions.listener import Listener
 from playbookc.project.document_edits import root_of
-from playbookc.project.revisions import committed_text, load_version
-from playbookc.project.rule_edits import text_at
+from playbookc.project.revisions import committed_text, load_version, why_no_commit
+from playbookc.project.rule_edits import rules_of, text_at
 from playbookc.project.services import Services
-from playbookc.project.workspace import analyse_playbook
+from playbookc.project.workspace import analyse_playbook, files_named
 from playbookc.reports.backtest import BacktestReport
 from playbookc.reports.figures import counted
 from playbookc.reports.shipping import NO_ANSWER, Verdict, verdict_of
@@ -54,6 +56,14 @@ class Proofs(NamedTuple):
     is_only_shadows: bool
     withdrawn: Sequence[str] = ()
     skips_commit: bool = False  # there is one, but it cannot be compared with
+    rules: Sequence[tuple[str, list[str]]] = ()  # that differ, by what became of them
+
+
+class Earlier(NamedTuple):
+    """The texts of a playbook and of what it read, `when` they were noted. For want of a commit."""
+
+    texts: Mapping[Path, str]
+    when: str
 
 
 class _Older(NamedTuple):
@@ -64,15 +74,30 @@ class _Older(NamedTuple):
     commit: str | None = None
 
 
+def texts_of(path: Path) -> dict[Path, str]:
+    """Return the saved text of a playbook, and of its imports and lists."""
+    analysis, texts = analyse(path, proofs="none"), {}
+    files = Files()
+    for each in (path, *files_named(analysis)):
+        with suppress(UnreadableError):  # the checker reports it
+            texts[each] = files.read(each).text
+    return texts
+
+
 def prove_change(
-    path: Path, unsaved: Mapping[Path, str], commit: str | None, listener: Listener
+    path: Path,
+    unsaved: Mapping[Path, str],
+    commit: str | None,
+    earlier: Earlier,
+    listener: Listener,
 ) -> Proofs:
     """Prove the guarantees, and what can change. Raises CompileError for any other error."""
     analysis = analyse_playbook(path, unsaved, "none")
     bundle = analysis.bundle()
     listener.step("Proving the guarantees")
     guarantees = _guarantees(analysis)
-    new, (old, against, used) = bundle.plan, _older(path, unsaved, bundle, commit)
+    assert analysis.document is not None
+    new, (old, against, used) = bundle.plan, _older(path, unsaved, bundle, commit, earlier)
     if old is None:
         return Proofs(against, guarantees, None, [], False)
     listener.step("Proving what can change")
@@ -81,19 +106,28 @@ def prove_change(
     is_idle = differences["equivalent"] and all(
         each.startswith("the shadow rule") for each in differences["other_changes"]
     )
-    old_text = committed_text(path, used) if used else path.read_text("utf-8-sig")
+    old_root = root_of(path, committed_text(path, used) if used else earlier.texts[path])
+    old_ids, new_ids = (
+        dict.fromkeys(text_at(each, "rule_id") for each in rules_of(root))
+        for root in (old_root, analysis.document.root)
+    )
     return Proofs(
         against, guarantees, differences, shadows, bool(shadows and is_idle),
-        _withdrawn(root_of(path, old_text), analysis), skips_commit=used != commit,
+        _withdrawn(old_root, analysis), skips_commit=used != commit,
+        rules=[*changed_rules(old.plan, new, old_ids, new_ids).items()],
     )  # fmt: skip
 
 
 def measure_change(
-    path: Path, unsaved: Mapping[Path, str], commit: str | None, listener: Listener
+    path: Path,
+    unsaved: Mapping[Path, str],
+    commit: str | None,
+    earlier: Earlier,
+    listener: Listener,
 ) -> BacktestReport:
     """Backtest the change on the cases in the settings, even if it breaks a guarantee."""
     bundle = analyse_playbook(path, unsaved, "none").bundle()
-    old = _older(path, unsaved, bundle, commit).bundle
+    old = _older(path, unsaved, bundle, commit, earlier).bundle
     with Services(path) as services:
         if not (cases := services.settings.cases):
             raise PlaybookError("the settings name no past cases")
@@ -114,11 +148,18 @@ def error_lines(diagnostics: Iterable[Diagnostic]) -> list[str]:
 
 
 def overall_verdict(
-    proofs: Proofs, summary: BacktestReport | None, failed_tests: int = 0, unknown: str = ""
+    proofs: Proofs,
+    summary: BacktestReport | None,
+    failed_tests: int = 0,
+    unknown: str = "",
+    warnings: int = 0,
 ) -> Verdict:
     """Return one verdict. The worst news wins. `unknown` names a check that gave no answer."""
     verdict = _verdict(proofs, summary, failed_tests, unknown)
-    if verdict.tone == "bad" or not (doubts := _doubts(proofs, summary)):
+    doubts = _doubts(proofs, summary)
+    if warnings:
+        doubts.append(f"it has {counted(warnings, 'warning')}")
+    if verdict.tone == "bad" or not doubts:
         return verdict
     return Verdict("warn", f"{verdict.headline}; but {', and '.join(doubts)}")
 
@@ -165,23 +206,28 @@ def _verdict(
     return Verdict("good", "No decision changes")
 
 
-def _older(path: Path, unsaved: Mapping[Path, str], new: Bundle, commit: str | None) -> _Older:
-    why = "it is in no git commit"
-    if commit is not None:
+def _older(
+    path: Path, unsaved: Mapping[Path, str], new: Bundle, commit: str | None, earlier: Earlier
+) -> _Older:
+    if commit is None:
+        why = why_no_commit(path)
+    else:
         try:
             old = load_version(Path(f"git:{commit}"), path, lambda _: None)
             return _Older(old, f"Compared with the last commit, `{commit}`.", commit)
         except PlaybookError as error:
             cause = str(error).partition(": ")[2].partition(". Give a bundle")[0]
             why = f"the last commit cannot be used ({cause})"
+    if path not in earlier.texts:
+        return _Older(None, f"The playbook has never been saved, and {why}.")
     try:
-        old = analyse_playbook(path, proofs="none").bundle()
+        old = analyse_playbook(path, earlier.texts, "none").bundle()
     except CompileError:
-        saved = "has errors" if path.exists() else "is not there"
-        return _Older(None, f"The saved playbook {saved}, and {why}.")
-    if path not in unsaved and old.plan == new.plan:  # compared with itself, anything would pass
-        return _Older(None, f"The playbook has no unsaved changes, and {why}.")
-    return _Older(old, f"Compared with the playbook as it was last saved, since {why}.")
+        return _Older(None, f"The playbook had errors when {earlier.when}, and {why}.")
+    if old.plan == new.plan and Files(unsaved).read(path).text == earlier.texts[path]:
+        # Compared with itself, anything would pass.
+        return _Older(None, f"The playbook is as it was when {earlier.when}, and {why}.")
+    return _Older(old, f"Compared with the playbook as it was when {earlier.when}, since {why}.")
 
 
 def _withdrawn(old: tree.Node, new: Analysis) -> list[str]:

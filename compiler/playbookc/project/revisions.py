@@ -52,6 +52,19 @@ def last_commit(path: Path) -> str | None:
         return None
 
 
+def why_no_commit(path: Path) -> str:
+    """Say in plain words why `last_commit` found none."""
+    if shutil.which("git") is None:
+        return "git is not installed, so no older version can be read"
+    try:
+        _git(path.parent, "rev-parse", "--git-dir")
+    except PlaybookError as error:
+        if any(os.path.lexists(each / ".git") for each in path.absolute().parents):
+            return f"git would not read this folder ({error})"
+        return "this folder keeps no older versions in git"
+    return "it has not been committed to git yet"
+
+
 def committed_text(path: Path, commit: str) -> str:
     """Return a file's text as a commit has it."""
     found = _git(path.parent, "cat-file", "blob", f"{commit}:./{path.name}")

@@ -13,6 +13,7 @@ from playbook_compiler.pipeline import Analysis
 from playbook_compiler.project import PLAYBOOK_ENDINGS, is_playbook
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.matches import data_files
+from playbookc.actions.review import Earlier, texts_of
 from playbookc.author.lsp.editor import Buffer, Editor
 from playbookc.author.lsp.stamps import stamp
 from playbookc.author.testing.discovery import is_test_file
@@ -45,12 +46,21 @@ class Bench:
         self._kept: dict[tuple[str, Path | None], Any] = {}
         self._closing = asyncio.Event()
         self.changed.add(self._forget)
+        self._earlier = {
+            path: Earlier(texts_of(path), "this workbench started") for path in self.playbooks()
+        }
 
     def playbooks(self) -> list[Path]:
         """Return the project's playbooks, less any that is a link to somewhere else."""
         saved = find_files([self.root], PLAYBOOK_ENDINGS) if self.root.is_dir() else []
         found = dict.fromkeys([*saved, *filter(is_playbook, self.files.changes)])
         return [x for x in found if Path(os.path.realpath(x)).is_relative_to(self.root)]
+
+    def earlier(self, path: Path) -> Earlier:
+        """Return a playbook as it was first seen on disk. Saving does not change this."""
+        if path not in self._earlier or path not in self._earlier[path].texts:
+            self._earlier[path] = Earlier(texts_of(path), "it was first opened here")
+        return self._earlier[path]
 
     def touched(self) -> dict[Path, list[Path]]:
         """Return each playbook that has unsaved changes, with those of its files that have them."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nicegui import PageArguments, ui
 
 from playbook_compiler.project import Project
+from playbook_runtime.errors import shorten
 from playbookc.author.workbench.bench import Bench
 from playbookc.author.workbench.saving import alarms, save_bar
 from playbookc.author.workbench.screens import (
@@ -21,7 +22,7 @@ from playbookc.author.workbench.screens import (
     trial,
 )
 from playbookc.author.workbench.tab import Tab
-from playbookc.author.workbench.widgets import box, live, text
+from playbookc.author.workbench.widgets import box, live, notice, text
 
 
 class Screen(NamedTuple):
@@ -60,6 +61,7 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
     first = bench.first if bench.first in playbooks else playbooks[0]
     assert first is not None
     tab = Tab(bench, by_name.get(query.get("playbook", ""), first), query)
+    bench.earlier(tab.path)  # of one that is new, before anything is saved over it
     bench.follow_data(tab.path)
     ui.page_title(f"{SCREENS[name].title} · {_stem(tab.path)} · playbookc")
     live(lambda: _side(tab, name, bench.playbooks()), bench.changed, key=bench.playbooks)
@@ -68,6 +70,9 @@ def _show(bench: Bench, name: str, arguments: PageArguments) -> None:
             save_bar(tab, is_review=name == "ship")
         with box("screen stack"):
             alarms(bench)
+            if (asked := query.get("playbook")) and asked not in by_name:
+                shown = bench.files.name(tab.path)
+                notice(f"this project has no playbook {shorten(asked)}, so this is `{shown}`")
             # Drawn again only if it could not be drawn, as when the settings are broken.
             live(partial(SCREENS[name].show, tab), bench.changed, key=lambda: name)
 

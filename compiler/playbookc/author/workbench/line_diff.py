@@ -31,6 +31,11 @@ def line_diff(old: str, new: str) -> Markup:
     return Markup('<table class="diff">{}</table>').format(Markup("").join(cells))
 
 
+def changed_lines(old: str, new: str) -> int:
+    """Count the lines that were removed and added."""
+    return sum(kind in ("added", "removed") for kind, *_ in _rows(old.split("\n"), new.split("\n")))
+
+
 def _rows(old: list[str], new: list[str]) -> list[Row]:
     rows: list[Row] = []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_AROUND):

@@ -10,6 +10,7 @@ from playbook_runtime.errors import PlaybookError, visible
 from playbookc.actions.review import error_lines, errors_in
 from playbookc.author.workbench.bench import Bench
 from playbookc.author.workbench.conflicts import choose_versions, what_happened
+from playbookc.author.workbench.faults import TONES, Faults, faults_of, file_of
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.tab import Tab
 from playbookc.author.workbench.widgets import (
@@ -33,12 +34,14 @@ def save_bar(tab: Tab, is_review: bool) -> None:
     """Show the state of the working copy, on every screen."""
     files = tab.bench.files
     live(lambda: _state(tab), files.changed, key=lambda: bool(files.changes))
-    live(lambda: _errors(tab), files.changed, key=lambda: _error_count(tab))
+    faults = faults_of(tab.bench, tab.path)
+    counts = partial(_counts, tab, faults)
+    live(lambda: _faults(counts()), files.changed, faults.job.ended, key=counts)
     with box("grow"):
         progress(_proving(tab.bench))
     # These are never drawn again, as a click that began on the old button would be lost.
     undo = button("Undo", files.undo, "quiet", "undo").classes("undo")
-    review = button("Review", lambda: tab.go("ship"))
+    review = button("Review", lambda: tab.go("ship")).classes("to-review")
     saving = button("Save", lambda: save(tab), "main").classes("save")
     saving.props.update({"title": "Ctrl-S or Cmd-S", "aria-keyshortcuts": "Control+S Meta+S"})
 
@@ -46,6 +49,7 @@ def save_bar(tab: Tab, is_review: bool) -> None:
         undo.visible = bool(files.last_step)
         review.visible = bool(files.changes) and not is_review
         undo.text = f"Undo: {visible(files.last_step or '').replace('`', '')}"
+        undo.props.update({"aria-label": undo.text, "title": undo.text})  # if only its icon fits
         saving.classes(**{"remove" if files.changes else "add": "idle"})
 
     update()
@@ -88,9 +92,16 @@ async def save(tab: Tab) -> None:
 
 
 def place_of(tab: Tab, error: Diagnostic) -> str:
-    """Return the address at which an error can be mended."""
+    """Return the address at which an error or a warning can be mended, or else is listed."""
+    if not file_of(error).is_relative_to(tab.bench.root):
+        return tab.address("ship")
     name = tab.bench.files.name(error.place.source.path)
     return tab.address("files", file=name, line=str(error.line))
+
+
+def warnings_of(faults: Faults) -> list[Diagnostic]:
+    """Return the warnings of a playbook and of the files that it reads, the prover's too."""
+    return [each for each in faults.found() if each.severity == "warning"]
 
 
 def _state(tab: Tab) -> None:
@@ -99,19 +110,21 @@ def _state(tab: Tab) -> None:
     made.props("role=status")
 
 
-def _error_count(tab: Tab) -> tuple[int, str]:
-    """Return how many errors there are, and where the first is."""
+def _counts(tab: Tab, faults: Faults) -> list[tuple[str, int, str]]:
+    """Return how many errors and warnings there are, and where the first of each is."""
     try:
-        errors = [each for each in tab.analysis.diagnostics if each.severity == "error"]
+        found = {
+            "error": [each for each in tab.analysis.diagnostics if each.severity == "error"],
+            "warning": warnings_of(faults),
+        }
     except PlaybookError:  # the screen says what is wrong with the settings
-        return 1, tab.address("ship")
-    return len(errors), place_of(tab, errors[0]) if errors else ""
+        return [("error", 1, tab.address("ship"))]
+    return [(kind, len(each), place_of(tab, each[0])) for kind, each in found.items() if each]
 
 
-def _errors(tab: Tab) -> None:
-    count, address = _error_count(tab)
-    if count:
-        ui.link(counted(count, "error"), address).classes("pill bad")
+def _faults(counts: list[tuple[str, int, str]]) -> None:
+    for kind, count, address in counts:
+        ui.link(counted(count, kind), address).classes(f"pill {TONES[kind]}")
 
 
 def _alarm(message: str, words: str, action: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ from nicegui import ui
 from playbook_runtime.errors import PlaybookError, visible
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.signals import Signal
+from playbookc.author.workbench.wording import step_words
 from playbookc.reports.pages.rendering import Span, prose, readable
 
 Tone = Literal["", "good", "warn", "bad", "quiet"]
@@ -191,7 +192,8 @@ def progress(job: Job[Any]) -> None:
 
     def update() -> None:
         part.visible = job.is_running
-        doing.text = f"{job.doing}: {job.done:,} of {job.total:,}" if job.total else f"{job.doing}…"
+        step = step_words(job.doing)
+        doing.text = f"{step}: {job.done:,} of {job.total:,}" if job.total else f"{step}…"
         bar.value = job.done / job.total if job.total else 0
         bar.props["indeterminate"] = not job.total
 

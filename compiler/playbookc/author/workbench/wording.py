@@ -43,3 +43,9 @@ def reworded(message: str, root: Path) -> str:
     for pattern, words in _REWORDED.items():
         message = re.sub(pattern, words, message)
     return message.replace(f"{root}/", "")
+
+
+def step_words(step: str) -> str:
+    """Return a step of some long work as plain text, without the name of the database engine."""
+    step = re.sub(r"^Running `.*` on \w+$", "Trying the rules on the past cases", step)
+    return re.sub(r"^Opening \w+$", "Opening the data", step).replace("`", "")

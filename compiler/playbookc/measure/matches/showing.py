@@ -45,12 +45,12 @@ def what_it_read(rule: Rule, plan: Plan, run: Run) -> list[Value]:
     ):
         spans = Matches(rule.condition, case).spans
     found = [
-        _short(name, x, _LONGEST, spans.get(x, ()) if isinstance(x, str) else ())
+        short_value(name, x, _LONGEST, spans.get(x, ()) if isinstance(x, str) else ())
         for name, x in values.items()
     ]
     found = [each for each in found if not _only_repeats(each, found)]
     others = [text for text in spans if text not in values.values()][:_MOST_PASSAGES]
-    return found + [_short(_place_of(x, run), x, _LONGEST, spans[x]) for x in others]
+    return found + [short_value(_place_of(x, run), x, _LONGEST, spans[x]) for x in others]
 
 
 def _only_repeats(value: Value, values: Sequence[Value]) -> bool:
@@ -67,7 +67,7 @@ def other_inputs(
     names = {each.name for each in read}
     hidden = {name for owner, name in _hidden(plan, run) if owner == INPUT} if run else ()
     return [
-        _short(name, NOT_STORED if name.lower() in hidden else value, _LONGEST_INPUT)
+        short_value(name, NOT_STORED if name.lower() in hidden else value, _LONGEST_INPUT)
         for name, value in shown_inputs(plan, given).items()
         if f"input.{name}" not in names and value is not None
     ]
@@ -104,7 +104,7 @@ def samples_of(
         texts = found.setdefault(f"{owner}.{name}".lower(), {})
         if value is not None and len(texts) < _SAMPLES:
             shown = NOT_STORED if (owner, name.lower()) in hidden else to_json(value)
-            texts[_short("", shown, _LONGEST_SAMPLE).text] = None
+            texts[short_value("", shown, _LONGEST_SAMPLE).text] = None
     many = {query.id for query in plan.queries if not query.one_row}
     for name, node in definitions.items():
         if reads_any([node], hidden):
@@ -114,7 +114,7 @@ def samples_of(
             cases = (view.of(run.interpreter) for run in runs)
             values = (x.value(node, {}) for x in cases if not x.blocked(node))
             spelt = (literal(x) if node.type == "duration" else to_json(x) for x in values)
-            found[name.lower()] = {_short("", x, _LONGEST_SAMPLE).text: None for x in spelt}
+            found[name.lower()] = {short_value("", x, _LONGEST_SAMPLE).text: None for x in spelt}
     return {name: list(texts)[:_SAMPLES] for name, texts in found.items()}
 
 
@@ -139,7 +139,7 @@ def _place_of(text: str, run: Run) -> str:
     return next((f"{q}.{name}" for q, row in rows for name in row if row[name] == text), "text")
 
 
-def _short(name: str, value: Any, longest: int, spans: Sequence[Span] = ()) -> Value:
+def short_value(name: str, value: Any, longest: int, spans: Sequence[Span] = ()) -> Value:
     """Cut a long value down to the part around its first match."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if isinstance(value, float):

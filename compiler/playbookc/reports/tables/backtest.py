@@ -13,6 +13,8 @@ from playbookc.reports.tables import Cell, Row, Table, Tone, share_cell
 
 TONES: dict[Kind, Tone] = {"fixed": "good", "broken": "bad", "rerouted": "warn", "other": "warn"}
 
+_SLIGHT = 0.001  # a change in a share that is too small to show with one decimal place
+
 
 def rules(summary: BacktestReport) -> Table:
     """Return what each live rule matched and decided."""
@@ -172,10 +174,14 @@ def _stake(stake: Stake, summary: BacktestReport) -> Cell:
 
 
 def _shift(old: Share | None, new: Share | None) -> Cell:
-    text = " → ".join(percent(each["value"]) if each else "-" for each in (old, new))
-    if old and new and old["value"] != new["value"]:
-        return Cell(text, tone="good" if new["value"] > old["value"] else "bad")
-    return Cell(text)
+    if old is None:
+        return Cell(f"{percent(new['value'])} (none before)" if new else "-")
+    if new is None:
+        return Cell(f"none (was {percent(old['value'])})")
+    was, now = old["value"], new["value"]
+    if abs(now - was) < _SLIGHT:
+        return Cell(f"{percent(now)} ({'same' if now == was else 'about the same'})")
+    return Cell(f"{percent(was)} → {percent(now)}", tone="good" if now > was else "bad")
 
 
 def _side(rule: str | None, standing: Standing) -> str:

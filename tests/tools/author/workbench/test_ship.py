@@ -94,7 +94,7 @@ def test_a_change_is_reviewed_made_live_discarded_brought_back_and_saved(browser
         expect(verdict).to_contain_text("A trade-off: 2 fixed, 1 broken")
         expect(page.get_by_role("region", name="Guarantees")).to_contain_text("Proved")
         expect(page.locator(".diff .removed")).to_contain_text("status: shadow")
-        click(page, "Case 9")
+        click(page, "Open case 9")
         expect(page.get_by_role("dialog")).to_contain_text("The known label is ALLOW")
         click(page, "Close")
         click(page, "Full backtest")
@@ -169,3 +169,9 @@ def test_the_verdict_follows_the_data(browser, tmp_path):
         os.utime(database, ns=(before.st_atime_ns, before.st_mtime_ns))
         click(page, "Reload the cases")
         expect(verdict).to_contain_text("Better: 1 fixed, 0 broken")
+
+        dead = "    - {rule_id: dead, condition: input.amount > 99, outcome: ALLOW}\n  unmatched:"
+        path.write_text(path.read_text().replace("  unmatched:", dead))
+        expect(verdict).to_contain_text("0 broken; but it has 1 warning")
+        expect(page.get_by_role("link", name="1 warning")).to_be_visible()
+        expect(page.get_by_role("region", name="Warnings")).to_contain_text("dead")

@@ -1,11 +1,13 @@
 """Review and save: what the change does, and the change itself."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from nicegui import ui
 
+from playbook_compiler import Diagnostic
 from playbook_runtime.errors import PlaybookError
 from playbookc.actions.review import (
     Proofs,
@@ -15,9 +17,11 @@ from playbookc.actions.review import (
     prove_change,
 )
 from playbookc.actions.tests import TestsReport
+from playbookc.author.testing.discovery import is_test_file
+from playbookc.author.workbench.faults import faults_of, link_to, show_fault
 from playbookc.author.workbench.jobs import Job
-from playbookc.author.workbench.line_diff import line_diff
-from playbookc.author.workbench.saving import place_of, save
+from playbookc.author.workbench.line_diff import changed_lines, line_diff
+from playbookc.author.workbench.saving import place_of, save, warnings_of
 from playbookc.author.workbench.screens import ship_findings as findings
 from playbookc.author.workbench.screens.trial_tests import tests_panel
 from playbookc.author.workbench.tab import Tab
@@ -26,6 +30,7 @@ from playbookc.author.workbench.widgets import (
     button,
     card,
     dialog,
+    folded,
     live,
     markup,
     notice,
@@ -44,6 +49,8 @@ from playbookc.reports.figures import counted
 from playbookc.reports.shipping import Verdict
 
 _MOST_ERRORS = 10
+_MOST_WARNINGS = 100
+_LONG = 30  # changed lines, past which a file other than the playbook is folded
 
 
 class _Review:
@@ -54,7 +61,9 @@ class _Review:
         self.proving: Job[Proofs] = tab.bench.job("review proofs", tab.path, stays=True)
         self.measuring: Job[BacktestReport] = tab.bench.job("review cases", tab.path, stays=True)
         self.testing: Job[TestsReport] = tab.bench.job("tests", tab.path, stays=True)  # its panel's
+        self.faults = faults_of(tab.bench, tab.path)
         self.about: object = None
+        self.last: tuple[object, Verdict] | None = None  # a verdict, and what it was about
         self.has_cases = False
         self.problem: str | None = None
 
@@ -68,8 +77,8 @@ class _Review:
                 return
             # The stamp leaves out the guarantees, and what only they read.
             read = (stamp, files.text(tab.path), hash(tuple(checked.conditions.values())))
-            commit = last_commit(tab.path)
-            self.about = (read, commit, files.changes, files.conflicts())
+            commit, earlier = last_commit(tab.path), tab.bench.earlier(tab.path)
+            self.about = (read, commit, self._edited(), files.conflicts())
         except PlaybookError as error:
             self.problem = str(error)
             return
@@ -78,7 +87,20 @@ class _Review:
             jobs.append((self.measuring, measure_change))
         for job, work in jobs:
             if job.wanted != self.about or (again and not self.result(job)):
-                job.start(partial(work, tab.path, files.unsaved, commit), self.about)
+                job.start(partial(work, tab.path, files.unsaved, commit, earlier), self.about)
+
+    def _edited(self) -> dict[Path, str | None]:
+        """Return the text of each file that was ever changed here, which saving leaves the same."""
+        bench, texts = self.tab.bench, {}
+        paths = bench.kept("edited", None, set[Path])
+        paths.update(bench.files.changes)
+        for path in paths:
+            with suppress(PlaybookError):  # the checker reports it, if the playbook reads it
+                texts[path] = bench.files.text(path)
+        return texts
+
+    def warnings(self) -> list[Diagnostic]:
+        return [] if self.problem else warnings_of(self.faults)
 
     def is_current(self, job: Job[Any]) -> bool:
         return self.about is not None and job.stamp == self.about and not job.is_running
@@ -106,11 +128,15 @@ def show(tab: Tab) -> None:
             review.state(proving),
             review.state(measuring),
             review.testing.is_running,
+            review.faults.is_complete,
+            review.warnings(),
             errors,
             tab.bench.touched(),
         )
 
-    live(lambda: _verdict(review), *signals, review.testing.progressed, key=all_states)
+    checks = (review.testing.progressed, review.faults.job.ended)
+    live(lambda: _verdict(review), *signals, *checks, key=all_states)
+    live(lambda: _warnings(review), changed, review.faults.job.ended, key=review.warnings)
     with box("review"):
         with box("stack"):
             with card("Past cases"):
@@ -119,11 +145,11 @@ def show(tab: Tab) -> None:
             with card("What can change, on any case"):
                 live(lambda: _differences(review), *signals, key=lambda: review.state(proving))
         with box("stack"):
-            live(lambda: _changes(tab), changed, key=lambda: tab.bench.files.changes)
+            tests_panel(tab)
             with card("Guarantees"):
                 progress(proving)
                 live(lambda: _guarantees(review), *signals, key=lambda: review.state(proving))
-            tests_panel(tab)
+            live(lambda: _changes(tab), changed, key=lambda: tab.bench.files.changes)
 
 
 def _verdict(review: _Review) -> None:
@@ -132,6 +158,7 @@ def _verdict(review: _Review) -> None:
         [] if review.problem else [x for x in tab.analysis.diagnostics if x.severity == "error"]
     )
     is_busy = any(x.is_running for x in (review.proving, review.measuring, review.testing))
+    is_busy = is_busy or not review.faults.is_complete
     verdict: Verdict | None = None
     if review.problem or errors:
         verdict = Verdict("bad", f"Do not ship: {counted(len(errors) or 1, 'error')}")
@@ -142,7 +169,13 @@ def _verdict(review: _Review) -> None:
             unknown = "the past cases were not checked"
         elif tests is None or tests.faults:
             unknown = "the tests were not all run"
-        verdict = overall_verdict(proofs, summary, len(tests.failed) if tests else 0, unknown)
+        elif review.faults.problem:
+            unknown = "the search for warnings failed"
+        failed = len(tests.failed) if tests else 0
+        verdict = overall_verdict(proofs, summary, failed, unknown, len(review.warnings()))
+        review.last = review.about, verdict
+    elif proofs and review.last and review.last[0] == review.about:
+        verdict = review.last[1]  # saving runs the quick checks again, on the same texts
     elif not is_busy:
         verdict = Verdict("warn", "Cannot tell: the proofs did not finish")
     others = set(tab.bench.touched()) - {tab.path}
@@ -162,6 +195,17 @@ def _verdict(review: _Review) -> None:
             say(proofs.against)
     if proofs:
         findings.shadows(tab, proofs)
+
+
+def _warnings(review: _Review) -> None:
+    if not (warnings := review.warnings()):
+        return
+    with card("Warnings"):
+        for each in warnings[:_MOST_WARNINGS]:
+            with show_fault(each):
+                link_to(review.tab, each)
+        if more := warnings[_MOST_WARNINGS:]:
+            say(f"And {len(more):,} more.", "soft small")
 
 
 def _has_result(review: _Review, job: Job[Any]) -> bool:
@@ -204,14 +248,18 @@ def _changes(tab: Tab) -> None:
             say("Nothing is unsaved.", "soft")
             return
         touched = tab.bench.touched()
-        for path, change in files.changes.items():
+        for path in sorted(files.changes, key=lambda x: (x != tab.path, is_test_file(x), x)):
+            change = files.changes[path]
             with box("stack tight"):
                 with box("line"):
                     text(files.name(path), "mono")
                     if change.base is None:
                         pill("New", "good")
                 _others(tab, [x for x, read in touched.items() if path in read and x != tab.path])
-                markup(line_diff(change.base or "", change.text))
+                count = changed_lines(change.base or "", change.text)
+                is_folded = is_test_file(path) or (path != tab.path and count > _LONG)
+                with folded(counted(count, "changed line")) if is_folded else box():
+                    markup(line_diff(change.base or "", change.text))
         with box("line"):
             button("Save these changes", lambda: save(tab))
             button("Discard", lambda: _ask_to_discard(tab), "quiet")

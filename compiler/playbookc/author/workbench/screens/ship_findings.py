@@ -1,6 +1,5 @@
 """What the review found: on past cases, and by proof."""
 
-import json
 from functools import partial
 from textwrap import dedent
 from typing import Any
@@ -17,6 +16,7 @@ from playbookc.author.workbench.widgets import (
     complain,
     dialog,
     figure,
+    folded,
     notice,
     page_frame,
     pill,
@@ -27,16 +27,19 @@ from playbookc.author.workbench.widgets import (
 from playbookc.author.workbench.wording import reworded
 from playbookc.measure.backtest.cautions import NOTHING_TO_COMPARE
 from playbookc.measure.backtest.hiding import is_any_hidden
+from playbookc.measure.matches.showing import short_value
 from playbookc.project.document_edits import root_of
 from playbookc.project.rule_edits import rules_of, text_at, with_setting
 from playbookc.reports import shipping
 from playbookc.reports.backtest import BacktestReport, Change, Example, Kind, Standing
 from playbookc.reports.figures import counted
 from playbookc.reports.pages.summaries import backtest_page
+from playbookc.reports.tables.backtest import shifts
 from playbookc.reports.terminal.differences import change_words, headline_of, subject_words
 
 _MOST = 8  # of each kind of finding
 _EXAMPLES = 3
+_MANY_RULES = 30  # past which their names are folded
 _LONGEST = 160  # characters of an example
 _OUTCOMES: dict[Outcome, tuple[str, Tone]] = {
     "proved": ("Proved", "good"),
@@ -67,6 +70,7 @@ def past_cases(tab: Tab, summary: BacktestReport, heard: list[str]) -> None:
     for warning in dict.fromkeys([*summary["warnings"], *heard]):
         if warning != NOTHING_TO_COMPARE:  # the verdict says so
             notice(reworded(warning, tab.bench.root))
+    _accuracy(summary)
     changes = against["changes"] if against else []
     for change in changes[:_MOST]:
         _change(tab, change)
@@ -103,15 +107,27 @@ def differences(proofs: Proofs) -> None:
     if (found := proofs.differences) is None:
         say("There is no earlier version to compare with.", "soft")
         return
-    say(headline_of(found))
+    for what, names in proofs.rules:
+        listed = ", ".join(map(_CODE, names))
+        if len(names) > _MANY_RULES:
+            with folded(f"{what}: {counted(len(names), 'rule')}"):
+                say(listed)
+        else:
+            say(f"{what}: {listed}.")
+    more = (
+        " Each has one example here, and other rules may do the same." if found["changes"] else ""
+    )
+    say(headline_of(found) + more)
     for change in found["changes"][:_MOST]:
         with box(tag="details"):
-            say(change_words(change, _CODE), tag="summary")
+            say(_way(change), tag="summary")
             text(change["test"].strip(), "witness mono")
     _rest(found["changes"])
     open_questions = [f"{subject_words(x, _CODE)}: {x['because']}" for x in found["unknown"]]
     _listing("Neither shown nor ruled out", open_questions)
-    _listing("Also changed", found["other_changes"])
+    # Shadow rules are named above. One that was made live would be called gone here.
+    others = [x for x in found["other_changes"] if not x.startswith("the shadow rule")]
+    _listing("Also changed", others)
 
 
 def shadows(tab: Tab, proofs: Proofs) -> None:
@@ -132,6 +148,31 @@ def shadows(tab: Tab, proofs: Proofs) -> None:
                     made = button("Make it live", partial(_make_live, tab, rule_id), "quiet")
                     made.props["aria-label"] = f"Make it live: {rule_id}"
         _rest(proofs.shadows)
+
+
+def _way(change: dict[str, Any]) -> str:
+    words = change_words(change | {"before_rule": None, "after_rule": None}, _CODE)
+    if change["tag"]:
+        return words
+    if rule := change["after_rule"]:
+        return f"{words}, for example by {_CODE(rule)}"
+    rule = change["before_rule"]
+    return f"{words}, for example where {_CODE(rule)} decided" if rule else words
+
+
+def _accuracy(summary: BacktestReport) -> None:
+    if not (table := shifts(summary)).rows:
+        return
+    say(table.title, tag="h3")
+    with box("table shifts", "table"):
+        with box(tag="tr"):
+            for name in table.head:
+                say(name.capitalize(), tag="th")
+        for row in table.cells():
+            with box(tag="tr"):
+                for cell in row:
+                    with box(cell.tone, "td"):
+                        text(cell.text)
 
 
 def _make_live(tab: Tab, rule_id: str) -> None:
@@ -163,15 +204,27 @@ def _standing(side: Standing, rule: str | None, kind: Kind) -> str:
 
 
 def _example(tab: Tab, example: Example, rule_id: str | None) -> None:
-    values = example["values"] or example.get("old_values") or example["inputs"]
+    read = example["values"] or example.get("old_values") or {}
+    read = {name.removeprefix("input."): value for name, value in read.items()}
+    # Ids come first, so that they are never among the inputs that are left out.
+    names = sorted(example["inputs"], key=lambda name: not name.lower().endswith("id"))
+    others = {name: example["inputs"][name] for name in names if name not in read}
     with box("example"):
-        button(f"Case {example['case']:,}", partial(_open, tab, example, rule_id), "quiet")
+        opening = button("Open", partial(_open, tab, example, rule_id), "quiet")
+        opening.props["aria-label"] = f"Open case {example['case']:,}"
         with box("small"):
-            for name, value in list(values.items())[:_MOST]:
-                said = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-                with box():
-                    text(name.removeprefix("input."), "soft value-name")
-                    text(said if len(said) <= _LONGEST else f"{said[:_LONGEST]}…")
+            _values(read, "")
+            is_shown = example["now"] in (None, *example["inputs"].values())
+            _values(others if is_shown else {"as of": example["now"], **others}, "line soft given")
+
+
+def _values(values: dict[str, Any], classes: str) -> None:
+    with box(classes):
+        for name, value in list(values.items())[:_MOST]:
+            with box():
+                text(name, "soft value-name")
+                text(short_value(name, value, _LONGEST).text)
+        _rest([*values])
 
 
 def _open(tab: Tab, example: Example, rule_id: str | None) -> None:
