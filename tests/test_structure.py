@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 # Beside a database's own files: tables by dialect.
 MAY_NAME_ANY = ("dialect_names.py", "expressions/builtins/", "sql/lexing.py", "sql/histories.py")
-MAY_NAME_ANY += ("scaffold/time_sql.py", "scaffold/column_sql.py")
+MAY_NAME_ANY += ("project/time_sql.py", "scaffold/column_sql.py")
 
 
 def test_no_engine_is_named_outside_its_own_files():

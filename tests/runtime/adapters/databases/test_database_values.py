@@ -212,7 +212,7 @@ def test_a_backtest_warns_of_what_no_case_had(
 ):
     project.ask(sql, condition)
     summary, _ = project.backtest(create("duckdb", table("INTEGER", 1, "NULL")), keys, *options)
-    found = [each for each in summary["warnings"] if "clock" not in each]
+    found = [each for each in summary["warnings"] if "not fully tested" not in each]
     assert [each[: len(warning or "")] for each in found] == [warning] * bool(warning)
 
 

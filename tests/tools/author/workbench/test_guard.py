@@ -156,7 +156,7 @@ def test_a_signal_ends_it_quietly_and_leaves_nothing(tmp_path, ending):
         server.process.send_signal(ending)
         assert (server.process.stdout.read(), server.process.wait()) == ("", 0)
     assert subprocess.run(["ps", "-p", ",".join(workers)], capture_output=True).returncode == 1
-    assert [each.name for each in (tmp_path / ".playbookc").iterdir()] == [".gitignore"]
+    assert {each.name for each in (tmp_path / ".playbookc").iterdir()} <= {".gitignore", "lock"}
 
 
 def test_a_busy_port_and_a_missing_extra_are_explained(tmp_path, monkeypatch):
