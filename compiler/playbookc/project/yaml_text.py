@@ -46,7 +46,7 @@ def can_be_bare(text: str, in_brackets: bool) -> bool:
         return False
     if isinstance(text, Unquoted):
         return True
-    tag = _ANALYSER.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    tag = _ANALYSER.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call, unused-ignore]
     return bool(tag.endswith(":str")) and isinstance(Unquoted(text).resolve(), str)
 
 
