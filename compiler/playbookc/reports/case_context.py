@@ -15,7 +15,7 @@ from playbook_runtime import Result
 from playbook_runtime.expressions.builtins import builtin
 from playbook_runtime.expressions.describe import describe, literal
 from playbook_runtime.expressions.interpreter import Interpreter, Truth, signals_of
-from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr
+from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr, walk
 from playbook_runtime.patterns.kinds import KIND_OF
 from playbook_runtime.patterns.marking import UnsupportedError, mark_pattern, mark_text
 from playbook_runtime.patterns.matching import differences
@@ -44,6 +44,7 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
     context = {
         "target_confidence": plan.policy.target_confidence,
         "labels": {label.id: label.description for label in plan.labels},
+        "review_labels": [label.id for label in plan.labels if label.review],
         "lacked": lacked,
         "origins": {query.id: origin_of(query) for query in plan.queries},
         "open_rules": [
@@ -54,6 +55,7 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
     }
     if (rule := rules.get(data["hard_rule_triggered"])) is not None:
         context["written_out"] = _written_out(rule)
+        context["scores"] = [node.value for node in walk(rule.condition) if node.op == "score"]
     if rule is not None and result is not None and rule.id not in result.assumed_rules:
         found = Matches(rule.condition, interpreter_of(plan, result))
         context |= {"rows": found.rows, "spans": found.spans, "words": list(found.words)}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from playbookc.reports.figures import counted
 
@@ -19,6 +19,36 @@ REASONS = {
     "conflicting_verdicts": "the model gave verdicts that disagree",
     "tainted_reply": "the reply shows signs of a broken agent run",
 }
+
+
+class Standing(NamedTuple):
+    """Where a case stands now, which a reviewer may have changed since it was decided."""
+
+    title: str
+    answer: dict[str, Any] | None = None  # the latest
+    is_answered: bool = False  # an answer that escalates the case leaves it waiting
+
+
+def standing(result: dict[str, Any]) -> Standing:
+    """Return where a case stands. A stored one has its answers under `record`."""
+    answers = result.get("record", {}).get("outcomes")
+    if not answers:
+        return Standing("A person must decide" if is_provisional(result) else result["label"])
+    if answers[-1]["label"] in result.get("context", {}).get("review_labels", ()):
+        return Standing("Escalated, and still waiting", answers[-1])
+    return Standing(answers[-1]["label"], answers[-1], is_answered=True)
+
+
+def is_provisional(result: dict[str, Any]) -> bool:
+    """Say whether a case went to a person, and its label is not a rule's on whole evidence."""
+    sure = {"label_needs_review"} if result["explanation"] else set()
+    return not sure.issuperset(result["review_reasons"])
+
+
+def confidence_bore(result: dict[str, Any]) -> bool:
+    """Say whether confidence let a model's label stand, or held it back. It does nothing else."""
+    stood = result["decided_by"] == "model" and result["route"] == "auto"
+    return stood or "low_confidence" in result["review_reasons"]
 
 
 def for_a_person(problem: str) -> str:

@@ -13,10 +13,13 @@ from playbookc.reports.figures import counted
 from playbookc.reports.pages.rendering import render
 from playbookc.reports.result_words import (
     REASONS,
+    confidence_bore,
     describe_assumed,
     describe_cut,
     describe_found,
     for_a_person,
+    is_provisional,
+    standing,
 )
 
 _ROWS_SHOWN = 25
@@ -34,6 +37,7 @@ class _Table:
     rows: list[tuple[int, dict[str, Any]]]
     matching: set[int]
     may_have_more: bool = False  # one window or chain is marked, and another may do as well
+    is_deciding: bool = False  # the decision rests on it, or a reviewer's must
 
 
 def case_page(
@@ -69,6 +73,15 @@ def _tables(result: dict[str, Any], most: float) -> list[_Table]:
         replace(_table(query, rows, matching[query], most), may_have_more=query in in_order)
         for query, rows in result["evidence"].items()
     ]
+    cited = result["verdict"]["citations"] if result["verdict"] else ()
+    is_open = result["explanation"] is None and not cited
+    tables = [
+        replace(
+            it,
+            is_deciding=bool(it.matching or it.error) or it.query in cited or is_open,
+        )
+        for it in tables
+    ]
     return sorted(tables, key=lambda table: (table.error is None, not table.matching))
 
 
@@ -89,6 +102,9 @@ def _decision_helpers(is_whole: bool) -> dict[str, Any]:
         "is_whole": is_whole,
         "tables": partial(_tables, most=math.inf if is_whole else _ROWS_SHOWN),
         "reasons": REASONS,
+        "standing": standing,
+        "is_provisional": is_provisional,
+        "confidence_bore": confidence_bore,
         "for_a_person": for_a_person,
         "describe_assumed": describe_assumed,
         "describe_cut": describe_cut,

@@ -157,7 +157,7 @@ def test_a_rule_shows_its_rows(visit):
     page = visit(html(*CASH_OUT))
     assert page.inner_text("h1") == "COMPROMISED"
     assert "Automatic" in page.inner_text("header")
-    assert ["Evidence completeness", "", "0.90"] in rows(page, "tr")
+    assert not re.search("Confidence|doubt|advice", page.inner_text("main"))
     changes = "[aria-label=recent_changes] tbody tr"
     assert [(row[0], row[2]) for row in rows(page, changes)] == [
         ("1 matched", "two_factor"),

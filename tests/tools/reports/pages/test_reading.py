@@ -65,7 +65,7 @@ def test_a_failed_query_is_at_the_top_with_what_is_at_stake(visit, tmp_path):
         in top
     )
     assert "the query recent_payouts failed" in top and "What to do" in top
-    assert "A rule decided" not in top and "of 5" not in top and "`" not in top
+    assert " decided." not in top and "of 5" not in top and "`" not in top
 
 
 def test_a_reply_that_was_cut_off_leaves_a_provisional_label(visit):
@@ -74,7 +74,7 @@ def test_a_reply_that_was_cut_off_leaves_a_provisional_label(visit):
     )
     top = text(page, "header")
     assert "Provisional label: NOT_SPAM" in top and "The reply was cut off" in top
-    assert "Promotion, a scam or begging for likes" in top
+    assert "Promotion, a scam or begging for likes" in text(page, "main")
     assert "more briefly" not in page.content()
 
 
