@@ -1,9 +1,13 @@
 """The errors that the runtime raises on purpose. Each message is fit to show to a user."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 SURELY_MEANT = 0.85  # names that are this alike, for `closest`, are taken to mean the same
+# A joiner is part of the spelling between letters of Persian, Hindi and the like, and of emoji.
+_LETTER, _EMOJI = "[\u0620-\u06d3\u0900-\u0dff]", "[\u2600-\u27bf\ufe0f\U0001f000-\U0001faff]"
+_JOINER_IN_SPELLING = f"(?<={_LETTER})[\u200c\u200d](?={_LETTER})|(?<={_EMOJI})\u200d(?={_EMOJI})"
 
 
 class PlaybookError(Exception):
@@ -90,7 +94,11 @@ def visible(text: str) -> str:
     """Spell out control and direction characters, so that text cannot steer a terminal."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    spelling = {found.start() for found in re.finditer(_JOINER_IN_SPELLING, text)}
+    return "".join(
+        c if c.isprintable() or at in spelling else c.encode("unicode_escape").decode()
+        for at, c in enumerate(text)
+    )
 
 
 def is_interruption(error: Exception) -> bool:

@@ -1,5 +1,6 @@
 """Fills templates. Whatever they print is made visible and escaped here, in one place."""
 
+import html
 import json
 import re
 import unicodedata
@@ -13,7 +14,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from playbook_runtime.errors import visible
 from playbookc.reports.figures import counted, percent
 
 _LONG_WORD = re.compile(r"\S{33}|\S/\S{12}")  # such as a URL; a table may break it anywhere
@@ -36,10 +36,27 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao
 _JOINERS, _DIRECTION_MARKS = "\u200c\u200d", "\u200e\u200f\u061c"
 _JOINED = re.compile("[\u0590-\u10ff\u1780-\u18af]")  # the scripts that have a use for joiners
 
+_RTL = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+_HAS_RTL = re.compile(f"[{_RTL}]")
+_RTL_WORDS = rf"[{_RTL}](?:[{_RTL}\u200c\u200d_ 0-9]*[{_RTL}])?"
+_RTL_PHRASE = re.compile(f"({_RTL_WORDS})")
+_RTL_IN_CODE = re.compile(rf"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([{_RTL}][\w\u200c]*)""")
+
+# How text is shown depends on where it lands, so it is tagged when printed, and shown once the
+# page is whole. Users' text is escaped, and so can spell none of these.
+_PRINTED = re.compile("<printed>([^<]*)</printed>")
+_PLACES = re.compile(
+    r'(?P<bare>="[^"]*"|<(title|svg|option|textarea)\b.*?</\2>)'  # no element can stand in these
+    rf"|(?P<code><code\b.*?</code>)|{_PRINTED.pattern}",
+    re.DOTALL,
+)
+
 
 def render(template: str, **values: Any) -> str:
     """Return a whole page, in ASCII so that no pipe or wrong charset can garble it."""
     page = _environment().get_template(f"{template}.html.j2").render(values)
+    if "<printed>" in page:
+        page = _PLACES.sub(_show_in_place, page)
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
@@ -65,7 +82,16 @@ def _text(value: Any) -> str:
 
 
 def _shown(value: Any) -> Any:
-    return value if isinstance(value, Markup) else visible(str(value))
+    if isinstance(value, Markup):
+        return value
+    text = str(value)
+    is_plain = not (_HAS_RTL.search(text) or _deceptive(text))
+    return text if is_plain else Markup("<printed>{}</printed>").format(text)
+
+
+def _show_in_place(place: re.Match[str]) -> str:
+    show = _bare if place["bare"] else code if place["code"] else _words
+    return _PRINTED.sub(lambda found: show(html.unescape(found[1])), place[0])
 
 
 @cache
@@ -92,6 +118,7 @@ def _environment() -> Environment:
         "counted": counted,
         "readable": readable,
         "prose": prose,
+        "code": code,
         "has_long_word": lambda text: _LONG_WORD.search(text) is not None,
     }
     return environment
@@ -114,8 +141,42 @@ def readable(text: str, marked: Sequence[Span] = ()) -> Markup:
 def prose(text: str) -> Markup:
     """Return one of our own messages, with what it puts in backticks set as code."""
     parts = re.split("`([^`]+)`", str(text))
-    code = Markup("<code>{}</code>").format
-    return Markup("").join(code(x) if at % 2 else x for at, x in enumerate(map(readable, parts)))
+    quoted = Markup("<code>{}</code>").format
+    return Markup("").join(quoted(code(x)) if at % 2 else _words(x) for at, x in enumerate(parts))
+
+
+def code(text: str) -> Markup:
+    """Return a condition as HTML that runs left to right, whatever its strings and names do."""
+    if not _HAS_RTL.search(text):
+        return readable(text)
+    is_condition = re.search("[A-Za-z'\"=<>]", text)  # a message also quotes plain values as code
+    return _isolated(text, _RTL_IN_CODE) if is_condition else _words(text)
+
+
+def _words(text: str) -> Markup:
+    """Return a user's sentence in its own direction, or one of ours that names what they wrote."""
+    words = [word for word in text.split() if any(map(str.isalpha, word))]
+    is_rtl = [_HAS_RTL.search(word) is not None for word in words]
+    if is_rtl[:2] == [True, True] or 2 * sum(is_rtl) > len(words):
+        return Markup('<bdi dir="rtl">{}</bdi>').format(readable(text))
+    return _isolated(text, _RTL_PHRASE)
+
+
+def _isolated(text: str, parts: re.Pattern[str]) -> Markup:
+    """Keep each right-to-left part from reordering the numbers and the signs around it."""
+    shown, done = [], 0
+    for found in parts.finditer(text):
+        start, end = found.span(found.lastindex or 0)
+        if _HAS_RTL.search(text, start, end):
+            part = Markup("<bdi>{}</bdi>").format(readable(text[start:end]))
+            shown += [readable(text[done:start]), part]
+            done = end
+    return Markup("").join([*shown, readable(text[done:])])
+
+
+def _bare(text: str) -> Markup:
+    odd = _deceptive(text)
+    return escape("".join(_spelt(x) if at in odd else x for at, x in enumerate(text)))
 
 
 def _deceptive(text: str) -> set[int]:
@@ -143,6 +204,9 @@ def _deceptive(text: str) -> set[int]:
 
 def _marker(character: str) -> str:
     """Content cannot make an element, so this cannot be mistaken for text that spells a code."""
-    spelt = character.encode("unicode_escape").decode()
     name = unicodedata.name(character, "a control character").lower()
-    return f'<span class="code-point" title="{escape(name)}">{escape(spelt)}</span>'
+    return f'<span class="code-point" title="{escape(name)}">{escape(_spelt(character))}</span>'
+
+
+def _spelt(character: str) -> str:
+    return character.encode("unicode_escape").decode()
