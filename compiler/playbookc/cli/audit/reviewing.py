@@ -11,8 +11,9 @@ from playbookc.cli.audit.options import filters, open_store, subcommand
 from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import Terminal, show_json, warn
 from playbookc.operate.trail.exporting import export_cases
-from playbookc.operate.trail.lookup import Plans, record_of
+from playbookc.operate.trail.lookup import record_of
 from playbookc.operate.trail.outcomes import answer_to, answers_in, checked_name, record_outcomes
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Wanted, build_index
 from playbookc.project.settings import load_settings
 from playbookc.reports.figures import counted

@@ -1,7 +1,6 @@
 """The review inbox: plain pages and forms, with no script."""
 
 import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,8 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbook_runtime.audit.facts import facts_of, moment_of, ticks
-from playbook_runtime.values import convert
+from playbook_runtime.audit.facts import moment_of
 from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.bodies import read_form
@@ -20,8 +18,9 @@ from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.messages import OutcomeRequest
 from playbookc.operate.service.sessions import StoredSessions, record_answer
 from playbookc.operate.service.visits import Visit
-from playbookc.operate.trail.inbox import SEVERITIES, Place, rank_of, waiting
-from playbookc.operate.trail.lookup import Plans, search_warnings, shown_result
+from playbookc.operate.trail.backlog import SEVERITIES, Backlog, Place
+from playbookc.operate.trail.lookup import search_warnings, shown_result
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, StoredSession
 from playbookc.reports.pages.case import review_page
 
@@ -120,7 +119,7 @@ def _sign_out(call: _Call) -> Response:
 
 def _inbox(call: _Call) -> Response:
     caller, search = call.visit.caller(call.store), Search(call.store)
-    places = waiting(search, call.plans, call.playbook)
+    places = _waiting(call)
     last = max(1, -(-len(places) // _PAGE))
     number = min(last, _number(call.request.query_params.get("page", "")) or 1)
     shown = places[(number - 1) * _PAGE : number * _PAGE]
@@ -132,7 +131,7 @@ def _inbox(call: _Call) -> Response:
         warnings=search_warnings(search),
         cases=[
             (SEVERITIES[rank], moment_of(clock), found[sequence])
-            for rank, clock, sequence in shown
+            for rank, _, clock, sequence, *_ in shown
             if sequence in found
         ],
     )  # fmt: skip
@@ -173,12 +172,14 @@ def _skip(call: _Call) -> Response:
 
 def _after(call: _Call, session: StoredSession) -> str:
     """Return the path of the next case in line, or of the inbox if this was the last."""
-    record, result = session.record, session.body["result"]
-    rank = rank_of(facts_of(record.bundle_digest, result), call.plans.of(record.bundle_digest))
-    own = Place(rank, ticks(convert(result["ran_at"], "datetime")), record.sequence)
-    places = waiting(Search(call.store), call.plans, call.playbook)
-    later = places[bisect_right(places, own) :]
-    return f"/cases/{later[0].sequence}" if later else ""
+    places, own = _waiting(call), session.record.sequence
+    others = [place for place in places if place.sequence != own]
+    return f"/cases/{others[0].sequence}" if others else ""
+
+
+def _waiting(call: _Call) -> list[Place]:
+    (backlog := Backlog(call.store, call.plans)).catch_up()
+    return backlog.places(call.playbook, 0, 2**31)
 
 
 def _case(call: _Call) -> StoredSession:

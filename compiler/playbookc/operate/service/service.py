@@ -24,7 +24,7 @@ from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.sessions import StoredSessions
 from playbookc.operate.service.shadow import Shadow
-from playbookc.operate.trail.lookup import Plans
+from playbookc.operate.trail.plans import Plans
 from playbookc.project.services import Services, needs_evidence, own_histories, require_audit
 from playbookc.project.versions import reused_versions
 

@@ -16,13 +16,14 @@ from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.calls import Calls
 from playbookc.operate.service.messages import OutcomeRequest
-from playbookc.operate.trail.lookup import Listing, Plans
+from playbookc.operate.trail.lookup import Listing
 from playbookc.operate.trail.outcomes import (
     AnsweredError,
     Recorded,
     answer_to,
     record_outcomes,
 )
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Wanted
 
 _T = TypeVar("_T")

@@ -16,7 +16,7 @@ from playbook_runtime.audit.markers import redacted
 from playbook_runtime.audit.masking import NOT_STORED, mask_exchange, mask_what_is_derived
 from playbook_runtime.plan import Plan
 from playbookc.operate.trail import notes
-from playbookc.operate.trail.lookup import Plans
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.upkeep import upkeep_of
 
 

@@ -17,8 +17,11 @@ from playbook_runtime.audit.markers import erased_by, hidden_id, is_note, is_who
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.copies import redact_sessions, sources_of
-from playbookc.operate.trail.lookup import Plans, record_of
+from playbookc.operate.trail.escalations import is_escalation
+from playbookc.operate.trail.holds import prune_holds
+from playbookc.operate.trail.lookup import record_of
 from playbookc.operate.trail.needles import Needle
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.upkeep import upkeep_of
 from playbookc.reports.figures import counted
 
@@ -131,15 +134,18 @@ class Eraser:
 
     def before(self, moment: datetime, include_pending: bool) -> Erasure:
         """Erase the sessions whose clock is before a time, but for those that await review."""
-        old, pending, damaged = list[int](), set[int](), 0
+        old, pending, damaged = dict[int, None](), set[int](), 0
+        plans = Plans(self._store)
         # The records are read, and not the index: the chain does not protect that from edits.
         for record in self._records():
-            if notes.is_outcome(record):
-                pending.discard(notes.session_of(record))
+            if notes.is_outcome(record) and (session := notes.session_of(record)) in old:
+                pending.discard(session)
+                if is_escalation(record, plans) and not include_pending:
+                    pending.add(session)
             clock, _, keys = entry_of(record)
             damaged += DAMAGED in keys
             if clock is not None and clock < ticks(moment):
-                old.append(record.sequence)
+                old[record.sequence] = None
                 if FOR_A_PERSON in keys and not include_pending:
                     pending.add(record.sequence)
         if damaged:
@@ -147,7 +153,7 @@ class Eraser:
             self._warnings.append(f"{count} could not be dated; run `playbookc audit verify`")
         if pending:
             self._warnings.append(
-                f"{counted(len(pending), 'older session')} kept, as nobody has reviewed them; "
+                f"{counted(len(pending), 'older session')} kept, as they still await review; "
                 "`playbookc audit list --pending` shows them, and --include-pending erases them too"
             )
         if not self._dry_run:
@@ -326,11 +332,12 @@ def blank_sessions(
 
 
 def _prune_side_tables(store: SqlAudit, before: datetime) -> None:
-    """Delete the shadow counts from before a time, and the sign-ins that had ended by then."""
+    """Delete the shadow counts from before a time, and the holds and sign-ins that had ended."""
 
     def work(connection: chain.Connection) -> None:
         if store.has_side_tables(connection):
             connection.execute(f"DELETE FROM {SHADOW} WHERE clock < ?", (ticks(before),))
+            prune_holds(connection, before)
             ended = f"SELECT cookie FROM {SIGN_INS} GROUP BY cookie HAVING max(expires) < ?"
             connection.execute(
                 f"DELETE FROM {SIGN_INS} WHERE cookie IN ({ended})", (ticks(before),)

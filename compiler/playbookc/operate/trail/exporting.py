@@ -22,7 +22,8 @@ from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbookc.inputs.cases import plain_cell
 from playbookc.measure.evaluation.freezing import as_line, freeze
 from playbookc.measure.evaluation.loading import RowChecker
-from playbookc.operate.trail.lookup import Plans, search_warnings, unknown_names
+from playbookc.operate.trail.lookup import search_warnings, unknown_names
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.played_inputs import PlayedInputs
 from playbookc.operate.trail.replay import PlayedEvidence
 from playbookc.operate.trail.search import Search, StoredSession, Wanted

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from playbook_runtime import AuditError, AuditRecord, AuditStore, Bundle, open_audit
+from playbook_runtime import AuditError, AuditRecord, AuditStore, open_audit
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbook_runtime.adapters.databases.audit.tables import BUNDLES
 from playbook_runtime.audit.body import restore_result
-from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.audit.markers import erased_by
 from playbook_runtime.audit.trail import find_record
 from playbook_runtime.errors import ErasedError, shorten
 from playbook_runtime.plan import Plan
 from playbookc.inputs.recorded import unknown
 from playbookc.operate.trail import notes
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.case_context import context_of
 from playbookc.reports.figures import counted
@@ -25,26 +24,6 @@ _SLOW = 5000  # records outside the index
 
 class NoSessionError(AuditError):
     """No session has that id."""
-
-
-class Plans:
-    """The playbooks that a store holds, by digest."""
-
-    def __init__(self, store: SqlAudit) -> None:
-        self._store = store
-        self._bundles = StoredBundles(store)
-
-    def of(self, digest: str) -> Plan:
-        """Return one, or raise AuditError if it is missing or damaged."""
-        if isinstance(bundle := self._bundles.open(digest), str):
-            raise AuditError(f"a session cannot be read, as {bundle}; run `playbookc audit verify`")
-        return bundle.plan
-
-    def every(self) -> Iterator[Bundle]:
-        """Yield each that can be opened."""
-        for (digest,) in self._store.rows(f"SELECT digest FROM {BUNDLES} ORDER BY digest"):
-            if isinstance(bundle := self._bundles.open(digest), Bundle):
-                yield bundle
 
 
 def open_to_change(location: str) -> SqlAudit:
@@ -87,7 +66,8 @@ class Listing:
         only: AuditRecord | None = None,
     ) -> None:
         self._store, self._wanted, self._limit = store, wanted, limit
-        self._search = search = Search(store)
+        self._plans = Plans(store)
+        self._search = search = Search(store, self._plans)
         self._sessions = search.sessions(wanted, after) if only is None else search.opened([only])
         self.totals: dict[str, Any] = {"damaged": 0, "next": None, "warnings": []}
 
@@ -99,7 +79,7 @@ class Listing:
                 break
             last = session.record.sequence
             self.totals["damaged"] += session.error is not None
-            yield _entry(session)
+            yield _entry(session, self._plans)
         self.totals["warnings"] = search_warnings(self._search)
         if last is None:
             self.totals["warnings"] += unknown_names(self._store, self._wanted)
@@ -119,19 +99,21 @@ def shown_result(session: StoredSession, plan: Plan | None) -> dict[str, Any]:
     return result | {"record": link}
 
 
-def _entry(session: StoredSession) -> dict[str, Any]:
+def _entry(session: StoredSession, plans: Plans) -> dict[str, Any]:
     record, body, outcomes, error = session
     entry = {"sequence": record.sequence, "session_id": str(record.session_id)}
     if error:
         return entry | {"error": error}
     result, second_look = body["result"], body.get("second_look", False)
+    escalated = bool(outcomes) and session.is_escalated(plans.of(record.bundle_digest))
     return (
         entry
         | {"stored_at": record.stored_at}
         | {name: result[name] for name in (*_LISTED, "inputs")}
         | {name: result.get(name, []) for name in ("tags", "assumed_rules")}
         | {"caller": body.get("caller"), "second_look": second_look}
-        | {"pending": (second_look or result["route"] == "review") and not outcomes}
+        | {"pending": escalated or (session.is_for_a_person and not outcomes)}
+        | {"escalated": escalated}
         | {"outcome": outcomes[-1]._asdict() if outcomes else None}
     )
 

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.chain import outcomes_of as outcomes_of
-from playbook_runtime.adapters.databases.audit.tables import RECORDS
+from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.adapters.databases.audit.tables import INDEX, RECORDS
 from playbook_runtime.audit.markers import (
     BLANK,
     ERASURE_KEY,
@@ -16,6 +17,7 @@ from playbook_runtime.audit.markers import (
     NOTE_VERSION,
     OUTCOME_KEY,
     erased_by,
+    is_note,
     redacted_by,
 )
 from playbook_runtime.audit.markers import outcome_key as outcome_key
@@ -23,6 +25,14 @@ from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, shorten
 
 Find = Callable[[str], AuditRecord | None]
+_PAGE = 1000
+# Only a session has a clock in the index. How far the index goes is asked in the same statement,
+# since it may be emptied for a rebuild at any moment.
+_INDEXED = f"""SELECT (SELECT max(sequence) FROM {INDEX}), few.sequence FROM (SELECT 1) AS one
+    LEFT JOIN (SELECT sequence FROM {INDEX} WHERE clock IS NULL AND sequence > ?
+    ORDER BY clock, sequence LIMIT {_PAGE}) AS few ON 1 = 1"""
+_UNINDEXED = f"""SELECT sequence, session_id FROM {RECORDS} WHERE sequence > ?
+    ORDER BY sequence LIMIT {_PAGE}"""
 
 
 class Outcome(NamedTuple):
@@ -40,6 +50,42 @@ def head_of(connection: chain.Connection) -> tuple[int, str] | None:
     """Return the sequence and hash of the last record, which a new one follows."""
     last = f"SELECT sequence, hash FROM {RECORDS} ORDER BY sequence DESC LIMIT 1"
     return next(map(tuple, connection.execute(last).fetchall()), None)
+
+
+def notes_after(
+    store: SqlAudit, after: int, labels: Collection[str] = ()
+) -> Iterator[tuple[int, list[AuditRecord]]]:
+    """Yield the outcomes and erasures after a sequence, or just the outcomes with these labels.
+
+    They come in order and in pages, each with the sequence up to which none was left out. Writers
+    take turns, so no record can appear before that later.
+    """
+    starts = [write_note("outcome", {"label": label}).rstrip("}") for label in labels]
+    has_label = " OR ".join(f"substr(body, 1, {len(start)}) = ?" for start in starts)
+
+    def page(connection: chain.Connection) -> tuple[int, list[AuditRecord]]:
+        reached, sequences = _next_notes(store, connection, after)
+        if not sequences:
+            return reached, []
+        these = f"sequence IN ({', '.join(map(str, sequences))}) AND ({has_label or '1 = 1'})"
+        records = chain.select(connection, f"WHERE {these} ORDER BY sequence", *starts)
+        return reached, [each for each in records if is_note(each) and erased_by(each) is None]
+
+    while (found := store.read(page))[0] > after:
+        after = found[0]
+        yield found
+
+
+def _next_notes(store: SqlAudit, connection: chain.Connection, after: int) -> tuple[int, list[int]]:
+    """Return how far one look went, and the records up to there that may be notes."""
+    if store.has_side_tables(connection):
+        rows = connection.execute(_INDEXED, (after,)).fetchall()
+        last, found = rows[0][0] or 0, [at for _, at in rows if at is not None]
+        if last > after:
+            return max(found) if len(found) == _PAGE else last, found
+    rows = connection.execute(_UNINDEXED, (after,)).fetchall()
+    found = [at for at, key in rows if str(key).startswith((OUTCOME_KEY, ERASURE_KEY))]
+    return rows[-1][0] if rows else after, found
 
 
 def erasure_key(sequence: int) -> str:

@@ -16,7 +16,8 @@ from playbookc.inputs.cases import CaseRow, read_cases
 from playbookc.inputs.recorded import unknown
 from playbookc.measure.evaluation.loading import BadRowsError
 from playbookc.operate.trail import notes
-from playbookc.operate.trail.lookup import NoSessionError, Plans, record_of
+from playbookc.operate.trail.lookup import NoSessionError, record_of
+from playbookc.operate.trail.plans import Plans
 from playbookc.reports.figures import counted
 
 LONGEST_NAME = 200
@@ -59,7 +60,15 @@ class AnsweredError(AuditError):
 
 def record_outcomes(store: SqlAudit, answers: Sequence[Answer]) -> list[Recorded]:
     """Record all of these answers or none. A repeat of the standing answer adds nothing."""
-    return store.write(lambda connection: [_record(connection, each) for each in answers])
+
+    def work(connection: chain.Connection) -> list[Recorded]:
+        recorded = [_record(connection, each) for each in answers]
+        # A search reads whatever the index lacks, so a day of answers must not leave it behind.
+        if store.has_side_tables(connection, writing=True):
+            chain.extend_index(connection, chain.INDEX_BATCH)
+        return recorded
+
+    return store.write(work)
 
 
 def _record(connection: chain.Connection, answer: Answer) -> Recorded:

@@ -1,7 +1,9 @@
 """Finds sessions through the index, and among the newest records, which it does not hold yet."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -24,7 +26,15 @@ from playbook_runtime.audit.facts import (
 from playbook_runtime.audit.markers import OUTCOME_KEY, is_note
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, ErasedError
+from playbook_runtime.plan import Plan
 from playbookc.operate.trail import notes
+from playbookc.operate.trail.escalations import (
+    escalated_after,
+    escalated_among,
+    escalates,
+    is_escalation,
+)
+from playbookc.operate.trail.plans import Plans
 
 _PAGE = 100
 _LARGEST_PAGE = 12_800
@@ -49,8 +59,8 @@ class Wanted(NamedTuple):
     route: str | None = None
     since: datetime | None = None
     until: datetime | None = None
-    pending: bool = False  # meant for a person, and with no outcome
-    reviewed: bool = False
+    pending: bool = False  # meant for a person and with no outcome, or escalated
+    reviewed: bool = False  # with an outcome, and not escalated
     tag: str | None = None
     assumed_rule: str | None = None
     assumed: bool = False  # with any assumed rule
@@ -74,6 +84,7 @@ class Summary(NamedTuple):
     sequence: int
     clock: int
     facts: Facts
+    is_escalated: bool = False  # told only by a search for pending sessions
 
 
 class StoredSession(NamedTuple):
@@ -84,6 +95,15 @@ class StoredSession(NamedTuple):
     outcomes: list[notes.Outcome]
     error: str | None = None
 
+    @property
+    def is_for_a_person(self) -> bool:
+        """Say whether it went to review, or was drawn for a second look."""
+        return self.body["result"]["route"] == "review" or bool(self.body.get("second_look"))
+
+    def is_escalated(self, plan: Plan) -> bool:
+        """Say whether its standing answer leaves it for someone else."""
+        return bool(self.outcomes) and escalates(plan, self.outcomes[-1].label)
+
 
 class Search:
     """Reads one store. Erased sessions are never found.
@@ -91,8 +111,8 @@ class Search:
     As it goes, it counts the records that were `unindexed` and those too `damaged` to be matched.
     """
 
-    def __init__(self, store: SqlAudit) -> None:
-        self._store = store
+    def __init__(self, store: SqlAudit, plans: Plans | None = None) -> None:
+        self._store, self._plans = store, plans or Plans(store)
         self.unindexed = 0
         self.damaged = 0
 
@@ -134,7 +154,47 @@ class Search:
     def summaries(
         self, wanted: Wanted, after: int = 0, in_order: bool = False
     ) -> Iterator[Summary]:
-        """Yield what the index has of those sessions. No indexed record is read."""
+        """Yield what the index has of those sessions."""
+        found = self._by_first_outcome(wanted, after, in_order)
+        if wanted.reviewed:
+            return (summary for summary in self._marked(found) if not summary.is_escalated)
+        if wanted.pending:
+            escalated = self._escalated(wanted._replace(pending=False), after)
+            return heapq.merge(found, escalated, key=lambda summary: summary.sequence)
+        return found
+
+    def pending_among(self, sequences: list[int]) -> Iterator[Summary]:
+        """Yield those of these sessions that are pending."""
+        for start in range(0, len(sequences), _PAGE):
+            page = sequences[start : start + _PAGE]
+            answers = self._store.read(partial(notes.outcomes_of, sessions=page))
+            escalated = [at for at, x in answers.items() if is_escalation(x[-1], self._plans)]
+            yield from self._at([at for at in page if at not in answers], Wanted(pending=True))
+            yield from (x._replace(is_escalated=True) for x in self._at(escalated, Wanted()))
+
+    def _escalated(self, wanted: Wanted, after: int) -> list[Summary]:
+        # No key marks an escalation, so this reads an input's answers, or else every label.
+        if wanted.inputs:
+            answered = self._by_first_outcome(wanted._replace(reviewed=True), after, in_order=True)
+            return [summary for summary in self._marked(answered) if summary.is_escalated]
+        sequences = escalated_after(self._store, self._plans, after)
+        return [summary._replace(is_escalated=True) for summary in self._at(sequences, wanted)]
+
+    def _marked(self, summaries: Iterator[Summary]) -> Iterator[Summary]:
+        """Tell which of these answered sessions are escalated."""
+        possible = {x.digest for x in self._plans.every() if any(y.review for y in x.plan.labels)}
+        while page := list(islice(summaries, _PAGE)):
+            sequences = [each.sequence for each in page if each.facts.bundle in possible]
+            escalated = escalated_among(self._store, self._plans, sequences)
+            yield from (each._replace(is_escalated=each.sequence in escalated) for each in page)
+
+    def _at(self, sequences: list[int], wanted: Wanted) -> Iterator[Summary]:
+        for start in range(0, len(sequences), _PAGE):
+            page = partial(chain.among, column="sequence", values=sequences[start : start + _PAGE])
+            yield from self._matching(self._store.read(page), wanted)
+
+    def _by_first_outcome(self, wanted: Wanted, after: int, in_order: bool) -> Iterator[Summary]:
+        """Search as if any outcome settled a session. No indexed record is read."""
         store, self.unindexed, self.damaged = self._store, 0, 0
         last = store.read(lambda c: chain.last_indexed(c) if store.has_side_tables(c) else 0)
         if last > after:
@@ -183,20 +243,23 @@ class Search:
             size = min(2 * size, _LARGEST_PAGE)
 
     def _unindexed(self, wanted: Wanted, after: int) -> Iterator[Summary]:
-        keys, records = wanted.keys(), self._store.records(after)
+        records = self._store.records(after)
         while page := list(islice(records, _PAGE)):
             self.unindexed += len(page)
-            found = []
-            for record in page:
-                clock, facts, has = entry_of(record)
-                self.damaged += DAMAGED in has
-                if clock is None or facts is None or not has.issuperset(keys):
-                    continue
-                early = wanted.since is not None and clock < ticks(wanted.since)
-                late = wanted.until is not None and clock >= ticks(wanted.until)
-                if not (early or late):
-                    found.append(Summary(record.sequence, clock, read_facts(facts)))
-            yield from self._answered(found, wanted)
+            yield from self._answered(self._matching(page, wanted), wanted)
+
+    def _matching(self, records: list[AuditRecord], wanted: Wanted) -> list[Summary]:
+        keys, found = wanted.keys(), []
+        for record in records:
+            clock, facts, has = entry_of(record)
+            self.damaged += DAMAGED in has
+            if clock is None or facts is None or not has.issuperset(keys):
+                continue
+            early = wanted.since is not None and clock < ticks(wanted.since)
+            late = wanted.until is not None and clock >= ticks(wanted.until)
+            if not (early or late):
+                found.append(Summary(record.sequence, clock, read_facts(facts)))
+        return found
 
     def _answered(self, found: list[Summary], wanted: Wanted) -> list[Summary]:
         if not (found and (wanted.pending or wanted.reviewed)):

@@ -15,8 +15,9 @@ from playbook_runtime.errors import AuditError, PlaybookError
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.values import convert
-from playbookc.operate.trail.lookup import Plans, search_warnings
+from playbookc.operate.trail.lookup import search_warnings
 from playbookc.operate.trail.notes import outcomes_of, read_outcome
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, Wanted
 from playbookc.reports.figures import counted
 
@@ -118,7 +119,7 @@ def tally(
 
     groups = Counter[tuple[Facts, bool, int, int]]()
     last_run: dict[str, int] = {}
-    for _, clock, facts in search.summaries(wanted):
+    for _, clock, facts, _ in search.summaries(wanted):
         digest = facts.bundle
         groups[
             facts, clock > split, (now - clock) // width, bisect_right(expiries(digest), clock)
@@ -150,7 +151,7 @@ def tally(
     reviewed = (x for x in search.summaries(wanted._replace(reviewed=True)) if x.facts.rule)
     while page := {each.sequence: each for each in islice(reviewed, 500)}:
         for sequence, records in store.read(lambda c: outcomes_of(c, list(page))).items():
-            _, clock, facts = page[sequence]
+            _, clock, facts, _ = page[sequence]
             try:
                 label = read_outcome(records[-1]).label
             except AuditError as error:
