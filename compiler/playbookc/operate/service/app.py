@@ -20,9 +20,10 @@ from playbookc.operate.service.decisions import Decisions
 from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.metrics import CONTENT_TYPE
 from playbookc.operate.service.readiness import Readiness
-from playbookc.operate.service.review import add_review_pages
+from playbookc.operate.service.review.routes import add_review_pages
 from playbookc.operate.service.schemas import inputs_schema, run_schema
 from playbookc.operate.service.sessions import PARAMETERS, StoredSessions
+from playbookc.operate.trail.inbox import Inbox
 from playbookc.project.tokens import Scope
 from playbookc.reports.result_model import Result
 
@@ -34,7 +35,11 @@ _NO_TELEMETRY: dict[str, Any] = {
 
 
 def create_app(
-    decisions: Decisions, sessions: StoredSessions, readiness: Readiness, guard: Guard
+    decisions: Decisions,
+    sessions: StoredSessions,
+    inbox: Inbox | None,
+    readiness: Readiness,
+    guard: Guard,
 ) -> ASGIApp:
     """Make the ASGI application of one set of playbooks."""
     # FastAPI's own documentation pages load scripts from a CDN.
@@ -79,7 +84,7 @@ def create_app(
         return await decisions.job(queue_id, body, size)
 
     _add_sessions(app, sessions)
-    add_review_pages(app, sessions, guard)
+    add_review_pages(app, sessions, inbox, guard)
 
     @app.get("/v1/playbooks", response_model=messages.Playbooks, responses=_errors(401, 403, 503))
     async def list_playbooks(request: Request) -> Response:

@@ -24,6 +24,7 @@ from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.sessions import StoredSessions
 from playbookc.operate.service.shadow import Shadow
+from playbookc.operate.trail.inbox import Inbox
 from playbookc.operate.trail.plans import Plans
 from playbookc.project.services import Services, needs_evidence, own_histories, require_audit
 from playbookc.project.versions import reused_versions
@@ -54,6 +55,7 @@ class Service(ExitStack):
         self._guard = Guard(self._access, options.max_concurrent, self._metrics)
         self.log = self.enter_context(closing(Log(self._metrics.lost_line)))
         self._audit: SqlAudit | None = None
+        self._inbox: Inbox | None = None
         self._apps: list[_OpenApp] = []  # the last is serving, and any others are finishing
         self._lock = threading.Lock()
 
@@ -118,6 +120,7 @@ class Service(ExitStack):
             evidence, model = services.evidence_for(*bundles, on_down=warn), services.model()
             if not self._apps and services.audit_location is not None:
                 self._audit = self.enter_context(open_audit(services.audit_location))
+                self._inbox = Inbox(self._audit, Plans(self._audit))
             audit, shadow = self._audit, None
             candidates = self._fit_for_shadow(candidates, warn)
             runners = [services.runner(bundle, evidence, model, audit=audit) for bundle in bundles]
@@ -141,7 +144,7 @@ class Service(ExitStack):
             )  # fmt: skip
             readiness = Readiness(services.vital_queries(*bundles), evidence, audit)
             sessions = StoredSessions(audit, timeout, limit)
-            app = create_app(decisions, sessions, readiness, self._guard)
+            app = create_app(decisions, sessions, self._inbox, readiness, self._guard)
         except BaseException:
             services.close()
             raise

@@ -55,6 +55,9 @@ def test_each_route_against_each_scope(start, tmp_path):
         run, json=CASE | {"session_id": "first", "now": NOW}, headers=both
     ).is_success
     assert as_json("audit", "show", "first", "--audit", audit)["caller"] == "backfill"
+    # The decision was automatic, so a reviewer may see it only once it has an answer.
+    assert server.get("/review/cases/1", headers=tokens["review"]).status_code == 404
+    server.post("/v1/sessions/first/outcome", json={"label": "NO_ACTION"}, headers=shared)
     key = re.search('name="key" value="(\\w+)"', server.get("/review").text)[1]
 
     def status(method, path, body, headers):
