@@ -8,6 +8,11 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 PATIENCE = 60_000  # milliseconds; a busy machine starts a worker slowly
+_HOLD = """() => {
+  const line = socket.io.engine.transport.ws, hear = line.onmessage, held = [];
+  line.onmessage = (message) => held.push(message);
+  return () => held.forEach((line.onmessage = hear));
+}"""
 
 
 class Workbench:
@@ -41,9 +46,38 @@ def ready(page):
 
 
 def go(page, screen):
+    """Open a screen. Its address comes a moment after it is drawn."""
     link = page.get_by_role("navigation").get_by_role("link", name=screen)
+    address = link.get_attribute("href").rpartition("/")[2]
     link.click()
     link.and_(page.locator("[aria-current]")).wait_for()
+    page.wait_for_function("address => location.href.endsWith(address)", arg=address)
+
+
+def closed(page):
+    """Wait until no dialog or menu is left, since one that is closing still moves the focus."""
+    page.wait_for_function("!document.querySelector('.q-dialog, .q-menu')")
+
+
+def choose(page, field, option):
+    page.get_by_role("combobox", name=field, exact=True).click()
+    page.get_by_role("option", name=option, exact=True).click()
+    closed(page)
+
+
+def save(page):
+    """Save. "All saved" means nothing until the page has heard that there is a change."""
+    page.get_by_text("Unsaved changes", exact=True).wait_for()
+    page.get_by_role("button", name="Save", exact=True).click()
+    page.get_by_text("All saved").wait_for()
+
+
+@contextmanager
+def late_answers(page):
+    """Keep all that the server says from the page, until the block ends."""
+    release = page.evaluate_handle(_HOLD)
+    yield
+    release.evaluate("release => release()")
 
 
 @contextmanager

@@ -62,7 +62,7 @@ export default {
   },
   methods: {
     restart(doc) {
-      Object.assign(this, { version: 0, unsent: null, isWaiting: false });
+      Object.assign(this, { opening: Math.random(), version: 0, unsent: null, isWaiting: false });
       const language = new CM.Compartment();
       const completions = [{ autocomplete: this.complete }];
       const extensions = [
@@ -80,7 +80,12 @@ export default {
         // What is typed must arrive before a click elsewhere, or a shortcut such as Save's.
         CM.EditorView.domEventObservers({
           blur: this.send,
-          keydown: (event) => (event.ctrlKey || event.metaKey) && this.send(),
+          keydown: (event) => {
+            this.pointer = null;
+            if (event.ctrlKey || event.metaKey) this.send();
+          },
+          mousemove: ({ clientX, clientY }) => (this.pointer = { clientX, clientY }),
+          mouseleave: () => (this.pointer = null),
         }),
       ];
       this.view.setState(CM.EditorState.create({ doc, extensions }));
@@ -88,7 +93,11 @@ export default {
         const yaml = CM.languages.find((each) => each.name === "YAML");
         yaml.load().then((it) => this.view.dispatch({ effects: language.reconfigure(it) }));
       }
-      this.$emit("opened");
+      this.tell("opened");
+    },
+    // Each message names its opening, as "opened" may be overtaken while the page connects.
+    tell(name, message) {
+      this.$emit(name, { opening: this.opening, ...message });
     },
     changed(update) {
       if (!update.docChanged || update.transactions.some((x) => x.annotation(fromServer))) return;
@@ -106,7 +115,7 @@ export default {
       const [, to, , end] = parts.at(-1);
       const insert = this.view.state.sliceDoc(start, end).toWellFormed();
       this.isWaiting = true;
-      this.$emit("edited", { version: ++this.version, from, to, insert });
+      this.tell("edited", { version: ++this.version, from, to, insert });
     },
     // Take note that the server has answered, and tell whether it spoke of the text as it is.
     isCurrent(version) {
@@ -121,18 +130,27 @@ export default {
         CM.Decoration.mark({ class: name }).range(from, to),
       );
       this.view.dispatch({ effects: setMarks.of(CM.Decoration.set(ranges, true)) });
+      this.pointAgain();
+    },
+    // CodeMirror gives up a hover if the word under the pointer is drawn again, as marks do.
+    pointAgain() {
+      const at = this.pointer;
+      const under = at && document.elementFromPoint(at.clientX, at.clientY);
+      if (this.view.contentDOM.contains(under)) {
+        under.dispatchEvent(new MouseEvent("mousemove", { ...at, bubbles: true }));
+      }
     },
     offer(version, from, to, insert) {
       if (!this.isCurrent(version)) return;
       const annotations = [fromServer.of(true), CM.Transaction.addToHistory.of(false)];
       this.view.dispatch({ changes: { from, to, insert }, annotations });
-      this.$emit("took", { version: ++this.version, from, to, insert });
+      this.tell("took", { version: ++this.version, from, to, insert });
     },
     ask(kind, at) {
       this.send();
       return new Promise((resolve) => {
         this.questions.set(++this.asked, resolve);
-        this.$emit("asked", { number: this.asked, version: this.version, kind, at });
+        this.tell("asked", { number: this.asked, version: this.version, kind, at });
       });
     },
     answer(number, found) {

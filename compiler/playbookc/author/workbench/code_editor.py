@@ -27,6 +27,7 @@ from playbookc.reports.pages.rendering import prose
 
 ui.codemirror  # noqa: B018 - naming it makes NiceGUI serve the CodeMirror that our script imports
 
+_Message = dict[str, Any]
 _MOST_FAULTS = 20
 _TYPES: dict[object, str] = {
     types.CompletionItemKind.Function: "function",
@@ -55,6 +56,7 @@ class CodeEditor:
         self._tab, self._passage, self._owns, self._read_only = tab, passage, owns, read_only
         self._is_file = isinstance(passage, WholeFile)
         self.typed, self._version = passage.text(), 0  # as the browser has them
+        self._opening: float | None = None  # tells each start of the browser's half from the last
         self._is_editing = False
         self._found: list[tuple[Diagnostic, Span | None]] = []
         self._faults = faults_of(tab.bench, passage.path)
@@ -69,8 +71,9 @@ class CodeEditor:
             line=line,
             focus=focus,
         )
-        self._view.on("opened", self._opened).on("edited", self._edited).on("asked", self._asked)
-        self._view.on("took", self._took)
+        handlers = {"edited": self._edited, "took": self._took, "asked": self._asked}
+        for name, handler in {"opened": lambda _: self._follow(), **handlers}.items():
+            self._view.on(name, partial(self._hear, handler))
         with box("faults").props("aria-live=polite aria-label=Problems role=region"):
             live(self._draw_faults, self.checked, key=self._fault_words)
         watch(self._follow, tab.bench.changed, self._faults.job.ended)
@@ -79,13 +82,15 @@ class CodeEditor:
         """Put words at the cursor, and leave it between the two parts."""
         self._view.run_method("insert", before, after)
 
-    def _opened(self) -> None:
-        self.typed, self._version = self._view.props["text"], 0
-        self._follow()
+    def _hear(self, handler: Callable[[_Message], None], event: GenericEventArguments) -> None:
+        if event.args["opening"] != self._opening:
+            self._opening = event.args["opening"]
+            self.typed, self._version = self._view.props["text"], 0
+        handler(event.args)
 
-    def _edited(self, event: GenericEventArguments) -> None:
+    def _edited(self, change: _Message) -> None:
         base = self.typed
-        if not self._take(event.args):
+        if not self._take(change):
             return
 
         def new_texts() -> dict[Path, str]:
@@ -102,11 +107,11 @@ class CodeEditor:
             self._is_editing = False
             self._follow()
 
-    def _took(self, event: GenericEventArguments) -> None:
-        if self._take(event.args):
+    def _took(self, change: _Message) -> None:
+        if self._take(change):
             self._follow()
 
-    def _take(self, change: dict[str, Any]) -> bool:
+    def _take(self, change: _Message) -> bool:
         """Do to our copy what was done in the browser, unless a message has gone missing."""
         if change["version"] != self._version + 1:
             complain("the connection was lost for a moment; check the last thing that you typed")
@@ -140,8 +145,8 @@ class CodeEditor:
         self._view.run_method("mark", self._version, shown)
         self.checked.send()
 
-    def _asked(self, event: GenericEventArguments) -> None:
-        question, answer = event.args, None
+    def _asked(self, question: _Message) -> None:
+        answer = None
         units, passage = _Units(self.typed), self._passage
         offset = units.offset(question["at"])
         try:

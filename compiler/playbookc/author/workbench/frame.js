@@ -5,11 +5,10 @@ addEventListener("keydown", (event) => {
   // A field sends what it is holding back when it loses the focus, as it would at a click on Save.
   const field = document.activeElement;
   field?.blur();
-  setTimeout(() => {
-    document.querySelector(".top .save")?.click();
-    field?.focus();
-  });
+  document.querySelector(".top .save")?.click();
+  field?.focus();
 }, true);
+addEventListener("beforeunload", () => document.activeElement?.blur());
 
 // NiceGUI shows this while the server does not answer. Nothing typed then could be kept.
 addEventListener("DOMContentLoaded", () => {

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nicegui import ui
-from nicegui.events import GenericEventArguments
 
 from playbook_compiler.diagnostics import Diagnostic
 from playbook_compiler.documents import tree
 from playbook_runtime.errors import PlaybookError, shorten
 from playbookc.actions.rule_uses import NamingTest, guarantees_resting_on, tests_naming
 from playbookc.author.workbench.tab import Tab
+from playbookc.author.workbench.text_field import Stage, TextField
 from playbookc.author.workbench.widgets import (
     box,
     button,
@@ -51,13 +51,6 @@ _IN_WORDS = {
     "bypass_llm": "model use",
 }
 _MOST_NAMED = 5
-# A browser gives a date that is unfinished, or does not exist, as an empty field.
-# That is noted as the focus leaves, since Quasar wipes the field before it tells of the blur.
-_NOTE_IF_UNREADABLE = "(event) => { event.target.wasUnreadable = event.target.validity?.badInput }"
-_SEND_IF_UNREADABLE = {
-    "blur": "(event) => emit(Boolean(event?.target?.wasUnreadable))",
-    "keydown.enter": "(event) => emit(Boolean(event.target.validity?.badInput))",
-}
 
 
 def rule_settings(tab: Tab, rule_id: str) -> None:
@@ -85,11 +78,16 @@ def delete_rule(tab: Tab, rule_id: str) -> None:
     if not tests and not guarantees:
         delete()
         return
+
+    def delete_anyway() -> None:
+        asking.close()
+        delete()
+
     with dialog("Delete this rule?") as asking:
         text(rule_id, "rule-to-delete")
         _what_counts_on_it(tab, "These tests name it, and will fail without it:", tests, guarantees)
         with box("line"):
-            button("Delete anyway", asking.close, "main").on_click(delete)
+            button("Delete anyway", delete_anyway, "main")
             button("Keep it", asking.close, "quiet")
 
 
@@ -201,29 +199,26 @@ class _Settings:
                 known.clear()
                 self._follow()
 
-        def finish(event: GenericEventArguments) -> None:
-            if event.args is True:
+        def typed(stage: Stage) -> None:
+            if stage == "unreadable":
                 complain("there is no such date, so nothing was changed")
                 known.clear()
                 self._follow()
             else:
-                store(is_done=True)
+                store(is_done=stage == "done")
 
         self._shown.append(show)
-        is_typed = isinstance(field, ui.input)
-        field.on_value_change(lambda: store(is_done=not is_typed))
-        if is_typed:
-            field.props("debounce=300")
-            field.on("focusout", js_handler=_NOTE_IF_UNREADABLE)
-            for name, script in _SEND_IF_UNREADABLE.items():
-                field.on(name, finish, js_handler=script)
+        if isinstance(field, TextField):
+            field.on_typed(typed)
+        else:
+            field.on_value_change(lambda: store(is_done=True))
 
     def _mark(self, field: Any, *key: str) -> None:
         self._shown.append(lambda: field.props.update(error=self._is_faulty(*key)))
-        field.without_auto_validation().props("hide-bottom-space no-error-icon")
+        field.props("hide-bottom-space no-error-icon")
 
-    def _entry(self, label: str, key: str, convert: Callable[[str], Any] = str) -> ui.input:
-        field = ui.input(label)
+    def _entry(self, label: str, key: str, convert: Callable[[str], Any] = str) -> TextField:
+        field = TextField(label)
         self._bind(
             field,
             lambda: self._text(key),
@@ -285,7 +280,7 @@ class _Settings:
                 return False
             return self._set(("rollout",), {"percent": share, "by": next(iter(self._ids()))})
 
-        percent = ui.input("Roll out to", placeholder="100", suffix="%").classes("percent")
+        percent = TextField("Roll out to").props("placeholder=100 suffix='%'").classes("percent")
         self._bind(percent, lambda: self._text("rollout", "percent"), write)
         self._mark(percent.props("inputmode=decimal stack-label"), "rollout", "percent")
         key = ("rollout", "by")
@@ -309,7 +304,7 @@ class _Settings:
             self._entry("Description", "description").props("autogrow").classes("whole")
             reason = self._entry("Notice to the person affected", "notice")
             reason.props("autogrow").classes("whole")
-            actions = ui.input("Actions", placeholder="hide_post, warn_user")
+            actions = TextField("Actions").props("placeholder='hide_post, warn_user'")
             self._bind(actions, read_actions, write_actions)
             self._mark(actions, "actions")
             self._entry("Owner", "owner")

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from benches import go, ready, workbench
+from benches import choose, go, ready, save, workbench
 
 pytestmark = pytest.mark.slow
 
@@ -26,14 +26,8 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
     def click(name):
         page.get_by_role("button", name=name, exact=True).click()
 
-    def choose(label, option):
-        page.get_by_label(label, exact=True).click()
-        page.get_by_role("option", name=option, exact=True).click()
-        expect(page.get_by_role("option")).to_have_count(0)
-
     def saved_rules():
-        click("Save")
-        page.get_by_text("All saved").wait_for()
+        save(page)
         return yaml.safe_load(path.read_text())["decision_logic"]["hard_rules"]
 
     path = tmp_path / "pay.playbook.yaml"
@@ -53,12 +47,12 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
         # A wrong choice is mended here, and a reload loses none of the others.
         page.get_by_label("Name for 0").fill("OK")
         page.get_by_label("Name for 1").fill("FRAUD")
-        choose("Id", "fraud")
+        choose(page, "Id", "fraud")
         click("Create the playbook")
         expect(page.get_by_role("alert")).to_contain_text("each need a column of their own")
         page.reload()
         ready(page)
-        choose("Id", "id")
+        choose(page, "Id", "id")
         click("Create the playbook")
         page.get_by_text("The labels are OK (200), FRAUD (100).").wait_for()
         click("Go to the rules")
@@ -79,7 +73,7 @@ def test_begin_from_data_then_learn_and_tune(browser, tmp_path):
         path.write_text(live)
         stale.wait_for()
         page.get_by_role("link", name="Tune a rule").click()
-        choose("Rule", "learned_1")
+        choose(page, "Rule", "learned_1")
         click("Tune its numbers")
         page.get_by_text("900 → 500").wait_for()
         path.write_text("# Edited meanwhile.\n" + live.replace("0.1.0", "0.2.0"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benches import go, workbench
+from benches import choose, closed, go, late_answers, save, workbench
 from commands import playbookc
 
 pytestmark = pytest.mark.slow
@@ -18,16 +18,6 @@ THIRD_STRIKE = """\
       outcome: SUSPEND
 
 """
-
-
-def save(page):
-    page.get_by_role("button", name="Save", exact=True).click()
-    page.get_by_text("All saved").wait_for()
-
-
-def choose(page, field, option):
-    page.get_by_role("combobox", name=field).click()
-    page.get_by_role("option", name=option, exact=True).click()
 
 
 def open_rule(page, name):
@@ -54,7 +44,7 @@ def test_rules_and_lists_are_managed(browser, tmp_path):
         page.get_by_role("button", name="Delete", exact=True).click()
         expect(page.get_by_role("dialog")).to_contain_text("scams_are_never_published")
         page.get_by_role("button", name="Delete anyway").click()
-        expect(page.get_by_role("dialog")).to_have_count(0)
+        closed(page)
 
         open_rule(page, "looks_like_spam")
         choose(page, "Label", "REMOVE")
@@ -71,20 +61,33 @@ def test_rules_and_lists_are_managed(browser, tmp_path):
         page.get_by_role("button", name="Undo: Change actions").wait_for()
         page.get_by_role("button", name="Shadow", exact=True).click()
         page.get_by_text("Shadow: it only reports").wait_for()
-        page.get_by_role("button", name="Move up", exact=True).click()
+        with late_answers(page):  # a click is for the rule that the row still shows
+            page.get_by_role("button", name="Move up", exact=True).click()
+            page.locator(".rule-row", has_text="scam_link").click()
         page.get_by_role("button", name="Undo: Move").wait_for()
+        page.get_by_role("heading", name="scam_link", exact=True).wait_for()
 
         go(page, "Lists")
-        page.get_by_label("Add an entry").fill("new.example\nprizes.example\nhttps://x.example/a")
-        page.get_by_label("Add an entry").press("Enter")
+        adding = page.get_by_label("Add an entry")
+        adding.focus()
+        with late_answers(page):  # one entry must not run into the next
+            page.keyboard.type("a.example\nb.example\nc.exa")
+        page.get_by_role("button", name="Remove b.example", exact=True).wait_for()
+        page.keyboard.type("mple")
+        page.get_by_role("button", name="Add", exact=True).click()
+        expect(adding).to_have_value("")
+        adding.fill("new.example\nprizes.example\nhttps://x.example/a")
+        adding.press("Enter")
         page.get_by_text("Already in the list").wait_for()
         page.get_by_role("alert").filter(has_text="is not a domain").wait_for()
         page.get_by_role("button", name="Remove https://x.example/a", exact=True).click()
+        expect(page.get_by_label("Search")).to_be_focused()
         page.get_by_label("Search").fill("OLD")
         expect(page.get_by_role("listitem")).to_have_count(1)
         page.get_by_role("button", name="Remove old.example", exact=True).click()
         page.get_by_text("No entry has that").wait_for()
         page.get_by_role("button", name="New list").click()
+        expect(page.get_by_role("textbox", name="Name")).to_be_focused()
         page.get_by_role("textbox", name="Name").fill("odd")
         page.get_by_label("one on each line").fill(f"#ad\n007\nplain\n{HOSTILE}")
         page.get_by_role("button", name="Make the list").click()
@@ -103,6 +106,7 @@ def test_rules_and_lists_are_managed(browser, tmp_path):
     )
     expected = before.replace(THIRD_STRIKE + rules, f"{spam}\n\n{scam_link}")
     assert playbook.read_text() == expected.replace(".txt\n", ".txt\n  odd: lists/odd.txt\n")
-    assert domains.read_bytes() == b"# Invented\r\nprizes.example\r\nnew.example\r\n"
+    entries = "".join(f"{name}.example\r\n" for name in ("prizes", "a", "b", "c", "new"))
+    assert domains.read_bytes().decode() == f"# Invented\r\n{entries}"
     assert (folder / "lists" / "odd.txt").read_text() == f"#ad\n007\nplain\n{HOSTILE}\n"
     playbookc("fmt", "--check", str(playbook))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benches import go, workbench
+from benches import closed, go, save, workbench
 from commands import edit
 from posts import SCHEMA, Posts
 
@@ -35,6 +35,10 @@ def test_an_author_follows_a_rule_through_its_cases(browser, tmp_path, postgres_
         def shows(hits):
             expect(panel.locator("[aria-busy=false] .value").first).to_have_text(str(hits))
 
+        def write(condition):
+            editor.press("Control+a")
+            page.keyboard.insert_text(condition)
+
         shows(len(free))
         expect(panel.get_by_role("list", name="Warnings")).to_contain_text("1 case cannot be read")
         panel.get_by_role("button", name=f"Wrong {len(wrong)}").click()
@@ -51,14 +55,14 @@ def test_an_author_follows_a_rule_through_its_cases(browser, tmp_path, postgres_
         cases.first.press("Enter")
         expect(page.get_by_role("dialog").get_by_role("button", name="Keep as a")).to_be_visible()
         page.keyboard.press("Escape")
+        closed(page)
 
-        editor.fill("input.scor > 80")
+        write("input.scor > 80")
         expect(panel).to_contain_text("once the playbook has no errors")
         expect(panel.locator(".value:visible, .case:visible")).to_have_count(0)
-        editor.fill("input.score > 80 and author.age >= 0")
+        write("input.score > 80 and author.age >= 0")
         shows(high := sum(row[3] > 80 for row in valid))
-        page.locator("header.top").get_by_role("button", name="Save", exact=True).click()
-        page.get_by_text("All saved").wait_for()
+        save(page)
         assert "input.score > 80 and author.age >= 0" in posts.path.read_text()
 
         postgres_server.stop()

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from benches import go, ready, workbench
+from benches import closed, go, ready, save, workbench
 
 pytestmark = pytest.mark.slow
 
@@ -29,11 +29,6 @@ TESTS = "tests:\n  - {name: t, input: {text: a, links: 9}, expect: {rule: many_l
 CASES = "text,links,expected_label\nfree,5,REMOVE\nhi,0,ALLOW\nyo,3,ALLOW\n"
 
 
-def save(page):
-    page.get_by_role("button", name="Save", exact=True).click()
-    page.get_by_text("All saved").wait_for()
-
-
 def test_writing_rules_and_mending_files(browser, tmp_path):
     from playwright.sync_api import expect
 
@@ -52,6 +47,7 @@ def test_writing_rules_and_mending_files(browser, tmp_path):
         # A new rule, with completion, and then a mistake after an emoji, typed with no pause.
         (new := page.get_by_role("button", name="New rule")).press("Enter")
         page.get_by_label("Name", exact=True).press("Escape")
+        closed(page)
         expect(new).to_be_focused()
         new.click()
         page.get_by_label("Name", exact=True).fill("many_links")
@@ -59,7 +55,7 @@ def test_writing_rules_and_mending_files(browser, tmp_path):
         page.get_by_text("There is already a rule called").wait_for()
         page.get_by_label("Name", exact=True).fill("words")
         keys.press("Enter")
-        expect(page.locator(".q-dialog")).to_have_count(0)
+        closed(page)
         expect(editor).to_be_focused()
         keys.type("tex")
         expect(page.locator(".cm-completionInfo")).to_contain_text("<img src=x")
@@ -95,7 +91,7 @@ def test_writing_rules_and_mending_files(browser, tmp_path):
         page.get_by_label("Name", exact=True).fill("linky")
         keys.press("Enter")
         expect(page).to_have_url(re.compile("rule=linky"))
-        expect(page.get_by_role("dialog")).to_have_count(0)
+        closed(page)
         save(page)
         assert yaml.safe_load(path.read_bytes())["decision_logic"]["hard_rules"] == [
             {"rule_id": "words", "condition": condition, "outcome": "REMOVE"},
@@ -110,7 +106,7 @@ def test_writing_rules_and_mending_files(browser, tmp_path):
         keys.type(" and")
         page.get_by_role("button", name="Fields and functions").click()
         page.get_by_role("button", name="length(text)").click()
-        expect(page.locator(".q-dialog")).to_have_count(0)
+        closed(page)
         expect(editor).to_be_focused()
         keys.type("1")
         expect(editor).to_have_text("input.links > 2 and length(1)")

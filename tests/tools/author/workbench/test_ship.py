@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from benches import go, ready, workbench
+from benches import closed, go, late_answers, ready, save, workbench
 from payment_project import PLAYBOOK, SHADOW, commit, make_project
 
 pytestmark = pytest.mark.slow
@@ -57,7 +57,7 @@ def test_two_tabs_an_edit_on_disk_a_reload_and_a_restart(browser, tmp_path):
         expect(page.get_by_role("dialog")).to_contain_text(HOSTILE.strip())
         assert path.read_bytes() == theirs
         click(page, "Combine both")
-        expect(page.get_by_role("dialog")).to_have_count(0)
+        closed(page)
         expect(editor(page)).to_contain_text("onerror")
         type_at_the_end(page, ", to the last key")
         page.keyboard.press("Control+s")
@@ -69,12 +69,13 @@ def test_two_tabs_an_edit_on_disk_a_reload_and_a_restart(browser, tmp_path):
         expect(page.get_by_role("link", name="1 error")).to_be_visible()
         click(page, "Save")
         click(page, "Keep editing")
+        closed(page)
         assert path.read_bytes() == saved
         path.unlink()
         click(page, "Compare")
         expect(page.get_by_role("dialog")).to_contain_text("was deleted")
         click(page, "Keep mine")
-        expect(page.get_by_role("dialog")).to_have_count(0)
+        closed(page)
         click(page, "Save")
         click(page, "Save anyway")
         expect(page.get_by_text("All saved")).to_be_visible()
@@ -97,19 +98,21 @@ def test_a_change_is_reviewed_made_live_discarded_brought_back_and_saved(browser
         click(page, "Open case 9")
         expect(page.get_by_role("dialog")).to_contain_text("The known label is ALLOW")
         click(page, "Close")
+        closed(page)
         click(page, "Full backtest")
         expect(page.frame_locator("[title=Backtest]").locator("#verdict")).to_contain_text(
             "2 fixed"
         )
         page.get_by_role("dialog", name="Full backtest").get_by_role("button", name="Close").click()
+        closed(page)
         click(page, "Discard")
         click(page, "Discard them")
+        closed(page)
         expect(page.get_by_text("All saved")).to_be_visible()
         click(page, "Undo: Discard the changes")
         expect(page.get_by_text("Unsaved changes", exact=True)).to_be_visible()
         assert path.read_text() == SHADOW
-        click(page, "Save")
-        expect(page.get_by_text("All saved")).to_be_visible()
+        save(page)
         assert path.read_text() == SHADOW.replace(", status: shadow", "")
 
         go(page, "Files")
@@ -134,9 +137,18 @@ def test_a_date_that_does_not_exist_does_not_take_away_a_rules_expiry(browser, t
         expect(page.get_by_text("no such date")).to_be_visible()
         expect(expires).to_have_value("2099-03-31")
         expect(page.get_by_text("All saved")).to_be_visible()
+
+        # The old date is put back too late, when another has been typed.
+        with late_answers(page):
+            expires.press("ArrowDown")
+            expires.blur()
+            expires.fill("2099-05-01")
+        expect(page.get_by_text("From 2099-05-01")).to_be_visible()
+        expect(expires).to_have_value("2099-05-01")
+
         expires.fill("")
         page.keyboard.press("Control+s")
-        expect(page.get_by_text("From 2099-03-31")).to_have_count(0)
+        expect(page.get_by_text("From 2099")).to_have_count(0)
         expect(page.get_by_text("All saved")).to_be_visible()
         assert "expires" not in path.read_text()
 

@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from benches import go, ready, workbench
+from benches import closed, go, ready, save, workbench
+from commands import edit
 from playbookc.author.testing.running import run_tests
 from tools.author.test_one_case import BY_ID, posts  # noqa: F401
 
@@ -12,7 +13,7 @@ pytestmark = pytest.mark.slow
 HOSTILE = "cheap <img src=x onerror=alert(1)> `a`\n'b' \"c\": #d"
 
 
-def test_a_pasted_text_and_a_past_case_become_tests(browser, posts):  # noqa: F811
+def test_a_pasted_text_and_a_past_case_become_tests(browser, posts, tmp_path_factory):  # noqa: F811
     from playwright.sync_api import expect
 
     def click(name):
@@ -23,8 +24,11 @@ def test_a_pasted_text_and_a_past_case_become_tests(browser, posts):  # noqa: F8
         page.get_by_role("dialog").get_by_label("Name").fill(name)
         click("Add the test")
         page.keyboard.press("Escape")  # while it is being checked
-        expect(page.get_by_role("dialog")).to_be_hidden()
+        closed(page)
 
+    # Outside the project, where nothing tells of a change, so only "Try again" tries again.
+    data = posts.with_name("data").rename(tmp_path_factory.mktemp("outside") / "data")
+    edit(posts.with_name("playbookc.toml"), '"data"', f'"{data}"')
     with workbench(browser, posts.parent) as bench:
         page = bench.tab("Try a case")
         decision = page.get_by_role("region", name="Decision")
@@ -62,11 +66,11 @@ def test_a_pasted_text_and_a_past_case_become_tests(browser, posts):  # noqa: F8
         click("Remove the test wrong today")
         expect(tests).to_contain_text("1 passed")
 
-        data = posts.with_name("data").rename(posts.with_name("gone"))
+        gone = data.rename(data.with_name("gone"))
         click("Decide")
         expect(page.locator(".trial-answer").get_by_role("alert")).to_contain_text("data")
         expect(decision).to_be_hidden()
-        data.rename(posts.with_name("data"))
+        gone.rename(data)
         click("Try again")
         expect(decision).to_be_visible()
 
@@ -81,8 +85,8 @@ def test_a_pasted_text_and_a_past_case_become_tests(browser, posts):  # noqa: F8
         click("Add the test")
         expect(page.get_by_role("dialog", name="Keep as a test")).to_be_hidden()
         case.get_by_role("button", name="Close").click()
-        click("Save")
-        page.get_by_text("All saved").wait_for()
+        closed(page)
+        save(page)
 
     saved = yaml.safe_load(posts.with_name("posts.tests.yaml").read_text())["tests"]
     assert [(x["name"], x["evidence"]["post"][0]["body"]) for x in saved] == [

@@ -10,7 +10,9 @@ from nicegui import ui
 from playbook_compiler.diagnostics import Diagnostic
 from playbook_compiler.documents.tree import Scalar
 from playbook_runtime.errors import PlaybookError, shorten
+from playbookc.author.workbench.signals import Signal
 from playbookc.author.workbench.tab import Tab
+from playbookc.author.workbench.text_field import TextField
 from playbookc.author.workbench.widgets import (
     box,
     button,
@@ -24,7 +26,6 @@ from playbookc.author.workbench.widgets import (
     sentence,
     text,
     title,
-    watch,
 )
 from playbookc.project.document_edits import root_of
 from playbookc.project.list_edits import (
@@ -118,6 +119,7 @@ class _OpenList:
         self.tab, self.name = tab, name
         self._limit = _PAGE
         self._added: set[str] = set()
+        self._narrowed = Signal()
 
     def draw(self) -> None:
         """Draw the list."""
@@ -130,20 +132,15 @@ class _OpenList:
                 return
             live(self._about, changed)
             with box("line add-entries"):
-                typed = ui.textarea("Add an entry, or paste many").classes("grow")
-                typed.props("autogrow").on(
-                    "keydown.enter.exact",
-                    lambda: self._add(typed),
-                    js_handler="(e) => { if (!e.isComposing) { e.preventDefault(); emit() } }",
-                )
-                button("Add", lambda: self._add(typed), "main")
+                self._typed = TextField("Add an entry, or paste many").classes("grow")
+                self._typed.props("autogrow").on_submit(self._add)
+                button("Add", self._add_typed, "main")
             self._outcome = box("stack tight list-outcome").props("role=status")
             self._search = ui.input("Search", on_change=self._searched)
             with self._search.props("clearable debounce=200").add_slot("prepend"):
                 ui.icon("search")
-            self._rows = box("stack")
-            self._show_entries()
-            watch(self._show_entries, changed)
+            with box("stack"):
+                live(self._show_entries, changed, self._narrowed, key=self._listed)
 
     def _named(self) -> NamedList:
         if (named := lists_of(self.tab.analysis).get(self.name)) is None:
@@ -196,34 +193,37 @@ class _OpenList:
 
     def _searched(self) -> None:
         self._limit = _PAGE
-        self._show_entries()
+        self._narrowed.send()
 
     def _show_more(self) -> None:
         self._limit += 2 * _PAGE
-        self._show_entries()
+        self._narrowed.send()
 
-    def _show_entries(self) -> None:
-        analysis = self.tab.analysis
-        if (named := lists_of(analysis).get(self.name)) is None:
-            return
+    def _listed(self) -> tuple[str, int, list[tuple[str, int, bool, bool]]]:
+        """Return the search, how many entries it finds, and the rows that are shown."""
+        analysis, named = self.tab.analysis, self._named()
         entries, wanted = entries_of(analysis, named), (self._search.value or "").strip()
         spots = {x.place.start for x in faults_of(analysis, named) if x.path == str(named.path)}
         faulty = {each.text for each in entries if each.start in spots} if spots else set()
         times, folded = Counter(each.text for each in entries), wanted.casefold()
         found = [each for each in times if folded in each.casefold()]
         found.sort(key=lambda x: (x != wanted, x not in faulty, x not in self._added))
-        with self._rows.clear():
-            if wanted:
-                say(f"Found in {_count(len(found))}." if found else "No entry has that.", "soft")
-            with box("entries", "ul").props("aria-label=Entries"):
-                for entry in found[: self._limit]:
-                    self._row(entry, times[entry], entry in faulty)
-            if len(found) > self._limit:
-                with box("line"):
-                    say(f"Showing {self._limit:,} of {len(found):,}.", "soft small")
-                    button("Show more", self._show_more, "quiet")
+        rows = [(x, times[x], x in faulty, x in self._added) for x in found[: self._limit]]
+        return wanted, len(found), rows
 
-    def _row(self, entry: str, times: int, is_faulty: bool) -> None:
+    def _show_entries(self) -> None:
+        wanted, count, rows = self._listed()
+        if wanted:
+            say(f"Found in {_count(count)}." if count else "No entry has that.", "soft")
+        with box("entries", "ul").props("aria-label=Entries"):
+            for row in rows:
+                self._row(*row)
+        if count > len(rows):
+            with box("line"):
+                say(f"Showing {len(rows):,} of {count:,}.", "soft small")
+                button("Show more", self._show_more, "quiet")
+
+    def _row(self, entry: str, times: int, is_faulty: bool, is_new: bool) -> None:
         shown = entry if len(entry) <= _LONGEST_SHOWN else f"{entry[:_LONGEST_SHOWN]}…"
         with box("entry", "li"):
             text(shown, "grow")
@@ -231,7 +231,7 @@ class _OpenList:
                 pill("Check", "warn")
             if times > 1:
                 pill(f"{times:,} times", "quiet")
-            if entry in self._added:
+            if is_new:
                 pill("New", "good")
             icon_button("close", f"Remove {shown}", partial(self._remove, entry)).props("size=sm")
 
@@ -248,8 +248,12 @@ class _OpenList:
 
         return self.tab.edit(what, new_texts)
 
-    def _add(self, typed: ui.textarea) -> None:
-        entries, done = typed_entries(typed.value or ""), list[Added]()
+    def _add_typed(self) -> None:
+        typed, self._typed.value = self._typed.value, ""
+        self._add(typed)
+
+    def _add(self, typed: str) -> None:
+        entries, done = typed_entries(typed), list[Added]()
 
         def add(named: NamedList, now: str, old: list[Scalar]) -> str:
             done.append(with_entries(named, now, old, entries))
@@ -260,7 +264,7 @@ class _OpenList:
             return
         what = entries[0][:40] + (" and more" if len(entries) > 1 else "")
         if self._edit(f"Add {what} to {self.name}", add):
-            typed.value = self._search.value = ""
+            self._search.value = ""
             _, new, repeated = done[0]
             said = [f"Added {_count(len(new))}."] if new else []
             if repeated:
@@ -270,6 +274,8 @@ class _OpenList:
             self._tell(" ".join(said))
             with self._outcome:
                 _remark_on(entries)
+        else:
+            self._typed.value = typed
 
     def _remove(self, entry: str) -> None:
         if self._edit(f"Remove {entry[:40]} from {self.name}", partial(without_entry, entry=entry)):

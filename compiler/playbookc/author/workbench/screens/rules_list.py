@@ -1,5 +1,6 @@
 """The list of rules and tags. Its rows are rewritten in place, so they keep the focus."""
 
+import json
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 
@@ -13,7 +14,7 @@ from playbookc.author.workbench.rule_settings import move_rule
 from playbookc.author.workbench.screens.rules_state import Rules
 from playbookc.author.workbench.widgets import Tone, box, icon_button, say, watch
 from playbookc.project.rule_edits import text_at
-from playbookc.project.rule_entries import RULE, Entry
+from playbookc.project.rule_entries import RULE, TAG, Entry
 from playbookc.reports.figures import counted, percent
 from playbookc.reports.pages.rendering import readable
 
@@ -32,6 +33,11 @@ _BRING_INTO_VIEW = """requestAnimationFrame(() => {
   const [at, view] = [row.getBoundingClientRect(), list.getBoundingClientRect()];
   list.scrollTop += Math.min(0, at.top - view.top) + Math.max(0, at.bottom - view.bottom);
 })"""
+# A click says which entry the row showed, as by now the server may have another in that row.
+_SEND_ENTRY = """(event) => {
+  const row = event.target.closest(".rule-row");
+  if (row) emit(...JSON.parse(row.dataset.entry));
+}"""
 _FAULT = Markup('<span class="flaw small {}">{}</span>')
 
 
@@ -48,6 +54,7 @@ class RuleList:
             section.props["aria-label"] = "Rules in order"
             self._search = ui.input("Find a rule", on_change=self._fill).props("debounce=200")
             self._holder = box("rows")
+            self._holder.on("click", lambda x: self._clicked(*x.args), js_handler=_SEND_ENTRY)
             self._more = ui.label().classes("soft small more")
             with box("line pages") as self._pager:
                 self._place = ui.label().classes("soft small grow")
@@ -96,6 +103,7 @@ class RuleList:
             row.content = self._html(entry, worst.get(entry))
             is_chosen = entry == rules.chosen
             state = {"aria-current": str(is_chosen).lower()}
+            state["data-entry"] = json.dumps([entry.kind is RULE, entry.id, entry.position])
             # Tab stops at one row, and the arrows reach the others.
             is_stop = is_chosen or (rules.chosen not in self._shown and row is self._rows[0])
             state["tabindex"] = "0" if is_stop else "-1"
@@ -105,14 +113,15 @@ class RuleList:
                 row.client.run_javascript(_BRING_INTO_VIEW % row.id)
 
     def _add_row(self) -> None:
-        number = len(self._rows)
         with self._holder:
             row = ui.html("", sanitize=False, tag="button").classes("choice rule-row")
-        row.on("click", partial(self._choose, number), [])
         for key, step in (("up", -1), ("down", 1)):
             row.on(f"keydown.{key}.exact.prevent", partial(self._go, step), [])
             row.on(f"keydown.{key}.alt.prevent", partial(self._move, step), [])
         self._rows.append(row)
+
+    def _clicked(self, is_rule: bool, name: str, position: int) -> None:
+        self._rules.choose(RULE if is_rule else TAG, name, position)
 
     def _choose(self, number: int) -> None:
         for entry in self._shown[number : number + 1]:

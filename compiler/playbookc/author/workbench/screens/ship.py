@@ -136,6 +136,8 @@ def show(tab: Tab) -> None:
 
     checks = (review.testing.progressed, review.faults.job.ended)
     live(lambda: _verdict(review), *signals, *checks, key=all_states)
+    # Apart from the verdict, which is drawn again as each check ends, and would lose a click.
+    live(lambda: _shadows(review), *signals, key=lambda: review.state(proving))
     live(lambda: _warnings(review), changed, review.faults.job.ended, key=review.warnings)
     with box("review"):
         with box("stack"):
@@ -193,8 +195,11 @@ def _verdict(review: _Review) -> None:
                 say(line, tag="span")
         if proofs:
             say(proofs.against)
-    if proofs:
-        findings.shadows(tab, proofs)
+
+
+def _shadows(review: _Review) -> None:
+    if proofs := review.result(review.proving):
+        findings.shadows(review.tab, proofs)
 
 
 def _warnings(review: _Review) -> None:
