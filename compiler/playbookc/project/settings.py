@@ -4,10 +4,11 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from playbook_compiler.diagnostics import listed
 from playbook_compiler.dialect_names import DIALECTS, dialect_named
@@ -22,6 +23,7 @@ from playbook_runtime.protocols import (
     DEFAULT_TIMEOUT,
 )
 from playbook_runtime.secrets import redact
+from playbookc.inputs.periods import read_length
 from playbookc.inputs.reading import read_text
 from playbookc.project.file_settings import FileSettings
 from playbookc.project.tokens import SCOPES, Tokens
@@ -50,6 +52,13 @@ def _zones(given: object) -> object:
     return given
 
 
+def _length(given: object) -> timedelta:
+    try:
+        return read_length(str(given))
+    except ValueError:
+        raise ValueError('it should be a length of time, like "90s", "10m" or "1h"') from None
+
+
 class Settings(BaseModel):
     """Every setting. docs/command-line.md describes them."""
 
@@ -64,6 +73,7 @@ class Settings(BaseModel):
     clock: str | None = Field(default=None, min_length=1)
     audit: str | None = Field(default=None, min_length=1, repr=False)
     second_look: float = Field(default=0, ge=0, le=1)
+    hold: Annotated[timedelta, BeforeValidator(_length)] = timedelta(minutes=10)
     query_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     max_rows: int = Field(default=DEFAULT_MAX_ROWS, ge=1, le=10**9)
     model: str | None = Field(default=None, min_length=1)

@@ -20,10 +20,10 @@ from playbookc.operate.service.decisions import Decisions
 from playbookc.operate.service.guard import Guard
 from playbookc.operate.service.metrics import CONTENT_TYPE
 from playbookc.operate.service.readiness import Readiness
+from playbookc.operate.service.review.holding import Holding
 from playbookc.operate.service.review.routes import add_review_pages
 from playbookc.operate.service.schemas import inputs_schema, run_schema
 from playbookc.operate.service.sessions import PARAMETERS, StoredSessions
-from playbookc.operate.trail.inbox import Inbox
 from playbookc.project.tokens import Scope
 from playbookc.reports.result_model import Result
 
@@ -37,7 +37,7 @@ _NO_TELEMETRY: dict[str, Any] = {
 def create_app(
     decisions: Decisions,
     sessions: StoredSessions,
-    inbox: Inbox | None,
+    holding: Holding | None,
     readiness: Readiness,
     guard: Guard,
 ) -> ASGIApp:
@@ -84,7 +84,7 @@ def create_app(
         return await decisions.job(queue_id, body, size)
 
     _add_sessions(app, sessions)
-    add_review_pages(app, sessions, inbox, guard)
+    add_review_pages(app, sessions, holding, guard)
 
     @app.get("/v1/playbooks", response_model=messages.Playbooks, responses=_errors(401, 403, 503))
     async def list_playbooks(request: Request) -> Response:

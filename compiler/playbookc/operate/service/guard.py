@@ -1,12 +1,14 @@
-"""What every request passes first: who may call, how many at once, and errors as JSON."""
+"""What every request passes first: who may call, how many at once, and how errors are sent."""
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from playbook_runtime.audit.trail import caller as caller_name
 from playbookc.operate.service.access import Access
 from playbookc.operate.service.answers import RefusalError, refusal_for
 from playbookc.operate.service.metrics import Metrics
+from playbookc.operate.service.review.refusals import is_from_a_browser, lost_page
 
 _PUBLIC = ("/health", "/ready")
 
@@ -29,7 +31,11 @@ class Guard:
                     self._identify(scope)
                 await self._admit(app, scope, receive, send)
             except Exception as error:
-                await self.refuse(error).response()(scope, receive, send)
+                refusal, request = self.refuse(error), Request(scope)
+                response = refusal.response()
+                if is_from_a_browser(request):
+                    response = lost_page(refusal, request, self.access)
+                await response(scope, receive, send)
 
         return guarded
 

@@ -22,6 +22,7 @@ from playbookc.operate.service.loading import Configuration, LivePlaybooks, Opti
 from playbookc.operate.service.log import Log
 from playbookc.operate.service.metrics import Metrics
 from playbookc.operate.service.readiness import Readiness
+from playbookc.operate.service.review.holding import Holding
 from playbookc.operate.service.sessions import StoredSessions
 from playbookc.operate.service.shadow import Shadow
 from playbookc.operate.trail.inbox import Inbox
@@ -55,7 +56,7 @@ class Service(ExitStack):
         self._guard = Guard(self._access, options.max_concurrent, self._metrics)
         self.log = self.enter_context(closing(Log(self._metrics.lost_line)))
         self._audit: SqlAudit | None = None
-        self._inbox: Inbox | None = None
+        self._holding: Holding | None = None
         self._apps: list[_OpenApp] = []  # the last is serving, and any others are finishing
         self._lock = threading.Lock()
 
@@ -120,7 +121,7 @@ class Service(ExitStack):
             evidence, model = services.evidence_for(*bundles, on_down=warn), services.model()
             if not self._apps and services.audit_location is not None:
                 self._audit = self.enter_context(open_audit(services.audit_location))
-                self._inbox = Inbox(self._audit, Plans(self._audit))
+                self._holding = Holding(Inbox(self._audit, Plans(self._audit)), timeout, limit)
             audit, shadow = self._audit, None
             candidates = self._fit_for_shadow(candidates, warn)
             runners = [services.runner(bundle, evidence, model, audit=audit) for bundle in bundles]
@@ -144,11 +145,13 @@ class Service(ExitStack):
             )  # fmt: skip
             readiness = Readiness(services.vital_queries(*bundles), evidence, audit)
             sessions = StoredSessions(audit, timeout, limit)
-            app = create_app(decisions, sessions, self._inbox, readiness, self._guard)
+            app = create_app(decisions, sessions, self._holding, readiness, self._guard)
         except BaseException:
             services.close()
             raise
         self._metrics.serving(bundles)
+        if self._holding is not None:
+            self._holding.inbox.hold = services.settings.hold
         with self._lock:
             self._apps.append(_OpenApp(services, bundles, app))
 

@@ -18,7 +18,7 @@ class Inbox:
     """One store's queue. Threads may share it, and other processes may have their own."""
 
     def __init__(self, store: SqlAudit, plans: Plans, hold: timedelta = HOLD) -> None:
-        self._store, self._hold = store, hold
+        self._store, self.hold = store, hold
         self._holds = Holds()
         self.backlog = Backlog(store, plans)
 
@@ -46,7 +46,7 @@ class Inbox:
             return None
         hold = self.hold_on(place)
         # A hold that was taken a moment ago, on the way here, is not worth a write.
-        is_fresh = hold is not None and hold.until > self._from_now(self._hold * 0.95)
+        is_fresh = hold is not None and hold.until > self._from_now(self.hold * 0.95)
         is_own_answer = reviewer.name and reviewer.name in place.escalated_by[-1:]
         if not (is_fresh or is_own_answer) and self._is_free_for(place, reviewer):
             self._take_first([place], reviewer)
@@ -60,7 +60,7 @@ class Inbox:
         count, tried = _AT_A_TIME, set[int]()
         while True:
             places = self.backlog.places(playbook, 0, count)
-            offered = [x for x in places if x.sequence not in tried and self._is_for(x, reviewer)]
+            offered = [x for x in places if x.sequence not in tried and self.is_for(x, reviewer)]
             if offered and (taken := self._take_first(offered, reviewer)) is not None:
                 return taken
             if len(places) < count:
@@ -85,7 +85,8 @@ class Inbox:
         if changes:
             self._store.write(work, side_tables=True)
 
-    def _is_for(self, place: Place, reviewer: Reviewer) -> bool:
+    def is_for(self, place: Place, reviewer: Reviewer) -> bool:
+        """Say whether a case may be this reviewer's next."""
         was_passed_on = reviewer.name and reviewer.name in place.escalated_by
         was_skipped = self._holds.was_given_up(place.sequence, len(place.escalated_by), reviewer)
         return self._is_free_for(place, reviewer) and not (was_passed_on or was_skipped)
@@ -107,7 +108,7 @@ class Inbox:
         return self._store.write(work, side_tables=True)
 
     def _new(self, place: Place, reviewer: Reviewer) -> Hold:
-        return Hold(place.sequence, reviewer, self._from_now(self._hold), len(place.escalated_by))
+        return Hold(place.sequence, reviewer, self._from_now(self.hold), len(place.escalated_by))
 
     @staticmethod
     def _from_now(time: timedelta) -> int:

@@ -95,6 +95,11 @@ def checked_name(name: str) -> str:
     return name
 
 
+def stored_note(note: str) -> str:
+    """Return a note as it is counted and stored. A browser sends each line's end as two."""
+    return note.replace("\r\n", "\n").strip()
+
+
 def answer_to(record: AuditRecord, plans: Plans, label: str, by: str, note: str) -> Answer:
     """Return an answer to a session, or raise InputError for the part of it that is wrong."""
     read_body(record)
@@ -103,7 +108,7 @@ def answer_to(record: AuditRecord, plans: Plans, label: str, by: str, note: str)
     if (label := label.strip()) not in labels:
         problem = f"should be one that `{plan.id}` {plan.version} has, but is"
         raise InputError("label", unknown(problem, label, labels))
-    if len(note := note.replace("\r\n", "\n").strip()) > LONGEST_NOTE:
+    if len(note := stored_note(note)) > LONGEST_NOTE:
         raise InputError("note", f"should have at most {LONGEST_NOTE:,} characters")
     return Answer(record.sequence, label, checked_name(by), note)
 

@@ -3,13 +3,9 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from markupsafe import Markup
-
-from playbookc.reports.figures import counted
 from playbookc.reports.pages.rendering import render
 from playbookc.reports.result_words import (
     REASONS,
@@ -52,7 +48,7 @@ def case_page(
         results=[result for result in results if "error" not in result],
         refused=[result for result in results if "error" in result],
         is_cut_short=is_cut_short,
-        **_decision_helpers(is_whole),
+        **decision_helpers(is_whole),
     )
 
 
@@ -96,7 +92,7 @@ def _table(
     return _Table(query, None, len(rows), columns, shown, matching)
 
 
-def _decision_helpers(is_whole: bool) -> dict[str, Any]:
+def decision_helpers(is_whole: bool) -> dict[str, Any]:
     """Return what a template needs to show a decision, with all of its evidence or the start."""
     return {
         "is_whole": is_whole,
@@ -110,17 +106,3 @@ def _decision_helpers(is_whole: bool) -> dict[str, Any]:
         "describe_cut": describe_cut,
         "describe_found": describe_found,
     }
-
-
-def review_page(name: str, **values: Any) -> str:
-    """Return `inbox`, `case`, `sign_in` or `refused`."""
-    shown = _decision_helpers(is_whole=True)  # a reviewer has no other way to see the rest
-    return render(f"review/{name}", age=_age, as_typed=Markup.escape, **shown, **values)
-
-
-def _age(clock: datetime) -> str:
-    seconds = int((datetime.now(UTC) - clock).total_seconds())
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return counted(seconds // length, unit)
-    return "new"

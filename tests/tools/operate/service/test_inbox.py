@@ -82,23 +82,32 @@ def access_key(page, key):
     page.context.new_cdp_session(page).send("Input.dispatchKeyEvent", event)
 
 
+def answer(page, key):
+    """Press an answer's key as a person would, who has first looked at the page."""
+    page.wait_for_timeout(750)
+    press(page, key)
+
+
 def test_working_through_the_inbox_by_keyboard(desk, tab):
     server = desk("kim", "lee")
     kim, lee = tab(server, "kim"), tab(server, "lee")
     links = kim.locator("tbody th a").all_inner_texts()
-    assert links == [f"account_id {name}" for name in (HOSTILE, "old", "recent")]
+    assert links == ["sign_in_triage"] + [f"account_id {x}" for x in (HOSTILE, "old", "recent")]
+    assert kim.locator(".queue .pill").all_inner_texts() == ["May be critical", "Info", "Info"]
     [cookie] = kim.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"], cookie["path"]) == (True, "Lax", "/review")
     assert server.tokens["kim"] not in cookie["value"]
 
-    for page in (kim, lee):
-        page.wait_for_selector("a:focus")
-        press(page, "Enter")
+    kim.wait_for_selector("a:focus")
+    press(kim, "Enter")
+    assert "Held for you until" in kim.locator("#hold").inner_text()
     assert kim.locator("main").inner_text().count(HOSTILE) >= 3
-    assert kim.locator("script, img").count() == 0
-    assert (
-        " ".join(kim.locator(".choices button").first.inner_text().split()) == "REMOVE Clear abuse."
-    )
+    assert kim.locator("script, img").count() == 1
+    lee.reload()
+    assert "kim" in lee.locator(".queue tbody tr").first.inner_text()
+    lee.goto(kim.url)
+    assert "held by kim" in lee.locator("#hold").inner_text()
+
     access_key(kim, "n")
     kim.keyboard.insert_text(f"{HOSTILE}\nsecond line")
     kim.keyboard.press("Tab")
@@ -108,18 +117,24 @@ def test_working_through_the_inbox_by_keyboard(desk, tab):
 
     lee.get_by_label("Note").fill(note := f"\n{HOSTILE} é")
     press(lee, "Alt+3")
+    access_key(lee, "3")  # a second press must not supersede an answer that was never seen
     assert "kim has already answered REMOVE" in lee.get_by_role("alert").inner_text()
     assert HOSTILE in lee.locator("blockquote").inner_text()
     assert lee.get_by_label("Note").input_value() == note and len(server.outcomes(HOSTILE)) == 1
-    press(lee, "Alt+3")
+    answer(lee, "Alt+3")
     assert [(x["by"], x["label"], x["note"]) for x in server.outcomes(HOSTILE)] == [
         ("kim", "REMOVE", f"{HOSTILE}\nsecond line"),
         ("lee", "ALLOW", note.strip()),
     ]
+    assert "account_id recent" in lee.locator("header").inner_text()
+    kim.reload()
+    assert kim.get_by_role("status").inner_text() == (
+        "Saved: REMOVE for case 4. Since then, lee has changed it to ALLOW."
+    )
 
-    press(kim, "Alt+s")
-    press(kim, "Alt+3")
-    assert kim.locator("h1").inner_text() == "1 case to review"
+    answer(kim, "Alt+s")
+    assert kim.locator("h1").inner_text() == "2 cases to review"
+    assert "No case was free for you" in kim.locator("header").inner_text()
     kim.get_by_role("button", name="Sign out").click()
     kim.get_by_label("Your token").wait_for()
     assert (
@@ -133,7 +148,7 @@ def test_on_a_phone_with_no_token(desk, tab):
     page = tab(server, viewport={"width": 360, "height": 700}, is_mobile=True, has_touch=True)
     fits = "document.documentElement.scrollWidth <= 360"
     assert page.evaluate(fits)
-    page.locator("tbody a").first.tap()
+    page.get_by_role("link", name="Start reviewing").tap()
     page.get_by_label("Your name").fill("Zoë")
     page.keyboard.press("Enter")  # this must not choose a label
     assert (

@@ -1,6 +1,7 @@
 """One request to a review page: who makes it, what they may see, and the page that they get."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -10,15 +11,25 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import RefusalError
+from playbookc.operate.service.review.holding import Holding
 from playbookc.operate.service.review.visits import Visit
 from playbookc.operate.trail.inbox import Inbox
+from playbookc.operate.trail.notes import Outcome
 from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, StoredSession
-from playbookc.reports.pages.case import review_page
+from playbookc.reports.pages.review import review_page
 
 _NO_CASE = "there is no such case; it may have been erased"
 # One message for both, as which of them holds is itself for those who may read.
 _NOT_SHOWN = f"{_NO_CASE}, or be an automatic decision, which only the scope `read` shows"
+
+
+class _Saved(NamedTuple):
+    """A reviewer's own answer to a case, which may no longer be the one that stands."""
+
+    session: StoredSession
+    own: Outcome
+    is_escalated: bool
 
 
 class Call(NamedTuple):
@@ -27,14 +38,30 @@ class Call(NamedTuple):
     request: Request
     form: dict[str, str]
     visit: Visit
-    inbox: Inbox
+    holding: Holding
     store: SqlAudit
     plans: Plans
 
     @property
+    def inbox(self) -> Inbox:
+        """The queue of this process."""
+        return self.holding.inbox
+
+    @property
+    def query(self) -> Mapping[str, str]:
+        """The parameters in the address."""
+        return self.request.query_params
+
+    @property
+    def is_opened(self) -> bool:
+        """Whether a person gets to see the page, as none does for a HEAD or in an `<img>`."""
+        purpose = self.request.headers.get("sec-fetch-dest", "document")
+        return self.request.method != "HEAD" and purpose == "document"
+
+    @property
     def playbook(self) -> str | None:
         """The playbook that the reviewer keeps to, if they chose one."""
-        return self.request.query_params.get("playbook") or None
+        return self.query.get("playbook") or None
 
     def link(self, path: str, **more: object) -> str:
         """Return the address of a page, within the same playbook if the reviewer chose one."""
@@ -43,10 +70,9 @@ class Call(NamedTuple):
 
     def page(self, name: str, caller: Caller, status: int = 200, **values: Any) -> Response:
         """Return a page for a reviewer, which says what they answered last."""
-        saved = self._session(caller, self.request.query_params.get("saved", ""))
         page = review_page(
             name, visit=self.visit, reviewer=caller, link=self.link,
-            saved=saved if saved and saved.outcomes else None, **values,
+            saved=self._saved(caller), **values,
         )  # fmt: skip
         return HTMLResponse(page, status)
 
@@ -57,6 +83,14 @@ class Call(NamedTuple):
         if session.error:
             raise RefusalError("internal", session.error)
         return session
+
+    def _saved(self, caller: Caller) -> _Saved | None:
+        session = self._session(caller, self.query.get("saved", ""))
+        name = self.visit.reviewer(caller).name
+        if session is None or not (own := [each for each in session.outcomes if each.by == name]):
+            return None
+        plan = self.plans.of(session.record.bundle_digest)
+        return _Saved(session, own[-1], session.is_escalated(plan))
 
     def _session(self, caller: Caller, sequence: str) -> StoredSession | None:
         number = number_in(sequence)

@@ -1,70 +1,82 @@
-"""The pages of the queue: the inbox, and a case."""
+"""The inbox: what waits, for how long, and who has it."""
 
-from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from fastapi import Response
 
 from playbook_runtime.audit.facts import moment_of
-from playbookc.operate.service.access import Caller
-from playbookc.operate.service.answers import RefusalError
-from playbookc.operate.service.review.call import Call, go, number_in
-from playbookc.operate.trail.backlog import SEVERITIES, Place
-from playbookc.operate.trail.lookup import search_warnings, shown_result
+from playbookc.operate.service.review.call import Call, number_in
+from playbookc.operate.trail.backlog import SEVERITIES, Place, Share
+from playbookc.operate.trail.holds import Hold
 from playbookc.operate.trail.search import Search, StoredSession
 
 _PAGE = 50
 
 
+class _Row(NamedTuple):
+    """A waiting case in the list."""
+
+    place: Place
+    since: datetime
+    session: StoredSession
+    hold: Hold | None
+
+
 def show_inbox(call: Call) -> Response:
-    """Show what waits."""
-    caller, search = call.visit.caller(call.store), Search(call.store)
-    places = waiting(call)
-    last = max(1, -(-len(places) // _PAGE))
-    number = min(last, number_in(call.request.query_params.get("page", "")) or 1)
-    shown = places[(number - 1) * _PAGE : number * _PAGE]
-    found = {each.record.sequence: each for each in search.at(place.sequence for place in shown)}
-    return call.page(
-        "inbox", caller, total=len(places), number=number, last=last, playbook=call.playbook,
-        playbooks=sorted({bundle.plan.id for bundle in call.plans.every()}),
-        severities=Counter(SEVERITIES[place.rank] for place in places),
-        warnings=search_warnings(search),
-        cases=[
-            (SEVERITIES[rank], moment_of(clock), found[sequence])
-            for rank, _, clock, sequence, *_ in shown
-            if sequence in found
-        ],
-    )  # fmt: skip
-
-
-def show_case(call: Call) -> Response:
-    """Show a case."""
-    return case_page(call, call.visit.caller(call.store))
-
-
-def case_page(call: Call, caller: Caller, refusal: RefusalError | None = None) -> Response:
-    """Return the page of a case, with why its answer was refused if it was."""
-    session = call.case(caller)
-    plan = call.plans.of(session.record.bundle_digest)
-    return call.page(
-        "case", caller, refusal.status if refusal else 200, session=session,
-        result=shown_result(session, plan), labels=plan.labels, refusal=refusal,
-        note=call.form.get("note", ""),
-    )  # fmt: skip
-
-
-def skip(call: Call) -> Response:
-    """Go on to the next case."""
-    return go(call.link(after(call, call.case(call.visit.caller(call.store)))))
-
-
-def after(call: Call, session: StoredSession) -> str:
-    """Return the path of the next case in line, or of the inbox if this was the last."""
-    places, own = waiting(call), session.record.sequence
-    others = [place for place in places if place.sequence != own]
-    return f"/cases/{others[0].sequence}" if others else ""
-
-
-def waiting(call: Call) -> list[Place]:
-    """Return the queue."""
+    """Show what waits: all of it, or only what is held or escalated."""
+    caller, backlog, asked = call.visit.caller(call.store), call.inbox.backlog, call.query
     call.inbox.catch_up()
-    return call.inbox.backlog.places(call.playbook, 0, 2**31)
+    every_share = backlog.shares()
+    shares = [each for each in every_share if call.playbook in (None, each.playbook)]
+    held = _within(call, (place for place, _ in call.inbox.held()))
+    counts = {"all": sum(each.cases for each in shares), "held": len(held)}
+    counts["escalated"] = len(_escalated(call)) if call.playbook else len(backlog.escalated)
+
+    view = asked["show"] if asked.get("show") in counts else "all"
+    last = max(1, -(-counts[view] // _PAGE))
+    number = min(last, number_in(asked.get("page", "")) or 1)
+    start = (number - 1) * _PAGE
+    if view == "all":
+        places = backlog.places(call.playbook, start, _PAGE)
+    else:
+        places = sorted(held if view == "held" else _escalated(call))[start : start + _PAGE]
+    return call.page(
+        "inbox", caller, counts=counts, view=view, number=number, last=last, now=datetime.now(UTC),
+        playbook=call.playbook, shares=_by_playbook(shares), rows=_rows(call, places),
+        severities=[x for x in SEVERITIES if any(each.severity == x for each in shares)],
+        oldest=min((each.oldest for each in shares), default=None), warnings=backlog.warnings,
+        is_unknown=call.playbook is not None and not shares and not _is_stored(call),
+        has_none_free=asked.get("free") == "none", me=call.visit.reviewer(caller),
+    )  # fmt: skip
+
+
+def _within(call: Call, places: Iterable[Place | None]) -> list[Place]:
+    return [place for place in places if place and call.playbook in (None, place.playbook)]
+
+
+def _escalated(call: Call) -> list[Place]:
+    backlog = call.inbox.backlog
+    return _within(call, map(backlog.place_of, backlog.escalated.copy()))
+
+
+def _by_playbook(shares: list[Share]) -> dict[str, dict[str | None, Share]]:
+    found: dict[str, dict[str | None, Share]] = {}
+    for share in shares:
+        found.setdefault(share.playbook, {})[share.severity] = share
+    return found
+
+
+def _rows(call: Call, places: list[Place]) -> list[_Row]:
+    sessions = Search(call.store, call.plans).at(place.sequence for place in places)
+    found = {each.record.sequence: each for each in sessions}
+    return [
+        _Row(place, moment_of(place.clock), found[place.sequence], call.inbox.hold_on(place))
+        for place in places
+        if place.sequence in found
+    ]
+
+
+def _is_stored(call: Call) -> bool:
+    return any(bundle.plan.id == call.playbook for bundle in call.plans.every())

@@ -4,19 +4,30 @@ import hashlib
 import hmac
 import re
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote, unquote, urlsplit
 
 from fastapi import Request, Response
 
+from playbook_runtime import InputError
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbookc.operate.service.access import Access, Caller
 from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.trail import sign_ins
+from playbookc.operate.trail.holds import Reviewer
+from playbookc.operate.trail.outcomes import checked_name
 
 _COOKIE, _NAME = "playbookc_review", "playbookc_reviewer"
 _SIGNED_IN_FOR = timedelta(hours=12)
 _FORGED = "this form did not come from these pages, or is too old; reload the page and try again"
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",  # the page itself has the rest
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
 
 
 class Visit:
@@ -36,25 +47,52 @@ class Visit:
         """What each form must send back. Another site can read neither it nor the cookie."""
         return hashlib.sha256(f"form {self._cookie}".encode()).hexdigest()
 
+    @property
+    def browser(self) -> Reviewer:
+        """The reviewer, where no token has a name."""
+        return Reviewer(hashlib.sha256(f"browser {self._cookie}".encode()).hexdigest(), self.name)
+
+    def reviewer(self, caller: Caller) -> Reviewer:
+        """Return whom cases are held for: a named token, in any browser, or else this browser."""
+        if caller.is_named and caller.name is not None:
+            return Reviewer(f"token {caller.name}", caller.name)
+        return self.browser
+
+    def remember(self, name: str) -> None:
+        """Keep the name that was typed for the next form, if it is one."""
+        with suppress(InputError):
+            self.name = checked_name(name)
+
     def check_form(self, form: dict[str, str]) -> None:
-        """Refuse a form that another site may have made the browser send."""
+        """Refuse a form that another site may have made the browser send.
+
+        One from our own pages may still have an old key, if another tab has signed in since.
+        """
         headers = self._request.headers
         # The key alone would not do, as a site on another port or subdomain can set our cookie.
         if "sec-fetch-site" in headers:
-            is_ours = headers["sec-fetch-site"] in ("same-origin", "none")
+            site = headers["sec-fetch-site"]
+            is_ours = site == "same-origin" or (site == "none" and self.has_key(form))
+        elif "origin" in headers:
+            is_ours = _host(headers["origin"]) == headers.get("host")
         else:
-            is_ours = "origin" not in headers or _host(headers["origin"]) == headers.get("host")
-        if not (
-            is_ours and hmac.compare_digest(form.get("key", "").encode(), self.form_key.encode())
-        ):
+            is_ours = self.has_key(form)
+        if not is_ours:
             raise RefusalError("forbidden", _FORGED)
+
+    def has_key(self, form: dict[str, str]) -> bool:
+        """Say whether a form is from a page that was shown under the present cookie."""
+        return hmac.compare_digest(form.get("key", "").encode(), self.form_key.encode())
+
+    def is_signed_in(self, store: SqlAudit) -> bool:
+        """Say whether the cookie stands for anyone."""
+        return self._holder(store) is not None
 
     def caller(self, store: SqlAudit) -> Caller:
         """Return the reviewer, by header or else by cookie, or refuse."""
         caller: Caller | None = self._request.scope["caller"]
-        if caller is None and self._cookie == self._given:
-            proof = sign_ins.holder_of(store, self._cookie)
-            caller = None if proof is None else self._access.of_proof(proof, self._cookie)
+        if caller is None:
+            caller = self._holder(store)
             self.has_signed_in = caller is not None
         if caller is None:
             raise RefusalError("unauthorized", "")
@@ -64,7 +102,8 @@ class Visit:
         """Sign in under a new cookie, as someone else may have planted the old one."""
         if (caller := self._access.of_token(token)) is None:
             raise RefusalError("unauthorized", "that token is not known")
-        caller.needs("review")
+        if caller.needs("review") == self._holder(store):
+            return  # in another tab, whose forms a new cookie would make useless
         cookie, until = secrets.token_urlsafe(32), datetime.now(UTC) + _SIGNED_IN_FOR
         sign_ins.sign_in(store, cookie, self._access.proof(token, cookie), until)
         self._cookie = cookie
@@ -76,7 +115,8 @@ class Visit:
         self._cookie, self.name = secrets.token_urlsafe(32), ""
 
     def finish(self, response: Response) -> Response:
-        """Set the cookies that have changed."""
+        """Set the headers of a page, and the cookies that have changed."""
+        response.headers.update(_HEADERS)
         headers = self._request.headers
         is_https = headers.get("x-forwarded-proto", headers.get("origin", "")).startswith("https")
         for name, old, new in [
@@ -88,6 +128,10 @@ class Visit:
                     samesite="lax",
                 )  # fmt: skip
         return response
+
+    def _holder(self, store: SqlAudit) -> Caller | None:
+        proof = sign_ins.holder_of(store, self._cookie)
+        return None if proof is None else self._access.of_proof(proof, self._cookie)
 
 
 def _host(origin: str) -> str | None:
