@@ -25,14 +25,15 @@ from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError, shorten
 
 Find = Callable[[str], AuditRecord | None]
+FAR = 2**62  # beyond any clock or sequence
 _PAGE = 1000
 # Only a session has a clock in the index. How far the index goes is asked in the same statement,
 # since it may be emptied for a rebuild at any moment.
 _INDEXED = f"""SELECT (SELECT max(sequence) FROM {INDEX}), few.sequence FROM (SELECT 1) AS one
-    LEFT JOIN (SELECT sequence FROM {INDEX} WHERE clock IS NULL AND sequence > ?
-    ORDER BY clock, sequence LIMIT {_PAGE}) AS few ON 1 = 1"""
-_UNINDEXED = f"""SELECT sequence, session_id FROM {RECORDS} WHERE sequence > ?
-    ORDER BY sequence LIMIT {_PAGE}"""
+    LEFT JOIN (SELECT sequence FROM {INDEX} WHERE clock IS NULL AND sequence > ? AND sequence < ?
+    ORDER BY clock {{0}}, sequence {{0}} LIMIT {{1}}) AS few ON 1 = 1"""
+_UNINDEXED = f"""SELECT sequence, session_id FROM {RECORDS} WHERE sequence > ? AND sequence < ?
+    ORDER BY sequence {{0}} LIMIT {{1}}"""
 
 
 class Outcome(NamedTuple):
@@ -65,27 +66,80 @@ def notes_after(
 
     def page(connection: chain.Connection) -> tuple[int, list[AuditRecord]]:
         reached, sequences = _next_notes(store, connection, after)
-        if not sequences:
-            return reached, []
-        these = f"sequence IN ({', '.join(map(str, sequences))}) AND ({has_label or '1 = 1'})"
-        records = chain.select(connection, f"WHERE {these} ORDER BY sequence", *starts)
-        return reached, [each for each in records if is_note(each) and erased_by(each) is None]
+        return reached, _notes_at(connection, sequences, has_label or "1 = 1", starts)
 
     while (found := store.read(page))[0] > after:
         after = found[0]
         yield found
 
 
+def answers_before(
+    store: SqlAudit, before: int, by: str
+) -> Iterator[tuple[int, list[AuditRecord]]]:
+    """Yield one reviewer's outcomes before a sequence, as `notes_after` does but newest first.
+
+    The last page has the sequence 1, which starts the chain.
+    """
+    # Quotes inside a value are escaped, so no note can look like this.
+    name = '"by": ' + write_note("outcome", {"by": by}).partition('"by": ')[2].removesuffix("}}")
+
+    def page(connection: chain.Connection) -> tuple[int, list[AuditRecord]]:
+        reached, sequences = _earlier_notes(store, connection, before)
+        records = _notes_at(connection, sequences, "replace(body, ?, '') <> body", [name])
+        return reached, list(filter(is_outcome, reversed(records)))
+
+    while before > 1:
+        before, records = store.read(page)
+        yield before, records
+
+
 def _next_notes(store: SqlAudit, connection: chain.Connection, after: int) -> tuple[int, list[int]]:
     """Return how far one look went, and the records up to there that may be notes."""
-    if store.has_side_tables(connection):
-        rows = connection.execute(_INDEXED, (after,)).fetchall()
-        last, found = rows[0][0] or 0, [at for _, at in rows if at is not None]
-        if last > after:
-            return max(found) if len(found) == _PAGE else last, found
-    rows = connection.execute(_UNINDEXED, (after,)).fetchall()
+    last, found = _in_index(store, connection, after, FAR, "ASC")
+    if last > after:
+        return max(found) if len(found) == _PAGE else last, found
+    seen, found = _in_chain(connection, after, FAR, "ASC")
+    return max(seen, default=after), found
+
+
+def _earlier_notes(
+    store: SqlAudit, connection: chain.Connection, before: int
+) -> tuple[int, list[int]]:
+    """Return how far back one look went, and the records from there on that may be notes."""
+    last, found = _in_index(store, connection, 0, before, "DESC")
+    if last + 1 >= before:
+        return min(found) if len(found) == _PAGE else 1, found
+    seen, found = _in_chain(connection, last, before, "DESC")
+    return min(seen) if len(seen) == _PAGE else last + 1, found
+
+
+def _in_index(
+    store: SqlAudit, connection: chain.Connection, after: int, before: int, order: str
+) -> tuple[int, list[int]]:
+    """Return how far the index goes, and a page of its records that may be notes."""
+    if not store.has_side_tables(connection):
+        return 0, []
+    rows = connection.execute(_INDEXED.format(order, _PAGE), (after, before)).fetchall()
+    return rows[0][0] or 0, [at for _, at in rows if at is not None]
+
+
+def _in_chain(
+    connection: chain.Connection, after: int, before: int, order: str
+) -> tuple[list[int], list[int]]:
+    """Return the sequences of a page of records, and of the notes among them."""
+    rows = connection.execute(_UNINDEXED.format(order, _PAGE), (after, before)).fetchall()
     found = [at for at, key in rows if str(key).startswith((OUTCOME_KEY, ERASURE_KEY))]
-    return rows[-1][0] if rows else after, found
+    return [at for at, _ in rows], found
+
+
+def _notes_at(
+    connection: chain.Connection, sequences: list[int], test: str, values: list[str]
+) -> list[AuditRecord]:
+    if not sequences:
+        return []
+    these = f"sequence IN ({', '.join(map(str, sequences))}) AND ({test})"
+    records = chain.select(connection, f"WHERE {these} ORDER BY sequence", *values)
+    return [each for each in records if is_note(each) and erased_by(each) is None]
 
 
 def erasure_key(sequence: int) -> str:

@@ -34,15 +34,15 @@ from playbookc.operate.trail.escalations import (
     escalates,
     is_escalation,
 )
+from playbookc.operate.trail.notes import FAR
 from playbookc.operate.trail.plans import Plans
 
 _PAGE = 100
 _LARGEST_PAGE = 12_800
-_FAR = 2**62  # beyond any clock or sequence
 _COMMON = 1000  # a key with this many sessions is not worth counting further
 _HAS_KEY = f"EXISTS (SELECT 1 FROM {KEYS} o WHERE o.key = ? AND o.sequence = i.sequence)"
 # A subquery for each row, and not a join, which PostgreSQL might answer by reading every record.
-_FIRST_OUTCOME = (
+FIRST_OUTCOME = (
     f"(SELECT r.sequence FROM {RECORDS} r "
     "WHERE r.session_id = CAST(? AS text) || CAST(i.sequence AS text) || ' 1')"
 )
@@ -195,9 +195,8 @@ class Search:
 
     def _by_first_outcome(self, wanted: Wanted, after: int, in_order: bool) -> Iterator[Summary]:
         """Search as if any outcome settled a session. No indexed record is read."""
-        store, self.unindexed, self.damaged = self._store, 0, 0
-        last = store.read(lambda c: chain.last_indexed(c) if store.has_side_tables(c) else 0)
-        if last > after:
+        self.unindexed, self.damaged = 0, 0
+        if (last := self._last_indexed()) > after:
             self.damaged = self._count(DAMAGED)
             yield from self._indexed(wanted, after, last, in_order)
         yield from self._unindexed(wanted, max(last, after))
@@ -207,8 +206,8 @@ class Search:
         counts = {key: self._count(key) for key in keys}
         keys.sort(key=counts.__getitem__)
         has_period = wanted.since is not None or wanted.until is not None
-        since = -_FAR if wanted.since is None else ticks(wanted.since)
-        until = _FAR if wanted.until is None else ticks(wanted.until)
+        since = -FAR if wanted.since is None else ticks(wanted.since)
+        until = FAR if wanted.until is None else ticks(wanted.until)
         # The search starts from a rare key if there is one, else from the period, else from a
         # common key. Adding 0 to a column keeps the planner from starting at that column's index.
         source, clock, place = f"{INDEX} i", "i.clock + 0", "i.sequence"
@@ -220,9 +219,9 @@ class Search:
             tests.append(("i.sequence = k.sequence AND k.key = ?", keys.pop(0)))
         tests += [(_HAS_KEY, key) for key in keys]
         if wanted.pending:
-            tests.append((f"{_FIRST_OUTCOME} IS NULL", OUTCOME_KEY))
+            tests.append((f"{FIRST_OUTCOME} IS NULL", OUTCOME_KEY))
         if wanted.reviewed:
-            tests.append((f"{_FIRST_OUTCOME} IS NOT NULL", OUTCOME_KEY))
+            tests.append((f"{FIRST_OUTCOME} IS NOT NULL", OUTCOME_KEY))
         # Paging by clock is quicker, but clocks need not rise with the sequence. So a caller who
         # wants the chain's order pays for a sort of the period with each page.
         by_clock = by_clock and not in_order
@@ -232,7 +231,7 @@ class Search:
             + f"{place} > ? AND {place} <= ? AND {clock} < ? AND ({clock}, i.sequence) > (?, ?) "
             + f"ORDER BY {'i.clock, i.sequence' if by_clock else place} LIMIT ?"
         )
-        values, size, start = [value for _, value in tests], _PAGE, (since, -_FAR)
+        values, size, start = [value for _, value in tests], _PAGE, (since, -FAR)
         while True:
             rows = self._store.rows(statement, *values, after, last, until, *start, size)
             yield from (Summary(at, time, read_facts(facts)) for at, time, facts in rows)
@@ -271,6 +270,10 @@ class Search:
             for each in found
             if not (wanted.pending if each.sequence in answered else wanted.reviewed)
         ]
+
+    def _last_indexed(self) -> int:
+        store = self._store
+        return store.read(lambda c: chain.last_indexed(c) if store.has_side_tables(c) else 0)
 
     def _count(self, key: int) -> int:
         # Without the ORDER BY, PostgreSQL may scan the table, hoping to reach the limit soon.
