@@ -1,16 +1,18 @@
 """One request to a review page: who makes it, what they may see, and the page that they get."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from playbook_compiler.diagnostics import listed
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import RefusalError
+from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.review.holding import Holding
 from playbookc.operate.service.review.visits import Visit
 from playbookc.operate.trail.inbox import Inbox
@@ -19,6 +21,7 @@ from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, StoredSession
 from playbookc.reports.pages.review import review_page
 
+_NEWS = ("saved", "skipped", "free")  # parameters that tell a page what has just happened
 _NO_CASE = "there is no such case; it may have been erased"
 # One message for both, as which of them holds is itself for those who may read.
 _NOT_SHOWN = f"{_NO_CASE}, or be an automatic decision, which only the scope `read` shows"
@@ -63,6 +66,16 @@ class Call(NamedTuple):
         """The playbook that the reviewer keeps to, if they chose one."""
         return self.query.get("playbook") or None
 
+    def parameters(self, *single: str, repeated: Sequence[str] = ()) -> Mapping[str, str]:
+        """Return `query`, or refuse. A filter that was ignored would make a list look right."""
+        given, known = self.request.query_params, (*single, *repeated, "playbook")
+        for name in given:
+            if name not in (*known, *_NEWS):
+                raise bad_field(name, f"is not a parameter of this page; use {listed(known, 'or')}")
+            if name not in repeated and len(given.getlist(name)) > 1:
+                raise bad_field(name, "is given twice")
+        return given
+
     def link(self, path: str, **more: object) -> str:
         """Return the address of a page, within the same playbook if the reviewer chose one."""
         query = urlencode(({"playbook": self.playbook} if self.playbook else {}) | more)
@@ -76,9 +89,10 @@ class Call(NamedTuple):
         )  # fmt: skip
         return HTMLResponse(page, status)
 
-    def case(self, caller: Caller) -> StoredSession:
-        """Return the case that the address names, or refuse."""
-        if (session := self._session(caller, self.request.path_params["sequence"])) is None:
+    def case(self, caller: Caller, number: str | None = None) -> StoredSession:
+        """Return the case with a number, or else the one that the address names, or refuse."""
+        number = self.request.path_params["sequence"] if number is None else number
+        if (session := self._session(caller, number)) is None:
             raise RefusalError("not_found", _NO_CASE if "read" in caller.scopes else _NOT_SHOWN)
         if session.error:
             raise RefusalError("internal", session.error)

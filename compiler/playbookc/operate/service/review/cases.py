@@ -5,6 +5,7 @@ from fastapi import Response
 from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.review.call import Call, go, number_in
+from playbookc.operate.service.review.finding import related_to
 from playbookc.operate.trail.lookup import shown_result
 from playbookc.operate.trail.outcomes import LONGEST_NOTE
 from playbookc.operate.trail.search import Search
@@ -25,6 +26,7 @@ def case_page(call: Call, caller: Caller, refusal: RefusalError | None = None) -
         "case", caller, refusal.status if refusal else 200, session=session, me=reviewer,
         result=shown_result(session, plan), labels=plan.labels, refusal=refusal, claim=claim,
         is_escalated=session.is_escalated(plan), draft=call.form, longest_note=LONGEST_NOTE,
+        related=related_to(call, caller, session),
         # A key or a click that was meant for the page before may land on this one.
         follows_a_press=is_sent_back or "saved" in call.query or "skipped" in call.query,
     )  # fmt: skip

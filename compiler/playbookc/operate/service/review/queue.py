@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fastapi import Response
 
 from playbook_runtime.audit.facts import moment_of
-from playbookc.operate.service.review.call import Call, number_in
+from playbookc.operate.service.review.call import Call, go, number_in
 from playbookc.operate.trail.backlog import SEVERITIES, Place, Share
 from playbookc.operate.trail.holds import Hold
 from playbookc.operate.trail.search import Search, StoredSession
@@ -26,7 +26,10 @@ class _Row(NamedTuple):
 
 def show_inbox(call: Call) -> Response:
     """Show what waits: all of it, or only what is held or escalated."""
-    caller, backlog, asked = call.visit.caller(call.store), call.inbox.backlog, call.query
+    if "input" in call.query or "q" in call.query:
+        return go(f"/review/search?{call.request.url.query}")
+    caller, backlog = call.visit.caller(call.store), call.inbox.backlog
+    asked = call.parameters("input", "show", "page")
     call.inbox.catch_up()
     every_share = backlog.shares()
     shares = [each for each in every_share if call.playbook in (None, each.playbook)]

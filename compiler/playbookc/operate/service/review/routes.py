@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 
 from playbookc.operate.service.bodies import read_form
 from playbookc.operate.service.guard import Guard
-from playbookc.operate.service.review import answering, cases, queue, signing
+from playbookc.operate.service.review import answering, cases, finding, queue, signing
 from playbookc.operate.service.review.call import Call, go
 from playbookc.operate.service.review.holding import Holding
 from playbookc.operate.service.review.refusals import refusal_page
@@ -43,6 +43,9 @@ def add_review_pages(
         app.add_api_route(f"/review{path}", route, methods=methods, include_in_schema=False)
 
     add("GET", "", queue.show_inbox)
+    add("GET", "/", lambda call: go(f"/review?{call.request.url.query}".removesuffix("?")))
+    add("GET", "/search", finding.show_search)
+    add("GET", "/answers", finding.show_answers)
     add("GET", "/next", cases.next_case)
     add("GET", "/cases/{sequence}", cases.show_case)
     add("GET", "/cases/{sequence}/next", cases.skip)
@@ -52,7 +55,7 @@ def add_review_pages(
     add("POST", "/sign-out", signing.sign_out)
     # A browser may be left at a form's address, or have it as a bookmark.
     add("GET", "/cases/{sequence}/sign-in", cases.show_case)
-    for path in ("/", "/sign-in", "/sign-out"):
+    for path in ("/sign-in", "/sign-out"):
         add("GET", path, lambda call: go(call.link("")))
 
 
