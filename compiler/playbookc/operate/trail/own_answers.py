@@ -8,7 +8,7 @@ from playbookc.operate.trail import notes
 from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, StoredSession
 
-_LOOKS = 20  # pages of everyone's answers that one request goes through
+_LOOKS = 10  # pages of everyone's answers that one request goes through
 
 
 class OwnAnswer(NamedTuple):
