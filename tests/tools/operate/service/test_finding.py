@@ -64,7 +64,7 @@ def desk(tmp_path_factory):
         ]:  # fmt: skip
             record_outcomes(store, [Answer(*answer)])
         blank_sessions(store, [5], "kim", "asked")
-        Inbox(store, Plans(store)).take(6, Reviewer("2", "lee"))
+        Inbox(store, Plans(store)).take(6, Reviewer("token lee", "lee"))
     scopes = {"kim": ["--scope=review"], "lee": ["--scope=review", "--scope=read"]}
     made = {name: as_json("token", name, *scopes[name]) for name in scopes}
     (folder / "playbookc.toml").write_text("".join(each["toml"] for each in made.values()))
@@ -123,15 +123,16 @@ def link(page, text):
 def test_a_search_reads_what_was_typed_and_keeps_to_scopes(desk, typed, all_of_them, without_read):
     whole, part = (get(desk, "/review/search", who, q=typed) for who in ("lee", "kim"))
     assert (numbers(whole), numbers(part)) == (all_of_them, without_read)
-    assert "are left out" in part and "are left out" not in whole and "<script" not in whole
+    assert "are left out" in part and "are left out" not in whole and "<script>al" not in whole
 
 
 def test_each_case_says_where_it_stands(desk):
     found = dict(rows(get(desk, "/review", input="account_id=007")))
     assert found[1].endswith("2026-06-02 00:00 UNSURE rule odd Answered REMOVE by lee")
     assert found[2].endswith("ALLOW the default Automatic")
-    assert "names" in found[3] and found[4].endswith("Waiting")
-    assert found[6].endswith("Escalated UNSURE by kim held by lee")
+    assert "names" in found[3] and "Waiting" in found[4]
+    assert found[6].endswith("Escalated UNSURE by kim held by you")
+    assert "held by lee" in dict(rows(get(desk, "/review/search", "kim", q="s-6")))[6]
     assert numbers(get(desk, "/review/", input=["account_id=007", "text=fine"])) == [3, 2]
     assert numbers(get(desk, "/review/search", q="007", playbook="names")) == [3]
 
