@@ -1,20 +1,32 @@
 """The review inbox, in headless Chromium."""
 
+import hashlib
+import html
 import re
 import sqlite3
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
 
-from commands import as_json
+from commands import as_json, eventually
 from playbook_runtime import RecordedEvidence, Runner, open_audit
+from playbook_runtime.adapters.databases.audit.tables import SIGN_INS
 from projects import PLAYBOOK, compile_project
 
 pytestmark = pytest.mark.slow
 
 HOSTILE = '"></textarea><script>alert(1)</script><img src=x onerror=alert(2)>{{ 7 * 7 }}&amp;'
-PLAIN = {"input_context": [{"field_name": "account_id", "field_type": "string"}]}
+PLAIN = {
+    "input_context": [{"field_name": "account_id", "field_type": "string"}],
+    "labels": [
+        {"label_id": "REMOVE", "description": "Clear abuse.", "severity": "CRITICAL"},
+        {"label_id": "ASK", "description": "Ask a lead.", "severity": "MEDIUM", "review": True},
+        {"label_id": "ALLOW", "description": "Nothing wrong.", "severity": "INFO"},
+    ],
+}
+HTML = {"Accept": "text/html"}
 
 
 @pytest.fixture
@@ -37,12 +49,17 @@ def desk(start, tmp_path):
             runner = Runner(bundle, RecordedEvidence(rows), audit=store)
             runner.run({"account_id": name}, datetime.now(UTC) - timedelta(hours=hours), name)
 
-    def serve(*names):
+    def serve(*names, settings="", options=()):
         made = {name: as_json("token", name, "--scope=review") for name in names}
-        (tmp_path / "playbookc.toml").write_text("".join(each["toml"] for each in made.values()))
-        server = start("--audit", audit, path=tmp_path / PLAYBOOK, database=tmp_path / "empty.db")
+        (tmp_path / "playbookc.toml").write_text(
+            settings + "".join(each["toml"] for each in made.values())
+        )
+        server = start(
+            "--audit", audit, *options, path=tmp_path / PLAYBOOK, database=tmp_path / "empty.db"
+        )
         server.tokens = {name: each["token"] for name, each in made.items()}
         server.outcomes = lambda name: as_json("audit", "show", name, "--audit", audit)["outcomes"]
+        server.audit, server.bundle = audit, bundle
         return server
 
     sqlite3.connect(tmp_path / "empty.db").executescript("CREATE TABLE t (x)").connection.close()
@@ -195,3 +212,233 @@ def test_forged_forms_and_wrong_tokens(desk):
         "Secure" in behind_tls.headers["set-cookie"]
         and behind_tls.headers["x-frame-options"] == "DENY"
     )
+
+
+def as_reviewer(server, name):
+    """Return a function that sends a form, or else gets a page, and follows redirects."""
+    headers = {"Authorization": f"Bearer {server.tokens[name]}"}
+    server.get("/review")  # for a cookie
+
+    def send(path, **form):
+        key = hashlib.sha256(f"form {server.cookies['playbookc_review']}".encode()).hexdigest()
+        method, data = ("POST", {"key": key} | form) if form else ("GET", None)
+        page = server.request(
+            method, f"/review{path}", data=data, headers=headers, follow_redirects=True
+        )
+        page.words = " ".join(
+            re.sub("<[^>]*>", "", page.text.split("<main>")[1].split("<script>")[0]).split()
+        )
+        return page
+
+    send.headers = headers
+    return send
+
+
+@contextmanager
+def locked(server):
+    with closing(sqlite3.connect(server.audit, isolation_level=None)) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def test_who_is_given_which_case(desk):
+    server = desk("kim", "lee", settings='hold = "2h"\n')
+    kim, lee = as_reviewer(server, "kim"), as_reviewer(server, "lee")
+    for path in ("/review/next", "/review/cases/4"):
+        server.head(path, headers=kim.headers)
+        for unseen in ({"Sec-Purpose": "prefetch"}, {"Sec-Fetch-Dest": "image"}):
+            server.get(path, headers=kim.headers | unseen)
+    assert "All 3 Held 0 Escalated 0" in lee("").words
+
+    first = kim("/next")
+    assert (first.url.path, lee("/next").url.path) == ("/review/cases/4", "/review/cases/2")
+    assert 7100 < int(re.search(r'data-lasts="(\d+)"', first.text)[1]) <= 7200
+    assert "Escalates: the case stays for someone else" in first.words
+    after = kim("/cases/4", label="ASK", note="is it a test account?", seen=0)
+    assert "Saved: ASK for case 4. It is escalated, and stays in the inbox" in after.words
+    assert after.url.path == "/review/cases/1"
+    assert "Saved" not in lee("?saved=4").words
+    escalated = lee("?show=escalated").words
+    assert "All 3 Held 2 Escalated 1" in escalated and "Case 2" not in escalated
+    assert "Escalated by kimis it a test account?" in escalated
+
+    # It is more severe than the case that lee was on, and so comes next.
+    passed_on = lee("/cases/2", label="ALLOW", seen=0)
+    assert "kim escalated this case" in passed_on.words and "a test account?" in passed_on.words
+    assert "1 case to review" in lee("/cases/4", label="REMOVE", seen=1).words
+    kim("/sign-out", sure="")
+    assert lee("/next").url.path == "/review/cases/1"
+
+    # An emoji is one character, and so is a line's end.
+    note = "\U0001f600\r\n" * 4999 + "ab"
+    refused = lee("/cases/1", label="ALLOW", note=note + "c", seen=0)
+    assert refused.status_code == 422 and "it may have 10,000 characters" in refused.words
+    assert (
+        note + "c" in html.unescape(refused.text)
+        and "maxlength" not in refused.text.split("<script>")[0]
+    )
+    assert "shorten the note" in lee("/cases/1", label="ALLOW", note=note * 20).words
+    assert "Nothing to review" in lee("/cases/1", label="ALLOW", note=note, seen=0).words
+    assert [len(each["note"]) for each in server.outcomes("recent")] == [10_000]
+
+    assert server.get("/", headers=HTML).headers["location"] == "/review"
+    assert server.get("/review/sign-in", headers=HTML).headers["location"] == "/review"
+    for method, path in (("GET", "/review/nothing/here"), ("POST", "/review/next")):
+        assert "no such page" in server.request(method, path, headers=HTML).text
+        assert "no route" in server.request(method, path).json()["error"]["message"]
+    assert server.get("/").json()["error"]["code"] == "unauthorized"
+
+
+def test_while_the_store_is_locked(desk, tab):
+    server = desk(options=("--timeout", 3))
+    page = tab(server, java_script_enabled=False)
+    with locked(server):
+        page.get_by_role("link", name="Start reviewing").click()
+        assert "not held for you" in page.locator("#hold").inner_text()
+        page.get_by_label("Your name").fill("kim")
+        page.get_by_label("Note").fill(note := f"{HOSTILE}\nمرحبا")
+        page.get_by_role("button", name="REMOVE").click()
+        assert page.locator("h1").inner_text() == "Your answer may or may not be saved"
+        sent = dict(
+            page.locator("form [name]:not(button)").evaluate_all(
+                "x => x.map(y => [y.name, y.value])"
+            )
+        )
+        page.get_by_role("button", name="Check whether").click()
+        assert "has not been saved so far" in page.get_by_role("alert").inner_text()
+        assert page.get_by_label("Note").input_value() == note
+        assert page.locator(".chosen b").inner_text() == "REMOVE"
+    eventually(lambda: server.outcomes(HOSTILE))
+    for more in ({"check": ""}, {}):
+        again = page.request.post(f"{server.url}/review/cases/4", form=sent | more)
+        assert "Saved: <b>REMOVE</b>" in again.text()
+    assert [(x["label"], x["note"]) for x in server.outcomes(HOSTILE)] == [("REMOVE", note)]
+
+
+def test_a_role_with_no_right_to_holds_still_works_the_queue(start, tmp_path, postgres_server):
+    import psycopg
+
+    bundle, owner = compile_project(tmp_path, PLAIN), postgres_server.create_database()
+    with open_audit(owner) as store:
+        for name in "abc":
+            Runner(bundle, RecordedEvidence({}), audit=store).run({"account_id": name})
+    with psycopg.connect(owner, autocommit=True) as database:
+        database.execute(
+            "CREATE ROLE no_holds LOGIN PASSWORD 'p'; GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA "
+            f"public TO no_holds; REVOKE ALL ON {SIGN_INS} FROM no_holds"
+        )
+    sqlite3.connect(tmp_path / "empty.db").executescript("CREATE TABLE t (x)").connection.close()
+    audit = re.sub("//[^@]*@", "//no_holds:p@", owner)
+    server = start("--audit", audit, path=tmp_path / PLAYBOOK, database=tmp_path / "empty.db")
+    for step, reached in (("/next", 1), ("/cases/1/next", 2), ("/cases/2/next", 3)):
+        page = server.get(f"/review{step}", follow_redirects=True)
+        assert page.url.path == f"/review/cases/{reached}" and "not held for you" in page.text
+    server.logged("hold was not written")
+
+
+@pytest.mark.parametrize("delay", [0, 0.9])
+def test_one_press_gives_one_answer(desk, tab, delay):
+    server = desk()
+    with open_audit(server.audit) as store:
+        for name in "abc":
+            Runner(server.bundle, RecordedEvidence({}), audit=store).run({"account_id": name})
+    page = tab(server)
+    keys = page.context.new_cdp_session(page)
+    slow = {"latency": 1000 * delay / 3, "downloadThroughput": -1, "uploadThroughput": -1}
+    keys.send("Network.enable")
+    keys.send("Network.emulateNetworkConditions", {"offline": False} | slow)
+    page.get_by_role("link", name="Start reviewing").click()
+    page.get_by_label("Your name").fill("kim")
+
+    def key(kind="keyDown", **more):
+        event = {"type": kind, "modifiers": 1, "key": "1", "text": "1", "unmodifiedText": "1"}
+        keys.send("Input.dispatchKeyEvent", event | more)
+
+    def answered():
+        page.wait_for_timeout(800 + 1000 * delay)
+        page.wait_for_load_state()
+        listed = server.get("/v1/sessions").json()["sessions"]
+        return sum(each["outcome"] is not None for each in listed)
+
+    with page.expect_navigation(wait_until="commit"):
+        key(), key("keyUp"), key(), key("keyUp")
+    key(), key("keyUp")  # and a third that lands on the next case
+    assert answered() == 1
+
+    with page.expect_navigation():
+        key()
+    page.wait_for_timeout(800)  # a held key may wait long before it repeats
+    for _ in range(5):
+        key(autoRepeat=True)
+    key("keyUp")
+    assert answered() == 2
+
+    with page.expect_navigation():
+        page.get_by_role("button", name="REMOVE").click()
+    page.get_by_role("button", name="REMOVE").hover()
+    page.mouse.down(click_count=2), page.mouse.up(click_count=2)
+    assert answered() == 3
+
+    for _ in range(2):  # but a click is taken as soon as it can be made
+        with page.expect_navigation():
+            page.get_by_role("button", name="ALLOW").click()
+    assert answered() == 5
+
+
+def test_sign_ins_in_several_tabs_and_one_that_ends(desk, browser):
+    server = desk("kim")
+
+    def sign_in(page, token=server.tokens["kim"]):
+        page.get_by_label("Your token").fill(token)
+        press(page, "Enter")
+
+    with closing(browser.new_context()) as context:
+        first, second = context.new_page(), context.new_page()
+        first.goto(f"{server.url}/review/cases/1")
+        second.goto(f"{server.url}/review/cases/2")
+        sign_in(first), sign_in(second)
+        with first.expect_navigation():
+            first.get_by_role("button", name="ALLOW").click()
+        assert "Saved: ALLOW" in first.get_by_role("status").inner_text()
+
+        addresses, note = [], f"\nمرحبا {HOSTILE}"
+        context.on("request", lambda it: addresses.append(it.url))
+        for page in (first, second):
+            page.get_by_label("Note").fill(note)
+        assert second.get_by_label("Note").evaluate("it => it.matches(':dir(rtl)')")
+        with closing(sqlite3.connect(server.audit)) as connection, connection:
+            connection.execute(f"UPDATE {SIGN_INS} SET expires = 1 WHERE cookie != 'holds'")
+        second.get_by_role("button", name="REMOVE").click()
+        sign_in(second, "wrong"), sign_in(second)
+        first.get_by_role("button", name="REMOVE").click()  # its form is from before that sign-in
+        for page in (first, second):
+            assert "not saved yet" in page.get_by_role("alert").inner_text()
+            assert page.get_by_label("Note").input_value() == note
+        assert server.outcomes("old") == []
+        with second.expect_navigation():
+            second.locator(".chosen").click()
+        assert [(x["label"], x["note"]) for x in server.outcomes("old")] == [
+            ("REMOVE", note.strip())
+        ]
+        assert not any("script" in address for address in addresses)
+
+        first.get_by_label("Note").fill("\U0001f600" * 10_002)
+        assert first.locator("#too-long").inner_text() == "The note is too long. Shorten it by 2."
+
+
+def test_an_open_tab_does_not_go_stale_unnoticed(desk, tab):
+    server = desk()
+    page = tab(server)
+    page.clock.install()
+    page.reload()
+    with open_audit(server.audit) as store:
+        Runner(server.bundle, RecordedEvidence({}), audit=store).run({"account_id": "new"})
+    with page.expect_navigation():
+        page.clock.fast_forward("01:05")
+    assert page.title() == "4 to review"
+    page.get_by_role("link", name="Start reviewing").click()
+    page.get_by_text("Held for you").wait_for()
+    page.wait_for_load_state()
+    page.clock.fast_forward("10:05")
+    page.get_by_text("Your hold ended").wait_for()
+    assert page.get_by_text("Held for you").is_hidden()
