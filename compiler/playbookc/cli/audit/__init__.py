@@ -2,7 +2,7 @@
 
 import click
 
-from playbookc.cli.audit import erasing, reading, reviewing
+from playbookc.cli.audit import erasing, following, reading, reviewing, waiting
 
 
 @click.group("audit")
@@ -10,5 +10,11 @@ def command() -> None:
     """Find, verify, review and erase what is in an audit trail."""
 
 
-for _each in (*reading.COMMANDS, *reviewing.COMMANDS, *erasing.COMMANDS):
+for _each in (
+    *reading.COMMANDS,
+    *waiting.COMMANDS,
+    *reviewing.COMMANDS,
+    *following.COMMANDS,
+    *erasing.COMMANDS,
+):
     command.add_command(_each)

@@ -15,6 +15,8 @@ from playbookc.operate.trail.lookup import open_to_change
 from playbookc.operate.trail.search import Wanted
 from playbookc.project.settings import load_settings
 
+SEQUENCE = click.IntRange(0, 2**62)
+
 
 def subcommand(name: str, *formats: str) -> Callable[[Any], click.Command]:
     """Declare a command with `--audit`, which it gets as `location`, and `--format`."""
@@ -28,12 +30,18 @@ def subcommand(name: str, *formats: str) -> Callable[[Any], click.Command]:
     return declare
 
 
-def open_store(location: str | None, out: Path | None = None, changing: bool = False) -> SqlAudit:
-    """Open the store until the command ends. `out` is a file that the command will write."""
+def store_location(location: str | None, out: Path | None = None) -> str:
+    """Return `--audit`, or else the setting. `out` is a file that the command will write."""
     location = load_settings(Path.cwd()).audit if location is None else location
     if location is None:
         raise click.UsageError("say where the audit trail is: give --audit")
     options.refuse_overwriting("the output", out, location.removeprefix("sqlite:///"))
+    return location
+
+
+def open_store(location: str | None, out: Path | None = None, changing: bool = False) -> SqlAudit:
+    """Open the store until the command ends. `out` is a file that the command will write."""
+    location = store_location(location, out)
     store = open_to_change(location) if changing else open_audit(location, create=False)
     return click.get_current_context().with_resource(store)
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from playbook_runtime import AuditError, Bundle
 from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.errors import shorten, visible
 from playbookc.cli import options
-from playbookc.cli.audit.options import filters, open_store, subcommand
+from playbookc.cli.audit.lines import answer_text, inputs_text, stream_json
+from playbookc.cli.audit.options import SEQUENCE, filters, open_store, subcommand
 from playbookc.cli.output import show_json, warn
 from playbookc.operate.trail.lookup import Listing, record_of, session_of, shown_result
 from playbookc.operate.trail.replay import Replayed, replay_sessions
@@ -24,15 +25,13 @@ from playbookc.reports.figures import counted
 from playbookc.reports.pages.case import case_page
 from playbookc.reports.terminal.result import render_result
 
-_SEQUENCE = click.IntRange(0, 2**62)
-
 
 @subcommand("list")
 @click.argument("session", required=False)
 @filters
 @click.option("--pending", is_flag=True, help="Waiting for a person's answer.")
 @click.option("--limit", metavar="N", type=click.IntRange(1, 2**62), help="List at most so many.")
-@click.option("--after", metavar="N", type=_SEQUENCE, default=0, help="Start after this record.")
+@click.option("--after", metavar="N", type=SEQUENCE, default=0, help="Start after this record.")
 def list_sessions(
     session: str | None,
     wanted: Wanted,
@@ -49,7 +48,7 @@ def list_sessions(
     only = None if session is None else record_of(store, session)
     listing = Listing(store, wanted, after, limit, only)
     if output == "json":
-        _stream_json(listing, listing.totals)
+        stream_json("sessions", listing, listing.totals)
     else:
         count = 0
         for entry in listing:
@@ -71,9 +70,10 @@ def show_session(session: str, location: str | None, output: str) -> None:
     record, body, outcomes, _ = found = session_of(store, record_of(store, session))
     link = {name: value for name, value in record._asdict().items() if name != "body"}
     bundle = StoredBundles(store).open(record.bundle_digest)
+    escalated = isinstance(bundle, Bundle) and found.is_escalated(bundle.plan)
     if output == "json":
         system = bundle.plan.prompt.system if isinstance(bundle, Bundle) else None
-        more = {"system_prompt": system if body["exchanges"] else None}
+        more = {"system_prompt": system if body["exchanges"] else None, "escalated": escalated}
         show_json(link | body | more | {"outcomes": [each._asdict() for each in outcomes]})
         return
     result = shown_result(found, bundle.plan if isinstance(bundle, Bundle) else None)
@@ -89,6 +89,7 @@ def show_session(session: str, location: str | None, output: str) -> None:
         ("hash", record.hash),
         *([("caller", body["caller"])] if "caller" in body else []),
         *[("outcome", f"{x.label}, by {x.by} at {x.at}  {x.note}".strip()) for x in outcomes],
+        *([("pending", "it was escalated, and waits for another answer")] if escalated else []),
     ]
     click.echo(render_result(result), nl=False)
     for name, text in facts:
@@ -153,7 +154,7 @@ def replay_command(
 
     replayed = counting(replay_sessions(store, session, instead))
     if output == "json":
-        _stream_json(replayed, totals)
+        stream_json("sessions", replayed, totals)
     else:
         noted: Counter[str] = Counter()
         for entry in replayed:
@@ -193,11 +194,7 @@ def _show_replay(entry: Replayed, notes: list[str]) -> None:
 def _brief(entry: dict[str, Any]) -> str:
     if "error" in entry:
         return str(entry["error"])
-    inputs = " ".join(
-        f"{name}={shorten(json.dumps(x) if isinstance(x, list) else x, 40)[1:-1]}"
-        for name, x in entry["inputs"].items()
-        if x is not None
-    )
+    inputs = inputs_text(entry["inputs"])
     line = "{ran_at}  {playbook_id} {playbook_version}  {0}  {label}  {route}".format(
         inputs, **entry
     )
@@ -205,16 +202,8 @@ def _brief(entry: dict[str, Any]) -> str:
         if entry[name]:
             line += f"  {word}: {', '.join(entry[name])}"
     if outcome := entry["outcome"]:
-        return f"{line}  -> {outcome['label']} by {outcome['by']}"
+        return f"{line}  -> {answer_text(outcome, entry['escalated'])}"
     return f"{line}  second look" if entry["second_look"] else line
-
-
-def _stream_json(sessions: Iterable[Mapping[str, Any]], totals: Mapping[str, Any]) -> None:
-    """Print one JSON object without holding its sessions. `totals` is read once they end."""
-    click.echo('{"sessions": [', nl=False)
-    for index, entry in enumerate(sessions):
-        click.echo(f"{',' if index else ''}\n  {json.dumps(entry)}", nl=False)
-    click.echo(f"\n], {json.dumps(totals)[1:]}")
 
 
 COMMANDS = (list_sessions, show_session, verify_chain, replay_command)

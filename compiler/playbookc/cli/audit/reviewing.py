@@ -10,6 +10,7 @@ from playbookc.cli import options
 from playbookc.cli.audit.options import filters, open_store, subcommand
 from playbookc.cli.golden import listing_bad_rows
 from playbookc.cli.output import Terminal, show_json, warn
+from playbookc.operate.trail.escalations import escalated_among
 from playbookc.operate.trail.exporting import export_cases
 from playbookc.operate.trail.lookup import record_of
 from playbookc.operate.trail.outcomes import answer_to, answers_in, checked_name, record_outcomes
@@ -57,18 +58,27 @@ def resolve(
         raise PlaybookError(f"--{error.field} {error.args[1]}") from None
     for warning in warnings:
         warn(warning)
-    given, done = list(answers.values()), []
+    given, done, plans, escalated = list(answers.values()), [], Plans(store), set[int]()
     with Terminal() as terminal:
         for start in range(0, len(given), _AT_ONCE):
             terminal.step("Recording", start, len(given))
-            done += record_outcomes(store, given[start : start + _AT_ONCE])
+            part = given[start : start + _AT_ONCE]
+            done += record_outcomes(store, part)
+            escalated |= escalated_among(store, plans, [each.sequence for each in part])
     if output == "json":
-        outcomes = [each.to_dict(id) for id, each in zip(answers, done, strict=True)]
+        outcomes = [
+            each.to_dict(id) | {"escalated": answers[id].sequence in escalated}
+            for id, each in zip(answers, done, strict=True)
+        ]
         show_json({"outcomes": outcomes, "warnings": warnings})
         return
     for id, (new, old, _) in zip(answers, done, strict=True):
         if old is not None:
             click.echo(visible(f"{id}: {new.label} supersedes {old.label} by {old.by}"))
+        if answers[id].sequence in escalated:
+            click.echo(
+                visible(f"{id}: escalated, and still pending, as {new.label} asks for review")
+            )
     repeats = sum(not each.is_new for each in done)
     already = f"; {repeats:,} had been recorded already" if repeats else ""
     click.echo(f"{counted(len(done) - repeats, 'outcome')} recorded{already}")

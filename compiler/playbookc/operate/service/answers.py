@@ -24,6 +24,7 @@ STATUSES = {
     "not_json": 415,
     "bad_input": 422,
     "internal": 500,
+    "damaged": 500,
     "busy": 503,
     "timeout": 503,
     "audit_unavailable": 503,

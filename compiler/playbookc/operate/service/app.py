@@ -23,7 +23,7 @@ from playbookc.operate.service.readiness import Readiness
 from playbookc.operate.service.review.holding import Holding
 from playbookc.operate.service.review.routes import add_review_pages
 from playbookc.operate.service.schemas import inputs_schema, run_schema
-from playbookc.operate.service.sessions import PARAMETERS, StoredSessions
+from playbookc.operate.service.sessions import FEED_PARAMETERS, PARAMETERS, StoredSessions
 from playbookc.project.tokens import Scope
 from playbookc.reports.result_model import Result
 
@@ -146,17 +146,20 @@ def _add_run(app: FastAPI, decisions: Decisions, plan: Plan) -> Route:
     return cast(Route, app.routes[-1])
 
 
-def _add_sessions(app: FastAPI, sessions: StoredSessions) -> None:
+def _in_query(described: Mapping[str, str]) -> dict[str, Any]:
     text = {"type": "string"}
     parameters = [
         {"name": name, "in": "query", "description": description}
         | {"schema": {"type": "array", "items": text} if name == "input" else text}
-        for name, description in PARAMETERS.items()
+        for name, description in described.items()
     ]
+    return {"parameters": parameters}
 
+
+def _add_sessions(app: FastAPI, sessions: StoredSessions) -> None:
     @app.get(
         "/v1/sessions", response_model=messages.Sessions,
-        responses=_errors(401, 403, 404, 422, 500, 503), openapi_extra={"parameters": parameters},
+        responses=_errors(401, 403, 404, 422, 500, 503), openapi_extra=_in_query(PARAMETERS),
     )  # fmt: skip
     async def list_sessions(request: Request) -> Response:
         """Find sessions in the audit store, oldest first."""
@@ -164,11 +167,20 @@ def _add_sessions(app: FastAPI, sessions: StoredSessions) -> None:
         return answer(await sessions.listed(request.query_params.multi_items()))
 
     @app.get(
-        "/v1/sessions/{session_id:path}", response_model=Result,
+        "/v1/outcomes", response_model=messages.Outcomes,
+        responses=_errors(401, 403, 404, 422, 500, 503), openapi_extra=_in_query(FEED_PARAMETERS),
+    )  # fmt: skip
+    async def list_outcomes(request: Request) -> Response:
+        """Read reviewers' answers and corrections, in the order given."""
+        _caller(request, "read")
+        return answer(await sessions.outcomes(request.query_params.multi_items()))
+
+    @app.get(
+        "/v1/sessions/{session_id:path}", response_model=messages.Session,
         responses=_errors(401, 403, 404, 410, 422, 500, 503),
     )  # fmt: skip
     async def get_session(session_id: str, request: Request) -> Response:
-        """Fetch a result from the audit store."""
+        """Fetch a result from the audit store, with the outcome that stands."""
         _caller(request, "read")
         return answer(await sessions.result(session_id))
 

@@ -81,12 +81,84 @@ class RecordedOutcome(Outcome):
     supersedes: Outcome | None
 
 
+class Session(Result):
+    """A stored result, and the outcome that stands."""
+
+    outcome: Outcome | None
+
+
+class ListedSession(BaseModel):
+    """A session in a list. While it is `escalated`, it has an outcome and is still `pending`."""
+
+    sequence: int
+    session_id: str
+    stored_at: str
+    ran_at: str
+    playbook_id: str
+    playbook_version: str
+    label: str
+    route: Literal["auto", "review"]
+    hard_rule_triggered: str | None
+    inputs: dict[str, Any]
+    tags: list[str]
+    assumed_rules: list[str]
+    caller: str | None
+    second_look: bool
+    pending: bool
+    escalated: bool
+    outcome: Outcome | None
+
+
+class DamagedSession(BaseModel):
+    """A session that cannot be read."""
+
+    sequence: int
+    session_id: str
+    error: str
+
+
 class Sessions(BaseModel):
     """A page of sessions, as `audit list` gives them. `next` is the `after` of the next page."""
 
-    sessions: list[dict[str, Any]]
+    sessions: list[ListedSession | DamagedSession]
     damaged: int
     next: int | None
+    warnings: list[str]
+
+
+class OutcomeWithActions(Outcome):
+    """An answer, with its label's actions in the version that decided the case."""
+
+    actions: list[str]
+
+
+class Decision(BaseModel):
+    """What the playbook gave, before any answer."""
+
+    label: str
+    route: Literal["auto", "review"]
+    actions: list[str]
+
+
+class FeedEntry(OutcomeWithActions):
+    """An answer to act on."""
+
+    sequence: int = Field(description="Its own place in the audit trail. No other entry has it.")
+    session_id: str
+    playbook_id: str
+    playbook_version: str
+    inputs: dict[str, Any]
+    escalated: bool = Field(description="Its label has `review: true`, so the case still waits.")
+    supersedes: OutcomeWithActions | None
+    decision: Decision
+
+
+class Outcomes(BaseModel):
+    """A page of answers, in the order given."""
+
+    outcomes: list[FeedEntry]
+    next: int = Field(description="The `after` of the next request, even if this page is empty.")
+    caught_up: bool = Field(description="If false, ask again at once, even if this page is empty.")
     warnings: list[str]
 
 
@@ -131,3 +203,4 @@ class Error(BaseModel):
         default=None, description="With a 409, what another version decided about this case."
     )
     outcome: Outcome | None = Field(default=None, description="With a 409, the answer that stands.")
+    record: int | None = Field(default=None, description="With `damaged`, where the feed stops.")

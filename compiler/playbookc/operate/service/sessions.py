@@ -1,21 +1,23 @@
-"""The work behind the routes that find sessions and record their outcomes."""
+"""The work behind the routes that find sessions, and record and list their outcomes."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from playbook_compiler.diagnostics import listed
-from playbook_runtime import AuditRecord, InputError
+from playbook_runtime import AuditError, AuditRecord, InputError
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.body import read_body
 from playbook_runtime.audit.trail import find_record
 from playbook_runtime.errors import shorten
+from playbook_runtime.workers import DeadlineError
 from playbookc.inputs.periods import read_time
 from playbookc.operate.service.access import Caller
-from playbookc.operate.service.answers import RefusalError
+from playbookc.operate.service.answers import RefusalError, refusal_for
 from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.calls import Calls
 from playbookc.operate.service.messages import OutcomeRequest
+from playbookc.operate.trail import feed, notes
 from playbookc.operate.trail.lookup import Listing
 from playbookc.operate.trail.outcomes import (
     AnsweredError,
@@ -44,6 +46,12 @@ PARAMETERS = {
     "limit": f"At most {_LARGEST_PAGE}; else {_PAGE}.",
     "after": "The `next` of the page before.",
 }
+FEED_PARAMETERS = {
+    "after": "The `next` of the page before, or the `sequence` of the last entry acted on; else 0.",
+    "limit": PARAMETERS["limit"],
+    "playbook": "A playbook's id. Keep a cursor for each.",
+}
+_UNSURE = {"timeout": "the deadline passed", "audit_unavailable": "the audit store failed"}
 
 
 class StoredSessions:
@@ -52,6 +60,7 @@ class StoredSessions:
     def __init__(self, store: SqlAudit | None, timeout: float, max_concurrent: int) -> None:
         self._kept = None if store is None else (store, Plans(store))
         self._calls = Calls(max_concurrent, timeout)
+        self._feed_seconds = min(feed.SECONDS, timeout / 4)
 
     async def call(self, work: Callable[[SqlAudit, Plans], _T]) -> _T:
         """Do work on the audit store."""
@@ -60,13 +69,20 @@ class StoredSessions:
         return await self._calls.call(lambda: work(*kept))
 
     async def result(self, session_id: str) -> dict[str, Any]:
-        """Return a stored result."""
-        body = await self.call(lambda store, _: read_body(_record(store, session_id)))
-        return dict(body["result"])
+        """Return a stored result, with the outcome that stands."""
+
+        def work(store: SqlAudit, _: Plans) -> dict[str, Any]:
+            record = _record(store, session_id)
+            result = dict(read_body(record)["result"])
+            found = store.read(lambda connection: notes.outcomes_of(connection, [record.sequence]))
+            standing = notes.read_outcome(found[record.sequence][-1])._asdict() if found else None
+            return result | {"outcome": standing}
+
+        return await self.call(work)
 
     async def listed(self, parameters: Iterable[tuple[str, str]]) -> dict[str, Any]:
         """Return a page of the sessions that fit a URL's parameters."""
-        wanted, after, limit = _read_parameters(parameters)
+        wanted, after, limit = _read_parameters(parameters, PARAMETERS)
 
         def work(store: SqlAudit, _: Plans) -> dict[str, Any]:
             listing = Listing(store, wanted, after, limit)
@@ -74,16 +90,45 @@ class StoredSessions:
 
         return await self.call(work)
 
+    async def outcomes(self, parameters: Iterable[tuple[str, str]]) -> feed.Page:
+        """Return a page of the feed."""
+        wanted, after, limit = _read_parameters(parameters, FEED_PARAMETERS)
+
+        def work(store: SqlAudit, plans: Plans) -> feed.Page:
+            return feed.Feed(store, plans, wanted.playbook).page(after, limit, self._feed_seconds)
+
+        try:
+            return await self.call(work)
+        except feed.BeyondHeadError as error:
+            raise RefusalError("bad_input", str(error), "after") from None
+        except feed.DamagedError as error:
+            message = f"{error}. To go past it, send `after={error.sequence}`"
+            raise RefusalError("damaged", message, record=error.sequence) from None
+
     async def resolve(
         self, session_id: str, body: OutcomeRequest, caller: Caller
     ) -> dict[str, Any]:
         """Record an outcome, and return it."""
-        done = await self.call(
-            lambda store, plans: record_answer(
-                store, plans, _record(store, session_id), body, caller
+
+        def work(store: SqlAudit, plans: Plans) -> Recorded:
+            return record_answer(store, plans, _record(store, session_id), body, caller)
+
+        try:
+            return (await self.call(work)).to_dict(session_id)
+        except RefusalError as refusal:
+            if standing := refusal.beside.get("outcome"):
+                message = f"{refusal}; to supersede that, send `seen` as {standing['number']}"
+                raise RefusalError(refusal.code, message, outcome=standing) from None
+            raise
+        except (AuditError, DeadlineError) as error:
+            # The work goes on past a deadline, and a commit may outlive its connection.
+            if (failed := refusal_for(error)).code not in _UNSURE:
+                raise failed from None
+            message = (
+                f"{_UNSURE[failed.code]}, so the answer may or may not be saved. It is safe to "
+                "send it again: it is not saved twice, and does not undo someone's correction of it"
             )
-        )
-        return done.to_dict(session_id)
+            raise RefusalError(failed.code, message) from None
 
 
 def record_answer(
@@ -95,7 +140,8 @@ def record_answer(
     by = (caller.name or "anonymous") if body.by is None else body.by
     try:
         answer = answer_to(record, plans, body.label, by, body.note)
-        [done] = record_outcomes(store, [answer._replace(caller=caller.name, seen=body.seen)])
+        answer = answer._replace(caller=caller.name, seen=body.seen, may_be_resent=True)
+        [done] = record_outcomes(store, [answer])
     except InputError as error:
         raise bad_field(error.field, error.problem) from None
     except AnsweredError as error:
@@ -111,13 +157,15 @@ def _record(store: SqlAudit, session_id: str) -> AuditRecord:
     return record
 
 
-def _read_parameters(parameters: Iterable[tuple[str, str]]) -> tuple[Wanted, int, int]:
+def _read_parameters(
+    parameters: Iterable[tuple[str, str]], known: Collection[str]
+) -> tuple[Wanted, int, int]:
     given: dict[str, Any] = {}
     inputs = []
     for name, text in parameters:
         # A filter that was ignored would list the wrong sessions as if they were the right ones.
-        if name not in PARAMETERS:
-            raise bad_field(name, f"is unknown; use {listed(PARAMETERS, 'or')}")
+        if name not in known:
+            raise bad_field(name, f"is unknown; use {listed(known, 'or')}")
         if name in given:
             raise bad_field(name, "is given twice")
         try:

@@ -42,6 +42,7 @@ class Exported(NamedTuple):
     playbook: str
     cases: int
     slices: dict[str, int]
+    escalated: int  # left out, as they still wait for an answer
 
 
 def export_cases(store: SqlAudit, wanted: Wanted, out: Path, warn: _Warn) -> Exported:
@@ -50,6 +51,7 @@ def export_cases(store: SqlAudit, wanted: Wanted, out: Path, warn: _Warn) -> Exp
         raise PlaybookError(f"{out}: the name should end in .csv or .jsonl")
     slices, playbooks = Counter[str](), set[str]()
     rows, emptied = [], Counter[str]()
+    escalated = _count_escalated(store, wanted, warn)
     for session in _reviewed(store, wanted, warn, slices):
         result, inputs = session.body["result"], inputs_of(session.body)
         playbooks.add(result["playbook_id"])
@@ -73,14 +75,16 @@ def export_cases(store: SqlAudit, wanted: Wanted, out: Path, warn: _Warn) -> Exp
         warn(f"{counted(blank, 'case')} had an input of blank text, which will be read as missing")
     for name, count in emptied.items():
         warn(f"in {counted(count, 'case')}, `{name}` was never stored, and will be read as missing")
-    return Exported(playbooks.pop(), len(rows), dict(slices))
+    return Exported(playbooks.pop(), len(rows), dict(slices), escalated)
 
 
 def golden_lines(store: SqlAudit, plan: Plan, provenance: str | None, warn: _Warn) -> list[str]:
     """Return a golden row for each reviewed session whose recorded evidence `plan` can use."""
     plans, checker = Plans(store), RowChecker(plan)
     lines, left_out, remarks = [], Counter[str](), Counter[str]()
-    for session in _reviewed(store, Wanted(playbook=plan.id), warn, Counter()):
+    wanted = Wanted(playbook=plan.id)
+    _count_escalated(store, wanted, warn)
+    for session in _reviewed(store, wanted, warn, Counter()):
         outcome, recorded = session.outcomes[-1], plans.of(session.record.bundle_digest)
         lacking = session.body.get("not_stored", ())
         inputs = PlayedInputs(recorded, inputs_of(session.body), lacking, plan)
@@ -129,6 +133,17 @@ def _played(
     played = PlayedEvidence(recorded, stored, never_ran)
     played.serve(plan, session.body.get("not_stored", ()), inputs)
     return played
+
+
+def _count_escalated(store: SqlAudit, wanted: Wanted, warn: _Warn) -> int:
+    """Say how many have an answer that settles nothing, and so is no label to learn from."""
+    pending = Search(store).summaries(wanted._replace(pending=True))
+    if count := sum(each.is_escalated for each in pending):
+        warn(
+            f"left out {counted(count, 'escalated session')}, still pending; "
+            "`playbookc audit list --pending` shows what waits"
+        )
+    return count
 
 
 def _reviewed(

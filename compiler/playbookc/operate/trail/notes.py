@@ -54,18 +54,21 @@ def head_of(connection: chain.Connection) -> tuple[int, str] | None:
 
 
 def notes_after(
-    store: SqlAudit, after: int, labels: Collection[str] = ()
+    store: SqlAudit, after: int, labels: Collection[str] = (), *, unfiltered: bool = False
 ) -> Iterator[tuple[int, list[AuditRecord]]]:
     """Yield the outcomes and erasures after a sequence, or just the outcomes with these labels.
 
     They come in order and in pages, each with the sequence up to which none was left out. Writers
-    take turns, so no record can appear before that later.
+    take turns, so no record can appear before that later. `unfiltered` adds the records that are
+    blank or damaged, for a caller that checks them.
     """
     starts = [write_note("outcome", {"label": label}).rstrip("}") for label in labels]
     has_label = " OR ".join(f"substr(body, 1, {len(start)}) = ?" for start in starts)
 
     def page(connection: chain.Connection) -> tuple[int, list[AuditRecord]]:
         reached, sequences = _next_notes(store, connection, after)
+        if unfiltered:
+            return reached, chain.among(connection, "sequence", sequences)
         return reached, _notes_at(connection, sequences, has_label or "1 = 1", starts)
 
     while (found := store.read(page))[0] > after:

@@ -35,6 +35,7 @@ class Answer(NamedTuple):
     note: str = ""
     caller: str | None = None
     seen: int | None = None
+    may_be_resent: bool = False  # by a caller who does not know whether it was saved
 
 
 class Recorded(NamedTuple):
@@ -72,7 +73,7 @@ def record_outcomes(store: SqlAudit, answers: Sequence[Answer]) -> list[Recorded
 
 
 def _record(connection: chain.Connection, answer: Answer) -> Recorded:
-    sequence, label, by, note, caller, seen = answer
+    sequence, label, by, note, caller, seen, may_be_resent = answer
     [session] = chain.among(connection, "sequence", [sequence])
     read_body(session)  # it may have been erased since the reviewer saw it
     earlier = notes.outcomes_of(connection, [sequence]).get(sequence, [])
@@ -80,12 +81,23 @@ def _record(connection: chain.Connection, answer: Answer) -> Recorded:
     if standing is not None:
         if standing[:3] == (label, by, note):
             return Recorded(standing, None, is_new=False)
-        if seen not in (None, len(earlier)):
+        is_late = may_be_resent and seen is None and _was_corrected(answer, earlier)
+        if is_late or seen not in (None, len(earlier)):
             raise AnsweredError(standing)
     body = notes.write_note("outcome", {"label": label, "by": by, "note": note, "caller": caller})
     key = notes.outcome_key(sequence, len(earlier) + 1)
     record = AuditRecord.after(notes.head_of(connection), key, session.bundle_digest, body)
     return Recorded(notes.read_outcome(chain.insert(connection, record)), standing)
+
+
+def _was_corrected(answer: Answer, earlier: list[AuditRecord]) -> bool:
+    """Say whether this very answer was given before, and someone else has answered since then."""
+    is_corrected = False
+    for outcome in map(notes.read_outcome, reversed(earlier)):
+        if outcome[:3] == (answer.label, answer.by, answer.note):
+            return is_corrected
+        is_corrected = is_corrected or outcome.by != answer.by
+    return False
 
 
 def checked_name(name: str) -> str:

@@ -28,6 +28,7 @@ ROUTES = {
     ("POST", "/v1/playbooks/known_hash_match/runs", json.dumps(CASE)): ["decide"],
     ("POST", "/v1/queues/reported_comments/jobs", json.dumps(JOB)): ["decide"],
     ("GET", "/v1/sessions", None): ["read"],
+    ("GET", "/v1/outcomes", None): ["read"],
     ("GET", "/v1/sessions/first", None): ["read"],
     ("POST", "/v1/sessions/first/outcome", '{"label": "NO_ACTION"}'): ["review"],
     ("GET", "/review", None): ["review"],

@@ -244,6 +244,7 @@ def test_the_whole_loop_on_two_replicas(postgres_server):
     assert printed.decode().splitlines() == [
         "decide: 160 sessions",
         "review: 10 answered, 0 left",
+        "act: 10 accounts suspended, and 1 restored after a correction",
         "health: new_and_reported_for_scam stopped",
         "health: reported surged",
         "export: 10 cases",

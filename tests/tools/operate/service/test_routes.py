@@ -28,7 +28,7 @@ def problem(response):
 def test_a_run_is_stored_and_can_be_fetched(server):
     result = server.run().json()
     assert (result["label"], result["route"]) == ("REMOVE_AND_REPORT", "auto")
-    assert server.get(f"/v1/sessions/{result['session_id']}").json() == result
+    assert server.get(f"/v1/sessions/{result['session_id']}").json() == result | {"outcome": None}
 
 
 def test_a_job_runs_the_playbook_of_its_queue(server):
