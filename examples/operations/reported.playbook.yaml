@@ -6,7 +6,7 @@ baseline_catalog_refs:
   - account@1.0.0
   - reports@1.0.0
 labels:
-  - {label_id: SUSPEND, description: The account is running a scam., severity: HIGH}
+  - {label_id: SUSPEND, description: The account is running a scam., severity: HIGH, actions: [suspend]}
   - {label_id: UNSURE, description: A person should look., severity: MEDIUM, review: true}
   - {label_id: ALLOW, description: Nothing is wrong., severity: INFO}
 decision_logic:

@@ -81,6 +81,22 @@ def decide(client, token, account, **more):
     return client.post("/v1/playbooks/reported/runs", json=body, headers=token)
 
 
+def act_on_answers(client, token, after, suspended):
+    """Bring a set of suspended accounts up to date, and return the cursor for next time."""
+    while True:
+        response = client.get("/v1/outcomes", params={"after": after, "limit": 4}, headers=token)
+        page = response.raise_for_status().json()
+        for entry in page["outcomes"]:
+            account = entry["inputs"]["account_id"]
+            if "suspend" in entry["actions"]:
+                suspended.add(account)
+            elif not entry["escalated"]:
+                suspended.discard(account)
+        after = page["next"]
+        if page["caught_up"]:
+            return after
+
+
 def wait_for(ask):
     """Return the first true answer."""
     for _ in range(300):
@@ -95,7 +111,7 @@ def tour(stack):
     with psycopg.connect(URL) as database:
         database.execute(Path("tables.sql").read_text())
     app, reviewer = (
-        make_token("app", "decide", "set-the-clock"),
+        make_token("app", "decide", "read", "set-the-clock"),
         make_token("desk", "read", "review"),
     )
     first, second = stack.enter_context(replica()), stack.enter_context(replica())
@@ -110,10 +126,21 @@ def tour(stack):
 
     pending = second.get("/v1/sessions?pending=true", headers=reviewer).json()["sessions"]
     for case in pending:
-        route, answer = f"/v1/sessions/{case['session_id']}/outcome", {"label": "SUSPEND"}
+        route, answer = (
+            f"/v1/sessions/{case['session_id']}/outcome",
+            {"label": "SUSPEND", "seen": 0},
+        )
         first.post(route, json=answer, headers=reviewer).raise_for_status()
     left = playbookc("audit", "list", "--pending")["sessions"]
     print(f"review: {len(pending)} answered, {len(left)} left")
+
+    suspended = set()
+    cursor = act_on_answers(second, app, 0, suspended)
+    at_first = len(suspended)
+    first.post(route, json={"label": "ALLOW", "seen": 1}, headers=reviewer).raise_for_status()
+    act_on_answers(first, app, cursor, suspended)
+    restored = at_first - len(suspended)
+    print(f"act: {at_first} accounts suspended, and {restored} restored after a correction")
 
     for alarm in playbookc("health", status=1)["alarms"]:
         print(f"health: {alarm['rule']} {alarm['kind']}")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
 import click
@@ -16,6 +17,7 @@ from playbookc.reports.figures import counted
 from playbookc.reports.terminal.layout import align
 
 _COUNTS = ("waiting", "held", "escalated")
+_SHOWN = itemgetter("playbook_id", "severity", *_COUNTS, "longest_wait_seconds")
 
 
 @subcommand("queue")
@@ -55,9 +57,8 @@ def _render(summary: dict[str, Any]) -> str:
     if not summary["queue"]:
         return "No case is waiting"
     rows = [
-        [row["playbook_id"], row["severity"] or "-", *(row[name] for name in _COUNTS)]
-        + [_length(row["longest_wait_seconds"])]
-        for row in summary["queue"]
+        [name, severity or "-", *counts, _length(seconds)]
+        for name, severity, *counts, seconds in map(_SHOWN, summary["queue"])
     ]
     table = align([["playbook", "severity", *_COUNTS, "longest wait"], *rows], texts=2)
     total = "waiting, of which {held:,} held by a reviewer and {escalated:,} escalated"

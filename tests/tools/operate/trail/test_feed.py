@@ -233,7 +233,7 @@ BLANK = '{"version":2,"erased_by":8}'
 @pytest.mark.parametrize(
     ("damage", "named"),
     [
-        (f"UPDATE {RECORDS} SET body = replace(body, 'ALLOW', 'REMOVE') WHERE sequence = 4", "that"),
+        (f"UPDATE {RECORDS} SET body = replace(body, 'kim', 'lee') WHERE sequence = 4", "answer"),
         (f"UPDATE {RECORDS} SET body = '{BLANK}' WHERE sequence = 4", "that answer"),
         (f"UPDATE {RECORDS} SET session_id = 'x' WHERE sequence = 4", "that answer"),
         (f"DELETE FROM {RECORDS} WHERE sequence = 4", "missing"),
