@@ -137,6 +137,7 @@ def tour(stack):
     suspended = set()
     cursor = act_on_answers(second, app, 0, suspended)
     at_first = len(suspended)
+    # The last of them wins an appeal.
     first.post(route, json={"label": "ALLOW", "seen": 1}, headers=reviewer).raise_for_status()
     act_on_answers(first, app, cursor, suspended)
     restored = at_first - len(suspended)

@@ -16,7 +16,6 @@ from playbook_runtime.adapters.databases.audit.tables import INDEX, RECORDS
 from playbook_runtime.audit.body import read_body
 from playbook_runtime.audit.bundles import StoredBundles
 from playbook_runtime.plan import Plan
-from playbook_runtime.run.decision import treat
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.escalations import escalates
 from playbookc.operate.trail.lookup import unknown_names
@@ -156,7 +155,8 @@ class Feed:
             part = "the playbook that it belongs to"
             if plan is None:
                 raise LookupError
-            actions = {x.id: treat(x, None, is_in_doubt=False)[1] for x in plan.labels}
+            # As in a result, a label that asks for review gives no actions.
+            actions = {x.id: [] if x.review else list(x.actions) for x in plan.labels}
             entry = outcome._asdict() | {"actions": actions[outcome.label], "supersedes": None}
             part = f"its session (record {notes.session_of(answer)})"
             if session is None:
