@@ -84,7 +84,11 @@ export default {
             this.pointer = null;
             if (event.ctrlKey || event.metaKey) this.send();
           },
-          mousemove: ({ clientX, clientY }) => (this.pointer = { clientX, clientY }),
+          // Where the pointer rests. One that is selecting text does not.
+          mousemove: ({ clientX, clientY, buttons }) => {
+            this.pointer = buttons ? null : { clientX, clientY };
+          },
+          mousedown: () => (this.pointer = null),
           mouseleave: () => (this.pointer = null),
         }),
       ];

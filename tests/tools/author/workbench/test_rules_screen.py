@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from benches import closed, go, ready, save, workbench
+from benches import closed, go, late_answers, ready, save, workbench
 
 pytestmark = pytest.mark.slow
 
@@ -73,7 +73,14 @@ def test_writing_rules_and_mending_files(browser, tmp_path):
         problems.get_by_role("button", name="Change to links").click()
         condition = "input.text contains '😀: #1' and input.links > 7"
         expect(editor).to_have_text(condition)
-        editor.get_by_text("links").hover()
+
+        # A word is described even if its underline goes while the pointer rests on it.
+        for key in ("Control+End", *["ArrowLeft"] * len("s > 7"), "9"):
+            editor.press(key)
+        expect(editor.locator(".at-bad")).to_have_text("link9s")
+        with late_answers(page):
+            keys.press("Backspace")
+            editor.get_by_text("links").hover()
         expect(page.locator(".cm-tooltip-hover")).to_contain_text("input.links")
         editor.press("Tab")
         expect(editor).not_to_be_focused()
