@@ -173,9 +173,13 @@ def main(folder, stack):
         clients[name] = stack.enter_context(serving(playbook, location))
         first_request(name, clients[name], counts[2])
     for title, work in TIMED.items():
+        before = {name: usage(client)[0] for name, client in clients.items()}
         # One call a round, so that every store is given as many answers.
-        times = race({name: partial(work, x) for name, x in clients.items()}, 40, seconds=0)
+        times = race({name: partial(work, x) for name, x in clients.items()}, 60, seconds=0)
         report(title, times, next(iter(STORES)))
+        spent = [usage(client)[0] - before[name] for name, client in clients.items()]
+        if spent[0]:
+            print("  by the service's CPU:", ", ".join(f"{x / spent[0]:.2f}x" for x in spent))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,9 @@ def ties_of(session: StoredSession, plan: Plan) -> list[tuple[str, ...]]:
     stored = searchable_inputs(session)
     fields = [field for field in plan.inputs if stored.get(field.name, "").strip()]
     looked_up = set(_looked_up(plan))
-    keys = [(x.name,) for x in fields if _is_an_id(x) or (x.name in looked_up and _may_be_a_key(x))]
+    keys: list[tuple[str, ...]]
+    keys = [(x.name,) for x in fields if x.name in looked_up and _may_be_a_key(x)]
+    keys += [(x.name,) for x in fields if x.name not in looked_up and _is_an_id(x)]
     if any(x.name in looked_up and _may_be_a_key(x) for x in plan.inputs):
         return keys
     # Two reports of one text have an id and a time each, and are the same for all that.

@@ -128,7 +128,8 @@ def test_a_search_reads_what_was_typed_and_keeps_to_scopes(desk, typed, all_of_t
 
 def test_each_case_says_where_it_stands(desk):
     found = dict(rows(get(desk, "/review", input="account_id=007")))
-    assert found[1].endswith("2026-06-02 00:00 UNSURE rule odd Answered REMOVE by lee")
+    assert found[1].startswith("Case 1 2026-06-02 00:00 UTC posts: text odd")
+    assert found[1].endswith("UNSURE rule odd Answered REMOVE by lee")
     assert found[2].endswith("ALLOW the default Automatic")
     assert "names" in found[3] and "Waiting" in found[4]
     assert found[6].endswith("Escalated UNSURE by kim held by you")
@@ -181,7 +182,7 @@ def test_a_case_shows_the_others_with_its_keys(desk):
 
 def test_my_answers_say_what_has_become_of_them(desk):
     escalated, stands, changed = rows(get(desk, "/review/answers", "kim"))
-    assert escalated[0] == 6 and escalated[1].endswith("UNSURE Escalated and still waiting")
-    assert stands[0] == 3 and stands[1].endswith("REMOVE It stands")
-    assert changed[0] == 1 and "ALLOW Changed to REMOVE by lee" in changed[1]
+    assert escalated[0] == 6 and re.search("UNSURE .* Escalated and still waiting$", escalated[1])
+    assert stands[0] == 3 and re.search("REMOVE .* It stands$", stands[1])
+    assert changed[0] == 1 and re.search("ALLOW .* Changed to REMOVE by lee", changed[1])
     assert numbers(get(desk, "/review/answers")) == [1]

@@ -149,7 +149,7 @@ HISTORY = {"a": {"of": "decisions", "same": ["customer", "blank"], "within": "1d
             {"baseline_catalog_refs": ["past@1.0.0"]},
             "customer, shop",
         ),
-        ("post_id customer blank amount text", {"history": HISTORY}, "post_id, customer"),
+        ("post_id customer blank amount text", {"history": HISTORY}, "customer, post_id"),
         ("customer text", {"rollout": {"percent": 50, "by": "customer"}}, "customer"),
         ("text paid amount at", {}, "text paid amount"),
         ("postId text at", {}, "postId, text"),
