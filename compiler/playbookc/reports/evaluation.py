@@ -15,6 +15,7 @@ class Totals(TypedDict):
     """The figures of one slice, or of the whole set."""
 
     cases: int
+    failed: int
     automatic: int
     wrong_automatic: int
     correct: int
@@ -60,6 +61,14 @@ class Gate(TypedDict):
     passed: bool
 
 
+class FailedCase(TypedDict):
+    """A case that a real database or model left with no answer."""
+
+    id: str
+    slice: str
+    cause: str
+
+
 class EvaluationReport(Totals):
     """The whole report."""
 
@@ -76,6 +85,7 @@ class EvaluationReport(Totals):
     target_confidence: float
     thresholds: list[Threshold]
     wrong_cases: list[dict[str, Any]]
+    failed_cases: list[FailedCase]
     slices: dict[str, Totals]
     left_out: int
     model: str | None

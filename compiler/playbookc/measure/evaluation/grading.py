@@ -11,6 +11,7 @@ from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbook_runtime.values import to_json
 from playbookc.measure.evaluation.loading import GoldenCase
 from playbookc.reports.figures import counted
+from playbookc.reports.result_words import REASONS, for_a_person
 
 
 class Gap(NamedTuple):
@@ -24,6 +25,7 @@ class Gap(NamedTuple):
 _WORDS = {
     "query_error": "a query failed on {}",
     "model_error": "the model failed on {}",
+    "budget_exhausted": "the model ran out of time or calls on {}",
     "no_verdict": "the model gave no usable verdict on {}",
     "no_model": "there was no model and no reply for {} that no rule decided",
 }
@@ -42,7 +44,28 @@ def gaps_in(case: GoldenCase, result: Result) -> Iterator[Gap]:
     if "model_error" in reasons:
         yield Gap("model_error", result.model_problems[-1], outage=live)
     elif live:
-        yield from (Gap(kind) for kind in ("no_verdict", "no_model") if kind in reasons)
+        cause = result.model_problems[-1] if result.model_problems else ""
+        if "no_verdict" in reasons:
+            yield Gap("no_verdict", for_a_person(next(iter(result.model_problems), "")))
+        elif "budget_exhausted" in reasons:
+            yield Gap("budget_exhausted", cause, outage=True)
+        elif "no_model" in reasons:
+            yield Gap("no_model")
+
+
+def _failure(gaps: Sequence[Gap], result: Result) -> str | None:
+    """Say why a real database or model left a case with no answer, if one did.
+
+    A case that was decided in spite of a failed query has an answer, which may be wrong.
+    """
+    lacked_rows = not {"undecided_rule", "missing_evidence"}.isdisjoint(result.review_reasons)
+    for gap in gaps:
+        if gap.kind == "query_error":
+            if gap.outage and lacked_rows:
+                return gap.cause
+        elif gap.outage or gap.kind == "no_verdict":
+            return gap.cause or REASONS[gap.kind]
+    return None
 
 
 def gap_warnings(gaps: Counter[Gap]) -> Iterator[str]:
@@ -99,6 +122,7 @@ class Grade(NamedTuple):
     hidden: int = 0
     reused: int = 0
     why: Mapping[str, Any] = {}
+    failure: str | None = None  # with one, the label is no answer, and is neither right nor wrong
 
 
 def is_right(predicted: Sequence[str], expected: Collection[str]) -> bool:
@@ -117,6 +141,7 @@ def grade(case: GoldenCase, result: Result, hidden: int = 0, reused: int = 0) ->
     tainted = "tainted_reply" in reasons or (
         by == "default" and not BLOCKING_TAINTS.isdisjoint(result.taints)
     )
+    gaps = tuple(gaps_in(case, result))
     return Grade(
         case.id,
         GradeKind(
@@ -127,7 +152,7 @@ def grade(case: GoldenCase, result: Result, hidden: int = 0, reused: int = 0) ->
         result.usage["input_tokens"],
         result.usage["output_tokens"],
         result.replies_recorded,
-        tuple(gaps_in(case, result)),
+        gaps,
         hidden,
         reused,
         {
@@ -137,6 +162,7 @@ def grade(case: GoldenCase, result: Result, hidden: int = 0, reused: int = 0) ->
             "rationale": result.verdict and result.verdict["rationale"],
             "secondary_labels": secondary,
         },
+        _failure(gaps, result),
     )
 
 

@@ -6,7 +6,15 @@ from typing import Any
 
 from playbook_runtime.plan import Plan
 from playbookc.measure.evaluation.grading import Gap, Grade, GradeKind, gap_warnings
-from playbookc.reports.evaluation import Bin, EvaluationReport, Gate, LabelRates, Threshold, Totals
+from playbookc.reports.evaluation import (
+    Bin,
+    EvaluationReport,
+    FailedCase,
+    Gate,
+    LabelRates,
+    Threshold,
+    Totals,
+)
 
 _BINS = 10
 _UNIT = 10_000  # scores have four decimals, so whole numbers keep edges and sums exact
@@ -18,6 +26,7 @@ def summarise(grades: Iterable[Grade], plan: Plan) -> EvaluationReport:
     hinging: Counter[tuple[float, bool]] = Counter()
     gaps: Counter[Gap] = Counter()
     wrong: dict[str, list[Grade]] = {"auto": [], "review": []}
+    failed: list[FailedCase] = []
     replayed = hidden = reused = unmeasured = 0
     for each in grades:
         outcome = each.outcome
@@ -31,7 +40,9 @@ def summarise(grades: Iterable[Grade], plan: Plan) -> EvaluationReport:
             gaps.update(each.gaps)
             unmeasured += any(gap.outage for gap in each.gaps)
         is_wrong = outcome.unfit if outcome.route == "auto" else not outcome.correct
-        if is_wrong:
+        if each.failure is not None:
+            failed.append({"id": each.id, "slice": outcome.slice, "cause": each.failure})
+        elif is_wrong:
             wrong[outcome.route].append(each)
     whole, labels = _Tally(), [label.id for label in plan.labels]
     for tally in slices.values():
@@ -52,6 +63,7 @@ def summarise(grades: Iterable[Grade], plan: Plan) -> EvaluationReport:
         "target_confidence": target,
         "thresholds": _thresholds(totals, hinging, target),
         "wrong_cases": [_listed(each) for each in wrong["auto"] + wrong["review"]],
+        "failed_cases": failed,
         "slices": {name: tally.to_dict(labels) for name, tally in slices.items()},
         "left_out": 0,
         "model": None,
@@ -61,20 +73,25 @@ def summarise(grades: Iterable[Grade], plan: Plan) -> EvaluationReport:
 
 class _Tally:
     def __init__(self) -> None:
-        self.outcomes: Counter[GradeKind] = Counter()
+        self.outcomes: Counter[GradeKind] = Counter()  # of the cases that got an answer
+        self.failed = 0
         self.tokens: Counter[str] = Counter(input_tokens=0, output_tokens=0)
         self.scores: Counter[tuple[int, bool]] = Counter()  # of verdicts, and whether right
 
     def add(self, grade: Grade) -> None:
-        self.outcomes[grade.outcome] += 1
         self.tokens["input_tokens"] += grade.input_tokens
         self.tokens["output_tokens"] += grade.output_tokens
+        if grade.failure is not None:
+            self.failed += 1
+            return
+        self.outcomes[grade.outcome] += 1
         # Only a verdict is routed by its score, so only there does calibration matter.
         if grade.outcome.decided_by == "model":
             self.scores[round(grade.score * _UNIT), grade.outcome.correct] += 1
 
     def merge(self, other: "_Tally") -> None:
         self.outcomes.update(other.outcomes)
+        self.failed += other.failed
         self.tokens.update(other.tokens)
         self.scores.update(other.scores)
 
@@ -82,7 +99,8 @@ class _Tally:
         return sum(number for outcome, number in self.outcomes.items() if test(outcome))
 
     def to_dict(self, labels: Sequence[str]) -> Totals:
-        count, cases = self.count, self.outcomes.total()
+        count, answered = self.count, self.outcomes.total()
+        cases = answered + self.failed
         automatic, correct = count(lambda o: o.route == "auto"), count(lambda o: o.correct)
         tainted = count(lambda o: o.tainted and not o.correct)
         reviewed = count(lambda o: o.expected_route == "review" == o.route)
@@ -92,16 +110,17 @@ class _Tally:
         gap = sum(abs(points - right * _UNIT) for _, points, right in self._binned())
         return {
             "cases": cases,
+            "failed": self.failed,
             "automatic": automatic,
             "wrong_automatic": count(lambda o: o.route == "auto" and o.unfit),
             "correct": correct,
-            "accuracy": _rate(correct, cases),
+            "accuracy": _rate(correct, answered),
             "automation_rate": _rate(automatic, cases),
             "review_recall": _rate(reviewed, count(lambda o: o.expected_route == "review")),
             "needless_reviews": count(lambda o: (o.expected_route, o.route) == ("auto", "review")),
             "calibration_error": _rate(gap, self.scores.total() * _UNIT),
             "tainted_failures": tainted,
-            "honest_wrong": cases - correct - tainted,
+            "honest_wrong": answered - correct - tainted,
             "defaulted": count(lambda o: o.decided_by == "default"),
             "correct_by_default": count(lambda o: o.decided_by == "default" and o.correct),
             "tokens": dict(self.tokens),
@@ -168,18 +187,32 @@ def _rate(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def check_gates(summary: Mapping[str, Any], limits: Mapping[str, float | None]) -> list[Gate]:
-    """Judge each limit that is set. It is named `min-` or `max-`, then a key of the summary.
+def check_gates(summary: EvaluationReport, limits: Mapping[str, float | None]) -> list[Gate]:
+    """Judge each limit that is set. It is named `min-` or `max-`, then a figure.
 
     An outage sends cases to review, where they cannot be wrong, so it fails every gate.
     """
     gates: list[Gate] = []
-    graded = summary["cases"] and not summary["unmeasured"]
+    is_measured = summary["cases"] and not summary["unmeasured"]
+    figures = _at_worst(summary) if is_measured else {}
     for name, limit in limits.items():
         if limit is None:
             continue
         bound, _, key = name.partition("-")
-        value = summary[key.replace("-", "_")] if graded else None
+        value = figures[key] if is_measured else None
         passed = value is not None and (value >= limit if bound == "min" else value <= limit)
         gates.append({"name": name, "limit": limit, "value": value, "passed": passed})
     return gates
+
+
+def _at_worst(summary: EvaluationReport) -> dict[str, float | None]:
+    """Return the gates' figures as if each failed case had been a sure and wrong decision."""
+    failed, error = summary["failed"], summary["calibration_error"]
+    if failed and error is not None:
+        verdicts = sum(each["cases"] for each in summary["bins"])
+        error = (error * verdicts + failed) / (verdicts + failed)
+    return {
+        "wrong-automatic": summary["wrong_automatic"] + failed,
+        "accuracy": summary["correct"] / summary["cases"],
+        "calibration-error": error,
+    }

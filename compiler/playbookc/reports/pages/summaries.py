@@ -7,7 +7,6 @@ from typing import Any
 from playbookc.reports import rule_search, shipping
 from playbookc.reports.backtest import BacktestReport
 from playbookc.reports.evaluation import EvaluationReport
-from playbookc.reports.figures import percent
 from playbookc.reports.pages.rendering import render
 from playbookc.reports.tables import backtest, evaluation, health
 from playbookc.reports.tables import rule_search as search_tables
@@ -47,16 +46,8 @@ def evaluation_page(summary: EvaluationReport) -> str:
         wrong=evaluation.wrong_cases(summary).first(_WRONG_SHOWN),
         defaults=evaluation.about_defaults(summary),
         left_out=evaluation.about_left_out(summary),
-        gate_figure=_gate_figure,
         labels=list(dict.fromkeys([*confusion, *given])),
         shade=lambda count, total: ceil(3 * count / total) if count else 0,
         trades=trades,
         error_top=next(top for top in _AXIS_TOPS if top >= (worst or 0.1)),
     )
-
-
-def _gate_figure(name: str, value: float | None) -> str:
-    """Write a gate's limit or value as the same figure is written elsewhere on the page."""
-    if value is None or "accuracy" in name:
-        return percent(value)
-    return f"{value:.3f}" if "calibration" in name else f"{value:,.0f}"

@@ -14,7 +14,8 @@ class Cell:
     """Plain text, which every medium escapes for itself. Only a page shows the other fields."""
 
     text: str
-    style: Literal["words", "code", "data", "pill"] = "words"  # `data` comes from outside
+    # `data` comes from outside, and a `message` of ours may quote some
+    style: Literal["words", "code", "data", "message", "pill"] = "words"
     tone: Tone = ""
     note: str | Mapping[str, object] = ""  # small print: a text, or values by name
     condition: str = ""  # of the rule that the text names

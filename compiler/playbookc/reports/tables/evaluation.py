@@ -1,8 +1,9 @@
 """The tables of an evaluation, and the remarks that go with them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from playbookc.reports.evaluation import EvaluationReport, Threshold, Totals
+from playbookc.reports.evaluation import EvaluationReport, Gate, Threshold, Totals
 from playbookc.reports.figures import counted, percent
 from playbookc.reports.tables import Cell, Row, Table
 
@@ -32,6 +33,18 @@ def wrong_cases(summary: EvaluationReport) -> Table:
     return Table("Wrong decisions", head, rows, words=6)
 
 
+def failures(summary: EvaluationReport) -> Table:
+    """Return why cases got no answer, the commonest cause first."""
+    by_cause = defaultdict(list)
+    for each in summary["failed_cases"]:
+        by_cause[each["cause"]].append(each["id"])
+    rows: list[Row] = [
+        [Cell(cause, "message"), Cell(", ".join(ids[:3]), "data"), len(ids)]
+        for cause, ids in sorted(by_cause.items(), key=lambda pair: -len(pair[1]))
+    ]
+    return Table("Failures", ["failure", "such as", "cases"], rows, words=2)
+
+
 def slices(summary: EvaluationReport) -> Table:
     """Return the figures of each slice, and of the whole set."""
     parts: list[tuple[str, Totals]] = [*summary["slices"].items(), ("overall", summary)]
@@ -39,10 +52,12 @@ def slices(summary: EvaluationReport) -> Table:
     for name, x in parts:
         wrong = Cell(f"{x['wrong_automatic']:,}", tone="bad" if x["wrong_automatic"] else "")
         rates = (x["automation_rate"], x["review_recall"], x["accuracy"])
-        rows.append([Cell(name, "data"), wrong, x["automatic"], x["cases"], *map(_rate, rates)])
-    head = ["slice", "wrong automatic", "automatic", "cases"]
+        counts = [x["automatic"], x["cases"], x["failed"]]
+        rows.append([Cell(name, "data"), wrong, *counts, *map(_rate, rates)])
+    head = ["slice", "wrong automatic", "automatic", "cases", "failed"]
     head += ["automation rate", "review recall", "accuracy"]
-    return Table("By slice", head, rows, marked=len(rows) - 1)
+    table = Table("By slice", head, rows, marked=len(rows) - 1)
+    return table if summary["failed"] else table.without("failed")
 
 
 def labels(summary: EvaluationReport) -> Table:
@@ -84,6 +99,46 @@ def turning_points(summary: EvaluationReport) -> Iterator[Threshold]:
         if each["automatic"] != previous or each["target_confidence"] == current:
             yield each
         previous = each["automatic"]
+
+
+def gate_figure(name: str, value: float) -> str:
+    """Write a gate's limit or value as the same figure is written elsewhere."""
+    if "accuracy" in name:
+        return percent(value)
+    return f"{value:.4f}" if "calibration" in name else f"{value:,.0f}"
+
+
+def gate_limit(gate: Gate) -> str:
+    """Say what a gate asks, to a reader who does not know the command's options."""
+    limit = gate_figure(gate["name"], gate["limit"])
+    return {
+        "max-wrong-automatic": f"at most {limit} wrong automatic",
+        "min-accuracy": f"accuracy of at least {limit}",
+        "max-calibration-error": f"calibration error of at most {limit}",
+    }[gate["name"]]
+
+
+def gate_note(gate: Gate, summary: EvaluationReport) -> str:
+    """Say what a gate found, and on which cases."""
+    if summary["unmeasured"]:
+        note = f"the database or the model failed on {counted(summary['unmeasured'], 'case')}"
+    elif gate["value"] is None:
+        note = "nothing was graded"
+    else:
+        note = f"it is {gate_figure(gate['name'], gate['value'])}"
+        if summary["failed"]:
+            note += f" at worst, with {counted(summary['failed'], 'failed case')} held against it"
+    return f"{note}, {about_left_out(summary)}" if summary["left_out"] else note
+
+
+def about_failures(summary: EvaluationReport) -> str:
+    """Say how many cases got no answer, if any."""
+    if not summary["failed"]:
+        return ""
+    return (
+        f"{summary['failed']:,} of {counted(summary['cases'], 'case')} failed, and would go to a "
+        "person. A failed case is neither right nor wrong"
+    )
 
 
 def about_defaults(summary: EvaluationReport) -> str:

@@ -13,13 +13,16 @@ _MOST_LISTED = 20
 
 
 def render_summary(summary: EvaluationReport) -> str:
-    """Return the report, with wrong automatic decisions first and the gates last."""
-    parts: list[Iterable[str]] = [_headline(summary), _wrong_cases(summary)]
+    """Return the report, with the gates first, and then failures and wrong decisions."""
+    parts: list[Iterable[str]] = [_gates(summary), _headline(summary)]
+    parts += [_failures(summary), _wrong_cases(summary)]
     if summary["cases"]:
+        parts.append(_slices(summary))
+    if summary["cases"] > summary["failed"]:
         labels = table_lines(tables.labels(summary), margin="")
         thresholds = table_lines(tables.thresholds(summary), margin="")
-        parts += [_slices(summary), _confusion(summary), labels, _bins(summary), thresholds]
-    parts += [_remarks(summary), _gates(summary)]
+        parts += [_confusion(summary), labels, _bins(summary), thresholds]
+    parts.append(_remarks(summary))
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
 
@@ -29,6 +32,8 @@ def _headline(summary: EvaluationReport) -> Iterator[str]:
         f"{counted(summary['wrong_automatic'], 'wrong automatic decision')} of "
         f"{summary['automatic']:,}, in {counted(summary['cases'], 'case')}"
     )
+    if said := tables.about_failures(summary):
+        yield f"{said}."
     if part := about_left_out(summary):
         yield f"The figures are {part} by --slice or --limit."
     if summary["model"]:
@@ -36,6 +41,11 @@ def _headline(summary: EvaluationReport) -> Iterator[str]:
     if summary["replies_recorded"]:
         cases = counted(summary["cases_replayed"], "case")
         yield f"Recorded replies were replayed for {cases}; that does not measure a model."
+
+
+def _failures(summary: EvaluationReport) -> Iterator[str]:
+    for cause, ids, count in tables.failures(summary).first(_MOST_LISTED).texts()[1:]:
+        yield visible(f"{count} failed, such as {ids}: {cause}")
 
 
 def _wrong_cases(summary: EvaluationReport) -> Iterator[str]:
@@ -79,11 +89,6 @@ def _remarks(summary: EvaluationReport) -> Iterator[str]:
 
 
 def _gates(summary: EvaluationReport) -> Iterator[str]:
-    ungraded = "nothing was graded"
-    if summary["unmeasured"]:
-        ungraded = f"the database or the model failed on {counted(summary['unmeasured'], 'case')}"
     for gate in summary["gates"]:
-        value = ungraded if gate["value"] is None else f"it is {gate['value']:g}"
         verdict = "passed" if gate["passed"] else "FAILED"
-        part = f", {about_left_out(summary)}" if summary["left_out"] else ""
-        yield f"{verdict} --{gate['name']} {gate['limit']:g}: {value}{part}"
+        yield f"{verdict} --{gate['name']} {gate['limit']:g}: {tables.gate_note(gate, summary)}"

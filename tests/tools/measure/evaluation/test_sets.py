@@ -153,5 +153,7 @@ def test_a_failing_database_passes_no_gate(project):
     assert "a query failed on 1 case; most often: `logins`" in output
     assert "as of this moment for 1 case" in output
     assert "FAILED --max-wrong-automatic 0: the database or the model failed on 1 case" in output
+    summary = project.summary(rows, "--db", data)
+    assert (summary["failed"], summary["accuracy"], summary["wrong_cases"]) == (1, None, [])
     # A failure that a row records is part of the test.
     project.output([project.row("a", "ALLOW", evidence={"logins": {"error": "down"}})], *more)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from commands import playbookc
 from model_servers import ModelServer, error_answer, openai_answer
 
 NOTE = "---\ntags: [giftcard]\nclaim: {}\n---\n"
@@ -60,6 +61,43 @@ def test_a_failing_model_passes_no_gate(project, rows, answer):
         summary = project.summary(rows, *asking(server), "--max-wrong-automatic", 0, status=1)
     assert (summary["unmeasured"], summary["model"]) == (1, "openai:small")
     assert summary["warnings"][0].startswith("the model failed on 1 case; most often: ")
+
+
+@pytest.mark.parametrize("failure", [error_answer(401), openai_answer("Hmm.")])
+def test_a_failure_is_neither_right_nor_wrong(project, failure):
+    # Whatever the default label is, it would be right for one of these, and wrong for two.
+    rows = [project.row(x, x, route="review") for x in ("ALLOW", "REVIEW", "REMOVE")]
+    rows.append(project.row("by-rule", "REMOVE", failed=10))
+    with ModelServer(failure) as server:
+        summary = project.summary(rows, *asking(server))
+    assert [summary[key] for key in ("cases", "failed", "correct", "accuracy")] == [4, 3, 1, 1]
+    assert [each["id"] for each in summary["failed_cases"]] == ["ALLOW", "REVIEW", "REMOVE"]
+    assert summary["wrong_cases"] == [] and summary["review_recall"] is None
+    assert summary["honest_wrong"] == summary["tainted_failures"] == summary["defaulted"] == 0
+    assert sum(sum(row.values()) for row in summary["confusion"].values()) == 1
+
+
+def test_a_gate_holds_an_unreadable_reply_against_the_playbook(project):
+    rows = [project.row("unread", "ALLOW"), project.row("right", "ALLOW", "ALLOW", 0.9)]
+    gates = ("--max-wrong-automatic", 0, "--min-accuracy", 0.5, "--max-calibration-error", 0.2)
+    with ModelServer(openai_answer("Hmm.")) as server:
+        summary = project.summary(rows, *asking(server), *gates, status=1)
+    found = [(gate["value"], gate["passed"]) for gate in summary["gates"]]
+    assert found == [(1, False), (0.5, True), (pytest.approx((0.1 + 1) / 2), False)]
+
+
+@pytest.mark.slow
+def test_the_gate_and_the_failures_come_first(project, rows, visit):
+    report = project.folder / "report.html"
+    with ModelServer(error_answer(401)) as server:
+        more = (*asking(server), "--min-accuracy", 0.5, "--report", report)
+        lines = playbookc(*project.command(rows, *more), status=1).stdout.splitlines()
+    assert lines[0] == "FAILED --min-accuracy 0.5: the database or the model failed on 3 cases"
+    assert lines[3].startswith("3 of 3 cases failed")
+    page = visit(report.read_text())
+    assert page.locator("#verdict").bounding_box()["y"] < 200
+    assert "1 gate failed" in page.inner_text("#verdict") and "401" in page.inner_text("#failures")
+    assert page.locator("#wrong").count() == 0
 
 
 def test_cases_with_no_verdict_are_counted_aloud(project, rows):

@@ -48,7 +48,7 @@ def rows(page, selector):
 
 
 def evaluation(name="explicit"):
-    counts = {"cases": 10, "automatic": 8, "wrong_automatic": 1, "correct": 8}
+    counts = {"cases": 10, "failed": 0, "automatic": 8, "wrong_automatic": 1, "correct": 8}
     counts |= {"accuracy": 0.8, "automation_rate": 0.8, "review_recall": None}
     bins = [
         {"low": n / 10, "high": (n + 1) / 10, "cases": 0, "confidence": None, "accuracy": None}

@@ -195,9 +195,10 @@ def test_an_evaluation_says_what_its_figures_rest_on(visit, tmp_path):
     printed = playbookc(*command, "--limit", 9, "--min-accuracy", 0.1).stdout
     page = visit((tmp_path / "report.html").read_text())
     assert "of them only by the default label" in text(page, ".tiles")
-    assert "Passed in part" in text(page, "#gates") and "were left out" in text(page, "#gates")
-    assert "only the default label" in printed and "were left out" in printed.splitlines()[-1]
-    assert "10.0%" in text(page, "#gates") and "0.1" not in text(page, "#gates")
+    verdict = text(page, "#verdict")
+    assert "passed, on part of the set" in verdict and "were left out" in verdict
+    assert "only the default label" in printed and "were left out" in printed.splitlines()[0]
+    assert "accuracy of at least 10.0%" in verdict
 
 
 @pytest.mark.parametrize("width", [390, 1280])
