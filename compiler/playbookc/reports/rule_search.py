@@ -152,7 +152,9 @@ def verdict(search: Search, has_rules: bool = True) -> str:
         return (
             f"Found nothing: no rules for {search['label']} did better than chance on unseen cases."
         )
-    figures = f"{percent(estimate['precision'])} precision, {percent(estimate['recall'])} recall"
+    figures = f"{percent(estimate['precision'])} precision"
+    if "rule_id" not in search:  # a tuned rule's recall is given once, beside its old one
+        figures += f", {percent(estimate['recall'])} recall"
     if not search["target_met"] and estimate["precision"] >= search["target"]:
         unsure = f"an estimate of {percent(estimate['precision'])} cannot be trusted"
         return f"The target of {target} is not met for {search['label']}: {unsure}."
@@ -180,8 +182,8 @@ def expectation(search: Search) -> str:
     """Say what the estimate counts, which is not what the tables do."""
     estimate = search["estimate"]
     return (
-        f"Expect a precision of {interval(estimate)}. That pools several searches, each with its "
-        f"own result, on {counted(estimate['cases'], 'case')} that they did not see."
+        f"Expect a precision of {interval(estimate)} on new cases. To estimate that, the search "
+        f"was repeated, and judged on {counted(estimate['cases'], 'case')} that it had not seen."
     )
 
 

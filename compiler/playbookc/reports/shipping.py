@@ -158,7 +158,12 @@ def _given(figures: Figures) -> dict[str, tuple[int, Accuracy]]:
         f"{label['id']}, by a rule": (label["decided"], label) for label in figures["labels"]
     }
     unmatched = statuses.get("default", statuses["model"])
-    return found | {f"{left['default_label']}, by default": (unmatched, left)}
+    return found | {unmatched_name(figures): (unmatched, left)}
+
+
+def unmatched_name(figures: Figures) -> str:
+    """Name the cases that have the default label only because no rule gave them another."""
+    return f"{figures['left_to_model']['default_label']}, as no rule matched"
 
 
 def idle_words(summary: BacktestReport) -> dict[str, str]:

@@ -1,18 +1,22 @@
 """The tables of a backtest."""
 
-from playbookc.reports.backtest import BacktestReport, Kind, Stake, Standing
-from playbookc.reports.figures import Accuracy, Share, percent
+from math import ceil
+
+from playbookc.reports.backtest import BacktestReport, Kind, RuleTrend, Stake, Standing, Trend
+from playbookc.reports.figures import Accuracy, Share, percent, share
 from playbookc.reports.shipping import (
     ROUTE_WORDS,
     before_and_after,
     idle_words,
     route_words,
     stake_words,
+    unmatched_name,
 )
 from playbookc.reports.tables import Cell, Row, Table, Tone, share_cell
 
 TONES: dict[Kind, Tone] = {"fixed": "good", "broken": "bad", "rerouted": "warn", "other": "warn"}
 
+_MOST_DATES = 6
 _SLIGHT = 0.001  # a change in a share that is too small to show with one decimal place
 
 
@@ -79,6 +83,38 @@ def gains(summary: BacktestReport) -> Table:
     return Table("Tags and actions that change", head, rows, words=2)
 
 
+def trend(found: Trend) -> Table:
+    """Return the cases and the hits from each date on. Periods are joined, to fit a terminal."""
+    periods = found["periods"]
+    width = ceil(len(periods) / _MOST_DATES)
+    starts = range(0, len(periods), width)
+    lines = [("(all cases)", [x["cases"] for x in periods])]
+    lines += [(_trend_name(x), x["hits"]) for x in found["rules"] if any(x["hits"])]
+    rows: list[Row] = [[name, *(sum(x[at : at + width]) for at in starts)] for name, x in lines]
+    return Table("Hits over time", ["hits from", *(periods[at]["start"] for at in starts)], rows)
+
+
+def halves(found: Trend) -> Table:
+    """Return each rule's precision in the earlier and in the later half of the periods."""
+    half = len(found["periods"]) // 2
+    rows: list[Row] = [
+        [_trend_name(x), _pooled(x["precision"][:half]), _pooled(x["precision"][half:])]
+        for x in found["rules"]
+        if any(x["hits"])
+    ]
+    middle = found["periods"][half]["start"]
+    return Table("Precision over time", ["precision", f"before {middle}", f"from {middle}"], rows)
+
+
+def _trend_name(rule: RuleTrend) -> str:
+    return f"{rule['id']}, shadow" if rule["shadow"] else rule["id"]
+
+
+def _pooled(shares: list[Share | None]) -> Cell:
+    known = [x for x in shares if x]
+    return share_cell(share(sum(x["count"] for x in known), sum(x["of"] for x in known)))
+
+
 def overlaps(summary: BacktestReport) -> Table:
     """Return the pairs of rules that match the same cases."""
     rows: list[Row] = [
@@ -90,14 +126,16 @@ def overlaps(summary: BacktestReport) -> Table:
 
 def labels(summary: BacktestReport) -> Table:
     """Return how well each label was given, by the rules and by default."""
+    left, statuses = summary["left_to_model"], summary["statuses"]
     rows: list[Row] = [
         [f"{x['id']}, by a rule", x["decided"], x["expected"], *_accuracy(x)]
         for x in summary["labels"]
+        # A recall of 0% would be a false alarm for a label that is meant to come by default.
+        if x["decided"] or x["id"] != left["default_label"]
     ]
-    left, statuses = summary["left_to_model"], summary["statuses"]
     given = statuses.get("default", statuses["model"])
     expected = sum(x["expected"] for x in summary["labels"] if x["id"] == left["default_label"])
-    rows.append([f"{left['default_label']}, by default", given, expected, *_accuracy(left)])
+    rows.append([unmatched_name(summary), given, expected, *_accuracy(left)])
     head = ["label", "cases", "expected", "precision", "recall"]
     return Table("Precision and recall by label", head, rows)
 

@@ -1,6 +1,6 @@
 """The tables of `tune` and `learn`."""
 
-from playbookc.reports.figures import percent
+from playbookc.reports.figures import counted, percent
 from playbookc.reports.rule_search import (
     Counts,
     Estimate,
@@ -38,30 +38,44 @@ def settings(summary: TuneReport) -> Table:
         moves = _moves(point)
         if point == summary["point"]:
             moves, chosen = f"{moves}  ← chosen", len(rows)
-        rows.append([percent(point["precision"]), percent(point["recall"]), moves])
+        rows.append([percent(point["precision"]), percent(point["recall"]), Cell(moves, "code")])
     is_part = summary["sampled"] or summary["early"]
     head = ["searched cases: precision" if is_part else "precision", "recall", "with"]
     return Table("Settings", head, rows, words=3, marked=chosen)
 
 
 def learned(summary: LearnReport) -> Table:
-    """Return each new rule's figures, and those of all of them together."""
-    rows: list[Row] = []
-    for x in summary["rules"]:
-        right, wrong = x["alone"]["right"], x["alone"]["wrong"]
-        name = Cell(x["rule_id"], condition=x["condition"])
-        alone = f"{right:,} of {right + wrong:,} right"
-        rows.append([name, *_counts(x), *_unseen(x["estimate"]), alone])
-    rows.append(["together", *_counts(summary["together"]), *_unseen(summary["held_out"]), ""])
-    head = ["rule", *_COUNTS, "unseen: precision", "recall", "where alone"]
+    """Return each new rule's hits in all the cases, and those of the rules together."""
+    rows: list[Row] = [
+        [Cell(x["rule_id"], condition=x["condition"]), *_counts(x)] for x in summary["rules"]
+    ]
+    rows.append(["together", *_counts(summary["together"])])
+    head = [f"all {counted(summary['cases'], 'case')}", *_COUNTS]
     return Table("Rules", head, rows, marked=len(rows) - 1)
 
 
+def held_out(summary: LearnReport) -> Table:
+    """Return how the new rules did on the cases that played no part in writing them."""
+    rows: list[Row] = []
+    for x in summary["rules"]:
+        right, wrong = x["alone"]["right"], x["alone"]["wrong"]
+        rows.append(
+            [x["rule_id"], *_unseen(x["estimate"]), f"{right:,} of {right + wrong:,} right"]
+        )
+    rows.append(["together", *_unseen(summary["held_out"]), "-"])
+    cases = counted(summary["held_out"]["cases"], "unseen case")
+    head = [cases, "precision", "recall", "only this rule"]
+    return Table("On unseen cases", head, rows, marked=len(rows) - 1)
+
+
 def levels(summary: LearnReport) -> Table:
-    """Return what stricter and looser lists of rules would give."""
+    """Return what lists of rules that catch less or more would give."""
     curve, estimate = summary["curve"], summary["estimate"]
     chosen = curve.index(estimate) if estimate in curve else None
-    return Table("Levels", ["precision", "recall"], [*map(_unseen, curve)], words=0, marked=chosen)
+    rows: list[Row] = [
+        ["chosen" if at == chosen else "another", *_unseen(x)] for at, x in enumerate(curve)
+    ]
+    return Table("Levels", ["list", "precision", "recall"], rows, marked=chosen)
 
 
 def _counts(counts: Counts) -> list[int]:

@@ -3,11 +3,10 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from math import ceil
 
 from playbook_runtime.errors import visible
 from playbookc.reports.backtest import BacktestReport, Example
-from playbookc.reports.figures import Share, counted, percent, share, share_text
+from playbookc.reports.figures import counted, percent
 from playbookc.reports.shipping import (
     STATUS_WORDS,
     UNMATCHED_NOTE,
@@ -23,7 +22,6 @@ from playbookc.reports.terminal.markdown import block, pipe_table, words
 
 _MOST_CHANGES = 20
 _MOST_OVERLAPS = 10
-_BARS = "▁▂▃▄▅▆▇█"
 # A warning says what is wrong in our own words. Any value or database's message follows these.
 _DETAILS = re.compile(r"(?s)(?:; most often)?(?<!known_ahead): .*|, such as .*")
 _UNKNOWN_LABEL = "(unknown)"
@@ -104,24 +102,10 @@ def _all_hits(summary: BacktestReport) -> Iterator[str]:
 
 
 def _trend(summary: BacktestReport) -> Iterator[str]:
-    if (trend := summary["trend"]) and (rules := [x for x in trend["rules"] if any(x["hits"])]):
-        periods, half = trend["periods"], len(trend["periods"]) // 2
-        middle, width = periods[half]["start"], None if summary["labelled"] else 2
-        rows = [["rule", f"hit rate by {trend['unit']}", f"precision before {middle}", "since"]]
-        for rule in rules:
-            rates = [hits / x["cases"] for hits, x in zip(rule["hits"], periods, strict=True)]
-            bars = "".join(_BARS[ceil(7 * (rate / max(rates)))] for rate in rates)
-            halves = (_pooled(x) for x in (rule["precision"][:half], rule["precision"][half:]))
-            name = f"{rule['id']}, shadow" if rule["shadow"] else rule["id"]
-            rows.append([name, bars, *halves])
-        yield from indented([row[:width] for row in rows], texts=2)
-        yield f"  from {periods[0]['start']} to {periods[-1]['start']}"
-
-
-def _pooled(shares: list[Share | None]) -> str:
-    return share_text(
-        share(sum(x["count"] for x in shares if x), sum(x["of"] for x in shares if x))
-    )
+    if (trend := summary["trend"]) and any(any(x["hits"]) for x in trend["rules"]):
+        yield from table_lines(tables.trend(trend))
+        if summary["labelled"]:
+            yield from ["", *table_lines(tables.halves(trend))]
 
 
 def _overlaps(summary: BacktestReport) -> Iterator[str]:
@@ -172,7 +156,9 @@ def example_text(example: Example) -> str:
     values, old = example["values"], example.get("old_values", {})
     was = f"before, {_pairs(old)}" if old and old != values else None
     parts = filter(None, [_pairs(given), _pairs(values), was, expected, example["problem"]])
-    return f"case {example['case']}: {'; '.join(parts)}"
+    # A case's number is only its place among those that were read, so its inputs name it better.
+    is_named = example["inputs"] and not example["problem"]
+    return ("" if is_named else f"case {example['case']}: ") + "; ".join(parts)
 
 
 def _pairs(values: Mapping[str, object]) -> str:

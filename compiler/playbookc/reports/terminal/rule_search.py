@@ -16,7 +16,7 @@ from playbookc.reports.rule_search import (
     verdict,
     why_dropped,
 )
-from playbookc.reports.tables.rule_search import learned, settings, tuned
+from playbookc.reports.tables.rule_search import held_out, learned, settings, tuned
 from playbookc.reports.terminal.backtest import example_text
 from playbookc.reports.terminal.layout import indented, paragraphs, table_lines
 
@@ -73,6 +73,7 @@ def render_learn(summary: LearnReport) -> str:
         [verdict(summary, bool(rules))],
         indented([[x["rule_id"], x["condition"]] for x in rules], 2),
         table_lines(learned(summary)) if rules else [],
+        table_lines(held_out(summary)) if rules else [],
         [f"{why_dropped(x)}: {x['condition']}" for x in summary["dropped"]],
         [*left_out, *about_histories(summary), *_closing(summary, bool(rules))],
     )

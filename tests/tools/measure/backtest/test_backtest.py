@@ -113,7 +113,7 @@ def test_against(project):
     assert moved[2:] == ["some", "ODD", "rule", "", "high", "BAD", "rule"]
     assert text.startswith("Worse: 0 fixed, 1 broken\nAgainst small 1.0.0: 1 case moved, of 6\n")
     assert "1 BAD case now called ODD" in text
-    assert "case 2: id=b; events.n=6; expected BAD" in text
+    assert "  id=b; events.n=6; expected BAD" in text
 
 
 def test_output_keeps_order_and_is_safe_in_a_spreadsheet(project):
@@ -239,7 +239,7 @@ def test_warnings(project):
     result = playbookc(*RUN[:-2], status=1)
     assert "`now` is empty in 2 cases" in result.stderr
     assert "defaults apply: sum" in result.stderr
-    assert "case 1: id=a now=2026-06-01" in result.stdout
+    assert "  id=a now=2026-06-01" in result.stdout
 
 
 def test_cases_in_a_table(project, postgres_server):

@@ -38,7 +38,7 @@ def test_a_higher_threshold(shop):
     assert [side["labels"][0]["precision"]["of"] for side in (against["before"], summary)] == [5, 2]
     text = playbookc(*shop.command, *OLD).stdout
     assert text.startswith("A trade-off: 2 fixed, 1 broken\n")
-    assert "FRAUD, by a rule  60.0% → 100.0%  100.0% → 66.7%" in text
+    assert "FRAUD, by a rule 60.0% → 100.0% 100.0% → 66.7% OK, as no rule" in " ".join(text.split())
 
 
 @pytest.mark.parametrize(
@@ -307,7 +307,9 @@ def test_the_trend_leaves_out_cases_with_no_clock(shop):
     assert trend["periods"] == [{"start": "2026-01", "cases": 2}, {"start": "2026-06", "cases": 2}]
     large = trend["rules"][0]
     assert (large["hits"], [x["value"] for x in large["precision"]]) == ([1, 2], [1, 0])
-    assert "large  ▅█" in playbookc(*shop.command).stdout
+    printed = " ".join(playbookc(*shop.command).stdout.split())
+    assert "hits from 2026-01 2026-06 (all cases) 2 2 large 1 2" in printed
+    assert "precision before 2026-06 from 2026-06 large 100.0%" in printed
 
 
 def test_labels_spelt_another_way_fail_the_gate(shop):

@@ -1,6 +1,7 @@
 """Evaluations that call a loopback server."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -84,6 +85,15 @@ def test_a_gate_holds_an_unreadable_reply_against_the_playbook(project):
         summary = project.summary(rows, *asking(server), *gates, status=1)
     found = [(gate["value"], gate["passed"]) for gate in summary["gates"]]
     assert found == [(1, False), (0.5, True), (pytest.approx((0.1 + 1) / 2), False)]
+
+
+def test_a_model_that_runs_out_of_time_passes_no_gate(project, rows, answer):
+    project.playbook.write_text(
+        project.playbook.read_text() + "phase_budget: {max_duration_ms: 50}"
+    )
+    with ModelServer(replace(answer, delay=0.3)) as server:
+        summary = project.summary(rows[:1], *asking(server), "--max-wrong-automatic", 9, status=1)
+    assert (summary["failed"], summary["unmeasured"], summary["wrong_cases"]) == (1, 1, [])
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Moving the numbers of a rule."""
 
+import html
 from datetime import datetime, timedelta
 
 import pytest
@@ -49,7 +50,10 @@ def test_behind_another_rule_every_figure_is_of_the_cases_that_reach_it(table):
     assert f"before {right + wrong} {right} {wrong} " in shown
     assert f"after {right} {right} 0 100.0% 100.0%" in shown
     assert "100.0% 100.0% 100 → 500 in t.amount > 100 ← chosen" in shown
-    assert f"<b>0</b> <small>from {wrong}," in playbook.with_name("r.html").read_text()
+    page = html.unescape(playbook.with_name("r.html").read_text())
+    assert f"False alarms</dt><dd><b>{wrong} → 0</b>" in page
+    assert f"Caught</dt><dd><b>{right} → {right}</b>" in page
+    assert "recall on unseen" not in page + shown  # a second recall, of other cases
 
 
 @pytest.mark.parametrize("target", [0.6, 0.8, 0.9])

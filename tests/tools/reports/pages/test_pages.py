@@ -68,6 +68,7 @@ def evaluation(name="explicit"):
         "playbook_id": "comment_spam",
         "playbook_version": "1.0.0",
         "replies_recorded": True,
+        "cases_replayed": 10,
         "calibration_error": 0.1,
         "tainted_failures": 0,
         "honest_wrong": 2,
@@ -270,6 +271,19 @@ def test_a_backtest(visit, tmp_path):
         effects = page.locator("#effects").bounding_box()
         assert effects["y"] + effects["height"] < 800
         assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_backtest_names_its_examples_and_keeps_every_period_on_a_phone(visit, tmp_path):
+    days = [f"acct_cashout,2026-06-{day:02}T12:00:00Z" for day in range(1, 13)]
+    (cases := tmp_path / "cases.csv").write_text("\n".join(["account_id,now", *days]))
+    report = tmp_path / "report.html"
+    printed = playbookc("backtest", PLAYBOOK, "--db", DATA, "--cases", cases, "--report", report)
+    assert "(all cases) 2 2 2 2 2 2" in " ".join(printed.stdout.split())
+    page = visit(report.read_text())
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.inner_text(".example").startswith("account_id acct_cashout at 2026-06-01 12:00")
+    last = page.locator("#trend [data-name='2026-06-12']").first.bounding_box()
+    assert last["x"] + last["width"] <= 390
 
 
 def test_the_terminal_and_the_page_show_the_same_tables(visit, tmp_path):
