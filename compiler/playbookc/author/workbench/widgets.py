@@ -11,7 +11,7 @@ from playbook_runtime.errors import PlaybookError, visible
 from playbookc.author.workbench.jobs import Job
 from playbookc.author.workbench.signals import Signal
 from playbookc.author.workbench.wording import step_words
-from playbookc.reports.pages.rendering import Span, prose, readable
+from playbookc.reports.pages.rendering import Span, code, prose, readable
 
 Tone = Literal["", "good", "warn", "bad", "quiet"]
 _LOOKS = {"main": "unelevated color=primary", "plain": "outline", "quiet": "flat"}
@@ -30,6 +30,11 @@ def markup(html: Markup, classes: str = "", tag: str = "div") -> ui.element:
 def text(value: str, classes: str = "", marked: Sequence[Span] = ()) -> ui.element:
     """Show users' text in its own direction, with any hidden characters in view."""
     return markup(readable(value, marked), f"passage {classes}", "bdi")
+
+
+def condition_text(value: str, classes: str = "") -> ui.element:
+    """Show a condition, whose strings do not reorder the code around them."""
+    return markup(code(value), f"passage mono {classes}", "bdi")
 
 
 def say(message: str, classes: str = "", tag: str = "p") -> ui.element:

@@ -221,9 +221,9 @@ def test_an_evaluation(visit):
     page = visit(evaluation_page(evaluation()))
     assert "does not measure a model" in page.inner_text("header")
     assert "Warning: the model failed" in page.inner_text("header")
-    assert page.locator(".tiles b").all_inner_texts() == ["1", "80.0%", "n/a", "80.0%", "0.100"]
+    assert page.locator(".tiles b").all_inner_texts() == ["1", "80.0%", "n/a", "80.0%", "0.1000"]
     assert [row[0].split()[0] for row in rows(page, "#wrong tbody tr")] == ["acted", "caught"]
-    assert rows(page, "#gates tbody tr") == [["max-wrong-automatic", "0", "1", "Failed"]]
+    assert page.inner_text("#verdict p") == "Failed: at most 0 wrong automatic (it is 1)."
     assert rows(page, "#confusion tr") == [
         ["Expected", "SPAM", "SAFE"],
         ["SPAM", "5 ✓", "0"],

@@ -21,6 +21,7 @@ from playbookc.author.workbench.widgets import (
     box,
     button,
     card,
+    condition_text,
     figure,
     folded,
     live,
@@ -122,7 +123,7 @@ def _proposal(
                 search.matches_button(rule["rule_id"], adopted_as)
             else:
                 button("Adopt", partial(_adopt, search, report["label"], [rule]))
-        text(rule["condition"], "mono condition-text")
+        condition_text(rule["condition"], "condition-text")
         with box("figures"):
             figure("New catches", f"{rule['new_right']:,}", "that no live rule decides")
             figure("New false alarms", f"{rule['new_wrong']:,}", f"among {report['cases']:,} cases")
@@ -163,7 +164,7 @@ def _left_out(search: Searching[LearnReport], report: LearnReport) -> None:
                     use.props["aria-label"] = f"Use it anyway: {each['column']}"
         for rule in dropped:
             say(f"{why_dropped(rule)}:")
-            text(rule["condition"], "mono condition-text")
+            condition_text(rule["condition"], "condition-text")
     if not report["rules"]:
         details.props("open")
 

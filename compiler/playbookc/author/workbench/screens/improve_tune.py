@@ -10,7 +10,17 @@ from playbookc.actions.proposals import propose_numbers, rules_for, with_shadow_
 from playbookc.actions.tune import Tuning, with_numbers, wording_of
 from playbookc.author.workbench.screens.improve_search import Searching, verdict
 from playbookc.author.workbench.tab import Tab
-from playbookc.author.workbench.widgets import box, button, card, live, notice, pill, say, text
+from playbookc.author.workbench.widgets import (
+    box,
+    button,
+    card,
+    condition_text,
+    live,
+    notice,
+    pill,
+    say,
+    text,
+)
 from playbookc.reports.figures import percent
 from playbookc.reports.rule_search import OWN, Counts, TuneReport
 
@@ -66,7 +76,7 @@ def _report(search: Searching[Tuning], tuning: Tuning) -> None:
                 text(report["rule_id"])
             search.report_button(report)
         if not report["changes"]:
-            text(report["condition"], "mono condition-text")
+            condition_text(report["condition"], "condition-text")
             say("No other numbers do better at this target.")
             return
         _before_and_after(report)
@@ -87,7 +97,7 @@ def _before_and_after(report: TuneReport) -> None:
         with box(tag="tr"):
             say(name, tag="td")
             with box(tag="td"):
-                text(condition, "mono")
+                condition_text(condition)
             say(f"{right:,} of {report['reaching']:,}", "n", "td")
             say(f"{wrong:,}", "n", "td")
             say(percent(right / (right + wrong) if right + wrong else None), "n", "td")
