@@ -146,8 +146,11 @@ def unknown_names(store: SqlAudit, wanted: Wanted) -> list[str]:
         *[("input", name, inputs) for name, _ in wanted.inputs],
     ]
     hidden = {field.name for plan in plans for field in plan.inputs if field.never_store}
+    stored = {field.name for plan in plans for field in plan.inputs if not field.never_store}
     return [
-        f"the input `{name}` is never stored, so no session can be found by it"
+        f"some playbooks never store the input `{name}`, so their sessions cannot be found by it"
+        if name in stored
+        else f"the input `{name}` is never stored, so no session can be found by it"
         for name, _ in wanted.inputs
         if name in hidden
     ] + [

@@ -3,17 +3,20 @@
 import html
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from commands import as_json
 from playbook_compiler import compile_playbook
-from playbook_runtime import RecordedEvidence, Runner, open_audit
+from playbook_runtime import AuditRecord, RecordedEvidence, Runner, open_audit
+from playbook_runtime.adapters.databases.audit import chain
 from playbookc.operate.trail.erasure import blank_sessions
 from playbookc.operate.trail.holds import Reviewer
 from playbookc.operate.trail.inbox import Inbox
 from playbookc.operate.trail.outcomes import Answer, record_outcomes
 from playbookc.operate.trail.plans import Plans
+from playbookc.operate.trail.search import build_index
 from tools.operate.service.conftest import running
 
 pytestmark = pytest.mark.slow
@@ -43,8 +46,17 @@ CASES = [
     ("posts", "7", "odd a=b"),  # 7
     ("posts", "YQ==", HOSTILE),  # 8
     *[("posts", "busy", "odd again")] * 60,  # 9 to 68
+    ("posts", "trusted", "odd once"),  # 69
+    ("posts", "trusted", "plain"),  # 70: automatic, and stored 2,200 more times
 ]
 START = datetime(2026, 6, 1, tzinfo=UTC)
+
+
+def repeat(record, times, connection):
+    for number in range(times):
+        head = record.sequence, record.hash
+        record = AuditRecord.after(head, f"copy-{number}", record.bundle_digest, record.body)
+        chain.insert(connection, record)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +70,8 @@ def desk(tmp_path_factory):
             inputs = {"account_id": account, "text": text, "email": "a@example.com"}
             runner = Runner(bundles[playbook], RecordedEvidence({}), audit=store)
             runner.run(inputs, START + timedelta(days=number), f"s-{number}")
+        store.write(partial(repeat, store.find("s-70"), 2200))
+        list(build_index(store))
         for answer in [
             (1, "ALLOW", "kim"), (3, "REMOVE", "kim"), (5, "ALLOW", "kim"), (1, "REMOVE", "lee"),
             (6, "UNSURE", "kim"),
@@ -138,6 +152,16 @@ def test_each_case_says_where_it_stands(desk):
     assert numbers(get(desk, "/review/search", q="007", playbook="names")) == [3]
 
 
+def test_a_search_that_stops_among_hidden_cases_says_so_and_can_go_on(desk):
+    quick = get(desk, "/review/search", "kim", q="trusted")
+    assert not rows(quick) and "No case so far" in words(quick)
+    assert link(quick, "Search them all") == "/review/search?q=trusted&thorough=true"  # no count
+    thorough = get(desk, link(quick, "Search them all"), "kim")
+    assert numbers(thorough) == [69] and "Search them all" not in thorough
+    case = get(desk, "/review/cases/69", "kim")
+    assert numbers(get(desk, link(case, "Search the older ones"), "kim")) == [69]
+
+
 def test_a_long_list_comes_in_pages(desk):
     first = get(desk, "/review/search", q="busy")
     second = get(desk, link(first, "Older"))
@@ -154,6 +178,8 @@ def test_a_long_list_comes_in_pages(desk):
         ("/review?label=ALLOW", 422, "label is not a parameter"),
         ("/review/search?q=007&pending=true", 422, "pending is not a parameter"),
         ("/review/answers?by=lee", 422, "by is not a parameter"),
+        ("/review?show=mine", 422, "show should be all"),
+        ("/review/answers?before=9", 200, "no older answers"),
         ("/review/search?q=1&q=2", 422, "q is given twice"),
         ("/review?input=007", 422, "should be NAME=VALUE"),
         ("/review/search?q=007&before=x", 422, "should be a whole number"),

@@ -1,15 +1,14 @@
 """The pages that find cases: a search, the cases tied to one, and a reviewer's own answers."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from fastapi import Response
 
 from playbook_runtime.audit.trail import find_record
-from playbook_runtime.errors import shorten
-from playbookc.inputs.recorded import unknown
+from playbook_runtime.errors import AuditError, shorten
 from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.bodies import bad_field
@@ -91,18 +90,17 @@ def show_search(call: Call) -> Response:
     found = search.page(any_of, _PAGE, before) if any_of else Found([])
     named = _named_cases(call, search, readings) if "before" not in given else []
 
-    warnings = search_warnings(search) + unknown_names(call.store, Wanted(required, call.playbook))
-    fields = [field for plan in plans for field in plan.inputs]
-    names = sorted({field.name for field in fields})
-    if readings.name is not None and readings.name not in names and not found.sessions:
-        warnings.append(unknown("no playbook has the input", readings.name, names))
-    unstored = sorted({field.name for field in fields if field.never_store})
+    unstored = sorted({x.name for plan in plans for x in plan.inputs if x.never_store})
+    # Text with an `=` in it may be no more than a value, if it is found as one.
+    is_named = readings.name in unstored or not (found.sessions or named)
+    typed = ((readings.name, ""),) if readings.name and is_named else ()
+    warnings = unknown_names(call.store, Wanted(required + typed, call.playbook))
     last = found.sessions[-1].record.sequence if found.has_more else None
     return call.page(
         "search", caller, text=text, required=required, like=like, playbook=call.playbook,
         named=_rows(call, caller, named),
         rows=_rows(call, caller, found.sessions, (*readings.inputs, *required), beside=like),
-        warnings=warnings, unstored=[readings.name] if readings.name in unstored else unstored,
+        warnings=warnings + search_warnings(search), unstored=unstored,
         newest=_again(call, before=None) if "before" in given else None,
         older=_again(call, before=last) if last else None,
         thorough=_again(call, thorough="true") if found.is_cut_short else None,
@@ -182,11 +180,15 @@ def _rows(
         call.inbox.catch_up()
 
     def row(session: StoredSession) -> Row:
+        try:
+            plan = call.plans.of(session.record.bundle_digest)
+        except AuditError as error:  # which is no reason to withhold the other cases
+            return Row(StoredSession(session.record, {}, [], str(error)))
         place = call.inbox.backlog.place_of(session.record.sequence)
         return Row(
             session,
-            _time_of(session)[0],
-            session.is_escalated(call.plans.of(session.record.bundle_digest)),
+            _time_of(session)[0].astimezone(UTC),
+            session.is_escalated(plan),
             call.inbox.hold_on(place) if place else None,
             inputs_among(session, inputs),
             beside is not None and _time_of(session) > _time_of(beside),

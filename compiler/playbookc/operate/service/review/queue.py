@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from fastapi import Response
 
+from playbook_compiler.diagnostics import listed
 from playbook_runtime.audit.facts import moment_of
+from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.review.call import Call, go, number_in
 from playbookc.operate.trail.backlog import SEVERITIES, Place, Share
 from playbookc.operate.trail.holds import Hold
@@ -37,7 +39,8 @@ def show_inbox(call: Call) -> Response:
     counts = {"all": sum(each.cases for each in shares), "held": len(held)}
     counts["escalated"] = len(_escalated(call)) if call.playbook else len(backlog.escalated)
 
-    view = asked["show"] if asked.get("show") in counts else "all"
+    if (view := asked.get("show", "all")) not in counts:
+        raise bad_field("show", f"should be {listed(counts, 'or')}")
     last = max(1, -(-counts[view] // _PAGE))
     number = min(last, number_in(asked.get("page", "")) or 1)
     start = (number - 1) * _PAGE
