@@ -13,6 +13,7 @@ from playbookc.inputs.periods import read_length
 from playbookc.operate.trail.alarms import DEFAULT_OVERTURN_LIMIT
 from playbookc.operate.trail.health import check_health
 from playbookc.operate.trail.tallies import Periods
+from playbookc.project.settings import load_settings
 from playbookc.reports.terminal.health import render_health
 
 
@@ -31,6 +32,10 @@ from playbookc.reports.terminal.health import render_health
 )  # fmt: skip
 @click.option("--playbook", metavar="ID", help="Check only this playbook.")
 @click.option(
+    "--retired", metavar="ID", multiple=True,
+    help="A playbook that is meant to get no more cases. It may be repeated.",
+)  # fmt: skip
+@click.option(
     "--overturn-limit", metavar="SHARE", type=options.SHARE, default=DEFAULT_OVERTURN_LIMIT,
     show_default=True, help="How often reviewers may choose another label than a rule's.",
 )  # fmt: skip
@@ -40,6 +45,7 @@ def command(
     recent: timedelta,
     baseline: timedelta,
     playbook: str | None,
+    retired: tuple[str, ...],
     overturn_limit: float,
     report: Path | None,
     location: str | None,
@@ -49,7 +55,8 @@ def command(
     if not overturn_limit:
         raise click.BadParameter("it should be above 0", param_hint="--overturn-limit")
     periods = Periods(now or datetime.now(UTC), recent, baseline)
-    health = check_health(open_store(location, report), periods, playbook, overturn_limit)
+    retired += tuple(load_settings(Path.cwd()).retired)
+    health = check_health(open_store(location, report), periods, playbook, overturn_limit, retired)
     if report is not None:
         from playbookc.reports.pages.summaries import health_page
 

@@ -74,6 +74,7 @@ class Settings(BaseModel):
     audit: str | None = Field(default=None, min_length=1, repr=False)
     second_look: float = Field(default=0, ge=0, le=1)
     hold: Annotated[timedelta, BeforeValidator(_length)] = timedelta(minutes=10)
+    retired: list[str] = []
     query_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     max_rows: int = Field(default=DEFAULT_MAX_ROWS, ge=1, le=10**9)
     model: str | None = Field(default=None, min_length=1)
@@ -90,7 +91,7 @@ class Settings(BaseModel):
     files: dict[str, FileSettings] = {}
 
 
-_VARIABLES = Settings.model_fields.keys() - {"sources", "tokens"}
+_VARIABLES = Settings.model_fields.keys() - {"sources", "tokens", "retired"}
 
 
 def is_select(cases: str) -> bool:

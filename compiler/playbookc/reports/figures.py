@@ -1,5 +1,6 @@
 """The figures that reports share: precision and recall, and how counts and shares are written."""
 
+from datetime import UTC, datetime
 from math import sqrt
 from typing import TypedDict
 
@@ -62,6 +63,11 @@ def with_interval(value: float, low: float, high: float) -> str:
 def share_text(s: Share | None) -> str:
     """Return a share with its interval, or a dash."""
     return with_interval(s["value"], s["low"], s["high"]) if s else "-"
+
+
+def minute(moment: datetime) -> str:
+    """Return, for example, "2026-06-10 14:05", in UTC."""
+    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "minutes")
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -5,21 +5,26 @@ steady traffic at most 4 runs in 100 raise any alarm, however many rules there a
 exact and one-sided: it gives the chance of a count at least so extreme.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import datetime
 from math import exp, lgamma, log
 from typing import Literal, NamedTuple, TypedDict
 
-from playbookc.operate.trail.tallies import Count, PlaybookTally, QueryTally, RuleTally
-from playbookc.reports.figures import counted, percent
+from playbook_runtime.audit.facts import moment_of
+from playbookc.operate.trail.tallies import Fall, PlaybookTally, QueryTally, Rate, RuleTally, rates
+from playbookc.reports.figures import minute
 
 Kind = Literal["stopped", "surged", "overturned", "failing", "empty", "assumed"]
 _Family = Literal["rates", "overturns", "queries"]
 
+_CHANGES = ("stopped", "surged")
 DEFAULT_OVERTURN_LIMIT = 0.2
 _ALLOWANCE: dict[_Family, float] = {"rates": 0.02, "overturns": 0.01, "queries": 0.01}
 # With much traffic, any drift from one weekday to the next is significant. These keep it quiet.
 _STOPPED, _SURGED = 1 / 3, 2
-_FAILING_AT_FIRST, _FAILING_ALL_ALONG = 0.05, 0.25
+TRICKLE = 1 / 10  # of an earlier rate. Only a fall below it is an alarm for as long as it lasts
+_FAILING = 0.05
+_DRIFT_ALLOWANCE = 0.01
 
 
 class Alarm(TypedDict):
@@ -39,47 +44,37 @@ class _Test(NamedTuple):
     kind: Kind
     chance: float
     message: str = ""
-
-
-class _Rate(NamedTuple):
-    hits: int
-    cases: int
-
-    @property
-    def share(self) -> float:
-        return self.hits / self.cases
-
-    def __str__(self) -> str:
-        return f"{self.hits:,} of {self.cases:,} ({percent(self.share)})"
+    may_be_erasure: bool = False  # erased sessions could account for the change
 
 
 class Findings(NamedTuple):
-    """The alarms, and the rules, by playbook and id, that could stop without raising one."""
+    """`too_rare` has the rules, by playbook and id, that could stop without raising an alarm."""
 
     alarms: list[Alarm]
     too_rare: set[tuple[str, str]]
+    warnings: list[str]
 
 
 def find_alarms(
-    playbooks: Iterable[PlaybookTally], recent_share: float, overturn_limit: float
+    playbooks: Collection[PlaybookTally], now: datetime, overturn_limit: float
 ) -> Findings:
-    """Test every playbook, rule and query. `recent_share` is that period's share of the time."""
+    """Test every playbook, rule and query."""
     tests: dict[_Family, list[tuple[_Test, str, str | None, str | None]]]
     tests = {family: [] for family in _ALLOWANCE}
     if_stopped = {}
     for whole in playbooks:
         name = whole.plan.id
-        tests["rates"].append((_traffic(whole.cases, recent_share), name, None, None))
+        tests["rates"].append((_traffic(whole), name, None, None))
         for_a_person = {label.id for label in whole.plan.labels if label.review}
         for id, rule in whole.rules.items():
-            before, now = _rates(rule.hits, rule.exposed)
-            if before.cases and now.cases:
-                verb = "decided" if rule.rule.label else "tagged"
-                tests["rates"] += [(test, name, id, None) for test in _hits(verb, before, now)]
-                if_stopped[name, id] = chance_of_fewer(0, now.cases, *before)
+            if whole.status(rule, now) == "live":
+                tests["rates"] += [(test, name, id, None) for test in _hits(rule, whole.erased)]
+                before, recent = rates(rule.hits, rule.exposed)
+                if before.cases and recent.cases and not rule.has_never_hit:
+                    if_stopped[name, id] = chance_of_fewer(0, recent.cases, *before)
             if rule.rule.on_failure != "review" or any(rule.assumed.periods):
-                rates = _rates(rule.assumed, rule.exposed)
-                faults = _faults("assumed", "it was assumed in {} cases", *rates)
+                assumed = rates(rule.assumed, rule.exposed)
+                faults = _faults("assumed", "it was assumed in {} cases", *assumed)
                 tests["queries"] += [(test, name, id, None) for test in faults]
             # A rule that asks for a person expects that person to choose another label.
             if rule.rule.label not in for_a_person and rule.rule in whole.plan.rules:
@@ -87,50 +82,143 @@ def find_alarms(
                     (t, name, id, None) for t in _overturns(rule, overturn_limit)
                 ]
         for id, query in whole.queries.items():
-            tests["queries"] += [(test, name, None, id) for test in _query(query)]
+            tests["queries"] += [(test, name, None, id) for test in _query(query, whole.erased)]
     limits = {family: _ALLOWANCE[family] / max(1, len(tests[family])) for family in tests}
-    alarms: dict[tuple[object, ...], Alarm] = {}
+    alarms: dict[tuple[Kind, str, str | None, str | None], Alarm] = {}
+    doubts = {}
     for family, found in tests.items():
-        for (kind, chance, message), name, rule_id, query_id in found:
-            if chance < limits[family]:
-                alarm = Alarm(
+        for (kind, chance, message, may_be_erasure), name, rule_id, query_id in found:
+            key = kind, name, rule_id, query_id
+            if chance >= limits[family] or key in alarms:
+                continue
+            if may_be_erasure:
+                subject = " of ".join(f"`{each}`" for each in (rule_id, query_id, name) if each)
+                doubts[key] = f"{subject} raises no alarm, as erased sessions may be why {message}"
+            else:
+                alarms[key] = Alarm(
                     kind=kind, playbook=name, rule=rule_id, query=query_id, chance=chance,
                     message=message,
                 )  # fmt: skip
-                alarms.setdefault((kind, name, rule_id, query_id), alarm)
+    changed = {(name, rule_id) for kind, name, rule_id, _ in (*alarms, *doubts) if kind in _CHANGES}
     too_rare = {key for key, chance in if_stopped.items() if chance >= limits["rates"]}
-    return Findings(list(alarms.values()), too_rare)
+    warnings = [text for key, text in doubts.items() if key not in alarms]
+    warnings += _drifts(playbooks, changed)
+    return Findings(list(alarms.values()), too_rare - changed, warnings)
 
 
-def _rates(hits: Count, cases: Count) -> list[_Rate]:
-    pairs = zip(hits.periods, cases.periods, strict=True)
-    return [_Rate(round(part), max(round(part), round(whole))) for part, whole in pairs]
+def _when(clock: int) -> str:
+    return f"{minute(moment_of(clock))} UTC"
 
 
-def _traffic(cases: Count, recent_share: float) -> _Test:
-    before, now = map(round, cases.periods)
-    message = f"no case came in, after {counted(before, 'case')} in the baseline"
-    return _Test("stopped", 1 if now else (1 - recent_share) ** before, message)
+def _traffic(whole: PlaybookTally) -> _Test:
+    if whole.silence is None or whole.last_case is None:
+        return _Test("stopped", 1)
+    length, before, erased = whole.silence
+    message = (
+        f"no case has come in since {_when(whole.last_case)}; "
+        f"if it was retired, give --retired {whole.plan.id}"
+    )
+    # The last case is left out, since it marks the end of the stretch and so is always there.
+    chance = (1 + length) ** (1 - before)
+    return _Test("stopped", chance, message, erased > before * length * _STOPPED)
 
 
-def _hits(verb: str, before: _Rate, now: _Rate) -> Iterator[_Test]:
-    message = f"it {verb} {now} cases, against {before} in the baseline"
-    fell = now.share < before.share * _STOPPED
+def _hits(rule: RuleTally, erased: tuple[int, int]) -> Iterator[_Test]:
+    verb = "decided" if rule.rule.label else "tagged"
+    before, now = rates(rule.hits, rule.exposed)
+    last = "" if rule.last_hit is None else f"; its last hit was at {_when(rule.last_hit)}"
+    if fall := rule.fall:
+        message = f"it {verb} {fall.after} cases since {_when(fall.clock)}, against {fall.before}"
+        message += f" up to then{last}" if fall.after.hits else " up to that last hit"
+        yield _lasting("stopped", fall, now, message)
+    else:
+        yield _Test("stopped", 1)  # it was looked for, and so has its share of the allowance
+    if before.cases and now.cases:
+        message = f"it {verb} {now} cases, against {before} in the baseline"
+        yield _fall_test("stopped", before, now, erased, message + last)
+        yield _rise_test("surged", _surged, before, now, erased, message)
+
+
+def _fall_test(kind: Kind, before: Rate, now: Rate, erased: tuple[int, int], text: str) -> _Test:
+    chance = chance_of_fewer(*now, *before) if _fell(before, now) else 1
+    return _Test(
+        kind, chance, text, not _fell(_lowest(before, erased[0]), _highest(now, erased[1]))
+    )
+
+
+def _rise_test(
+    kind: Kind,
+    rose: Callable[[Rate, Rate], bool],
+    before: Rate,
+    now: Rate,
+    erased: tuple[int, int],
+    text: str,
+) -> _Test:
+    chance = chance_of_more(*now, *before) if rose(before, now) else 1
+    return _Test(kind, chance, text, not rose(_highest(before, erased[0]), _lowest(now, erased[1])))
+
+
+def _lasting(kind: Kind, fall: Fall, recent: Rate, message: str) -> _Test:
+    """Test a fall however long ago it was, unless the recent period shows that it is over."""
+    usual, after = fall.usual, fall.after
+    if after.share >= usual.share * TRICKLE or not _fell(usual, recent):
+        return _Test(kind, 1)
+    test = _fall_test(kind, usual, after, fall.erased, message)
+    return test._replace(chance=min(1, test.chance * fall.tries))
+
+
+def _lowest(rate: Rate, erased: int) -> Rate:
+    return Rate(rate.hits, rate.cases + erased)
+
+
+def _highest(rate: Rate, erased: int) -> Rate:
+    return Rate(rate.hits + erased, rate.cases + erased)
+
+
+def _drifts(
+    playbooks: Iterable[PlaybookTally], changed: Collection[tuple[str, str | None]]
+) -> Iterator[str]:
+    """Name the rules that moved too slowly for an alarm, or so long ago that it has cleared."""
+    rules = [(whole, rule) for whole in playbooks for rule in whole.rules.values()]
+    limit = _DRIFT_ALLOWANCE / max(1, sum(2 * len(rule.earlier) for _, rule in rules))
+    for whole, rule in rules:
+        name, id = whole.plan.id, rule.rule.id
+        now = rates(rule.hits, rule.exposed)[1]
+        if (name, id) in changed or not now.cases:
+            continue
+        for clock, (then, lost) in rule.earlier.items():
+            erased = lost, whole.erased[1]
+            tests = (
+                _fall_test("stopped", then, now, erased, "faded"),
+                _rise_test("surged", _surged, then, now, erased, "grown"),
+            )
+            test = min(tests, key=lambda each: each.chance)
+            if test.chance < limit and not test.may_be_erasure:
+                yield (
+                    f"`{id}` of `{name}` has {test.message}: it hit {now} recent cases, "
+                    f"against {then} in a like period up to {_when(clock)}"
+                )
+                break
+
+
+def _fell(before: Rate, now: Rate) -> bool:
+    return now.share < before.share * _STOPPED
+
+
+def _surged(before: Rate, now: Rate) -> bool:
     # A rule for nearly every case gains the few that any other rule loses, which is no surge.
-    rose = _rose(before, now) and now.share >= min(before.share * _SURGED, before.share + 0.25)
-    yield _Test("stopped", chance_of_fewer(*now, *before) if fell else 1, message)
-    yield _Test("surged", chance_of_more(*now, *before) if rose else 1, message)
+    return _rose(before, now) and now.share >= min(before.share * _SURGED, before.share + 0.25)
 
 
-def _rose(before: _Rate, now: _Rate) -> bool:
+def _rose(before: Rate, now: Rate) -> bool:
     """Say whether a rate doubled, or what was left of the whole fell to a third."""
     doubled = now.hits > 0 and now.share >= before.share * _SURGED
     return doubled or 1 - now.share < (1 - before.share) * _STOPPED
 
 
 def _overturns(rule: RuleTally, limit: float) -> Iterator[_Test]:
-    before, now = _rates(rule.overturned, rule.reviewed)
-    both = _Rate(before.hits + now.hits, before.cases + now.cases)
+    before, now = rates(rule.overturned, rule.reviewed)
+    both = Rate(before.hits + now.hits, before.cases + now.cases)
     for rate, which in {both: "", now: "" if now == both else " recent"}.items():
         if rate.cases:
             chance = chance_at_rate(*rate, limit) if rate.share > limit else 1
@@ -138,7 +226,7 @@ def _overturns(rule: RuleTally, limit: float) -> Iterator[_Test]:
             yield _Test("overturned", chance, message)
 
 
-def _faults(kind: Kind, sentence: str, before: _Rate, now: _Rate) -> Iterator[_Test]:
+def _faults(kind: Kind, sentence: str, before: Rate, now: Rate) -> Iterator[_Test]:
     """Test something that should hardly ever happen. `sentence` has a place for its rate."""
     if not now.cases:
         return
@@ -146,21 +234,24 @@ def _faults(kind: Kind, sentence: str, before: _Rate, now: _Rate) -> Iterator[_T
     if before.cases:
         chance = chance_of_more(*now, *before) if _rose(before, now) else 1
         yield _Test(kind, chance, f"{message}, against {before} in the baseline")
-    # A fault that has been there from the first day shows no change.
-    limit = _FAILING_ALL_ALONG if before.cases else _FAILING_AT_FIRST
-    yield _Test(kind, chance_at_rate(*now, limit) if now.share > limit else 1, message)
+    # A fault that has lasted through the baseline shows no change.
+    yield _Test(kind, chance_at_rate(*now, _FAILING) if now.share > _FAILING else 1, message)
 
 
-def _query(query: QueryTally) -> Iterator[_Test]:
-    before, now = _rates(query.failed, query.ran)
-    yield from _faults("failing", "it failed in {} runs", before, now)
-    answered = Count([before.cases - before.hits, now.cases - now.hits])
-    before, now = _rates(query.empty, answered)
+def _query(query: QueryTally, erased: tuple[int, int]) -> Iterator[_Test]:
+    yield from _faults("failing", "it failed in {} runs", *rates(query.failed, query.ran))
+    before, now = rates(query.empty, query.answered)
     if before.cases and now.cases:
-        chance = chance_of_more(*now, *before) if _rose(before, now) else 1
-        yield _Test(
-            "empty", chance, f"it was empty in {now} runs, against {before} in the baseline"
+        message = f"it was empty in {now} runs, against {before} in the baseline"
+        yield _rise_test("empty", _rose, before, now, erased, message)
+    if fall := query.fall:
+        message = (
+            f"it found rows in {fall.after} runs of both periods, against {fall.before} "
+            f"up to {_when(fall.clock)}"
         )
+        yield _lasting("empty", fall, rates(query.found, query.answered)[1], message)
+    else:
+        yield _Test("empty", 1)
 
 
 def chance_of_fewer(hits: int, cases: int, other_hits: int, other_cases: int) -> float:

@@ -1,14 +1,17 @@
 """The report of `playbookc health`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.audit.facts import moment_of, ticks
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail.alarms import Alarm, find_alarms
+from playbookc.operate.trail.looking_back import look_back
 from playbookc.operate.trail.lookup import unknown_names
+from playbookc.operate.trail.past import Past
 from playbookc.operate.trail.search import Search, Wanted
 from playbookc.operate.trail.shadow_counts import comparisons
 from playbookc.operate.trail.tallies import (
@@ -43,12 +46,20 @@ class Health(TypedDict):
 
 
 def check_health(
-    store: SqlAudit, periods: Periods, playbook: str | None, overturn_limit: float
+    store: SqlAudit,
+    periods: Periods,
+    playbook: str | None,
+    overturn_limit: float,
+    retired: Collection[str] = (),
 ) -> Health:
-    """Compare the recent period with the baseline."""
-    tallies, warnings = tally(store, periods, playbook)
+    """Compare the recent period with the baseline. `retired` playbooks need not get cases."""
+    past = Past(store, ticks(periods.now))
+    tallies, warnings = tally(store, past, periods, playbook)
+    stored = {plan.id for plan in past.plans.values() if playbook in (None, plan.id)}
+    look_back(past, periods, tallies, stored.difference(retired))
     found = [tallies[name] for name in sorted(tallies)]
-    alarms, too_rare = find_alarms(found, periods.recent_share, overturn_limit)
+    alarms, too_rare, doubts = find_alarms(found, periods.now, overturn_limit)
+    warnings += doubts
     if not found:
         for mistake in unknown_names(store, Wanted(playbook=playbook)):
             raise PlaybookError(mistake)  # or a scheduled check with a typo would pass for ever
@@ -71,7 +82,7 @@ def check_health(
             | _pair("cases", whole.cases)
             | _pair("for_review", whole.for_review)
             | _pair("assumed", whole.assumed)
-            | {"trend": trend(whole.cases)}
+            | {"last_case": _dated(whole.last_case), "trend": trend(whole.cases)}
             for whole in found
         ],
         "rules": [
@@ -87,6 +98,7 @@ def check_health(
             | _pair("hits", tag.hits)
             | _pair("cases", tag.exposed)
             | _pair("assumed", tag.assumed)
+            | {"status": whole.status(tag, periods.now), "last_hit": _dated(tag.last_hit)}
             | {"too_rare": (whole.plan.id, id) in too_rare, "trend": trend(tag.hits)}
             for whole in found
             for id, tag in whole.rules.items()
@@ -110,16 +122,13 @@ def _iso(moment: datetime) -> str:
     return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
+def _dated(clock: int | None) -> str | None:
+    return None if clock is None else _iso(moment_of(clock))
+
+
 def _pair(name: str, count: Count) -> dict[str, int]:
     before, now = map(round, count.periods)
     return {name: now, f"baseline_{name}": before}
-
-
-def _status(whole: PlaybookTally, counts: RuleTally, now: datetime) -> str:
-    rule, plan = counts.rule, whole.plan
-    if rule in plan.rules:
-        return "expired" if (at := expiry_of(rule)) and at <= now else "live"
-    return "shadow" if rule in plan.shadow_rules else "removed"
 
 
 def _rule(whole: PlaybookTally, counts: RuleTally, now: datetime) -> dict[str, Any]:
@@ -127,7 +136,8 @@ def _rule(whole: PlaybookTally, counts: RuleTally, now: datetime) -> dict[str, A
     reviewed, overturned = (round(sum(x.periods)) for x in (counts.reviewed, counts.overturned))
     return (
         {"playbook": whole.plan.id, "rule": rule.id, "label": rule.label}
-        | {"status": _status(whole, counts, now), "owner": rule.owner, "expires": rule.expires}
+        | {"status": whole.status(counts, now), "owner": rule.owner, "expires": rule.expires}
+        | {"last_hit": _dated(counts.last_hit)}
         | _pair("hits", counts.hits)
         | _pair("cases", counts.exposed)
         | _pair("shadow_matches", counts.shadow_matches)
@@ -140,31 +150,42 @@ def _rule(whole: PlaybookTally, counts: RuleTally, now: datetime) -> dict[str, A
 def _cautions(whole: PlaybookTally, periods: Periods) -> Iterator[str]:
     name = whole.plan.id
     before, now = map(round, whole.cases.periods)
-    if not before:
+    if now and not before:
         yield f"`{name}` has no case in the baseline, so no rule can be seen to stop or surge yet"
     if not now:
-        yield f"`{name}` has no recent case, so its rules and queries were not checked"
+        yield f"`{name}` has no recent case, so no new change in it can be seen"
     if assumed := round(whole.assumed.periods[1]):
         yield (
-            f"`{name}` assumed a rule in {counted(assumed, 'recent case')}; "
+            f"`{name}` assumed a rule or tag in {counted(assumed, 'recent case')}; "
             "`playbookc audit list --assumed` shows which"
         )
     for version, builds in Counter(whole.versions.values()).items():
         if builds > 1:
             yield reused_version(name, version)
-    for rule in whole.plan.rules:
+    if unseen := [
+        f"`{id}`" for id, counts in whole.rules.items()
+        if counts.has_never_hit and counts.exposed.periods[0]
+        and whole.status(counts, periods.now) == "live"
+    ]:  # fmt: skip
+        yield (
+            f"the trail holds no hit of {', '.join(unseen)} as `{name}` is now written, so a stop "
+            "cannot be seen; check with `playbookc backtest` that a hit is possible"
+        )
+    for rule in whole.plan.rules + whole.plan.tags:
         counts = whole.rules[rule.id]
+        kind, verb = ("rule", "decided") if rule.label else ("tag", "tagged")
         if before and not counts.exposed.periods[0] and (cases := round(counts.exposed.periods[1])):
             yield (
-                f"the rule `{rule.id}` of `{name}` is new, so it cannot be seen to stop or surge "
-                f"yet; it decided {round(counts.hits.periods[1]):,} of {counted(cases, 'case')}"
+                f"the {kind} `{rule.id}` of `{name}` is new, so it cannot be seen to stop or surge "
+                f"yet; it {verb} {round(counts.hits.periods[1]):,} of {counted(cases, 'case')}"
             )
         if (at := expiry_of(rule)) and at - periods.now <= _SOON:
             verb = "expired" if at <= periods.now else "expires"
             ask = f"; ask {rule.owner}" if rule.owner else ""
             yield f"the rule `{rule.id}` of `{name}` {verb} on {rule.expires}{ask}"
     for id, query in whole.queries.items():
-        if (runs := round(sum(query.ran.periods))) >= 100 and runs == sum(query.empty.periods):
+        runs = round(sum(query.ran.periods))
+        if runs >= 100 and runs == sum(query.empty.periods):
             yield f"the query `{id}` of `{name}` was empty in all {counted(runs, 'run')}"
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice
+from operator import sub
 from typing import NamedTuple
 
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
@@ -17,9 +18,9 @@ from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.values import convert
 from playbookc.operate.trail.lookup import search_warnings
 from playbookc.operate.trail.notes import outcomes_of, read_outcome
-from playbookc.operate.trail.plans import Plans
-from playbookc.operate.trail.search import Search, Wanted
-from playbookc.reports.figures import counted
+from playbookc.operate.trail.past import Past
+from playbookc.operate.trail.search import Wanted
+from playbookc.reports.figures import counted, percent
 
 _MOST_STEPS = 32
 _INSTANT = timedelta(microseconds=1)
@@ -37,7 +38,6 @@ class Periods:
             self.wanted = Wanted(since=self.start + _INSTANT, until=now + _INSTANT)
         except OverflowError:
             raise PlaybookError("the periods should lie within the years 1 to 9999") from None
-        self.recent_share = recent / (recent + baseline)
         self.step = recent * math.ceil((recent + baseline) / recent / _MOST_STEPS)
         self.steps = math.ceil((recent + baseline) / self.step)
 
@@ -55,6 +55,46 @@ class Count:
         self.steps[step] += cases
 
 
+class Rate(NamedTuple):
+    """How many of some cases."""
+
+    hits: int
+    cases: int
+
+    @property
+    def share(self) -> float:
+        """From 0 to 1. It is 0 if there is no case."""
+        return self.hits / self.cases if self.cases else 0
+
+    def __str__(self) -> str:
+        return f"{self.hits:,} of {self.cases:,} ({percent(self.share)})"
+
+
+def rates(hits: Count, cases: Count) -> list[Rate]:
+    """Return the rate in the baseline, and that in the recent period."""
+    pairs = zip(hits.periods, cases.periods, strict=True)
+    return [Rate(round(part), max(round(part), round(whole))) for part, whole in pairs]
+
+
+class Fall(NamedTuple):
+    """A rate up to a `clock`, and a later one that may be far lower."""
+
+    clock: int
+    before: Rate
+    usual: Rate  # the part of `before` that it is fair to test against
+    after: Rate
+    erased: tuple[int, int]  # sessions that are missing from `before`, and from `after`
+    tries: int  # by how much the chance must be raised, as this clock was chosen among others
+
+
+class Silence(NamedTuple):
+    """The time since a playbook's last case."""
+
+    baselines: float  # its length
+    cases_before: int  # at least so many came in one baseline's length before it
+    erased: int
+
+
 @dataclass
 class RuleTally:
     """A rule or a tag, as its last version to run had it. It was live for `exposed` cases."""
@@ -66,6 +106,11 @@ class RuleTally:
     assumed: Count = field(default_factory=Count)
     reviewed: Count = field(default_factory=Count)
     overturned: Count = field(default_factory=Count)
+    last_hit: int | None = None
+    has_never_hit: bool = False  # as it is written now, and as far as the trail goes
+    fall: Fall | None = None
+    # Samples of its rate, each with the number of erased sessions, by the clock at its end.
+    earlier: dict[int, tuple[Rate, int]] = field(default_factory=dict)
 
 
 @dataclass
@@ -75,6 +120,17 @@ class QueryTally:
     ran: Count = field(default_factory=Count)
     failed: Count = field(default_factory=Count)
     empty: Count = field(default_factory=Count)
+    fall: Fall | None = None  # in how often it found rows
+
+    @property
+    def answered(self) -> Count:
+        """The runs that did not fail."""
+        return Count(list(map(sub, self.ran.periods, self.failed.periods)))
+
+    @property
+    def found(self) -> Count:
+        """The runs that found rows."""
+        return Count(list(map(sub, self.answered.periods, self.empty.periods)))
 
 
 @dataclass
@@ -88,6 +144,16 @@ class PlaybookTally:
     assumed: Count = field(default_factory=Count)  # cases with any assumed rule
     rules: dict[str, RuleTally] = field(default_factory=dict)
     queries: dict[str, QueryTally] = field(default_factory=dict)
+    last_case: int | None = None
+    silence: Silence | None = None  # if it has no recent case, and should have
+    erased: tuple[int, int] = (0, 0)  # sessions that are missing from each period
+
+    def status(self, counts: RuleTally, now: datetime) -> str:
+        """Say whether a rule or tag is live, expired, shadow or removed."""
+        rule = counts.rule
+        if rule in self.plan.rules + self.plan.tags:
+            return "expired" if (at := expiry_of(rule)) and at <= now else "live"
+        return "shadow" if rule in self.plan.shadow_rules else "removed"
 
 
 class _Group(NamedTuple):
@@ -105,11 +171,19 @@ def expiry_of(rule: Rule) -> datetime | None:
     return moment
 
 
+def add_version(found: dict[str, PlaybookTally], digest: str, plan: Plan) -> None:
+    """Make room for a version's rules. A playbook's last version to run must come first."""
+    whole = found.setdefault(plan.id, PlaybookTally(plan))
+    whole.versions[digest] = plan.version
+    for rule in plan.rules + plan.shadow_rules + plan.tags:
+        whole.rules.setdefault(rule.id, RuleTally(rule))
+
+
 def tally(
-    store: SqlAudit, periods: Periods, playbook: str | None
+    store: SqlAudit, past: Past, periods: Periods, playbook: str | None
 ) -> tuple[dict[str, PlaybookTally], list[str]]:
     """Return the counts of each playbook that ran, or of one, and any warnings."""
-    search, plan_of = Search(store), cache(Plans(store).of)
+    search, plan_of = past.search, past.plan_of
     wanted = periods.wanted._replace(playbook=playbook)
     now, split, width = ticks(periods.now), ticks(periods.split), periods.step // _INSTANT
 
@@ -118,23 +192,23 @@ def tally(
         return sorted(ticks(at) for at in map(expiry_of, plan_of(digest).rules) if at)
 
     groups = Counter[tuple[Facts, bool, int, int]]()
-    last_run: dict[str, int] = {}
+    last_seen: dict[Facts, int] = {}
     for _, clock, facts, _ in search.summaries(wanted):
-        digest = facts.bundle
-        groups[
-            facts, clock > split, (now - clock) // width, bisect_right(expiries(digest), clock)
-        ] += 1
-        if clock >= last_run.get(digest, clock):
-            last_run[digest] = clock
+        expired = bisect_right(expiries(facts.bundle), clock)
+        groups[facts, clock > split, (now - clock) // width, expired] += 1
+        if clock >= last_seen.get(facts, clock):
+            last_seen[facts] = clock
     warnings = search_warnings(search)
 
     found: dict[str, PlaybookTally] = {}
-    for digest in sorted(last_run, key=last_run.__getitem__, reverse=True):
-        plan = plan_of(digest)
-        whole = found.setdefault(plan.id, PlaybookTally(plan))
-        whole.versions[digest] = plan.version
-        for rule in plan.rules + plan.shadow_rules + plan.tags:
-            whole.rules.setdefault(rule.id, RuleTally(rule))
+    latest_first = sorted(last_seen, key=last_seen.__getitem__, reverse=True)
+    for digest in dict.fromkeys(facts.bundle for facts in latest_first):
+        add_version(found, digest, plan_of(digest))
+    for facts in reversed(latest_first):
+        whole = found[plan_of(facts.bundle).id]
+        whole.last_case = last_seen[facts]
+        for id in filter(None, (facts.rule, *facts.tags)):
+            whole.rules[id].last_hit = last_seen[facts]
     exposure = Counter[tuple[str, bool, int, int]]()
     for group, cases in groups.items():
         exposure[group[0].bundle, *group[1:]] += cases
@@ -146,7 +220,7 @@ def tally(
                 share = rule.rollout.percent / 100 if rule.rollout else 1
                 found[plan.id].rules[rule.id].exposed.add(is_recent, step, cases, share)
 
-    meanings = cache(lambda digest: set(map(_meaning, plan_of(digest).rules)))
+    meanings = cache(lambda digest: set(map(meaning_of, plan_of(digest).rules)))
     set_aside: dict[tuple[str, str], list[bool]] = {}
     reviewed = (x for x in search.summaries(wanted._replace(reviewed=True)) if x.facts.rule)
     while page := {each.sequence: each for each in islice(reviewed, 500)}:
@@ -160,7 +234,7 @@ def tally(
             plan = plan_of(facts.bundle)
             counts = found[plan.id].rules.get(facts.rule or "") if plan.id in found else None
             # What reviewers made of an earlier wording says nothing of the rule as it is now.
-            if counts and _meaning(counts.rule) in meanings(facts.bundle):
+            if counts and meaning_of(counts.rule) in meanings(facts.bundle):
                 when = clock > split, (now - clock) // width
                 counts.reviewed.add(*when, 1)
                 counts.overturned.add(*when, int(label != facts.label))
@@ -174,7 +248,7 @@ def tally(
     return found, warnings
 
 
-def _meaning(rule: Rule) -> tuple[object, ...]:
+def meaning_of(rule: Rule) -> tuple[object, ...]:
     """Return what a rule tests and gives, but for its expiry, roll-out and lists' entries."""
     condition = rule.condition
     tests = condition.args if condition.op == "and" else (condition,)

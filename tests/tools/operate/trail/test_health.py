@@ -140,7 +140,8 @@ def test_a_renamed_rule_is_said_to_have_no_baseline(tmp_path):
 def test_what_was_not_checked_is_said(tmp_path):
     fill(tmp_path, usual, last_bundle=compile_project(tmp_path / "new", rules("logins.failed > 9")))
     assert "version is still 1.0.0" in health(tmp_path, status=0)["warnings"][0]
-    assert "nothing was checked" in playbookc("health", "--audit", tmp_path / "audit.db").stderr
+    early = playbookc("health", "--audit", tmp_path / "audit.db", "--now", "2020-01-01T00:00Z")
+    assert "nothing was checked" in early.stderr and "Nothing was checked" in early.stdout
     assert health(tmp_path, "--recent=3m", status=0)["rules"][0]["too_rare"]
     assert (
         "`sign_in_triage`"
@@ -186,7 +187,7 @@ def test_steady_traffic_with_fifty_rules_seldom_raises_an_alarm(tmp_path, a_day)
             counts = sizes, hits, [0, 0], seen, some(0.2, seen)
             whole.rules[rule.id] = RuleTally(rule, *map(Count, counts))
         whole.queries["q"] = QueryTally(*map(Count, (sizes, some(0.01, sizes), some(0.1, sizes))))
-        alarmed += bool(find_alarms([whole], 1 / 8, 0.2).alarms)
+        alarmed += bool(find_alarms([whole], NOW, 0.2).alarms)
     assert alarmed < runs / 20
 
 

@@ -1,0 +1,190 @@
+"""Looks behind the two periods, so that a fault does not pass for normal by lasting."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from datetime import timedelta
+from functools import cache
+
+from playbook_runtime.audit.facts import ticks
+from playbook_runtime.plan import Plan, Query, Rule
+from playbookc.operate.trail.alarms import TRICKLE, chance_at_rate
+from playbookc.operate.trail.past import Alike, Past
+from playbookc.operate.trail.search import Summary, Wanted
+from playbookc.operate.trail.tallies import (
+    Fall,
+    Periods,
+    PlaybookTally,
+    Rate,
+    Silence,
+    add_version,
+    expiry_of,
+    meaning_of,
+    rates,
+)
+
+_HITS = 100  # a rule with so many in the two periods has not stopped before them
+_SAMPLE = 1000  # sessions from each earlier stretch, in which to see whether a query found rows
+_WORTH_COUNTING = 0.01
+_BASELINES_AGO = (2, 4, 12)  # whole baselines, so that by default the weekday is the same
+_TICK = timedelta(microseconds=1)
+
+
+def look_back(
+    past: Past, periods: Periods, found: dict[str, PlaybookTally], expected: Collection[str]
+) -> None:
+    """Add what came earlier to the tallies, and a tally for each `expected` playbook with none."""
+    for name in {*expected} - found.keys():
+        for last in past.latest(Wanted(playbook=name), 1):
+            add_version(found, last.facts.bundle, past.plan_of(last.facts.bundle))
+    start, split, now = map(ticks, (periods.start, periods.split, periods.now))
+    erased = past.erased(start, split), past.erased(split, now)
+    for name, whole in found.items():
+        whole.erased = erased[0][name], erased[1][name]
+        looker = _Looker(past, periods, whole)
+        if name in expected and not whole.cases.periods[1]:
+            looker.at_cases()
+        looker.at_rules()
+        looker.at_queries()
+
+
+class _Looker:
+    def __init__(self, past: Past, periods: Periods, whole: PlaybookTally) -> None:
+        self._past, self._whole, self._name = past, whole, whole.plan.id
+        self._periods, self._now = periods, ticks(periods.now)
+        self._recent = (periods.now - periods.split) // _TICK
+        self._baseline = (periods.split - periods.start) // _TICK
+        self._form = cache(lambda id: _form(whole.rules[id].rule))
+        self._forms = cache(lambda digest: _forms(past.plan_of(digest)))
+
+    def at_cases(self) -> None:
+        """Set the silence since the last case against the traffic before it."""
+        cases = self._past.latest(Wanted(playbook=self._name), _HITS)
+        if cases:
+            last = self._whole.last_case = cases[0].clock
+            before = sum(each.clock > last - self._baseline for each in cases)
+            before = max(before, round(self._whole.cases.periods[0]))
+            erased = self._erased(last - 1, self._now)
+            self._whole.silence = Silence((self._now - last) / self._baseline, before, erased)
+
+    def at_rules(self) -> None:
+        """Date each rule's last hit, and find what its rate once was."""
+        ends = [self._now - ago * self._baseline for ago in _BASELINES_AGO]
+        samples = {end: self._counts(end - self._recent, end) for end in ends}
+        erased = {end: self._erased(end - self._recent, end) for end in ends if samples[end]}
+        for counts in self._whole.rules.values():
+            rule = counts.rule
+            is_live = self._whole.status(counts, self._periods.now) == "live"
+            if is_live:
+                for end, sample in samples.items():
+                    if (rate := _total(self._by_step(rule, sample))).cases:
+                        counts.earlier[end] = rate, erased[end]
+            if sum(counts.hits.periods) >= _HITS:
+                continue
+            wanted = Wanted(playbook=self._name)
+            wanted = wanted._replace(rule=rule.id) if rule.label else wanted._replace(tag=rule.id)
+            hits = self._past.latest(wanted, _HITS, exact=counts.last_hit is None)
+            if hits and counts.last_hit is None:
+                counts.last_hit = hits[0].clock
+            own = [hit.clock for hit in hits if self._as_it_is(rule, hit.facts.bundle)]
+            counts.has_never_hit = not own
+            if is_live and own:
+                counts.fall = self._fall(rule, own)
+
+    def _fall(self, rule: Rule, hits: list[int]) -> Fall | None:
+        """Count the cases on both sides of the hit after which a rule went quiet, if it did."""
+        # Counting is dear, so the clocks alone choose the hit, and say whether to count at all.
+        chance, strays = min(_quiet_spells(hits, self._now), default=(1, 0))
+        if chance > _WORTH_COUNTING:
+            return None
+        last, start = hits[strays], hits[-1] - self._baseline
+        steps = self._by_step(rule, self._counts(start, last))
+        before = _total(steps)
+        # One day's burst is not a habit. Nor does the hit count by which the stretch was chosen.
+        usual = _total(sorted(steps)[:-1]) if len(steps) > 2 else _less_one(before)
+        after = _total(self._by_step(rule, self._counts(last, self._now)))
+        erased = self._erased(start, last), self._erased(last - 1, self._now)
+        # These shares of one allowance add up to 1, however many hits might have been chosen.
+        tries = (strays + 1) * (strays + 2)
+        return Fall(last, before, usual, after, erased, tries)
+
+    def _counts(self, since: int, until: int) -> list[Alike]:
+        return self._past.counts(self._name, since, until, self._recent)
+
+    def _erased(self, since: int, until: int) -> int:
+        return self._past.erased(since, until)[self._name]
+
+    def _as_it_is(self, rule: Rule, digest: str) -> Rule | None:
+        """Return a rule as a bundle has it live, unless it has been rewritten since."""
+        then, form = self._forms(digest).get(rule.id, (None, None))
+        return then if form == self._form(rule.id) else None
+
+    def _by_step(self, rule: Rule, sessions: Iterable[Alike]) -> list[Rate]:
+        """Return a rule's rate in each step, among the cases for which it was in force."""
+        steps = defaultdict[int, list[float]](lambda: [0, 0])
+        for facts, step, clock, cases in sessions:
+            then = self._as_it_is(rule, facts.bundle)
+            if then is None or ((at := expiry_of(then)) and ticks(at) <= clock):
+                continue
+            if rule.id in (facts.rule, *facts.tags):
+                steps[step][0] += cases
+            steps[step][1] += cases * (then.rollout.percent / 100 if then.rollout else 1)
+        return [Rate(round(hits), round(max(hits, cases))) for hits, cases in steps.values()]
+
+    def at_queries(self) -> None:
+        """For each query that hardly finds a row, find the earlier stretch in which it did best."""
+        samples = cache(lambda: list(self._samples()))
+        for query in self._whole.plan.queries:
+            if (counts := self._whole.queries.get(query.id)) is None:
+                continue
+            after = _total(rates(counts.found, counts.answered))
+            if not after.cases or after.share >= TRICKLE:
+                continue
+            earlier = [(self._found(query, x), x[0].clock, x[-1].clock) for x in samples()]
+            before, first, last = max(earlier, default=(Rate(0, 0), 0, 0))
+            if before.hits:
+                erased = self._erased(first - 1, last), sum(self._whole.erased)
+                counts.fall = Fall(last, before, _less_one(before), after, erased, len(earlier))
+
+    def _samples(self) -> Iterator[list[Summary]]:
+        """Yield the first sessions of stretches that double in length, back to the first of all."""
+        until, length, first = ticks(self._periods.start), self._baseline, self._past.first_clock()
+        while until >= first:
+            if sample := self._past.earliest(self._name, until - length, until, _SAMPLE):
+                yield sample
+            until, length = until - length, 2 * length
+
+    def _found(self, query: Query, sessions: list[Summary]) -> Rate:
+        """Return how often a query, as it is now, found rows."""
+        same = {
+            digest
+            for digest, plan in self._past.plans.items()
+            for each in plan.queries
+            if (each.id, each.version, each.sql) == (query.id, query.version, query.sql)
+        }
+        ran = [x.facts for x in sessions if x.facts.bundle in same and query.id in x.facts.ran]
+        answered = [facts for facts in ran if query.id not in facts.failed]
+        return Rate(sum(query.id not in facts.empty for facts in answered), len(answered))
+
+
+def _quiet_spells(hits: list[int], now: int) -> Iterator[tuple[float, int]]:
+    """Yield each number of last hits that might be strays, after the chance of so few in time."""
+    for strays, clock in enumerate(hits[: len(hits) // 2]):
+        earlier, busy, quiet = len(hits) - strays - 1, max(1, clock - hits[-1]), now - clock
+        if quiet and strays / quiet < TRICKLE * earlier / busy:
+            yield chance_at_rate(earlier, earlier + strays, busy / (busy + quiet + 1)), strays
+
+
+def _form(rule: Rule) -> tuple[object, ...]:
+    return meaning_of(rule), rule.source.split()
+
+
+def _forms(plan: Plan) -> dict[str, tuple[Rule, tuple[object, ...]]]:
+    return {rule.id: (rule, _form(rule)) for rule in plan.rules + plan.tags}
+
+
+def _total(parts: Collection[Rate]) -> Rate:
+    return Rate(sum(each.hits for each in parts), sum(each.cases for each in parts))
+
+
+def _less_one(rate: Rate) -> Rate:
+    return Rate(rate.hits - 1, rate.cases - 1) if rate.hits else rate
