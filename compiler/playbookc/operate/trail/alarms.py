@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from playbook_runtime.audit.facts import moment_of
 from playbookc.operate.trail.tallies import Fall, PlaybookTally, QueryTally, Rate, RuleTally, rates
-from playbookc.reports.figures import minute
+from playbookc.reports.figures import counted, minute
 
 Kind = Literal["stopped", "surged", "overturned", "failing", "empty", "assumed"]
 _Family = Literal["rates", "overturns", "queries"]
@@ -93,7 +93,7 @@ def find_alarms(
                 continue
             if may_be_erasure:
                 subject = " of ".join(f"`{each}`" for each in (rule_id, query_id, name) if each)
-                doubts[key] = f"{subject} raises no alarm, as erased sessions may be why {message}"
+                doubts[key] = f"{subject}: {message}; no alarm, as erased sessions may be why"
             else:
                 alarms[key] = Alarm(
                     kind=kind, playbook=name, rule=rule_id, query=query_id, chance=chance,
@@ -116,7 +116,7 @@ def _traffic(whole: PlaybookTally) -> _Test:
     length, before, erased = whole.silence
     message = (
         f"no case has come in since {_when(whole.last_case)}; "
-        f"if it was retired, give --retired {whole.plan.id}"
+        f"if it was retired, give `--retired {whole.plan.id}`"
     )
     # The last case is left out, since it marks the end of the stretch and so is always there.
     chance = (1 + length) ** (1 - before)
@@ -128,15 +128,25 @@ def _hits(rule: RuleTally, erased: tuple[int, int]) -> Iterator[_Test]:
     before, now = rates(rule.hits, rule.exposed)
     last = "" if rule.last_hit is None else f"; its last hit was at {_when(rule.last_hit)}"
     if fall := rule.fall:
-        message = f"it {verb} {fall.after} cases since {_when(fall.clock)}, against {fall.before}"
-        message += f" up to then{last}" if fall.after.hits else " up to that last hit"
+        if fall.clock == rule.last_hit:
+            message = (
+                f"its last hit was at {_when(fall.clock)}, {counted(fall.after.cases, 'case')} "
+                f"ago; until then it {verb} {fall.before}"
+            )
+        else:
+            message = (
+                f"it has {verb} {fall.after} cases since {_when(fall.clock)}, "
+                f"against {fall.before} until then{last}"
+            )
         yield _lasting("stopped", fall, now, message)
     else:
         yield _Test("stopped", 1)  # it was looked for, and so has its share of the allowance
     if before.cases and now.cases:
         message = f"it {verb} {now} cases, against {before} in the baseline"
         yield _fall_test("stopped", before, now, erased, message + last)
-        yield _rise_test("surged", _surged, before, now, erased, message)
+        is_back = rule.resumed is not None and not has_surged(rule.resumed, now)
+        surge = _rise_test("surged", has_surged, before, now, erased, message)
+        yield _Test("surged", 1) if is_back else surge
 
 
 def _fall_test(kind: Kind, before: Rate, now: Rate, erased: tuple[int, int], text: str) -> _Test:
@@ -190,7 +200,7 @@ def _drifts(
             erased = lost, whole.erased[1]
             tests = (
                 _fall_test("stopped", then, now, erased, "faded"),
-                _rise_test("surged", _surged, then, now, erased, "grown"),
+                _rise_test("surged", has_surged, then, now, erased, "grown"),
             )
             test = min(tests, key=lambda each: each.chance)
             if test.chance < limit and not test.may_be_erasure:
@@ -205,7 +215,8 @@ def _fell(before: Rate, now: Rate) -> bool:
     return now.share < before.share * _STOPPED
 
 
-def _surged(before: Rate, now: Rate) -> bool:
+def has_surged(before: Rate, now: Rate) -> bool:
+    """Say whether a rule's rate rose enough to matter, were it not chance."""
     # A rule for nearly every case gains the few that any other rule loses, which is no surge.
     return _rose(before, now) and now.share >= min(before.share * _SURGED, before.share + 0.25)
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
-from playbook_runtime.audit.facts import moment_of, ticks
+from playbook_runtime.audit.facts import moment_of
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail.alarms import Alarm, find_alarms
 from playbookc.operate.trail.looking_back import look_back
@@ -53,7 +53,7 @@ def check_health(
     retired: Collection[str] = (),
 ) -> Health:
     """Compare the recent period with the baseline. `retired` playbooks need not get cases."""
-    past = Past(store, ticks(periods.now))
+    past = Past(store)
     tallies, warnings = tally(store, past, periods, playbook)
     stored = {plan.id for plan in past.plans.values() if playbook in (None, plan.id)}
     look_back(past, periods, tallies, stored.difference(retired))
@@ -153,7 +153,7 @@ def _cautions(whole: PlaybookTally, periods: Periods) -> Iterator[str]:
     if now and not before:
         yield f"`{name}` has no case in the baseline, so no rule can be seen to stop or surge yet"
     if not now:
-        yield f"`{name}` has no recent case, so no new change in it can be seen"
+        yield f"`{name}` has no recent case, so its rules and queries cannot be seen to change"
     if assumed := round(whole.assumed.periods[1]):
         yield (
             f"`{name}` assumed a rule or tag in {counted(assumed, 'recent case')}; "

@@ -7,7 +7,7 @@ from functools import cache
 
 from playbook_runtime.audit.facts import ticks
 from playbook_runtime.plan import Plan, Query, Rule
-from playbookc.operate.trail.alarms import TRICKLE, chance_at_rate
+from playbookc.operate.trail.alarms import TRICKLE, chance_at_rate, has_surged
 from playbookc.operate.trail.past import Alike, Past
 from playbookc.operate.trail.search import Summary, Wanted
 from playbookc.operate.trail.tallies import (
@@ -15,6 +15,7 @@ from playbookc.operate.trail.tallies import (
     Periods,
     PlaybookTally,
     Rate,
+    RuleTally,
     Silence,
     add_version,
     expiry_of,
@@ -33,10 +34,10 @@ def look_back(
     past: Past, periods: Periods, found: dict[str, PlaybookTally], expected: Collection[str]
 ) -> None:
     """Add what came earlier to the tallies, and a tally for each `expected` playbook with none."""
-    for name in {*expected} - found.keys():
-        for last in past.latest(Wanted(playbook=name), 1):
-            add_version(found, last.facts.bundle, past.plan_of(last.facts.bundle))
     start, split, now = map(ticks, (periods.start, periods.split, periods.now))
+    for name in {*expected} - found.keys():
+        for last in past.latest(Wanted(playbook=name), now, 1):
+            add_version(found, last.facts.bundle, past.plan_of(last.facts.bundle))
     erased = past.erased(start, split), past.erased(split, now)
     for name, whole in found.items():
         whole.erased = erased[0][name], erased[1][name]
@@ -58,7 +59,7 @@ class _Looker:
 
     def at_cases(self) -> None:
         """Set the silence since the last case against the traffic before it."""
-        cases = self._past.latest(Wanted(playbook=self._name), _HITS)
+        cases = self._past.latest(Wanted(playbook=self._name), self._now, _HITS)
         if cases:
             last = self._whole.last_case = cases[0].clock
             before = sum(each.clock > last - self._baseline for each in cases)
@@ -78,31 +79,55 @@ class _Looker:
                 for end, sample in samples.items():
                     if (rate := _total(self._by_step(rule, sample))).cases:
                         counts.earlier[end] = rate, erased[end]
+                counts.resumed = self._rate_before_pause(counts)
             if sum(counts.hits.periods) >= _HITS:
                 continue
-            wanted = Wanted(playbook=self._name)
-            wanted = wanted._replace(rule=rule.id) if rule.label else wanted._replace(tag=rule.id)
-            hits = self._past.latest(wanted, _HITS, exact=counts.last_hit is None)
+            hits = self._hits(rule, self._now, exact=counts.last_hit is None)
             if hits and counts.last_hit is None:
                 counts.last_hit = hits[0].clock
-            own = [hit.clock for hit in hits if self._as_it_is(rule, hit.facts.bundle)]
-            counts.has_never_hit = not own
-            if is_live and own:
-                counts.fall = self._fall(rule, own)
+            counts.has_never_hit = not any(self._as_it_is(rule, x.facts.bundle) for x in hits)
+            if is_live:
+                counts.fall = self._fall(rule, hits, self._now)
 
-    def _fall(self, rule: Rule, hits: list[int]) -> Fall | None:
+    def _hits(self, rule: Rule, until: int, exact: bool = False) -> list[Summary]:
+        wanted = Wanted(rule=rule.id) if rule.label else Wanted(tag=rule.id)
+        return self._past.latest(wanted._replace(playbook=self._name), until, _HITS, exact)
+
+    def _rate_before_pause(self, counts: RuleTally) -> Rate | None:
+        """Find a rule's former rate, if it seems to surge only because it had stopped."""
+        before, recent = rates(counts.hits, counts.exposed)
+        if not (before.cases and has_surged(before, recent)):
+            return None
+        for step, cases in sorted(counts.exposed.steps.items()):
+            if counts.hits.steps[step] < cases * recent.share * TRICKLE:
+                until = self._now - step * (self._periods.step // _TICK)
+                fall = self._fall(counts.rule, self._hits(counts.rule, until), until)
+                return fall.usual if fall else None
+        return None
+
+    def _fall(self, rule: Rule, sessions: list[Summary], until: int) -> Fall | None:
         """Count the cases on both sides of the hit after which a rule went quiet, if it did."""
+        hits = [each.clock for each in sessions if self._as_it_is(rule, each.facts.bundle)]
         # Counting is dear, so the clocks alone choose the hit, and say whether to count at all.
-        chance, strays = min(_quiet_spells(hits, self._now), default=(1, 0))
+        chance, strays = min(_quiet_spells(hits, until), default=(1, 0))
         if chance > _WORTH_COUNTING:
             return None
+        fall = self._around(rule, hits, strays, until)
+        # A rare rule has no hit on most days, so only its silence can be judged.
+        return self._around(rule, hits, 0, until) if strays and not fall.usual.hits else fall
+
+    def _around(self, rule: Rule, hits: list[int], strays: int, until: int) -> Fall:
         last, start = hits[strays], hits[-1] - self._baseline
-        steps = self._by_step(rule, self._counts(start, last))
+        steps = sorted(self._by_step(rule, self._counts(start, last)), key=lambda x: x.share)
         before = _total(steps)
-        # One day's burst is not a habit. Nor does the hit count by which the stretch was chosen.
-        usual = _total(sorted(steps)[:-1]) if len(steps) > 2 else _less_one(before)
-        after = _total(self._by_step(rule, self._counts(last, self._now)))
-        erased = self._erased(start, last), self._erased(last - 1, self._now)
+        if len(steps) <= 2:
+            usual = _less_one(before)  # the hit that ends the stretch is always there
+        elif strays:
+            usual = _total(steps[: len(steps) // 2 + 1])  # an attack's end is not a trickle
+        else:
+            usual = _total(steps[:-1])  # one day's burst is not a habit
+        after = _total(self._by_step(rule, self._counts(last, until)))
+        erased = self._erased(start, last), self._erased(last - 1, until)
         # These shares of one allowance add up to 1, however many hits might have been chosen.
         tries = (strays + 1) * (strays + 2)
         return Fall(last, before, usual, after, erased, tries)

@@ -1,4 +1,4 @@
-"""Asks the index about any time up to a moment, without reading every session since then."""
+"""Asks the index about earlier times, without reading every session since then."""
 
 from collections import Counter
 from functools import cache
@@ -29,8 +29,8 @@ class Alike(NamedTuple):
 class Past:
     """Times are in ticks. A stretch of time leaves out its `since`, and takes in its `until`."""
 
-    def __init__(self, store: SqlAudit, now: int) -> None:
-        self._store, self._now = store, now
+    def __init__(self, store: SqlAudit) -> None:
+        self._store = store
         self._rows = cache(self._read)  # each playbook asks about the same stretches
         plans = Plans(store)
         self.plans = {bundle.digest: bundle.plan for bundle in plans.every()}
@@ -41,8 +41,8 @@ class Past:
         self.search = Search(store, plans)
         self._unindexed = list(self.search.summaries(Wanted(), self._indexed))
 
-    def latest(self, wanted: Wanted, most: int, exact: bool = True) -> list[Summary]:
-        """Return the last sessions of a playbook, or of its rule or tag, the latest first.
+    def latest(self, wanted: Wanted, until: int, most: int, exact: bool = True) -> list[Summary]:
+        """Return the last sessions of a playbook, or of its rule or tag, from `until` back.
 
         Unless `exact`, they are those stored last, which spares a sort of all the others.
         """
@@ -52,11 +52,11 @@ class Past:
             f"WHERE i.sequence = k.sequence AND k.key = ? AND {_OF_PLAYBOOK} "
             "AND i.clock + 0 <= ? AND k.sequence <= ? "
             f"ORDER BY {'i.clock + 0' if exact else 'k.sequence'} DESC LIMIT ?",
-            key, playbook, self._now, self._indexed, most,
+            key, playbook, until, self._indexed, most,
         )  # fmt: skip
         found = [Summary(at, clock, read_facts(facts)) for at, clock, facts in rows] + [
             each
-            for each in self._newest(wanted.playbook, -_FAR, self._now)
+            for each in self._newest(wanted.playbook, -_FAR, until)
             if wanted.rule in (None, each.facts.rule) and wanted.tag in (None, *each.facts.tags)
         ]
         return sorted(found, key=lambda each: (each.clock, each.sequence), reverse=True)[:most]
@@ -76,7 +76,7 @@ class Past:
         """Return the earliest clock of the trail."""
         clocks = [clock for (clock,) in self._rows(f"SELECT min(clock) FROM {INDEX}")]
         clocks += [each.clock for each in self._unindexed]
-        return min((clock for clock in clocks if clock is not None), default=self._now)
+        return min((clock for clock in clocks if clock is not None), default=_FAR)
 
     def counts(self, playbook: str, since: int, until: int, step: int) -> list[Alike]:
         """Count a playbook's sessions of a stretch. Steps are numbered back from its end."""

@@ -109,6 +109,7 @@ class RuleTally:
     last_hit: int | None = None
     has_never_hit: bool = False  # as it is written now, and as far as the trail goes
     fall: Fall | None = None
+    resumed: Rate | None = None  # its rate before a stop that has lately ended
     # Samples of its rate, each with the number of erased sessions, by the clock at its end.
     earlier: dict[int, tuple[Rate, int]] = field(default_factory=dict)
 

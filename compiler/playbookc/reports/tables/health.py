@@ -8,7 +8,7 @@ from typing import Any
 from playbookc.reports.figures import counted, minute, percent
 from playbookc.reports.tables import Cell, Row, Table, Tone
 
-TOO_RARE = "too rare for a stop to be noticed; try a longer --recent and --baseline"
+TOO_RARE = "too rare for a stop to be noticed soon; try a longer --recent and --baseline"
 _MOST_COLUMNS = 8
 
 
@@ -129,7 +129,7 @@ def queries(health: Mapping[str, Any], playbook: str) -> Table:
         for x in health["queries"]
         if x["playbook"] == playbook
     ]
-    head = ["query", "recent runs", "failed", "baseline", "empty", "baseline"]
+    head = ["query", "recent runs", "failed", "baseline failed", "empty", "baseline empty"]
     return Table(f"Queries of {playbook}", head, rows)
 
 

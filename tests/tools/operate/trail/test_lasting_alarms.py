@@ -80,7 +80,7 @@ def remembers(trail, indexed=True):
         assert "2026-06-10 00:11" in report["alarms"][0]["message"]
         for each in report["rules"] + report["tags"]:
             assert (each["last_hit"], each["too_rare"]) == ("2026-06-10T00:11:00Z", False)
-    assert "0 of 133 " in report["alarms"][0]["message"]
+    assert "133 cases ago" in report["alarms"][0]["message"]
     assert "30 of 59 " in report["alarms"][0]["message"]
     assert trail.health(8)["rules"][0]["last_hit"] == "2026-06-08T00:11:00Z"
 
@@ -116,7 +116,8 @@ def test_dates_are_in_the_terminal_and_on_the_page(trail, visit):
 @pytest.mark.parametrize(
     ("evidence", "change", "alarms"),
     [
-        (usual, {}, [("surged", "r0")]),
+        (usual, {}, []),  # and to be back at its old rate is no surge
+        (lambda day, n: HIT, {}, [("surged", "r0")]),
         (stops, {"condition": "logins.failed >= 11"}, []),
         (stops, {"status": "shadow"}, []),
         (stops, {"status": "off"}, []),
@@ -145,10 +146,18 @@ def test_a_trickle_is_still_a_stop(trail):
     assert "2 of 229" in alarm["message"] and "last hit was at 2026-06-27 00:01" in alarm["message"]
 
 
+def test_the_end_of_an_attack_is_no_lasting_alarm(trail):
+    def evidence(day, n):
+        return HIT if day in (8, 9, 10, 11) or day % 6 == n == 0 else QUIET
+
+    trail.fill(range(1, 31), evidence)
+    trail.health(30)
+
+
 def test_a_slow_decline_is_named(trail):
-    trail.fill(range(1, 16), lambda day, n: HIT if n < max(1, 13 - day) else QUIET)
+    trail.fill(range(1, 16), lambda day, n: HIT if n < max(3, 13 - day) else QUIET)
     [warning] = trail.health(15)["warnings"]
-    assert "faded: it hit 1 of 12" in warning and "against 12 of 12" in warning
+    assert "faded: it hit 3 of 12" in warning and "against 12 of 12" in warning
 
 
 def test_a_playbook_with_no_cases_is_an_alarm_until_it_is_retired(trail, monkeypatch):
@@ -241,7 +250,7 @@ def test_steady_rare_rules_seldom_raise_a_lasting_alarm(trail, monkeypatch):
     chance, alarmed = random.Random(28), 0
     periods = Periods(june(91), timedelta(days=1), timedelta(days=7))
     with open_audit(trail.location) as store:
-        Runner(bundle, RecordedEvidence(QUIET), audit=store).run({"account_id": "a"})
+        Runner(bundle, RecordedEvidence(QUIET), audit=store).run({"account_id": "a1"})
         for _ in range(150):
             drawn = chance.choices(kinds, [*weights, 1 - sum(weights)], k=len(clocks))
             sessions[:] = map(Summary, range(1, 901), clocks, drawn)
