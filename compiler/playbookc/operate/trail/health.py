@@ -138,6 +138,7 @@ def _rule(whole: PlaybookTally, counts: RuleTally, now: datetime) -> dict[str, A
         {"playbook": whole.plan.id, "rule": rule.id, "label": rule.label}
         | {"status": whole.status(counts, now), "owner": rule.owner, "expires": rule.expires}
         | {"last_hit": _dated(counts.last_hit)}
+        | {"last_shadow_match": _dated(counts.last_shadow_match)}
         | _pair("hits", counts.hits)
         | _pair("cases", counts.exposed)
         | _pair("shadow_matches", counts.shadow_matches)

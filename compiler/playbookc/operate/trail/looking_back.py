@@ -80,6 +80,10 @@ class _Looker:
                     if (rate := _total(self._by_step(rule, sample))).cases:
                         counts.earlier[end] = rate, erased[end]
                 counts.resumed = self._rate_before_pause(counts)
+            if counts.last_shadow_match is None and rule.label:
+                wanted = Wanted(playbook=self._name, shadow_rule=rule.id)
+                for last in self._past.latest(wanted, self._now, 1):
+                    counts.last_shadow_match = last.clock
             if sum(counts.hits.periods) >= _HITS:
                 continue
             hits = self._hits(rule, self._now, exact=counts.last_hit is None)

@@ -57,7 +57,9 @@ class Past:
         found = [Summary(at, clock, read_facts(facts)) for at, clock, facts in rows] + [
             each
             for each in self._newest(wanted.playbook, -_FAR, until)
-            if wanted.rule in (None, each.facts.rule) and wanted.tag in (None, *each.facts.tags)
+            if wanted.rule in (None, each.facts.rule)
+            and wanted.tag in (None, *each.facts.tags)
+            and wanted.shadow_rule in (None, *each.facts.shadow)
         ]
         return sorted(found, key=lambda each: (each.clock, each.sequence), reverse=True)[:most]
 

@@ -107,6 +107,7 @@ class RuleTally:
     reviewed: Count = field(default_factory=Count)
     overturned: Count = field(default_factory=Count)
     last_hit: int | None = None
+    last_shadow_match: int | None = None
     has_never_hit: bool = False  # as it is written now, and as far as the trail goes
     fall: Fall | None = None
     resumed: Rate | None = None  # its rate before a stop that has lately ended
@@ -210,6 +211,8 @@ def tally(
         whole.last_case = last_seen[facts]
         for id in filter(None, (facts.rule, *facts.tags)):
             whole.rules[id].last_hit = last_seen[facts]
+        for id in facts.shadow:
+            whole.rules[id].last_shadow_match = last_seen[facts]
     exposure = Counter[tuple[str, bool, int, int]]()
     for group, cases in groups.items():
         exposure[group[0].bundle, *group[1:]] += cases

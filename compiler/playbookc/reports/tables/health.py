@@ -79,7 +79,7 @@ def rules(health: Mapping[str, Any], playbook: str) -> Table:
             [
                 Cell(name, "code", note=note, flags=_alarms(health, x, "rule")),
                 _standing(x),
-                when(x["last_hit"]),
+                _last_hit(x),
                 _rate(x["hits"], x["cases"]),
                 _rate(x["baseline_hits"], x["baseline_cases"]),
                 f"{x['overturned']:,} of {x['reviewed']:,}" if x["reviewed"] else "-",
@@ -150,6 +150,12 @@ def _alarms(health: Mapping[str, Any], it: Mapping[str, Any], key: str) -> list[
 
 def _rate(hits: int, cases: int) -> str:
     return f"{hits:,} ({percent(min(1, hits / cases))})" if cases else "-"
+
+
+def _last_hit(rule: Mapping[str, Any]) -> str:
+    if rule["status"] != "live" and (rule["last_shadow_match"] or "") > (rule["last_hit"] or ""):
+        return f"{when(rule['last_shadow_match'])} in shadow"
+    return when(rule["last_hit"])
 
 
 def _standing(rule: Mapping[str, Any]) -> str:

@@ -134,6 +134,14 @@ def test_what_ends_the_alarm(trail, evidence, change, alarms):
     assert ("no hit of `r0`" in str(report["warnings"])) == ("condition" in change)
 
 
+def test_a_shadow_rule_has_the_date_of_its_last_match(trail):
+    trail.fill([10, 20], stops, {"status": "shadow"})
+    for day in (10, 20):
+        [rule] = trail.health(day)["rules"]
+        assert (rule["last_hit"], rule["last_shadow_match"]) == (None, "2026-06-10T00:11:00Z")
+    assert "2026-06-10 00:11 in shadow" in playbookc(*trail.options(20)).stdout
+
+
 @pytest.mark.parametrize("hits", [1, 12])
 def test_a_stray_hit_or_one_burst_long_ago_is_no_alarm(trail, hits):
     trail.fill(range(1, 25), lambda day, n: HIT if day == 4 and n < hits else QUIET)
