@@ -97,7 +97,7 @@ def decide_case(
         hides_clock=data["ran_at"] != result.ran_at.isoformat(),
     )  # fmt: skip
     rules = _outcomes(draft.checked, result, data, secret, marks)
-    page = _page(plan, result, data, secret, rule_id, marks.get(rule_id or ""))
+    page = _page(plan, result, data, hidden, rule_id, marks.get(rule_id or ""))
     return Answer(data, asked.expected_label, rules, page, has_model, recording, asked.time_from)
 
 
@@ -214,14 +214,13 @@ def _page(
     plan: Plan,
     result: Result,
     data: dict[str, Any],
-    secret: set[str],
+    hidden: list[list[str]],
     rule_id: str | None,
     marks: Matches | None,
 ) -> str:
     data = NullMisses(plan).added_to(data, result)
-    context = context_of(plan, data, None if result.hard_rule_triggered in secret else result)
+    context = context_of(plan, data, result, hidden)
     if marks is not None and rule_id != result.hard_rule_triggered:
-        rows = {query: marks.rows.get(query, set()) for query in data["evidence"]}
-        context |= {"rows": rows, "spans": marks.spans, "marked_for": rule_id}
+        context |= marks.as_context() | {"marked_for": rule_id}
     size = sum(map(len, data["evidence"].values()))
     return case_page([data | {"context": context}], is_whole=size <= _MOST_ROWS)

@@ -119,13 +119,13 @@ def command(
                     if output not in ("text", "html"):
                         show_json(each._asdict() | own, one_line=True)
                 elif output == "html":
-                    page.append(_for_page(each, run.plan, misses))
+                    page.append(_with_context(each, run.plan, misses))
                 elif show_prompt:
                     _show_prompts(each, output, cases is not None)
                 elif own:
                     show_json(each.to_dict() | own, one_line=True)
                 elif out is None or output != "text":
-                    _show_result(each, misses, output, cases is not None, run.is_stored)
+                    _show_result(each, run.plan, misses, output, cases is not None, run.is_stored)
             finished = True
             if table is not None and out is not None:
                 for warning in table.write(out, run.columns):
@@ -156,7 +156,7 @@ def _own(names: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
     return {"case": {n: to_exact_json(cell) for n, cell in zip(names, cells, strict=False) if n}}
 
 
-def _for_page(result: Result, plan: Plan, misses: NullMisses) -> dict[str, Any]:
+def _with_context(result: Result, plan: Plan, misses: NullMisses) -> dict[str, Any]:
     from playbookc.reports.case_context import context_of
 
     data = misses.added_to(result.to_dict(), result)
@@ -164,15 +164,15 @@ def _for_page(result: Result, plan: Plan, misses: NullMisses) -> dict[str, Any]:
 
 
 def _show_result(
-    result: Result, misses: NullMisses, output: str, one_of_many: bool, stored: bool
+    result: Result, plan: Plan, misses: NullMisses, output: str, one_of_many: bool, stored: bool
 ) -> None:
-    data = result.to_dict()
     if output == "text":
-        text = render_result(misses.added_to(data, result))
+        text = render_result(_with_context(result, plan, misses))
         if stored:
             text += f"  {click.style('session   ', dim=True)} {result.session_id}\n"
         click.echo(text, nl=one_of_many)
     else:
+        data = result.to_dict()
         show_json(to_coop(data, stored) if output == "coop" else data, one_line=one_of_many)
 
 

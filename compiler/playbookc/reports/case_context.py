@@ -1,4 +1,4 @@
-"""What a case's page shows beyond its result, which takes the playbook to work out.
+"""What a case's page and its text show beyond its result, which takes the playbook to work out.
 
 A result's explanation keeps only the first few rows, which show that the rule holds. A page marks
 every row, and every part of a text, on which the match rests.
@@ -7,38 +7,58 @@ every row, and every part of a text, on which the match rests.
 import re
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from itertools import cycle
 from typing import Any
 
 import re2
 
 from playbook_runtime import Result
+from playbook_runtime.audit.masking import Columns, reads_any
 from playbook_runtime.expressions.builtins import builtin
-from playbook_runtime.expressions.describe import describe, literal
+from playbook_runtime.expressions.describe import describe, is_timed, literal
 from playbook_runtime.expressions.interpreter import Interpreter, Truth, signals_of
-from playbook_runtime.expressions.tree import ACROSS, QUANTIFIERS, STRUCTURE, Expr, walk
+from playbook_runtime.expressions.tree import (
+    ACROSS,
+    ENDS,
+    FOREVER,
+    QUANTIFIERS,
+    STRUCTURE,
+    TRUE,
+    Expr,
+    negate,
+    walk,
+)
+from playbook_runtime.expressions.windows import Window, split_window
 from playbook_runtime.patterns.kinds import KIND_OF
 from playbook_runtime.patterns.marking import UnsupportedError, mark_pattern, mark_text
 from playbook_runtime.patterns.matching import differences
 from playbook_runtime.patterns.plain import USUAL_MEMORY, re2_options
 from playbook_runtime.patterns.tokens import read_tokens
 from playbook_runtime.plan import Plan, Query, Rule
+from playbook_runtime.run.findings import findings_of
 from playbook_runtime.run.reasons import SOURCES, Reason, readings
 from playbook_runtime.run.shadows import View
 from playbook_runtime.text.folding import fold, is_space, stands_alone
+from playbook_runtime.values import to_json
 from playbookc.reports.null_misses import interpreter_of, lacked_by
+from playbookc.reports.row_marks import Role, Stretch, Use
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*" """.strip()
 _NAME = r"(?<![\w.])[^\W\d]\w*+(?![.(])"
 _KEYWORDS = {"and", "or", "not", "in", "is", "null", "true", "false", "between", "where"}
 Span = tuple[int, int]
 _MOST_TEXTS = 500  # in which words are marked
+_OF_ONE_ROW = ENDS | {"min", "max"}
+_GROWING = ("count", "count_distinct", "sum")  # each row that passes the `where` adds to these
 _OF_WORDS = ("has_word", "has_lookalike")
 _OF_NAMES = ("in_domain", "links_to", "links_outside", "in_network")
 _WHOLE_NAME = r"(?<![a-z0-9-]){}(?![a-z0-9@-]|\.[a-z0-9])"  # and not a piece of another name
 
 
-def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[str, Any]:
-    """Describe a result, given as JSON data. Without its typed form, no match is looked for."""
+def context_of(
+    plan: Plan, data: dict[str, Any], result: Result, hidden: Columns = ()
+) -> dict[str, Any]:
+    """Describe a result, given as JSON data too. A rule that reads what is hidden is not run."""
     rules = {rule.id: rule for rule in plan.rules + plan.tags}
     lacked = lacked_by(plan, data)
     context = {
@@ -47,6 +67,8 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
         "review_labels": [label.id for label in plan.labels if label.review],
         "lacked": lacked,
         "origins": {query.id: origin_of(query) for query in plan.queries},
+        "time_columns": {query.id: _time_columns(query) for query in plan.queries},
+        "axes": {query.id: _axis_of(query) for query in plan.queries},
         "open_rules": [
             {"id": rule.id, "label": rule.label, "description": rule.description}
             | {"needs": lacked[rule.id]}
@@ -56,9 +78,9 @@ def context_of(plan: Plan, data: dict[str, Any], result: Result | None) -> dict[
     if (rule := rules.get(data["hard_rule_triggered"])) is not None:
         context["written_out"] = _written_out(rule)
         context["scores"] = [node.value for node in walk(rule.condition) if node.op == "score"]
-    if rule is not None and result is not None and rule.id not in result.assumed_rules:
-        found = Matches(rule.condition, interpreter_of(plan, result))
-        context |= {"rows": found.rows, "spans": found.spans, "words": list(found.words)}
+        if rule.id not in result.assumed_rules and not reads_any([rule.condition], hidden):
+            found = Matches(rule.condition, interpreter_of(plan, result))
+            context |= found.as_context() | {"words": list(found.words)}
     return context
 
 
@@ -81,7 +103,19 @@ def origin_of(query: Query) -> str:
     span = literal(timedelta(microseconds=history.within_us))
     keys = " and ".join(f"`{key.input}`" for key in history.same)
     same = f", with the same {keys}" if keys else ""
-    return f"{what} in the {span} before this case{same}, oldest first."
+    return f"{what} in the {span} before this case{same}."
+
+
+def _time_columns(query: Query) -> list[str]:
+    return [column.name for column in query.columns if column.type == "datetime"]
+
+
+def _axis_of(query: Query) -> tuple[str | None, int | None]:
+    """Return the column that dates a query's rows, if that is clear, and a history's reach."""
+    if query.history is not None:
+        return query.history.time, query.history.within_us
+    times = _time_columns(query)
+    return times[0] if len(times) == 1 and not query.one_row else None, None
 
 
 def _written_out(rule: Rule) -> list[str]:
@@ -99,52 +133,115 @@ def _written_out(rule: Rule) -> list[str]:
 
 
 class Matches:
-    """`rows` has the indexes by query, `spans` the parts by text, and `words` those parts."""
+    """The rows, the stretches of time and the words on which a condition's truth rests."""
 
     def __init__(self, condition: Expr, interpreter: Interpreter) -> None:
-        self.rows: dict[str, set[int]] = {}
-        self.spans: dict[str, list[Span]] = {}
-        self.words: dict[str, None] = {}
-        self._done: set[Expr] = set()
+        self.spans: dict[str, list[Span]] = {}  # by text
+        self.words: dict[str, None] = {}  # what stands in those spans
+        self._rows: dict[tuple[Expr | None, str, Role], set[int]] = {}
+        self._totals: dict[Expr, Any] = {}  # of the aggregates, as JSON data
+        self._stretches: dict[Stretch, None] = {}
+        self._done: set[tuple[Expr, Role]] = set()
         self._by_value: dict[Expr, dict[Any, list[int]]] = {}
+        self._indexes: dict[str, dict[int, int]] = {}  # of a query's rows, by their `id`
         self._follow(Reason(interpreter, condition, {}))
+
+    def as_context(self) -> dict[str, Any]:
+        """Return its part of a result's `context`."""
+        uses = []
+        for (node, query, role), rows in self._rows.items():
+            use = Use(query, role, sorted(rows))
+            if node is not None:
+                total = self._totals.get(node)
+                use = use._replace(part=describe(node), total=total, is_example=node.op in ACROSS)
+            uses.append(use)
+        return {"uses": uses, "stretches": list(self._stretches), "spans": self.spans}
 
     def _follow(self, reason: Reason) -> None:
         node = reason.node
         if node.op in ("and", "or", "not", "test"):
             for each in reason.grounds():
                 self._follow(each)
-        elif node.op not in QUANTIFIERS:
+        elif node.op in QUANTIFIERS:
+            self._quantifier(reason)
+        else:
             self._readings(reason)
             if reason.holds and node.is_predicate and node.op not in ACROSS:
                 self._words(reason)
-        elif reason.holds:
-            self._each_row(reason)
-        elif node.op == "all":
-            self._mark(node.value, reason.rows_behind())
 
-    def _each_row(self, reason: Reason) -> None:
+    def _is_new(self, node: Expr, role: Role) -> bool:
+        """Say whether a pass over rows has yet to be made. A row's test may hold one."""
+        is_new = (node, role) not in self._done
+        self._done.add((node, role))
+        return is_new
+
+    def _quantifier(self, reason: Reason) -> None:
         node = reason.node
-        if node in self._done:
+        if not self._is_new(node, "matched"):
             return
-        self._done.add(node)
-        is_tally = node.op == "sum" and node.args[0].op == "if"  # as in sum(if(c, 1, 0))
+        behind = list(reason.rows_behind())
+        self._recent(node.value, node.args[0])
+        # A false `any` rests on every row, though none matched. A false `all`, on those that fail.
+        if reason.holds or node.op != "all":
+            self._mark(node, node.value, "matched", behind if reason.holds else ())
+        else:
+            self._mark(negate(node), node.value, "matched", behind)
+        for index in behind:
+            self._follow(reason.on_row(index))
+
+    def _aggregate(self, reason: Reason) -> None:
+        node, item = reason.node, reason.node.args[0]
+        is_tally = node.op == "sum" and item.op == "if"  # as in sum(if(c, 1, 0))
+        has_test = is_tally or split_window(node.args[1])[1] != TRUE
+        singles_out = node.op in _OF_ONE_ROW or (has_test and node.op in _GROWING)
+        # Inside another row's test, it is only what that row is measured against.
+        role: Role = "matched" if singles_out and not reason.picked else "counted"
+        if not self._is_new(node, role):
+            return
+        self._totals[node] = to_json(reason.value())
+        self._recent(node.value, node.args[1])
+        self._mark(node, node.value, role, ())
         for index in reason.rows_behind():
-            item = reason.item(index) if node.is_aggregate else True
-            if item is not None and (item or not is_tally):
-                self._mark(node.value, [index])
+            value = reason.item(index)
+            if value is not None and (value or not is_tally):
+                self._mark(node, node.value, role, [index])
                 self._follow(on_row := reason.on_row(index))
-                if is_tally:
-                    self._readings(on_row.about(node.args[0]))
+                if item.args:
+                    self._readings(on_row.about(item))
+
+    def _across(self, reason: Reason) -> None:
+        node = reason.node
+        role: Role = "counted" if reason.picked and node.op == "peak" else "matched"
+        if not self._is_new(node, role):
+            return
+        rows, steps = findings_of(reason)[1], [arg for arg in node.args if arg.op == "events"]
+        for step in steps:
+            self._recent(step.value, step.args[0])
+            self._mark(node, step.value, role, ())
+        # A peak has one step for all of its rows, and a sequence a row for each step.
+        for step, (query, index) in zip(cycle(steps), rows, strict=False):
+            on_row = Reason(reason.case, step.args[0], {query: reason.case.rows[query][index]})
+            if on_row.about(step.args[2]).value() is not None:
+                self._mark(node, query, role, [index])
+                self._follow(on_row)
+        if rows and is_timed(node) and (length := node.args[0].value) < FOREVER:
+            columns = {step.value: _column_of(step.args[1]) for step in steps}
+            query, index = rows[-1 if node.op == "peak" else 0]
+            anchor = query, index, columns[query]
+            for query, column in columns.items():
+                self._stretches[Stretch(query, column, node.op, length, anchor)] = None
 
     def _readings(self, reason: Reason) -> None:
-        # A window or a chain is left out, as the result's explanation lists it whole.
         for node in readings(reason.node, stop=SOURCES | {"if"}):
             each, rows = reason.about(node), reason.case.rows
             if node.op == "in":
-                self._listed(*each.parts())
+                self._listed(each)
             elif node.is_aggregate:
-                self._each_row(each)
+                self._aggregate(each)
+            elif node.op in ACROSS:
+                self._across(each)
+            elif node.op == "previous" and reason.holds:
+                self._previous(each)
             elif node.op == "score":
                 for signal in (Reason(reason.case, term.args[0], {}) for term in signals_of(node)):
                     if signal.is_known_as(True):
@@ -154,20 +251,38 @@ class Matches:
                 test.holds = bool(test.value())
                 self._follow(test)
                 self._readings(then if test.holds else otherwise)
+            elif node.op in QUANTIFIERS:
+                each.holds = bool(each.value())
+                self._quantifier(each)
             elif node.op == "column" and (q := node.value[0]) not in each.picked and rows.get(q):
-                self._mark(q, [0])
+                self._mark(None, q, "matched", [0])
 
-    def _listed(self, subject: Reason, values: Reason) -> None:
+    def _listed(self, test: Reason) -> None:
+        subject, values = test.parts()
         # Many rows may be looked up in one list, so its rows are grouped by value once.
-        if (node := values.node) not in self._by_value:
-            by_value = self._by_value[node] = {}
+        node = values.node
+        if test.node not in self._by_value:
+            by_value = self._by_value[test.node] = {}
+            self._recent(node.value, node.args[1])
             for index in values.passing():
                 by_value.setdefault(values.item(index), []).append(index)
         if (wanted := subject.value()) is not None:
-            self._mark(node.value, self._by_value[node].pop(wanted, ()))
+            self._mark(test.node, node.value, "matched", self._by_value[test.node].pop(wanted, ()))
 
-    def _mark(self, query: str, indexes: Iterable[int]) -> None:
-        self.rows.setdefault(query, set()).update(indexes)
+    def _previous(self, reason: Reason) -> None:
+        query, case = reason.node.value, reason.case
+        if query not in self._indexes:
+            self._indexes[query] = {id(row): at for at, row in enumerate(case.rows.get(query, ()))}
+        if (row := case.row_before(reason.node, reason.picked)) is not None:
+            self._mark(reason.node, query, "counted", [self._indexes[query][id(row)]])
+
+    def _recent(self, query: str, test: Expr) -> None:
+        for time, length in _recent_in(test):
+            if time.bare == {query}:
+                self._stretches[Stretch(query, _column_of(time), "recent", length)] = None
+
+    def _mark(self, node: Expr | None, query: str, role: Role, indexes: Iterable[int]) -> None:
+        self._rows.setdefault((node, query, role), set()).update(indexes)
 
     def _words(self, reason: Reason) -> None:
         test = reason.node
@@ -194,6 +309,26 @@ class Matches:
             places = list(range(len(original))) if "fold" not in forms else _origins(original)
             if len(places) == len(text):
                 self.spans.setdefault(original, []).append((places[start], places[end - 1] + 1))
+
+
+def _recent_in(test: Expr) -> Iterator[Window]:
+    """Yield each window that a row must be in: `within D`, `t > now - D` or `now - t < D`."""
+    if window := split_window(test)[0]:
+        yield window
+    for part in test.args if test.op == "and" else (test,):
+        if part.op != "test" or (order := part.args[0]).op not in ("lt", "le", "gt", "ge"):
+            continue
+        less, more = order.args if order.op in ("lt", "le") else reversed(order.args)
+        if less.op == "sub" and less.args[0].op == "now":
+            length, time = (more, less.args[1]) if more.op == "const" else (less.args[1], more)
+            is_length = (length.op, length.type) == ("const", "duration")
+            if is_length and time.op == "column" and length.value > timedelta(0):
+                yield Window(time, length.value)
+
+
+def _column_of(time: Expr) -> str:
+    """Return the name of a time column, or of the date whose midnight this is."""
+    return str(next(node for node in walk(time) if node.op == "column").value[1])
 
 
 def _spans(kind: str, text: str, entry: str) -> Iterator[Span]:

@@ -45,8 +45,6 @@ class NullMisses:
 
     def added_to(self, data: dict[str, Any], result: Result) -> dict[str, Any]:
         """Return a result's JSON data with `null_misses`: the causes, by the id of each rule."""
-        if result.assumed_rules:
-            data = data | {"context": {"lacked": lacked_by(self._plan, data)}}
         return data | {"null_misses": dict(self._find(result))}
 
     def _find(self, result: Result) -> Iterator[tuple[str, list[str]]]:

@@ -51,6 +51,18 @@ def confidence_bore(result: dict[str, Any]) -> bool:
     return stood or "low_confidence" in result["review_reasons"]
 
 
+def describe_confidence(result: dict[str, Any]) -> str:
+    """Give the score and any known target, with the digits that it takes to tell them apart."""
+    score, target = (
+        result["confidence"]["score"],
+        result.get("context", {}).get("target_confidence"),
+    )
+    if target is None:
+        return f"{score:.2f}"
+    misleads = (round(score, 2) < target) != (score < target)
+    return f"{score if misleads else format(score, '.2f')}, and the target is {target:g}"
+
+
 def for_a_person(problem: str) -> str:
     """Return what was wrong with a reply, without what the model was told to do about it."""
     return re.sub(r"; (?:answer|give|send|fill|judge|use|choose)\b.*\.\Z", ".", problem)

@@ -68,7 +68,7 @@ def test_each_format_shows_tags_lists_and_the_notice_as_text(posts, tmp_path):
     run = ("run", posts, "--event", tmp_path / "event.json", "--format")
     text, page = playbookc(*run, "text").stdout, playbookc(*run, "html").stdout
     assert "tags       linked" in text and "links=[{url: 'casino.example'}]" in text
-    assert "<b>Tags:</b> linked" in page and "A list that came with the case" in page
+    assert "Tags:</span> linked" in page and "A list that came with the case" in page
     assert "Sorry, &lt;b&gt;ana." in page and "<b>ana" not in page
     assert json.loads(playbookc(*run, "coop").stdout)["tags"] == ["linked"]
 
@@ -146,7 +146,7 @@ def test_cases_that_count_each_other_are_decided_in_the_files_order(tmp_path):
     assert [len(each["evidence"]["earlier"]) for each in results] == [n // 2 for n in range(20)]
     assert "`burst` bypasses" in playbookc(*run, "-i", "card=a", "--show-prompt").stdout
     page = playbookc(*run, "-i", "card=a", "--format", "html").stdout
-    assert "10 rows, 10 matched" in page and "in the 1d before this case" in page
+    assert "10 rows, 10 counted" in page and "in the 1d before this case" in page
 
 
 @pytest.mark.parametrize("command", ["run", "backtest"])

@@ -90,10 +90,10 @@ def shown_result(session: StoredSession, plan: Plan | None) -> dict[str, Any]:
     record, body, outcomes, _ = session
     result: dict[str, Any] = body["result"]
     if plan is not None:
-        # A value that was never stored cannot be evaluated.
-        typed = None if "not_stored" in body else restore_result(body, plan)
-        result = NullMisses(plan).added_to(result, typed) if typed else result
-        result = result | {"context": context_of(plan, result, typed)}
+        typed, hidden = restore_result(body, plan), body.get("not_stored", ())
+        if not hidden:  # a value that was never stored cannot be evaluated
+            result = NullMisses(plan).added_to(result, typed)
+        result = result | {"context": context_of(plan, result, typed, hidden)}
     link = {"sequence": record.sequence, "stored_at": record.stored_at, "hash": record.hash}
     link |= {"caller": body.get("caller"), "outcomes": [each._asdict() for each in outcomes]}
     return result | {"record": link}

@@ -1,25 +1,30 @@
 """The pages that tell a reviewer why a case was decided, alone or in the review inbox."""
 
-import math
-from collections import defaultdict
-from dataclasses import dataclass, replace
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from playbookc.reports.pages.rendering import render
+from playbookc.reports.pages.timeline import Timeline, timeline_of
 from playbookc.reports.result_words import (
     REASONS,
     confidence_bore,
     describe_assumed,
+    describe_confidence,
     describe_cut,
     describe_found,
     for_a_person,
     is_provisional,
     standing,
 )
+from playbookc.reports.row_marks import Role, Use, in_order, roles_of, uses_in
 
-_ROWS_SHOWN = 25
-_MATCHES_SHOWN = 500  # of one query
+_ROWS_SHOWN = 25  # of those that did not match; no row that did is ever cut
+_ROWS_OPEN = 10  # the rest are folded away
+_IN_UTC = re.compile(r"\A([\d-]+)T([\d:.]+)\+00:00\Z")
 
 
 @dataclass(frozen=True)
@@ -27,13 +32,14 @@ class _Table:
     """What is shown of one query's evidence."""
 
     query: str
-    error: str | None
-    total: int
-    columns: list[str]
-    rows: list[tuple[int, dict[str, Any]]]
-    matching: set[int]
-    may_have_more: bool = False  # one window or chain is marked, and another may do as well
-    is_deciding: bool = False  # the decision rests on it, or a reviewer's must
+    error: str | None = None
+    total: int = 0
+    columns: Sequence[str] = ()
+    rows: Sequence[tuple[int, Role | None, dict[str, Any]]] = ()  # the most telling first
+    uses: Sequence[Use] = ()
+    totals: Mapping[Role, int] = field(default_factory=dict)
+    is_complete: bool = False  # a row that has no role is known to have had no part
+    timeline: Timeline | None = None
 
 
 def case_page(
@@ -52,57 +58,58 @@ def case_page(
     )
 
 
-def _tables(result: dict[str, Any], most: float) -> list[_Table]:
-    """Return the evidence, with failures first and then what the rule rests on."""
-    matching: dict[str, set[int]] = defaultdict(set)
-    explanation = result["explanation"] or {"rows": []}
-    if "marked_for" in result.get("context", {}):  # another rule than the one that decided
-        explanation = {"rows": []}
-    found = [row for each in explanation.get("found", ()) for row in each["rows"]]
-    known = result.get("context", {}).get("rows", {})
-    for row in [row for row in explanation["rows"] if row["query"] not in known] + found:
-        matching[row["query"]].add(row["index"])
-    for query, indexes in known.items():
-        matching[query] |= indexes
-    in_order = {row["query"] for row in found}
-    tables = [
-        replace(_table(query, rows, matching[query], most), may_have_more=query in in_order)
-        for query, rows in result["evidence"].items()
-    ]
+def _tables(result: dict[str, Any], is_deciding: bool, most: int | None) -> list[_Table]:
+    """Return the evidence that the decision rests on, or the rest. Failures come first."""
+    uses, tables = uses_in(result), []
     cited = result["verdict"]["citations"] if result["verdict"] else ()
     is_open = result["explanation"] is None and not cited
-    tables = [
-        replace(
-            it,
-            is_deciding=bool(it.matching or it.error) or it.query in cited or is_open,
-        )
-        for it in tables
-    ]
-    return sorted(tables, key=lambda table: (table.error is None, not table.matching))
+    for query, rows in result["evidence"].items():
+        own, has_failed = [use for use in uses if use.query == query], isinstance(rows, dict)
+        if is_deciding == bool(own or has_failed or query in cited or is_open):
+            tables.append(
+                _Table(query, rows["error"]) if has_failed else _table(result, query, own, most)
+            )
+    return sorted(tables, key=lambda x: (x.error is None, "matched" not in x.totals, not x.total))
 
 
-def _table(
-    query: str, rows: list[dict[str, Any]] | dict[str, str], matching: set[int], most: float
-) -> _Table:
-    if isinstance(rows, dict):
-        return _Table(query, rows["error"], 0, [], [], set())
-    kept = set(sorted(matching)[:_MATCHES_SHOWN])
-    shown = [(at, row) for at, row in enumerate(rows) if at < most or at in kept]
-    columns = list(dict.fromkeys(name for _, row in shown for name in row))
-    return _Table(query, None, len(rows), columns, shown, matching)
+def _table(result: dict[str, Any], query: str, uses: list[Use], most: int | None) -> _Table:
+    rows, roles = result["evidence"][query], roles_of(uses)
+    totals = Counter(roles.values())
+    order = [*roles, *(at for at in range(len(rows)) if at not in roles)]
+    if most is not None:
+        order = order[: totals["matched"] + totals["used"] + most]
+    is_complete = bool(uses) and not any(use.is_example for use in uses)
+    times = result.get("context", {}).get("time_columns", {}).get(query, ())
+    return _Table(
+        query,
+        total=len(rows),
+        columns=list(dict.fromkeys(name for at in order for name in rows[at])),
+        rows=[(at, roles.get(at), _with_plain_times(rows[at], times)) for at in order],
+        uses=in_order(uses),
+        totals=dict(totals),
+        is_complete=is_complete,
+        timeline=timeline_of(result, query, roles, is_complete),
+    )
+
+
+def _with_plain_times(row: dict[str, Any], columns: Sequence[str]) -> dict[str, Any]:
+    times = {name: text for name in columns if isinstance(text := row.get(name), str)}
+    return row | {name: _IN_UTC.sub(r"\1 \2 UTC", text) for name, text in times.items()}
 
 
 def decision_helpers(is_whole: bool) -> dict[str, Any]:
     """Return what a template needs to show a decision, with all of its evidence or the start."""
     return {
         "is_whole": is_whole,
-        "tables": partial(_tables, most=math.inf if is_whole else _ROWS_SHOWN),
+        "tables": partial(_tables, most=None if is_whole else _ROWS_SHOWN),
+        "rows_open": _ROWS_OPEN,
         "reasons": REASONS,
         "standing": standing,
         "is_provisional": is_provisional,
         "confidence_bore": confidence_bore,
         "for_a_person": for_a_person,
         "describe_assumed": describe_assumed,
+        "describe_confidence": describe_confidence,
         "describe_cut": describe_cut,
         "describe_found": describe_found,
     }

@@ -1,5 +1,6 @@
 """Shows a decision in a terminal. Evidence is hostile text, so it is always made visible."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,11 +11,15 @@ from playbook_runtime.expressions.describe import literal
 from playbookc.reports.figures import counted
 from playbookc.reports.result_words import (
     REASONS,
+    confidence_bore,
     describe_assumed,
+    describe_confidence,
     describe_cut,
     describe_found,
     for_a_person,
+    standing,
 )
+from playbookc.reports.row_marks import roles_of, uses_in
 
 _ROWS_SHOWN = 3
 _MISSES_SHOWN = 5
@@ -22,13 +27,14 @@ _VALUE_WIDTH = 80
 
 
 def render_result(result: dict[str, Any]) -> str:
-    """Return the text for `Result.to_dict()`, to which `NullMisses` may have added."""
-    confidence, automatic = result["confidence"], result["route"] == "auto"
-    route = style(result["route"], fg="green" if automatic else "yellow", bold=True)
-    heading = (
-        f"{style(visible(result['label']), bold=True)}  route {route}  "
-        f"confidence {confidence['score']:.2f} ({confidence['level']} of 5)"
-    )
+    """Return the text for `Result.to_dict()`, best with its `context` and its null misses."""
+    route = style(result["route"], fg="green" if result["route"] == "auto" else "yellow", bold=True)
+    decided, now = f"{style(visible(result['label']), bold=True)}  route {route}", standing(result)
+    heading = [decided]
+    if now.answer is not None:
+        label = style(visible(now.answer["label"]), bold=True)
+        how = "answered" if now.is_answered else "still waiting, as it was escalated"
+        heading = [f"{label}  {how} by {visible(now.answer['by'])}", _line("before", decided)]
     facts = [
         ("case", pairs(result["inputs"])),
         *_decision(result),
@@ -36,6 +42,7 @@ def render_result(result: dict[str, Any]) -> str:
         ("tags", ", ".join(result.get("tags", ()))),
         *_scores(result),
         *_advice(result),
+        ("confidence", _confidence(result)),
     ]
     facts += [
         ("actions", ", ".join(result.get("actions", ()))),
@@ -68,8 +75,12 @@ def render_result(result: dict[str, Any]) -> str:
     facts += [
         ("failed", f"{name}: {rows['error']}") for name, rows in evidence if isinstance(rows, dict)
     ]
-    lines = [f"  {style(f'{name:<10}', dim=True)} {visible(text)}" for name, text in facts if text]
-    return "\n".join([heading, *lines]) + "\n"
+    lines = [_line(name, visible(text)) for name, text in facts if text]
+    return "\n".join([*heading, *lines]) + "\n"
+
+
+def _line(name: str, text: str) -> str:
+    return f"  {style(f'{name:<10}', dim=True)} {text}"
 
 
 def pairs(values: dict[str, Any]) -> str:
@@ -81,19 +92,40 @@ def _decision(result: dict[str, Any]) -> list[tuple[str, str]]:
     explanation = result["explanation"]
     if explanation is None:
         return [("decided by", "the model" if result["decided_by"] == "model" else "default")]
-    rows = explanation["rows"]
-    facts = [
+    return [
         ("rule", explanation["rule_id"]),
         ("when", " ".join(explanation["condition"].split())),
         *[("value", f"{name} is {_brief(value)}") for name, value in explanation["values"].items()],
         *[(each["kind"], describe_found(each)) for each in explanation.get("found", ())],
-        *[
-            ("row", f"{each['query']} #{each['index'] + 1}: {pairs(each['row'])}")
-            for each in rows[:_ROWS_SHOWN]
-        ],
+        *_rows(result),
     ]
-    hidden = dict.fromkeys(each["query"] for each in rows[_ROWS_SHOWN:])
-    return [*facts, ("", f"and more, from {', '.join(hidden)}" if hidden else "")]
+
+
+def _rows(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the first few rows of each query that the rule rests on, and count the others."""
+    uses = uses_in(result)
+    for query in dict.fromkeys(use.query for use in uses):
+        own = [use for use in uses if use.query == query]
+        roles = roles_of(own)
+        for place, (role, total) in enumerate(Counter(roles.values()).items()):
+            if place:
+                parts = " and ".join(use.part for use in own if use.role == role and use.rows)
+                yield role, f"{counted(total, 'more row')} of {query}, only in {parts}"
+                continue
+            for index in list(roles)[: min(total, _ROWS_SHOWN)]:
+                yield role, f"{query} #{index + 1}: {pairs(result['evidence'][query][index])}"
+            if total > _ROWS_SHOWN:
+                least = "at least " if role == "used" else ""
+                yield "", f"and {least}{counted(total - _ROWS_SHOWN, 'more row')} of {query}"
+
+
+def _confidence(result: dict[str, Any]) -> str:
+    if not confidence_bore(result):
+        return ""
+    enough = "enough" if result["route"] == "auto" else "too low"
+    return (
+        f"{describe_confidence(result)}: {enough} for the model's label to stand without a person"
+    )
 
 
 def _scores(result: dict[str, Any]) -> Iterator[tuple[str, str]]:

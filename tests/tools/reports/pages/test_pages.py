@@ -179,16 +179,17 @@ def test_a_big_table_is_cut_but_a_match_never_is(visit):
     result["evidence"] = {"notes": [{"text": "x" * 2500} for _ in range(1000)]}
     result["explanation"]["rows"] = [{"query": "notes", "index": 899}]
     page = visit(case_page([result]))
+    page.click("text=Show 16 more rows")
     shown = rows(page, ".evidence tbody tr")
-    assert shown[0] == ["1", "x" * 2000 + " … and 500 more characters"]
-    assert shown[25:] == [["900 matched", "x" * 2500]]
-    assert "Showing 26 of 1,000 rows" in page.inner_text("main")
+    assert shown[:2] == [["900 used", "x" * 2500], ["1", "x" * 2000 + " … and 500 more characters"]]
+    assert len(shown) == 26 and "26 of the 1,000 rows" in page.inner_text("main")
 
 
 def test_the_models_advice(visit):
     page = visit(html(*TRAVELLER))
     assert page.inner_text("blockquote").startswith("Five days earlier the owner told support")
     assert "These replies are recorded" in page.inner_text("main")
+    assert ["Score", "", "0.95"] in rows(page, ".factors tr")
     assert "support_messages 1 row, cited by the model" in page.locator("h3").all_inner_texts()
 
 
@@ -315,6 +316,11 @@ def test_scores_windows_and_shadow_rules(visit):
         "few_cards",
     ):
         assert shown in text
+    page.set_viewport_size({"width": 390, "height": 800})
+    value = page.locator(".values b").bounding_box()
+    assert page.inner_text(".values b") == "5" and value["x"] + value["width"] < 390
+    hidden = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
+    assert page.locator("html, .scroll").evaluate_all(hidden) == 0
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,7 @@ def test_a_low_confidence_shows_its_target(visit, tmp_path):
 
 def test_definitions_open_out_and_the_words_are_marked(visit):
     page = visit(case(SPAM, "comment_id=c_subscribe"))
+    page.click("text=With its definitions written out")
     assert r"fold(comment.content) matches '\b(subscribe|suscribe|sub) " in text(page, "main")
     marks = page.locator("[aria-label=comment] mark").all_inner_texts()
     assert marks and all("subscribe" in each.lower() for each in marks)
