@@ -115,11 +115,14 @@ def timeline_of(
     if reach is not None:
         name = f"history: {literal(reach * _MICROSECOND)}"
         windows.insert(0, Window(name, max(now - reach, _EARLIEST), now, is_rules=False))
-    everything = [now, *times, *(x.start for x in windows), *(x.end for x in windows)]
+    # A history's own window comes first, and no row can be seen before it.
+    starts = [x.start for x in (windows if reach is None else windows[:1])]
+    everything = [now, *times, *starts, *(x.end for x in windows)]
     start, end = min(everything), max(everything)
     start = max(min(start, end - _SECOND), _EARLIEST) if start == end else start
     axes = [_axis(start, max(end, start + 1), now, windows, lanes)]
-    if 0 < _width(focus) < _TOO_NARROW * (end - start):
+    is_crowded = any(x.is_rules for x in windows) or any(lane.piles for lane in axes[0].lanes)
+    if is_crowded and 0 < _width(focus) < _TOO_NARROW * (end - start):
         margin = _width(focus) // 3
         closer = max(min(focus) - margin, start), min(max(focus) + margin, end)
         axes.append(_axis(*closer, now, [x for x in windows if x.is_rules], lanes))

@@ -210,7 +210,7 @@ def test_a_stored_session(tmp_path):
     playbookc(*CASH_OUT, *audit, "--session-id", "first")
     text = html("audit", "show", "first", *audit)
     assert as_json("audit", "show", "first", *audit)["hash"] in text
-    assert text.count('<tr class="marked">') == html(*CASH_OUT).count('<tr class="marked">') > 5
+    assert text.count('<tr class="marked">') == html(*CASH_OUT).count('<tr class="marked">') == 5
 
 
 def test_a_prompt_has_no_page():

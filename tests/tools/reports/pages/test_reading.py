@@ -46,7 +46,8 @@ def test_every_matching_row_is_marked_and_counted(visit, tmp_path):
     page = visit(case(TAKEOVER, "account_id=acct_cashout", data=data))
     headings = page.locator("h3").all_inner_texts()
     assert {"recent_changes 2 rows, 2 matched", "recent_payouts 32 rows, 32 matched"} <= {*headings}
-    assert "48000" in page.inner_text("[aria-label=recent_payouts]")
+    page.click("text=Show 22 more rows")
+    assert "48000" in page.inner_text("[aria-label='recent_payouts, continued']")
 
 
 def test_one_chain_is_not_called_every_match(visit):
