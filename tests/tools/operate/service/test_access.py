@@ -30,7 +30,7 @@ ROUTES = {
     ("GET", "/v1/sessions", None): ["read"],
     ("GET", "/v1/outcomes", None): ["read"],
     ("GET", "/v1/sessions/first", None): ["read"],
-    ("POST", "/v1/sessions/first/outcome", '{"label": "NO_ACTION"}'): ["review"],
+    ("POST", "/v1/sessions/first/outcome", '{"label": "NO_ACTION", "seen": SEEN}'): ["review"],
     ("GET", "/review", None): ["review"],
     ("GET", "/review/cases/1", None): ["review"],
     ("GET", "/review/cases/1/next", None): ["review"],

@@ -163,7 +163,8 @@ def test_the_curl_example(server, start, tmp_path, token):
     command = [ROOT / "examples" / "call_with_curl.sh", server.url]
     output = subprocess.check_output(command, env=os.environ | {"PLAYBOOKC_TOKEN": token})
     run, job, fetched = map(json.loads, output.splitlines())
-    assert (run["label"], job["label"], fetched) == ("REMOVE_AND_REPORT", "SPAM", run)
+    assert (run["label"], job["label"]) == ("REMOVE_AND_REPORT", "SPAM")
+    assert fetched == run | {"outcome": None}
 
 
 def test_the_embedding_example():
