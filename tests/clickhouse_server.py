@@ -81,6 +81,7 @@ class ClickHouseServer:
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # or each reply's body waits 40 ms behind its headers
 
     def do_POST(self):
         given = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))

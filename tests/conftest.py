@@ -1,4 +1,6 @@
+import gc
 import importlib.util
+import os
 
 import pytest
 
@@ -9,6 +11,16 @@ from mariadb_server import MariaDbServer, find_mariadb
 from pgbouncer import PgBouncer, find_pgbouncer
 from postgres_server import PostgresServer, find_binaries
 from sql_engines import EVERY_DIALECT, Database
+
+# The tests' Spark jobs are too small to repay Java's optimizing compiler, which doubles their cost.
+os.environ.setdefault(
+    "JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+)
+gc.set_threshold(50_000)  # as the program does
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the tests and their imports live to the end, so none is searched for garbage
 
 
 @pytest.fixture(scope="session")

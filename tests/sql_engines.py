@@ -84,10 +84,13 @@ class Database:
         self.connection.execute(f"DROP TABLE IF EXISTS {name}")
         self.connection.execute(f"CREATE TABLE {name} ({declared})")
         marks = [f"${n + 1}" if self.dialect == "postgres" else "?" for n in range(len(columns))]
-        insert = f"INSERT INTO {name} VALUES ({', '.join(marks)})"
-        self.connection.cursor().executemany(
-            insert, [[self._stored(cell) for cell in row] for row in rows]
-        )
+        insert, row_marks = f"INSERT INTO {name} VALUES ", f"({', '.join(marks)})"
+        stored = [[self._stored(cell) for cell in row] for row in rows]
+        if self.dialect == "duckdb" and rows:  # where a statement for each row is slow
+            cells = [cell for row in stored for cell in row]
+            self.connection.execute(insert + ", ".join([row_marks] * len(rows)), cells)
+        else:
+            self.connection.cursor().executemany(insert + row_marks, stored)
 
     def _load_clickhouse(self, name, columns, rows):
         # As is usual there, a column allows null only if it must.

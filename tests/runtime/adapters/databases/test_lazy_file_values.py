@@ -12,6 +12,7 @@ from plain_sql import rows
 from playbook_runtime import EvidenceError, open_evidence
 from playbook_runtime.adapters.databases import folder_tables as folder_tables
 from playbookc.engines.opening import inspector_of
+from sql_engines import MARKS
 
 BROKEN = 'a,b\n1,"2\n'
 PAY = "id,Order Total,seen\na,900,01/02/2026\n"
@@ -139,7 +140,7 @@ def test_epoch_times_say_how_to_declare_them(project):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
-    [(), ("--per-case",), pytest.param(("--engine", "spark"), marks=pytest.mark.long)],
+    [(), ("--per-case",), pytest.param(("--engine", "spark"), marks=MARKS["spark"])],
     ids=str,
 )
 def test_settings_reach_tables_and_cases(project, options):

@@ -284,6 +284,7 @@ def test_sql_that_cannot_be_parsed_says_so_when_it_runs(project, postgres_server
 
 
 @pytest.mark.long
+@pytest.mark.xdist_group("spark")
 @pytest.mark.slow
 def test_spark_checks_a_folder_as_duckdb_does(project):
     require_spark()
