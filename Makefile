@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL_OPTIONS ?= --quiet
 
-.PHONY: demo engines test test-long test-quick test-install test-lowest test-llama test-vscode test-proofs fuzz lint bench
+.PHONY: demo engines fakesnow test test-long test-quick test-install test-lowest test-llama test-vscode test-proofs fuzz lint bench
 
 demo: $(VENV)/.installed-serve
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -19,9 +20,14 @@ test-quick: $(VENV)/.installed-dev
 
 # ClickHouse and an emulator of Snowflake, about 1.3 GB. Their tests are skipped without them.
 # fakesnow needs an older sqlglot than playbookc's, so it has an environment of its own.
-engines: $(VENV)/.installed-dev $(VENV)/.installed-chdb
+engines: $(VENV)/.installed-dev $(VENV)/.installed-chdb fakesnow
+
+# Two pips must not write to one environment at once.
+$(VENV)/.installed-chdb: | $(VENV)/.installed-dev
+
+fakesnow:
 	$(PYTHON) -m venv .cache/fakesnow
-	.cache/fakesnow/bin/python -m pip install --quiet "fakesnow[server]==0.12.1" "snowflake-connector-python<5"
+	.cache/fakesnow/bin/python -m pip install $(INSTALL_OPTIONS) "fakesnow[server]==0.12.1" "snowflake-connector-python<5"
 
 # Installs the runtime alone into a new environment, so it needs a package index.
 test-install: $(VENV)/.installed-dev
@@ -71,9 +77,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install $(INSTALL_OPTIONS) --editable .
 	@touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install $(INSTALL_OPTIONS) --editable ".[$*]"
 	@touch $@ $(VENV)/.installed
