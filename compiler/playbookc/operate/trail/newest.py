@@ -58,17 +58,16 @@ class Newest(Search):
 
     def page(self, any_of: Sequence[Wanted], count: int, before: int = notes.FAR) -> Found:
         """Return the last sessions stored before a sequence that fit any of these."""
-        steps, passed_over = self._steps(any_of, before), 0
+        steps, passed_over = _to_the_first_stop(self._steps(any_of, before)), 0
         found: list[StoredSession] = []
         while page := list(islice(steps, count + 1)):
-            stop = next((at for at, step in enumerate(page) if step.is_stop), None)
-            sequences = [step.sequence for step in page[:stop]]
+            sequences = [step.sequence for step in page if not step.is_stop]
             fitting = [x for x in self.at(sequences) if any(_fits(x, each) for each in any_of)]
             found += sorted(fitting, key=lambda session: -session.record.sequence)
             passed_over += len(sequences) - len(fitting)
             if len(found) > count:
                 return Found(found[:count], has_more=True)
-            if stop is not None or (self._quick and passed_over >= _QUICK_RECORDS):
+            if page[-1].is_stop or (self._quick and passed_over >= _QUICK_RECORDS):
                 return Found(found, is_cut_short=True)
         return Found(found)
 
@@ -138,6 +137,13 @@ class Newest(Search):
                 if passed_over >= _QUICK_ENTRIES:
                     yield _Step(before - 1, is_stop=True)
                 size = min(size, max(_FIRST_STEP, _QUICK_ENTRIES - passed_over))
+
+
+def _to_the_first_stop(steps: Iterator[_Step]) -> Iterator[_Step]:
+    for step in steps:
+        yield step
+        if step.is_stop:
+            return
 
 
 def _fits(session: StoredSession, wanted: Wanted) -> bool:

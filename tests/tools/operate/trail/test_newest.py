@@ -111,6 +111,22 @@ def test_pages_hold_each_session_once_or_say_that_they_stopped(location, posts, 
         assert stops > 5
 
 
+def test_a_quick_search_reads_no_more_as_hidden_sessions_pile_up(tmp_path, posts, small_steps):
+    with open_audit(tmp_path / "audit.db") as store:
+        reads, read, counts = [], store.read, []
+        store.read = lambda work: reads.append(work) or read(work)
+        for _ in range(2):
+            for _ in range(30):
+                add(store, posts, author="x", target="x", kind="plain")
+            for _ in ("in the tail", "in the index"):
+                reads.clear()
+                search = Newest(store, Plans(store), automatic=False, quick=True)
+                assert search.page([Wanted((("author", "x"),))], 50) == ([], False, True)
+                counts.append(len(reads))
+                list(build_index(store))
+    assert counts[:2] == counts[2:] and max(counts) < 10
+
+
 def test_a_reviewers_answers_come_newest_first_to_the_very_end(location, posts, small_steps):
     with open_audit(location) as store:
         (_, answers), plans, short = fill(store, posts), Plans(store), 0
