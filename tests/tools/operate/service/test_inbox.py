@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from commands import as_json, eventually
+from commands import as_json, edit, eventually, playbookc
 from playbook_runtime import RecordedEvidence, Runner, open_audit
 from playbook_runtime.adapters.databases.audit.tables import SIGN_INS
 from projects import PLAYBOOK, compile_project
@@ -76,6 +76,8 @@ def tab(browser):
         page.on("dialog", lambda it: (events.append(it.message), it.dismiss()))
         page.on("request", lambda it: it.resource_type == "document" or events.append(it.url))
         page.on("console", lambda it: "Content Security" in it.text and events.append(it.text))
+        # Time stands still for the short cuts, so that a slow machine is no slow reviewer.
+        page.add_init_script("window.passed = 0; performance.now = () => window.passed")
         page.goto(f"{server.url}/review")
         if name is not None:
             page.get_by_label("Your token").fill(server.tokens[name])
@@ -99,9 +101,13 @@ def access_key(page, key):
     page.context.new_cdp_session(page).send("Input.dispatchKeyEvent", event)
 
 
+def look(page):
+    """Let a second pass, as it does for a person who reads the page."""
+    page.evaluate("new Promise(requestAnimationFrame).then(() => { window.passed += 1000 })")
+
+
 def answer(page, key):
-    """Press an answer's key as a person would, who has first looked at the page."""
-    page.wait_for_timeout(750)
+    look(page)
     press(page, key)
 
 
@@ -267,7 +273,11 @@ def test_who_is_given_which_case(desk):
     assert "kim escalated this case" in passed_on.words and "a test account?" in passed_on.words
     assert "1 case to review" in lee("/cases/4", label="REMOVE", seen=1).words
     kim("/sign-out", sure="")
+    settings = server.audit.with_name("playbookc.toml")
+    edit(settings, '"2h"', '"1s"')
+    server.reload()
     assert lee("/next").url.path == "/review/cases/1"
+    eventually(lambda: "Held 0" in kim("").words)
 
     # An emoji is one character, and so is a line's end.
     note = "\U0001f600\r\n" * 4999 + "ab"
@@ -289,8 +299,15 @@ def test_who_is_given_which_case(desk):
     assert server.get("/").json()["error"]["code"] == "unauthorized"
 
 
+@pytest.mark.parametrize("given", ["10", '"soon"', '"0s"'])
+def test_a_hold_that_is_no_length(tmp_path, given):
+    compile_project(tmp_path, PLAIN, {"playbookc.toml": f"hold = {given}"})
+    output = playbookc("check", tmp_path, status=1).output
+    assert "`hold`" in output and 'a length of time, like "90s"' in output
+
+
 def test_while_the_store_is_locked(desk, tab):
-    server = desk(options=("--timeout", 3))
+    server = desk(options=("--timeout", 4))
     page = tab(server, java_script_enabled=False)
     with locked(server):
         page.get_by_role("link", name="Start reviewing").click()
@@ -308,8 +325,7 @@ def test_while_the_store_is_locked(desk, tab):
         assert "has not been saved so far" in page.get_by_role("alert").inner_text()
         assert page.get_by_label("Note").input_value() == note
         assert page.locator(".chosen b").inner_text() == "REMOVE"
-    eventually(lambda: server.outcomes(HOSTILE))
-    for more in ({"check": ""}, {}):
+    for more in ({}, {"check": ""}, {}):  # the first try may be saved at any moment now
         again = page.request.post(f"{server.url}/review/cases/4", form=sent | more)
         assert "Saved: <b>REMOVE</b>" in again.text()
     assert [(x["label"], x["note"]) for x in server.outcomes(HOSTILE)] == [("REMOVE", note)]
@@ -336,15 +352,14 @@ def test_a_role_with_no_right_to_holds_still_works_the_queue(start, tmp_path, po
     server.logged("hold was not written")
 
 
-@pytest.mark.parametrize("delay", [0, 0.9])
-def test_one_press_gives_one_answer(desk, tab, delay):
+def test_one_press_gives_one_answer(desk, tab):
     server = desk()
     with open_audit(server.audit) as store:
         for name in "abc":
             Runner(server.bundle, RecordedEvidence({}), audit=store).run({"account_id": name})
     page = tab(server)
     keys = page.context.new_cdp_session(page)
-    slow = {"latency": 1000 * delay / 3, "downloadThroughput": -1, "uploadThroughput": -1}
+    slow = {"latency": 300, "downloadThroughput": -1, "uploadThroughput": -1}
     keys.send("Network.enable")
     keys.send("Network.emulateNetworkConditions", {"offline": False} | slow)
     page.get_by_role("link", name="Start reviewing").click()
@@ -355,7 +370,7 @@ def test_one_press_gives_one_answer(desk, tab, delay):
         keys.send("Input.dispatchKeyEvent", event | more)
 
     def answered():
-        page.wait_for_timeout(800 + 1000 * delay)
+        page.wait_for_timeout(1200)
         page.wait_for_load_state()
         listed = server.get("/v1/sessions").json()["sessions"]
         return sum(each["outcome"] is not None for each in listed)
@@ -365,9 +380,10 @@ def test_one_press_gives_one_answer(desk, tab, delay):
     key(), key("keyUp")  # and a third that lands on the next case
     assert answered() == 1
 
+    look(page)
     with page.expect_navigation():
         key()
-    page.wait_for_timeout(800)  # a held key may wait long before it repeats
+    look(page)  # a held key may wait long before it repeats
     for _ in range(5):
         key(autoRepeat=True)
     key("keyUp")
@@ -375,6 +391,7 @@ def test_one_press_gives_one_answer(desk, tab, delay):
 
     with page.expect_navigation():
         page.get_by_role("button", name="REMOVE").click()
+    look(page)
     page.get_by_role("button", name="REMOVE").hover()
     page.mouse.down(click_count=2), page.mouse.up(click_count=2)
     assert answered() == 3

@@ -15,35 +15,34 @@ from tools.conftest import QUIET
 pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 CASES, NAMES = 200, ("ana", "kim", "lee", "sam")
-# One step in the page for each case, as Playwright's own click costs more than the service does.
-READ_AND_ANSWER = """name => {
-  const words = document.querySelector("main").innerText;
-  if (document.querySelector("#note")) {
-    document.querySelector("#note").value = name;
-    document.querySelector("button[value=ALLOW]").click();
-  }
-  return words;
-}"""
+# The page drives itself, as a click through Playwright costs several times what the service does.
+READ_AND_ANSWER = """addEventListener("DOMContentLoaded", () => {
+  if (!location.pathname.includes("/cases/")) return;
+  sessionStorage[sessionStorage.length] = document.querySelector("main").textContent;
+  document.querySelector("#note").value = "NAME";
+  document.querySelector("button[value=ALLOW]").click();
+})"""
 
 
 async def work(browser, url, name, token, together):
     """Answer until no case is free, and return the accounts that were shown."""
-    page, shown = await browser.new_page(), []
+    page = await browser.new_page(viewport={"width": 320, "height": 240})
+    page.set_default_timeout(600_000)
+    await page.add_init_script(READ_AND_ANSWER.replace("NAME", name))
     await page.goto(f"{url}/review")
     await page.get_by_label("Your token").fill(token)
     await page.get_by_role("button", name="Sign in").click()
     start = page.get_by_role("link", name="Start reviewing")
     await start.wait_for()
     await together.wait()
-    async with page.expect_navigation():
+    async with page.expect_response(lambda it: it.status >= 400 or "free=none" in it.url) as last:
         await start.click()
-    while "/cases/" in page.url:
-        async with page.expect_navigation() as arrival:
-            words = await page.evaluate(READ_AND_ANSWER, name)
-        assert "Held for you" in words and (await arrival.value).status == 200
-        assert ("Saved: ALLOW" in words) == bool(shown)
-        shown.append(re.search(r"account_id (a\d+)", words)[1])
-    return shown
+    assert (await last.value).status == 200
+    await page.wait_for_url(re.compile("free=none"))
+    pages = await page.evaluate("Object.values(sessionStorage)")
+    assert all("Held for you" in words for words in pages)
+    assert sum("Saved: ALLOW" in words for words in pages) == len(pages) - 1
+    return [re.search(r"account_id (a\d+)", words)[1] for words in pages]
 
 
 async def work_together(urls, tokens):

@@ -55,8 +55,9 @@ setInterval(() => {
     it.nextElementSibling.hidden = false;
   }
   const isInUse = Date.now() - usedAt < 20000 || [...all("input:not([type=hidden])")].some((it) => it.value);
-  if (document.querySelector("#stale:not([hidden])") && !isInUse && !document.hidden && navigator.onLine) {
+  const refresh = document.querySelector("#stale:not([hidden]) a");
+  if (refresh && !isInUse && !document.hidden && navigator.onLine) {
     usedAt = Date.now();
-    location.reload();
+    location.replace(refresh.href);
   }
 }, 1000);
