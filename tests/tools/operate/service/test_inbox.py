@@ -302,7 +302,7 @@ def test_who_is_given_which_case(desk):
 @pytest.mark.parametrize("given", ["10", '"soon"', '"0s"'])
 def test_a_hold_that_is_no_length(tmp_path, given):
     compile_project(tmp_path, PLAIN, {"playbookc.toml": f"hold = {given}"})
-    output = playbookc("check", tmp_path, status=1).output
+    output = playbookc("check", tmp_path, status=2).output
     assert "`hold`" in output and 'a length of time, like "90s"' in output
 
 
