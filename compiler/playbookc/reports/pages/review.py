@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from playbook_runtime.audit.facts import moment_of
 from playbookc.reports.figures import counted
 from playbookc.reports.pages.case import decision_helpers
 from playbookc.reports.pages.rendering import render
@@ -26,7 +25,7 @@ def review_page(name: str, **values: Any) -> str:
     """Return the page of a template in templates/review."""
     shown = decision_helpers(is_whole=True)  # a reviewer has no other way to see the rest
     return render(
-        f"review/{name}", age=_age, seconds_to=_seconds_to, moment_of=moment_of,
+        f"review/{name}", age=_age, seconds_to=_seconds_to,
         as_typed=Markup.escape, own_style=_inline("review.css"), script=_inline("review.js"),
         **shown, **values,
     )  # fmt: skip

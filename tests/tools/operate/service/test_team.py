@@ -15,6 +15,8 @@ from tools.conftest import QUIET
 pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 CASES, NAMES = 200, ("ana", "kim", "lee", "sam")
+# Chromium need not build a new frame for each page.
+THRIFTY = ["--disable-features=RenderDocument,BackForwardCache", "--disable-site-isolation-trials"]
 # The page drives itself, as a click through Playwright costs several times what the service does.
 READ_AND_ANSWER = """addEventListener("DOMContentLoaded", () => {
   if (!location.pathname.includes("/cases/")) return;
@@ -53,7 +55,7 @@ async def work_together(urls, tokens):
     except ImportError:
         give_up("Playwright is not installed")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET + THRIFTY)
         together = asyncio.Barrier(len(NAMES))
         shown = await asyncio.gather(
             *(work(browser, urls[at % 2], x, tokens[x], together) for at, x in enumerate(NAMES))

@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from playbook_compiler.diagnostics import listed
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
+from playbook_runtime.audit.facts import moment_of
 from playbookc.operate.service.access import Caller
 from playbookc.operate.service.answers import RefusalError
 from playbookc.operate.service.bodies import bad_field
@@ -85,7 +86,7 @@ class Call(NamedTuple):
         """Return a page for a reviewer, which says what they answered last."""
         page = review_page(
             name, visit=self.visit, reviewer=caller, link=self.link,
-            saved=self._saved(caller), **values,
+            saved=self._saved(caller), moment_of=moment_of, **values,
         )  # fmt: skip
         return HTMLResponse(page, status)
 
