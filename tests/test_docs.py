@@ -86,6 +86,19 @@ def test_the_example_query(tmp_path):
     assert check_project(tmp_path, {"history": {"shop": shop}}, files) == []
 
 
+def test_the_example_program(tmp_path, monkeypatch):
+    [program] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "runtime.md").read_text())
+    shutil.copytree(ROOT / "examples" / "events", tmp_path / "examples" / "events")
+    monkeypatch.chdir(tmp_path)
+    exec(program, names := {})
+    result = names["result"]
+    assert (result.route, result.assumed_rules, result.inputs["amount_minor"]) == (
+        "auto",
+        [],
+        19900,
+    )
+
+
 def test_the_alert_rules_are_the_shipped_ones_and_read_real_metrics():
     text = (ROOT / "examples" / "operations" / "alerts.yml").read_text()
     assert f"```yaml\n{text}```" in (ROOT / "docs" / "operations.md").read_text()
