@@ -81,8 +81,13 @@ def test_an_unknown_code_is_refused(typed, help):
 
 def test_the_docs_list_every_code():
     path = ROOT / "docs" / "diagnostics.md"
-    head, rule, table = path.read_text(encoding="utf-8").partition("|---|---|---|\n")
-    rows = "".join(f"| `{c}` | {SEVERITIES[c]} | {summary_of(c)} |\n" for c in sorted(SEVERITIES))
+    head, rule, table = path.read_text(encoding="utf-8").partition("## Codes\n")
+    rows = ""
+    for severity in ("error", "warning", "note"):
+        codes = sorted(code for code in SEVERITIES if SEVERITIES[code] == severity)
+        rows += f"\n| {severity} | meaning |\n|---|---|\n"
+        rows += "".join(f"| `{code}` | {summary_of(code)} |\n" for code in codes)
+    assert rows.count("\n| `") == len(SEVERITIES)
     if os.environ.get("UPDATE_SNAPSHOTS") == "1":
         path.write_text(head + rule + rows, encoding="utf-8")
     else:
