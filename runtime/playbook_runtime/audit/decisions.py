@@ -1,4 +1,4 @@
-"""A playbook's own earlier decisions, as the rows of its histories. See docs/decisions.md."""
+"""A playbook's own earlier decisions, as the rows of its histories. See docs/events.md."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
