@@ -3,6 +3,9 @@
 The query keeps its own text, and is run for each case with LATERAL. That loses the order of the
 rows, so its ORDER BY and LIMIT are moved outside, where each case's rows are ranked. A case whose
 rows tie and differ has no one right order, and is left to run alone.
+
+It shares no code with a backtest's statement, so the runs that check that statement stay
+independent of it though they use batches.
 """
 
 import json
