@@ -12,41 +12,22 @@ import click
 
 from playbook_runtime.errors import PlaybookError, visible
 from playbook_runtime.recursion import room_to_recurse
+from playbookc.cli.by_job import ByJob
 
-_COMMANDS = (
-    "init",
-    "workbench",
-    "introspect",
-    "check",
-    "fmt",
-    "test",
-    "diff",
-    "backtest",
-    "try",
-    "tune",
-    "learn",
-    "eval",
-    "golden",
-    "build",
-    "run",
-    "sql",
-    "audit",
-    "health",
-    "serve",
-    "token",
-    "explain",
-    "schema",
-    "lsp",
-)
+_JOBS = {
+    "Start": ("init", "workbench", "introspect"),
+    "Write and check rules": ("check", "explain", "fmt", "test", "diff"),
+    "Measure on past cases": ("backtest", "try", "tune", "learn", "eval", "golden"),
+    "Decide and ship": ("run", "build", "serve", "token"),
+    "Look after what has shipped": ("audit", "health"),
+    "For other tools": ("sql", "schema", "lsp"),
+}
 _SHARING_A_MODULE = {name: f"rule_search:{name}_command" for name in ("try", "tune", "learn")}
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
+class _Commands(ByJob):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in self.list_commands(ctx):
             return None
         place = _SHARING_A_MODULE.get(cmd_name, f"{cmd_name}:command")
         command: click.Command = resolve_name(f"{__name__}.{place}")
@@ -76,7 +57,7 @@ class _Commands(click.Group):
         raise SystemExit(2)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, jobs=_JOBS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="playbookc", prog_name="playbookc")
 def cli() -> None:
     """Check, compile and run trust-and-safety playbooks.

@@ -16,7 +16,7 @@ from playbookc.reports.terminal.backtest import render_markdown, render_summary
 
 
 @click.command("backtest")
-@click.argument("playbook", type=options.PATH)
+@options.playbook_argument
 @options.shared(clock=True, period=True)
 @options.cases_option
 @click.option("--out", type=options.PATH, metavar="FILE", help="A CSV or Parquet file to write.")

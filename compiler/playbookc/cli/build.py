@@ -20,15 +20,15 @@ from playbookc.reports.terminal.diagnostics import tally
 
 
 @click.command("build")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=PATH)
 @click.option(
     "--out", "-o", "folder", metavar="DIR", required=True, type=PATH, help="Where bundles go."
 )
 @click.option("--check", is_flag=True, help="Write nothing; fail if an output is missing or stale.")
 @format_option()
 def command(paths: tuple[Path, ...], folder: Path, check: bool, output: str) -> None:
-    """Compile playbooks to bundles, and record their queries in playbookc.lock."""
-    analyses = [analyse_playbook(path) for path in find_playbooks(paths)]
+    """Compile playbooks to bundles. Their queries are recorded in playbookc.lock."""
+    analyses = [analyse_playbook(path) for path in find_playbooks(paths or [Path()])]
     diagnostics = in_order(d for analysis in analyses for d in analysis.diagnostics)
     failed = any(analysis.report.has_errors for analysis in analyses)
     contents = {} if failed else _bundles(analyses, folder) | _locks(analyses)

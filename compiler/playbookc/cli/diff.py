@@ -17,9 +17,9 @@ from playbookc.reports.terminal.differences import render_differences
 @click.argument("new", type=PATH)
 @format_option("markdown")
 def command(old: Path, new: Path, output: str) -> None:
-    """Show each change of label between two versions, or prove that there is none.
+    """Show which labels an edit can change, or prove that none can.
 
-    Either may be git:REVISION, for the other playbook as it was then.
+    Either version may be git:REVISION, for the other playbook as it was then.
     """
     try:
         plans = load_version(old, new, warn).plan, load_version(new, old, warn).plan

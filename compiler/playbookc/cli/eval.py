@@ -18,7 +18,7 @@ _SHARE, _COUNT = options.SHARE, click.IntRange(0)
 
 
 @click.command("eval")
-@click.argument("playbook", type=options.PATH)
+@options.playbook_argument
 @click.option(
     "--golden", metavar="FILE", type=options.PATH, required=True,
     help="Labelled cases, as JSONL or a JSON array.",
@@ -51,7 +51,7 @@ def command(
     output: str,
     **asked: Any,
 ) -> None:
-    """Measure a playbook, model included, against a golden set."""
+    """Measure a playbook, model included, on a golden set of cases."""
     options.refuse_overwriting("--report", report, golden, playbook, record, flags.database)
     gates = {
         "max-wrong-automatic": max_wrong_automatic,

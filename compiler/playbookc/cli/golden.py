@@ -30,7 +30,7 @@ def listing_bad_rows() -> Iterator[None]:
 
 
 @click.command("golden")
-@click.argument("playbook", type=options.PATH)
+@options.playbook_argument
 @click.option(
     "--cases", metavar="FILE|SELECT",
     help="Cases with an `expected_label` column: a file, or SQL that gives them.",
@@ -58,7 +58,7 @@ def command(
     now: datetime | None,
     output: str,
 ) -> None:
-    """Build a golden set from labelled cases or reviewed sessions, freezing their evidence."""
+    """Freeze labelled or reviewed cases and their evidence for `eval`."""
     if cases is None and location is None:
         raise click.UsageError("say where the labels are: give --cases or --audit")
     options.refuse_both(("--cases", cases), ("--audit", location))

@@ -18,7 +18,7 @@ from playbookc.reports.figures import counted
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the file would change.")
 @options.format_option()
 def command(path: Path, database: str | None, check: bool, output: str) -> None:
-    """Write catalog/schema.sql from a database or a folder of data files."""
+    """Write catalog/schema.sql from a database or a folder of files."""
     report = introspect(Services(path, Flags(database)), path, check=check)
     for warning in report.warnings:
         warn(warning)

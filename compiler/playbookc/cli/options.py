@@ -29,6 +29,16 @@ class _Share(click.FloatRange):
 SHARE = _Share(0, 1)
 
 
+def _one_playbook(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path:
+    from playbookc.project.workspace import one_playbook
+
+    return one_playbook(path or Path())
+
+
+# A file, or a folder that holds one playbook. The working folder is the default.
+playbook_argument = click.argument("playbook", type=PATH, required=False, callback=_one_playbook)
+
+
 def format_option(*formats: str) -> Callable[[_Command], _Command]:
     """`--format`, with text and JSON and any others."""
     choice = click.Choice(["text", "json", *formats])

@@ -97,7 +97,7 @@ def try_command(
     playbook: Path, condition: str, flags: Flags, cases: str | None, report: Path | None,
     output: str, **asked: Any,
 ) -> None:  # fmt: skip
-    """Show what a condition would have matched, without editing a file."""
+    """Show what a condition would have matched. No file is edited."""
     from playbookc.actions.trial import try_condition
 
     with _opened(playbook, flags, cases, report) as (services, draft, cases, terminal):
@@ -116,7 +116,7 @@ def tune_command(
     playbook: Path, rule: str, flags: Flags, cases: str | None, report: Path | None,
     output: str, **asked: Any,
 ) -> None:  # fmt: skip
-    """Move a rule's numbers to the most recall at a precision."""
+    """Move a rule's numbers to catch the most, at a given precision."""
     from playbookc.actions.tune import tune
 
     with _opened(playbook, flags, cases, report) as (services, draft, cases, terminal):
@@ -131,7 +131,7 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 
 
 @click.command("learn")
-@click.argument("playbook", type=options.PATH)
+@options.playbook_argument
 @_label_option
 @_searching
 @click.option(

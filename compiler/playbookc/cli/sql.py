@@ -47,7 +47,7 @@ def command(
     now: datetime | None,
     output: str,
 ) -> None:
-    """Show each query as the driver will get it, with its bindings. Nothing is run."""
+    """Show each query as the database will get it, with its values. Nothing is run."""
     options.refuse_both(("--backtest", backtest), ("--input", pairs))
     options.refuse_both(("--backtest", backtest), ("--now", now))
     services, bundle = Services(playbook, flags), load_playbook(playbook, warn)

@@ -28,7 +28,7 @@ from playbookc.project.workspace import find_files
     help="Stop when standard input closes, so as not to outlive the program that started this.",
 )  # fmt: skip
 def command(path: Path, port: int, no_browser: bool, until_input_closes: bool) -> None:
-    """Open a project in the browser, to write, try and save its rules.
+    """Write, try and save a project's rules in the browser.
 
     PATH is a project's folder or one of its playbooks. An empty folder begins from your data.
     """

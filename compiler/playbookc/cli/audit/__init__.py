@@ -3,11 +3,19 @@
 import click
 
 from playbookc.cli.audit import erasing, following, reading, reviewing, waiting
+from playbookc.cli.by_job import ByJob
+
+_JOBS = {
+    "Find decisions": ("list", "show"),
+    "Review them": ("queue", "resolve", "outcomes", "export"),
+    "Check the trail": ("verify", "replay", "index"),
+    "Remove data": ("erase", "prune"),
+}
 
 
-@click.group("audit")
+@click.group("audit", cls=ByJob, jobs=_JOBS)
 def command() -> None:
-    """Find, verify, review and erase what is in an audit trail."""
+    """Find, review, verify and erase stored decisions."""
 
 
 for _each in (

@@ -50,7 +50,7 @@ def erase(session: str | None, containing: str | None, reason: str, **shared: An
 @_by_option
 @_dry_run_option
 def prune(before: datetime, include_pending: bool, reason: str | None, **shared: Any) -> None:
-    """Erase the sessions from before a time, but for those that await review."""
+    """Erase the sessions from before a time. Those that await review are kept."""
     reason = f"retention: before {before.isoformat()}" if reason is None else reason
     work = partial(Eraser.before, moment=before, include_pending=include_pending)
     _run(work, reason, **shared)

@@ -39,7 +39,7 @@ def outcomes(
     location: str | None,
     output: str,
 ) -> None:
-    """List reviewers' answers and corrections in the order given, with each label's actions."""
+    """List reviewers' answers and corrections, in order. Each has its label's actions."""
     location, cursor = store_location(location, file), Cursor(file, after)
     try:
         with closing(_Pages(location, playbook, cursor.place, follow)) as pages:

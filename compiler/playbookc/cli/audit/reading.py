@@ -41,7 +41,7 @@ def list_sessions(
     location: str | None,
     output: str,
 ) -> None:
-    """List the sessions, or those that fit every filter, oldest first."""
+    """List stored decisions, called sessions. Each fits every filter, and the oldest is first."""
     wanted = wanted._replace(pending=pending)
     options.refuse_both(("SESSION", session), ("filters", wanted != Wanted() or after))
     store = open_store(location)
@@ -65,7 +65,7 @@ def list_sessions(
 @subcommand("show", "html")
 @click.argument("session")
 def show_session(session: str, location: str | None, output: str) -> None:
-    """Show what was known and decided in one session, and what reviewers made of it."""
+    """Show one session: its evidence, its decision and any answers."""
     store = open_store(location)
     record, body, outcomes, _ = found = session_of(store, record_of(store, session))
     link = {name: value for name, value in record._asdict().items() if name != "body"}
@@ -107,7 +107,10 @@ def _hash(context: click.Context, parameter: click.Parameter, value: str | None)
 @click.argument("session", required=False)
 @click.option("--head", metavar="HASH", callback=_hash, help="An earlier head, to detect a cut.")
 def verify_chain(session: str | None, location: str | None, output: str, head: str | None) -> None:
-    """Check the chain and its index, and print its head. SESSION, if given, must be in it."""
+    """Look for records that were changed or removed.
+
+    It checks the chain and its index, and prints its head. SESSION, if given, must be in it.
+    """
     store = open_store(location)
     found = verify(store, head)
     if not found.problem_count:
@@ -141,7 +144,7 @@ def verify_chain(session: str | None, location: str | None, output: str, head: s
 def replay_command(
     session: str | None, location: str | None, output: str, playbook: Path | None
 ) -> None:
-    """Decide SESSION, or every session, again from its record, and report any difference."""
+    """Decide stored sessions again, and report any difference. With SESSION, only that one."""
     instead = None if playbook is None else load_playbook(playbook, warn)
     store = open_store(location)
     totals: Counter[str] = Counter(same=0, different=0, refused=0, skipped=0, limited=0, erased=0)

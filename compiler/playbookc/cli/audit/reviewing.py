@@ -90,7 +90,7 @@ def resolve(
 )
 @filters
 def export(out: Path, wanted: Wanted, location: str | None, output: str) -> None:
-    """Write the reviewed sessions as cases, with `now` and `expected_label`."""
+    """Write the reviewed sessions as cases. They have `now` and `expected_label`."""
     warnings: list[str] = []
     try:
         done = export_cases(open_store(location, out), wanted, out, warnings.append)

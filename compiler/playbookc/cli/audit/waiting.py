@@ -23,7 +23,7 @@ _SHOWN = itemgetter("playbook_id", "severity", *_COUNTS, "longest_wait_seconds")
 @subcommand("queue")
 @click.option("--playbook", metavar="ID", help="Of this playbook.")
 def queue(playbook: str | None, location: str | None, output: str) -> None:
-    """Show how many cases wait for a person, and for how long, by playbook and severity."""
+    """Show how many cases wait for a person, and for how long."""
     store = open_store(location)
     inbox = Inbox(store, Plans(store))
     inbox.catch_up()
