@@ -74,7 +74,7 @@ for amount, expected in ((40, "APPROVE"), (1900, "DECLINE")):
     body = json.dumps({"event": event})
     service.request("POST", "/v1/playbooks/payments/runs", body, {"Content-Type": "application/json"})
     result = json.load(service.getresponse())
-    print(f"POST {body}\n  {result['label']}, by {result['hard_rule_triggered'] or 'default'}")
+    print(f"POST {body}\n  {result['label']}, as {result['hard_rule_triggered'] or 'no rule'} matched")
     if result["label"] != expected:
         sys.exit(f"It should have been {expected}.")
 END

@@ -19,6 +19,15 @@ REASONS = {
     "conflicting_verdicts": "the model gave verdicts that disagree",
     "tainted_reply": "the reply shows signs of a broken agent run",
 }
+TAINTS = {
+    "output_contract_violation": "the model put its answer in a code fence",
+    "mixed_prose_salvaged": "the model's answer was taken from amid other text",
+    "tool_permission_denied": "the model's agent was denied a permission",
+    "tool_call_not_executed": "the reply holds a tool call that nothing ran",
+    "confirmation_without_artifact": "the reply says only that it is done",
+    "internal_tool_transcript": "the reply holds a tool's output or an agent's log",
+    "agent_requested_input": "the model's agent stopped to ask for input",
+}
 
 
 class Standing(NamedTuple):

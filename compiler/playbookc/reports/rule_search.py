@@ -166,15 +166,16 @@ def method(search: Search) -> str:
     """Say which cases were searched, and how they were parted."""
     cases = counted(search["searched"], "labelled case")
     cases = f"a sample of {cases}" if search["sampled"] else cases
-    parted = (
-        "by time, judging later cases by earlier ones" if search["by_time"] else "into five folds"
-    )
-    entity = f"`{search['entity']}`" if search["entity"] else "case"
+    if search["by_time"]:
+        parted = "What was found on earlier cases was judged on later ones"
+    else:
+        parted = "What was found on four fifths of them was judged on the other fifth, in turn"
+    if search["entity"]:
+        parted += f", with no `{search['entity']}` on both sides"
     early = f" Left out {counted(search['early'], 'early case')}, whose histories are cut short."
     return (
         f"Searched {cases} that no earlier rule decides, of which {percent(search['base_rate'])} "
-        f"have the label {search['label']}. "
-        f"They were parted {parted}, with no {entity} on both sides."
+        f"have the label {search['label']}. {parted}."
     ) + (early if search["early"] else "")
 
 

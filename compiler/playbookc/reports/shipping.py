@@ -177,3 +177,15 @@ def idle_words(summary: BacktestReport) -> dict[str, str]:
         for rule in summary["rules"]
         if rule["adds_nothing"]
     }
+
+
+def method_words(summary: BacktestReport) -> list[str]:
+    """Say how the cases were decided, and whether that was checked."""
+    words, singly, checked = [], summary["by_runtime"], summary["self_checked"]
+    if summary["statement_seconds"] is not None and singly < summary["cases"]:
+        check = f"`run` agrees on a sample of {checked:,}" if checked else "no sample was checked"
+        seconds = summary["statement_seconds"]
+        words.append(f"One SQL statement decided the cases in {seconds:.1f} s, and {check}.")
+    if singly:
+        words.append(f"The backtest took {counted(singly, 'case')} one at a time, as `run` does.")
+    return words

@@ -121,7 +121,7 @@ def _account(
     status: Status = "undecided"
     if truth in (Truth.TRUE, Truth.FALSE):
         reason = Reason(case, rule.condition, {}, truth is Truth.TRUE)
-        because = _first_few(_lines(reason, lists), _LINES_SHOWN, "and more")
+        because = _first_few(_lines(reason, lists), _LINES_SHOWN, "and there are more reasons")
         because += [
             f"input.{field.name} is read from `{'.'.join(field.path)}` in an event"
             for field in plan.inputs

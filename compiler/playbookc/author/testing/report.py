@@ -13,6 +13,7 @@ from playbookc.author.testing.running import Summary, TestResult, headlines
 from playbookc.reports.figures import counted
 from playbookc.reports.terminal.diagnostics import tally
 
+_DECIDED_BY = {"rule": "by a rule", "model": "by the model", "default": "as the default label"}
 _STATUS = {
     "matched": "matched",
     "shadowed": "holds too, but an earlier rule decided",
@@ -28,8 +29,8 @@ def failure_lines(outcome: TestResult) -> list[str]:
     lines = headlines(outcome)
     if result := outcome.result:
         reasons = f" ({', '.join(result.review_reasons)})" if result.review_reasons else ""
-        by = "the model" if result.decided_by == "model" else result.decided_by
-        lines.append(f"result: {result.label} by {by}, route {result.route}{reasons}")
+        how = _DECIDED_BY[result.decided_by]
+        lines.append(f"result: {result.label} {how}, route {result.route}{reasons}")
         lines += [f"model: {problem}" for problem in dict.fromkeys(result.model_problems)]
     for rule in outcome.rules:
         lines.append(f"{rule.kind} {rule.rule_id} {_STATUS[rule.status]}")

@@ -132,8 +132,8 @@ def _of_decisions(cases: Cases, histories: list[Query]) -> list[str]:
         timedelta(microseconds=within),
     )
     return [
-        f"`{name}` holds only the decisions of these cases, so it may lack older ones for the "
-        f"first {counted(early, 'case')}, and it is too short for all if they are a sample",
+        f"`{name}` holds only the decisions of these cases, so its counts may be too low for the "
+        f"first {counted(early, 'case')}, and for all of them if they are a sample",
         *_not_known(cases.plan),
     ]
 

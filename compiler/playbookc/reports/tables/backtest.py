@@ -51,7 +51,7 @@ def shadow_rules(summary: BacktestReport) -> Table:
         [Cell(x["id"], "code"), x["label"], x["hits"], x["unmatched"], *_accuracy(x)]
         for x in summary["shadow_rules"]
     ]
-    head = ["shadow rule", "label", "hits", "no live rule", "precision", "recall"]
+    head = ["shadow rule", "label", "hits", "new hits", "precision", "recall"]
     return _if_graded(Table("Shadow rules", head, rows, words=2), summary)
 
 

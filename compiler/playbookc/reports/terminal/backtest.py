@@ -12,6 +12,7 @@ from playbookc.reports.shipping import (
     UNMATCHED_NOTE,
     gate_words,
     idle_words,
+    method_words,
     old_name,
     verdict_of,
 )
@@ -25,27 +26,33 @@ _MOST_OVERLAPS = 10
 # A warning says what is wrong in our own words. Any value or database's message follows these.
 _DETAILS = re.compile(r"(?s)(?:; most often)?(?<!known_ahead): .*|, such as .*")
 _UNKNOWN_LABEL = "(unknown)"
+_ABOUT_HITS = "A hit is a case that the rule matches. It is lost if an earlier rule decides it."
+_ABOUT_SHADOWS = "A shadow rule decides nothing. Its new hits are those that no live rule matches."
 
 
 def render_summary(summary: BacktestReport) -> str:
     """Return the summary as text, without its warnings."""
     figures = _figures(summary).split("\n")
-    return paragraphs(_decision(summary), figures, _examples(summary), _method(summary))
+    return paragraphs(_decision(summary), figures, _examples(summary), method_words(summary))
 
 
 def _figures(summary: BacktestReport) -> str:
     """Return the part that is about the new version, and that shows no case."""
     return paragraphs(
         _totals(summary),
-        table_lines(tables.rules(summary)),
+        _with_note(tables.rules(summary), _ABOUT_HITS),
         _all_hits(summary),
-        table_lines(tables.shadow_rules(summary)),
+        _with_note(tables.shadow_rules(summary), _ABOUT_SHADOWS),
         *(table_lines(build(summary)) for build in (tables.tags, tables.actions, tables.assumed)),
         _trend(summary),
         _overlaps(summary),
         _labels(summary),
         table_lines(tables.stakes(summary)),
     )
+
+
+def _with_note(table: Table, note: str) -> list[str]:
+    return [*table_lines(table), f"  {note}"] if table.rows else []
 
 
 def _compared(summary: BacktestReport) -> str:
@@ -117,7 +124,9 @@ def _overlaps(summary: BacktestReport) -> Iterator[str]:
 def _labels(summary: BacktestReport) -> Iterator[str]:
     if summary["labelled"]:
         yield from table_lines(tables.labels(summary))
-        yield f"  {counted(summary['labelled'], 'case')} with `expected_label`; 95% intervals"
+        labelled = counted(summary["labelled"], "case")
+        yield "  Precision is how often a label was right, and recall how many of its cases got it."
+        yield f"  Both come from {labelled} with `expected_label`. In brackets are 95% intervals."
 
 
 def _examples(summary: BacktestReport) -> Iterator[str]:
@@ -138,15 +147,6 @@ def _examples(summary: BacktestReport) -> Iterator[str]:
     if rows:
         yield "Examples"
         yield from indented(rows, texts=2)
-
-
-def _method(summary: BacktestReport) -> Iterator[str]:
-    if summary["statement_seconds"] is not None and summary["by_runtime"] < summary["cases"]:
-        checked = summary["self_checked"]
-        check = f"the runtime agrees on a sample of {checked:,}" if checked else "no self-check"
-        yield f"One statement, {summary['statement_seconds']:.1f} s; {check}."
-    if summary["by_runtime"]:
-        yield f"{counted(summary['by_runtime'], 'case')} went through the runtime, one at a time."
 
 
 def example_text(example: Example) -> str:

@@ -13,6 +13,7 @@ _HEADLINES = {
     True: "These rules give the same label on all evidence.",
     None: "No change of label was found, but some could not be ruled out.",
 }
+_EXAMPLE = "One such case, made up and written as a test:"
 _OTHER = "These changed too, and may alter more than the labels that rules give:"
 
 
@@ -23,10 +24,11 @@ def render_differences(report: dict[str, Any], markdown: bool) -> str:
     parts = [f"**{headline}**" if markdown else headline]
     for change in report["changes"]:
         test = "\n".join(map(visible, change["test"].rstrip("\n").split("\n")))
+        words = change_words(change, code)
         if markdown:
-            parts.append(f"### {change_words(change, code)}\n\n{block(test, 'yaml')}")
+            parts.append(f"### {words}\n\n{_EXAMPLE}\n\n{block(test, 'yaml')}")
         else:
-            parts.append(f"{change_words(change, code)}\n  " + test.replace("\n", "\n  "))
+            parts.append(f"{words}\n  {_EXAMPLE}\n  " + test.replace("\n", "\n  "))
     gap = "\n\n" if markdown else "\n"  # before a list
     if report["unknown"]:
         lines = [f"- {subject_words(each, code)}: {each['because']}" for each in report["unknown"]]
@@ -54,12 +56,21 @@ def change_words(change: dict[str, Any], code: _Code) -> str:
         text = f"{'gains' if tag in change['after_tags'] else 'loses'} the tag {code(tag)}"
     else:
         text = " → ".join(
-            "a person"
-            if failed and change[key] is None
-            else _side(code, change[key], change[f"{key}_rule"])
+            "a person" if failed and change[key] is None else _side(code, change[key])
             for key in ("before", "after")
         )
-    return f"{text}, on a failure of {failed}" if failed else text
+    if failed:
+        text += f", on a failure of {failed}"
+    return text if tag else text + _rules_of_example(change, code)
+
+
+def _rules_of_example(change: dict[str, Any], code: _Code) -> str:
+    """Name the rules that decide the one case that was found. Others may make the same change."""
+    old, new = change["before_rule"], change["after_rule"]
+    if new:
+        instead = f" in place of {code(old)}" if old and old != new else ""
+        return f", for example by the rule {code(new)}{instead}"
+    return f", for example where the rule {code(old)} decided" if old else ""
 
 
 def subject_words(unknown: dict[str, Any], code: _Code) -> str:
@@ -70,5 +81,5 @@ def subject_words(unknown: dict[str, Any], code: _Code) -> str:
     return f"{_side(code, unknown['before'])} → {_side(code, unknown['after'])}"
 
 
-def _side(code: _Code, label: str | None, rule: str | None = None) -> str:
-    return "the model" if label is None else code(label) + (f" ({code(rule)})" if rule else "")
+def _side(code: _Code, label: str | None) -> str:
+    return "the model" if label is None else code(label)

@@ -11,6 +11,7 @@ from playbook_runtime.expressions.describe import literal
 from playbookc.reports.figures import counted
 from playbookc.reports.result_words import (
     REASONS,
+    TAINTS,
     confidence_bore,
     describe_assumed,
     describe_confidence,
@@ -91,12 +92,16 @@ def pairs(values: dict[str, Any]) -> str:
 def _decision(result: dict[str, Any]) -> list[tuple[str, str]]:
     explanation = result["explanation"]
     if explanation is None:
-        return [("decided by", "the model" if result["decided_by"] == "model" else "default")]
+        by_default = "no rule, so the case has the default label"
+        return [("decided by", "the model" if result["decided_by"] == "model" else by_default)]
     return [
         ("rule", explanation["rule_id"]),
         ("when", " ".join(explanation["condition"].split())),
         *[("value", f"{name} is {_brief(value)}") for name, value in explanation["values"].items()],
-        *[(each["kind"], describe_found(each)) for each in explanation.get("found", ())],
+        *[
+            ("list entry" if each["kind"] == "entry" else each["kind"], describe_found(each))
+            for each in explanation.get("found", ())
+        ],
         *_rows(result),
     ]
 
@@ -148,16 +153,15 @@ def _advice(result: dict[str, Any]) -> list[tuple[str, str]]:
         facts.append(("verdict", f"{verdict['verdict']}{overruled}: {verdict['rationale']}"))
         facts += [("for", item) for item in verdict["supporting_evidence"]]
         facts += [("against", item) for item in verdict["contradicting_evidence"]]
-    return [
-        *facts,
-        *[
-            ("problem", for_a_person(problem))
-            for problem in dict.fromkeys(result["model_problems"])
-        ],
-        ("knowledge", ", ".join(note["slug"] for note in result["knowledge"])),
-        ("repairs", ", ".join(result["repairs"])),
-        ("taints", ", ".join(result["taints"])),
-    ]
+    facts += [("problem", for_a_person(each)) for each in dict.fromkeys(result["model_problems"])]
+    if notes := ", ".join(note["slug"] for note in result["knowledge"]):
+        facts.append(("knowledge", f"the model was shown these notes: {notes}"))
+    if repairs := ", ".join(result["repairs"]):
+        facts.append(("repairs", f"slips in the reply's format were mended ({repairs})"))
+    for taint in result["taints"]:
+        # A stored session may have a code from another release.
+        facts.append(("taint", f"{TAINTS[taint]} ({taint})" if taint in TAINTS else taint))
+    return facts
 
 
 def _spelt(value: Any) -> str:

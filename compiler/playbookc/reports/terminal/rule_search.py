@@ -20,6 +20,8 @@ from playbookc.reports.tables.rule_search import held_out, learned, settings, tu
 from playbookc.reports.terminal.backtest import example_text
 from playbookc.reports.terminal.layout import indented, paragraphs, table_lines
 
+_ABOUT_HITS = "  A hit is a case that the rule matches. It is new if no live rule decides it first."
+
 
 def render_try(summary: TryReport) -> str:
     """Return what a condition matched."""
@@ -68,11 +70,13 @@ def render_learn(summary: LearnReport) -> str:
     rules, reasons = summary["rules"], defaultdict(list)
     for each in summary["left_out"]:
         reasons[each["reason"]].append(each["column"])
-    left_out = [f"Left out, as each {why}: {', '.join(names)}" for why, names in reasons.items()]
+    left_out = [
+        f"Not searched, as each {why}: {', '.join(names)}" for why, names in reasons.items()
+    ]
     return paragraphs(
         [verdict(summary, bool(rules))],
         indented([[x["rule_id"], x["condition"]] for x in rules], 2),
-        table_lines(learned(summary)) if rules else [],
+        [*table_lines(learned(summary)), _ABOUT_HITS] if rules else [],
         table_lines(held_out(summary)) if rules else [],
         [f"{why_dropped(x)}: {x['condition']}" for x in summary["dropped"]],
         [*left_out, *about_histories(summary), *_closing(summary, bool(rules))],

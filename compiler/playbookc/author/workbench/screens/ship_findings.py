@@ -120,7 +120,7 @@ def differences(proofs: Proofs) -> None:
     say(headline_of(found) + more)
     for change in found["changes"][:_MOST]:
         with box(tag="details"):
-            say(_way(change), tag="summary")
+            say(change_words(change, _CODE), tag="summary")
             text(change["test"].strip(), "witness mono")
     _rest(found["changes"])
     open_questions = [f"{subject_words(x, _CODE)}: {x['because']}" for x in found["unknown"]]
@@ -148,16 +148,6 @@ def shadows(tab: Tab, proofs: Proofs) -> None:
                     made = button("Make it live", partial(_make_live, tab, rule_id), "quiet")
                     made.props["aria-label"] = f"Make it live: {rule_id}"
         _rest(proofs.shadows)
-
-
-def _way(change: dict[str, Any]) -> str:
-    words = change_words(change | {"before_rule": None, "after_rule": None}, _CODE)
-    if change["tag"]:
-        return words
-    if rule := change["after_rule"]:
-        return f"{words}, for example by {_CODE(rule)}"
-    rule = change["before_rule"]
-    return f"{words}, for example where {_CODE(rule)} decided" if rule else words
 
 
 def _accuracy(summary: BacktestReport) -> None:
@@ -199,7 +189,7 @@ def _change(tab: Tab, change: Change) -> None:
 def _standing(side: Standing, rule: str | None, kind: Kind) -> str:
     words = shipping.STATUS_WORDS[side["status"]]
     if rule or side["status"] == "default":
-        words = f"`{side['label']}` by {_CODE(rule) if rule else 'default'}"
+        words = f"`{side['label']}`" + (f" by {_CODE(rule)}" if rule else ", as no rule matched")
     return f"{words}, {shipping.route_words(side)}" if kind == "rerouted" else words
 
 
