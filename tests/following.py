@@ -39,6 +39,9 @@ class Reader(ExitStack):
         if kind == "console":
             joined = body.replace("\\\n", "")
             for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", joined):
+                # `after=A,B` means that the command is typed twice before, and gives those labels.
+                for label in filter(None, options.get("after", "").split(",")):
+                    assert self.type(command).split()[0] == label
                 assert_shown(self.type(command, int(options.get("exit", 0))), shown)
         elif kind == "diff":
             old, new = body.splitlines()

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from commands import ROOT, as_json, edit, playbookc
+from commands import ROOT
 from playbookc.operate.service.metrics import Metrics
 from projects import PLAYBOOK, check_project, errors, rules
 
@@ -39,33 +39,6 @@ def test_parts_of_playbooks(tmp_path, text):
 def test_conditions(tmp_path, text):
     for line in text.splitlines():
         assert check_project(tmp_path, rules(line, baseline_catalog_refs=ALL)) == []
-
-
-def test_the_readme_shows_what_happens(tmp_path, monkeypatch):
-    fences = dict(re.findall(r"(?ms)^```(\w+)[^\n]*\n(.*?)^```", (ROOT / "README.md").read_text()))
-    command, _, decision = fences["console"].partition("\n")
-    monkeypatch.chdir(ROOT)
-    assert playbookc(*command.split()[2:]).stdout == decision
-    monkeypatch.chdir(shutil.copytree(ROOT / "examples" / "first", tmp_path / "first"))
-    playbook = tmp_path / "first" / "cashout.playbook.yaml"
-    assert playbook.read_text().endswith(fences["yaml"])
-    first, second = re.findall(r".*rule_id.*\n", fences["yaml"])
-    edit(playbook, first + second, second + first)
-    assert playbookc("check", ".", status=1).stdout.startswith(fences["text"])
-
-
-def test_the_readme_leads_from_a_csv_to_live_rules(tmp_path, monkeypatch):
-    lines = re.findall(
-        r"(?m)^playbookc ([^#\n]*)", (ROOT / "README.md").read_text().split("```sh")[1]
-    )
-    init, learn, backtest = (line.split() for line in lines[:3])
-    shutil.copytree(ROOT / "examples" / "history", tmp_path / "examples" / "history")
-    monkeypatch.chdir(tmp_path)
-    playbookc(*init), playbookc(*learn)
-    assert as_json(*backtest)["statuses"]["rule"] == 0
-    playbook = tmp_path / "fraud" / "orders.playbook.yaml"
-    playbook.write_text(re.sub(r" *status: shadow\n", "", playbook.read_text()))
-    assert as_json(*backtest)["statuses"]["rule"] == 183
 
 
 def test_the_table_of_ambiguous_conditions(tmp_path):

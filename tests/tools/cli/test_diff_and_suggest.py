@@ -90,7 +90,8 @@ def test_other_changes_are_listed(versions):
 def test_markdown_keeps_text_inside_its_fence(versions):
     paths = versions(rules("logins.ip == '```'"), rules())
     text = playbookc("diff", *paths, "--format", "markdown", status=1).stdout
-    assert "### `REMOVE` (`r0`) → the model\n\n````yaml\n" in text
+    assert "### `REMOVE` → the model, for example where the rule `r0` decided\n" in text
+    assert "\n\nOne such case, made up and written as a test:\n\n````yaml\n" in text
 
 
 def test_a_version_that_does_not_compile_is_not_a_difference(versions):
