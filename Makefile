@@ -58,7 +58,8 @@ test-proofs: $(VENV)/.installed-dev
 # Each parser in turn, with atheris. It fails if any input is kept as a fault.
 FUZZ_SECONDS ?= 600
 fuzz: $(VENV)/.installed-fuzz
-	for target in conditions documents catalog replies bundles new_syntax lists imports dumps; do \
+	for target in conditions documents catalog replies bundles new_syntax lists imports dumps \
+	    events paths notices event_rules histories; do \
 	  PYTHONPATH=tests $(BIN)/python -m fuzz.run $$target .cache/fuzz -max_total_time=$(FUZZ_SECONDS) || exit 1; \
 	done
 	@! find .cache/fuzz/*/faults -type f | grep .

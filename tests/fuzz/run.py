@@ -16,7 +16,7 @@ OURS = ["playbook_grammar", "playbook_compiler", "playbook_runtime", "playbookc"
 
 def main(name, folder, *flags):
     with atheris.instrument_imports(include=OURS):
-        from fuzz.targets import TARGETS
+        from fuzz.all_targets import TARGETS
 
     home = Path(folder, name).absolute()
     target = TARGETS[name](home / "project")

@@ -327,16 +327,3 @@ def mutate_json(chance, data):
         if isinstance(content := json.loads(data), dict):
             return json.dumps(mutate_data(chance, content)).encode()
     return None
-
-
-TARGETS = {
-    "conditions": Conditions,
-    "documents": Documents,
-    "catalog": Catalog,
-    "replies": Replies,
-    "bundles": Bundles,
-    "new_syntax": NewSyntax,
-    "lists": Lists,
-    "imports": Imports,
-    "dumps": Dumps,
-}

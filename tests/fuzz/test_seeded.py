@@ -1,11 +1,13 @@
 """A short, repeatable run of each fuzz target, without atheris. `make fuzz` is the long one."""
 
 import random
+import re
 
 import pytest
 
 from fuzz import targets
-from fuzz.targets import TARGETS
+from fuzz.all_targets import TARGETS
+from fuzz.event_targets import INPUTS, read_as_the_manual_says
 
 pytestmark = [pytest.mark.long, pytest.mark.slow]
 
@@ -27,10 +29,26 @@ def test_target(name, tmp_path):
         target.run(damage_bytes(chance, seed))
 
 
-@pytest.mark.parametrize("name", ["new_syntax", "lists", "imports", "dumps"])
+@pytest.mark.parametrize(
+    "name",
+    ["new_syntax", "lists", "imports", "dumps", "paths", "notices", "event_rules", "histories"],
+)
 def test_many_seeds_get_past_the_checker(name, tmp_path, monkeypatch):
     target, bundles = TARGETS[name](tmp_path), []
     monkeypatch.setattr(targets, "run_case", bundles.append)
     for seed in (seeds := target.seeds()[::3]):
         target.run(seed.encode())
     assert len(bundles) > len(seeds) / 5
+
+
+def test_most_seeds_are_events_that_are_decided(tmp_path):
+    target = TARGETS["events"](tmp_path)
+    results = [read_as_the_manual_says(target.runner, INPUTS, seed) for seed in target.seeds()]
+    assert results.count(None) < len(results) / 4
+    assert {tag for each in results if each for tag in each.tags} == {f"t{n}" for n in range(8)}
+
+
+def test_make_fuzz_runs_every_target():
+    makefile = (targets.TESTS.parent / "Makefile").read_text()
+    listed = re.search(r"for target in ([^;]+);", makefile)[1]
+    assert re.findall(r"\w+", listed) == list(TARGETS)
