@@ -1,7 +1,7 @@
 // A signal plugin for ROOST Coop. It asks `playbookc serve` about an item, and gives Coop's rules
 // the label. Whenever the service does not decide by itself, it gives NEEDS_REVIEW instead.
 
-const VERSION = '0.1.0';
+const VERSION = '0.2.0';
 const NEEDS_REVIEW = 'NEEDS_REVIEW';
 const SIGNAL = 'PLAYBOOKC_LABEL';
 const OUTPUT = { scalarType: 'STRING' };
