@@ -183,9 +183,13 @@ def method_words(summary: BacktestReport) -> list[str]:
     """Say how the cases were decided, and whether that was checked."""
     words, singly, checked = [], summary["by_runtime"], summary["self_checked"]
     if summary["statement_seconds"] is not None and singly < summary["cases"]:
-        check = f"`run` agrees on a sample of {checked:,}" if checked else "no sample was checked"
+        check = (
+            f"ordinary runs agree on {checked:,} of them" if checked else "no sample was checked"
+        )
         seconds = summary["statement_seconds"]
         words.append(f"One SQL statement decided the cases in {seconds:.1f} s, and {check}.")
     if singly:
-        words.append(f"The backtest took {counted(singly, 'case')} one at a time, as `run` does.")
+        words.append(
+            f"The backtest took {counted(singly, 'case')} one at a time, as ordinary runs."
+        )
     return words
