@@ -124,6 +124,7 @@ class Events(EventTarget):
     def seeds(self):
         times = [0, -1.5, SECONDS, SECONDS * 1000, "2026-06-01T12:00:00Z", "60", 1e-7]
         records = [{"at": at, "links": LINKS[:n]} for at in times for n in (0, 2, 4)]
+        records.append({"links": [*LINKS[:3], LINKS[3] | {"clicks": 1}]})
         others = [{"n": n, "record": {"dc.title": None}} for n in (None, "12", 12.0, 2**63, True)]
         return [json.dumps(merged(EVENT, x)) for x in [*({"record": r} for r in records), *others]]
 
