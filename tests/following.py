@@ -1,14 +1,16 @@
 """Follows a page of the manual as its reader would: saves its files, and types its commands."""
 
+import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 
-from commands import ROOT, edit, give_up, playbookc
+from commands import ROOT, edit, eventually, give_up, playbookc
 
 SHOWN_ADDRESS = "127.0.0.1:8080"
 
@@ -85,6 +87,43 @@ class Reader(ExitStack):
                 self.address = line.strip().rpartition("/")[2]
                 return said.replace(self.address, SHOWN_ADDRESS)
         raise AssertionError(said)
+
+
+class Terminal(ExitStack):
+    """One shell, for pages whose blocks leave variables and background jobs to later ones."""
+
+    def __init__(self, folder, env):
+        super().__init__()
+        self._log = folder / "terminal.log"
+        self._shell = subprocess.Popen(
+            ["bash"], cwd=folder, env=env, text=True, start_new_session=True,
+            stdin=subprocess.PIPE, stdout=self.enter_context(self._log.open("w")),
+            stderr=subprocess.STDOUT,
+        )  # fmt: skip
+        self.enter_context(self._shell)
+        self.callback(self._stop_every_job)
+        # Unlike `set -e`, this leaves the shell open.
+        self._shell.stdin.write("trap 'echo \"[failed: $BASH_COMMAND]\"' ERR\n")
+
+    def type(self, commands, until=""):
+        """Return what is printed by the time that the commands end, and a job has said `until`."""
+        start = len(self._log.read_text())
+        self._shell.stdin.write(f"{{\n{commands}\n}} < /dev/null; echo '[done]'\n")
+        self._shell.stdin.flush()
+
+        def said():
+            return self._log.read_text()[start:]
+
+        try:
+            eventually(lambda: "[done]" in said() and until in said(), 120)
+        finally:
+            print(commands, said(), sep="\n")  # pytest shows it if the test fails
+        assert "[failed: " not in said()
+        return said().replace("[done]\n", "")
+
+    def _stop_every_job(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._shell.pid, signal.SIGKILL)
 
 
 def shell(command):

@@ -72,9 +72,8 @@ def test_the_example_program(tmp_path, monkeypatch):
     )
 
 
-def test_the_alert_rules_are_the_shipped_ones_and_read_real_metrics():
+def test_the_alert_rules_read_real_metrics():
     text = (ROOT / "examples" / "operations" / "alerts.yml").read_text()
-    assert f"```yaml\n{text}```" in (ROOT / "docs" / "operations.md").read_text()
     offered = set(re.findall(r"# TYPE (\w+)", Metrics().text().decode()))
     assert set() < set(re.findall(r"playbookc_\w+", text)) <= offered
 

@@ -4,7 +4,8 @@ input_context:
   - {field_name: account_id, field_type: string}
 baseline_catalog_refs:
   - account@1.0.0
-  - reports@1.0.0
+history:
+  reports: {of: reports@1.0.0, same: account_id, within: 30d}
 labels:
   - {label_id: SUSPEND, description: The account is running a scam., severity: HIGH, actions: [suspend]}
   - {label_id: UNSURE, description: A person should look., severity: MEDIUM, review: true}

@@ -72,7 +72,8 @@ def add_accounts(day, word):
             database.execute("INSERT INTO accounts VALUES (%s, %s)", (name, 2 if is_scam else 400))
             if is_scam:
                 reporter = EMAIL if n == 0 else f"user{n}@example.org"
-                database.execute("INSERT INTO reports VALUES (%s, %s, %s)", (name, word, reporter))
+                report = (name, word, reporter, NOW - timedelta(days=DAYS - day, hours=2))
+                database.execute("INSERT INTO reports VALUES (%s, %s, %s, %s)", report)
 
 
 def decide(client, token, account, **more):

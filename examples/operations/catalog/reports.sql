@@ -1,4 +1,6 @@
 -- catalog_id: reports
 -- version: 1.0.0
--- columns: reason string, reporter string
-SELECT reason, reporter FROM reports WHERE account_id = :account_id
+-- rows: history
+-- time: reported_at
+-- columns: account_id string, reason string, reporter string, reported_at datetime
+SELECT account_id, reason, reporter, reported_at FROM reports
