@@ -87,7 +87,7 @@ class _Pages:
         while True:
             try:
                 # A file that this user may only read is opened as one that never changes.
-                if has_failed or self._store.dialect == "sqlite":
+                if has_failed or self._store.is_file:
                     self.close()
                     self._open()
                 page = self._feed.page(self.after)

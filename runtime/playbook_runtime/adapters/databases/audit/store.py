@@ -46,6 +46,7 @@ class SqlAudit(Pool):
 
     dialect: ClassVar[str]
     begin: ClassVar[str]  # starts a transaction that excludes every other writer
+    is_file: ClassVar[bool] = False
 
     def __init__(self, name: str, writable: bool, timeout: float) -> None:
         super().__init__()

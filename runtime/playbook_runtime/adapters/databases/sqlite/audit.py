@@ -67,6 +67,7 @@ class SqliteAudit(SqlAudit):
     """Keeps the chain in one file, with a write-ahead log that is synced at each commit."""
 
     dialect = "sqlite"
+    is_file = True
     begin = "BEGIN IMMEDIATE"
     _inherited_locks = False
 
