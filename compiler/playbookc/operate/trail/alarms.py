@@ -128,7 +128,13 @@ def _hits(rule: RuleTally, erased: tuple[int, int]) -> Iterator[_Test]:
     before, now = rates(rule.hits, rule.exposed)
     last = "" if rule.last_hit is None else f"; its last hit was at {_when(rule.last_hit)}"
     if fall := rule.fall:
-        if fall.clock == rule.last_hit:
+        if rule.has_never_hit:
+            message = (
+                f"it has not hit in the {counted(fall.after.cases, 'case')} since it was "
+                f"rewritten, though it once {verb} {fall.before}{last}; if it is meant to be "
+                "this rare, give it a new id"
+            )
+        elif fall.clock == rule.last_hit:
             message = (
                 f"its last hit was at {_when(fall.clock)}, {counted(fall.after.cases, 'case')} "
                 f"ago; until then it {verb} {fall.before}"

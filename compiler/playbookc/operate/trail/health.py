@@ -169,8 +169,8 @@ def _cautions(whole: PlaybookTally, periods: Periods) -> Iterator[str]:
         and whole.status(counts, periods.now) == "live"
     ]:  # fmt: skip
         yield (
-            f"the trail holds no hit of {', '.join(unseen)} as `{name}` is now written, so a stop "
-            "cannot be seen; check with `playbookc backtest` that a hit is possible"
+            f"the trail holds no hit of {', '.join(unseen)} as `{name}` is now written; "
+            "check with `playbookc backtest` that a hit is possible"
         )
     for rule in whole.plan.rules + whole.plan.tags:
         counts = whole.rules[rule.id]

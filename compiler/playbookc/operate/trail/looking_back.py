@@ -1,11 +1,13 @@
 """Looks behind the two periods, so that a fault does not pass for normal by lasting."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
 from functools import cache
+from operator import attrgetter
 
-from playbook_runtime.audit.facts import ticks
+from playbook_runtime.audit.facts import Facts, ticks
 from playbook_runtime.plan import Plan, Query, Rule
 from playbookc.operate.trail.alarms import TRICKLE, chance_at_rate, has_surged
 from playbookc.operate.trail.past import Alike, Past
@@ -54,7 +56,7 @@ class _Looker:
         self._periods, self._now = periods, ticks(periods.now)
         self._recent = (periods.now - periods.split) // _TICK
         self._baseline = (periods.split - periods.start) // _TICK
-        self._form = cache(lambda id: _form(whole.rules[id].rule))
+        self._form = cache(_form)
         self._forms = cache(lambda digest: _forms(past.plan_of(digest)))
 
     def at_cases(self) -> None:
@@ -62,10 +64,21 @@ class _Looker:
         cases = self._past.latest(Wanted(playbook=self._name), self._now, _HITS)
         if cases:
             last = self._whole.last_case = cases[0].clock
+            if self._is_usual_pause(self._now - last):
+                return
             before = sum(each.clock > last - self._baseline for each in cases)
             before = max(before, round(self._whole.cases.periods[0]))
             erased = self._erased(last - 1, self._now)
             self._whole.silence = Silence((self._now - last) / self._baseline, before, erased)
+
+    def _is_usual_pause(self, length: int) -> bool:
+        """Say whether cases paused for as long one and two baselines ago, as over a weekend."""
+        least = max(length - self._recent, self._recent)  # the last case is not always as late
+        for then in (self._now - self._baseline, self._now - 2 * self._baseline):
+            last = self._past.latest(Wanted(playbook=self._name), then, 1)
+            if not (last and least <= then - last[0].clock < self._baseline):
+                return False
+        return length < self._baseline
 
     def at_rules(self) -> None:
         """Date each rule's last hit, and find what its rate once was."""
@@ -90,8 +103,17 @@ class _Looker:
             if hits and counts.last_hit is None:
                 counts.last_hit = hits[0].clock
             counts.has_never_hit = not any(self._as_it_is(rule, x.facts.bundle) for x in hits)
-            if is_live:
+            if is_live and hits and counts.has_never_hit:
+                counts.fall = self._fall_from_earlier_form(rule, hits)
+            elif is_live:
                 counts.fall = self._fall(rule, hits, self._now)
+
+    def _fall_from_earlier_form(self, rule: Rule, hits: list[Summary]) -> Fall | None:
+        """Set the cases since a rule was rewritten against the rate at which it last hit."""
+        former, _ = self._forms(hits[0].facts.bundle).get(rule.id, (None, None))
+        if former is None or (fall := self._fall(former, hits, self._now)) is None:
+            return None
+        return fall._replace(after=_total(self._by_step(rule, self._counts(fall.clock, self._now))))
 
     def _hits(self, rule: Rule, until: int, exact: bool = False) -> list[Summary]:
         wanted = Wanted(rule=rule.id) if rule.label else Wanted(tag=rule.id)
@@ -143,9 +165,9 @@ class _Looker:
         return self._past.erased(since, until)[self._name]
 
     def _as_it_is(self, rule: Rule, digest: str) -> Rule | None:
-        """Return a rule as a bundle has it live, unless it has been rewritten since."""
+        """Return a rule as a bundle has it live, unless it is written otherwise there."""
         then, form = self._forms(digest).get(rule.id, (None, None))
-        return then if form == self._form(rule.id) else None
+        return then if form == self._form(rule) else None
 
     def _by_step(self, rule: Rule, sessions: Iterable[Alike]) -> list[Rate]:
         """Return a rule's rate in each step, among the cases for which it was in force."""
@@ -168,11 +190,27 @@ class _Looker:
             after = _total(rates(counts.found, counts.answered))
             if not after.cases or after.share >= TRICKLE:
                 continue
-            earlier = [(self._found(query, x), x[0].clock, x[-1].clock) for x in samples()]
-            before, first, last = max(earlier, default=(Rate(0, 0), 0, 0))
-            if before.hits:
-                erased = self._erased(first - 1, last), sum(self._whole.erased)
-                counts.fall = Fall(last, before, _less_one(before), after, erased, len(earlier))
+            same = {digest for digest, plan in self._past.plans.items() if _has(plan, query)}
+            counts.fall = self._query_fall(query, same, samples(), after)
+            if counts.fall is None and not after.hits:
+                # Until a new version has found a row, it is held to what the earlier ones found.
+                fall = self._query_fall(query, self._past.plans, samples(), after)
+                since = self._counts(fall.clock, self._now) if fall else []
+                if not _found(query, same, (each.facts for each in since)).hits:
+                    counts.fall = fall
+
+    def _query_fall(
+        self, query: Query, bundles: Collection[str], samples: list[list[Summary]], after: Rate
+    ) -> Fall | None:
+        earlier = [
+            (_found(query, bundles, (each.facts for each in x)), x[0].clock, x[-1].clock)
+            for x in samples
+        ]
+        before, first, last = max(earlier, default=(Rate(0, 0), 0, 0))
+        if not before.hits:
+            return None
+        erased = self._erased(first - 1, last), sum(self._whole.erased)
+        return Fall(last, before, _less_one(before), after, erased, len(earlier))
 
     def _samples(self) -> Iterator[list[Summary]]:
         """Yield the first sessions of stretches that double in length, back to the first of all."""
@@ -182,17 +220,18 @@ class _Looker:
                 yield sample
             until, length = until - length, 2 * length
 
-    def _found(self, query: Query, sessions: list[Summary]) -> Rate:
-        """Return how often a query, as it is now, found rows."""
-        same = {
-            digest
-            for digest, plan in self._past.plans.items()
-            for each in plan.queries
-            if (each.id, each.version, each.sql) == (query.id, query.version, query.sql)
-        }
-        ran = [x.facts for x in sessions if x.facts.bundle in same and query.id in x.facts.ran]
-        answered = [facts for facts in ran if query.id not in facts.failed]
-        return Rate(sum(query.id not in facts.empty for facts in answered), len(answered))
+
+def _has(plan: Plan, query: Query) -> bool:
+    """Say whether a playbook has a query as it is now."""
+    form = attrgetter("id", "version", "sql", "history")
+    return form(query) in map(form, plan.queries)
+
+
+def _found(query: Query, bundles: Collection[str], sessions: Iterable[Facts]) -> Rate:
+    """Return how often a query found rows, in the sessions of these bundles."""
+    ran = [facts for facts in sessions if facts.bundle in bundles and query.id in facts.ran]
+    answered = [facts for facts in ran if query.id not in facts.failed]
+    return Rate(sum(query.id not in facts.empty for facts in answered), len(answered))
 
 
 def _quiet_spells(hits: list[int], now: int) -> Iterator[tuple[float, int]]:
@@ -204,7 +243,8 @@ def _quiet_spells(hits: list[int], now: int) -> Iterator[tuple[float, int]]:
 
 
 def _form(rule: Rule) -> tuple[object, ...]:
-    return meaning_of(rule), rule.source.split()
+    # The source shows the entries of its own lists. How it is laid out does not matter.
+    return meaning_of(rule), re.sub(r"[\s()]", "", rule.source)
 
 
 def _forms(plan: Plan) -> dict[str, tuple[Rule, tuple[object, ...]]]:

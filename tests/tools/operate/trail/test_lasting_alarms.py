@@ -12,7 +12,7 @@ from playbookc.operate.trail.health import check_health
 from playbookc.operate.trail.outcomes import Answer, record_outcomes
 from playbookc.operate.trail.search import Search, Summary, build_index
 from playbookc.operate.trail.tallies import Periods
-from projects import compile_project, rules
+from projects import compile_project, fixture_files, rules
 
 QUIET = {"logins": [{"failed": 0}], "reports": [{"weight": 1}], "account": [{"age_days": 5}]}
 HIT = QUIET | {"logins": [{"failed": 12}]}
@@ -38,10 +38,10 @@ class Trail:
     def __init__(self, folder, location=None):
         self.folder, self.location = folder, location or folder / "audit.db"
 
-    def fill(self, days, evidence, rule=None, indexed=True, **patch):
+    def fill(self, days, evidence, rule=None, indexed=True, files=None, **patch):
         patch = rules("logins.failed >= 10", **patch)
         patch["decision_logic"]["hard_rules"][0] |= rule or {}
-        bundle = compile_project(self.folder / "project", patch)
+        bundle = compile_project(self.folder / "project", patch, files)
         with open_audit(self.location) as store:
             for day in days:
                 for n in range(12):
@@ -118,7 +118,9 @@ def test_dates_are_in_the_terminal_and_on_the_page(trail, visit):
     [
         (usual, {}, []),  # and to be back at its old rate is no surge
         (lambda day, n: HIT, {}, [("surged", "r0")]),
-        (stops, {"condition": "logins.failed >= 11"}, []),
+        (lambda day, n: QUIET if n else HIT, {"condition": "logins.failed >= 11"}, []),
+        (stops, {"condition": "logins.failed >= 11"}, STOPPED),  # a mend that did not work
+        (lambda day, n: QUIET if n else HIT, {"condition": "(logins.failed>=10)"}, STOPPED),
         (stops, {"status": "shadow"}, []),
         (stops, {"status": "off"}, []),
         (stops, {"expires": "2026-06-20"}, []),
@@ -130,8 +132,37 @@ def test_what_ends_the_alarm(trail, evidence, change, alarms):
     trail.fill(range(8, 20), stops)
     trail.fill([20], evidence, change, version="1.1.0")
     report = trail.health(20, alarms=alarms)
-    assert not report["rules"][0]["too_rare"] or evidence is usual
-    assert ("no hit of `r0`" in str(report["warnings"])) == ("condition" in change)
+    assert not (alarms and report["rules"][0]["too_rare"])
+    is_unproven = "condition" in change and evidence is stops
+    assert ("no hit of `r0`" in str(report["warnings"])) == is_unproven
+
+
+def test_a_rule_that_its_rewriting_killed_stays_an_alarm(trail):
+    trail.fill(range(7, 11), usual)
+    trail.fill(range(11, 21), usual, {"condition": "logins.failed >= 100"}, version="1.1.0")
+    for day in (16, 20):
+        [alarm] = trail.health(day, alarms=STOPPED)["alarms"]
+        assert f"the {12 * (day - 10)} cases since it was rewritten" in alarm["message"]
+
+
+@pytest.mark.parametrize(("found_on", "alarms"), [(None, [("empty", "reports")]), (8, [])])
+def test_a_querys_new_version_is_held_to_the_old_until_it_finds_a_row(trail, found_on, alarms):
+    def evidence(day, n):
+        return usual(day, n) | ({} if (day, n) == (found_on, 0) else {"reports": []})
+
+    [(name, sql)] = [x for x in fixture_files().items() if "catalog_id: reports" in x[1]]
+    trail.fill([1, 2], usual)
+    trail.fill([8, 19, 20], evidence, files={name: sql.replace("WHERE", "WHERE weight > 9 AND")})
+    trail.health(20, alarms=alarms)
+
+
+def test_a_pause_that_comes_every_week_is_no_alarm(trail):
+    trail.fill([1, 2, 3, 8, 9, 10, 15, 16, 17, 22], usual)
+    for day in (18, 19, 21):
+        trail.health(day)
+    # The first pauses set no habit, and that from the 22nd on began two days early.
+    for day in (6, 13, 24, 27, 28, 34):
+        trail.health(day, alarms=SILENT)
 
 
 def test_a_shadow_rule_has_the_date_of_its_last_match(trail):
