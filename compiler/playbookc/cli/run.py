@@ -119,7 +119,7 @@ def command(
                     if output not in ("text", "html"):
                         show_json(each._asdict() | own, one_line=True)
                 elif output == "html":
-                    page.append(_with_context(each, run.plan, misses))
+                    page.append(_with_context(each, run.plan, misses, is_page=True))
                 elif show_prompt:
                     _show_prompts(each, output, cases is not None)
                 elif own:
@@ -156,18 +156,18 @@ def _own(names: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
     return {"case": {n: to_exact_json(cell) for n, cell in zip(names, cells, strict=False) if n}}
 
 
-def _with_context(result: Result, plan: Plan, misses: NullMisses) -> dict[str, Any]:
+def _with_context(result: Result, plan: Plan, misses: NullMisses, is_page: bool) -> dict[str, Any]:
     from playbookc.reports.case_context import context_of
 
     data = misses.added_to(result.to_dict(), result)
-    return data | {"context": context_of(plan, data, result)}
+    return data | {"context": context_of(plan, data, result, has_words=is_page)}
 
 
 def _show_result(
     result: Result, plan: Plan, misses: NullMisses, output: str, one_of_many: bool, stored: bool
 ) -> None:
     if output == "text":
-        text = render_result(_with_context(result, plan, misses))
+        text = render_result(_with_context(result, plan, misses, is_page=False))
         if stored:
             text += f"  {click.style('session   ', dim=True)} {result.session_id}\n"
         click.echo(text, nl=one_of_many)

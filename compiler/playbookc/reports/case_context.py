@@ -47,8 +47,10 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*" """.strip()
 _NAME = r"(?<![\w.])[^\W\d]\w*+(?![.(])"
 _KEYWORDS = {"and", "or", "not", "in", "is", "null", "true", "false", "between", "where"}
 Span = tuple[int, int]
+_NO_TIME = timedelta(0)
 _MOST_TEXTS = 500  # in which words are marked
 _OF_ONE_ROW = ENDS | {"min", "max"}
+_OF_OTHER_ROWS = ACROSS | {"previous", "score", "values"}
 _GROWING = ("count", "count_distinct", "sum")  # each row that passes the `where` adds to these
 _OF_WORDS = ("has_word", "has_lookalike")
 _OF_NAMES = ("in_domain", "links_to", "links_outside", "in_network")
@@ -56,9 +58,12 @@ _WHOLE_NAME = r"(?<![a-z0-9-]){}(?![a-z0-9@-]|\.[a-z0-9])"  # and not a piece of
 
 
 def context_of(
-    plan: Plan, data: dict[str, Any], result: Result, hidden: Columns = ()
+    plan: Plan, data: dict[str, Any], result: Result, hidden: Columns = (), has_words: bool = True
 ) -> dict[str, Any]:
-    """Describe a result, given as JSON data too. A rule that reads what is hidden is not run."""
+    """Describe a result, given as JSON data too. A rule that reads what is hidden is not run.
+
+    Only a page marks words, and to find them takes a look at every row that is marked.
+    """
     rules = {rule.id: rule for rule in plan.rules + plan.tags}
     lacked = lacked_by(plan, data)
     context = {
@@ -79,7 +84,7 @@ def context_of(
         context["written_out"] = _written_out(rule)
         context["scores"] = [node.value for node in walk(rule.condition) if node.op == "score"]
         if rule.id not in result.assumed_rules and not reads_any([rule.condition], hidden):
-            found = Matches(rule.condition, interpreter_of(plan, result))
+            found = Matches(rule.condition, interpreter_of(plan, result), has_words)
             context |= found.as_context() | {"words": list(found.words)}
     return context
 
@@ -135,7 +140,8 @@ def _written_out(rule: Rule) -> list[str]:
 class Matches:
     """The rows, the stretches of time and the words on which a condition's truth rests."""
 
-    def __init__(self, condition: Expr, interpreter: Interpreter) -> None:
+    def __init__(self, condition: Expr, interpreter: Interpreter, has_words: bool = True) -> None:
+        self._has_words = has_words
         self.spans: dict[str, list[Span]] = {}  # by text
         self.words: dict[str, None] = {}  # what stands in those spans
         self._rows: dict[tuple[Expr | None, str, Role], set[int]] = {}
@@ -166,7 +172,7 @@ class Matches:
             self._quantifier(reason)
         else:
             self._readings(reason)
-            if reason.holds and node.is_predicate and node.op not in ACROSS:
+            if self._has_words and reason.holds and node.is_predicate and node.op not in ACROSS:
                 self._words(reason)
 
     def _is_new(self, node: Expr, role: Role) -> bool:
@@ -186,12 +192,24 @@ class Matches:
             self._mark(node, node.value, "matched", behind if reason.holds else ())
         else:
             self._mark(negate(node), node.value, "matched", behind)
-        for index in behind:
-            self._follow(reason.on_row(index))
+        if self._leads_on(node):
+            for index in behind:
+                self._follow(reason.on_row(index))
+
+    def _leads_on(self, node: Expr) -> bool:
+        """Say whether a look at one of its rows can mark a word, or any other row."""
+        return any(
+            (self._has_words and each.type == "string")
+            or each.is_over_rows
+            or each.op in _OF_OTHER_ROWS
+            or (each.op == "column" and each.value[0] != node.value)
+            for each in walk(*node.args)
+        )
 
     def _aggregate(self, reason: Reason) -> None:
         node, item = reason.node, reason.node.args[0]
-        is_tally = node.op == "sum" and item.op == "if"  # as in sum(if(c, 1, 0))
+        # As in sum(if(c, 1, 0)). If both branches add something, no row is singled out.
+        is_tally = node.op == "sum" and item.op == "if" and any(map(_is_nothing, item.args[1:]))
         has_test = is_tally or split_window(node.args[1])[1] != TRUE
         singles_out = node.op in _OF_ONE_ROW or (has_test and node.op in _GROWING)
         # Inside another row's test, it is only what that row is measured against.
@@ -200,11 +218,11 @@ class Matches:
             return
         self._totals[node] = to_json(reason.value())
         self._recent(node.value, node.args[1])
-        self._mark(node, node.value, role, ())
-        for index in reason.rows_behind():
-            value = reason.item(index)
-            if value is not None and (value or not is_tally):
-                self._mark(node, node.value, role, [index])
+        items = {index: reason.item(index) for index in reason.rows_behind()}
+        behind = [at for at, x in items.items() if x is not None and (x or not is_tally)]
+        self._mark(node, node.value, role, behind)
+        if self._leads_on(node):
+            for index in behind:
                 self._follow(on_row := reason.on_row(index))
                 if item.args:
                     self._readings(on_row.about(item))
@@ -277,9 +295,11 @@ class Matches:
             self._mark(reason.node, query, "counted", [self._indexes[query][id(row)]])
 
     def _recent(self, query: str, test: Expr) -> None:
-        for time, length in _recent_in(test):
-            if time.bare == {query}:
-                self._stretches[Stretch(query, _column_of(time), "recent", length)] = None
+        bounds = list(_bounds_in(test))
+        for (time, length), is_start in bounds:
+            ends = [x.length for x, starts in bounds if not starts and x.time == time]
+            if is_start and time.bare == {query} and (ago := max(ends, default=_NO_TIME)) < length:
+                self._stretches[Stretch(query, _column_of(time), "recent", length, ago=ago)] = None
 
     def _mark(self, node: Expr | None, query: str, role: Role, indexes: Iterable[int]) -> None:
         self._rows.setdefault((node, query, role), set()).update(indexes)
@@ -311,19 +331,28 @@ class Matches:
                 self.spans.setdefault(original, []).append((places[start], places[end - 1] + 1))
 
 
-def _recent_in(test: Expr) -> Iterator[Window]:
-    """Yield each window that a row must be in: `within D`, `t > now - D` or `now - t < D`."""
+def _is_nothing(node: Expr) -> bool:
+    return node.op == "const" and not node.value
+
+
+def _bounds_in(test: Expr) -> Iterator[tuple[Window, bool]]:
+    """Yield each window that a row must be in, with True, or must come before, with False.
+
+    They are written `within D`, or as a comparison of `t` with `now - D` or of `now - t` with `D`.
+    """
     if window := split_window(test)[0]:
-        yield window
+        yield window, True
     for part in test.args if test.op == "and" else (test,):
         if part.op != "test" or (order := part.args[0]).op not in ("lt", "le", "gt", "ge"):
             continue
         less, more = order.args if order.op in ("lt", "le") else reversed(order.args)
-        if less.op == "sub" and less.args[0].op == "now":
-            length, time = (more, less.args[1]) if more.op == "const" else (less.args[1], more)
-            is_length = (length.op, length.type) == ("const", "duration")
-            if is_length and time.op == "column" and length.value > timedelta(0):
-                yield Window(time, length.value)
+        for since, other, is_start in ((less, more, True), (more, less, False)):
+            if since.op == "sub" and since.args[0].op == "now":
+                taken = since.args[1]
+                length, time = (other, taken) if other.op == "const" else (taken, other)
+                is_length = (length.op, length.type) == ("const", "duration")
+                if is_length and time.op == "column" and length.value > _NO_TIME:
+                    yield Window(time, length.value), is_start
 
 
 def _column_of(time: Expr) -> str:

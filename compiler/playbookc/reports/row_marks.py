@@ -29,7 +29,8 @@ class Stretch(NamedTuple):
     kind: str  # `recent`, `peak`, `sequence` or `absence`
     length: timedelta
     # The query, index and time column of the row that ends a peak or starts a sequence.
-    anchor: tuple[str, int, str] | None = None  # a recent stretch ends at the case's clock
+    anchor: tuple[str, int, str] | None = None  # a recent stretch goes by the case's clock
+    ago: timedelta = timedelta(0)  # so much of a recent stretch's end is left out
 
 
 def uses_in(result: dict[str, Any]) -> list[Use]:

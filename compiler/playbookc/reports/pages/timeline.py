@@ -148,7 +148,10 @@ def _windows(result: dict[str, Any], query: str, column: str, now: int) -> list[
             length = each.length // _MICROSECOND
             start = at - length if each.kind in ("recent", "peak") else at
             name = _WINDOW_NAMES[each.kind].format(literal(each.length))
-            windows.add(Window(name, max(start, _EARLIEST), min(start + length, _LATEST)))
+            if each.ago:
+                name = f"from {literal(each.length)} to {literal(each.ago)} before"
+            end = start + length - each.ago // _MICROSECOND
+            windows.add(Window(name, max(start, _EARLIEST), min(max(end, _EARLIEST), _LATEST)))
     return sorted(windows, key=lambda x: (x.start - x.end, x))[-_MOST_WINDOWS:]
 
 
