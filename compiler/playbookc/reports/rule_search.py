@@ -6,6 +6,10 @@ from playbookc.reports.backtest import Example, LeakFound, Trend
 from playbookc.reports.figures import Share, counted, percent, with_interval
 
 OWN = "the rule"  # where a number stands, if in no definition
+FLATTERS = (
+    "The new numbers were chosen on these same cases, so they flatter. "
+    "The precision at the top is the one to expect."
+)
 
 
 class Counts(TypedDict):

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.facts import moment_of
 from playbook_runtime.errors import PlaybookError
-from playbookc.operate.trail.alarms import Alarm, find_alarms
+from playbookc.operate.trail.alarms import TRICKLE, Alarm, find_alarms
 from playbookc.operate.trail.looking_back import look_back
 from playbookc.operate.trail.lookup import unknown_names
 from playbookc.operate.trail.past import Past
@@ -155,6 +155,12 @@ def _cautions(whole: PlaybookTally, periods: Periods) -> Iterator[str]:
         yield f"`{name}` has no case in the baseline, so no rule can be seen to stop or surge yet"
     if not now:
         yield f"`{name}` has no recent case, so its rules and queries cannot be seen to change"
+    usual = round(before * ((periods.now - periods.split) / (periods.split - periods.start)))
+    if 0 < now < usual * TRICKLE:
+        yield (
+            f"`{name}` had only {counted(now, 'recent case')}, where the baseline suggests "
+            f"{usual:,}; check that its cases still reach it"
+        )
     if assumed := round(whole.assumed.periods[1]):
         yield (
             f"`{name}` assumed a rule or tag in {counted(assumed, 'recent case')}; "

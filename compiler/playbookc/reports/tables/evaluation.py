@@ -125,7 +125,10 @@ def gate_note(gate: Gate, summary: EvaluationReport) -> str:
     elif gate["value"] is None:
         note = "nothing was graded"
     else:
-        note = f"it is {gate_figure(gate['name'], gate['value'])}"
+        value, limit = (gate_figure(gate["name"], x) for x in (gate["value"], gate["limit"]))
+        if value == limit and not gate["passed"]:  # it missed by less than rounding shows
+            value = f"just {'under' if gate['value'] < gate['limit'] else 'over'} {value}"
+        note = f"it is {value}"
         if summary["failed"]:
             note += f" at worst, with {counted(summary['failed'], 'failed case')} held against it"
     return f"{note}, {about_left_out(summary)}" if summary["left_out"] else note

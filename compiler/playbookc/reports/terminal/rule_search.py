@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from playbookc.reports.figures import counted, percent, share_text
 from playbookc.reports.rule_search import (
+    FLATTERS,
     LearnReport,
     Search,
     TryReport,
@@ -59,7 +60,7 @@ def render_tune(summary: TuneReport) -> str:
     return paragraphs(
         [verdict(summary)],
         rule,
-        table_lines(tuned(summary)),
+        [*table_lines(tuned(summary)), *([f"  {FLATTERS}"] if summary["changes"] else [])],
         table_lines(settings(summary)),
         _closing(summary, has_news=bool(summary["changes"])),
     )

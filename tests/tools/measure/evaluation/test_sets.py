@@ -157,3 +157,9 @@ def test_a_failing_database_passes_no_gate(project):
     assert (summary["failed"], summary["accuracy"], summary["wrong_cases"]) == (1, None, [])
     # A failure that a row records is part of the test.
     project.output([project.row("a", "ALLOW", evidence={"logins": {"error": "down"}})], *more)
+
+
+def test_a_gate_that_is_missed_by_a_hair_does_not_seem_met(project):
+    rows = [project.row(name, "REMOVE", failed=10) for name in "ab"]
+    rows.append(project.row("c", "ALLOW", failed=10))
+    assert "it is just under 66.7%" in project.output(rows, "--min-accuracy", 0.667, status=1)

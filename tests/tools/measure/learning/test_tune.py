@@ -50,6 +50,7 @@ def test_behind_another_rule_every_figure_is_of_the_cases_that_reach_it(table):
     assert f"before {right + wrong} {right} {wrong} " in shown
     assert f"after {right} {right} 0 100.0% 100.0%" in shown
     assert "100.0% 100.0% 100 → 500 in t.amount > 100 ← chosen" in shown
+    assert "these same cases, so they flatter" in shown
     page = html.unescape(playbook.with_name("r.html").read_text())
     assert f"False alarms</dt><dd><b>{wrong} → 0</b>" in page
     assert f"Caught</dt><dd><b>{right} → {right}</b>" in page

@@ -215,6 +215,12 @@ def test_a_playbook_with_no_cases_is_an_alarm_until_it_is_retired(trail, monkeyp
     assert playbookc(*trail.options(12)).stdout.endswith("Nothing was checked\n")
 
 
+def test_traffic_that_has_all_but_stopped_is_named(trail):
+    trail.fill(range(1, 10), usual)
+    report = as_json(*trail.options(9)[:-1], june(10, 11).isoformat())
+    assert "only 1 recent case, where the baseline suggests 12" in str(report["warnings"])
+
+
 def test_an_empty_trail_is_not_said_to_have_no_alarms(trail):
     open_audit(trail.location).close()
     assert playbookc(*trail.options(1)).stdout.endswith("Nothing was checked\n")
