@@ -1,6 +1,6 @@
 """`playbookc run`"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -92,7 +92,7 @@ def command(
         )  # fmt: skip
         if session_id is not None and services.audit_location is None:
             warn("there is no audit store, so this session is not stored; give --audit")
-        misses = NullMisses(run.plan)
+        describe = _describer(run.plan, is_page=output == "html")
         outcomes: Iterable[tuple[Sequence[Any], Result | Refusal]]
         table = None
         if cases is None:
@@ -119,13 +119,13 @@ def command(
                     if output not in ("text", "html"):
                         show_json(each._asdict() | own, one_line=True)
                 elif output == "html":
-                    page.append(_with_context(each, run.plan, misses, is_page=True))
+                    page.append(describe(each))
                 elif show_prompt:
                     _show_prompts(each, output, cases is not None)
                 elif own:
                     show_json(each.to_dict() | own, one_line=True)
                 elif out is None or output != "text":
-                    _show_result(each, run.plan, misses, output, cases is not None, run.is_stored)
+                    _show_result(each, describe, output, cases is not None, run.is_stored)
             finished = True
             if table is not None and out is not None:
                 for warning in table.write(out, run.columns):
@@ -156,18 +156,28 @@ def _own(names: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
     return {"case": {n: to_exact_json(cell) for n, cell in zip(names, cells, strict=False) if n}}
 
 
-def _with_context(result: Result, plan: Plan, misses: NullMisses, is_page: bool) -> dict[str, Any]:
-    from playbookc.reports.case_context import context_of
+def _describer(plan: Plan, is_page: bool) -> Callable[[Result], dict[str, Any]]:
+    """Return a function that gives a result's data, with what a page or a text adds to it."""
+    misses, parts = NullMisses(plan), dict[Any, Any]()
 
-    data = misses.added_to(result.to_dict(), result)
-    return data | {"context": context_of(plan, data, result, has_words=is_page)}
+    def describe(result: Result) -> dict[str, Any]:
+        from playbookc.reports.case_context import context_of
+
+        data = misses.added_to(result.to_dict(), result)
+        return data | {"context": context_of(plan, data, result, has_words=is_page, parts=parts)}
+
+    return describe
 
 
 def _show_result(
-    result: Result, plan: Plan, misses: NullMisses, output: str, one_of_many: bool, stored: bool
+    result: Result,
+    describe: Callable[[Result], dict[str, Any]],
+    output: str,
+    one_of_many: bool,
+    stored: bool,
 ) -> None:
     if output == "text":
-        text = render_result(_with_context(result, plan, misses, is_page=False))
+        text = render_result(describe(result))
         if stored:
             text += f"  {click.style('session   ', dim=True)} {result.session_id}\n"
         click.echo(text, nl=one_of_many)

@@ -58,11 +58,17 @@ _WHOLE_NAME = r"(?<![a-z0-9-]){}(?![a-z0-9@-]|\.[a-z0-9])"  # and not a piece of
 
 
 def context_of(
-    plan: Plan, data: dict[str, Any], result: Result, hidden: Columns = (), has_words: bool = True
+    plan: Plan,
+    data: dict[str, Any],
+    result: Result,
+    hidden: Columns = (),
+    has_words: bool = True,
+    parts: dict[Any, Any] | None = None,
 ) -> dict[str, Any]:
     """Describe a result, given as JSON data too. A rule that reads what is hidden is not run.
 
-    Only a page marks words, and to find them takes a look at every row that is marked.
+    Only a page marks words, and to find them takes a look at every row that is marked. For many
+    results of one playbook, give the same `parts`, as `interpreter_of` describes.
     """
     rules = {rule.id: rule for rule in plan.rules + plan.tags}
     lacked = lacked_by(plan, data)
@@ -84,7 +90,7 @@ def context_of(
         context["written_out"] = _written_out(rule)
         context["scores"] = [node.value for node in walk(rule.condition) if node.op == "score"]
         if rule.id not in result.assumed_rules and not reads_any([rule.condition], hidden):
-            found = Matches(rule.condition, interpreter_of(plan, result), has_words)
+            found = Matches(rule.condition, interpreter_of(plan, result, parts), has_words)
             context |= found.as_context() | {"words": list(found.words)}
     return context
 

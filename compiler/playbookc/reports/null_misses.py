@@ -6,6 +6,7 @@ from typing import Any
 
 from playbook_compiler.operands import operands
 from playbook_runtime import Result
+from playbook_runtime.expressions.compiled import CompiledInterpreter
 from playbook_runtime.expressions.describe import describe
 from playbook_runtime.expressions.interpreter import Interpreter, Truth
 from playbook_runtime.expressions.tree import Expr, walk
@@ -17,10 +18,15 @@ from playbook_runtime.run.reasons import Reason
 _Causes = list[str] | None
 
 
-def interpreter_of(plan: Plan, result: Result) -> Interpreter:
-    """Return an interpreter over a result's evidence. A query that gave none is undecided."""
+def interpreter_of(plan: Plan, result: Result, parts: dict[Any, Any] | None = None) -> Interpreter:
+    """Return an interpreter over a result's evidence. A query that gave none is undecided.
+
+    Given `parts`, it compiles its passes over rows, and keeps them there for the next result.
+    """
     rows = {query: found for query, found in result.evidence.items() if isinstance(found, list)}
     absent = {query.id: Truth.UNDECIDED for query in plan.queries if query.id not in rows}
+    if parts is not None:
+        return CompiledInterpreter(parts, rows, result.inputs, result.ran_at, absent)
     return Interpreter(rows, result.inputs, result.ran_at, absent)
 
 

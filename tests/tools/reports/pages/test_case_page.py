@@ -50,7 +50,11 @@ def row(ago, amount=1, ok=True):
 def decide(bundle, rows):
     result = Runner(bundle, RecordedEvidence({"tx": rows})).run({"card": "c"}, NOW)
     data = result.to_dict()
-    return data | {"context": context_of(bundle.plan, data, result)}
+    context = context_of(bundle.plan, data, result)
+    # The quick way, which a batch's text takes, marks the same rows.
+    quick = context_of(bundle.plan, data, result, has_words=False, parts={})
+    assert quick.get("uses") == context.get("uses")
+    return data | {"context": context}
 
 
 def words(page):
