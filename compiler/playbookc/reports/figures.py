@@ -70,6 +70,14 @@ def minute(moment: datetime) -> str:
     return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "minutes")
 
 
+def wait_text(seconds: int) -> str:
+    """Return a length of time in its largest whole unit, such as "3 hours"."""
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return counted(seconds // length, unit)
+    return "under a minute"
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """Return, for example, "1 rule" or "2 rules"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -6,13 +6,15 @@ from playbook_runtime.audit.record import AuditStore
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.errors import BundleError, shorten
 
+_REMEMBERED = 64
+
 
 class StoredBundles:
     """Checks each bundle against its digest, and remembers the last few."""
 
     def __init__(self, store: AuditStore) -> None:
         self._store = store
-        self.open = lru_cache(maxsize=64)(self._open)
+        self.open = lru_cache(maxsize=_REMEMBERED)(self._open)
 
     def _open(self, digest: str) -> Bundle | str:
         """Return the bundle, or else what is wrong with it. A failing store raises AuditError."""

@@ -13,7 +13,7 @@ from playbookc.operate.trail.inbox import Inbox
 from playbookc.operate.trail.lookup import unknown_names
 from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Wanted
-from playbookc.reports.figures import counted
+from playbookc.reports.figures import counted, wait_text
 from playbookc.reports.terminal.layout import align
 
 _COUNTS = ("waiting", "held", "escalated")
@@ -25,11 +25,11 @@ _SHOWN = itemgetter("playbook_id", "severity", *_COUNTS, "longest_wait_seconds")
 def queue(playbook: str | None, location: str | None, output: str) -> None:
     """Show how many cases wait for a person, and for how long."""
     store = open_store(location)
-    inbox = Inbox(store, Plans(store))
+    inbox = Inbox(store, plans := Plans(store))
     inbox.catch_up()
     rows, warnings = _rows(inbox, playbook), inbox.backlog.warnings
     if not rows:
-        warnings += unknown_names(store, Wanted(playbook=playbook))
+        warnings += unknown_names(plans, Wanted(playbook=playbook))
     totals = {name: sum(row[name] for row in rows) for name in _COUNTS}
     show_summary({"queue": rows, **totals, "warnings": warnings}, output, _render)
 
@@ -57,19 +57,12 @@ def _render(summary: dict[str, Any]) -> str:
     if not summary["queue"]:
         return "No case is waiting"
     rows = [
-        [name, severity or "-", *counts, _length(seconds)]
+        [name, severity or "-", *counts, wait_text(seconds)]
         for name, severity, *counts, seconds in map(_SHOWN, summary["queue"])
     ]
     table = align([["playbook", "severity", *_COUNTS, "longest wait"], *rows], texts=2)
     total = "waiting, of which {held:,} held by a reviewer and {escalated:,} escalated"
     return "\n".join([*table, f"{counted(summary['waiting'], 'case')} {total.format(**summary)}"])
-
-
-def _length(seconds: int) -> str:
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return counted(seconds // length, unit)
-    return "under a minute"
 
 
 COMMANDS = (queue,)

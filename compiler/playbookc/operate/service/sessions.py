@@ -84,8 +84,8 @@ class StoredSessions:
         """Return a page of the sessions that fit a URL's parameters."""
         wanted, after, limit = _read_parameters(parameters, PARAMETERS)
 
-        def work(store: SqlAudit, _: Plans) -> dict[str, Any]:
-            listing = Listing(store, wanted, after, limit)
+        def work(store: SqlAudit, plans: Plans) -> dict[str, Any]:
+            listing = Listing(store, wanted, after, limit, plans=plans)
             return {"sessions": list(listing), **listing.totals}
 
         return await self.call(work)

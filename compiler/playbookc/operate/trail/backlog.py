@@ -19,7 +19,7 @@ from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.errors import AuditError
 from playbook_runtime.plan import Plan
 from playbookc.operate.trail import notes
-from playbookc.operate.trail.escalations import is_escalation
+from playbookc.operate.trail.escalations import escalation_in
 from playbookc.operate.trail.lookup import search_warnings
 from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, Summary, Wanted
@@ -40,6 +40,7 @@ class Place(NamedTuple):
     sequence: int
     playbook: str
     escalated_by: tuple[str, ...] = ()  # whoever gave each of its answers
+    has_playbook: bool = True  # without which it can be neither shown nor answered
 
     @property
     def severity(self) -> str | None:
@@ -67,6 +68,7 @@ class Backlog:
         self._lines: dict[tuple[str, int, int], list[Place]] = {}  # by playbook and both ranks
         self.escalated: set[int] = set()
         self.warnings: list[str] = []
+        self._has_damage = False
 
     def catch_up(self) -> None:
         """Take in the sessions, answers and erasures that are new, whoever wrote them."""
@@ -79,7 +81,9 @@ class Backlog:
             after, search = self._head[0] if self._head else 0, Search(self._store, self._plans)
             # What is written from here on may be seen both now and next time, which is harmless.
             self._put(search.summaries(Wanted(pending=True), after))
-            self.warnings = search_warnings(search)
+            if after and (self._has_damage or search.damaged):
+                search.count_damaged()
+            self.warnings, self._has_damage = search_warnings(search), search.damaged > 0
             if after:
                 for _, records in notes.notes_after(self._store, after):
                     self._look_again(search, self._touched_by(records))
@@ -156,14 +160,22 @@ class Backlog:
         answers = self._store.read(lambda connection: notes.outcomes_of(connection, escalated))
         ranks: dict[tuple[Facts, bool, str | None], tuple[int, int]] = {}
         for sequence, clock, facts, _ in page:
-            plan, outcomes = self._plans.of(facts.bundle), answers.get(sequence, [])
-            if outcomes and not is_escalation(outcomes[-1], self._plans):
+            if (plan := self._plans.find(facts.bundle)) is None:
+                rank, playbook = SEVERITIES.index(None), self._playbook_named_by(sequence)
+                yield Place(rank, rank, clock, sequence, playbook, has_playbook=False)
+                continue
+            outcomes = answers.get(sequence, [])
+            answer = escalation_in(outcomes[-1], self._plans) if outcomes else None
+            if outcomes and answer is None:
                 continue  # it was settled a moment ago
-            answer = notes.read_outcome(outcomes[-1]).label if outcomes else None
             kind = facts, sequence in guessed, answer
             if kind not in ranks:
                 ranks[kind] = _ranks(plan, *kind)
             yield Place(*ranks[kind], clock, sequence, plan.id, tuple(map(_author, outcomes)))
+
+    def _playbook_named_by(self, sequence: int) -> str:
+        found = (x for x in Search(self._store, self._plans).at([sequence]) if not x.error)
+        return next((str(x.body["result"]["playbook_id"]) for x in found), "")
 
     def _put_to_a_model(self, sequences: list[int]) -> set[int]:
         listed = ", ".join(map(str, (0, *sequences)))

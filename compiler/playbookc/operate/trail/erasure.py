@@ -17,7 +17,7 @@ from playbook_runtime.audit.markers import erased_by, hidden_id, is_note, is_who
 from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.copies import redact_sessions, sources_of
-from playbookc.operate.trail.escalations import is_escalation
+from playbookc.operate.trail.escalations import settles
 from playbookc.operate.trail.holds import prune_holds
 from playbookc.operate.trail.lookup import record_of
 from playbookc.operate.trail.needles import Needle
@@ -140,7 +140,7 @@ class Eraser:
         for record in self._records():
             if notes.is_outcome(record) and (session := notes.session_of(record)) in old:
                 pending.discard(session)
-                if is_escalation(record, plans) and not include_pending:
+                if not (include_pending or settles(record, plans)):
                     pending.add(session)
             clock, _, keys = entry_of(record)
             damaged += DAMAGED in keys

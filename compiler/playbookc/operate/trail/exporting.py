@@ -22,6 +22,7 @@ from playbook_runtime.run.rows import NO_REQUIRED_ROW
 from playbookc.inputs.cases import plain_cell
 from playbookc.measure.evaluation.freezing import as_line, freeze
 from playbookc.measure.evaluation.loading import RowChecker
+from playbookc.operate.trail import notes
 from playbookc.operate.trail.lookup import search_warnings, unknown_names
 from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.played_inputs import PlayedInputs
@@ -149,17 +150,19 @@ def _count_escalated(store: SqlAudit, wanted: Wanted, warn: _Warn) -> int:
 def _reviewed(
     store: SqlAudit, wanted: Wanted, warn: _Warn, slices: Counter[str]
 ) -> Iterator[StoredSession]:
-    search = Search(store)
+    search = Search(store, plans := Plans(store))
     for session in search.sessions(wanted._replace(reviewed=True)):
         if session.error:
             warn(f"left out: {session.error}")
+        elif plans.find(session.record.bundle_digest) is None:  # its answer may be an escalation
+            warn(f"left out: {notes.name_of(session.record)}, as its playbook is damaged")
         else:
             slices[_slice(session)] += 1
             yield session
     for warning in search_warnings(search):
         warn(warning)
     if not slices:
-        causes = unknown_names(store, wanted) or ["record some with `playbookc audit resolve`"]
+        causes = unknown_names(plans, wanted) or ["record some with `playbookc audit resolve`"]
         raise PlaybookError(f"no such session has an outcome: {causes[0]}")
     warn(
         f"reviewed cases are a biased sample (sent to a person: {slices['review']:,}; drawn for a "

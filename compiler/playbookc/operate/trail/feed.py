@@ -14,8 +14,6 @@ from playbook_runtime.adapters.databases.audit import chain
 from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.adapters.databases.audit.tables import INDEX, RECORDS
 from playbook_runtime.audit.body import read_body
-from playbook_runtime.audit.bundles import StoredBundles
-from playbook_runtime.plan import Plan
 from playbookc.operate.trail import notes
 from playbookc.operate.trail.escalations import escalates
 from playbookc.operate.trail.lookup import unknown_names
@@ -73,9 +71,9 @@ class Feed:
         page = Page(outcomes=[], next=after, caught_up=True, warnings=[])
         if after == head:
             return page
-        if not self._has_playbook():
+        if self._playbook is not None and self._playbook not in self._plans.names("id"):
             # The cursor stays, so that no answer is lost to a misspelt id.
-            page["warnings"] = unknown_names(self._store, Wanted(playbook=self._playbook))
+            page["warnings"] = unknown_names(self._plans, Wanted(playbook=self._playbook))
             return page
         try:
             for reached, entry in self._steps(after, min(limit, PAGE)):
@@ -89,10 +87,6 @@ class Feed:
                 raise
         page["caught_up"] = page["next"] >= head
         return page
-
-    def _has_playbook(self) -> bool:
-        stored = (bundle.plan.id for bundle in self._plans.every())
-        return self._playbook is None or self._playbook in stored
 
     def _steps(self, after: int, size: int) -> Iterator[tuple[int, Entry | None]]:
         """Yield each cursor that is safe to keep, with the answer that is at it, if any."""
@@ -133,22 +127,13 @@ class Feed:
         if not answer.is_intact():
             # To be blank is not enough, or anyone who can edit a record could hide an answer.
             return notes.is_erased(answer, self._erasures)
-        plan = self._plan_of(answer)
+        plan = self._plans.find(answer.bundle_digest)
         return plan is not None and self._playbook not in (None, plan.id)
-
-    def _plan_of(self, answer: AuditRecord) -> Plan | None:
-        """Return the version that decided the case, or None if it is damaged."""
-        try:
-            return self._plans.of(answer.bundle_digest)
-        except AuditError:
-            if isinstance(StoredBundles(self._store).open(answer.bundle_digest), str):
-                return None
-            raise  # it was the store that failed, which may pass
 
     def _entry(
         self, answer: AuditRecord, session: AuditRecord | None, earlier: dict[str, AuditRecord]
     ) -> Entry:
-        plan = self._plan_of(answer)
+        plan = self._plans.find(answer.bundle_digest)
         part = "that answer"  # the one that is being read, for the error
         try:
             outcome = notes.read_outcome(answer)

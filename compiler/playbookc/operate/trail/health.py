@@ -12,6 +12,7 @@ from playbookc.operate.trail.alarms import TRICKLE, Alarm, find_alarms
 from playbookc.operate.trail.looking_back import look_back
 from playbookc.operate.trail.lookup import unknown_names
 from playbookc.operate.trail.past import Past
+from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, Wanted
 from playbookc.operate.trail.shadow_counts import comparisons
 from playbookc.operate.trail.tallies import (
@@ -61,7 +62,7 @@ def check_health(
     alarms, too_rare, doubts = find_alarms(found, periods.now, overturn_limit)
     warnings += doubts
     if not found:
-        for mistake in unknown_names(store, Wanted(playbook=playbook)):
+        for mistake in unknown_names(Plans(store), Wanted(playbook=playbook)):
             raise PlaybookError(mistake)  # or a scheduled check with a typo would pass for ever
         warnings.append(
             f"no session has a clock from {_iso(periods.start)} to {_iso(periods.now)}, so nothing "

@@ -89,7 +89,8 @@ class Inbox:
         """Say whether a case may be this reviewer's next."""
         was_passed_on = reviewer.name and reviewer.name in place.escalated_by
         was_skipped = self._holds.was_given_up(place.sequence, len(place.escalated_by), reviewer)
-        return self._is_free_for(place, reviewer) and not (was_passed_on or was_skipped)
+        is_open = place.has_playbook and self._is_free_for(place, reviewer)
+        return is_open and not (was_passed_on or was_skipped)
 
     def _is_free_for(self, place: Place, reviewer: Reviewer) -> bool:
         hold = self.hold_on(place)
@@ -118,5 +119,6 @@ class Inbox:
 def _is_unchanged(connection: chain.Connection, place: Place) -> bool:
     """Say whether a case can be shown, and has had no answer since it was given its place."""
     answers = chain.outcomes_of(connection, [place.sequence]).get(place.sequence, [])
-    records = [*chain.among(connection, "sequence", [place.sequence]), *answers]
-    return len(answers) == len(place.escalated_by) and all(map(is_whole, records))
+    sessions = chain.among(connection, "sequence", [place.sequence])
+    is_sound = bool(sessions) and all(map(is_whole, sessions + answers))
+    return is_sound and len(answers) == len(place.escalated_by)

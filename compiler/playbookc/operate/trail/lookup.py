@@ -12,7 +12,7 @@ from playbook_runtime.errors import ErasedError, shorten
 from playbook_runtime.plan import Plan
 from playbookc.inputs.recorded import unknown
 from playbookc.operate.trail import notes
-from playbookc.operate.trail.plans import Plans
+from playbookc.operate.trail.plans import Kind, Plans
 from playbookc.operate.trail.search import Search, StoredSession, Wanted
 from playbookc.reports.case_context import context_of
 from playbookc.reports.figures import counted
@@ -64,9 +64,10 @@ class Listing:
         after: int = 0,
         limit: int | None = None,
         only: AuditRecord | None = None,
+        plans: Plans | None = None,
     ) -> None:
-        self._store, self._wanted, self._limit = store, wanted, limit
-        self._plans = Plans(store)
+        self._wanted, self._limit = wanted, limit
+        self._plans = plans or Plans(store)
         self._search = search = Search(store, self._plans)
         self._sessions = search.sessions(wanted, after) if only is None else search.opened([only])
         self.totals: dict[str, Any] = {"damaged": 0, "next": None, "warnings": []}
@@ -82,7 +83,7 @@ class Listing:
             yield _entry(session, self._plans)
         self.totals["warnings"] = search_warnings(self._search)
         if last is None:
-            self.totals["warnings"] += unknown_names(self._store, self._wanted)
+            self.totals["warnings"] += unknown_names(self._plans, self._wanted)
 
 
 def shown_result(session: StoredSession, plan: Plan | None) -> dict[str, Any]:
@@ -105,7 +106,8 @@ def _entry(session: StoredSession, plans: Plans) -> dict[str, Any]:
     if error:
         return entry | {"error": error}
     result, second_look = body["result"], body.get("second_look", False)
-    escalated = bool(outcomes) and session.is_escalated(plans.of(record.bundle_digest))
+    plan = plans.find(record.bundle_digest) if outcomes else None
+    escalated = plan is not None and session.is_escalated(plan)
     return (
         entry
         | {"stored_at": record.stored_at}
@@ -124,29 +126,32 @@ def search_warnings(search: Search) -> list[str]:
     if search.damaged:
         count = counted(search.damaged, "damaged record")
         found.append(f"{count} could not be searched; run `playbookc audit verify`")
+    if search.damaged_playbooks:
+        count = counted(search.damaged_playbooks, "damaged playbook")
+        found.append(
+            f"the trail has {count}, whose cases cannot be reviewed, and may not be found or known "
+            "as escalated; run `playbookc audit verify`"
+        )
     if search.unindexed > _SLOW:
         count = counted(search.unindexed, "record")
         found.append(f"{count} had to be read; `playbookc audit index` makes this quick")
     return found
 
 
-def unknown_names(store: SqlAudit, wanted: Wanted) -> list[str]:
+def unknown_names(plans: Plans, wanted: Wanted) -> list[str]:
     """Explain an empty result by the names in it that no stored playbook has."""
     if not wanted._replace(pending=False, route=None, assumed=False).keys():
         return []
-    plans = [bundle.plan for bundle in Plans(store).every()]
-    inputs = [field.name for plan in plans for field in plan.inputs]
-    asked = [
-        ("id", wanted.playbook, [plan.id for plan in plans]),
-        ("live rule", wanted.rule, [rule.id for plan in plans for rule in plan.rules]),
-        ("shadow rule", wanted.shadow_rule, [r.id for plan in plans for r in plan.shadow_rules]),
-        ("tag", wanted.tag, [tag.id for plan in plans for tag in plan.tags]),
-        ("rule or tag", wanted.assumed_rule, [x.id for p in plans for x in p.rules + p.tags]),
-        ("label", wanted.label, [label.id for plan in plans for label in plan.labels]),
-        *[("input", name, inputs) for name, _ in wanted.inputs],
+    asked: list[tuple[Kind, str | None]] = [
+        ("id", wanted.playbook),
+        ("live rule", wanted.rule),
+        ("shadow rule", wanted.shadow_rule),
+        ("tag", wanted.tag),
+        ("rule or tag", wanted.assumed_rule),
+        ("label", wanted.label),
     ]
-    hidden = {field.name for plan in plans for field in plan.inputs if field.never_store}
-    stored = {field.name for plan in plans for field in plan.inputs if not field.never_store}
+    asked += [("input", name) for name, _ in wanted.inputs]
+    hidden, stored = plans.names("never stored input"), plans.names("stored input")
     return [
         f"some playbooks never store the input `{name}`, so their sessions cannot be found by it"
         if name in stored
@@ -154,7 +159,7 @@ def unknown_names(store: SqlAudit, wanted: Wanted) -> list[str]:
         for name, _ in wanted.inputs
         if name in hidden
     ] + [
-        unknown(f"the trail has no playbook with the {kind}", name, sorted(set(known)))
-        for kind, name, known in asked
-        if name is not None and name not in known
+        unknown(f"the trail has no playbook with the {kind}", name, sorted(known))
+        for kind, name in asked
+        if name is not None and name not in (known := plans.names(kind))
     ]

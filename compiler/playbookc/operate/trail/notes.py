@@ -62,7 +62,7 @@ def notes_after(
     take turns, so no record can appear before that later. `unfiltered` adds the records that are
     blank or damaged, for a caller that checks them.
     """
-    starts = [write_note("outcome", {"label": label}).rstrip("}") for label in labels]
+    starts = list(map(start_of, labels))
     has_label = " OR ".join(f"substr(body, 1, {len(start)}) = ?" for start in starts)
 
     def page(connection: chain.Connection) -> tuple[int, list[AuditRecord]]:
@@ -180,6 +180,11 @@ def write_note(kind: str, content: dict[str, Any]) -> str:
     """Return the body of an `outcome` or an `erasure`."""
     text = json.dumps({"version": NOTE_VERSION, kind: content}, ensure_ascii=False)
     return text.encode(errors="backslashreplace").decode()
+
+
+def start_of(label: str) -> str:
+    """Return how the body of an outcome with this label starts."""
+    return write_note("outcome", {"label": label}).rstrip("}")
 
 
 def read_note(record: AuditRecord, kind: str) -> dict[str, Any]:

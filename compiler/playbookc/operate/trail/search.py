@@ -32,7 +32,7 @@ from playbookc.operate.trail.escalations import (
     escalated_after,
     escalated_among,
     escalates,
-    is_escalation,
+    escalation_in,
 )
 from playbookc.operate.trail.notes import FAR
 from playbookc.operate.trail.plans import Plans
@@ -116,6 +116,17 @@ class Search:
         self.unindexed = 0
         self.damaged = 0
 
+    @property
+    def damaged_playbooks(self) -> int:
+        """How many stored versions of playbooks were needed, and could not be opened."""
+        return len(self._plans.damaged)
+
+    def count_damaged(self) -> None:
+        """Make `damaged` that of the whole chain, whichever part of it was searched."""
+        last = self._last_indexed()
+        unindexed = sum(DAMAGED in entry_of(record).keys for record in self._store.records(last))
+        self.damaged = unindexed + (self._count(DAMAGED) if last else 0)
+
     def sessions(self, wanted: Wanted, after: int = 0) -> Iterator[StoredSession]:
         """Yield the sessions after a sequence, oldest first."""
         if wanted == Wanted():
@@ -168,7 +179,7 @@ class Search:
         for start in range(0, len(sequences), _PAGE):
             page = sequences[start : start + _PAGE]
             answers = self._store.read(partial(notes.outcomes_of, sessions=page))
-            escalated = [at for at, x in answers.items() if is_escalation(x[-1], self._plans)]
+            escalated = [at for at, x in answers.items() if escalation_in(x[-1], self._plans)]
             yield from self._at([at for at in page if at not in answers], Wanted(pending=True))
             yield from (x._replace(is_escalated=True) for x in self._at(escalated, Wanted()))
 
@@ -182,8 +193,11 @@ class Search:
 
     def _marked(self, summaries: Iterator[Summary]) -> Iterator[Summary]:
         """Tell which of these answered sessions are escalated."""
-        possible = {x.digest for x in self._plans.every() if any(y.review for y in x.plan.labels)}
         while page := list(islice(summaries, _PAGE)):
+            plans = {x: self._plans.find(x) for x in {each.facts.bundle for each in page}}
+            possible = {
+                x for x, plan in plans.items() if plan and any(y.review for y in plan.labels)
+            }
             sequences = [each.sequence for each in page if each.facts.bundle in possible]
             escalated = escalated_among(self._store, self._plans, sequences)
             yield from (each._replace(is_escalated=each.sequence in escalated) for each in page)

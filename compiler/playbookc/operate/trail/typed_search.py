@@ -1,10 +1,8 @@
 """Reads what was typed into a search box: an id, a case number, NAME=VALUE or a bare value."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
-
-from playbook_runtime.plan import Plan
 
 # White space, and the marks that come along unseen when text is copied from a page or a chat.
 _EDGE = "[\\s\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]+"
@@ -20,10 +18,9 @@ class Readings(NamedTuple):
     name: str | None  # what stands before its `=`, if that could be an input's name
 
 
-def readings_of(text: str, plans: Iterable[Plan]) -> Readings:
-    """Return the readings of a text, given the playbooks whose inputs it may be a value of."""
-    names = sorted({x.name for plan in plans for x in plan.inputs if not x.never_store})
-    inputs = [(name, value) for name in names for value in _spellings(text)]
+def readings_of(text: str, names: Collection[str]) -> Readings:
+    """Return the readings of a text, given the inputs that it may be a value of."""
+    inputs = [(name, value) for name in sorted(names) for value in _spellings(text)]
     name, equals, value = text.partition("=")
     if equals and (name := trimmed(name)) in names:
         inputs += [(name, each) for each in _spellings(value)]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from playbookc.reports.figures import counted
+from playbookc.reports.figures import wait_text
 from playbookc.reports.pages.case import decision_helpers
 from playbookc.reports.pages.rendering import render
 
@@ -42,8 +42,4 @@ def _seconds_to(moment: datetime) -> int:
 
 
 def _age(clock: datetime) -> str:
-    seconds = -_seconds_to(clock)
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return counted(seconds // length, unit)
-    return "under a minute"
+    return wait_text(-_seconds_to(clock))

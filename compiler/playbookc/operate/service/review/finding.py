@@ -83,18 +83,18 @@ def show_search(call: Call) -> Response:
     like = _case_to_match(call, caller)
     required = _named_inputs(call) + _inputs_of(call, like)
     text = given.get("q", "") if trimmed(given.get("q", "")) else ""
-    plans = [bundle.plan for bundle in call.plans.every()]
-    readings = readings_of(text, plans) if text else Readings([], None, [], None)
+    stored = call.plans.names("stored input")
+    readings = readings_of(text, stored) if text else Readings([], None, [], None)
     choices = [(each, *required) for each in readings.inputs] if text else [required]
     any_of = [Wanted(inputs, call.playbook) for inputs in choices if inputs]
     found = search.page(any_of, _PAGE, before) if any_of else Found([])
     named = _named_cases(call, search, readings) if "before" not in given else []
 
-    unstored = sorted({x.name for plan in plans for x in plan.inputs if x.never_store})
+    unstored = sorted(call.plans.names("never stored input"))
     # Text with an `=` in it may be no more than a value, if it is found as one.
     is_named = readings.name in unstored or not (found.sessions or named)
     typed = ((readings.name, ""),) if readings.name and is_named else ()
-    warnings = unknown_names(call.store, Wanted(required + typed, call.playbook))
+    warnings = unknown_names(call.plans, Wanted(required + typed, call.playbook))
     last = found.sessions[-1].record.sequence if found.has_more else None
     return call.page(
         "search", caller, text=text, required=required, like=like, playbook=call.playbook,

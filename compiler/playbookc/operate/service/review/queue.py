@@ -53,7 +53,7 @@ def show_inbox(call: Call) -> Response:
         playbook=call.playbook, shares=_by_playbook(shares), rows=_rows(call, places),
         severities=[x for x in SEVERITIES if any(each.severity == x for each in shares)],
         oldest=min((each.oldest for each in shares), default=None), warnings=backlog.warnings,
-        is_unknown=call.playbook is not None and not shares and not _is_stored(call),
+        is_unknown=not shares and call.playbook not in (None, *call.plans.names("id")),
         has_none_free=asked.get("free") == "none", me=call.visit.reviewer(caller),
     )  # fmt: skip
 
@@ -82,7 +82,3 @@ def _rows(call: Call, places: list[Place]) -> list[_Row]:
         for place in places
         if place.sequence in found
     ]
-
-
-def _is_stored(call: Call) -> bool:
-    return any(bundle.plan.id == call.playbook for bundle in call.plans.every())
