@@ -21,7 +21,7 @@ input_context:
   - {{field_name: amount, field_type: {amount}, required: false}}
   - {{field_name: note, required: false}}
 history: {history}
-labels: [{{label_id: DECLINE}}, {{label_id: APPROVE}}]
+labels: [{{label_id: DECLINE}}, {{label_id: APPROVE}}{more_labels}]
 tags: [{{tag_id: in_shop, when: input.shop == 's1'}}]
 decision_logic:
   on_failure: {on_failure}
@@ -33,6 +33,7 @@ USUAL = {
     "name": "payments", "version": "1.0.0", "customer": "string", "amount": "float",
     "history": "{earlier: {of: decisions, same: customer, within: 1h}}", "on_failure": "review",
     "condition": "count(earlier) >= 5", "notice": "Too many", "unmatched": "default",
+    "more_labels": "",
 }  # fmt: skip
 
 

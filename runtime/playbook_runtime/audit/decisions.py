@@ -55,7 +55,7 @@ class Turn(Protocol):
         """Return the newest `max_rows + 1`, oldest first, or raise EvidenceError."""
 
     def outcomes(self, sequences: Sequence[int], known_by: int) -> dict[int, str]:
-        """Return the latest label that a reviewer had given to each of these sessions, if any."""
+        """Return the latest answer to each of these sessions, unless it only escalated the case."""
 
     def append(self, session_id: str, bundle: Bundle, body: str) -> AuditRecord:
         """As `AuditStore.append`, or raise ErasedMeanwhileError."""

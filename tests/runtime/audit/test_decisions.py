@@ -110,6 +110,18 @@ def test_an_outcome_counts_from_when_it_was_given(store):
     assert found == [None, "DECLINE", "APPROVE", "APPROVE"]
 
 
+def test_an_escalation_is_no_outcome(store):
+    Runner(payments(more_labels=", {label_id: ASK, review: true}"), audit=store).run(ANN)
+    # What a label meant is up to the version that decided the case.
+    runner = Runner(payments(version="2.0.0", more_labels=", {label_id: ASK}"), audit=store)
+    runner.run(ANN)
+    found = []
+    for label in ("DECLINE", "ASK", "APPROVE"):
+        record_outcomes(store, [Answer(case, label, "reviewer") for case in (1, 2)])
+        found.append([row["outcome"] for row in rows(runner, now=None)[:2]])
+    assert found == [["DECLINE", "DECLINE"], [None, "ASK"], ["APPROVE", "APPROVE"]]
+
+
 def test_a_replica_whose_clock_is_ahead_is_not_missed(store):
     runner, ahead = Runner(payments(), audit=store), datetime.now(UTC) + timedelta(seconds=20)
     runner.run(ANN, ahead)

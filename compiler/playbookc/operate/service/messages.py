@@ -9,6 +9,8 @@ from playbookc.reports.result_model import Result
 
 _Id = Annotated[str, Field(min_length=1)]
 
+_ESCALATED = "The answer's label has `review: true`, so the case still waits."
+
 
 class _Request(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
@@ -79,12 +81,14 @@ class RecordedOutcome(Outcome):
 
     session_id: str
     supersedes: Outcome | None
+    escalated: bool = Field(description=_ESCALATED)
 
 
 class Session(Result):
     """A stored result, and the outcome that stands."""
 
     outcome: Outcome | None
+    escalated: bool = Field(description=_ESCALATED)
 
 
 class ListedSession(BaseModel):
@@ -148,7 +152,7 @@ class FeedEntry(OutcomeWithActions):
     playbook_id: str
     playbook_version: str
     inputs: dict[str, Any]
-    escalated: bool = Field(description="Its label has `review: true`, so the case still waits.")
+    escalated: bool = Field(description=_ESCALATED)
     supersedes: OutcomeWithActions | None
     decision: Decision
 

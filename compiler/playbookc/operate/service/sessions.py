@@ -18,6 +18,7 @@ from playbookc.operate.service.bodies import bad_field
 from playbookc.operate.service.calls import Calls
 from playbookc.operate.service.messages import OutcomeRequest
 from playbookc.operate.trail import feed, notes
+from playbookc.operate.trail.escalations import escalates
 from playbookc.operate.trail.lookup import Listing
 from playbookc.operate.trail.outcomes import (
     AnsweredError,
@@ -71,12 +72,15 @@ class StoredSessions:
     async def result(self, session_id: str) -> dict[str, Any]:
         """Return a stored result, with the outcome that stands."""
 
-        def work(store: SqlAudit, _: Plans) -> dict[str, Any]:
+        def work(store: SqlAudit, plans: Plans) -> dict[str, Any]:
             record = _record(store, session_id)
             result = dict(read_body(record)["result"])
             found = store.read(lambda connection: notes.outcomes_of(connection, [record.sequence]))
-            standing = notes.read_outcome(found[record.sequence][-1])._asdict() if found else None
-            return result | {"outcome": standing}
+            standing = notes.read_outcome(found[record.sequence][-1]) if found else None
+            if standing is None:
+                return result | {"outcome": None, "escalated": False}
+            escalated = escalates(plans.of(record.bundle_digest), standing.label)
+            return result | {"outcome": standing._asdict(), "escalated": escalated}
 
         return await self.call(work)
 
@@ -110,11 +114,14 @@ class StoredSessions:
     ) -> dict[str, Any]:
         """Record an outcome, and return it."""
 
-        def work(store: SqlAudit, plans: Plans) -> Recorded:
-            return record_answer(store, plans, _record(store, session_id), body, caller)
+        def work(store: SqlAudit, plans: Plans) -> dict[str, Any]:
+            record = _record(store, session_id)
+            plan = plans.of(record.bundle_digest)
+            done = record_answer(store, plans, record, body, caller)
+            return done.to_dict(session_id) | {"escalated": escalates(plan, done.outcome.label)}
 
         try:
-            return (await self.call(work)).to_dict(session_id)
+            return await self.call(work)
         except RefusalError as refusal:
             if standing := refusal.beside.get("outcome"):
                 message = f"{refusal}; to supersede that, send `seen` as {standing['number']}"

@@ -34,7 +34,7 @@ def test_the_feed_and_its_errors(start, tmp_path):
     assert server.get("/v1/outcomes").json() == as_json("audit", "outcomes", "--audit", audit)
     page = server.get("/v1/outcomes?after=4&limit=1&playbook=known_hash_match").json()
     assert (page["outcomes"][0]["by"], page["next"], page["caught_up"]) == ("lee", 5, False)
-    del standing["session_id"], standing["supersedes"]
+    del standing["session_id"], standing["supersedes"], standing["escalated"]
     assert [server.get(f"/v1/sessions/{x}").json()["outcome"] for x in "ac"] == [standing, None]
     for wrong in ("label=X", "after=-1", "after=7", "after=1&after=2", "limit=0", "after="):
         refused = server.get(f"/v1/outcomes?{wrong}")

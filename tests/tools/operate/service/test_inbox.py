@@ -306,6 +306,15 @@ def test_a_hold_that_is_no_length(tmp_path, given):
     assert "`hold`" in output and 'a length of time, like "90s"' in output
 
 
+def test_a_program_is_told_that_an_answer_escalates(desk):
+    server = desk()
+    assert server.get("/v1/sessions/old").json()["escalated"] is False
+    for label, is_escalated in (("ASK", True), ("ALLOW", False)):
+        recorded = server.post("/v1/sessions/old/outcome", json={"label": label}).json()
+        session = server.get("/v1/sessions/old").json()
+        assert recorded["escalated"] is session["escalated"] is is_escalated
+
+
 def test_while_the_store_is_locked(desk, tab):
     server = desk(options=("--timeout", 4))
     page = tab(server, java_script_enabled=False)

@@ -87,8 +87,11 @@ def test_replicas_share_an_audit_store_that_goes_away_and_comes_back(start, post
         postgres_server.start()
     later = first.run(session_id="s2").json()
     assert later["label"] == "REMOVE_AND_REPORT"
-    assert second.get("/v1/sessions/s2").json() == later | {"outcome": None}
-    assert second.get("/v1/sessions/s1").json() == results[0] | {"outcome": None}
+    assert second.get("/v1/sessions/s2").json() == later | {"outcome": None, "escalated": False}
+    assert second.get("/v1/sessions/s1").json() == results[0] | {
+        "outcome": None,
+        "escalated": False,
+    }
     assert "audit_unavailable" in first.log.read_text()
     assert PASSWORD not in first.log.read_text()
     playbookc("audit", "verify", "--audit", url)

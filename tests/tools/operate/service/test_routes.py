@@ -28,7 +28,10 @@ def problem(response):
 def test_a_run_is_stored_and_can_be_fetched(server):
     result = server.run().json()
     assert (result["label"], result["route"]) == ("REMOVE_AND_REPORT", "auto")
-    assert server.get(f"/v1/sessions/{result['session_id']}").json() == result | {"outcome": None}
+    assert server.get(f"/v1/sessions/{result['session_id']}").json() == result | {
+        "outcome": None,
+        "escalated": False,
+    }
 
 
 def test_a_job_runs_the_playbook_of_its_queue(server):
@@ -164,7 +167,7 @@ def test_the_curl_example(server, start, tmp_path, token):
     output = subprocess.check_output(command, env=os.environ | {"PLAYBOOKC_TOKEN": token})
     run, job, fetched = map(json.loads, output.splitlines())
     assert (run["label"], job["label"]) == ("REMOVE_AND_REPORT", "SPAM")
-    assert fetched == run | {"outcome": None}
+    assert fetched == run | {"outcome": None, "escalated": False}
 
 
 def test_the_embedding_example():

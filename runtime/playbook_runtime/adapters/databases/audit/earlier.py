@@ -18,6 +18,7 @@ from playbook_runtime.audit.markers import erased_by, is_note, is_whole
 from playbook_runtime.audit.record import AuditRecord
 from playbook_runtime.bundle import Bundle
 from playbook_runtime.errors import AuditError, BundleError, EvidenceError
+from playbook_runtime.plan import Plan
 from playbook_runtime.run.rows import OVER_THE_LIMIT, SLOW_LOOK_UP
 
 _PAGE = 100
@@ -55,6 +56,7 @@ class Finder:
         self._floors: dict[int, _Floor] = {}  # by the length of the window
         self._remembered: dict[_Candidate, Decision] = {}
         self._weight = 0
+        self._escalating: dict[str, set[str]] = {}  # the labels that ask for review, by bundle
 
     def decisions(self, connection: Connection, wanted: Wanted) -> tuple[list[Decision], int]:
         """Return what `Turn.decisions` does, and the sequence up to which the index went."""
@@ -67,6 +69,31 @@ class Finder:
         newest_first = self._opened(connection, sorted(candidates, reverse=True), wanted.deadline)
         found = list(islice(filter(wanted.is_same, newest_first), wanted.max_rows + 1))
         return found[::-1], last
+
+    def outcomes(
+        self, connection: Connection, sequences: Sequence[int], known_by: int
+    ) -> dict[int, str]:
+        """Return what `Turn.outcomes` does."""
+        standing = {}
+        for at in range(0, len(sequences), 5 * _PAGE):
+            answers = chain.outcomes_of(connection, sequences[at : at + 5 * _PAGE])
+            for session, records in answers.items():
+                for record in (each for each in records if erased_by(each) is None):
+                    if not record.is_intact():
+                        raise _damaged(record.sequence)
+                    if ticks(datetime.fromisoformat(record.stored_at)) <= known_by:
+                        standing[session] = record
+        labels = {at: json.loads(x.body)["outcome"]["label"] for at, x in standing.items()}
+        return {
+            at: x for at, x in labels.items() if not self._escalates(connection, standing[at], x)
+        }
+
+    def _escalates(self, connection: Connection, outcome: AuditRecord, label: str) -> bool:
+        if (digest := outcome.bundle_digest) not in self._escalating:
+            if (plan := _plan_of(connection, outcome)) is None:
+                raise _damaged(outcome.sequence)
+            self._escalating[digest] = {each.id for each in plan.labels if each.review}
+        return label in self._escalating[digest]
 
     def _indexed(self, connection: Connection, wanted: Wanted) -> tuple[list[_Candidate], int]:
         playbook = key_of("playbook", wanted.playbook)
@@ -161,21 +188,6 @@ class Finder:
         return decision
 
 
-def outcomes(connection: Connection, sequences: Sequence[int], known_by: int) -> dict[int, str]:
-    """Return what `Turn.outcomes` does."""
-    labels = {}
-    for at in range(0, len(sequences), 5 * _PAGE):
-        for session, records in chain.outcomes_of(
-            connection, sequences[at : at + 5 * _PAGE]
-        ).items():
-            for record in (each for each in records if erased_by(each) is None):
-                if not record.is_intact():
-                    raise _damaged(record.sequence)
-                if ticks(datetime.fromisoformat(record.stored_at)) <= known_by:
-                    labels[session] = json.loads(record.body)["outcome"]["label"]
-    return labels
-
-
 def _unindexed(connection: Connection, wanted: Wanted, after: int) -> Iterator[_Candidate]:
     keys = {key_of("playbook", wanted.playbook), *wanted.keys}
     following = f"WHERE sequence > ? ORDER BY sequence LIMIT {_PAGE}"
@@ -198,11 +210,16 @@ def _refuse_if_it_may_count(connection: Connection, record: AuditRecord, wanted:
         long_ago = min(wanted.since, ticks(datetime.now(UTC)) - wanted.within_us)
         if ticks(datetime.fromisoformat(record.stored_at)) < long_ago:
             return
+    plan = _plan_of(connection, record)
+    if plan is None or plan.id == wanted.playbook:
+        raise _damaged(record.sequence)
+
+
+def _plan_of(connection: Connection, record: AuditRecord) -> Plan | None:
     for (text,) in connection.execute(chain.BUNDLE, (record.bundle_digest,)).fetchall():
         with suppress(BundleError):
-            if Bundle.from_bytes(str(text).encode()).plan.id != wanted.playbook:
-                return
-    raise _damaged(record.sequence)
+            return Bundle.from_bytes(str(text).encode()).plan
+    return None
 
 
 def _hash_before(connection: Connection, sequence: int) -> str:

@@ -43,8 +43,8 @@ class SqlTurn:
         return found
 
     def outcomes(self, sequences: Sequence[int], known_by: int) -> dict[int, str]:
-        """Return the latest label that a reviewer had given to each of these sessions, if any."""
-        return self._read(lambda connection: earlier.outcomes(connection, sequences, known_by))
+        """Return the latest answer to each of these sessions, unless it only escalated the case."""
+        return self._read(lambda connection: self._finder.outcomes(connection, sequences, known_by))
 
     def append(self, session_id: str, bundle: Bundle, body: str) -> AuditRecord:
         """Store a session and index it at once, as the next case will look for it."""
