@@ -23,6 +23,7 @@ from playbookc.operate.trail.search import Search, StoredSession
 from playbookc.reports.pages.review import review_page
 
 _NEWS = ("saved", "skipped", "free")  # parameters that tell a page what has just happened
+_DAMAGED = "that record is damaged; run `playbookc audit verify`"
 _NO_CASE = "there is no such case; it may have been erased"
 # One message for both, as which of them holds is itself for those who may read.
 _NOT_SHOWN = f"{_NO_CASE}, or be an automatic decision, which only the scope `read` shows"
@@ -96,7 +97,8 @@ class Call(NamedTuple):
         if (session := self._session(caller, number)) is None:
             raise RefusalError("not_found", _NO_CASE if "read" in caller.scopes else _NOT_SHOWN)
         if session.error:
-            raise RefusalError("internal", session.error)
+            # The error names the session, which may be one that this reviewer is not to see.
+            raise RefusalError("internal", session.error if "read" in caller.scopes else _DAMAGED)
         return session
 
     def _saved(self, caller: Caller) -> _Saved | None:
