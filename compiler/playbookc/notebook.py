@@ -30,7 +30,7 @@ from playbookc.inputs.cases import CasesError
 from playbookc.project.new_rules import with_rules
 from playbookc.project.revisions import load_version
 from playbookc.project.services import Flags, Services
-from playbookc.project.workspace import load_playbook, tell_warnings
+from playbookc.project.workspace import load_playbook, one_playbook, tell_warnings
 from playbookc.reports.figures import counted
 from playbookc.reports.pages.summaries import backtest_page, rule_search_page
 from playbookc.reports.terminal.backtest import render_summary
@@ -122,7 +122,8 @@ def backtest(
     if against is not None:
         _require_playbook("against", against)
     _require_text_or_none(weight=weight, entity=entity)
-    near, heard = Path() if isinstance(playbook, Bundle) else Path(playbook), _Notebook()
+    near = Path() if isinstance(playbook, Bundle) else one_playbook(Path(playbook))
+    heard = _Notebook()
     bundle = playbook if isinstance(playbook, Bundle) else load_playbook(near, heard.warn)
     if against is not None and not isinstance(against, Bundle):
         against = load_version(Path(against), near, heard.warn)

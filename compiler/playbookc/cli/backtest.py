@@ -65,13 +65,17 @@ def command(
     **asked: Any,
 ) -> None:
     """Show what the rules would have done to past cases. No model is called."""
-    is_usual = click.get_current_context().get_parameter_source("sample") is ParameterSource.DEFAULT
+    source_of = click.get_current_context().get_parameter_source
+    is_usual = source_of("sample") is ParameterSource.DEFAULT
     # Imported here, so that `playbookc --help` loads no driver.
     from playbookc.actions.backtest import backtest
     from playbookc.measure.backtest import Disagreement
 
     if max_broken is not None and against is None:
         raise click.UsageError("--max-broken needs --against, to say what the cases were before")
+    is_found = source_of("playbook") is ParameterSource.DEFAULT
+    if is_found and against is not None and against.resolve() == playbook.resolve():
+        raise click.UsageError(f"{playbook} would be compared with itself; name the new version")
     if explain and out is None:
         raise click.UsageError("--explain adds columns to --out; give that too")
     services, bundle = Services(playbook, flags), load_playbook(playbook, warn)

@@ -35,7 +35,9 @@ def _one_playbook(context: click.Context, parameter: click.Parameter, path: Path
     return one_playbook(path or Path())
 
 
-# A file, or a folder that holds one playbook. The working folder is the default.
+# A file, or a folder that holds one playbook. The command gets the file, so that the settings
+# nearest to it apply. Where no other argument follows, the working folder is the default.
+named_playbook_argument = click.argument("playbook", type=PATH, callback=_one_playbook)
 playbook_argument = click.argument("playbook", type=PATH, required=False, callback=_one_playbook)
 
 
@@ -155,8 +157,16 @@ def refuse_both(first: tuple[str, object], second: tuple[str, object]) -> None:
 
 
 def refuse_overwriting(option: str, output: Path | None, *others: Path | str | None) -> None:
-    """Refuse an output that is also one of the command's other files."""
-    if output and any(
+    """Refuse an output that is also one of the command's other files, or is any playbook.
+
+    PLAYBOOK may be left out, so an option that lacks its file takes the playbook's name for it.
+    """
+    from playbook_compiler.project import is_playbook
+
+    if output is None:
+        return
+    is_rules = is_playbook(output) or output.name.lower().endswith(".bundle.json")
+    if (is_rules and output.exists()) or any(
         other and os.path.realpath(other) == os.path.realpath(output) for other in others
     ):
         raise click.UsageError(f"{option} would overwrite {output}; give it a file of its own")

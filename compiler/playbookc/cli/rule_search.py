@@ -88,7 +88,7 @@ def _finish(
 
 # A condition may start with a minus.
 @click.command("try", context_settings={"ignore_unknown_options": True})
-@click.argument("playbook", type=options.PATH)
+@options.named_playbook_argument
 @click.argument("condition")
 @_label_option
 @click.option("--per-case", is_flag=True, help="Run the queries as written, a case at a time.")
@@ -108,7 +108,7 @@ def try_command(
 
 
 @click.command("tune")
-@click.argument("playbook", type=options.PATH)
+@options.named_playbook_argument
 @click.argument("rule")
 @_searching
 @_common

@@ -27,7 +27,7 @@ from playbookc.reports.terminal.result import render_result
 
 
 @click.command("run")
-@click.argument("playbook", type=options.PATH)
+@options.named_playbook_argument
 @options.input_option
 @click.option("--event", metavar="FILE|-", type=options.PATH, help="One event, as JSON.")
 @click.option("--cases", metavar="FILE|SELECT", help="A file of cases, or SQL that gives them.")

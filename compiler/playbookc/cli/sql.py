@@ -29,7 +29,7 @@ class _NotGiven(str):
 
 
 @click.command("sql")
-@click.argument("playbook", type=options.PATH)
+@options.named_playbook_argument
 @options.input_option
 @options.shared()
 @click.option("--dialect", type=options.dialect_choice(), help="The engine, if there is no --db.")

@@ -122,6 +122,7 @@ def load_live(
             )
         return bundle.plan.id
 
+    settings, passed_over = settings_file(paths[0]), dict[Path, Path]()
     named = {path.resolve() for path in paths}
     apart = {path.resolve() for path in candidates} - named
     for file in find_files(paths, _ENDINGS):
@@ -129,7 +130,14 @@ def load_live(
         nearest = next((x for x in (whole, *whole.parents) if x in named or x in apart), None)
         if nearest not in apart:
             add(file)
-    settings = settings_file(paths[0])
+            own = settings_file(file)
+            if own and not (settings and own.samefile(settings)):
+                passed_over.setdefault(own, file)
+    for own, file in passed_over.items():
+        warn(
+            f"{file} is served with the settings of {paths[0]}, and not with {own}; "
+            "to use those, serve it by itself"
+        )
     home = settings.parent if settings else Path()
     ids = dict(queues)
     for queue, target in queues.items():
