@@ -65,7 +65,7 @@ def find_alarms(
     for whole in playbooks:
         name = whole.plan.id
         tests["rates"].append((_traffic(whole), name, None, None))
-        for_a_person = {label.id for label in whole.plan.labels if label.review}
+        for_a_person = {x.id for plan in whole.running for x in plan.labels if x.review}
         for id, rule in whole.rules.items():
             if whole.status(rule, now) == "live":
                 tests["rates"] += [(test, name, id, None) for test in _hits(rule, whole.erased)]
@@ -77,7 +77,8 @@ def find_alarms(
                 faults = _faults("assumed", "it was assumed in {} cases", *assumed)
                 tests["queries"] += [(test, name, id, None) for test in faults]
             # A rule that asks for a person expects that person to choose another label.
-            if rule.rule.label not in for_a_person and rule.rule in whole.plan.rules:
+            is_in_use = any(rule.rule in plan.rules for plan in whole.running)
+            if is_in_use and rule.rule.label not in for_a_person:
                 tests["overturns"] += [
                     (t, name, id, None) for t in _overturns(rule, overturn_limit)
                 ]

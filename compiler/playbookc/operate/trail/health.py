@@ -11,6 +11,7 @@ from playbook_runtime.errors import PlaybookError
 from playbookc.operate.trail.alarms import TRICKLE, Alarm, find_alarms
 from playbookc.operate.trail.looking_back import look_back
 from playbookc.operate.trail.lookup import unknown_names
+from playbookc.operate.trail.overturns import count_overturns
 from playbookc.operate.trail.past import Past
 from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, Wanted
@@ -55,9 +56,10 @@ def check_health(
 ) -> Health:
     """Compare the recent period with the baseline. `retired` playbooks need not get cases."""
     past = Past(store)
-    tallies, warnings = tally(store, past, periods, playbook)
+    tallies, warnings = tally(past, periods, playbook)
     stored = {plan.id for plan in past.plans.values() if playbook in (None, plan.id)}
     look_back(past, periods, tallies, stored.difference(retired))
+    warnings += count_overturns(store, past, periods, playbook, tallies)
     found = [tallies[name] for name in sorted(tallies)]
     alarms, too_rare, doubts = find_alarms(found, periods.now, overturn_limit)
     warnings += doubts
@@ -179,8 +181,10 @@ def _cautions(whole: PlaybookTally, periods: Periods) -> Iterator[str]:
             f"the trail holds no hit of {', '.join(unseen)} as `{name}` is now written; "
             "check with `playbookc backtest` that a hit is possible"
         )
-    for rule in whole.plan.rules + whole.plan.tags:
-        counts = whole.rules[rule.id]
+    for counts in whole.rules.values():
+        if whole.status(counts, periods.now) not in ("live", "expired"):
+            continue
+        rule = counts.rule
         kind, verb = ("rule", "decided") if rule.label else ("tag", "tagged")
         if before and not counts.exposed.periods[0] and (cases := round(counts.exposed.periods[1])):
             yield (

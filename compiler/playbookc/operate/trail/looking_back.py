@@ -36,13 +36,12 @@ def look_back(
     past: Past, periods: Periods, found: dict[str, PlaybookTally], expected: Collection[str]
 ) -> None:
     """Add what came earlier to the tallies, and a tally for each `expected` playbook with none."""
-    start, split, now = map(ticks, (periods.start, periods.split, periods.now))
+    start, split, now = periods.edges
     for name in {*expected} - found.keys():
         for last in past.latest(Wanted(playbook=name), now, 1):
             add_version(found, last.facts.bundle, past.plan_of(last.facts.bundle))
-    erased = past.erased(start, split), past.erased(split, now)
     for name, whole in found.items():
-        whole.erased = erased[0][name], erased[1][name]
+        whole.erased = past.erased(name, start, split), past.erased(name, split, now)
         looker = _Looker(past, periods, whole)
         if name in expected and not whole.cases.periods[1]:
             looker.at_cases()
@@ -53,7 +52,7 @@ def look_back(
 class _Looker:
     def __init__(self, past: Past, periods: Periods, whole: PlaybookTally) -> None:
         self._past, self._whole, self._name = past, whole, whole.plan.id
-        self._periods, self._now = periods, ticks(periods.now)
+        self._periods, self._now = periods, periods.edges[2]
         self._recent = (periods.now - periods.split) // _TICK
         self._baseline = (periods.split - periods.start) // _TICK
         self._form = cache(_form)
@@ -68,7 +67,9 @@ class _Looker:
                 return
             before = sum(each.clock > last - self._baseline for each in cases)
             before = max(before, round(self._whole.cases.periods[0]))
-            erased = self._erased(last - 1, self._now)
+            if erased := self._past.erased_after_last(self._name, self._now):
+                # Whether they are enough to fill the silence depends on the whole of the traffic.
+                before = sum(each.cases for each in self._counts(last - self._baseline, last))
             self._whole.silence = Silence((self._now - last) / self._baseline, before, erased)
 
     def _is_usual_pause(self, length: int) -> bool:
@@ -91,7 +92,7 @@ class _Looker:
             if is_live:
                 for end, sample in samples.items():
                     if (rate := _total(self._by_step(rule, sample))).cases:
-                        counts.earlier[end] = rate, erased[end]
+                        counts.earlier[end + 1] = rate, erased[end]
                 counts.resumed = self._rate_before_pause(counts)
             if counts.last_shadow_match is None and rule.label:
                 wanted = Wanted(playbook=self._name, shadow_rule=rule.id)
@@ -162,7 +163,7 @@ class _Looker:
         return self._past.counts(self._name, since, until, self._recent)
 
     def _erased(self, since: int, until: int) -> int:
-        return self._past.erased(since, until)[self._name]
+        return self._past.erased(self._name, since, until)
 
     def _as_it_is(self, rule: Rule, digest: str) -> Rule | None:
         """Return a rule as a bundle has it live, unless it is written otherwise there."""
@@ -184,7 +185,8 @@ class _Looker:
     def at_queries(self) -> None:
         """For each query that hardly finds a row, find the earlier stretch in which it did best."""
         samples = cache(lambda: list(self._samples()))
-        for query in self._whole.plan.queries:
+        running = {x.id: x for plan in reversed(self._whole.running) for x in plan.queries}
+        for query in running.values():
             if (counts := self._whole.queries.get(query.id)) is None:
                 continue
             after = _total(rates(counts.found, counts.answered))
@@ -214,7 +216,7 @@ class _Looker:
 
     def _samples(self) -> Iterator[list[Summary]]:
         """Yield the first sessions of stretches that double in length, back to the first of all."""
-        until, length, first = ticks(self._periods.start), self._baseline, self._past.first_clock()
+        until, length, first = self._periods.edges[0], self._baseline, self._past.first_clock()
         while until >= first:
             if sample := self._past.earliest(self._name, until - length, until, _SAMPLE):
                 yield sample

@@ -1,6 +1,6 @@
 """Asks the index about earlier times, without reading every session since then."""
 
-from collections import Counter
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,8 +13,13 @@ from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, Summary, Wanted
 
 _FAR = 2**62  # beyond any clock or sequence
+_PAGE = 500
 _OF_PLAYBOOK = f"EXISTS (SELECT 1 FROM {KEYS} o WHERE o.key = ? AND o.sequence = i.sequence)"
 _WITHIN = "i.clock > ? AND i.clock <= ? AND i.sequence + 0 <= ?"
+_STORED = (
+    f"SELECT k.sequence FROM {KEYS} k CROSS JOIN {INDEX} i "
+    "WHERE i.sequence = k.sequence AND k.key = ? AND i.clock + 0 <= ?"
+)
 
 
 class Alike(NamedTuple):
@@ -93,21 +98,59 @@ class Past:
             for each in self._newest(playbook, since, until)
         ]
 
-    def erased(self, since: int, until: int) -> Counter[str]:
-        """Count by playbook the erased sessions of a stretch.
+    def at(self, sequences: Collection[int]) -> Iterator[Summary]:
+        """Yield the sessions at these places in the chain, unless they were erased."""
+        indexed = [at for at in sequences if at <= self._indexed]
+        for start in range(0, len(indexed), _PAGE):
+            listed = ", ".join(map(str, indexed[start : start + _PAGE]))
+            rows = self._read(
+                f"SELECT sequence, clock, facts FROM {INDEX} "
+                f"WHERE sequence IN ({listed}) AND clock + 0 IS NOT NULL"
+            )
+            yield from (Summary(at, clock, read_facts(facts)) for at, clock, facts in rows)
+        yield from (each for each in self._unindexed if each.sequence in sequences)
+
+    def erased(self, playbook: str, since: int, until: int) -> int:
+        """Count a playbook's erased sessions of a stretch.
 
         They have lost their clocks, so this goes by the sessions among which they were stored.
         """
-        ends = f"SELECT min(i.sequence + 0), max(i.sequence + 0) FROM {INDEX} i WHERE {_WITHIN}"
-        places = [at for row in self._rows(ends, since, until, self._indexed) for at in row if at]
-        places += [each.sequence for each in self._unindexed if since < each.clock <= until]
+        ends = "i.facts, min(i.sequence + 0), max(i.sequence + 0)"
+        statement = f"SELECT {ends} FROM {INDEX} i WHERE {_WITHIN} GROUP BY 1"
+        rows = self._rows(statement, since, until, self._indexed)
+        places = [(at, read_facts(facts)) for facts, *both in rows for at in both]
+        places += [(x.sequence, x.facts) for x in self._unindexed if since < x.clock <= until]
         if not places:
-            return Counter()
-        first, last = min(places), max(places)
+            return 0
+        first, last = min(at for at, _ in places), max(at for at, _ in places)
         following = f"SELECT sequence FROM {INDEX} WHERE sequence > ? AND clock + 0 IS NOT NULL"
         later = [at for (at,) in self._rows(f"{following} ORDER BY sequence LIMIT 1", last)]
         later += [each.sequence for each in self._unindexed if each.sequence > last]
         end = min(later, default=_FAR)
+        # Another playbook's clocks may run far ahead or behind, so its own sessions set limits.
+        if own := [at for at, facts in places if self._is_of(playbook, facts.bundle)]:
+            first = max(first, self._stored_before(playbook, min(own)))
+            end = min(end, self._stored_after(playbook, max(own)))
+        return self._erased_between(playbook, first, end)
+
+    def erased_after_last(self, playbook: str, until: int) -> int:
+        """Count the erased sessions that followed all that a playbook still has up to a clock."""
+        last = self._stored_before(playbook, _FAR, until)
+        return self._erased_between(playbook, last, self._stored_after(playbook, last))
+
+    def _stored_before(self, playbook: str, sequence: int, until: int = _FAR) -> int:
+        nearest = f"{_STORED} AND k.sequence < ? ORDER BY k.sequence DESC LIMIT 1"
+        found = [at for (at,) in self._rows(nearest, key_of("playbook", playbook), until, sequence)]
+        found += [x.sequence for x in self._newest(playbook, -_FAR, until) if x.sequence < sequence]
+        return max(found, default=0)
+
+    def _stored_after(self, playbook: str, sequence: int) -> int:
+        nearest = f"{_STORED} AND k.sequence > ? ORDER BY k.sequence LIMIT 1"
+        found = [at for (at,) in self._rows(nearest, key_of("playbook", playbook), _FAR, sequence)]
+        found += [x.sequence for x in self._newest(playbook, -_FAR, _FAR) if x.sequence > sequence]
+        return min(found, default=_FAR)
+
+    def _erased_between(self, playbook: str, first: int, end: int) -> int:
         blank = (
             f"SELECT bundle_digest, count(*) FROM {RECORDS} WHERE {{}} "
             f"AND substr(body, 1, {len(BLANK)}) = ? "
@@ -117,12 +160,8 @@ class Past:
         undated = f"sequence IN (SELECT sequence FROM {INDEX} WHERE clock IS NULL AND {between})"
         marks, indexed = (BLANK, OUTCOME_KEY), self._indexed
         rows = self._rows(blank.format(undated), first, min(end, indexed + 1), *marks)
-        rows += self._store.rows(blank.format(between), max(first, indexed), end, *marks)
-        found = Counter[str]()
-        for digest, count in rows:
-            if digest in self.plans:
-                found[self.plans[digest].id] += count
-        return found
+        newest = self._store.rows(blank.format(between), max(first, indexed), end, *marks)
+        return sum(count for digest, count in rows + newest if self._is_of(playbook, digest))
 
     def _read(self, statement: str, *values: object) -> list[Any]:
         return self._store.rows(statement, *values) if self._indexed else []

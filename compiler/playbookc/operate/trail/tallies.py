@@ -1,45 +1,54 @@
 """Counts what each rule and query did in two periods, from the index alone."""
 
 import math
+import re
+from array import array
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
-from itertools import islice
 from operator import sub
 from typing import NamedTuple
 
-from playbook_runtime.adapters.databases.audit.store import SqlAudit
 from playbook_runtime.audit.facts import Facts, ticks
-from playbook_runtime.errors import AuditError, PlaybookError
+from playbook_runtime.errors import PlaybookError
 from playbook_runtime.expressions.tree import Expr, walk
 from playbook_runtime.plan import Plan, Rule
 from playbook_runtime.values import convert
 from playbookc.operate.trail.lookup import search_warnings
-from playbookc.operate.trail.notes import outcomes_of, read_outcome
 from playbookc.operate.trail.past import Past
 from playbookc.operate.trail.search import Wanted
-from playbookc.reports.figures import counted, percent
+from playbookc.reports.figures import percent
 
 _MOST_STEPS = 32
+_FEW, _MANY = 20, 1000
 _INSTANT = timedelta(microseconds=1)
 
 
 class Periods:
-    """The recent period, which ends with `now`, and the baseline just before it.
+    """The recent period, which ends at `now`, and the baseline just before it.
 
-    A trend cuts both into steps, which are numbered back from 0, the latest.
+    Like a day, each takes in its start and leaves out its end. A trend cuts both into steps,
+    which are numbered back from 0, the latest.
     """
 
     def __init__(self, now: datetime, recent: timedelta, baseline: timedelta) -> None:
         try:
             self.now, self.split, self.start = now, now - recent, now - recent - baseline
-            self.wanted = Wanted(since=self.start + _INSTANT, until=now + _INSTANT)
+            self.wanted = Wanted(since=self.start, until=now)
         except OverflowError:
             raise PlaybookError("the periods should lie within the years 1 to 9999") from None
         self.step = recent * math.ceil((recent + baseline) / recent / _MOST_STEPS)
         self.steps = math.ceil((recent + baseline) / self.step)
+        # The last tick before the baseline, the last of the baseline, and the last of all.
+        self.edges = tuple(ticks(each) - 1 for each in (self.start, self.split, now))
+        self._width = self.step // _INSTANT
+
+    def place(self, clock: int) -> tuple[bool, int]:
+        """Say whether a clock of the periods is recent, and in which step it is."""
+        return clock > self.edges[1], (self.edges[2] - clock) // self._width
 
 
 @dataclass
@@ -97,7 +106,7 @@ class Silence(NamedTuple):
 
 @dataclass
 class RuleTally:
-    """A rule or a tag, as its last version to run had it. It was live for `exposed` cases."""
+    """A rule or a tag, as it now runs, or last ran. It was live for `exposed` cases."""
 
     rule: Rule
     exposed: Count = field(default_factory=Count)
@@ -137,9 +146,10 @@ class QueryTally:
 
 @dataclass
 class PlaybookTally:
-    """A playbook in all its versions. `plan` is the last of them to run."""
+    """A playbook in all its versions. `plan` is the highest of those that ran last."""
 
     plan: Plan
+    beside: list[Plan] = field(default_factory=list)  # lower versions that still run with it
     versions: dict[str, str] = field(default_factory=dict)  # by digest
     cases: Count = field(default_factory=Count)
     for_review: Count = field(default_factory=Count)
@@ -150,12 +160,17 @@ class PlaybookTally:
     silence: Silence | None = None  # if it has no recent case, and should have
     erased: tuple[int, int] = (0, 0)  # sessions that are missing from each period
 
+    @property
+    def running(self) -> list[Plan]:
+        """The versions that ran last: several during a roll-out."""
+        return [self.plan, *self.beside]
+
     def status(self, counts: RuleTally, now: datetime) -> str:
         """Say whether a rule or tag is live, expired, shadow or removed."""
         rule = counts.rule
-        if rule in self.plan.rules + self.plan.tags:
+        if any(rule in plan.rules + plan.tags for plan in self.running):
             return "expired" if (at := expiry_of(rule)) and at <= now else "live"
-        return "shadow" if rule in self.plan.shadow_rules else "removed"
+        return "shadow" if any(rule in plan.shadow_rules for plan in self.running) else "removed"
 
 
 class _Group(NamedTuple):
@@ -181,13 +196,52 @@ def add_version(found: dict[str, PlaybookTally], digest: str, plan: Plan) -> Non
         whole.rules.setdefault(rule.id, RuleTally(rule))
 
 
+def _still_running(clocks: Mapping[str, Sequence[int]]) -> Iterator[str]:
+    """Yield those of a playbook's bundles that have not given way to the others.
+
+    Versions that run at once take turns. One has gone when more of the others' cases have come
+    since its last case than came among its last few.
+    """
+    ordered = {digest: array("q", sorted(each)) for digest, each in clocks.items()}
+
+    def others_after(digest: str, own_cases: int) -> int:
+        clock = ordered[digest][-own_cases:][0]
+        return sum(len(x) - bisect_right(x, clock) for key, x in ordered.items() if key != digest)
+
+    for digest in ordered:
+        since = others_after(digest, 1)
+        among_few, among_many = (others_after(digest, n) - since for n in (_FEW, _MANY))
+        # A small canary may have no case among the last few, and so is looked for further back.
+        if since <= max(among_few, min(among_many, _FEW)):
+            yield digest
+
+
+def _start_tally(
+    found: dict[str, PlaybookTally], running: Mapping[str, Plan], now: datetime
+) -> None:
+    """Begin with the versions that run. A rule is live if it is live in any of them."""
+
+    def height(digest: str) -> tuple[list[int], str]:
+        return list(map(int, re.findall("[0-9]+", running[digest].version))), digest
+
+    digests = sorted(running, key=height, reverse=True)
+    for digest in digests:
+        add_version(found, digest, running[digest])
+    whole = found[running[digests[0]].id]
+    whole.beside = [running[digest] for digest in digests[1:]]
+    for plan in whole.beside:
+        for counts in map(RuleTally, plan.rules + plan.tags):
+            held = whole.rules[counts.rule.id]
+            if whole.status(held, now) != "live" and whole.status(counts, now) == "live":
+                whole.rules[counts.rule.id] = counts
+
+
 def tally(
-    store: SqlAudit, past: Past, periods: Periods, playbook: str | None
+    past: Past, periods: Periods, playbook: str | None
 ) -> tuple[dict[str, PlaybookTally], list[str]]:
     """Return the counts of each playbook that ran, or of one, and any warnings."""
     search, plan_of = past.search, past.plan_of
     wanted = periods.wanted._replace(playbook=playbook)
-    now, split, width = ticks(periods.now), ticks(periods.split), periods.step // _INSTANT
 
     @cache
     def expiries(digest: str) -> list[int]:
@@ -195,14 +249,19 @@ def tally(
 
     groups = Counter[tuple[Facts, bool, int, int]]()
     last_seen: dict[Facts, int] = {}
+    clocks: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
     for _, clock, facts, _ in search.summaries(wanted):
+        clocks[facts.bundle].append(clock)
         expired = bisect_right(expiries(facts.bundle), clock)
-        groups[facts, clock > split, (now - clock) // width, expired] += 1
+        groups[facts, *periods.place(clock), expired] += 1
         if clock >= last_seen.get(facts, clock):
             last_seen[facts] = clock
     warnings = search_warnings(search)
 
     found: dict[str, PlaybookTally] = {}
+    for name in {plan_of(digest).id for digest in clocks}:
+        own = {digest: each for digest, each in clocks.items() if plan_of(digest).id == name}
+        _start_tally(found, {x: plan_of(x) for x in _still_running(own)}, periods.now)
     latest_first = sorted(last_seen, key=last_seen.__getitem__, reverse=True)
     for digest in dict.fromkeys(facts.bundle for facts in latest_first):
         add_version(found, digest, plan_of(digest))
@@ -223,32 +282,6 @@ def tally(
             if (at := expiry_of(rule)) is None or ticks(at) not in passed:
                 share = rule.rollout.percent / 100 if rule.rollout else 1
                 found[plan.id].rules[rule.id].exposed.add(is_recent, step, cases, share)
-
-    meanings = cache(lambda digest: set(map(meaning_of, plan_of(digest).rules)))
-    set_aside: dict[tuple[str, str], list[bool]] = {}
-    reviewed = (x for x in search.summaries(wanted._replace(reviewed=True)) if x.facts.rule)
-    while page := {each.sequence: each for each in islice(reviewed, 500)}:
-        for sequence, records in store.read(lambda c: outcomes_of(c, list(page))).items():
-            _, clock, facts, _ = page[sequence]
-            try:
-                label = read_outcome(records[-1]).label
-            except AuditError as error:
-                warnings.append(str(error))
-                continue
-            plan = plan_of(facts.bundle)
-            counts = found[plan.id].rules.get(facts.rule or "") if plan.id in found else None
-            # What reviewers made of an earlier wording says nothing of the rule as it is now.
-            if counts and meaning_of(counts.rule) in meanings(facts.bundle):
-                when = clock > split, (now - clock) // width
-                counts.reviewed.add(*when, 1)
-                counts.overturned.add(*when, int(label != facts.label))
-            elif counts:
-                set_aside.setdefault((plan.id, counts.rule.id), []).append(label != facts.label)
-    warnings += [
-        f"the rule `{rule}` of `{name}` has been rewritten, so {counted(len(each), 'review')} of "
-        f"its earlier form, which overturned {sum(each):,}, no longer count"
-        for (name, rule), each in set_aside.items()
-    ]
     return found, warnings
 
 

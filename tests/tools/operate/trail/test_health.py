@@ -38,7 +38,7 @@ def fill(tmp_path, last_day, bundle=None, last_bundle=None):
                 if (rows := usual(n) if day else last_day(n)) is not None:
                     used = bundle if day else last_bundle or bundle
                     runner = Runner(used, RecordedEvidence(rows), audit=store)
-                    runner.run({"account_id": f"a{n}"}, NOW - timedelta(days=day, minutes=n))
+                    runner.run({"account_id": f"a{n}"}, NOW - timedelta(days=day, minutes=n + 1))
 
 
 def health(tmp_path, *more, status):

@@ -217,7 +217,7 @@ def test_a_playbook_with_no_cases_is_an_alarm_until_it_is_retired(trail, monkeyp
 
 def test_traffic_that_has_all_but_stopped_is_named(trail):
     trail.fill(range(1, 10), usual)
-    report = as_json(*trail.options(9)[:-1], june(10, 11).isoformat())
+    report = as_json(*trail.options(9)[:-1], june(10, 12).isoformat())
     assert "only 1 recent case, where the baseline suggests 12" in str(report["warnings"])
 
 
@@ -275,6 +275,72 @@ def test_an_escalated_answer_is_no_overturn(trail):
         record_outcomes(store, [Answer(1, "ALLOW", "lee")])
     [rule] = trail.health(2)["rules"]
     assert (rule["reviewed"], rule["overturned"]) == (1, 1)
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_an_answer_counts_when_it_was_given_however_old_its_case(trail, indexed):
+    today = (datetime.now(UTC) - june(1)).days + 1
+    trail.fill([today - 11, today - 10, today - 1], usual, indexed=indexed)
+    with open_audit(trail.location) as store:
+        record_outcomes(store, [Answer(n, "ALLOW", "kim") for n in range(1, 28, 2)])
+        record_outcomes(store, [Answer(1, "REMOVE", "lee")])
+    [rule] = trail.health(today, "--recent=3d", alarms=[("overturned", "r0")])["rules"]
+    assert (rule["reviewed"], rule["overturned"]) == (14, 13)
+    # Before the answers were given, only the two whose cases are in the periods count.
+    assert trail.health(today - 1)["rules"][0]["reviewed"] == 2
+    assert trail.health(today + 9, "--recent=1d", alarms=SILENT)["rules"][0]["reviewed"] == 0
+
+
+def spam_on(*days):
+    return lambda day, n: usual(day, n) | ({"reports": [{"weight": 987654}]} if day in days else {})
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+@pytest.mark.parametrize(("erased", "alarms"), [((7, 8, 9), SILENT), ((11, 12), [])])
+def test_only_sessions_erased_after_the_last_case_excuse_a_silence(trail, indexed, erased, alarms):
+    trail.fill([12], usual, indexed=indexed, use_case_id="other")  # a later clock, stored first
+    trail.fill(sorted({*range(4, 11), *erased}), spam_on(*erased), indexed=indexed)
+    trail.audit("erase", "--containing", "987654", "--reason", "asked")
+    report = trail.health(12, alarms=alarms)
+    assert ("erased sessions may be why" in str(report["warnings"])) == (not alarms)
+
+
+def test_too_few_erased_sessions_excuse_no_silence(trail):
+    trail.fill([*[10] * 20, *[11] * 5], spam_on(11))  # 240 cases, and then 60 that are erased
+    trail.audit("erase", "--containing", "987654", "--reason", "asked")
+    trail.health(19, alarms=SILENT)
+
+
+def test_sessions_erased_before_a_rules_last_hit_do_not_excuse_its_stop(trail):
+    trail.fill([14], usual, use_case_id="other")
+    trail.fill(range(3, 15), lambda day, n: spam_on(3, 4)(day, n) if day < 11 else QUIET)
+    trail.audit("erase", "--containing", "987654", "--reason", "asked")
+    trail.health(14, alarms=STOPPED)
+
+
+def test_a_case_at_midnight_counts_in_the_day_that_it_starts(trail):
+    bundle = compile_project(trail.folder, rules("logins.failed >= 10"))
+    with open_audit(trail.location) as store:
+        for day in (1, 2, 2, 9, 9, 9, 10, 10, 10, 10):
+            Runner(bundle, RecordedEvidence(HIT), audit=store).run({"account_id": "a1"}, june(day))
+    [whole] = trail.health(9)["playbooks"]
+    assert (whole["trend"], whole["cases"]) == ([2, 0, 0, 0, 0, 0, 0, 3], 3)
+
+
+@pytest.mark.parametrize("change", [{"status": "shadow"}, {"status": "off"}])
+def test_a_rule_is_live_while_any_version_that_runs_has_it_live(trail, change):
+    trail.fill(range(7, 15), stops)
+    patch = rules("logins.failed >= 10", version="1.1.0")
+    patch["decision_logic"]["hard_rules"][0] |= change
+    old = compile_project(trail.folder / "old", rules("logins.failed >= 10"))
+    new = compile_project(trail.folder / "new", patch)
+    with open_audit(trail.location) as store:
+        for n, bundle in enumerate([old, old, new] * 5 + [new] * 10):
+            runner = Runner(bundle, RecordedEvidence(QUIET), audit=store)
+            runner.run({"account_id": "a1"}, june(14, 100 + n))
+    for after in (14, 15):  # a case of the old version, and one of the new
+        trail.health(14, f"--now={june(14, 100 + after).isoformat()}", alarms=STOPPED)
+    trail.health(14)
 
 
 def test_steady_rare_rules_seldom_raise_a_lasting_alarm(trail, monkeypatch):
