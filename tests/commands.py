@@ -15,6 +15,7 @@ from playbookc.cli import cli
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "examples" / "data"
 NOW = "2026-06-01T12:00:00Z"
+SOON_AFTER = "2026-06-01T12:00:01Z"  # ends a period that has the cases of NOW
 
 
 def playbookc(*arguments, status=0, env=None):

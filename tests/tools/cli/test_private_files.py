@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import DATA, NOW, ROOT, copy_playbooks, playbookc
+from commands import DATA, NOW, ROOT, SOON_AFTER, copy_playbooks, playbookc
 from playbook_runtime.adapters.files.engine import connect
 from playbook_runtime.files import write_atomically
 
@@ -34,7 +34,7 @@ def test_each_command_that_writes_cases(tmp_path, monkeypatch):
     playbookc("run", *source, "-i", "upload_id=up_critical", "--session-id=s", *audit)
     playbookc("audit", "resolve", "s", "--label=NO_ACTION", "--by=kim", *audit)
     playbookc("audit", "export", "--out", "export.csv", *audit)
-    playbookc("health", "--now", NOW, "--report", "health.html", *audit)
+    playbookc("health", "--now", SOON_AFTER, "--report", "health.html", *audit)
     playbookc("backtest", *cases, "--out", "backtest.csv", "--report", "backtest.html")
     playbookc("backtest", *cases, "--out", "backtest.parquet")
     playbookc("golden", *cases, "--provenance=model-labelled", "--out", "set.jsonl")

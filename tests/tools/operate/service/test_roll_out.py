@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from commands import NOW, ROOT, as_json, copy_playbooks, edit, eventually
+from commands import NOW, ROOT, SOON_AFTER, as_json, copy_playbooks, edit, eventually
 from playbook_runtime import open_audit
 from projects import rules, write_project
 
@@ -89,7 +89,7 @@ def test_a_candidate_is_compared_and_never_stored(start, tmp_path, postgres_serv
     candidate.write_text("broken: [")
     assert "nothing is in shadow now" in server.reload()
     stop(server)
-    [found] = as_json("health", "--audit", audit, "--now", NOW)["shadow"]
+    [found] = as_json("health", "--audit", audit, "--now", SOON_AFTER)["shadow"]
     assert [found[x] for x in ("version", "agreed", "disagreed", "skipped")] == ["1.1.0", 2, 1, 0]
     [change] = found["disagreements"]
     assert (change["candidate"]["label"], change["sessions"]) == ("REMOVE", ["a2"])
@@ -109,7 +109,7 @@ def test_a_candidate_that_would_refuse_callers_fails_and_leaves_shadow_once_live
     assert "is live now" in server.reload()
     server.run(now=NOW)
     stop(server)
-    [found] = as_json("health", "--audit", audit, "--now", NOW)["shadow"]
+    [found] = as_json("health", "--audit", audit, "--now", SOON_AFTER)["shadow"]
     assert (found["agreed"], found["failed"]) == (0, 1) and "`hint`" in str(found["causes"])
 
 
@@ -126,7 +126,7 @@ def test_a_stuck_candidate_holds_up_nothing_and_is_counted(start, tmp_path, post
     server = start("--audit", audit, "--shadow", candidate, "--timeout", 90, **options)
     assert {triage(server, "a1").json()["label"] for _ in range(1010)} == {"REMOVE"}
     stop(server)
-    [found] = as_json("health", "--audit", audit, "--now", NOW)["shadow"]
+    [found] = as_json("health", "--audit", audit, "--now", SOON_AFTER)["shadow"]
     assert found["skipped"] == 1010
     assert [x["cases"] in (9, 10) for x in found["causes"] if "load was" in x["cause"]] == [True]
 

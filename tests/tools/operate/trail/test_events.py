@@ -225,7 +225,7 @@ def test_tags_and_assumed_rules_are_found_and_counted(project):
     assert as_json("audit", "replay", *store)["same"] == 60
     playbookc("audit", "verify", *store)
 
-    asked, page = ("health", *store, "--now", NOW.isoformat()), project.folder / "health.html"
+    asked, page = ("health", *store, "--now", "2026-06-01T13:00Z"), project.folder / "health.html"
     health = as_json(*asked, "--report", page, status=1)
     alarms = [(x["kind"], x["rule"] or x["query"]) for x in health["alarms"]]
     assert alarms == [("assumed", "mailer"), ("failing", "mails")]

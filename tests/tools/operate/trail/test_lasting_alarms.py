@@ -98,6 +98,9 @@ def test_they_do_on_postgresql_too(tmp_path, postgres_server):
     trail.audit("erase", "--containing", "a007001", "--reason", "asked")
     trail.health(30, alarms=[("empty", "reports")])
     trail.health(60, alarms=SILENT)
+    with open_audit(trail.location) as store:
+        record_outcomes(store, [Answer(1, "ALLOW", "kim")])
+    assert as_json(*trail.options(1)[:-2], status=1)["rules"][0]["overturned"] == 1
 
 
 def test_dates_are_in_the_terminal_and_on_the_page(trail, visit):
@@ -284,11 +287,11 @@ def test_an_answer_counts_when_it_was_given_however_old_its_case(trail, indexed)
     with open_audit(trail.location) as store:
         record_outcomes(store, [Answer(n, "ALLOW", "kim") for n in range(1, 28, 2)])
         record_outcomes(store, [Answer(1, "REMOVE", "lee")])
-    [rule] = trail.health(today, "--recent=3d", alarms=[("overturned", "r0")])["rules"]
+    [rule] = trail.health(today + 1, "--recent=3d", alarms=[("overturned", "r0")])["rules"]
     assert (rule["reviewed"], rule["overturned"]) == (14, 13)
     # Before the answers were given, only the two whose cases are in the periods count.
     assert trail.health(today - 1)["rules"][0]["reviewed"] == 2
-    assert trail.health(today + 9, "--recent=1d", alarms=SILENT)["rules"][0]["reviewed"] == 0
+    assert trail.health(today + 10, alarms=SILENT)["rules"][0]["reviewed"] == 0
 
 
 def spam_on(*days):
