@@ -86,9 +86,19 @@ def _render(done: Erasure) -> str:
         ]
     if done["redacted"]:
         loses = "would lose" if done["dry_run"] else "lost"
-        lines.append(f"{counted(done['redacted'], 'later session')} {loses} rows that were copies")
+        lines.append(f"{counted(done['redacted'], 'other session')} {loses} only rows of a history")
     verb = "would be erased; nothing was changed" if done["dry_run"] else "erased"
-    return "\n".join([*lines, f"{counted(done['erased'], 'session')} {verb}"])
+    lines.append(f"{counted(done['erased'], 'session')} {verb}")
+    advice = "; let it catch up first" if done["dry_run"] else ""
+    among = [
+        (done["pending"], "pending"),
+        (
+            done["answered"],
+            f"with answers, which a feed's reader that is behind never gets{advice}",
+        ),
+        (done["only_in_evidence"], "with the text only in evidence, so perhaps about someone else"),
+    ]
+    return "\n".join(lines + [f"  {count:,} {what}" for count, what in among if count])
 
 
 COMMANDS = (erase, prune)

@@ -145,6 +145,9 @@ def _line(entry: Entry) -> str:
         parts.append(f"supersedes {answer_text(before)}")
     elif entry["decision"]["route"] == "auto":
         parts.append(f"the playbook gave {entry['decision']['label']}")
+    in_force = entry["was_in_force"]
+    if before and in_force["actions"] and in_force["number"] != before["number"]:
+        parts.append(f"{in_force['label']} was in force")
     if entry["note"]:
         parts.append(f"note: {json.dumps(entry['note'], ensure_ascii=False)}")
     return "  ".join(parts)

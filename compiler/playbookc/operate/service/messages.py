@@ -144,6 +144,14 @@ class Decision(BaseModel):
     actions: list[str]
 
 
+class InForce(BaseModel):
+    """The last earlier answer that was no escalation, or else the playbook's decision."""
+
+    label: str
+    actions: list[str]
+    number: int = Field(description="That answer's number, or 0 for the decision.")
+
+
 class FeedEntry(OutcomeWithActions):
     """An answer to act on."""
 
@@ -154,6 +162,7 @@ class FeedEntry(OutcomeWithActions):
     inputs: dict[str, Any]
     escalated: bool = Field(description=_ESCALATED)
     supersedes: OutcomeWithActions | None
+    was_in_force: InForce
     decision: Decision
 
 

@@ -15,12 +15,14 @@ from playbook_runtime.adapters.databases.audit.tables import INDEX, KEYS, RECORD
 from playbook_runtime.audit.facts import DAMAGED, FOR_A_PERSON, entry_of, ticks
 from playbook_runtime.audit.markers import erased_by, hidden_id, is_note, is_whole
 from playbook_runtime.errors import PlaybookError
+from playbook_runtime.plan import Plan
 from playbookc.operate.trail import notes
-from playbookc.operate.trail.copies import redact_sessions, sources_of
+from playbookc.operate.trail.copies import redact_sessions, sources_of, without_text
 from playbookc.operate.trail.escalations import settles
 from playbookc.operate.trail.holds import prune_holds
 from playbookc.operate.trail.lookup import record_of
-from playbookc.operate.trail.needles import Needle
+from playbookc.operate.trail.losses import pending_and_answered
+from playbookc.operate.trail.needles import Needle, texts_in
 from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.upkeep import upkeep_of
 from playbookc.reports.figures import counted
@@ -40,7 +42,10 @@ class Erasure(TypedDict):
 
     dry_run: bool
     erased: int
-    redacted: int  # later sessions that stay, without their copies of the erased ones
+    pending: int  # this and the next two count among the erased
+    answered: int
+    only_in_evidence: int  # in no input, id or note, so the case may be someone else's
+    redacted: int  # other sessions that stay, without some rows of their histories
     sessions: list[dict[str, Any]]
     warnings: list[str]
     before: NotRequired[str]  # the cut-off of a pruning
@@ -57,6 +62,7 @@ class Eraser:
         self._dry_run = dry_run
         self._progress = progress
         self._warnings: list[str] = []
+        self._in_rows: dict[int, Needle] = {}  # sessions that lose only the rows that hold it
 
     def session(self, session_id: str) -> Erasure:
         """Erase one session."""
@@ -66,7 +72,7 @@ class Eraser:
             return self._erase({}, after=record.sequence)
         body = _parsed(record)
         result = body.get("result") if isinstance(body, dict) else None
-        values = _texts([result.get("inputs"), result.get("evidence")] if result else [])
+        values = texts_in([result.get("inputs"), result.get("evidence")] if result else [])
         long = {text for text in values if len(text.strip()) >= _SHORTEST_VALUE}
         for text in sorted(long - {session_id, self._by}, key=len, reverse=True):
             if text.casefold() in self._reason.casefold():
@@ -74,26 +80,41 @@ class Eraser:
         return self._erase({record.sequence: session_id}, after=record.sequence)
 
     def containing(self, text: str) -> Erasure:
-        """Erase every session whose content, id or reviewers' notes hold this text, whole."""
+        """Erase every session whose content, id or reviewers' notes hold this text, whole.
+
+        One that has it only from rows of its histories is another case, and loses just those.
+        """
         needle = Needle(text.strip())
         if len(needle.folded) < _SHORTEST:
             raise PlaybookError(f"--containing needs at least {_SHORTEST} characters")
         self._by, self._reason = (self._without(x, needle) for x in (self._by, self._reason))
         chosen: dict[int, str | None] = {}
         in_id, in_part, elsewhere = set[int](), set[int](), set[int]()
+        in_evidence, named = set[int](), set[int]()
+        bundles = list(Plans(self._store).every())
+        plans = {bundle.digest: bundle.plan for bundle in bundles}
         for record in self._records():
             key, is_blank = str(record.session_id), erased_by(record) is not None
             ids = [] if key.startswith("\t") else [key]
             body = None if is_blank else _parsed(record)
-            if not needle.is_in(_texts([ids, body])):
+            if not needle.is_in(texts_in([ids, body])):
                 continue
             owner = notes.session_of(record)
             if needle.is_in(ids):
                 in_id.add(owner)
-            content = list(_texts(_content(body)))
+            content = list(texts_in(_content(body)))
             # If the content has a longer address, the id `case-jo-ann@x.example` means that one.
             is_named = any(map(needle.is_a_field_of, ids)) and not needle.is_in(content)
             if is_blank or is_named or needle.is_whole_in(ids + content):
+                if any(map(needle.may_have_built, ids)) or needle.is_whole_in(_said(body)):
+                    named.add(owner)
+                elif rest := self._redacted(record, plans.get(record.bundle_digest), needle):
+                    self._in_rows[owner] = needle
+                    if needle.is_in(texts_in([ids, _content(rest)])):
+                        in_part.add(owner)
+                    continue
+                elif needle.is_whole_in(texts_in(_part(body, "result", "evidence"))):
+                    in_evidence.add(owner)
                 if owner not in chosen:
                     session = record if ids else next(self._store.records(owner - 1), record)
                     is_shown = owner not in in_id and not is_note(session)
@@ -101,7 +122,7 @@ class Eraser:
             elif needle.is_in(ids + content):
                 in_part.add(owner)
             # A session that has the text from one that is erased will lose it too.
-            elif needle.is_whole_in(_texts(body)) and not sources_of(record) & chosen.keys():
+            elif needle.is_whole_in(texts_in(body)) and not sources_of(record) & chosen.keys():
                 elsewhere.add(owner)
         if spared := sorted(in_part - chosen.keys()):
             self._warnings.append(
@@ -115,22 +136,36 @@ class Eraser:
                 "only as a name or a label, or in a rule or the reason for an earlier erasure"
             )
         hidden: set[str] = set()
-        for bundle in Plans(self._store).every():
+        for bundle in bundles:
             plan = bundle.plan
             hidden |= {f"`input.{field.name}`" for field in plan.inputs if field.never_store}
             hidden |= {f"`{x.id}.{name}`" for x in plan.queries for name in x.never_store}
-            if needle.is_whole_in(_texts(json.loads(bundle.to_bytes()))):
+            if needle.is_whole_in(texts_in(json.loads(bundle.to_bytes()))):
                 self._warnings.append(
                     f"the text is in the playbook `{bundle.plan.id}` {bundle.plan.version} itself, "
                     "which stays in the store"
                 )
-        if hidden and not chosen:
+        if hidden and not (chosen or self._in_rows):
             self._warnings.append(
                 f"no session can be found by what is never stored: {', '.join(sorted(hidden))}; "
                 "to erase a person's sessions, search for an id that is stored"
             )
         # A caller may build an id from the text, so an erased session's id holds none of it.
-        return self._erase(chosen, in_id)
+        return self._erase(chosen, in_id, only_in_evidence=len(in_evidence - named))
+
+    def _redacted(
+        self, record: AuditRecord, plan: Plan | None, needle: Needle
+    ) -> dict[str, Any] | None:
+        """Return a session's body without the text, if to take rows of its histories is enough."""
+        if plan is None or is_note(record) or erased_by(record) is not None:
+            return None
+        histories = [query.id for query in plan.queries if query.history]
+        if not histories or needle.is_whole_in(texts_in(_content(_parsed(record), histories))):
+            return None
+        # An erasure does not vouch for a record that was edited.
+        if not (record.is_intact() or self._store.read(partial(notes.is_sound, record=record))):
+            return None
+        return without_text(record, plan, needle)
 
     def before(self, moment: datetime, include_pending: bool) -> Erasure:
         """Erase the sessions whose clock is before a time, but for those that await review."""
@@ -169,24 +204,25 @@ class Eraser:
             yield record
 
     def _holders(self, chosen: Collection[int], after: int | None) -> list[int]:
-        """Return the sessions that stay, and hold a copy of one that is chosen or already blank."""
+        """Return the sessions that stay, and hold the text or a copy of a chosen or blank one."""
+        found = set(self._in_rows).difference(chosen)
         queries = (each for bundle in Plans(self._store).every() for each in bundle.plan.queries)
         if not any(query.origin == "decisions" for query in queries):
-            return []
-        found, records = [], self._records(after)
+            return sorted(found)
+        records = self._records(after)
         while page := {x.sequence: sources_of(x) for x in islice(records, _PAGE)}:
             sources = set[int]().union(*page.values())
             gone = {each for each in sources if each in chosen}
             gone |= self._store.read(partial(chain.erased_among, sequences=sources - gone))
-            found += [at for at, held in page.items() if held & gone and at not in chosen]
-        return found
+            found |= {at for at, held in page.items() if held & gone and at not in chosen}
+        return sorted(found)
 
     def _redact(self, holders: list[int]) -> int:
         damaged = []
         for start in range(0, len(holders), _PAGE):
             self._progress("Redacting", start, len(holders))
             part = holders[start : start + _PAGE]
-            damaged += redact_sessions(self._store, part, self._by, self._reason)
+            damaged += redact_sessions(self._store, part, self._in_rows, self._by, self._reason)
         if damaged:
             self._warnings.append(
                 f"copies stay in {counted(len(damaged), 'damaged session')}, from record "
@@ -195,19 +231,28 @@ class Eraser:
         return len(holders) - len(damaged)
 
     def _erase(
-        self, chosen: dict[int, str | None], hide: Iterable[int] = (), after: int | None = None
+        self,
+        chosen: dict[int, str | None],
+        hide: Iterable[int] = (),
+        after: int | None = None,
+        only_in_evidence: int = 0,
     ) -> Erasure:
         store, sequences, erased = self._store, sorted(chosen), 0
         listed = [{"sequence": at, "session_id": chosen[at]} for at in sequences[:_MOST_LISTED]]
+        pending, answered = pending_and_answered(store, sequences)
+        done = Erasure(
+            dry_run=self._dry_run,
+            erased=len(chosen),
+            pending=pending,
+            answered=answered,
+            only_in_evidence=only_in_evidence,
+            redacted=0,
+            sessions=listed,
+            warnings=self._warnings,
+        )
         if self._dry_run:
-            redacted = len(self._holders(chosen, after))
-            return Erasure(
-                dry_run=True,
-                erased=len(chosen),
-                redacted=redacted,
-                sessions=listed,
-                warnings=self._warnings,
-            )
+            done["redacted"] = len(self._holders(chosen, after))
+            return done
         hidden, upkeep = set(hide), upkeep_of(store)
         try:
             for start in range(0, len(sequences), _MOST_AT_ONCE):
@@ -225,13 +270,8 @@ class Eraser:
             ) from None
         if (erased or redacted) and upkeep.left_behind:
             self._warnings.append(upkeep.left_behind)
-        return Erasure(
-            dry_run=False,
-            erased=erased,
-            redacted=redacted,
-            sessions=listed,
-            warnings=self._warnings,
-        )
+        done["erased"], done["redacted"] = erased, redacted
+        return done
 
     def _without(self, text: str, needle: Needle) -> str:
         if not needle.is_in([text]):
@@ -248,8 +288,25 @@ def _parsed(record: AuditRecord) -> Any:
         return str(record.body)  # damaged, and searched as it is
 
 
-def _content(body: Any) -> Any:
-    """Return the parts of a body that came from the case, and not from the playbook or from us."""
+def _part(body: Any, *path: str) -> Any:
+    """Return what stands there, or None if the body is of another kind or is damaged."""
+    for key in path:
+        body = body.get(key) if isinstance(body, dict) else None
+    return body
+
+
+def _said(body: Any) -> list[str]:
+    """Return the texts that a caller or a reviewer gave: inputs, or an outcome's note."""
+    inputs = [_part(body, "result", "inputs"), _part(body, "exact_inputs")]
+    values = [list(each.values()) for each in inputs if isinstance(each, dict)]
+    return list(texts_in([values, _part(body, "outcome", "note")]))
+
+
+def _content(body: Any, but_for: Collection[str] = ()) -> Any:
+    """Return the parts of a body that came from the case, and not from the playbook or from us.
+
+    The rows of the queries in `but_for` are left out.
+    """
     try:
         if "erasure" in body and "result" not in body and isinstance(body, dict):
             return []
@@ -257,7 +314,8 @@ def _content(body: Any) -> Any:
             return [body["outcome"]["note"]]
         result = body["result"]
         # The rows of earlier decisions are those sessions' content, and go when they do.
-        verdict, copied = result["verdict"] or {}, body.get("decisions", ())
+        verdict, copied = result["verdict"] or {}, {*body.get("decisions", ())}
+        copied |= {query for query in but_for if isinstance(result["evidence"].get(query), list)}
         evidence = [rows for query, rows in result["evidence"].items() if query not in copied]
         rows = [row for each in evidence for row in (each if isinstance(each, list) else [each])]
         return [
@@ -273,21 +331,6 @@ def _content(body: Any) -> Any:
         ]
     except (LookupError, TypeError, AttributeError, ValueError):
         return body  # damaged, so any part of it may be content
-
-
-def _texts(data: Any) -> Iterator[str]:
-    stack = [data]
-    while stack:
-        value = stack.pop()
-        if isinstance(value, dict):
-            yield from value
-            stack += value.values()
-        elif isinstance(value, list):
-            stack += value
-        elif isinstance(value, float) and value.is_integer():
-            yield from (str(value), str(int(value)))  # an id may be in a column of floats
-        elif value is not None and not isinstance(value, bool):
-            yield str(value)
 
 
 def blank_sessions(

@@ -109,8 +109,11 @@ def golden_lines(store: SqlAudit, plan: Plan, provenance: str | None, warn: _War
             left_out[str(error)] += 1
             continue
         remarks.update(inputs.notes + played.notes)
+        erased = session.body.get("erased", ())
         remarks.update(
-            f"`{query}.{name}` was never stored, and has no value" for query, name in lacking
+            f"`{query}.{name}` was {'erased' if [query, name] in erased else 'never stored'}, "
+            "and has no value"
+            for query, name in lacking
         )
     for cause, count in left_out.most_common(5):
         warn(f"left out {counted(count, 'session')}: {cause}")
@@ -132,7 +135,7 @@ def _played(
     }
     never_ran = [query.id for query in plan.queries if query.id not in stored.evidence]
     played = PlayedEvidence(recorded, stored, never_ran)
-    played.serve(plan, session.body.get("not_stored", ()), inputs)
+    played.serve(plan, session.body.get("not_stored", ()), inputs, session.body.get("erased", ()))
     return played
 
 

@@ -147,10 +147,16 @@ class Feed:
             if session is None:
                 raise LookupError
             result = read_body(session)["result"]
-            if (key := _key_before(answer)) is not None:
-                part = "the answer that it supersedes"
+            in_force = {"label": result["label"], "actions": result.get("actions", []), "number": 0}
+            part = "the answer that it supersedes"
+            for key in _keys_before(answer):
                 before = notes.read_outcome(earlier[key])
-                entry["supersedes"] = before._asdict() | {"actions": actions[before.label]}
+                given = before._asdict() | {"actions": actions[before.label]}
+                entry["supersedes"] = entry["supersedes"] or given
+                if not escalates(plan, before.label):
+                    in_force = {name: given[name] for name in in_force}
+                    break
+                part = "an earlier answer, which may still be in force,"
         except (AuditError, LookupError, ValueError):
             raise DamagedError(answer.sequence, f"{part} is damaged") from None
         return {
@@ -161,6 +167,7 @@ class Feed:
             "inputs": result["inputs"],
             **entry,
             "escalated": escalates(plan, outcome.label),
+            "was_in_force": in_force,
             "decision": {name: result.get(name, []) for name in ("label", "route", "actions")},
         }
 
@@ -170,19 +177,23 @@ def _is_answer(record: AuditRecord) -> bool:
     return notes.is_outcome(record) or str(record.body).startswith(_OUTCOME_BODY)
 
 
-def _key_before(answer: AuditRecord) -> str | None:
-    """Return the key of the answer that this one supersedes."""
+def _keys_before(answer: AuditRecord) -> list[str]:
+    """Return the keys of the same session's earlier answers, the latest first."""
     number = str(answer.session_id).rpartition(" ")[2]
-    if not (answer.is_intact() and number.isdecimal()) or int(number) == 1:
-        return None
-    return notes.outcome_key(notes.session_of(answer), int(number) - 1)
+    if not (answer.is_intact() and number.isdecimal()):
+        return []
+    session = notes.session_of(answer)
+    latest = min(int(number) - 1, answer.sequence)  # a forged number may be of any size
+    return [notes.outcome_key(session, each) for each in range(latest, 0, -1)]
 
 
 def _records_behind(
     answers: list[AuditRecord], connection: chain.Connection
 ) -> tuple[dict[str, AuditRecord], dict[int, AuditRecord]]:
-    """Return the answers that these supersede, by key, and their sessions, by sequence."""
-    earlier = chain.among(connection, "session_id", list(filter(None, map(_key_before, answers))))
+    """Return the answers before these, by key, and their sessions, by sequence."""
+    keys = list({key for answer in answers for key in _keys_before(answer)})
+    pages = (keys[start : start + PAGE] for start in range(0, len(keys), PAGE))
+    earlier = [x for page in pages for x in chain.among(connection, "session_id", page)]
     # Sessions are read last, so that one shows any erasure that has emptied its answers meanwhile.
     sessions = chain.among(connection, "sequence", list(map(notes.session_of, answers)))
     return {x.session_id: x for x in earlier}, {x.sequence: x for x in sessions}

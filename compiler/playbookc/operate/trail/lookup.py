@@ -94,7 +94,10 @@ def shown_result(session: StoredSession, plan: Plan | None) -> dict[str, Any]:
         typed, hidden = restore_result(body, plan), body.get("not_stored", ())
         if not hidden:  # a value that was never stored cannot be evaluated
             result = NullMisses(plan).added_to(result, typed)
-        result = result | {"context": context_of(plan, result, typed, hidden)}
+        context = context_of(plan, result, typed, hidden)
+        for query in {query for query, _ in body.get("erased", ())}:
+            context["origins"][query] += " A row that has only its time was erased later."
+        result = result | {"context": context}
     link = {"sequence": record.sequence, "stored_at": record.stored_at, "hash": record.hash}
     link |= {"caller": body.get("caller"), "outcomes": [each._asdict() for each in outcomes]}
     return result | {"record": link}

@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from typing import Any
 from urllib.parse import unquote
 
 from playbook_runtime.patterns.kinds import KIND_OF
@@ -49,6 +50,11 @@ class Needle:
         field = rf"(?:^|[-_]){re.escape(self.folded)}(?:[-_]|$)"
         return self._is_address and re.search(field, _folded(session_id)) is not None
 
+    def may_have_built(self, session_id: str) -> bool:
+        """Say whether an id holds it with no letter or digit beside it, as `case-u_12` does."""
+        part = rf"(?<![^\W_]){re.escape(self.folded)}(?![^\W_])"
+        return self.is_whole_in([session_id]) or re.search(part, _folded(session_id)) is not None
+
     def _is_in_longer_address(self, value: str) -> bool:
         """In a sentence or a URL, `=` comes before an address. In a whole value, it is in one."""
         if not (self._is_address and "@" in value):
@@ -67,6 +73,22 @@ class Needle:
         if _HEX_GROUPS.fullmatch(self.folded) and any(map(_ANOTHER_GROUP.match, (before, after))):
             return False
         return not (_goes_on(text[start], before) or _goes_on(text[end - 1], after))
+
+
+def texts_in(data: Any) -> Iterator[str]:
+    """Yield each key and each value of JSON data, as text."""
+    stack = [data]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, dict):
+            yield from value
+            stack += value.values()
+        elif isinstance(value, list):
+            stack += value
+        elif isinstance(value, float) and value.is_integer():
+            yield from (str(value), str(int(value)))  # an id may be in a column of floats
+        elif value is not None and not isinstance(value, bool):
+            yield str(value)
 
 
 def _goes_on(edge: str, outwards: str, links: str = ".-") -> bool:

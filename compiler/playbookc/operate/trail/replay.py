@@ -100,10 +100,7 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
         bundle, fields, late = instead, [name for name in _DECISION if name in before], []
     if lacking:
         fields = [name for name in _DECISION if name in before]
-        names = ", ".join(f"`{query}.{column}`" for query, column in lacking)
-        also = ", nor was any prompt or reply" if stored.exchanges else ""
-        verb = "was" if len(lacking) == 1 else "were"
-        notes.append(f"{names} {verb} never stored{also}, so only the decision is compared")
+        notes.append(f"{_what_is_lacking(body)}, so only the decision is compared")
     model = PlayedModel(() if lacking else stored.exchanges, setup.get("recorded", False))
     decider = Decider(
         bundle,
@@ -112,7 +109,7 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
         evidence_budget=setup.get("evidence_budget", DEFAULT_EVIDENCE_BUDGET),
     )
     plan = bundle.plan
-    evidence.serve(plan, lacking, inputs)
+    evidence.serve(plan, lacking, inputs, body.get("erased", ()))
     fetcher = Fetcher(plan.queries, evidence, DEFAULT_TIMEOUT, max_rows=sys.maxsize - 1)
     case = PlayedCase(plan, fetcher, inputs.typed(), stored.ran_at, late)
     result = decider.decide(case, stored.session_id)
@@ -137,6 +134,19 @@ def replay(record: AuditRecord, bundle: Bundle, instead: Bundle | None = None) -
     if unknown or (differences and lacking and (evidence.withheld or result.model_calls)):
         return Replay(result, [], notes, is_limited=True)
     return Replay(result, differences, notes)
+
+
+def _what_is_lacking(body: dict[str, Any]) -> str:
+    erased, causes = body.get("erased", []), []
+    if never := [each for each in body["not_stored"] if each not in erased]:
+        names = ", ".join(f"`{query}.{column}`" for query, column in never)
+        also = ", nor was any prompt or reply" if body["exchanges"] else ""
+        causes.append(f"{names} {'was' if len(never) == 1 else 'were'} never stored{also}")
+    if erased:
+        names = ", ".join(dict.fromkeys(f"`{query}`" for query, _ in erased))
+        also = ", with every prompt and reply" if body["exchanges"] and not never else ""
+        causes.append(f"rows of {names} were erased{also}")
+    return ", and ".join(causes)
 
 
 def _behind(result: Result, plan: Plan) -> list[Expr]:
@@ -171,10 +181,16 @@ class PlayedEvidence(Store):
         self._evidence = stored.evidence
         self._unserved = unserved
         self.notes: list[str] = []
-        self.withheld: dict[str, str] = {}  # a query that fails for want of this column
+        self.withheld: dict[str, str] = {}  # a query that fails for want of a column, and why
 
-    def serve(self, plan: Plan, lacking: Sequence[Sequence[str]], inputs: PlayedInputs) -> None:
-        """Get ready for `plan`. A query fails if it needs a column that was never stored."""
+    def serve(
+        self,
+        plan: Plan,
+        lacking: Sequence[Sequence[str]],
+        inputs: PlayedInputs,
+        erased: Sequence[Sequence[str]] = (),
+    ) -> None:
+        """Get ready for `plan`. A query fails if it needs a column that the record lacks."""
         evidence = self._evidence = dict(self._evidence)
         sources = [source for kind in plan.evidence_types for source in kind.sources]
         deciding = plan._replace(notices=()).expressions()
@@ -192,7 +208,8 @@ class PlayedEvidence(Store):
             elif self._queries[query].origin != "event":
                 is_source = any(each.query == query and name in each[1:] for each in sources)
                 if is_source or reads_any(deciding, [(query, name)]):
-                    self.withheld[query] = name
+                    how = "was erased in a row" if [query, name] in erased else "is never stored"
+                    self.withheld[query] = f"its column `{name}` {how}"
                 evidence[query] = [row | {name: None} for row in evidence[query]]
 
     def can_serve(self, query: Query) -> bool:
@@ -234,7 +251,7 @@ class PlayedEvidence(Store):
         if query.id not in self._evidence:
             return "it was not recorded"
         if query.id in self.withheld:
-            return f"its column `{self.withheld[query.id]}` is never stored"
+            return self.withheld[query.id]
         recorded, rows = self._queries[query.id], self._evidence[query.id]
         if (was := describe_history(recorded)) != (now := describe_history(query)):
             return f"it was recorded as {was}, not as {now}"

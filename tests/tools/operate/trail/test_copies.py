@@ -76,6 +76,7 @@ def test_later_sessions_stay_and_lose_their_copies(location, command):
         "second",
         "third",
     ]
+    assert set(last["evidence"]["earlier"][0].values()) == {minute(0).isoformat(), "[not stored]"}
     assert (last["label"], last["notice"]) == ("DECLINE", "After [not stored] [not stored]")
     replayed = as_json("audit", "replay", *audit)
     assert (replayed["different"], replayed["refused"], replayed["erased"]) == (0, 0, 1)

@@ -159,7 +159,11 @@ def test_pruning_keeps_what_awaits_review_whatever_the_index_says(location, bund
         connection.execute("UPDATE playbook_audit_index SET clock = 0 WHERE sequence = 3")
         connection.execute("DELETE FROM playbook_audit_keys WHERE sequence = 1")
     done = playbookc(*PRUNE, "2026-03-03", *audit)
-    assert done.stdout == "The cut-off is 2026-03-03T00:00:00+00:00\n2 sessions erased\n"
+    assert done.stdout.splitlines() == [
+        "The cut-off is 2026-03-03T00:00:00+00:00",
+        "2 sessions erased",
+        "  1 with answers, which a feed's reader that is behind never gets",
+    ]
     assert "1 older session kept" in done.stderr
     left = as_json("audit", "list", *audit)["sessions"]
     assert [each["session_id"] for each in left] == ["waiting", "new"]

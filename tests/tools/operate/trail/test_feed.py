@@ -203,10 +203,26 @@ def test_an_entry_has_what_is_needed_to_act_and_to_undo(store, add):
         "escalated": False,
         "supersedes": answer
         | {"label": "ALLOW", "at": first["at"], "number": 1, "actions": ["restore"]},
+        "was_in_force": {"label": "ALLOW", "actions": ["restore"], "number": 1},
         "decision": {"label": "REMOVE", "route": "auto", "actions": ["hide", "strike", "report"]},
     }  # fmt: skip
     assert (third["escalated"], third["actions"], third["supersedes"]) == (True, [], None)
     assert (fourth["escalated"], fourth["actions"]) == (False, ["delete"])
+
+
+@pytest.mark.parametrize("kind", ["bad", "odd"])
+def test_a_reader_with_no_memory_undoes_what_was_in_force_before_escalations(store, add, kind):
+    labels = ["UNSURE", "REMOVE", "UNSURE", "UNSURE", "ALLOW", "UNSURE", "REMOVE", "ALLOW"]
+    case = add("case", kind=kind)
+    record_outcomes(store, [Answer(case, label, f"r{at}") for at, label in enumerate(labels)])
+    done = {"bad": ["hide", "strike", "report"], "odd": []}[kind]
+    cursor, numbers = 0, []
+    for label in labels:
+        [entry] = feed_of(store).page(cursor, 1)["outcomes"]
+        assert entry["was_in_force"]["actions"] == done
+        done = done if label == "UNSURE" else ACTIONS[label]
+        cursor, numbers = entry["sequence"], [*numbers, entry["was_in_force"]["number"]]
+    assert numbers == [0, 0, 2, 2, 2, 5, 5, 7]
 
 
 def test_a_stretch_with_nothing_to_give_moves_the_cursor(store, add):
