@@ -183,7 +183,7 @@ def tour(stack):
         "audit", "erase", "--containing", EMAIL, "--reason", "request 17", "--by=dpo"
     )
     again = decide(first, app, "a0-0").status_code
-    print(f"erase: {erased['erased']} sessions, and a repeat of one gets {again}")
+    print(f"erase: {erased['redacted']} sessions lose the reporter, and a repeat gets {again}")
 
     found = playbookc("audit", "verify")
     print(f"verify: {found['problem_count']} problems, {found['erased']} erased")

@@ -157,6 +157,10 @@ def review_and_mend(operator):
 
     held = operator.sessions("restored")
     operator.follow("--dry-run")
-    assert held - operator.sessions("restored") == {"report-981", "before", "after"}
+    # The reporter is only in the histories of another account's cases, which stay.
+    assert operator.sessions("restored") == held
+    for session in ("report-981", "before", "after"):
+        shown = json.dumps(operator.audit("restored", "show", session))
+        assert "[not stored]" in shown and "reporter@example.org" not in shown
     assert operator.audit("restored", "verify")["ok"]
     operator.type('kill "$PID"; wait "$PID"')
