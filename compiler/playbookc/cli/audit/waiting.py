@@ -17,7 +17,7 @@ from playbookc.reports.figures import counted, wait_text
 from playbookc.reports.terminal.layout import align
 
 _COUNTS = ("waiting", "held", "escalated")
-_SHOWN = itemgetter("playbook_id", "severity", *_COUNTS, "longest_wait_seconds")
+_SHOWN = itemgetter("playbook_id", "severity", "second_look", *_COUNTS, "longest_wait_seconds")
 
 
 @subcommand("queue")
@@ -36,20 +36,23 @@ def queue(playbook: str | None, location: str | None, output: str) -> None:
 
 def _rows(inbox: Inbox, playbook: str | None) -> list[dict[str, Any]]:
     backlog, now = inbox.backlog, datetime.now(UTC)
-    held = Counter((place.playbook, place.severity) for place, _ in inbox.held())
+    held = Counter(
+        (place.playbook, place.severity, place.is_second_look) for place, _ in inbox.held()
+    )
     places = filter(None, map(backlog.place_of, backlog.escalated))
-    escalated = Counter((place.playbook, place.severity) for place in places)
+    escalated = Counter((place.playbook, place.severity, place.is_second_look) for place in places)
     return [
         {
             "playbook_id": name,
             "severity": severity,
+            "second_look": is_second_look,
             "waiting": cases,
-            "held": held[name, severity],
-            "escalated": escalated[name, severity],
+            "held": held[name, severity, is_second_look],
+            "escalated": escalated[name, severity, is_second_look],
             "oldest": oldest.isoformat(),
             "longest_wait_seconds": max(0, int((now - oldest).total_seconds())),
         }
-        for name, severity, cases, oldest in backlog.shares(playbook)
+        for name, severity, cases, oldest, is_second_look in backlog.shares(playbook)
     ]
 
 
@@ -57,8 +60,8 @@ def _render(summary: dict[str, Any]) -> str:
     if not summary["queue"]:
         return "No case is waiting"
     rows = [
-        [name, severity or "-", *counts, wait_text(seconds)]
-        for name, severity, *counts, seconds in map(_SHOWN, summary["queue"])
+        [name, "second look" if is_second_look else severity or "-", *counts, wait_text(seconds)]
+        for name, severity, is_second_look, *counts, seconds in map(_SHOWN, summary["queue"])
     ]
     table = align([["playbook", "severity", *_COUNTS, "longest wait"], *rows], texts=2)
     total = "waiting, of which {held:,} held by a reviewer and {escalated:,} escalated"

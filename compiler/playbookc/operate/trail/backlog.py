@@ -25,6 +25,8 @@ from playbookc.operate.trail.plans import Plans
 from playbookc.operate.trail.search import Search, Summary, Wanted
 
 SEVERITIES = ("CRITICAL", "HIGH", "MEDIUM", "LOW", "INFO", None)
+_UNRANKED = SEVERITIES.index(None)
+_SECOND_LOOK = len(SEVERITIES)  # the rank after all others, as nobody is waiting for one
 _PAGE = 2000
 # The index does not say whether a model was asked. Quotes inside a value are escaped, so no text
 # of a case can look like this.
@@ -45,16 +47,22 @@ class Place(NamedTuple):
     @property
     def severity(self) -> str | None:
         """The severity of the worst that it may be."""
-        return SEVERITIES[self.rank]
+        return SEVERITIES[min(self.rank, _UNRANKED)]
+
+    @property
+    def is_second_look(self) -> bool:
+        """Whether it is an automatic decision that was drawn to be checked, and no more."""
+        return self.rank == _SECOND_LOOK
 
 
 class Share(NamedTuple):
-    """The waiting cases of one playbook and severity."""
+    """The waiting cases of one playbook and severity, or else its second looks."""
 
     playbook: str
     severity: str | None
     cases: int
     oldest: datetime
+    is_second_look: bool
 
 
 class Backlog:
@@ -98,7 +106,13 @@ class Backlog:
                 cases, oldest = found.get((first.playbook, first.rank), (0, first.clock))
                 found[first.playbook, first.rank] = cases + len(line), min(oldest, first.clock)
         return [
-            Share(name, SEVERITIES[rank], cases, moment_of(oldest))
+            Share(
+                name,
+                SEVERITIES[min(rank, _UNRANKED)],
+                cases,
+                moment_of(oldest),
+                rank == _SECOND_LOOK,
+            )
             for (name, rank), (cases, oldest) in sorted(found.items())
         ]
 
@@ -161,7 +175,10 @@ class Backlog:
         ranks: dict[tuple[Facts, bool, str | None], tuple[int, int]] = {}
         for sequence, clock, facts, _ in page:
             if (plan := self._plans.find(facts.bundle)) is None:
-                rank, playbook = SEVERITIES.index(None), self._playbook_named_by(sequence)
+                rank = (
+                    _SECOND_LOOK if facts.route == "auto" and sequence not in answers else _UNRANKED
+                )
+                playbook = self._playbook_named_by(sequence)
                 yield Place(rank, rank, clock, sequence, playbook, has_playbook=False)
                 continue
             outcomes = answers.get(sequence, [])
@@ -193,12 +210,13 @@ def _author(outcome: AuditRecord) -> str:
 
 def _ranks(plan: Plan, facts: Facts, was_guessed: bool, answer: str | None) -> tuple[int, int]:
     """Return the rank of the worst that a case may be, and that of the label that it has."""
-    if facts.route == "auto" and answer is None:  # a second look, for which nobody is waiting
-        return SEVERITIES.index(None), SEVERITIES.index(None)
+    if facts.route == "auto" and answer is None:
+        return _SECOND_LOOK, _SECOND_LOOK
     ranks = {label.id: SEVERITIES.index(label.severity) for label in plan.labels}
-    suggested = min(ranks[label] for label in (facts.label, answer) if label in ranks)
+    given = [ranks[label] for label in (facts.label, answer) if label in ranks]
+    possible = given + [ranks[rule.label] for rule in plan.rules if rule.id in facts.undecided]
     # With no rule to vouch for it, a label that rests on a model or a failed query may be any.
-    if facts.rule is None and (was_guessed or (facts.failed and not facts.undecided)):
-        return min(ranks.values()), suggested
-    undecided = [ranks[rule.label] for rule in plan.rules if rule.id in facts.undecided]
-    return min([suggested, *undecided]), suggested
+    is_open = facts.rule is None and (was_guessed or (facts.failed and not facts.undecided))
+    if is_open or _UNRANKED in possible:  # a label with no severity vouches for nothing either
+        return min(ranks.values()), min(given)
+    return min(possible), min(given)

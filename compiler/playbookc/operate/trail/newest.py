@@ -54,6 +54,7 @@ class Newest(Search):
         self._automatic, self._quick = automatic, quick
         self._last = self._last_indexed()
         self.damaged = self._count(DAMAGED) if self._last else 0
+        self._damaged_in_tail: set[int] = set()  # a page's searches may each pass one
         self._tails: dict[int, list[tuple[int, frozenset[int]]]] = {}
 
     def page(self, any_of: Sequence[Wanted], count: int, before: int = notes.FAR) -> Found:
@@ -99,7 +100,9 @@ class Newest(Search):
         these = f"WHERE sequence > ? AND sequence < ? ORDER BY sequence DESC LIMIT {_QUICK_RECORDS}"
         records = self._store.read(lambda c: chain.select(c, these, self._last, before))
         entries = [(record.sequence, entry_of(record).keys) for record in records]
-        self.damaged += sum(DAMAGED in keys for _, keys in entries)
+        damaged = {at for at, keys in entries if DAMAGED in keys} - self._damaged_in_tail
+        self.damaged += len(damaged)
+        self._damaged_in_tail |= damaged
         if self._quick:  # a case's page makes several searches
             self._tails[before] = entries
         return entries

@@ -1,5 +1,6 @@
 """The pages that tell a reviewer why a case was decided, alone or in the review inbox."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,9 @@ from playbookc.reports.row_marks import Role, Use, in_order, roles_of, uses_in
 
 _ROWS_SHOWN = 25  # of those that did not match; no row that did is ever cut
 _ROWS_OPEN = 10  # the rest are folded away
-_IN_UTC = re.compile(r"\A([\d-]+)T([\d:.]+)\+00:00\Z")
+_MOST_COLUMNS = 6  # in a wider table, what all rows share is said once
+_SHORT = 60  # characters of a value that can stand in a line with others
+_IN_UTC = re.compile(r"\A([\d-]+)T([\d:]+)(?:\.(\d+))?\+00:00\Z")
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class _Table:
     totals: Mapping[Role, int] = field(default_factory=dict)
     is_complete: bool = False  # a row that has no role is known to have had no part
     timeline: Timeline | None = None
+    times: Sequence[str] = ()  # the columns that hold one
+    shared: Mapping[str, Any] = field(default_factory=dict)  # these have no column
 
 
 def case_page(
@@ -80,11 +85,18 @@ def _table(result: dict[str, Any], query: str, uses: list[Use], most: int | None
         order = order[: totals["matched"] + totals["used"] + most]
     is_complete = bool(uses) and not any(use.is_example for use in uses)
     times = result.get("context", {}).get("time_columns", {}).get(query, ())
+    columns = list(dict.fromkeys(name for at in order for name in rows[at]))
+    shared = (
+        _shared_by(rows, [x for x in columns if x not in times]) if columns[_MOST_COLUMNS:] else {}
+    )
+    shown = _with_plain_times([rows[at] for at in order], times)
     return _Table(
         query,
         total=len(rows),
-        columns=list(dict.fromkeys(name for at in order for name in rows[at])),
-        rows=[(at, roles.get(at), _with_plain_times(rows[at], times)) for at in order],
+        columns=[name for name in columns if name not in shared],
+        rows=[(at, roles.get(at), row) for at, row in zip(order, shown, strict=True)],
+        times=times,
+        shared=shared,
         uses=in_order(uses),
         totals=dict(totals),
         is_complete=is_complete,
@@ -92,9 +104,42 @@ def _table(result: dict[str, Any], query: str, uses: list[Use], most: int | None
     )
 
 
-def _with_plain_times(row: dict[str, Any], columns: Sequence[str]) -> dict[str, Any]:
-    times = {name: text for name in columns if isinstance(text := row.get(name), str)}
-    return row | {name: _IN_UTC.sub(r"\1 \2 UTC", text) for name, text in times.items()}
+def _shared_by(rows: list[dict[str, Any]], columns: list[str]) -> dict[str, Any]:
+    """Return the short values that are the same in each of several rows."""
+    first, *others = rows
+    return {
+        name: first.get(name)
+        for name in columns
+        if others
+        and _is_short(first.get(name))
+        and all(repr(row.get(name)) == repr(first.get(name)) for row in others)
+    }
+
+
+def _with_plain_times(rows: list[dict[str, Any]], columns: Sequence[str]) -> list[dict[str, Any]]:
+    """Spell a column's times alike, with as many decimals as the finest of them needs."""
+    rows = [dict(row) for row in rows]
+    for name in columns:
+        times = [(row, time) for row in rows if (time := _IN_UTC.match(str(row.get(name))))]
+        decimals = max((len((time[3] or "").rstrip("0")) for _, time in times), default=0)
+        for row, time in times:
+            row[name] = _plain_time(time, decimals)
+    return rows
+
+
+def _plain_time(time: re.Match[str], decimals: int) -> str:
+    fraction = (time[3] or "").ljust(decimals, "0")[:decimals]
+    return f"{time[1]} {time[2]}{'.' if fraction else ''}{fraction} UTC"
+
+
+def _is_short(value: Any) -> bool:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return len(text) <= _SHORT and "\n" not in text
+
+
+def _inputs(result: dict[str, Any], are_short: bool) -> dict[str, Any]:
+    """Return the inputs that name a case in its header, or those that are read as evidence."""
+    return {name: it for name, it in result["inputs"].items() if _is_short(it) == are_short}
 
 
 def decision_helpers(is_whole: bool) -> dict[str, Any]:
@@ -102,6 +147,8 @@ def decision_helpers(is_whole: bool) -> dict[str, Any]:
     return {
         "is_whole": is_whole,
         "tables": partial(_tables, most=None if is_whole else _ROWS_SHOWN),
+        "short_inputs": partial(_inputs, are_short=True),
+        "long_inputs": partial(_inputs, are_short=False),
         "rows_open": _ROWS_OPEN,
         "reasons": REASONS,
         "standing": standing,

@@ -207,15 +207,17 @@ def _moment(text: Any) -> int | None:
     return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // _MICROSECOND
 
 
-def _spelt(moment: int) -> str:
+def _spelt(moment: int, precision: str = "seconds") -> str:
     time = (_EPOCH + min(moment, _LATEST) * _MICROSECOND).replace(tzinfo=None)
-    if time.microsecond:
-        return time.isoformat(" ").rstrip("0")
-    return time.isoformat(" ", "seconds" if time.second else "minutes")
+    return time.isoformat(" ", precision)
 
 
 def _span(start: int, end: int) -> str:
-    first, last = _spelt(start), _spelt(end)
+    """Spell both ends alike, and no more finely than the length calls for."""
+    precision = "minutes" if end - start >= _HOUR else "seconds"
+    if 0 < end - start < 10 * _SECOND and (start % _SECOND or end % _SECOND):
+        precision = "milliseconds" if end - start >= _SECOND // 10 else "microseconds"
+    first, last = _spelt(start, precision), _spelt(end, precision)
     if start == end:
         return f"{first} UTC"
     return f"{first} to {last.removeprefix(first[:11])} UTC"  # one day is named once

@@ -29,7 +29,10 @@ input_context:
   - {field_name: text}
   - {field_name: email}
 never_store: [input.email]
-labels: [{label_id: ALLOW}, {label_id: REMOVE}, {label_id: UNSURE, review: true}]
+labels:
+  - {label_id: ALLOW}
+  - {label_id: REMOVE, actions: [hide, warn]}
+  - {label_id: UNSURE, review: true}
 decision_logic:
   hard_rules: [{rule_id: odd, condition: "input.text contains 'odd'", outcome: UNSURE}]
   default_label: ALLOW
@@ -159,7 +162,7 @@ def test_a_search_that_stops_among_hidden_cases_says_so_and_can_go_on(desk):
     thorough = get(desk, link(quick, "Search them all"), "kim")
     assert numbers(thorough) == [69] and "Search them all" not in thorough
     case = get(desk, "/review/cases/69", "kim")
-    assert numbers(get(desk, link(case, "Search the older ones"), "kim")) == [69]
+    assert numbers(get(desk, link(case, "Search them all"), "kim")) == [69]
 
 
 def test_a_long_list_comes_in_pages(desk):
@@ -198,12 +201,19 @@ def test_a_case_shows_the_others_with_its_keys(desk):
         page = get(desk, f"/review/cases/{case}", who)
         return re.search('id="related".*?</section>', page, re.S)[0]
 
-    assert numbers(related(4, "kim")) == [6, 3, 1]
+    assert numbers(related(4, "kim")) == [3, 1, 6]
     later = [(number, "Later" in row) for number, row in rows(related(3))]
-    assert later == [(6, True), (4, True), (2, False), (1, False), (2, False)]  # by id, then text
+    assert later == [(2, False), (1, False), (4, True), (6, True), (2, False)]  # by id, then text
     assert numbers(get(desk, link(related(8), "text"))) == [8] and "email" not in related(8)
-    assert numbers(related(67))[:5] == [68, 66, 65, 64, 63]
+    assert numbers(related(67))[:6] == [66, 65, 64, 63, 62, 68]
+    assert numbers(related(20))[:7] == [19, 18, 17, 16, 15, 67, 68]
+    assert numbers(related(9))[:2] == [67, 68] and "There are more" in related(9)
     assert len(numbers(get(desk, link(related(67), "See them all")))) == 50
+
+
+def test_the_inbox_names_the_rule_and_a_button_its_actions(desk):
+    assert "sent by the rule odd" in dict(rows(get(desk, "/review")))[4]
+    assert "REMOVE Actions: hide, warn" in words(get(desk, "/review/cases/1"))
 
 
 def test_my_answers_say_what_has_become_of_them(desk):

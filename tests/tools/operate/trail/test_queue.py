@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -111,7 +112,7 @@ def test_the_backlog_follows_cases_answers_and_erasures(location, posts):
         assert kept.escalated == answers.keys() & set(waiting)
         for share in kept.shares():
             minutes = [cases[case][1] for case, worst in expected() if worst == share.severity]
-            assert share[2:] == (len(minutes), START + timedelta(minutes=min(minutes)))
+            assert share[2:4] == (len(minutes), START + timedelta(minutes=min(minutes)))
 
         Eraser(store, "kim", "old", False, lambda *_: None).before(START + timedelta(1), False)
         assert found(playbook="posts") == waiting and in_line(kept) == expected()
@@ -126,6 +127,24 @@ def test_a_models_guess_ranks_by_what_the_case_may_be(tmp_path, posts):
         assert in_line(Backlog(store, Plans(store))) == [
             (guessed, "CRITICAL"), (unread, "CRITICAL"), (mild, "LOW"), (no_model, "INFO"),
         ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("gone", "worst"), [(", severity: LOW", "CRITICAL"), (r", severity: \w+", None)]
+)
+def test_no_severity_rules_nothing_out_and_second_looks_come_last(tmp_path, gone, worst):
+    (path := tmp_path / "posts.playbook.yaml").write_text(re.sub(gone, "", PLAYBOOK))
+    posts = compile_playbook(path)
+    with open_audit(tmp_path / "audit.db") as store:
+        Runner(posts, RecordedEvidence({}), audit=store, second_look=1).run(
+            {"kind": "fine"}, START, "s"
+        )
+        look, mild = store.find("s").sequence, add(store, posts, "mild", 1)
+        backlog = Backlog(store, Plans(store))
+        assert in_line(backlog) == [(mild, worst), (look, None)]
+        assert [(x.cases, x.is_second_look) for x in backlog.shares()] == [(1, False), (1, True)]
+        answer(store, look, "UNSURE")  # now someone is waiting for it
+        assert in_line(backlog) == [(look, worst), (mild, worst)]
 
 
 def test_the_backlog_starts_again_on_a_restored_store(tmp_path, posts, connect):

@@ -223,7 +223,7 @@ def test_a_timeline_of_no_rows_of_bursts_and_of_odd_times(tmp_path):
     assert drawn(page, 1) == {"counted": {62.5}} and len(page) < 60_000
     for said in ("×9,998", "9,998 counted", "1 did not count", "1 row not drawn"):
         assert said in words(page)
-    assert "9,998 rows counted: 2026-06-01 11:59:30 to 11:59:30.009997 UTC." in page
+    assert "9,998 rows counted: 2026-06-01 11:59:30.000000 to 11:59:30.009997 UTC." in page
 
     ends = [row(NOW - x.replace(tzinfo=UTC)) for x in (datetime.min, datetime.max)]
     assert drawn(case_page([decide(bundle, ends)])) == {"other": {0, 100}}
@@ -285,3 +285,29 @@ def test_half_spaces_and_joined_emoji_stay_in_descriptions_and_conditions(tmp_pa
     playbook = project(tmp_path, "odd", text, definitions={"odd": f"any(tx.card != '{text}')"})
     page = words(case_page([decide(compile_playbook(playbook), [row(HOUR)])]))
     assert page.count(text) == 3 and "\\u200" not in page
+
+
+@pytest.mark.parametrize("condition", ["any(tx.ok)", "input.card contains 'w1 '", "any(not tx.ok)"])
+@pytest.mark.parametrize(("length", "is_whole"), [(826, False), (2000, False), (9000, True)])
+def test_a_long_input_is_read_whole_and_once_below_the_header(
+    tmp_path, condition, length, is_whole
+):
+    text = " ".join(f"w{n}" for n in range(length))[: length - 1] + "."
+    bundle = compile_playbook(project(tmp_path, condition))
+    result = Runner(bundle, RecordedEvidence({"tx": [row(HOUR)]})).run({"card": text}, NOW)
+    data = result.to_dict()
+    page = case_page([data | {"context": context_of(bundle.plan, data, result)}], is_whole=is_whole)
+    header, _, rest = page.partition("</header>")
+    assert "w2" not in words(header) and words("<main>" + rest).count(text) == 1
+    assert "more character" not in page and ("<mark>w1 </mark>w2" in page) == ("w1" in condition)
+
+
+def test_a_columns_times_are_alike_and_a_wide_table_says_once_what_is_shared(tmp_path):
+    rows = [row(HOUR), row(HOUR - timedelta(milliseconds=250), 2)]
+    result = decide(compile_playbook(project(tmp_path, "any(tx.ok)")), rows)
+    for each, flag in zip(result["evidence"]["tx"], (1, True), strict=True):
+        each.update(shop="s", note=None, flag=flag)
+    page = case_page([result])
+    assert "11:00:00.00 UTC" in page and "11:00:00.25 UTC" in page
+    assert "In every row: card c, ok true, shop s, note null Row" in words(page)
+    assert re.findall('<th scope="col">(.*?)<', page) == ["Row", "amount", "at", "flag"]

@@ -23,7 +23,7 @@ from playbookc.operate.trail.search import StoredSession, Wanted
 from playbookc.operate.trail.typed_search import Readings, readings_of, trimmed
 
 _PAGE = 50
-_FEW = 5  # cases of each tie, on a case's page
+_EARLIER, _LATER = 5, 2  # cases of each tie, on a case's page
 _MOST_TIES = 8
 _MOST_INPUTS = 20
 _Inputs = tuple[tuple[str, str], ...]
@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 
 class Tie(NamedTuple):
-    """Some inputs of a case, and the newest of the other cases that have them."""
+    """Some inputs of a case, and others that have them: the nearest before it, then the newest."""
 
     inputs: dict[str, str]
     rows: list[Row]
@@ -64,13 +64,23 @@ def related_to(call: Call, caller: Caller, session: StoredSession) -> Related:
     stored, ties = searchable_inputs(session), []
     for names in ties_of(session, call.plans.of(session.record.bundle_digest))[:_MOST_TIES]:
         inputs = tuple((name, stored[name]) for name in names)
-        found = search.page([Wanted(inputs)], _FEW + 1)
-        others = [each for each in found.sessions if each.record.sequence != own]
-        rows = _rows(call, caller, others[:_FEW], inputs, beside=session)
+        found = _around(search, Wanted(inputs), own)
+        rows = _rows(call, caller, found.sessions, inputs, beside=session)
         address = _like(own, names) + ("&thorough=true" if found.is_cut_short else "")
-        has_more = found.has_more or len(others) > _FEW
-        ties.append(Tie(dict(inputs), rows, has_more, found.is_cut_short, address))
+        ties.append(Tie(dict(inputs), rows, found.has_more, found.is_cut_short, address))
     return Related(ties, {name: _like(own, [name]) for name in stored}, search_warnings(search))
+
+
+def _around(search: Newest, wanted: Wanted, own: int) -> Found:
+    """Return the cases stored just before one, the nearest first, and the last few since."""
+    earlier, newest = search.page([wanted], _EARLIER, own), search.page([wanted], _LATER + 1)
+    later = [each for each in newest.sessions if each.record.sequence > own]
+    has_reached_it = len(later) < len(newest.sessions)
+    return Found(
+        earlier.sessions + later[:_LATER][::-1],
+        has_more=earlier.has_more or len(later) > _LATER,
+        is_cut_short=earlier.is_cut_short or (newest.is_cut_short and not has_reached_it),
+    )
 
 
 def show_search(call: Call) -> Response:

@@ -15,6 +15,7 @@ from playbookc.operate.trail.holds import Hold
 from playbookc.operate.trail.search import Search, StoredSession
 
 _PAGE = 50
+_SECOND_LOOK = "second look"
 
 
 class _Row(NamedTuple):
@@ -51,7 +52,7 @@ def show_inbox(call: Call) -> Response:
     return call.page(
         "inbox", caller, counts=counts, view=view, number=number, last=last, now=datetime.now(UTC),
         playbook=call.playbook, shares=_by_playbook(shares), rows=_rows(call, places),
-        severities=[x for x in SEVERITIES if any(each.severity == x for each in shares)],
+        severities=[x for x in (*SEVERITIES, _SECOND_LOOK) if x in map(_column_of, shares)],
         oldest=min((each.oldest for each in shares), default=None), warnings=backlog.warnings,
         is_unknown=not shares and call.playbook not in (None, *call.plans.names("id")),
         has_none_free=asked.get("free") == "none", me=call.visit.reviewer(caller),
@@ -67,10 +68,14 @@ def _escalated(call: Call) -> list[Place]:
     return _within(call, map(backlog.place_of, backlog.escalated.copy()))
 
 
+def _column_of(share: Share) -> str | None:
+    return _SECOND_LOOK if share.is_second_look else share.severity
+
+
 def _by_playbook(shares: list[Share]) -> dict[str, dict[str | None, Share]]:
     found: dict[str, dict[str | None, Share]] = {}
     for share in shares:
-        found.setdefault(share.playbook, {})[share.severity] = share
+        found.setdefault(share.playbook, {})[_column_of(share)] = share
     return found
 
 
