@@ -27,7 +27,7 @@ _ROWS_SHOWN = 25  # of those that did not match; no row that did is ever cut
 _ROWS_OPEN = 10  # the rest are folded away
 _MOST_COLUMNS = 6  # in a wider table, what all rows share is said once
 _SHORT = 60  # characters of a value that can stand in a line with others
-_IN_UTC = re.compile(r"\A([\d-]+)T([\d:]+)(?:\.(\d+))?\+00:00\Z")
+_IN_UTC = re.compile(r"\A([\d-]+)T([\d:]+)(\.\d+)?\+00:00\Z")
 
 
 @dataclass(frozen=True)
@@ -117,19 +117,15 @@ def _shared_by(rows: list[dict[str, Any]], columns: list[str]) -> dict[str, Any]
 
 
 def _with_plain_times(rows: list[dict[str, Any]], columns: Sequence[str]) -> list[dict[str, Any]]:
-    """Spell a column's times alike, with as many decimals as the finest of them needs."""
+    """Spell a column's times alike, to the microsecond if any of them has a fraction."""
     rows = [dict(row) for row in rows]
     for name in columns:
         times = [(row, time) for row in rows if (time := _IN_UTC.match(str(row.get(name))))]
-        decimals = max((len((time[3] or "").rstrip("0")) for _, time in times), default=0)
+        has_fraction = any(time[3] for _, time in times)
         for row, time in times:
-            row[name] = _plain_time(time, decimals)
+            fraction = (time[3] or ".000000") if has_fraction else ""
+            row[name] = f"{time[1]} {time[2]}{fraction} UTC"
     return rows
-
-
-def _plain_time(time: re.Match[str], decimals: int) -> str:
-    fraction = (time[3] or "").ljust(decimals, "0")[:decimals]
-    return f"{time[1]} {time[2]}{'.' if fraction else ''}{fraction} UTC"
 
 
 def _is_short(value: Any) -> bool:

@@ -308,6 +308,6 @@ def test_a_columns_times_are_alike_and_a_wide_table_says_once_what_is_shared(tmp
     for each, flag in zip(result["evidence"]["tx"], (1, True), strict=True):
         each.update(shop="s", note=None, flag=flag)
     page = case_page([result])
-    assert "11:00:00.00 UTC" in page and "11:00:00.25 UTC" in page
+    assert "11:00:00.000000 UTC" in page and "11:00:00.250000 UTC" in page
     assert "In every row: card c, ok true, shop s, note null Row" in words(page)
     assert re.findall('<th scope="col">(.*?)<', page) == ["Row", "amount", "at", "flag"]

@@ -25,6 +25,9 @@ for (const control of all("[data-once]")) {
 }
 for (const hint of all(".keys")) hint.hidden = false;
 
+// On a phone, the evidence that the decision does not rest on starts folded.
+if (matchMedia("(max-width: 40rem)").matches) for (const it of all("details.aside")) it.open = false;
+
 // `maxlength` would cut a pasted note without a word, and count an emoji as two.
 for (const note of all("[data-longest]")) {
   const check = () => {
