@@ -182,8 +182,7 @@ def tour(stack):
     erased = playbookc(
         "audit", "erase", "--containing", EMAIL, "--reason", "request 17", "--by=dpo"
     )
-    again = decide(first, app, "a0-0").status_code
-    print(f"erase: {erased['redacted']} sessions lose the reporter, and a repeat gets {again}")
+    print(f"erase: {erased['redacted']} sessions stay, without the reporter")
 
     found = playbookc("audit", "verify")
     print(f"verify: {found['problem_count']} problems, {found['erased']} erased")

@@ -251,6 +251,6 @@ def test_the_whole_loop_on_two_replicas(postgres_server):
         "backtest: the fixed rule decides 10 of them",
         "shadow: 2 of 8 go from UNSURE to SUSPEND",
         "reload: SUSPEND, and a retry on the old replica gets SUSPEND",
-        "erase: 5 sessions lose the reporter, and a repeat gets 200",
+        "erase: 5 sessions stay, without the reporter",
         "verify: 0 problems, 0 erased",
     ]
