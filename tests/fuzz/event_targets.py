@@ -287,7 +287,14 @@ class Histories(EventTarget):
         self.database = f"sqlite:///{file}"
 
     def seeds(self):
-        keys = ["author", ["author"], [], {"shop": "author"}, {"author": "author", "shop": "title"}]
+        keys = [
+            "author",
+            ["author"],
+            [],
+            None,
+            {"shop": "author"},
+            {"author": "author", "shop": "title"},
+        ]
         tags = [{"tag_id": "t", "when": "count(past within 1m) > 0", "on_failure": "match"}]
         logic = rules("count(past) > 1")["decision_logic"]
         return [
@@ -325,7 +332,8 @@ class Histories(EventTarget):
 
 
 def ids_in(history, inputs):
-    same, (count, unit) = history["same"], (history["within"][:-1], history["within"][-1])
+    same = [] if history.get("same") is None else history["same"]
+    count, unit = history["within"][:-1], history["within"][-1]
     if not count.isdecimal():
         raise KeyError(count)
     seconds = int(count) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[unit]
