@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from typing import Any, NotRequired, TypedDict
@@ -191,6 +191,7 @@ class Eraser:
                 f"{counted(len(pending), 'older session')} kept, as they still await review; "
                 "`playbookc audit list --pending` shows them, and --include-pending erases them too"
             )
+        self._warnings += _histories_cut_short(plans, moment)
         if not self._dry_run:
             _prune_side_tables(self._store, moment)
         done = self._erase({sequence: None for sequence in old if sequence not in pending})
@@ -372,6 +373,23 @@ def blank_sessions(
         return len(sessions)
 
     return store.write(work)
+
+
+def _histories_cut_short(plans: Plans, moment: datetime) -> list[str]:
+    """Name each history of decisions that still counts sessions from before the cut-off."""
+    kept_us = ticks(datetime.now(UTC)) - ticks(moment)
+    cut_short = {
+        (bundle.plan.id, query.id): bundle.plan.version
+        for bundle in plans.every()
+        for query in bundle.plan.queries
+        if query.origin == "decisions" and query.history and query.history.within_us > kept_us
+    }
+    return [
+        f"the history `{history}` of `{playbook}` {version} looks back past the cut-off, and "
+        "pruned sessions no longer count in it; to keep strikes and limits whole, prune only "
+        "what is older than its `within`"
+        for (playbook, history), version in sorted(cut_short.items())
+    ]
 
 
 def _prune_side_tables(store: SqlAudit, before: datetime) -> None:

@@ -162,3 +162,13 @@ def test_a_kill_while_an_old_store_gains_its_index_changes_nothing(tmp_path, con
     assert notes_seen(location) == []
     assert any("playbook_audit_keys" in line for line in dump())
     assert as_json("audit", "verify", "--audit", location)["ok"]
+
+
+@pytest.mark.parametrize("flags", [["--dry-run"], []])
+@pytest.mark.parametrize(("age", "warns"), [("29d", True), ("31d", False)])
+def test_pruning_within_a_history_of_decisions_warns(tmp_path, flags, age, warns):
+    fill(tmp_path / "a.db", history="{earlier: {of: decisions, same: customer, within: 30d}}")
+    done = as_json(
+        "audit", "prune", "--before", age, *flags, "--by=x", "--audit", tmp_path / "a.db"
+    )
+    assert any("`earlier` of `payments`" in each for each in done["warnings"]) == warns
