@@ -1,5 +1,6 @@
 """Checks everything at some paths: playbooks, catalogs and test files."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
     from playbookc.project.services import Flags
 
 
-def check_paths(paths: list[Path], flags: "Flags | None" = None) -> tuple[list[Diagnostic], int]:
+def check_paths(
+    paths: list[Path], flags: "Flags | None" = None, warn: Callable[[str], None] | None = None
+) -> tuple[list[Diagnostic], int]:
     """Check playbooks and catalogs. Return the diagnostics and the number of playbooks.
 
-    With `flags`, the databases describe each playbook's queries too.
+    With `flags`, the databases describe each playbook's queries too, and `warn` hears of old data.
     """
     files = find_files(paths, (*PLAYBOOK_ENDINGS, *TESTS_ENDINGS, *SHARED_ENDINGS, ".sql"))
     queries = [file for file in files if is_catalog_file(file)]
@@ -42,7 +45,7 @@ def check_paths(paths: list[Path], flags: "Flags | None" = None) -> tuple[list[D
         if flags is not None:
             from playbookc.actions.drift import check_against_databases
 
-            check_against_databases(file, analysis, flags)
+            check_against_databases(file, analysis, flags, warn)
         found += analysis.diagnostics
     catalogs = {file if ".catalog." in file.name.lower() else file.parent: file for file in queries}
     found += [d for file in catalogs.values() for d in check_queries(file)]

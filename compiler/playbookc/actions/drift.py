@@ -1,7 +1,7 @@
 """Has each database describe a playbook's queries, and reports where it differs from them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from playbookc.engines.inspector import Inspector
 from playbookc.engines.opening import inspector_of
 from playbookc.project.services import Flags, Services
 from playbookc.project.settings import settings_file
+from playbookc.project.stale_histories import stale_histories
 
 _NUMBERS = {"integer", "float", "decimal"}
 # The kinds of column that each type can always be read from.
@@ -46,13 +47,19 @@ _KIND_WORDS = {
 _QUOTED = re.compile(r"""["'`]([\w.]+)["'`]|(?:column|name|table):? ([\w.]+)""")
 
 
-def check_against_databases(path: Path, analysis: Analysis, flags: Flags) -> None:
-    """Add to the analysis' report. A database that cannot be reached raises EvidenceError."""
+def check_against_databases(
+    path: Path, analysis: Analysis, flags: Flags, warn: Callable[[str], None] | None = None
+) -> None:
+    """Add to the analysis' report. A database that cannot be reached raises EvidenceError.
+
+    `warn` is told of histories with no recent row. Sample data has none, so that is no diagnostic.
+    """
     if analysis.checked is None or analysis.report.has_errors:
         return
     with Services(path, flags) as services:
         plan, stores = services.for_database(analysis.bundle()).plan, dict[str, SqlStore]()
         nulls = dict.fromkeys(field.parameter for field in plan.inputs)
+        working: dict[str, list[Query]] = {}
         for query in (query for query in plan.queries if query.origin == "database"):
             if (location := services.location_of(query)) not in stores:
                 stores[location] = services.enter_context(services.store(location))
@@ -66,6 +73,14 @@ def check_against_databases(path: Path, analysis: Analysis, flags: Flags) -> Non
             for table, statement in () if differences else missing_indexes(inspector, query):
                 message = f"`{table.plain}` has no index that finds the rows of `{query.id}`"
                 analysis.report.add("missing-index", info.place, message, f"run `{statement}`")
+            if not differences:
+                working.setdefault(location, []).append(query)
+        if warn is None:
+            return
+        for location, queries in working.items():
+            fetch, seconds = stores[location].fetch_tuples, services.settings.query_timeout
+            for warning in stale_histories(fetch, plan.id, queries, seconds):
+                warn(warning)
 
 
 def role_warnings(paths: list[Path], flags: Flags) -> list[str]:

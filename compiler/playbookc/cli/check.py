@@ -37,7 +37,7 @@ def command(
         from playbookc.project.services import Flags
 
         flags = Flags(database, transpile)
-    diagnostics, playbooks = check_paths(targets, flags)
+    diagnostics, playbooks = check_paths(targets, flags, warn)
     for _ in range(_MOST_PASSES if fix else 0):
         if not (applied := apply_safe_fixes(diagnostics)):
             break

@@ -184,17 +184,19 @@ class Services(ExitStack):
     def failing_queries(self, evidence: Store, *bundles: Bundle) -> Iterator[str]:
         """Try each query of a database, and describe those that no case would get rows from."""
         from playbook_runtime.adapters.databases.trying import fault_for_any_case, got_no_answer
+        from playbookc.project.stale_histories import stale_histories
 
         if not isinstance(evidence, TupleStore):
             return
         vital = self.vital_queries(*bundles)
         silent: set[str | None] = set()  # to wait for each of their queries would hold up a start
+        seconds = self.settings.query_timeout
         for plan in (bundle.plan for bundle in bundles):
+            working = []
             for query in plan.queries:
                 is_told = query.source in evidence.unopened() and query not in vital
                 if query.origin != "database" or query.source in silent or is_told:
                     continue
-                seconds = self.settings.query_timeout
                 if fault := fault_for_any_case(evidence.fetch_tuples, query, seconds):
                     if got_no_answer(fault) or query.source in evidence.unopened():
                         silent.add(query.source)
@@ -203,6 +205,9 @@ class Services(ExitStack):
                         f"the query `{query.id}` of `{plan.id}` fails, and until that is mended "
                         f"all cases that need it {then}: {fault}"
                     )
+                else:
+                    working.append(query)
+            yield from stale_histories(evidence.fetch_tuples, plan.id, working, seconds)
 
     def evidence(self) -> TupleStore:
         """Open the database, or all of them, whatever any playbook needs."""

@@ -88,6 +88,17 @@ def exact_sql(sql: Sql, dialect: str | None) -> Sql:
     return sql_of([*parts, ending], sql.dialect)
 
 
+def any_row_sql(sql: Sql) -> Sql:
+    """Return a history's statement for one row of any key, with only its tests of the clock."""
+    parts: list[str | Slot] = [sql.fragments[0].rpartition("\nWHERE ")[0]]
+    for fragment, slot in zip(sql.fragments, sql.slots, strict=False):
+        if slot.source != "parameter":
+            found = _TEST.search(fragment, fragment.rfind("\n") + 1)
+            assert found is not None, "the compiler writes a comparison before each slot"
+            parts += ["\n  AND " if len(parts) > 1 else "\nWHERE ", found[0], slot]
+    return sql_of([*parts, "\nLIMIT 1"], sql.dialect)
+
+
 def sql_of(parts: list[str | Slot], dialect: str | None) -> Sql:
     """Join texts and slots into a statement."""
     fragments, slots = [""], []

@@ -137,6 +137,10 @@ def survey_events(store: SqlStore, tables: list[Table], given: Given, max_rows: 
         _add_outcomes(found, given.label_delay)
         for table in (each for each in tables if each is not rows.table):
             _add_related(found, table)
+    if found.histories:
+        found.notes.append(
+            "`serve` adds no event to these histories: your system must, or use `of: decisions`"
+        )
     return found
 
 

@@ -195,10 +195,20 @@ def _cautions(whole: PlaybookTally, periods: Periods) -> Iterator[str]:
             verb = "expired" if at <= periods.now else "expires"
             ask = f"; ask {rule.owner}" if rule.owner else ""
             yield f"the rule `{rule.id}` of `{name}` {verb} on {rule.expires}{ask}"
+    live = [x.rule for x in whole.rules.values() if whole.status(x, periods.now) == "live"]
     for id, query in whole.queries.items():
-        runs = round(sum(query.ran.periods))
-        if runs >= 100 and runs == sum(query.empty.periods):
-            yield f"the query `{id}` of `{name}` was empty in all {counted(runs, 'run')}"
+        runs = round(sum(query.answered.periods))
+        if not runs or runs != round(sum(query.empty.periods)):
+            continue
+        all_runs = f"all {runs:,} runs" if runs > 1 else "its only run"
+        empty = f"the query `{id}` of `{name}` was empty in {all_runs}"
+        if readers := [f"`{rule.id}`" for rule in live if id in rule.condition.reads]:
+            yield (
+                f"{empty}, so {', '.join(readers)} saw no row of it; check that new rows reach "
+                "its table, with the keys that cases have"
+            )
+        elif runs >= 100:
+            yield empty
 
 
 def _shadow(store: SqlAudit, periods: Periods, playbook: str | None) -> list[dict[str, Any]]:
