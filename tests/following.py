@@ -25,6 +25,7 @@ def blocks(page):
 
 def assert_shown(output, shown):
     """A line of `...` stands for any lines, and `...` within a line for any text in it."""
+    output = re.sub(r"(?m)^progress: .*\n", "", output)  # said only when the machine is slow
     pattern = "".join(
         r"(?:.*\n)*" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + "\n"
         for line in shown.splitlines()
