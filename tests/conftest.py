@@ -1,6 +1,7 @@
 import gc
 import importlib.util
 import os
+import signal
 
 import pytest
 
@@ -16,6 +17,8 @@ from sql_engines import EVERY_DIALECT, Database
 os.environ.setdefault(
     "JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 )
+# A shell's background job ignores Ctrl-C, and so would each program that a test sends it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)  # as the program does
 
 

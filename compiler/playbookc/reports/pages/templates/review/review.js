@@ -6,12 +6,11 @@ const all = (selector) => document.querySelectorAll(selector);
 
 // A key that is pressed twice or held down must not answer the next case, which nobody has seen.
 let armedAt = document.querySelector(".just-shown") ? Infinity : 0;
-let isKeyHeld = false;
 const disarm = () => (armedAt = performance.now() + PAUSE);
 if (armedAt) requestAnimationFrame(disarm);
 addEventListener("submit", disarm);
-addEventListener("keydown", (event) => (isKeyHeld = event.repeat));
-addEventListener("keyup", () => (isKeyHeld = false));
+const MODIFIERS = ["Alt", "Control", "Meta", "Shift"]; // which are held on the way to a short cut
+addEventListener("keydown", (event) => event.repeat && !MODIFIERS.includes(event.key) && disarm());
 
 for (const control of all("[data-once]")) {
   if (control.dataset.once) control.accessKey = control.dataset.once;
@@ -20,7 +19,8 @@ for (const control of all("[data-once]")) {
     event.preventDefault();
     if (event.detail > 1) return; // the second half of a double click
     // Some browsers send an access key's click before its `keydown`, so wait for both.
-    setTimeout(() => (isKeyHeld || performance.now() < armedAt ? disarm() : control.click()));
+    const pressedAt = performance.now();
+    setTimeout(() => (pressedAt < armedAt ? disarm() : control.click()));
   });
 }
 for (const hint of all(".keys")) hint.hidden = false;
