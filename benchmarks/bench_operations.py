@@ -1,12 +1,10 @@
-"""Finding a session and `health` in a small and a large store, and what indexing costs a run.
+"""Finding a session and `health` in a small and a large store.
 
     python benchmarks/bench_operations.py [RECORDS] [postgresql://AN_EMPTY_DATABASE]
 
 A million records take about 2 GB in the temporary folder. With a URL, they go to that server.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
@@ -22,23 +20,10 @@ from playbookc.operate.trail.search import Wanted, build_index
 from playbookc.operate.trail.tallies import Periods
 from workload import make_rows, make_rules, playbook_files
 
-RELEASE = "593bf76"
 SMALL, A_DAY = 10_000, 1000
 NOW = datetime(2026, 6, 1, 12, 34, 56, tzinfo=UTC)
 COUNT = next((int(each) for each in sys.argv[1:] if each.isdigit()), 1_000_000)
 URL = next((each for each in sys.argv[1:] if "://" in each), None)
-# For each line that it is sent, it stores 512 runs, which is a whole number of index batches.
-WRITER = """
-import os, sys
-from playbook_runtime import Bundle, RecordedEvidence, Runner, open_audit
-from workload import make_rows
-evidence = RecordedEvidence(make_rows(int(sys.argv[3])))
-runner = Runner(Bundle.load(sys.argv[1]), evidence, audit=open_audit(sys.argv[2]))
-for _ in sys.stdin:
-    for _ in range(512):
-        runner.run({"id": os.urandom(6).hex()})
-    print(flush=True)
-"""
 
 
 def place(folder, name):
@@ -92,30 +77,8 @@ def reading(folder):
     report("health over 8 days", race(weeks | longer, rounds=5), first)
 
 
-def writing(folder, rows):
-    def batch(process):
-        print(file=process.stdin, flush=True)
-        assert process.stdout.readline()
-
-    contenders = {}
-    for name, path in (("release", folder / "runtime"), ("now", "")):
-        location = place(folder, f"{name}_{rows}")
-        process = subprocess.Popen(
-            [sys.executable, "-c", WRITER, folder / "bundle.json", location, str(rows)],
-            cwd=Path(__file__).parent, env=os.environ | {"PYTHONPATH": str(path)},
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
-        )  # fmt: skip
-        contenders[name] = partial(batch, process)
-    report(f"512 audited runs, 3 queries of {rows} rows", race(contenders, rounds=21), "release")
-
-
 PLAYBOOK = compile_files(playbook_files(make_rules(10)))
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        archive = ["git", "-C", Path(__file__).parent.parent, "archive", RELEASE, "runtime"]
-        subprocess.run(["tar", "x"], input=subprocess.check_output(archive), cwd=name, check=True)
-        PLAYBOOK.save(Path(name, "bundle.json"))
-        for rows in (1, 10):
-            writing(Path(name), rows)
         reading(Path(name))
