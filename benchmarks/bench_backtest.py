@@ -288,14 +288,15 @@ def servers(folder, expected):
     server = PostgresServer(find_binaries())
     try:
         server.start()
-        with psycopg.connect(server.url, autocommit=True) as db:
+        url = server.create_database()  # in UTC, as the events are
+        with psycopg.connect(url, autocommit=True) as db:
             columns = "account bigint, ts timestamp, ok boolean, amount integer, country text"
             db.execute(f"CREATE TABLE events ({columns})")
             with db.cursor().copy("COPY events FROM STDIN CSV HEADER") as copy:
                 copy.write((folder / "events.csv").read_bytes())
             db.execute("CREATE INDEX ON events (account, ts)")
             db.execute("VACUUM ANALYZE events")
-        *figures, rules = command(folder, server.url)
+        *figures, rules = command(folder, url)
     finally:
         server.destroy()
     assert rules == expected
