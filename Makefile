@@ -35,13 +35,19 @@ test-install: $(VENV)/.installed-dev
 
 # The quick tests, with each direct dependency at the oldest version that pyproject.toml allows.
 # One test needs SQL that sqlglot cannot parse, and its oldest version can.
+# The workbench comes second, as its libraries need newer ones than the service does.
+LOWEST := $(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable
 test-lowest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	rm -rf .cache/lowest && $(PYTHON) -m venv .cache/lowest
-	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[serve,postgres]"
-	.cache/lowest/bin/python -m pip install --quiet pytest pytest-xdist pytest-asyncio markdown-it-py
-	.cache/lowest/bin/pytest -n auto -q -m "not slow and not long" --ignore tests/tools/author/lsp \
+	$(LOWEST) ".[serve,postgres]"
+	$(BIN)/uv pip install --quiet --python .cache/lowest \
+	  pytest pytest-xdist pytest-asyncio markdown-it-py cryptography pandas playwright polars pyarrow
+	.cache/lowest/bin/pytest -n auto -q -m "not slow and not long" \
+	  --ignore tests/tools/author/lsp --ignore tests/tools/author/workbench \
 	  --deselect tests/compiler/catalog/test_schema.py::test_tests_can_fill_the_table
+	$(LOWEST) ".[workbench]"
+	.cache/lowest/bin/pytest -q -m "not slow and not long" tests/tools/author/workbench
 
 test-llama: $(VENV)/.installed-dev
 	PYTHON="$(PYTHON)" sh tests/llama/setup.sh .cache/llama
